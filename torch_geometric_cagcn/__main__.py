@@ -1,0 +1,3 @@
+from torch_geometric_cagcn.cli import main
+
+main()

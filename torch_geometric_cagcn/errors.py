@@ -1,0 +1,31 @@
+"""The error for bad input, and the argument checks that raise it."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+class InputError(ValueError):
+    """An argument or a file cannot be used. The message names cause and cure."""
+
+
+def check_integer(name: str, value: Any, minimum: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < minimum:
+        raise InputError(
+            f"'{name}' must be an integer of at least {minimum} (got {value!r})"
+        )
+
+
+def check_number(name: str, value: Any, *, positive: bool = False) -> None:
+    """Requires a finite number that is not negative or, if asked, above zero."""
+    is_finite = isinstance(value, Real) and math.isfinite(value)
+    if not is_finite or value < 0 or (positive and value == 0):
+        bound = "above 0" if positive else "of at least 0"
+        raise InputError(f"'{name}' must be a finite number {bound} (got {value!r})")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise InputError(f"'{name}' must be one of {listed} (got {value!r})")

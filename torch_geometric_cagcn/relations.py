@@ -1,0 +1,64 @@
+"""Finding the user-item relation of a heterogeneous graph."""
+
+from torch_geometric.data import HeteroData
+
+from torch_geometric_cagcn.errors import InputError
+
+EdgeType = tuple[str, str, str]
+
+USER_TO_ITEM: EdgeType = ("user", "to", "item")
+ITEM_TO_USER: EdgeType = ("item", "rev_to", "user")
+
+
+def interaction_type(data: HeteroData, edge_type: EdgeType | None = None) -> EdgeType:
+    """The relation that leads from users to items.
+
+    Unless ``edge_type`` names it, that is the only relation between two node types.
+    Of a relation and its reverse, it is the one that has labels, that is not called
+    ``rev_*``, that starts at ``"user"`` or that was stored first, in this order.
+    """
+    if not isinstance(data, HeteroData):
+        raise InputError(
+            f"Expected a 'HeteroData' of users and items (got {type(data).__name__!r})"
+        )
+    if edge_type is not None:
+        if tuple(edge_type) not in data.edge_types:
+            raise InputError(
+                f"The graph has no relation {edge_type}; choose from {data.edge_types}"
+            )
+        return (edge_type[0], edge_type[1], edge_type[2])
+
+    found = [t for t in data.edge_types if t[0] != t[2]]
+    is_pair = len(found) == 2 and found[0][::2] == found[1][::-2]
+    if len(found) != 1 and not is_pair:
+        raise InputError(
+            f"Cannot tell which of {data.edge_types} leads from users to items; "
+            "pass it as 'edge_type'"
+        )
+    return min(
+        found,
+        key=lambda t: (
+            "edge_label_index" not in data[t],
+            t[1].startswith("rev_"),
+            t[0] != "user",
+        ),
+    )
+
+
+def reverse_types(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
+    """The relations that may mirror ``edge_type``.
+
+    That is its ``rev_*`` partner if it has one, and otherwise every opposite relation
+    without such a partner of its own.
+    """
+
+    def partner(of: EdgeType) -> list[EdgeType]:
+        source, name, target = of
+        names = (f"rev_{name}", name.removeprefix("rev_"))
+        found = [(target, other, source) for other in names if other != name]
+        return [t for t in found if t in data.edge_types][:1]
+
+    source, _, target = edge_type
+    if partner(edge_type) or source == target:
+        return partner(edge_type)
+    return [t for t in data.edge_types if t[::2] == (target, source) and not partner(t)]
