@@ -1,0 +1,46 @@
+"""Sets of (user, item) pairs, held as sorted arrays of one integer key a pair."""
+
+import numpy as np
+
+
+def pair_keys(users: np.ndarray, items: np.ndarray, num_items: int) -> np.ndarray:
+    keys = np.multiply(users, num_items, dtype=np.int64)
+    keys += items
+    return keys
+
+
+def to_edge_index(keys: np.ndarray, num_items: int) -> np.ndarray:
+    edge_index = np.empty((2, len(keys)), dtype=np.int64)
+    np.divmod(keys, max(num_items, 1), out=(edge_index[0], edge_index[1]))
+    return edge_index
+
+
+def distinct(keys: np.ndarray) -> np.ndarray:
+    """Sorted, and each once. On large arrays this beats ``np.unique``, which hashes."""
+    keys = np.sort(keys)
+    return keys[_starts_run(keys)]
+
+
+def distinct_with_time(
+    keys: np.ndarray, time: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The distinct keys, and the earliest known time of each."""
+    if time is None:
+        return distinct(keys), None
+    order = np.argsort(keys)
+    keys, time = keys[order], time[order]
+    del order
+    starts = np.flatnonzero(_starts_run(keys))
+    return keys[starts], np.fmin.reduceat(time, starts)
+
+
+def is_among(keys: np.ndarray, sorted_keys: np.ndarray) -> np.ndarray:
+    if len(sorted_keys) == 0:
+        return np.zeros(len(keys), dtype=bool)
+    return sorted_keys.take(np.searchsorted(sorted_keys, keys), mode="clip") == keys
+
+
+def _starts_run(sorted_keys: np.ndarray) -> np.ndarray:
+    starts = np.ones(len(sorted_keys), dtype=bool)
+    np.not_equal(sorted_keys[1:], sorted_keys[:-1], out=starts[1:])
+    return starts
