@@ -1,0 +1,18 @@
+"""Per-user ranking metrics, with their chance levels and ceilings."""
+
+from torch_geometric_cagcn.metrics.closed_forms import (
+    ceiling,
+    chance_level,
+    chance_slope,
+    hit_distribution,
+)
+from torch_geometric_cagcn.metrics.ranking import RankingMetrics, ranking_metrics
+
+__all__ = [
+    "RankingMetrics",
+    "ceiling",
+    "chance_level",
+    "chance_slope",
+    "hit_distribution",
+    "ranking_metrics",
+]

@@ -1,0 +1,110 @@
+"""What a random and a perfect ranking score, exactly.
+
+Throughout, a user has ``d`` test items among ``n`` candidates, and the list holds ``k``
+items. With ``k > n`` it holds all ``n`` candidates, and its other places are empty.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
+from torch_geometric_cagcn.metrics.formulas import METRICS, ideal_dcg, metric_values
+
+
+def chance_level(metric: str, d: Any, n: Any, k: int) -> Tensor:
+    """The expected value of a metric under a uniformly random ranking.
+
+    Args:
+        metric (str): ``"recall"``, ``"precision"``, ``"f1"``, ``"ndcg"``,
+            ``"ndcg_full"``, ``"hit_rate"`` or ``"filtered_recall"``.
+        d (int or array): The number of test items, from 1 to ``n``.
+        n (int or array): The number of candidates. It broadcasts with ``d``.
+        k (int): The cut-off.
+    """
+    d, n = _checked(metric, d, n, k)
+    if metric == "filtered_recall":
+        return (k / (n - d + 1)).clamp(max=1)
+    if metric == "hit_rate":
+        return -torch.expm1(_log_chance_of_no_hit(d, n, k))
+    # The rest are linear in the hits, and each filled place hits with chance d / n.
+    filled = n.clamp(max=k)
+    return metric_values(d * filled / n, d * ideal_dcg(filled) / n, d, k)[metric]
+
+
+def ceiling(metric: str, d: Any, n: Any, k: int) -> Tensor:
+    """A perfect ranking's value. The arguments are those of :func:`chance_level`."""
+    d, n = _checked(metric, d, n, k)
+    if metric == "filtered_recall":
+        return torch.ones_like(d)
+    hits = d.clamp(max=k)
+    return metric_values(hits, ideal_dcg(hits), d, k)[metric]
+
+
+def chance_slope(metric: str, d: Any, n: Any, k: int) -> Tensor:
+    """The derivative in ``d`` of :func:`chance_level`, which has the same arguments.
+
+    ``"ndcg"`` and ``"hit_rate"`` exist at whole ``d`` only. Their slope is the step to
+    ``d + 1``, and 0 at ``d = n``.
+    """
+    d, n = _checked(metric, d, n, k)
+    if metric in ("ndcg", "hit_rate"):
+        following = torch.minimum(d + 1, n)
+        return chance_level(metric, following, n, k) - chance_level(metric, d, n, k)
+    level = chance_level(metric, d, n, k)
+    relative_slopes = {
+        "recall": 0,
+        "precision": 1 / d,
+        "f1": k / (d * (k + d)),
+        "ndcg_full": 1 / d,
+        "filtered_recall": (level < 1) / (n - d + 1),
+    }
+    return level * relative_slopes[metric]
+
+
+def hit_distribution(d: Any, n: Any, k: int) -> Tensor:
+    """The hypergeometric chances of 0 to ``k`` hits, along a new last dimension.
+
+    The arguments are those of :func:`chance_level`.
+    """
+    d, n = (count.unsqueeze(-1) for count in _checked("recall", d, n, k))
+    filled = n.clamp(max=k)
+    hits = torch.arange(k + 1, dtype=torch.float64)
+    ways = _log_choose(d, hits) + _log_choose(n - d, filled - hits)
+    return ways.softmax(dim=-1)
+
+
+def _log_choose(total: Tensor, chosen: Tensor) -> Tensor:
+    rest = total - chosen
+    ways = (total + 1).lgamma() - (chosen + 1).lgamma() - (rest + 1).lgamma()
+    return ways.where((chosen >= 0) & (rest >= 0), -torch.inf)
+
+
+def _log_chance_of_no_hit(d: Tensor, n: Tensor, k: int) -> Tensor:
+    # A product over places: a ratio of binomials loses digits in a large catalogue.
+    total = torch.zeros_like(d)
+    for place in range(min(k, int(n.max())) if n.numel() else 0):
+        total += torch.log1p(-d / torch.maximum(n - place, d))
+    return total
+
+
+def _checked(metric: str, d: Any, n: Any, k: int) -> tuple[Tensor, Tensor]:
+    check_choice("metric", metric, (*METRICS, "filtered_recall"))
+    check_integer("k", k)
+    d, n = torch.broadcast_tensors(_as_float(d), _as_float(n))
+    is_valid = (d >= 1) & (d <= n) & (d % 1 == 0) & (n % 1 == 0)
+    if not is_valid.all():
+        raise InputError(
+            "'d' and 'n' must be whole numbers with 1 <= d <= n "
+            f"(got d={d[~is_valid][0]:g}, n={n[~is_valid][0]:g})"
+        )
+    return d, n
+
+
+def _as_float(counts: Any) -> Tensor:
+    if isinstance(counts, Tensor):
+        return counts.cpu().double()
+    # A copy, since torch warns of the read-only arrays that pandas hands out.
+    return torch.from_numpy(np.array(counts, dtype=np.float64))

@@ -1,0 +1,109 @@
+"""What a split has seen and what it holds out, as sets of user-item pairs."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.relations import EdgeType, interaction_type
+
+
+class Truth:
+    """The distinct held-out pairs of a split that are not also among its seen ones.
+
+    A pair is stored as the key ``user * num_items + item``. ``keys`` is sorted, and
+    ``user`` and ``item`` follow its order.
+    """
+
+    def __init__(self, data: HeteroData, edge_type: EdgeType | None = None) -> None:
+        edge_type = interaction_type(data, edge_type)
+        store = data[edge_type]
+        if "edge_label_index" not in store:
+            raise InputError(
+                f"{edge_type} has no 'edge_label_index' to score against; pass the "
+                "validation or test part of a split such as 'RandomLinkSplit'"
+            )
+        self.num_users = _num_nodes(data, edge_type[0])
+        self.num_items = _num_nodes(data, edge_type[2])
+
+        held_out = store.edge_label_index
+        if "edge_label" in store:
+            held_out = held_out[:, store.edge_label > 0]
+        seen = store.edge_index if "edge_index" in store else held_out[:, :0]
+        self._seen = self._checked("edge_index", seen)
+        self._seen_keys = self.key(*self._seen)
+
+        keys = _sorted_set(self.key(*self._checked("edge_label_index", held_out)))
+        position, is_held_out = locate(keys, self._seen_keys)
+        is_new = torch.ones_like(keys, dtype=torch.bool)
+        is_new[position[is_held_out]] = False
+        self.keys = keys[is_new]
+        self.num_also_seen = len(keys) - len(self.keys)
+        self.user = self.keys // self.num_items
+        self.item = self.keys - self.user * self.num_items
+        self.test_degree = self.user.bincount(minlength=self.num_users)
+
+    def key(self, user: Tensor, item: Tensor) -> Tensor:
+        return user * self.num_items + item
+
+    @cached_property
+    def seen_keys(self) -> Tensor:
+        return _sorted_set(self._seen_keys)
+
+    @cached_property
+    def train_degree(self) -> Tensor:
+        return (self.seen_keys // self.num_items).bincount(minlength=self.num_users)
+
+    @cached_property
+    def popularity(self) -> Tensor:
+        return (self.seen_keys % self.num_items).bincount(minlength=self.num_items)
+
+    def counts(self) -> dict[str, int]:
+        """The irregularities of the split."""
+        users, items = self._seen
+        is_new_user = users.bincount(minlength=self.num_users) == 0
+        is_new_item = items.bincount(minlength=self.num_items) == 0
+        is_tested_item = self.item.bincount(minlength=self.num_items) > 0
+        return {
+            "test_only_users": int((is_new_user & (self.test_degree > 0)).sum()),
+            "test_only_items": int((is_new_item & is_tested_item).sum()),
+            "pairs_in_train_and_test": self.num_also_seen,
+        }
+
+    def _checked(self, name: str, pairs: Tensor) -> Tensor:
+        pairs = torch.as_tensor(pairs).as_subclass(Tensor).cpu().long()
+        check_range(f"The users of '{name}'", pairs[0], 0, self.num_users)
+        check_range(f"The items of '{name}'", pairs[1], 0, self.num_items)
+        return pairs
+
+
+def locate(sorted_keys: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each of ``keys`` lies in ``sorted_keys``, and whether it is there."""
+    if len(sorted_keys) == 0:
+        return torch.zeros_like(keys), torch.zeros_like(keys, dtype=torch.bool)
+    position = torch.searchsorted(sorted_keys, keys).clamp_(max=len(sorted_keys) - 1)
+    return position, sorted_keys.take(position) == keys
+
+
+def check_range(what: str, index: Tensor, start: int, stop: int) -> None:
+    if index.numel() == 0:
+        return
+    low, high = map(int, index.aminmax())
+    if low < start or high >= stop:
+        raise InputError(
+            f"{what} must lie between {start} and {stop - 1} "
+            f"(got {low if low < start else high}); check the graph's 'num_nodes'"
+        )
+
+
+def _sorted_set(keys: Tensor) -> Tensor:
+    return keys if (keys[1:] > keys[:-1]).all() else keys.unique()
+
+
+def _num_nodes(data: HeteroData, node_type: str) -> int:
+    count = data[node_type].num_nodes if node_type in data.node_types else None
+    if count is None:
+        raise InputError(f"Set data[{node_type!r}].num_nodes; the graph does not say")
+    return int(count)
