@@ -1,0 +1,6 @@
+"""Tensors in, tensors out. Each operation picks a CPU kernel or the portable path."""
+
+from torch_geometric_cagcn.ops.backend import use_backend
+from torch_geometric_cagcn.ops.sampling import NegativeSampler
+
+__all__ = ["NegativeSampler", "use_backend"]

@@ -1,0 +1,5 @@
+"""Graph transforms."""
+
+from torch_geometric_cagcn.transforms.add_cir_weights import AddCIRWeights
+
+__all__ = ["AddCIRWeights"]

@@ -1,0 +1,153 @@
+"""Fixed-width vectors for kernels.
+
+numba's own loops keep a running sum of rows in memory, since they cannot rule out
+that arrays overlap. A vector keeps it in registers. LLVM maps any width onto the
+registers that the processor has.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_model,
+    type_callable,
+)
+
+try:
+    HAS_WIDE_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
+except RuntimeError:  # LLVM cannot tell on this platform.
+    HAS_WIDE_REGISTERS = False
+
+_INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Vector({dtype}, {width})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.width))
+
+
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, like: Any, width: Any) -> Any:
+    """``width`` zeros, of the type of the array ``like``."""
+    vector = Vector(like.dtype, width.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return ir.Constant(context.get_value_type(vector), None)
+
+    return vector(like, width), generate
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, matrix: Any, row: Any, column: Any, width: Any) -> Any:
+    """``matrix[row, column : column + width]``."""
+    vector = Vector(matrix.dtype, width.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(
+            _address(context, builder, signature, args, vector), align=4
+        )
+
+    return vector(matrix, types.intp, types.intp, width), generate
+
+
+@intrinsic
+def store(_: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    """``matrix[row, column : column + width] = vector``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, vector)
+        builder.store(args[3], address, align=4)
+
+    return types.void(matrix, types.intp, types.intp, vector), generate
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any, column: Any, like: Any) -> Any:
+    """Starts to bring into the cache what a :func:`load` of ``like``'s width reads."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, like)
+        start = builder.bitcast(address, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, _INT32, _INT32, _INT32])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        read, keep_close, data = _INT32(0), _INT32(3), _INT32(1)
+        for offset in range(0, like.width * like.dtype.bitwidth // 8, 64):
+            line = builder.gep(start, [_INT32(offset)])
+            builder.call(hint, [line, read, keep_close, data])
+
+    return types.void(matrix, types.intp, types.intp, like), generate
+
+
+@intrinsic
+def lanes_above(_: Any, vector: Any, limit: Any) -> Any:
+    """A bit mask of the lanes, 64 at most, whose value exceeds ``limit``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        limits = _broadcast(context, builder, args[1], vector.dtype, vector)
+        above = builder.fcmp_ordered(">", args[0], limits)
+        mask = builder.bitcast(above, ir.IntType(vector.width))
+        return builder.zext(mask, ir.IntType(64))
+
+    return types.int64(vector, vector.dtype), generate
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
+    matrix_type = signature.args[0]
+    matrix = context.make_array(matrix_type)(context, builder, args[0])
+
+    def element(column: Any) -> Any:
+        index, checked = [args[1], column], context.enable_boundscheck
+        return cgutils.get_item_pointer(
+            context, builder, matrix_type, matrix, index, boundscheck=checked
+        )
+
+    if context.enable_boundscheck:
+        element(builder.add(args[2], args[2].type(vector.width - 1)))
+    pointer_type = context.get_value_type(vector).as_pointer()
+    return builder.bitcast(element(args[2]), pointer_type)
+
+
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: Any) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    scalar = context.cast(builder, value, kind, vector.dtype)
+    first = builder.insert_element(empty, scalar, _INT32(0))
+    everywhere = ir.Constant(ir.VectorType(_INT32, vector.width), None)
+    return builder.shuffle_vector(first, empty, everywhere)
+
+
+def _define_operator(symbol: Any, instruction: str) -> None:
+    """Defines ``vector <symbol> other``, where ``other`` is a vector or a number."""
+
+    @type_callable(symbol)
+    def result_type(_: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Vector) else None
+
+    @lower_builtin(symbol, Vector, Vector)
+    @lower_builtin(symbol, Vector, types.Number)
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, other = signature.args
+        right = _broadcast(context, builder, args[1], other, vector)
+        # "contract" lets a product and a sum become one instruction.
+        return getattr(builder, instruction)(args[0], right, flags=["contract"])
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

@@ -1,0 +1,60 @@
+"""Products of a sparse and a dense matrix."""
+
+from numpy import ndarray
+
+from torch_geometric_cagcn.kernels import simd
+from torch_geometric_cagcn.kernels.jit import inline, kernel
+from torch_geometric_cagcn.kernels.threads import claim
+
+_LOOK_AHEAD = 8  # Entries between asking for a dense row and using it.
+
+
+@kernel
+def spmm(
+    queue: ndarray,
+    ptr: ndarray,
+    col: ndarray,
+    value: ndarray,
+    rows: ndarray,
+    x: ndarray,
+    scale: float,
+    base: ndarray,
+    base_scale: float,
+    out: ndarray,
+) -> None:
+    """``out = (scale * A @ x + base_scale * base)[rows]``.
+
+    An empty ``rows`` means all rows, and an empty ``base`` means none.
+    """
+    operands = (ptr, col, value, rows, x, scale, base, base_scale, out)
+    start, stop = claim(queue)
+    while start >= 0:
+        column = 0
+        while column < x.shape[1]:
+            left = x.shape[1] - column
+            if left >= 64:
+                column += _strip(operands, start, stop, column, 64)
+            elif left >= 16:
+                column += _strip(operands, start, stop, column, 16)
+            elif left >= 4:
+                column += _strip(operands, start, stop, column, 4)
+            else:
+                column += _strip(operands, start, stop, column, 1)
+        start, stop = claim(queue)
+
+
+@inline
+def _strip(operands: tuple, start: int, stop: int, column: int, width: int) -> int:
+    ptr, col, value, rows, x, scale, base, base_scale, out = operands
+    last = len(col) - 1
+    for position in range(start, stop):
+        row = rows[position] if len(rows) else position
+        total = simd.zeros(x, width)
+        for p in range(ptr[row], ptr[row + 1]):
+            simd.prefetch(x, col[min(p + _LOOK_AHEAD, last)], column, total)
+            total = total + simd.load(x, col[p], column, width) * value[p]
+        total = total * scale
+        if len(base):
+            total = total + simd.load(base, row, column, width) * base_scale
+        simd.store(out, position, column, total)
+    return width

@@ -1,0 +1,85 @@
+"""The choice between the compiled CPU kernels and the portable torch path."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.errors import check_choice
+from torch_geometric_cagcn.kernels import threads
+
+BACKENDS = ("compiled", "portable")
+
+_backend = ContextVar("backend", default=os.environ.get("CAGCN_BACKEND", "compiled"))
+check_choice("CAGCN_BACKEND", _backend.get(), BACKENDS)
+
+
+@contextmanager
+def use_backend(name: str) -> Iterator[None]:
+    """Runs a block on the ``"compiled"`` or on the ``"portable"`` path.
+
+    The default is ``"compiled"``, or the value of ``CAGCN_BACKEND``. Tensors that are
+    not on the CPU, or have less than single precision, always take the portable path.
+    """
+    check_choice("backend", name, BACKENDS)
+    token = _backend.set(name)
+    try:
+        yield
+    finally:
+        _backend.reset(token)
+
+
+def is_compiled(tensor: Tensor) -> bool:
+    """Whether the kernels take the work on ``tensor``."""
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return tensor.is_cpu and not is_narrow and _backend.get() == "compiled"
+
+
+def as_precise(tensor: Tensor) -> Tensor:
+    """In double precision, unless the device has none."""
+    return tensor.float() if tensor.is_mps else tensor.double()
+
+
+def call(kernel: Callable[..., Any], *args: Any) -> Any:
+    """Runs a serial kernel on tensors."""
+    return kernel(*map(_as_array, args))
+
+
+def launch(
+    kernel: Callable[..., None],
+    bounds: np.ndarray,
+    *args: Any,
+    on_progress: Callable[[float], None] | None = None,
+) -> None:
+    """Runs a parallel kernel on tensors, with as many threads as torch uses."""
+    threads.run(
+        kernel,
+        bounds,
+        *map(_as_array, args),
+        num_threads=torch.get_num_threads(),
+        on_progress=on_progress,
+    )
+
+
+def chunks(total: int, size: int) -> np.ndarray:
+    """The bounds of equal chunks, for :func:`launch`."""
+    return np.append(np.arange(0, total, size), total)
+
+
+def chunks_by_work(cumulative: Tensor, work: int) -> np.ndarray:
+    """The bounds of chunks of about equal ``work``, given its running sum from 0."""
+    sums = cumulative.cpu().numpy()
+    inner = np.searchsorted(sums, np.arange(work, sums[-1], work))
+    return np.concatenate(([0], inner, [len(sums) - 1]))
+
+
+def _as_array(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    array = value.detach().contiguous().numpy()
+    return array.view(np.uint32) if array.dtype == np.int32 else array

@@ -1,0 +1,5 @@
+"""The Common Interacted Ratio of a graph's edges."""
+
+from torch_geometric_cagcn.ops.cir.ratio import METRICS, check_cir_options, cir
+
+__all__ = ["METRICS", "check_cir_options", "cir"]

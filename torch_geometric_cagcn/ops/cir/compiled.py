@@ -1,0 +1,98 @@
+"""Path sums on the CPU kernels.
+
+Each function gives, for the entries ``j -> u`` of a side, the sum over the neighbours
+``i`` of ``u`` of the normalised paths between ``j`` and ``i``.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.kernels import cir_cycles, cir_jaccard, cir_walks
+from torch_geometric_cagcn.ops.backend import chunks, chunks_by_work, launch
+from torch_geometric_cagcn.ops.cir.graph import Side
+from torch_geometric_cagcn.ops.csr import pointers
+
+Report = Callable[[float], None]
+
+SOURCES_PER_BLOCK = cir_walks.LANES
+_ENTRIES_PER_CHUNK = 2048
+
+
+def factored_sums(
+    side: Side, other: Side, mirror: Tensor, exponent: float, report: Report
+) -> tuple[Tensor, Tensor]:
+    """Both directions at ``L = 1``, for a normaliser ``(d_i * d_j) ** exponent``."""
+    sums, inward = _cycle_sums(side, other, exponent, lambda done: report(done / 2))
+    other_sums, other_inward = _cycle_sums(
+        other, side, exponent, lambda done: report((1 + done) / 2)
+    )
+    sums.index_add_(0, mirror, other_inward)
+    other_sums += inward[mirror]
+    return _add_short_paths(side, sums, exponent), _add_short_paths(
+        other, other_sums, exponent
+    )
+
+
+def jaccard_sums(side: Side, report: Report) -> Tensor:
+    """One direction at ``L = 1``, for the Jaccard normaliser."""
+    graph, out = side.forward, _one_per_entry(side)
+    sources, degree = _sources_by_hub(side), graph.degree
+    bounds = chunks_by_work(pointers(degree[sources]), _ENTRIES_PER_CHUNK)
+    arguments = (sources, *_arrays(side), degree.int(), out)
+    launch(cir_jaccard.jaccard_sums, bounds, *arguments, on_progress=report)
+    return out
+
+
+def walk_sums(
+    side: Side, length: int, decay: float, exponent: float | None, report: Report
+) -> Tensor:
+    """One direction at ``L >= 2``. No ``exponent`` means Jaccard."""
+    sources, out = _sources_by_hub(side), _one_per_entry(side)
+    weight = out[:0] if exponent is None else side.weight(exponent)
+    bounds = chunks(len(sources), SOURCES_PER_BLOCK)
+    arguments = (sources, *_arrays(side), length, decay, weight, out)
+    launch(cir_walks.walk_sums, bounds, *arguments, on_progress=report)
+    return out
+
+
+def _cycle_sums(
+    side: Side, other: Side, exponent: float, report: Report
+) -> tuple[Tensor, Tensor]:
+    back = side.backward
+    is_larger = side.rank_key[back.col] > other.rank_key[back.row]
+    larger_end = back.ptr[:-1] + pointers(is_larger.long())[back.ptr].diff()
+    outward, inward = _one_per_entry(side), _one_per_entry(side)
+    weights = side.weight(exponent), other.weight(exponent)
+    bounds = chunks_by_work(side.forward.ptr, _ENTRIES_PER_CHUNK)
+    arguments = (*_arrays(side), larger_end, *weights, outward, inward)
+    launch(cir_cycles.cycle_sums, bounds, *arguments, on_progress=report)
+    return outward, inward
+
+
+def _add_short_paths(side: Side, cycles: Tensor, exponent: float) -> Tensor:
+    """Adds the paths that close no cycle: through ``u`` itself, and back to ``j``."""
+    graph, back, weight = side.forward, side.backward, side.weight(exponent)
+    row = graph.row
+    cycles += back.sum_rows(weight[back.col])[graph.col]
+    cycles += (weight * (graph.degree - 1))[row]
+    return cycles.mul_(weight[row])
+
+
+def _sources_by_hub(side: Side) -> Tensor:
+    """The rows that have entries, by first neighbour, then degree, then content."""
+    graph = side.forward
+    sources = graph.degree.nonzero().flatten()
+    checksum = pointers(graph.col.long())[graph.ptr].diff()
+    sources = sources[checksum[sources].argsort(stable=True)]
+    hub = graph.col[graph.ptr[sources]].long()
+    return sources[((hub << 32) + graph.degree[sources]).argsort(stable=True)]
+
+
+def _arrays(side: Side) -> tuple[Tensor, ...]:
+    return side.forward.ptr, side.forward.col, side.backward.ptr, side.backward.col
+
+
+def _one_per_entry(side: Side) -> Tensor:
+    return torch.empty_like(side.forward.col, dtype=torch.float64)

@@ -1,0 +1,122 @@
+"""Sparse matrices in compressed-row form."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.kernels import sorting
+from torch_geometric_cagcn.ops.backend import call, is_compiled
+
+MAX_NODES = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Csr:
+    """Row ``r`` holds the rising ``int32`` columns ``col[ptr[r] : ptr[r + 1]]``."""
+
+    ptr: Tensor
+    col: Tensor
+    num_cols: int
+
+    @classmethod
+    def from_edges(
+        cls, edge_index: Tensor, size: tuple[int, int]
+    ) -> tuple[Self, Tensor]:
+        """The distinct pairs of ``edge_index``, and each edge's position among them."""
+        check_edge_index(edge_index, size)
+        row, col = edge_index.int()
+        order = group_by(col, size[1])[1]
+        ptr, by_row = group_by(row[order], size[0])
+        order = order[by_row]
+        col = col[order]
+        is_new = torch.ones(len(col) + 1, dtype=torch.bool, device=col.device)
+        is_new[1:-1] = col[1:] != col[:-1]
+        is_new[ptr] = True
+        sorted_slot = is_new.cumsum(0).sub_(1)
+        slot = torch.empty_like(order).scatter_(0, order, sorted_slot[:-1])
+        return cls(sorted_slot[ptr], col[is_new[:-1]], size[1]), slot
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.ptr) - 1
+
+    @property
+    def degree(self) -> Tensor:
+        return self.ptr.diff()
+
+    @property
+    def row(self) -> Tensor:
+        """The row of each entry."""
+        return torch.repeat_interleave(self.degree, output_size=len(self.col))
+
+    @cached_property
+    def transposed(self) -> tuple[Self, Tensor]:
+        """The transpose, and the position here of each of its entries."""
+        ptr, order = group_by(self.col, self.num_cols)
+        return type(self)(ptr, self.row.int()[order], self.num_rows), order
+
+    def select(self, rows: Tensor) -> tuple[Self, Tensor]:
+        """The matrix of ``rows``, and the position here of each of its entries."""
+        start = self.ptr[rows]
+        degree = self.ptr[rows + 1] - start
+        ptr = pointers(degree)
+        entries = (start - ptr[:-1]).repeat_interleave(degree)
+        entries += torch.arange(len(entries), device=entries.device)
+        return replace(self, ptr=ptr, col=self.col[entries]), entries
+
+    def sum_rows(self, values: Tensor) -> Tensor:
+        """Each row's sum of ``values``, which hold one number an entry."""
+        return values.new_zeros(self.num_rows).index_add_(0, self.row, values)
+
+
+def pointers(counts: Tensor) -> Tensor:
+    """The running sum of ``counts``, from 0."""
+    return torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+
+
+def group_by(keys: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Pointers to the groups of equal ``keys``, and the stable order that sorts them."""
+    if not is_compiled(keys):
+        return pointers(keys.bincount(minlength=size)), keys.argsort(stable=True)
+    ptr = keys.new_empty(size + 1, dtype=torch.long)
+    order = torch.empty_like(keys, dtype=torch.long)
+    call(sorting.group_by, keys.int(), ptr, order)
+    return ptr, order
+
+
+def match_edges(edges: Tensor, others: Tensor, size: tuple[int, int]) -> Tensor | None:
+    """For each of ``others`` an equal one of ``edges``, if both hold the same pairs."""
+    if torch.equal(edges, others):
+        return torch.arange(edges.size(1), device=edges.device)
+    pairs, slot = Csr.from_edges(edges, size)
+    other_pairs, other_slot = Csr.from_edges(others, size)
+    if not (pairs.ptr.equal(other_pairs.ptr) and pairs.col.equal(other_pairs.col)):
+        return None
+    position = torch.arange(len(slot), device=slot.device)
+    return torch.empty_like(slot).scatter_(0, slot, position)[other_slot]
+
+
+def check_edge_index(edge_index: Tensor, size: tuple[int, int]) -> None:
+    """Kernels do not check bounds, so every graph passes through here first."""
+    if not isinstance(edge_index, Tensor) or edge_index.shape[:-1] != (2,):
+        got = getattr(edge_index, "shape", type(edge_index).__name__)
+        raise InputError(f"'edge_index' must have shape [2, num_edges] (got {got})")
+    if sum(size) > MAX_NODES:
+        raise InputError(f"A graph can have {MAX_NODES:,} nodes (got {sum(size):,})")
+    check_index("edge_index[0]", edge_index[0], size[0])
+    check_index("edge_index[1]", edge_index[1], size[1])
+
+
+def check_index(name: str, index: Tensor, size: int) -> None:
+    if index.dtype not in (torch.int32, torch.int64):
+        raise InputError(f"'{name}' must hold int64 or int32 (got {index.dtype})")
+    low, high = map(int, index.aminmax()) if index.numel() else (0, -1)
+    if low < 0 or high >= size:
+        raise InputError(
+            f"'{name}' holds {low if low < 0 else high}, but there are {size} nodes of "
+            "that kind; number nodes from 0, and give the true number of nodes"
+        )

@@ -1,0 +1,70 @@
+"""The one definition of the fused propagation weights."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.errors import InputError, check_choice, check_number
+from torch_geometric_cagcn.ops.backend import as_precise
+
+FUSIONS = ("sum", "replace")
+
+Fusion = str | Callable[[Tensor, Tensor], Tensor]
+Gamma = float | Tensor
+
+
+def check_fusion_options(gamma: Gamma, fusion: Fusion) -> None:
+    if not callable(fusion):
+        check_choice("fusion", fusion, FUSIONS)
+    if not isinstance(gamma, Tensor):
+        check_number("gamma", gamma)
+    elif gamma.dim() > 1 or not gamma.isfinite().all():
+        raise InputError(
+            "'gamma' must be a finite number, or a vector with one for each target "
+            f"node (got a tensor of shape {list(gamma.shape)})"
+        )
+
+
+def fuse(
+    edge_index: Tensor,
+    phi: Tensor,
+    share: Tensor | None,
+    size: tuple[int, int],
+    gamma: Gamma,
+    fusion: Fusion,
+) -> Tensor:
+    """Each edge's weight ``g(gamma * r, s)``, differentiable in all its inputs.
+
+    ``share`` is 1 over the number of copies of each edge; ``None`` means no repeats.
+    """
+    source, target = edge_index[0], edge_index[1]
+    raw = as_precise(phi)  # A hub's sums lose digits in single precision.
+    once = raw.new_ones(1).expand_as(raw) if share is None else share.to(raw.dtype)
+
+    def total(values: Tensor, index: Tensor, count: int) -> Tensor:
+        sums = values.new_zeros(count).index_add(0, index, values)
+        return sums.index_select(0, index)
+
+    if isinstance(gamma, Tensor) and gamma.numel() != 1:
+        if len(gamma) != size[1]:
+            raise InputError(
+                f"'gamma' has {len(gamma)} values, but there are {size[1]} target nodes"
+            )
+        gamma = gamma[target]
+
+    phi_total = total(raw * once, target, size[1])
+    ratio = gamma * (raw / torch.where(phi_total > 0, phi_total, 1))
+    symmetric = (total(once, source, size[0]) * total(once, target, size[1])).rsqrt()
+    if callable(fusion):
+        weight = fusion(ratio.to(phi.dtype), symmetric.to(phi.dtype))
+        if weight.shape != phi.shape:
+            raise InputError(
+                f"'fusion' must return one weight for each edge, {list(phi.shape)} "
+                f"(got {list(weight.shape)})"
+            )
+    elif fusion == "sum":
+        weight = ratio + symmetric
+    else:
+        weight = ratio * total(symmetric * once, target, size[1])
+    return (weight if share is None else weight * once).to(phi.dtype)

@@ -1,0 +1,58 @@
+"""Negative sampling on a bipartite graph."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.kernels import sampling as kernels
+from torch_geometric_cagcn.ops.backend import chunks, is_compiled, launch
+from torch_geometric_cagcn.ops.csr import Csr, check_index
+
+_SAMPLES_PER_CHUNK = 2**14
+
+
+class NegativeSampler:
+    r"""Draws for each given user an item, uniformly among those that the user lacks.
+
+    One random number picks the item by its rank among the missing ones, so there is no
+    rejection, and a user with almost every item costs no more than any other.
+
+    Args:
+        edge_index (torch.Tensor): The user-item pairs to avoid.
+        size ((int, int)): The numbers of users and of items.
+    """
+
+    def __init__(self, edge_index: Tensor, size: tuple[int, int]) -> None:
+        self._seen = Csr.from_edges(edge_index, size)[0]
+        self._num_missing = size[1] - self._seen.degree
+
+    def __call__(
+        self, users: Tensor, generator: torch.Generator | None = None
+    ) -> Tensor:
+        """One item for each of :obj:`users`, or -1 for a user who has them all."""
+        seen = self._seen
+        check_index("users", users, seen.num_rows)
+        users = users.long()
+        num_missing = self._num_missing[users]
+        device = users.device if generator is None else generator.device
+        draws = torch.randint(2**62, users.shape, generator=generator, device=device)
+        nth = draws.to(users.device).remainder_(num_missing.clamp(min=1))
+        if is_compiled(users):
+            items = torch.empty_like(nth)
+            flat = users.reshape(-1), nth.view(-1), items.view(-1)
+            bounds = chunks(users.numel(), _SAMPLES_PER_CHUNK)
+            launch(kernels.nth_missing, bounds, seen.ptr, seen.col, *flat)
+        else:
+            keys = users * (seen.num_cols + 1) + nth
+            skipped = torch.searchsorted(self._gaps, keys, right=True) - seen.ptr[users]
+            items = nth + skipped
+        return items.masked_fill_(num_missing == 0, -1)
+
+    @cached_property
+    def _gaps(self) -> Tensor:
+        """For each pair, the missing items below it, as keys that rise over all users."""
+        seen = self._seen
+        row = seen.row
+        place = torch.arange(len(row), device=row.device) - seen.ptr[row]
+        return row * (seen.num_cols + 1) + seen.col - place

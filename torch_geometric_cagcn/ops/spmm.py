@@ -1,0 +1,137 @@
+"""Products of a weighted sparse matrix and a dense one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from torch_geometric_cagcn.kernels import sorting
+from torch_geometric_cagcn.kernels import spmm as kernels
+from torch_geometric_cagcn.ops.backend import (
+    call,
+    chunks,
+    chunks_by_work,
+    is_compiled,
+    launch,
+)
+from torch_geometric_cagcn.ops.csr import Csr
+
+_ENTRIES_PER_CHUNK = 8192
+_ROWS_PER_CHUNK = 64
+_NUMBERS_PER_BLOCK = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """A sparse matrix with one ``value`` for each entry of its ``pattern``."""
+
+    pattern: Csr
+    value: Tensor
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        """The product, with gradients for ``x`` and for the values."""
+        return _Product.apply(x, self.value, self)
+
+    def matmul(
+        self,
+        x: Tensor,
+        *,
+        scale: float = 1.0,
+        base: Tensor | None = None,
+        base_scale: float = 1.0,
+        rows: Tensor | None = None,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """``(scale * self @ x + base_scale * base)[rows]``, outside of autograd.
+
+        ``out`` is memory that the result may use. It must not be ``x``.
+        """
+        graph, value = self.pattern, self.value.to(x.dtype)
+        if not is_compiled(x):
+            matrix = self if rows is None else self.select(rows)
+            out = bag_sum(matrix.pattern, x.detach(), matrix.value.detach()).mul_(scale)
+            if base is not None:
+                base = base if rows is None else base[rows]
+                out.add_(base.detach(), alpha=base_scale)
+            return out
+
+        if out is None:
+            out = x.new_empty(graph.num_rows if rows is None else len(rows), x.size(1))
+        launch(
+            kernels.spmm,
+            self._chunks if rows is None else chunks(len(rows), _ROWS_PER_CHUNK),
+            *(graph.ptr, graph.col, value, graph.ptr[:0] if rows is None else rows),
+            *(x, float(scale), x[:0] if base is None else base, float(base_scale), out),
+        )
+        return out
+
+    def select(self, rows: Tensor) -> "Matrix":
+        pattern, entries = self.pattern.select(rows)
+        return Matrix(pattern, self.value[entries])
+
+    @cached_property
+    def T(self) -> "Matrix":
+        pattern, entries = self.pattern.transposed
+        return Matrix(pattern, self.value[entries])
+
+    def transpose_rows(self, rows: Tensor) -> "Matrix":
+        """``self.select(rows).T``."""
+        if not is_compiled(self.value):
+            return self.select(rows).T
+        graph = self.pattern
+        count = int((graph.ptr[rows + 1] - graph.ptr[rows]).sum())
+        ptr, col = graph.ptr.new_empty(graph.num_cols + 1), graph.col.new_empty(count)
+        value = self.value.new_empty(count)
+        arguments = (graph.ptr, graph.col, self.value, rows, ptr, col, value)
+        call(sorting.transpose_rows, *arguments)
+        return Matrix(Csr(ptr, col, len(rows)), value)
+
+    @cached_property
+    def _chunks(self) -> np.ndarray:
+        return chunks_by_work(self.pattern.ptr, _ENTRIES_PER_CHUNK)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, value: Tensor, matrix: Matrix) -> Tensor:
+        ctx.matrix = matrix
+        if value.requires_grad:
+            ctx.save_for_backward(x)
+        return matrix.matmul(x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        matrix, grad_x, grad_value = ctx.matrix, None, None
+        if ctx.needs_input_grad[0]:
+            grad_x = matrix.T @ grad
+        if ctx.needs_input_grad[1]:
+            rows, cols = matrix.pattern.row, matrix.pattern.col
+            grad_value = pair_products(grad, rows, ctx.saved_tensors[0], cols)
+        return grad_x, grad_value, None
+
+
+def pair_products(x: Tensor, rows: Tensor, y: Tensor, cols: Tensor) -> Tensor:
+    """``(x[rows] * y[cols]).sum(1)``, in blocks, so that memory stays bounded."""
+    size = max(_NUMBERS_PER_BLOCK // max(x.size(1), 1), 1)
+    blocks = zip(rows.split(size), cols.split(size), strict=True)
+    return torch.cat([torch.linalg.vecdot(x[row], y[col]) for row, col in blocks])
+
+
+def bag_sum(pattern: Csr, x: Tensor, value: Tensor | None = None) -> Tensor:
+    """The portable product. Unlike a scatter it stores nothing of edges by features,
+    and it adds in a fixed order.
+    """
+    if x.numel() == 0:
+        return x.new_zeros(pattern.num_rows, x.size(1))
+    return embedding_bag(
+        pattern.col,
+        x,
+        pattern.ptr,
+        mode="sum",
+        per_sample_weights=None if value is None else value.to(x.dtype),
+        include_last_offset=True,
+    )

@@ -1,0 +1,84 @@
+"""Each user's best items, in bounded memory.
+
+Both functions return items and scores of shape ``[rows, k]``, best first. Row ``r`` of
+``hidden`` lists the items to leave out, and places that cannot be filled hold ``-1``
+and ``-inf``.
+"""
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.kernels import topk as kernels
+from torch_geometric_cagcn.ops.backend import chunks, is_compiled, launch
+from torch_geometric_cagcn.ops.csr import Csr
+
+BLOCK_SCORES = 2**23  # Held at a time, where they have to be stored.
+_MIN_ROWS_TO_PACK = 64  # For fewer, rearranging the items costs more than it saves.
+_ROWS_PER_CHUNK = 128
+
+
+def top_scores(
+    scores: Tensor, k: int, hidden: Csr | None = None, items: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Ranks a matrix of scores; only the rising columns ``items``, if given."""
+    if items is not None and is_compiled(scores):
+        scores = scores[:, items]
+    best_item, best = _empty_lists(scores, k)
+    if is_compiled(scores):
+        rules = _rules(len(scores), scores.size(1), hidden, items)
+        launch(kernels.select, chunks(len(scores), 8), scores, *rules, best, best_item)
+        return best_item, best
+
+    scores = scores.nan_to_num(-torch.inf, torch.inf, -torch.inf)
+    if hidden is not None:
+        scores[hidden.row, hidden.col] = -torch.inf
+    if items is not None:
+        scores = scores[:, items]
+    found, columns = scores.topk(min(k, scores.size(1)))
+    best[:, : found.size(1)] = found
+    best_item[:, : found.size(1)] = columns if items is None else items[columns]
+    return best_item.masked_fill_(best == -torch.inf, -1), best
+
+
+def top_products(
+    x: Tensor, y: Tensor, k: int, hidden: Csr | None = None, items: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Ranks ``x @ y.T``; only the rising rows ``items`` of ``y``, if given."""
+    best_item, best = _empty_lists(x, k)
+    if is_compiled(x) and len(x) >= _MIN_ROWS_TO_PACK:
+        y = y if items is None else y[items]
+        arguments = (x, _tiles(y), *_rules(len(x), len(y), hidden, items))
+        bounds = chunks(len(x), _ROWS_PER_CHUNK)
+        launch(kernels.multiply_and_select, bounds, *arguments, best, best_item)
+        return best_item, best
+
+    for rows in row_blocks(len(x), len(y), x.device):
+        seen = None if hidden is None else hidden.select(rows)[0]
+        best_item[rows], best[rows] = top_scores(x[rows] @ y.T, k, seen, items)
+    return best_item, best
+
+
+def row_blocks(num_rows: int, num_cols: int, device: torch.device) -> list[Tensor]:
+    """Runs of rows whose scores fit in one block."""
+    size = max(BLOCK_SCORES // max(num_cols, 1), 1)
+    return list(torch.arange(num_rows, device=device).split(size))
+
+
+def _empty_lists(like: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    shape = (len(like), k)
+    return like.new_full(shape, -1, dtype=torch.long), like.new_full(shape, -torch.inf)
+
+
+def _rules(
+    num_rows: int, num_cols: int, hidden: Csr | None, items: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    labels = torch.arange(num_cols) if items is None else items.long()
+    if hidden is None:
+        return labels, labels.new_zeros(num_rows + 1), labels[:0].int()
+    return labels, hidden.ptr, hidden.col
+
+
+def _tiles(y: Tensor) -> Tensor:
+    padding = y.new_full((-len(y) % kernels.TILE, y.size(1)), torch.nan)
+    tiles = torch.cat([y, padding]).view(-1, kernels.TILE, y.size(1))
+    return tiles.transpose(1, 2).reshape(-1, kernels.TILE)

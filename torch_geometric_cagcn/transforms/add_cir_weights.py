@@ -1,0 +1,138 @@
+import warnings
+from collections.abc import Sequence
+
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.data.datapipes import functional_transform
+from torch_geometric.transforms import BaseTransform
+
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.cir import check_cir_options, cir
+from torch_geometric_cagcn.relations import EdgeType
+from torch_geometric_cagcn.ops.mirror import (
+    check_undirected,
+    edges_of,
+    find_mirror,
+    size_of,
+)
+
+
+@functional_transform("add_cir_weights")
+class AddCIRWeights(BaseTransform):
+    r"""Adds the Common Interacted Ratio (CIR) from the `"Collaboration-Aware Graph
+    Convolutional Network for Recommender Systems" <https://arxiv.org/abs/2207.06221>`_
+    paper to the edges of a graph (functional name: :obj:`add_cir_weights`).
+
+    The edge :math:`j \to u` gets
+
+    .. math::
+        \phi_u(j) = \frac{1}{d_u} \sum_{i \in \mathcal{N}(u)} \sum_{l=1}^{L}
+        \beta^{2l} \frac{(\mathbf{A}^{2l})_{j,i}}{f(i, j)}.
+
+    Apply it last, after :class:`~torch_geometric.transforms.ToUndirected` and after any
+    split, so that each direction gets its own value and no held-out edge shapes one.
+
+    Args:
+        L (int, optional): Walks of up to :obj:`2 * L` steps are counted.
+            (default: :obj:`1`)
+        metric (str, optional): The normaliser :math:`f`: :obj:`"jc"` (the size of the
+            joint neighbourhood), :obj:`"sc"` (:math:`\sqrt{d_i d_j}`), :obj:`"lhn"`
+            (:math:`d_i d_j`) or :obj:`"cn"` (1). The control :obj:`"uniform"` gives
+            every edge 1. (default: :obj:`"jc"`)
+        beta (float, optional): The weight of one step. (default: :obj:`1.0`)
+        attr_name (str, optional): The edge attribute to write.
+            (default: :obj:`"edge_weight"`)
+        edge_types (list, optional): The relations of a
+            :class:`~torch_geometric.data.HeteroData` to weight. (default: all)
+        progress (bool, optional): Whether long runs show a progress bar.
+            (default: :obj:`False`)
+    """
+
+    def __init__(
+        self,
+        L: int = 1,
+        metric: str = "jc",
+        beta: float = 1.0,
+        attr_name: str = "edge_weight",
+        edge_types: Sequence[EdgeType] | EdgeType | None = None,
+        *,
+        progress: bool = False,
+    ) -> None:
+        check_cir_options(L, metric, beta)
+        self.L, self.metric, self.beta = L, metric, beta
+        self.attr_name = attr_name
+        self.edge_types: list | None = None
+        if edge_types is not None:
+            is_single = bool(edge_types) and isinstance(edge_types[0], str)
+            listed = [edge_types] if is_single else edge_types
+            self.edge_types = [tuple(edge_type) for edge_type in listed]
+        self.progress = progress
+
+    def forward(self, data: Data | HeteroData) -> Data | HeteroData:
+        if not isinstance(data, Data | HeteroData):
+            raise InputError(
+                f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r}); "
+                "'T.Compose([AddCIRWeights()])' takes several graphs at once"
+            )
+        weights, num_repeats = self._weights(data)
+        stores = {key: data if key is None else data[key] for key in weights}
+        if num_repeats:
+            warnings.warn(
+                f"The graph repeats {num_repeats:,} edges; CIR counts each pair once",
+                stacklevel=3,
+            )
+        if any(self.attr_name in store for store in stores.values()):
+            warnings.warn(
+                f"Overwriting {self.attr_name!r} with CIR; to keep it, pass another "
+                "'attr_name'",
+                stacklevel=3,
+            )
+        for key, store in stores.items():
+            store[self.attr_name] = weights[key]
+        return data
+
+    def _weights(
+        self, data: Data | HeteroData
+    ) -> tuple[dict[EdgeType | None, Tensor], int]:
+        options = (self.L, self.metric, self.beta)
+        if isinstance(data, Data):
+            edge_index, size = edges_of(data), (data.num_nodes, data.num_nodes)
+            check_undirected(edge_index, size)
+            ratios = cir(edge_index, size, *options, progress=self.progress)
+            return {None: ratios.forward}, ratios.num_repeats
+
+        wanted = self.edge_types
+        if wanted is None:
+            wanted = [key for key, store in data.edge_items() if len(store)]
+        if unknown := [key for key in wanted if key not in data.edge_types]:
+            raise InputError(
+                f"The graph has no relation {unknown[0]}; choose 'edge_types' from "
+                f"{data.edge_types}"
+            )
+        weights: dict[EdgeType | None, Tensor] = {}
+        num_repeats = 0
+        for key in wanted:
+            if key in weights:
+                continue
+            reverse, position = find_mirror(data, key)
+            edge_index, size = edges_of(data[key]), size_of(data, key)
+            ratios = cir(
+                edge_index,
+                size,
+                *options,
+                backward=reverse in wanted,
+                progress=self.progress,
+            )
+            weights[key] = ratios.forward
+            num_repeats += ratios.num_repeats
+            if ratios.backward is not None:
+                weights[reverse] = ratios.backward[position]
+                num_repeats += max(len(position) - len(ratios.forward), 0)
+        return weights, num_repeats
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.__class__.__name__}(L={self.L}, metric={self.metric!r}, "
+            f"beta={self.beta}, attr_name={self.attr_name!r}, "
+            f"edge_types={self.edge_types})"
+        )
