@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from torch_geometric_cagcn import InputError, __version__
+from torch_geometric_cagcn.cli.inspect import inspect
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -19,6 +20,9 @@ CLOSED_PIPE = 141
 @click.version_option(__version__, prog_name="cagcn")
 def cagcn() -> None:
     """Train graph recommenders, and audit any recommender for degree bias."""
+
+
+cagcn.add_command(inspect)
 
 
 def main(args: list[str] | None = None) -> NoReturn:

@@ -4,7 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from torch_geometric_cagcn.data.benchmarks import BENCHMARKS, load_benchmark
+    from torch_geometric_cagcn.data.dataset import BenchmarkDataset
     from torch_geometric_cagcn.data.graph import interaction_graph
+    from torch_geometric_cagcn.data.ids import match_ids
+    from torch_geometric_cagcn.data.interactions import Interactions, align
+    from torch_geometric_cagcn.data.ranked_lists import read_ranked_lists
+    from torch_geometric_cagcn.data.reading import read_interactions
     from torch_geometric_cagcn.data.splits import (
         GivenSplit,
         LeaveLastOutSplit,
@@ -12,24 +18,46 @@ if TYPE_CHECKING:
         TemporalSplit,
     )
     from torch_geometric_cagcn.data.synthetic import synthetic_graph
+    from torch_geometric_cagcn.data.titles import read_titles
+    from torch_geometric_cagcn.data.writing import write_csv
 
 __all__ = [
+    "BENCHMARKS",
+    "BenchmarkDataset",
     "GivenSplit",
+    "Interactions",
     "LeaveLastOutSplit",
     "RandomUserSplit",
     "TemporalSplit",
+    "align",
     "interaction_graph",
+    "load_benchmark",
+    "match_ids",
+    "read_interactions",
+    "read_ranked_lists",
+    "read_titles",
     "synthetic_graph",
+    "write_csv",
 ]
 
 # Loaded on first use: reading a file needs no torch, and a split needs no pandas.
 _HOMES = {
+    "BENCHMARKS": "benchmarks",
+    "BenchmarkDataset": "dataset",
     "GivenSplit": "splits",
+    "Interactions": "interactions",
     "LeaveLastOutSplit": "splits",
     "RandomUserSplit": "splits",
     "TemporalSplit": "splits",
+    "align": "interactions",
     "interaction_graph": "graph",
+    "load_benchmark": "benchmarks",
+    "match_ids": "ids",
+    "read_interactions": "reading",
+    "read_ranked_lists": "ranked_lists",
+    "read_titles": "titles",
     "synthetic_graph": "synthetic",
+    "write_csv": "writing",
 }
 
 

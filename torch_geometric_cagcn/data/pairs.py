@@ -40,6 +40,36 @@ def is_among(keys: np.ndarray, sorted_keys: np.ndarray) -> np.ndarray:
     return sorted_keys.take(np.searchsorted(sorted_keys, keys), mode="clip") == keys
 
 
+def k_core_mask(edge_index: np.ndarray, k: int) -> np.ndarray:
+    """The pairs that stay once users and items with fewer than ``k`` are peeled off."""
+    # Each round touches only the edges that it removes: a long chain takes many.
+    sides = []
+    for nodes in edge_index:
+        degree = np.bincount(nodes)
+        sides.append((nodes, degree, np.argsort(nodes), np.r_[0, degree.cumsum()]))
+    is_kept = np.ones(edge_index.shape[1], dtype=bool)
+    leaving = [np.flatnonzero(degree < k) for _, degree, _, _ in sides]
+    while any(map(len, leaving)):
+        found = [
+            by_node[_ranges(starts[gone], starts[gone + 1])]
+            for (_, _, by_node, starts), gone in zip(sides, leaving, strict=True)
+        ]
+        edges = distinct(np.concatenate(found))
+        edges = edges[is_kept[edges]]
+        is_kept[edges] = False
+        leaving = []
+        for nodes, degree, _, _ in sides:
+            ends = nodes[edges]
+            np.subtract.at(degree, ends, 1)
+            leaving.append(distinct(ends[(degree[ends] < k) & (degree[ends] > 0)]))
+    return is_kept
+
+
+def _ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    sizes = stops - starts
+    return np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+
+
 def _starts_run(sorted_keys: np.ndarray) -> np.ndarray:
     starts = np.ones(len(sorted_keys), dtype=bool)
     np.not_equal(sorted_keys[1:], sorted_keys[:-1], out=starts[1:])

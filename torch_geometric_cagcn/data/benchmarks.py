@@ -1,0 +1,105 @@
+"""The six data sets of the CAGCN paper: where they are, and how to get them."""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torch_geometric_cagcn.data.download import download, has_checksum
+from torch_geometric_cagcn.errors import InputError, check_choice
+
+if TYPE_CHECKING:
+    from torch_geometric_cagcn.data.interactions import Interactions
+
+logger = logging.getLogger(__name__)
+
+LIGHTGCN = (
+    "https://raw.githubusercontent.com/gusye1234/LightGCN-PyTorch/"
+    "947ca2b3b1d2d3545b114145710cb06c4e57b3d2/data"
+)
+CAGCN = (
+    "https://raw.githubusercontent.com/YuWVandy/CAGCN/"
+    "27fa5f78e5097a2c146840c6f97d9b1d50d79ee2/Paper_setting/data"
+)
+
+
+@dataclass(frozen=True)
+class Origin:
+    url: str
+    format: str
+    md5: dict[str, str | None]  # By file name, the training file first.
+
+
+def _lightgcn(train: str, test: str) -> Origin:
+    return Origin(LIGHTGCN, "lists", {"train.txt": train, "test.txt": test})
+
+
+# No checksums are published for these; the commit in the address pins the bytes.
+_PAIRS = Origin(CAGCN, "table", {"train1.txt": None, "test1.txt": None})
+
+ORIGINS = {
+    "gowalla": _lightgcn(
+        "5eec1eb2edb8dd648377d348b8e136cf", "c04e2c4bcd2389f53ed8281816166149"
+    ),
+    "yelp2018": _lightgcn(
+        "1b8b5d22a227e01d6de002c53d32b4c4", "0d57d7399862c32152b045ec5d2698e7"
+    ),
+    "amazon-book": _lightgcn(
+        "c916ecac04ca72300a016228258b41ed", "30f8ccfea18d25007ba9fb9aba4e174d"
+    ),
+    "ml-1m": _PAIRS,
+    "loseit": _PAIRS,
+    "worldnews": _PAIRS,
+}
+BENCHMARKS = tuple(ORIGINS)
+
+
+def load_benchmark(
+    name: str, root: str | os.PathLike[str] | None = None, progress: bool = False
+) -> tuple["Interactions", "Interactions"]:
+    r"""Returns the published training and test interactions of a data set, each as
+    :func:`read_interactions` gives it. Only missing files are downloaded.
+
+    Args:
+        name (str): One of :obj:`BENCHMARKS`.
+        root (str, optional): Holds the files in ``root/name`` or ``root/name/raw``.
+            By default it is ``$CAGCN_DATA``, or else ``~/.cache/cagcn``.
+        progress (bool, optional): Shows progress bars. (default: :obj:`False`)
+    """
+    from torch_geometric_cagcn.data.reading import read_interactions
+
+    check_choice("name", name, BENCHMARKS)
+    folder = Path(_default_root() if root is None else root).expanduser() / name
+    train, test = (
+        read_interactions(path, format=ORIGINS[name].format, progress=progress)
+        for path in fetch(name, folder, progress)
+    )
+    return train, test
+
+
+def raw_folder(name: str, folder: Path) -> Path:
+    """``folder`` if a file was put right there, and else PyG's ``folder/raw``."""
+    is_flat = any((folder / file).exists() for file in ORIGINS[name].md5)
+    return folder if is_flat else folder / "raw"
+
+
+def fetch(name: str, folder: Path, progress: bool) -> list[Path]:
+    origin, paths = ORIGINS[name], []
+    for file, md5 in origin.md5.items():
+        path, url = raw_folder(name, folder) / file, f"{origin.url}/{name}/{file}"
+        if not path.exists():
+            logger.info("Downloading %s", url)
+            download(url, path, md5, progress)
+        elif not has_checksum(path, md5):
+            raise InputError(
+                f"'{path}' is not the published file (its checksum differs). Delete it "
+                f"to have it downloaded, replace it with {url}, or read it by its path"
+            )
+        paths.append(path)
+    return paths
+
+
+def _default_root() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("CAGCN_DATA") or cache / "cagcn")

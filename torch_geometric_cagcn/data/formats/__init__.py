@@ -1,0 +1,1 @@
+"""Parsers. Each presents a file or a frame as a ``Table`` that is read in batches."""

@@ -1,0 +1,75 @@
+"""The usual names of columns."""
+
+import re
+import unicodedata
+
+
+def _ids(stems: str) -> dict[str, str]:
+    """Every spelling of an id's name, with the thing that it identifies."""
+    endings = "id", "ids", "idx", "key", "uuid", "no", "number", "code", ""
+    return {stem + end: stem for stem in stems.split() for end in endings}
+
+
+def _each(names: str) -> list[dict[str, str]]:
+    return [{name: name} for name in names.split()]
+
+
+# A name counts only if the file has none from an earlier group. Two names from one
+# group are rivals, unless they belong to the same thing, as `user` and `user_id` do.
+USUAL_NAMES: dict[str, list[dict[str, str]]] = {
+    "user": [
+        _ids(
+            "user customer cust client member visitor reviewer buyer shopper account "
+            "person player reader listener viewer subscriber student learner"
+        )
+        | {"uid": "user", "users": "user"},
+        _ids("username customername email customeremail login profile"),
+        _ids("session usersession playlist"),
+        _ids("u source src from"),
+    ],
+    "item": [
+        _ids(
+            "item product prod movie film book song track artist album article video "
+            "game app anime business venue place location poi recipe news post content "
+            "course listing offer stock sku asin isbn"
+        )
+        | {"iid": "item", "items": "item"},
+        _ids("parentasin lineitemsku variant"),
+        _ids(
+            "itemname productname title movietitle booktitle trackname artistname "
+            "lineitemname page url"
+        ),
+        _ids("i target dst destination to"),
+    ],
+    "rating": _each(
+        "rating ratings bookrating stars starrating overall score rate label weight "
+        "playcount plays count quantity"
+    ),
+    "time": _each(
+        "timestamp ts datetime eventtime eventtimestamp unixreviewtime unixtime "
+        "createdat created orderdate invoicedate purchasedate eventdate "
+        "transactiondate reviewdate ratedat tdat date time"
+    ),
+    "rank": _each("rank ranking position pos"),
+    "score": _each(
+        "score prediction pred predictedrating relevance probability rating"
+    ),
+    "title": _each("title movietitle booktitle itemname productname name description"),
+}
+
+
+def plain(name: str) -> str:
+    """Without case, punctuation, RecBole's ``:token`` type or a remark in brackets."""
+    name = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r":(token|float)(_seq)?$|\(.*\)$|[\W_]", "", name)
+
+
+def usual_columns(role: str, header: list[str]) -> list[int]:
+    """The positions of the columns whose names suit ``role`` best."""
+    names = [plain(name) for name in header]
+    for group in USUAL_NAMES[role]:
+        found = [position for position, name in enumerate(names) if name in group]
+        specific = {group[names[p]] for p in found if names[p] != group[names[p]]}
+        if found:
+            return [p for p in found if names[p] not in specific]
+    return []
