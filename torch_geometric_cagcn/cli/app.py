@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from torch_geometric_cagcn import InputError, __version__
+from torch_geometric_cagcn.cli.audit import audit
 from torch_geometric_cagcn.cli.inspect import inspect
 
 BAD_INPUT = 2
@@ -23,6 +24,7 @@ def cagcn() -> None:
 
 
 cagcn.add_command(inspect)
+cagcn.add_command(audit)
 
 
 def main(args: list[str] | None = None) -> NoReturn:

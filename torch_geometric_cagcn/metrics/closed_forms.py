@@ -76,6 +76,12 @@ def hit_distribution(d: Any, n: Any, k: int) -> Tensor:
     return ways.softmax(dim=-1)
 
 
+def adjust_for_chance(value: Tensor, chance: Tensor, best: Tensor) -> Tensor:
+    """0 at chance and 1 at the ceiling; 0 also where every ranking scores the same."""
+    room = best - chance
+    return ((value - chance) / room).where(room > 1e-12, 0)
+
+
 def _log_choose(total: Tensor, chosen: Tensor) -> Tensor:
     rest = total - chosen
     ways = (total + 1).lgamma() - (chosen + 1).lgamma() - (rest + 1).lgamma()

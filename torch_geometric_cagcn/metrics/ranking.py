@@ -9,7 +9,11 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import check_integer
-from torch_geometric_cagcn.metrics import closed_forms
+from torch_geometric_cagcn.metrics.closed_forms import (
+    adjust_for_chance,
+    ceiling,
+    chance_level,
+)
 from torch_geometric_cagcn.metrics.formulas import METRICS, discount, metric_values
 from torch_geometric_cagcn.metrics.hits import Hits, checked_lists, find_hits
 from torch_geometric_cagcn.metrics.truth import Truth
@@ -87,21 +91,20 @@ class RankingMetrics:
     @cached_property
     def chance(self) -> dict[str, Tensor]:
         """What each user can expect of a random ranking of their unseen items."""
-        return self._closed_form(closed_forms.chance_level)
+        return self._closed_form(chance_level)
 
     @cached_property
     def ceiling(self) -> dict[str, Tensor]:
         """What each user would get from a perfect ranking."""
-        return self._closed_form(closed_forms.ceiling)
+        return self._closed_form(ceiling)
 
     @cached_property
     def adjusted(self) -> dict[str, Tensor]:
         """``(value - chance) / (ceiling - chance)``; 0 where all rankings tie."""
-        scores = {}
-        for key, value in self.per_user.items():
-            room = self.ceiling[key] - self.chance[key]
-            scores[key] = ((value - self.chance[key]) / room).where(room > 1e-12, 0)
-        return scores
+        return {
+            key: adjust_for_chance(value, self.chance[key], self.ceiling[key])
+            for key, value in self.per_user.items()
+        }
 
     def filtered_recall(self, k: int) -> tuple[Tensor, Tensor]:
         """The share of test items that have fewer than ``k`` other items above them.

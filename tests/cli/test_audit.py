@@ -1,0 +1,75 @@
+import json
+
+import pandas as pd
+import pytest
+
+from torch_geometric_cagcn.cli import main
+
+FILES = {
+    "train.csv": "user,item\n007,a\n007,b\n7,c\n8,d\n",
+    "test.csv": "user,item\n007,c\n007,d\n7,a\n",
+    "ranked.csv": "user,item,rank\n007,c,1\n007,d,2\n7,b,1\n7,a,2\n",
+    "scored.tsv": "item\tscore\tuser\nb\t0.1\t7\na\t0.9\t7\nc\t-1\t007\nd\t2\t007\n",
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+
+    def run(arguments):
+        common = "audit --train train.csv --test test.csv --out out -k 1"
+        with pytest.raises(SystemExit) as stop:
+            main(f"{common} {arguments}".split())
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_two_models_from_files(run, tmp_path):
+    status, output = run("--recs mine=ranked.csv --recs scored.tsv --groups 2,5")
+    assert status == 0 and "mine: Cannot tell" in output and "report.html" in output
+
+    users = pd.read_csv(tmp_path / "out/per_user.csv", dtype={"user": str})
+    recall = users.set_index(["model", "user"])["recall"].to_dict()
+    assert recall == {
+        ("mine", "007"): 0.5,
+        ("mine", "7"): 0,
+        ("scored", "007"): 0.5,
+        ("scored", "7"): 1,
+    }
+    heavy = users[users["user"] == "007"].iloc[0]
+    columns = ["k", "train_degree", "test_degree", "chance_recall", "chance_precision"]
+    assert heavy[columns].tolist() == [1, 2, 2, 0.5, 1]
+    findings = json.loads((tmp_path / "out/audit.json").read_text())
+    assert findings["counts"]["skipped_users"] == 1
+
+    status, output = run("--recs ranked.csv")
+    assert status == 2 and "--overwrite" in output
+
+
+def test_column_names_reach_the_lists_that_have_them(run, tmp_path):
+    for name in ("train.csv", "test.csv", "ranked.csv"):
+        (tmp_path / name).write_text(FILES[name].replace("user,item", "who,what"))
+    flags = "--user-column who --item-column what"
+    assert run(f"--recs ranked.csv --recs scored.tsv {flags}")[0] == 0
+    assert pd.read_csv(tmp_path / "out/per_user.csv")["recall"].sum() == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--recs m=missing.csv", "no file 'missing.csv'"),
+        ("--recs m=ranked.csv --recs m=scored.tsv", "a name of its own"),
+        ("--recs ranked.csv --groups 5,2", "ascending"),
+        ("--recs ranked.csv --margin -1", "'margin' must be"),
+        ("--recs m=swapped.csv", "The lists of 'm': no user id matches"),
+    ],
+)
+def test_bad_input_exits_with_status_2(run, tmp_path, arguments, message):
+    (tmp_path / "swapped.csv").write_text("user,item,rank\na,7,1\n")
+    status, output = run(arguments)
+    assert status == 2 and message in output
+    assert not (tmp_path / "out").exists()

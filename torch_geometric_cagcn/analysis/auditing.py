@@ -1,0 +1,171 @@
+"""The two ways into an audit: from files or frames, and from a PyG split."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import torch
+from torch_geometric.data import HeteroData
+
+from torch_geometric_cagcn.analysis.groups import Grouping, check_grouping
+from torch_geometric_cagcn.analysis.lists import clean_lists
+from torch_geometric_cagcn.analysis.result import Audit
+from torch_geometric_cagcn.analysis.scores import Scores, describe_users, score_lists
+from torch_geometric_cagcn.analysis.sources import Split, entries_of
+from torch_geometric_cagcn.analysis.wording import irregularities
+from torch_geometric_cagcn.data import Interactions, align, read_interactions
+from torch_geometric_cagcn.errors import InputError, check_integer, check_number
+from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.relations import USER_TO_ITEM, EdgeType
+
+Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Interactions
+Ids: TypeAlias = Sequence[Any] | np.ndarray | pd.Index
+
+
+def audit(
+    train: Table,
+    test: Table,
+    recs: Mapping[str, Any],
+    k: int = 20,
+    *,
+    margin: float = 0.05,
+    groups: Grouping = "log",
+    num_groups: int = 8,
+    note: str = "",
+    progress: bool = False,
+) -> Audit:
+    """Audits the top-K lists of any recommenders for degree bias.
+
+    Args:
+        train (path, DataFrame or Interactions): What the models were trained on.
+        test (path, DataFrame or Interactions): The held-out interactions.
+        recs (dict[str, Any]): For each model's name, a file or frame with the columns
+            ``user``, ``item`` and ``rank`` or ``score``, or a fitted ``Recommender``.
+            The verdict wants lists about ten times as deep as ``k``.
+        k (int): The cut-off. (default: ``20``)
+        margin (float): The largest relative gap between light and heavy users that
+            counts as none. (default: ``0.05``)
+        groups (str or list[float]): How the report groups degrees: ``"log"``,
+            ``"fixed_width"``, ``"equal_users"``, ``"equal_interactions"``, or the
+            values at which groups start. (default: ``"log"``)
+        num_groups (int): How many groups a named scheme aims for. (default: ``8``)
+        note (str): A line of text to show under the report's title.
+        progress (bool): Whether long runs show a progress bar. (default: ``False``)
+    """
+    _check_options(recs, k, margin, groups, num_groups)
+    split = _read_split(train, test)
+    scored = _score(split, recs, k, progress)
+    return Audit(*scored, k, margin, groups, num_groups, note)
+
+
+def audit_split(
+    data: HeteroData,
+    recs: Mapping[str, Any],
+    k: int = 20,
+    *,
+    user_ids: Ids | None = None,
+    item_ids: Ids | None = None,
+    edge_type: EdgeType | None = None,
+    history: Sequence[Mapping[str, float]] = (),
+    margin: float = 0.05,
+    groups: Grouping = "log",
+    num_groups: int = 8,
+    note: str = "",
+    progress: bool = False,
+) -> Audit:
+    """Audits recommenders on a PyG split. Other arguments are as in :func:`audit`.
+
+    Args:
+        data (HeteroData): The test part of a split: ``edge_index`` is what was seen,
+            and ``edge_label_index`` what is held out.
+        recs (dict[str, Any]): What :func:`audit` takes, a ``CAGCN`` model, or a tensor
+            with one row of item positions for each user, padded with ``-1``.
+        user_ids (list, optional): The name of each user. (default: their positions)
+        item_ids (list, optional): The name of each item. (default: their positions)
+        edge_type (tuple[str, str, str], optional): The relation from users to items,
+            if the graph has several.
+        history (list[dict], optional): A training curve to draw. Each entry has an
+            ``"epoch"``, and any of ``"loss"`` and keys such as ``"recall@20"``.
+    """
+    _check_options(recs, k, margin, groups, num_groups)
+    if not all("epoch" in entry for entry in history):
+        raise InputError("Every entry of 'history' needs an 'epoch'")
+    truth = Truth(data, edge_type)
+    users = _names("user_ids", user_ids, truth.num_users)
+    items = _names("item_ids", item_ids, truth.num_items)
+    scored = _score(Split(truth, users, items, data), recs, k, progress)
+    return Audit(*scored, k, margin, groups, num_groups, note, history)
+
+
+def _read_split(*tables: Table) -> Split:
+    if any(isinstance(table, HeteroData) for table in tables):
+        raise InputError("'audit' takes files or frames; pass a graph to 'audit_split'")
+    train, test = align(
+        *(t if isinstance(t, Interactions) else read_interactions(t) for t in tables)
+    )
+    data = train.to_data()
+    data[USER_TO_ITEM].edge_label_index = torch.as_tensor(test.edge_index)
+    return Split(Truth(data), train.user_ids, train.item_ids)
+
+
+def _score(
+    split: Split, recs: Mapping[str, Any], k: int, progress: bool
+) -> tuple[pd.DataFrame, dict[str, Scores], dict[str, int]]:
+    truth = split.truth
+    if len(truth.keys) == 0:
+        raise InputError(
+            "The test data holds no pair that is not also in the training data; "
+            "audit on interactions that the models have not seen"
+        )
+    with progress_bar("Auditing", len(recs) + 1, progress, unit="step") as bar:
+        lists = {}
+        for name, source in recs.items():
+            try:
+                lists[name] = clean_lists(entries_of(source, split, k), truth, k)
+                if len(lists[name].hits.users) == 0:
+                    raise InputError("none is for a user who has test interactions")
+            except InputError as error:
+                raise InputError(f"The lists of {name!r}: {error}") from None
+            if faults := irregularities(lists[name].counts):
+                message = " ".join([f"Check the lists of {name!r}.", *faults])
+                warnings.warn(message, stacklevel=3)
+            bar.update()
+        users = describe_users(truth, split.user_ids, progress)
+        scores = {name: score_lists(lists[name], truth, users, k) for name in recs}
+    counts = {
+        "users": truth.num_users,
+        "items": truth.num_items,
+        "train_interactions": len(truth.seen_keys),
+        "test_interactions": len(truth.keys),
+        "skipped_users": truth.num_users - len(users),
+    }
+    return users, scores, counts | truth.counts()
+
+
+def _check_options(
+    recs: Mapping[str, Any], k: int, margin: float, groups: Grouping, num_groups: int
+) -> None:
+    is_named = isinstance(recs, Mapping) and all(isinstance(n, str) for n in recs)
+    if not is_named or not recs:
+        raise InputError("'recs' must name each model, as in {'mine': 'lists.csv'}")
+    check_integer("k", k)
+    check_number("margin", margin)
+    if margin >= 1:
+        raise InputError(f"'margin' is a share: write 5% as 0.05 (got {margin!r})")
+    check_grouping(groups, num_groups)
+
+
+def _names(argument: str, ids: Ids | None, count: int) -> pd.Index:
+    names = pd.Index(range(count) if ids is None else np.asarray(ids))
+    if names.dtype.kind != "i":
+        names = names.astype(str)
+    if len(names) != count or not names.is_unique:
+        raise InputError(
+            f"'{argument}' must hold {count} different ids, one for each node "
+            f"(got {names.nunique()} among {len(names)})"
+        )
+    return names

@@ -1,0 +1,53 @@
+"""Means within groups, and how sure they are."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+ALPHA = 0.05
+THIN = 30  # A group with fewer members is marked: its interval is only a rough guide.
+
+
+class Sample(NamedTuple):
+    """The size, mean and squared standard error of each group."""
+
+    size: np.ndarray
+    mean: np.ndarray
+    squared_error: np.ndarray
+
+
+def group_means(values: np.ndarray, index: np.ndarray, count: int) -> np.ndarray:
+    """NaN for a group without members."""
+    with np.errstate(invalid="ignore"):
+        return np.bincount(index, values, count) / np.bincount(index, minlength=count)
+
+
+def summarise(values: np.ndarray, index: np.ndarray, count: int) -> Sample:
+    size, mean = np.bincount(index, minlength=count), group_means(values, index, count)
+    spread = group_means((values - mean[index]) ** 2, index, count)
+    spread[spread < 1e-20] = 0  # Rounding, where all values are equal.
+    return Sample(size, mean, spread / np.maximum(size - 1, 1))
+
+
+def t_quantile(size: np.ndarray, alpha: float) -> np.ndarray:
+    """The half-width of a two-sided interval in standard errors; NaN for one member."""
+    return stdtrit(size - 1, 1 - alpha / 2)
+
+
+def share_interval(sample: Sample, alpha: float = ALPHA) -> tuple[np.ndarray, ...]:
+    """Wilson's interval at the effective sample size, for values from 0 to 1.
+
+    Most users score 0 on a top-K metric. The usual mean +- 2 errors is then too short
+    on the upper side, and shrinks to a point in a group without a hit.
+    """
+    size, mean, squared_error = sample
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = np.maximum(mean * (1 - mean), 0)
+        effective = np.where(squared_error > 0, variance / squared_error, size)
+        pull = t_quantile(size, alpha) ** 2 / effective
+    centre = (mean + pull / 2) / (1 + pull)
+    reach = np.sqrt(pull * variance + pull**2 / 4) / (1 + pull)
+    # Without an estimate of the spread, these give the whole range.
+    low, high = np.fmax(centre - reach, 0), np.fmin(centre + reach, 1)
+    return np.minimum(low, mean), np.maximum(high, mean)

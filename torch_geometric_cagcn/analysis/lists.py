@@ -1,0 +1,80 @@
+"""Making lists fit to be scored, and counting what was wrong with them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from torch_geometric_cagcn.data.pairs import is_among, pair_keys
+from torch_geometric_cagcn.metrics.hits import Hits
+from torch_geometric_cagcn.metrics.truth import Truth
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True)
+class Entries:
+    """All lists end to end: users ascending, and each user's items best first.
+
+    Unlike a padded matrix, this costs nothing extra if one list is very long.
+    """
+
+    user: np.ndarray
+    item: np.ndarray
+    unknown_users: int = 0
+    unranked: int = 0
+
+
+@dataclass(frozen=True)
+class CleanLists:
+    hits: Hits
+    listings: np.ndarray  # How many of the scored top-k lists hold each item.
+    counts: dict[str, int]
+
+
+def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
+    """Removes repeats and seen items, which the chance levels assume to be hidden.
+
+    An unknown item keeps its place: it was shown to the user, and it is no hit.
+    """
+    is_tested = truth.test_degree.numpy() > 0
+    is_scored = is_tested[entries.user]
+    user, item = entries.user[is_scored], entries.item[is_scored]
+    has_list = np.bincount(user, minlength=truth.num_users) > 0
+
+    is_known = item != UNKNOWN
+    keys = np.where(is_known, pair_keys(user, item, truth.num_items), UNKNOWN)
+    is_repeat = _repeats(keys) & is_known
+    is_seen = is_among(keys, truth.seen_keys.numpy()) & ~is_repeat
+    is_kept = ~(is_repeat | is_seen)
+    is_hit = is_among(keys, truth.keys.numpy())[is_kept]
+    del keys
+    user, item = user[is_kept], item[is_kept]
+
+    length = np.bincount(user, minlength=truth.num_users)
+    place = np.arange(len(user)) - (np.cumsum(length) - length)[user]
+    row = (np.cumsum(has_list) - 1)[user[is_hit]]
+    hits = np.flatnonzero(has_list), length[has_list], row, place[is_hit], item[is_hit]
+    full_length = np.minimum(k, truth.num_items - truth.train_degree.numpy())
+    return CleanLists(
+        Hits(*(torch.from_numpy(array).long() for array in hits)),
+        np.bincount(item[(place < k) & (item != UNKNOWN)], minlength=truth.num_items),
+        {
+            "missing_users": int((is_tested & ~has_list).sum()),
+            "unknown_users": entries.unknown_users,
+            "unknown_items": int((~is_known).sum()),
+            "unranked": entries.unranked,
+            "repeats": int(is_repeat.sum()),
+            "seen_items": int(is_seen.sum()),
+            "short_lists": int((has_list & (length < full_length)).sum()),
+        },
+    )
+
+
+def _repeats(keys: np.ndarray) -> np.ndarray:
+    """Marks all but the first of equal keys. A quick sort spares most the hashing."""
+    ordered = np.sort(keys)
+    is_repeat = is_among(keys, ordered[1:][ordered[1:] == ordered[:-1]])
+    is_repeat[is_repeat.copy()] = pd.Series(keys[is_repeat]).duplicated()
+    return is_repeat

@@ -1,0 +1,113 @@
+"""The per-user and per-item tables from which every finding is computed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from torch_geometric_cagcn.analysis.lists import CleanLists
+from torch_geometric_cagcn.data import interaction_graph
+from torch_geometric_cagcn.metrics import RankingMetrics, chance_level
+from torch_geometric_cagcn.metrics.closed_forms import adjust_for_chance
+from torch_geometric_cagcn.metrics.formulas import METRICS
+from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.relations import ITEM_TO_USER
+from torch_geometric_cagcn.transforms import AddCIRWeights
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One model's results. ``users`` keeps the index of :func:`describe_users`."""
+
+    users: pd.DataFrame
+    items: pd.DataFrame
+    counts: dict[str, int]
+
+
+def describe_users(truth: Truth, user_ids: pd.Index, progress: bool) -> pd.DataFrame:
+    """One row for each user who has a test item."""
+    degree = truth.train_degree.numpy()
+    mean_cir = _mean_cir(truth, progress)
+    # Each item resembles itself fully, which adds 1 / degree to Jaccard CIR.
+    without_self = mean_cir - 1 / np.maximum(degree, 1)
+    users = pd.DataFrame(
+        {
+            "user": user_ids,
+            "train_degree": degree,
+            "test_degree": truth.test_degree.numpy(),
+            "candidates": truth.num_items - degree,
+            "mean_cir": mean_cir,
+            "mean_cir_without_self": np.maximum(without_self, 0),
+        }
+    )
+    return users[users["test_degree"] > 0].reset_index(drop=True)
+
+
+def score_lists(lists: CleanLists, truth: Truth, users: pd.DataFrame, k: int) -> Scores:
+    position = (truth.test_degree > 0).cumsum(0) - 1
+    users = users.loc[position[lists.hits.users].numpy()]
+    metrics = RankingMetrics(lists.hits, truth, [k])
+
+    forms = {
+        "": metrics.per_user,
+        "chance_": metrics.chance,
+        "ceiling_": metrics.ceiling,
+        "adjusted_": metrics.adjusted,
+    }
+    columns = {
+        prefix + name: form[f"{name}@{k}"]
+        for prefix, form in forms.items()
+        for name in METRICS
+    }
+    lower, upper = metrics.filtered_recall(k)
+    chance = chance_level(
+        "filtered_recall", users["test_degree"], users["candidates"], k
+    )
+    ceiling = torch.ones_like(chance)
+    columns |= {
+        "filtered_recall": lower,
+        "filtered_recall_upper": upper,
+        "chance_filtered_recall": chance,
+        "ceiling_filtered_recall": ceiling,
+        "adjusted_filtered_recall": adjust_for_chance(lower, chance, ceiling),
+    }
+    return Scores(
+        users.assign(**{name: values.numpy() for name, values in columns.items()}),
+        _describe_items(lists, truth, metrics.chance[f"recall@{k}"], k),
+        {"scored_users": len(users), **lists.counts},
+    )
+
+
+def _describe_items(
+    lists: CleanLists, truth: Truth, chance_recall: torch.Tensor, k: int
+) -> pd.DataFrame:
+    hits = lists.hits
+    chance = torch.zeros(truth.num_users, dtype=torch.float64)
+    chance[hits.users] = chance_recall
+    chance = chance[truth.user]  # Of each test pair; 0 if its user was not scored.
+
+    def totals(items: torch.Tensor, weights: torch.Tensor | None = None) -> np.ndarray:
+        return items.bincount(weights, minlength=truth.num_items).numpy()
+
+    return pd.DataFrame(
+        {
+            "popularity": truth.popularity.numpy(),
+            "listings": lists.listings,
+            "targets": totals(truth.item[chance > 0]),
+            "hits": totals(hits.item[hits.place < k]),
+            "chance_hits": totals(truth.item, chance),
+        }
+    )
+
+
+def _mean_cir(truth: Truth, progress: bool) -> np.ndarray:
+    """Over each user's training items; 0 for a user without any."""
+    seen = torch.stack(
+        [truth.seen_keys // truth.num_items, truth.seen_keys % truth.num_items]
+    )
+    graph = interaction_graph(seen, truth.num_users, truth.num_items)
+    add_cir = AddCIRWeights(edge_types=[ITEM_TO_USER], progress=progress)
+    edges = add_cir(graph)[ITEM_TO_USER]
+    totals = np.bincount(edges.edge_index[1], edges.edge_weight, truth.num_users)
+    return totals / truth.train_degree.clamp(min=1).numpy()

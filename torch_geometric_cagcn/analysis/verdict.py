@@ -1,0 +1,136 @@
+"""Whether a model serves light and heavy users differently, beyond a margin."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from torch_geometric_cagcn.analysis.groups import make_groups
+from torch_geometric_cagcn.analysis.intervals import (
+    group_means,
+    share_interval,
+    summarise,
+)
+from torch_geometric_cagcn.metrics.formulas import METRICS
+
+# A share of a random ranker's score is mostly noise, so an effect needs evidence of
+# skill first. The level is strict so that a random ranker does not pass by luck.
+SKILL_ALPHA = 1e-5
+
+Outcome = Literal["effect", "none", "cannot_tell"]
+Reason = Literal["one_group", "shallow_lists", "chance_level", "wide_interval"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The gap in filtered recall between the heavier and the lighter half of the users.
+
+    Gaps are heavy minus light, as a share of the mean of the two halves.
+
+    Attributes:
+        outcome (str): ``"effect"`` if the interval lies wholly beyond the margin,
+            ``"none"`` if it lies wholly within it, and otherwise ``"cannot_tell"``.
+        reason (str, optional): Why one cannot tell: ``"one_group"``,
+            ``"shallow_lists"``, ``"chance_level"`` or ``"wide_interval"``.
+        margin (float): The largest gap that counts as none.
+        by (str): The degree that divides the users.
+        halves (tuple[dict, ...]): The ``group``, ``users`` and ``filtered_recall`` of
+            the light and of the heavy half.
+        gap (float, optional): The gap, less that of a random ranker. It is ``None``
+            where the lists are too shallow to give one number.
+        interval (tuple[float, float], optional): Its 95% interval, widened by whatever
+            the lists leave open.
+        depth_needed (int, optional): If some lists end too early, a depth at which
+            none can.
+        parts (dict[str, dict]): For each metric, the ``light`` and ``heavy`` means,
+            their ``gap``, and its parts ``from_model`` and ``from_metric``.
+    """
+
+    outcome: Outcome
+    reason: Reason | None
+    margin: float
+    by: str
+    halves: tuple[dict, ...]
+    gap: float | None
+    interval: tuple[float, float] | None
+    depth_needed: int | None
+    parts: dict[str, dict]
+
+
+def dividing_degree(users: pd.DataFrame) -> str:
+    varies = users["train_degree"].min() < users["train_degree"].max()
+    return "train_degree" if varies else "test_degree"
+
+
+def judge(scores: pd.DataFrame, k: int, margin: float) -> Verdict:
+    """The verdict on one model, from its rows of the per-user table."""
+    by = dividing_degree(scores)
+    groups = make_groups(scores[by].to_numpy(), "equal_users", 2)
+    if len(groups.labels) < 2:
+        return Verdict("cannot_tell", "one_group", margin, by, (), None, None, None, {})
+
+    def means(column: str) -> np.ndarray:
+        return group_means(scores[column].to_numpy(), groups.index, 2)
+
+    least = summarise(scores["filtered_recall"].to_numpy(), groups.index, 2)
+    most = summarise(scores["filtered_recall_upper"].to_numpy(), groups.index, 2)
+    chance = means("chance_filtered_recall")
+    # Heavy users have fewer candidates left, which helps even a random ranker.
+    lowest, highest = least.mean - chance, most.mean - chance
+    smallest_gap, largest_gap = lowest[1] - highest[0], highest[1] - lowest[0]
+    # Newcombe's rule for the interval of a difference, from those of its terms.
+    down = least.mean - share_interval(least)[0]
+    up = share_interval(most)[1] - most.mean
+    ends = [
+        smallest_gap - np.hypot(down[1], up[0]),
+        largest_gap + np.hypot(up[1], down[0]),
+    ]
+    bases = np.maximum([least.mean.mean(), most.mean.mean()], chance.mean())
+    shares = np.divide.outer(ends, bases)
+    low, high = float(shares[0].min()), float(shares[1].max())
+
+    is_shallow = (largest_gap - smallest_gap) / bases[0] > margin
+    gap = None if is_shallow else float((smallest_gap + largest_gap) / bases.sum())
+    has_skill = bool((share_interval(least, SKILL_ALPHA)[0] > chance).any())
+    outcome, reason = _decide(low, high, margin, is_shallow, has_skill)
+
+    halves = tuple(
+        {"group": label, "users": int(size), "filtered_recall": float(mean)}
+        for label, size, mean in zip(groups.labels, least.size, least.mean, strict=True)
+    )
+    parts = {metric: _split_gap(means(metric), gap) for metric in METRICS}
+    depth = _depth_needed(scores, k)
+    return Verdict(outcome, reason, margin, by, halves, gap, (low, high), depth, parts)
+
+
+def _decide(
+    low: float, high: float, margin: float, is_shallow: bool, has_skill: bool
+) -> tuple[Outcome, Reason | None]:
+    if -margin <= low and high <= margin:
+        return "none", None
+    if has_skill and (low > margin or high < -margin):
+        return "effect", None
+    if is_shallow:
+        return "cannot_tell", "shallow_lists"
+    return "cannot_tell", "wide_interval" if has_skill else "chance_level"
+
+
+def _split_gap(means: np.ndarray, from_model: float | None) -> dict:
+    light, heavy = means.tolist()
+    gap = 2 * (heavy - light) / (heavy + light) if heavy != light else 0.0
+    return {
+        "light": light,
+        "heavy": heavy,
+        "gap": gap,
+        "from_model": from_model,
+        "from_metric": None if from_model is None else gap - from_model,
+    }
+
+
+def _depth_needed(scores: pd.DataFrame, k: int) -> int | None:
+    is_open = scores["filtered_recall"] < scores["filtered_recall_upper"]
+    if not is_open.any():
+        return None
+    enough = np.minimum(k + scores["test_degree"] - 1, scores["candidates"])
+    return int(enough[is_open].max())

@@ -1,0 +1,108 @@
+"""The audit's findings in plain words."""
+
+from torch_geometric_cagcn.analysis.verdict import Verdict
+
+TITLES = {
+    "recall": "Recall",
+    "precision": "Precision",
+    "f1": "F1",
+    "ndcg": "NDCG",
+    "ndcg_full": "NDCG (all places)",
+    "hit_rate": "Hit rate",
+    "filtered_recall": "Filtered recall",
+    "train_degree": "Training interactions",
+    "test_degree": "Test interactions",
+    "mean_cir": "Mean CIR",
+}
+
+# What each count means, and the rule that was applied.
+IRREGULARITIES = {
+    "missing_users": "test users without a list (left out)",
+    "unknown_users": "unknown users (their lists ignored)",
+    "unknown_items": "entries with an unknown item (scored as misses)",
+    "unranked": "entries without a rank or score (placed last, in the order given)",
+    "repeats": "repeated entries (removed; later ones moved up)",
+    "seen_items": "items seen in training (removed; later ones moved up)",
+    "short_lists": "lists shorter than the cut-off (empty places scored as misses)",
+    "skipped_users": "users without test interactions (left out)",
+    "test_only_users": "users who occur only in the test data (scored)",
+    "test_only_items": "items that occur only in the test data (kept as targets)",
+    "pairs_in_train_and_test": "pairs in both training and test data (not targets)",
+}
+
+
+def summary(verdict: Verdict, k: int) -> str:
+    return " ".join([headline(verdict), *explanation(verdict, k)])
+
+
+def headline(verdict: Verdict) -> str:
+    if verdict.outcome == "effect" and verdict.interval is not None:
+        better, worse = ("heavy", "light")[:: 1 if verdict.interval[0] > 0 else -1]
+        return f"Serves {better} users better than {worse} users."
+    if verdict.outcome == "none":
+        return f"Serves light and heavy users alike, to within {_size(verdict.margin)}."
+    return "Cannot tell whether it serves light or heavy users better."
+
+
+def explanation(verdict: Verdict, k: int) -> list[str]:
+    """The sentences that follow the headline."""
+    if verdict.interval is None:
+        return ["All scored users are equally active, so there is nobody to compare."]
+    low, high = (f"{end:+z,.1%}" for end in verdict.interval)
+    if verdict.gap is None:
+        return [
+            "The lists end too early to say exactly how much comes from the model: "
+            f"its gap, heavy minus light, lies between {low} and {high}.",
+            _depth_advice(verdict.depth_needed or k, k),
+        ]
+
+    sentences = [
+        f"With the metric's own bias removed, the gap is {_lead(verdict.gap)} (95% "
+        f"interval for heavy minus light: {low} to {high})."
+    ]
+    if verdict.reason == "chance_level":
+        sentences.append("The lists are not clearly better than random ones.")
+        return sentences
+    if verdict.reason == "wide_interval":
+        sentences.append(
+            "That interval reaches both inside and outside the margin of "
+            f"{_size(verdict.margin)}; more test users would narrow it."
+        )
+        if verdict.depth_needed:
+            sentences.append(_depth_advice(verdict.depth_needed, k))
+    sentences += [
+        _attribution(f"{TITLES[metric]}@{k}", verdict.parts[metric])
+        for metric in ("recall", "ndcg")
+    ]
+    return sentences
+
+
+def irregularities(counts: dict[str, int]) -> list[str]:
+    return [
+        f"{text.capitalize()}: {counts[key]:,}."
+        for key, text in IRREGULARITIES.items()
+        if counts.get(key)
+    ]
+
+
+def _depth_advice(depth: int, k: int) -> str:
+    advice = f"Lists of {depth:,} items would be deep enough for every user"
+    return f"{advice}; {10 * k:,} are often enough." if depth > 10 * k else f"{advice}."
+
+
+def _attribution(title: str, part: dict) -> str:
+    gap, bias = part["gap"], part["from_metric"]
+    points = f"{abs(bias) * 100:.1f} points"
+    if gap * bias < 0:
+        return f"{title} shows {_lead(gap)}, as the metric itself hides {points}."
+    if abs(bias) > abs(gap):
+        return f"{title} shows {_lead(gap)}, but only because of the metric ({points})."
+    return f"{title} shows {_lead(gap)}, of which {points} come from the metric."
+
+
+def _lead(gap: float) -> str:
+    return f"{abs(gap):.1%} in favour of {'heavy' if gap > 0 else 'light'} users"
+
+
+def _size(share: float) -> str:
+    return f"{share * 100:g}%"
