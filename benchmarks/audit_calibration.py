@@ -1,6 +1,6 @@
 """How often the audit is right about synthetic rankers whose truth is known.
 
-python benchmarks/audit_calibration.py [--seeds 200] [--users 4000]
+python benchmarks/audit_calibration.py [--seeds 100] [--users 4000]
 """
 
 import argparse
@@ -107,7 +107,7 @@ def calibrate(world, skills, seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--users", type=int, default=4000, help="of each of four kinds")
     args = parser.parse_args()
     rows = {

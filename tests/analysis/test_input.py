@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from tests.metrics.splits import split_of
-from torch_geometric_cagcn import InputError
+from torch_geometric_cagcn import CAGCN, AddCIRWeights, InputError
 from torch_geometric_cagcn.analysis import audit, audit_split
+from torch_geometric_cagcn.data import RandomUserSplit, synthetic_graph
 
 
 def frame(**items_of):
@@ -89,6 +90,25 @@ def test_a_split_takes_lists_in_the_callers_ids():
     ids = {"user_ids": ["ann", "bob"], "item_ids": ["z", "y", "x"]}
     users = audit_split(data, {"m": frame(bob="y", ann="x")}, 1, **ids).per_user
     assert users[["user", "recall"]].to_numpy().tolist() == [["ann", 0], ["bob", 1]]
+
+
+def test_a_model_is_asked_for_deep_lists():
+    data = AddCIRWeights()(RandomUserSplit(0, 0.3)(synthetic_graph(50, 40, 500))[2])
+    model = CAGCN(50, 40, embedding_dim=4)
+    recs = {"model": model, "ranking": model.recommend(data, k=40)[0]}
+    result = audit_split(data, recs, k=4)
+    assert result.verdicts["model"] == result.verdicts["ranking"]
+    assert result.verdicts["model"].depth_needed is None
+
+
+def test_a_recommender_is_asked_in_its_own_ids():
+    class Recommender:
+        user_ids = ("ann", "bob", "cy")
+
+        def recommend(self, users=None, k=10):
+            return LISTS[LISTS["rank"] <= k]
+
+    assert recalls(Recommender()) == {"ann": 0.5, "bob": 1, "cy": 0}
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,12 @@ def plot_metric(table: pd.DataFrame, metric: str, by: str, k: int) -> Figure:
     for (name, rows), colour in zip(table.groupby("model", sort=False), cycle(COLOURS)):
         _draw_band(axes, rows, by, "mean", str(name), colour)
     _draw_level(axes, table, by, "chance", "--")
-    _draw_level(axes, table, by, "ceiling", ":")
     _scale_x(axes, table[by])
-    _scale_y_by_root(axes, table[["ceiling", "mean"]].max(axis=None))
+    if metric == "filtered_recall":  # Its ceiling is always 1, and its slope matters.
+        axes.set_ylim(0, 1.25 * table[["mean", "chance"]].max(axis=None))
+    else:
+        _draw_level(axes, table, by, "ceiling", ":")
+        _scale_y_by_root(axes, table["ceiling"].max())
     return figure
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
+from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.analysis.lists import CleanLists
-from torch_geometric_cagcn.data import interaction_graph
 from torch_geometric_cagcn.metrics import RankingMetrics, chance_level
 from torch_geometric_cagcn.metrics.closed_forms import adjust_for_chance
 from torch_geometric_cagcn.metrics.formulas import METRICS
@@ -103,11 +103,9 @@ def _describe_items(
 
 def _mean_cir(truth: Truth, progress: bool) -> np.ndarray:
     """Over each user's training items; 0 for a user without any."""
-    seen = torch.stack(
-        [truth.seen_keys // truth.num_items, truth.seen_keys % truth.num_items]
-    )
-    graph = interaction_graph(seen, truth.num_users, truth.num_items)
-    add_cir = AddCIRWeights(edge_types=[ITEM_TO_USER], progress=progress)
-    edges = add_cir(graph)[ITEM_TO_USER]
+    graph, keys, size = HeteroData(), truth.seen_keys, truth.num_items
+    graph["user"].num_nodes, graph["item"].num_nodes = truth.num_users, size
+    graph[ITEM_TO_USER].edge_index = torch.stack([keys % size, keys // size])
+    edges = AddCIRWeights(progress=progress)(graph)[ITEM_TO_USER]
     totals = np.bincount(edges.edge_index[1], edges.edge_weight, truth.num_users)
     return totals / truth.train_degree.clamp(min=1).numpy()

@@ -17,6 +17,7 @@ from torch_geometric_cagcn.metrics.formulas import METRICS
 # A share of a random ranker's score is mostly noise, so an effect needs evidence of
 # skill first. The level is strict so that a random ranker does not pass by luck.
 SKILL_ALPHA = 1e-5
+MAX_GAP = 2  # Where one half scores 0, the gap is twice the mean of the two.
 
 Outcome = Literal["effect", "none", "cannot_tell"]
 Reason = Literal["one_group", "shallow_lists", "chance_level", "wide_interval"]
@@ -87,11 +88,12 @@ def judge(scores: pd.DataFrame, k: int, margin: float) -> Verdict:
         largest_gap + np.hypot(up[1], down[0]),
     ]
     bases = np.maximum([least.mean.mean(), most.mean.mean()], chance.mean())
-    shares = np.divide.outer(ends, bases)
+    shares = np.divide.outer(ends, bases).clip(-MAX_GAP, MAX_GAP)
     low, high = float(shares[0].min()), float(shares[1].max())
 
     is_shallow = (largest_gap - smallest_gap) / bases[0] > margin
-    gap = None if is_shallow else float((smallest_gap + largest_gap) / bases.sum())
+    middle = float(np.clip((smallest_gap + largest_gap) / bases.sum(), low, high))
+    gap = None if is_shallow else middle
     has_skill = bool((share_interval(least, SKILL_ALPHA)[0] > chance).any())
     outcome, reason = _decide(low, high, margin, is_shallow, has_skill)
 

@@ -39,26 +39,27 @@ def headline(verdict: Verdict) -> str:
     if verdict.outcome == "effect" and verdict.interval is not None:
         better, worse = ("heavy", "light")[:: 1 if verdict.interval[0] > 0 else -1]
         return f"Serves {better} users better than {worse} users."
+    alike = f"light and heavy users alike, to within {_size(verdict.margin)}."
     if verdict.outcome == "none":
-        return f"Serves light and heavy users alike, to within {_size(verdict.margin)}."
-    return "Cannot tell whether it serves light or heavy users better."
+        return f"Serves {alike}"
+    return f"Cannot tell whether it serves {alike}"
 
 
 def explanation(verdict: Verdict, k: int) -> list[str]:
     """The sentences that follow the headline."""
     if verdict.interval is None:
         return ["All scored users are equally active, so there is nobody to compare."]
-    low, high = (f"{end:+z,.1%}" for end in verdict.interval)
+    span = _span(*verdict.interval)
     if verdict.gap is None:
+        known = f"; it is {span}" if verdict.reason is None else ""
         return [
-            "The lists end too early to say exactly how much comes from the model: "
-            f"its gap, heavy minus light, lies between {low} and {high}.",
+            f"The lists end too early to put one number on the gap{known}.",
             _depth_advice(verdict.depth_needed or k, k),
         ]
 
     sentences = [
         f"With the metric's own bias removed, the gap is {_lead(verdict.gap)} (95% "
-        f"interval for heavy minus light: {low} to {high})."
+        f"interval: {span})."
     ]
     if verdict.reason == "chance_level":
         sentences.append("The lists are not clearly better than random ones.")
@@ -98,6 +99,13 @@ def _attribution(title: str, part: dict) -> str:
     if abs(bias) > abs(gap):
         return f"{title} shows {_lead(gap)}, but only because of the metric ({points})."
     return f"{title} shows {_lead(gap)}, of which {points} come from the metric."
+
+
+def _span(low: float, high: float) -> str:
+    if low < 0 < high:
+        return f"{-low:,.1%} for light to {high:,.1%} for heavy"
+    near, far = sorted((abs(low), abs(high)))
+    return f"{near:,.1%} to {far:,.1%}"
 
 
 def _lead(gap: float) -> str:

@@ -68,7 +68,7 @@ def _data_address(figure: Figure) -> str:
 def _gauge(verdict: Verdict) -> dict[str, float]:
     """Where the margin, the interval and the gap lie on a bar, in percent of it."""
     low, high = verdict.interval or (0, 0)
-    reach = min(max(1.25 * abs(low), 1.25 * abs(high), 4 * verdict.margin, 0.01), 2.5)
+    reach = min(max(1.25 * abs(low), 1.25 * abs(high), 4 * verdict.margin, 0.01), 2)
     points = {"margin": -verdict.margin, "low": low, "high": high, "gap": verdict.gap}
     return {
         name: round(50 + 50 * max(-1, min(value / reach, 1)), 1)
