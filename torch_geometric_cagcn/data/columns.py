@@ -9,6 +9,7 @@ from torch_geometric_cagcn.errors import InputError
 
 Column = str | int | None  # A name, a position counted from 1, or "find it".
 
+MAX_GUESSED_WIDTH = 6
 MEASURES = {"rating": (Kind.FRACTION, Kind.SMALL), "time": (Kind.DATE, Kind.EPOCH)}
 
 
@@ -60,6 +61,8 @@ def _choose_by_name(
         chosen[missing[0]] = 1 - next(iter(chosen.values()))
     elif missing:
         problem = f"no column has a usual name for the {' or the '.join(missing)}"
+        if len(missing) == 2 and table.format.startswith("table"):
+            problem += " (if the first row is data, pass --no-header)"
         raise _unclear(table, problem, missing)
 
 
@@ -74,7 +77,8 @@ def _choose_by_content(table: Table, roles: list[str], chosen: dict[str, int]) -
             "and item by a comma, a semicolon, a tab or a space"
         )
     taken, others = free[: len(missing)], free[len(missing) :]
-    if any(_is_doubtful(table.sample, kinds, p, others) for p in taken):
+    is_doubtful = any(_is_doubtful(table.sample, kinds, p, others) for p in taken)
+    if is_doubtful or (missing and table.width > MAX_GUESSED_WIDTH):
         raise _unclear(table, "there is no header to tell the columns apart", missing)
     chosen.update(zip(missing, taken, strict=True))
 
@@ -92,9 +96,10 @@ def _is_doubtful(
         return bool(others)
     if kind == Kind.EPOCH and others:
         return not {Kind.EPOCH, Kind.DATE} & set(rest)
-    # A rating where the item should be: few values, while another column has many.
+    # A row number first, or a rating second, while a later column varies as ids do.
     variety = [len(set(sample[p])) for p in others if kinds[p] == Kind.SMALL]
-    return position > 0 and len(set(cells)) <= 5 and max(variety, default=0) > 11
+    is_odd = len(set(cells)) <= 5 if position else len(set(cells)) == len(cells)
+    return is_odd and max(variety, default=0) > 11
 
 
 def _locate(table: Table, role: str, column: Column) -> int:

@@ -32,7 +32,7 @@ def download(url: str, path: Path, md5: str | None, progress: bool) -> None:
                 if not has_checksum(scratch, md5):
                     raise HTTPException("its checksum is wrong")
     except (OSError, HTTPException) as error:
-        reason = error.reason if isinstance(error, URLError) else error
+        reason = error.reason if type(error) is URLError else error
         raise InputError(
             f"The download failed ({reason}). Try again, or fetch {url} yourself and "
             f"save it as '{path}'"

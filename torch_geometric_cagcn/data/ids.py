@@ -1,7 +1,7 @@
-"""Numbering the ids of users and items, and finding them again."""
+"""When two ids are the same, and when one looks damaged."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,105 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from torch_geometric_cagcn.data.formats.table import is_text, to_mask
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.data.formats.cells import PLACEHOLDER
+from torch_geometric_cagcn.data.formats.table import to_mask
 
 WITH_POINT = r"^(-?\d+)\.0+$"  # How spreadsheets and data frames save whole numbers.
 WHOLE = re.compile(r"0|-?[1-9][0-9]{0,19}")
-PLACEHOLDER = r"^(NULL|null|None|NaN|nan|NA|#?N/A|n/a|\\N|undefined|#[A-Z/0]+[!?])$"
-ROUNDED = r"^\d(\.\d+)?[eE]\+\d\d$"
-
-
-class IdColumn:
-    """Collects a column of ids, batch by batch, as small codes."""
-
-    def __init__(self, role: str) -> None:
-        self.role = role
-        self.doubts: list[str] = []
-        self._parts: list[pa.DictionaryArray] = []
-
-    def add(self, values: pa.Array, source: str) -> None:
-        if len(values):
-            self._parts.append(self._as_ids(values, source).dictionary_encode())
-
-    def finish(self) -> tuple[pd.Index, np.ndarray]:
-        """The ids in order, and for each row the position of its id."""
-        parts, self._parts = self._parts, []
-        names = [part.dictionary for part in parts]
-        if len({name.type for name in names}) > 1:
-            names = [name.cast(pa.large_string()) for name in names]
-        merged = pa.concat_arrays(names).dictionary_encode()
-        ids, position = merged.dictionary, merged.indices.to_numpy()
-        if is_text(ids):
-            ids, position = self._merge_spellings(ids, position)
-            self._look_for_damage(ids)
-
-        order = _natural_order(ids)
-        position = np.argsort(order).astype(np.int32)[position]
-        starts = np.cumsum([0, *map(len, names)])
-        codes = [
-            position[start:][part.indices.to_numpy()]
-            for start, part in zip(starts, parts, strict=False)
-        ]
-        return pd.Index(ids.take(order).to_pandas()), np.concatenate(codes)
-
-    def _as_ids(self, values: pa.Array, source: str) -> pa.Array:
-        """64-bit integers, or else text."""
-        if pa.types.is_floating(values.type):  # What a gap turns integers into.
-            numbers = np.abs(values.to_numpy())
-            is_exact = numbers <= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
-            for bad in numbers[~is_exact | (numbers != np.floor(numbers))][:1]:
-                raise InputError(
-                    f"{source}: the {self.role} column holds floating-point numbers "
-                    f"such as {bad}, which cannot be exact ids; store them as text, or "
-                    f"pass --{self.role}-column"
-                )
-            return values.cast(pa.int64())
-        if isinstance(values.type, pa.UuidType):
-            values = pa.array(map(str, values.to_pylist()), pa.string())
-        is_integer = pa.types.is_integer(values.type)
-        for target in [pa.int64()] * is_integer + [pa.large_string()]:
-            try:
-                return values.cast(target)
-            except pa.ArrowException:
-                continue
-        raise InputError(
-            f"{source}: the {self.role} column holds {values.type}; it needs one text "
-            "or integer a row"
-        )
-
-    def _merge_spellings(
-        self, ids: pa.Array, position: np.ndarray
-    ) -> tuple[pa.Array, np.ndarray]:
-        """Where both ``1234.0`` and ``1234`` occur, they are one id."""
-        if not to_mask(pc.ends_with(ids, ".0")).any():
-            return ids, position
-        short = pc.replace_substring_regex(ids, WITH_POINT, r"\1")
-        has_twin = pc.and_(pc.not_equal(short, ids), pc.is_in(short, ids))
-        if twins := ids.filter(has_twin):
-            self.doubts.append(
-                f"Some {self.role}s are written in two ways, as a spreadsheet does; "
-                f"{twins[0].as_py()!r} and {short.filter(has_twin)[0].as_py()!r} were "
-                "taken for the same"
-            )
-        merged = pc.if_else(has_twin, short, ids).dictionary_encode()
-        return merged.dictionary, merged.indices.to_numpy()[position]
-
-    def _look_for_damage(self, ids: pa.Array) -> None:
-        words = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
-        odd = words.filter(pc.match_substring_regex(words, PLACEHOLDER))
-        if len(words) <= min(3, len(ids) / 4):  # A row of totals or units, perhaps.
-            odd = words.filter(pc.invert(pc.match_substring_regex(words, r"\d")))
-        if odd:
-            self.doubts.append(
-                f"Among the {self.role}s, {', '.join(map(repr, odd.to_pylist()))} "
-                "counted as an id; if it is none, remove its rows"
-            )
-        if rounded := words.filter(pc.match_substring_regex(words, ROUNDED)):
-            self.doubts.append(
-                f"A spreadsheet seems to have rounded {self.role} ids such as "
-                f"{rounded[0].as_py()!r}, which merges them; export them as text"
-            )
+ROUNDED = r"^\d([.,]\d{1,14})?E\+[1-9]\d$"
+LIST = r"^(\[.*\]|\d+([ ,;|]+\d+)+)$"
 
 
 def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
@@ -141,12 +49,60 @@ def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
     return np.fromiter(map(find, values), dtype=np.int64, count=len(values))
 
 
-def _natural_order(ids: pa.Array) -> np.ndarray:
-    """Numbers by value and anything else by text, whether stored as text or not."""
-    text = ids.cast(pa.large_string())
-    keys = {"text": text}
-    if pc.all(pc.match_substring_regex(text, r"^\d+(\.0)?$")).as_py():
-        digits = pc.replace_substring(text, ".0", "")
-        keys = {"length": pc.binary_length(digits), **keys}
-    order = pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys])
-    return order.to_numpy()
+def merge_spellings(ids: pa.Array, role: str) -> tuple[pa.Array, np.ndarray, list[str]]:
+    """Where both ``1234.0`` and ``1234`` occur, they are one id.
+
+    Returns the ids that remain, the new position of each old one, and any warning.
+    """
+    if to_mask(pc.ends_with(ids, ".0")).any():
+        short = pc.replace_substring_regex(ids, WITH_POINT, r"\1")
+        has_twin = pc.and_(pc.not_equal(short, ids), pc.is_in(short, ids))
+        if twins := ids.filter(has_twin):
+            merged = pc.if_else(has_twin, short, ids).dictionary_encode()
+            doubt = (
+                f"Some {role}s are written in two ways, as a spreadsheet does; "
+                f"'{twins[0]}' and '{short.filter(has_twin)[0]}' count as the same"
+            )
+            return merged.dictionary, merged.indices.to_numpy(), [doubt]
+    return ids, np.arange(len(ids)), []
+
+
+def find_damage(ids: pa.Array, role: str) -> Iterator[str]:
+    """Warnings about ids that stay as written, but may not be what was meant."""
+    words = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
+    odd = words.filter(pc.match_substring_regex(words, PLACEHOLDER))
+    if len(words) <= min(3, len(ids) / 4):  # A row of totals or units, perhaps.
+        odd = words.filter(pc.invert(pc.match_substring_regex(words, r"\d")))
+    if odd:
+        yield (
+            f"Among the {role}s, {', '.join(map(repr, odd.to_pylist()))} counted as "
+            "an id; if it is none, remove its rows"
+        )
+    if rounded := words.filter(pc.match_substring_regex(words, ROUNDED)):
+        yield (
+            f"A spreadsheet seems to have rounded {role} ids such as '{rounded[0]}', "
+            "which merges them; export them as text"
+        )
+    lists = words.filter(pc.match_substring_regex(words, LIST))
+    if len(lists) > len(ids) / 2:
+        yield (
+            f"A cell such as '{str(lists[0])[:40]}' counts as one {role}; if it is a "
+            "list, write one interaction a row"
+        )
+    if alike := _lookalikes(words):
+        yield (
+            f"The {role}s {alike[0]!r} and {alike[1]!r} count as two, since ids stay "
+            "as written; if they are one, write them alike"
+        )
+
+
+def _lookalikes(words: pa.Array) -> list[str]:
+    """Some ids that differ only in case, Unicode form or what surrounds them."""
+    is_ascii = pc.all(pc.string_is_ascii(words)).as_py()
+    plain = words if is_ascii else pc.utf8_normalize(words, "NFKC")
+    plain = pc.utf8_trim(pc.utf8_lower(plain), " \t.")
+    if plain.equals(words):
+        return []
+    codes = plain.dictionary_encode().indices.to_numpy()
+    alike = words.filter(pa.array(codes == np.bincount(codes).argmax()))
+    return alike.to_pylist() if len(alike) > 1 else []

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 
 def _ids(stems: str) -> dict[str, str]:
@@ -58,6 +59,7 @@ USUAL_NAMES: dict[str, list[dict[str, str]]] = {
 }
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """Without case, punctuation, RecBole's ``:token`` type or a remark in brackets."""
     name = unicodedata.normalize("NFKC", name).casefold()
@@ -69,7 +71,7 @@ def usual_columns(role: str, header: list[str]) -> list[int]:
     names = [plain(name) for name in header]
     for group in USUAL_NAMES[role]:
         found = [position for position, name in enumerate(names) if name in group]
-        specific = {group[names[p]] for p in found if names[p] != group[names[p]]}
         if found:
+            specific = {group[names[p]] for p in found if names[p] != group[names[p]]}
             return [p for p in found if names[p] not in specific]
     return []

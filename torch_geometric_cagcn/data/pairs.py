@@ -15,6 +15,22 @@ def to_edge_index(keys: np.ndarray, num_items: int) -> np.ndarray:
     return edge_index
 
 
+def sort_order(keys: np.ndarray) -> np.ndarray:
+    """A stable ``argsort`` of non-negative integers."""
+    index_bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + index_bits > 64:
+        # Too wide to pack: sort by the low bits first, and then by the rest.
+        order = sort_order(keys & ((1 << (64 - index_bits)) - 1))
+        return order[sort_order(keys[order] >> (64 - index_bits))]
+    # NumPy sorts values several times faster than it sorts indices.
+    packed = keys.astype(np.uint64)
+    packed <<= index_bits
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    packed &= (1 << index_bits) - 1
+    return packed.view(np.int64)
+
+
 def distinct(keys: np.ndarray) -> np.ndarray:
     """Sorted, and each once. On large arrays this beats ``np.unique``, which hashes."""
     keys = np.sort(keys)
@@ -27,7 +43,7 @@ def distinct_with_time(
     """The distinct keys, and the earliest known time of each."""
     if time is None:
         return distinct(keys), None
-    order = np.argsort(keys)
+    order = sort_order(keys)
     keys, time = keys[order], time[order]
     del order
     starts = np.flatnonzero(_starts_run(keys))
@@ -46,7 +62,7 @@ def k_core_mask(edge_index: np.ndarray, k: int) -> np.ndarray:
     sides = []
     for nodes in edge_index:
         degree = np.bincount(nodes)
-        sides.append((nodes, degree, np.argsort(nodes), np.r_[0, degree.cumsum()]))
+        sides.append((nodes, degree, sort_order(nodes), np.r_[0, degree.cumsum()]))
     is_kept = np.ones(edge_index.shape[1], dtype=bool)
     leaving = [np.flatnonzero(degree < k) for _, degree, _, _ in sides]
     while any(map(len, leaving)):

@@ -123,7 +123,7 @@ class _Times:
             )
             if self.is_found:
                 summary.notes.append(f"Times are not used. {self.problem}")
-        return time
+        return None if time is None or np.isnan(time).all() else time
 
     def _give_up(self, problem: str) -> None:
         if self.is_required:
@@ -147,7 +147,6 @@ def _skip_low_ratings(rows: Rows, minimum: float) -> None:
 
 def _assemble(scan: Scan, time: np.ndarray | None) -> Interactions:
     (user_ids, users), (item_ids, items) = scan.finish()
-    pa.default_memory_pool().release_unused()
     keys, time = distinct_with_time(pair_keys(users, items, len(item_ids)), time)
     scan.summary.repeats = len(users) - len(keys)
     edge_index = to_edge_index(keys, len(item_ids))
@@ -161,7 +160,7 @@ def _comment(result: Interactions, min_rating: float | None) -> None:
             'Ratings count only as "interacted": a low one weighs as much as a high one'
             + ("; --min-rating leaves low ones out" if min_rating is None else "")
         )
-    if result.num_items == result.num_edges >= 50:
+    if result.num_items == result.num_edges >= 20:
         summary.warnings.append(
             f"No two users share an item (such as '{result.item_ids[0]}'); "
             "check --item-column, and that each row holds one item"

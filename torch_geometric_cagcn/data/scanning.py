@@ -1,6 +1,7 @@
 """The pass over a source's rows that all readers share."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +15,7 @@ from torch_geometric_cagcn.data.columns import Column, choose_columns, count_nam
 from torch_geometric_cagcn.data.formats.lists import NO_ITEMS
 from torch_geometric_cagcn.data.formats.opening import Opener
 from torch_geometric_cagcn.data.formats.table import Batch, Table, is_empty
-from torch_geometric_cagcn.data.ids import IdColumn
+from torch_geometric_cagcn.data.numbering import IdColumn
 from torch_geometric_cagcn.data.summary import SourceSummary, Summary
 from torch_geometric_cagcn.data.values import Unreadable, to_numbers
 from torch_geometric_cagcn.errors import InputError
@@ -62,25 +63,15 @@ class Scan:
         """The columns of the ``unread`` roles are looked for, but not parsed."""
         with closing(self.opener.tables(source)) as tables:
             for table in tables:
-                chosen = self._choose(table) if table.width else {}
-                labels = {
-                    role: table.header[p] if table.header else f"column {p + 1}"
-                    for role, p in chosen.items()
-                }
-                account = SourceSummary(table.name.strip("'"), table.format, labels)
-                self.summary.sources.append(account)
-                roles = [role for role in chosen if role not in unread]
-                for batch in table.batches([chosen[r] for r in roles]) if roles else ():
-                    for index, role in enumerate(self._ids):
-                        batch.skip(is_empty(batch.columns[index]), f"an empty {role}")
-                    yield Rows(table, roles, batch)
-                    self._keep(table, batch, account)
+                yield from self._rows_of(table, unread)
         if not self._num_kept:
             raise self._nothing_read()
 
     def finish(self) -> list[tuple[pd.Index, np.ndarray]]:
         """For both id columns, the distinct ids and each row's position among them."""
-        numbered = [column.finish() for column in self._ids.values()]
+        with ThreadPoolExecutor() as pool:
+            numbered = list(pool.map(IdColumn.finish, self._ids.values()))
+        pa.default_memory_pool().release_unused()
         self.summary.warnings += [
             *self._skips(but=HARMLESS),
             *(f"'{s.name}' holds no rows" for s in self.summary.sources if not s.rows),
@@ -88,6 +79,27 @@ class Scan:
             *(doubt for column in self._ids.values() for doubt in column.doubts),
         ]
         return numbered
+
+    def _rows_of(self, table: Table, unread: tuple[str, ...]) -> Iterator[Rows]:
+        chosen = self._choose(table) if table.width else {}
+        labels = {
+            role: table.header[position] if table.header else f"column {position + 1}"
+            for role, position in chosen.items()
+        }
+        account = SourceSummary(table.name.strip("'"), table.format, labels)
+        self.summary.sources.append(account)
+        if not chosen:
+            return
+        roles = [role for role in chosen if role not in unread]
+        batches = table.batches([chosen[role] for role in roles])
+        with ThreadPoolExecutor(1) as parser:  # It works one batch ahead.
+            coming = parser.submit(next, batches, None)
+            while (batch := coming.result()) is not None:
+                coming = parser.submit(next, batches, None)
+                for index, role in enumerate(self._ids):
+                    batch.skip(is_empty(batch.columns[index]), f"an empty {role}")
+                yield Rows(table, roles, batch)
+                self._keep(table, batch, account)
 
     def _choose(self, table: Table) -> dict[str, int]:
         # An export that was cut into pieces has its header in the first one only.

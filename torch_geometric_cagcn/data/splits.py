@@ -6,7 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.data.pairs import distinct, distinct_with_time, is_among
+from torch_geometric_cagcn.data.pairs import (
+    distinct,
+    distinct_with_time,
+    is_among,
+    sort_order,
+)
 from torch_geometric_cagcn.data.split_base import (
     TEST,
     TRAIN,
@@ -120,8 +125,7 @@ class LeaveLastOutSplit(Split):
         time, users = _required_time(pairs), pairs.users
         order = np.random.default_rng(self.seed).permutation(len(time))
         order = order[np.argsort(time[order], kind="stable")]
-        # User, then place in time: the keys differ, so the fast unstable sort will do.
-        order = order[np.argsort(users[order] * len(order) + np.arange(len(order)))]
+        order = order[sort_order(users[order])]
         num_held = self.num_val + self.num_test
         return pairs, _hold_out_last(order, np.bincount(users), num_held, self.num_test)
 

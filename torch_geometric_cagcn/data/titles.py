@@ -7,8 +7,8 @@ import pandas as pd
 
 from torch_geometric_cagcn.data.formats.opening import Opener
 from torch_geometric_cagcn.data.formats.table import Table, is_empty
-from torch_geometric_cagcn.data.ids import IdColumn
 from torch_geometric_cagcn.data.names import plain, usual_columns
+from torch_geometric_cagcn.data.numbering import IdColumn
 from torch_geometric_cagcn.errors import InputError
 
 MOVIELENS_TITLES = r"movies\.(csv|dat)|u\.item"
@@ -28,7 +28,8 @@ def read_titles(source: Any, *, encoding: str | None = None) -> pd.Series:
         encoding=encoding,
         favourite=MOVIELENS_TITLES,
     )
-    ids, titles = IdColumn("item"), []
+    ids = IdColumn("item")
+    titles: list[str] = []
     with closing(opener.tables(source)) as tables:
         for table in tables:
             for batch in table.batches(_choose(table)):

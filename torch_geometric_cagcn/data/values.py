@@ -1,5 +1,6 @@
 """Reading numbers and times, as they are stored or written."""
 
+import re
 import warnings
 from contextlib import suppress
 
@@ -13,12 +14,8 @@ from torch_geometric_cagcn.data.formats.cells import NUMBER
 from torch_geometric_cagcn.data.formats.table import is_empty, is_text, to_mask
 
 MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NULL", "null", "None", "NaT", "\\N", "-"]
-COMMON_DATES = [
-    "%m/%d/%y",
-    "%d/%m/%y",
-    "%d.%m.%y",
-    "%d-%b-%y",
-]  # Not guessed by pandas.
+DATES = "%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d-%b-%y"
+CLOCKS = "", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"
 
 
 class Unreadable(Exception):
@@ -120,12 +117,16 @@ def _from_format(values: pa.Array, format: str) -> np.ndarray:
 def _guess_formats(example: str) -> list[str]:
     with warnings.catch_warnings(action="ignore"):  # It warns when the day is first.
         guesses = [guess_datetime_format(example, first) for first in (False, True)]
-    formats = [
-        f for f in guesses if f and not f.startswith(("%Y/%d", "%Y-%d", "%Y.%d"))
+    # Pandas does not guess short years, nor most 12-hour clocks.
+    year = "%Y" if re.search(r"\d{4}", example) else "%y"
+    common = [date.replace("%y", year) + clock for date in DATES for clock in CLOCKS]
+    return [
+        format
+        for format in dict.fromkeys([*guesses, *common])
+        if format
+        and not re.match("%Y.%d", format)
+        and not np.isnan(_from_format(pa.array([example]), format)[0])
     ]
-    clocks = "", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"
-    fallback = [date + clock for date in COMMON_DATES for clock in clocks]
-    return list(dict.fromkeys(formats)) or fallback
 
 
 def _without_placeholders(values: pa.Array) -> pa.Array:

@@ -23,7 +23,14 @@ from torch_geometric_cagcn.errors import InputError
 
 MAX_COLUMNS = 10_000
 UNIT_SEPARATOR = "\x1f"  # Stands in for "::", since parsers take one character.
-STRAY_QUOTE = re.compile(r'"(?<![^\t\n]")(?:[^"\t]++|"")*+(?:"[^\t\n]|\t[^"\n]*+\n)')
+QUOTED_TSV = re.compile(
+    r"""(?: [^"]++                            # Plain text.
+          | (?<=[^\t\n]) "                    # A quote in the middle of a cell.
+          | " (?: [^"]++ | "" )*+ " [\t\n]    # A cell in quotes.
+          | " (?: [^"\t]++ | "" )*+ \Z        # One that goes on in the next block.
+        )*+""",
+    re.VERBOSE,
+)
 
 
 def delimited_table(text: TextFile, layout: Layout) -> Table:
@@ -86,7 +93,9 @@ class _Parser:
             block = block.replace("\t", " ")
             if "  " in block or "\n " in block or block.startswith(" "):
                 block = re.sub(" +", " ", block).replace("\n ", "\n").lstrip(" ")
-        elif self.separator == "\t" and '"' in block and STRAY_QUOTE.search(block):
+        elif (
+            self.separator == "\t" and '"' in block and not QUOTED_TSV.fullmatch(block)
+        ):
             self.has_quotes = False  # Many programs write tabs and never quote.
 
         batch = self._parse_plain(block, lines) or self._parse_irregular(block, lines)

@@ -26,8 +26,8 @@ _as_written = json.JSONDecoder(
 def json_lines_table(text: TextFile) -> Table:
     first_lines = text.peek().split("\n", SAMPLE_LINES)[:-1]
     types: dict[str, pa.DataType] = {}
-    for number, line in enumerate(first_lines, 1):
-        if line.strip():
+    for number, line in enumerate(first_lines, text.next_line):
+        if line.strip(" \t`"):
             for key, value in _parse(
                 text.name, line, number, json.JSONDecoder()
             ).items():
@@ -52,7 +52,7 @@ def json_lines_table(text: TextFile) -> Table:
             records = {
                 number: _parse(text.name, line, number, _as_written)
                 for line, number in numbered
-                if line.strip()
+                if line.strip(" \t`")
             }
             yield _to_batch(text.name, records, keys)
 

@@ -2,18 +2,19 @@
 
 import os
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from torch_geometric_cagcn.data.formats.delimited import delimited_table
+from torch_geometric_cagcn.data.formats.detection import find_format
 from torch_geometric_cagcn.data.formats.frames import frame_table, parquet_table
 from torch_geometric_cagcn.data.formats.json_lines import (
     json_array_table,
     json_lines_table,
 )
-from torch_geometric_cagcn.data.formats.layout import find_format, find_layout
+from torch_geometric_cagcn.data.formats.layout import NameCounter, find_layout
 from torch_geometric_cagcn.data.formats.lists import list_table
 from torch_geometric_cagcn.data.formats.streams import RATINGS, list_files, open_streams
 from torch_geometric_cagcn.data.formats.table import Table
@@ -23,10 +24,17 @@ from torch_geometric_cagcn.progress import progress_bar
 
 FORMATS = ("table", "lists", "counted-lists")
 
+# Text that would otherwise pass for lists of items.
+FOREIGN = {
+    r"\s*<(!doctype|html|\?xml)": "a web page or XML; save the data as CSV",
+    r"version https://git-lfs": "only a Git LFS pointer; run 'git lfs pull'",
+    r"%%MatrixMarket": "a Matrix Market file; pass the result of 'scipy.io.mmread'",
+}
+
 
 @dataclass
 class Opener:
-    count_names: Callable[[list[str]], int]
+    count_names: NameCounter
     format: str | None = None
     header: bool | None = None
     encoding: str | None = None
@@ -66,7 +74,8 @@ class Opener:
 
     def _text_table(self, text: TextFile) -> Table:
         start = text.peek()
-        if re.match(r'\s*\{\s*["}]', start):
+        if found := re.match(r'((?:(?://|#|```).*\n)*)\s*\{\s*["}]', start):
+            text.skip_lines(found[1].count("\n"))  # Remarks above the first object.
             return json_lines_table(text)
         if re.match(r"\s*\[\s*[][{]", start):
             return json_array_table(text)
@@ -79,11 +88,3 @@ class Opener:
         if format == "table":
             return delimited_table(text, layout)
         return list_table(text, layout, is_counted=format == "counted-lists")
-
-
-# Text that would otherwise pass for lists of items.
-FOREIGN = {
-    r"\s*<(!doctype|html|\?xml)": "a web page or XML; save the data as CSV",
-    r"version https://git-lfs": "only a Git LFS pointer; run 'git lfs pull'",
-    r"%%MatrixMarket": "a Matrix Market file; pass the result of 'scipy.io.mmread'",
-}

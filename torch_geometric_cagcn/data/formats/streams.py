@@ -50,7 +50,7 @@ class Stream:
     """One file's content, decompressed."""
 
     name: str
-    file: io.BufferedReader
+    file: "io.BufferedReader[Any]"
     disk: CountingFile
 
     def starts_with(self, *magic: bytes) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from torch_geometric_cagcn.data.formats.streams import Stream, reporting_damage
 from torch_geometric_cagcn.errors import InputError
 
-BLOCK_SIZE = 4 << 20
+BLOCK_SIZE = 2 << 20
 MAX_LINE_LENGTH = 16 << 20
 
 # What each byte that is not UTF-8 means in Windows-1252, which includes Latin-1.

@@ -1,0 +1,58 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from torch_geometric_cagcn.cli import main
+from torch_geometric_cagcn.cli.inspect import inspect
+
+
+@pytest.fixture
+def ratings(tmp_path):
+    path = tmp_path / "ratings.csv"
+    path.write_text("movieId,userId,rating\na,1,5\nb,1,2\n,2,4\na,2,4\na,2,4\n")
+    return str(path)
+
+
+def test_the_account_for_people(ratings):
+    result = CliRunner().invoke(inspect, [ratings])
+    for expected in [
+        "table, separated by commas",
+        "user = userId, item = movieId, rating = rating",
+        "1 with an empty item, first at line 4",
+        "3 distinct pairs",
+        "min 1, median 1.5, mean 1.5, max 2",
+        'only as "interacted"',
+    ]:
+        assert expected in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "counts"),
+    [
+        ([], [2, 2, 3]),
+        (["--min-rating", "4"], [2, 1, 2]),
+        (["--user-column", "3", "--item-column", "userId", "--header"], [3, 2, 3]),
+    ],
+)
+def test_json(ratings, flags, counts):
+    result = CliRunner().invoke(inspect, [ratings, ratings, "--json", *flags])
+    facts = json.loads(result.stdout)
+    assert [facts["users"], facts["items"], facts["interactions"]] == counts
+    assert len(facts["sources"]) == 2
+
+
+def test_bad_input_exits_with_status_2(ratings, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["inspect", ratings, "--k-core", "5"])
+    output = capsys.readouterr()
+    assert (output.out, "lower --k-core" in output.err) == ("", True)
+
+
+def test_torch_is_not_imported(ratings):
+    command = [sys.executable, "-X", "importtime", "-m", "torch_geometric_cagcn"]
+    result = subprocess.run([*command, "inspect", ratings], capture_output=True)
+    assert result.returncode == 0
+    assert b" torch\n" not in result.stderr
