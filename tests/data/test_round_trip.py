@@ -21,6 +21,7 @@ seeded = settings(max_examples=15, derandomize=True, deadline=None, database=Non
 
 WORDS = st.one_of(
     st.sampled_from(["7", "007", "10", "-3", "NA", "1e3", "=1+1", "9" * 19, "<b>"]),
+    st.just("1\n\t1,2,3"),
     st.text("aB1é寿 ,;|\t\n\"'#", min_size=1, max_size=6).filter(
         lambda s: s == s.strip()
     ),

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from torch_geometric_cagcn.data.benchmarks import BENCHMARKS, load_benchmark
     from torch_geometric_cagcn.data.dataset import BenchmarkDataset
+    from torch_geometric_cagcn.data.given_split import GivenSplit
     from torch_geometric_cagcn.data.graph import interaction_graph
     from torch_geometric_cagcn.data.ids import match_ids
     from torch_geometric_cagcn.data.interactions import Interactions, align
     from torch_geometric_cagcn.data.ranked_lists import read_ranked_lists
     from torch_geometric_cagcn.data.reading import read_interactions
     from torch_geometric_cagcn.data.splits import (
-        GivenSplit,
         LeaveLastOutSplit,
         RandomUserSplit,
         TemporalSplit,
@@ -44,7 +44,7 @@ __all__ = [
 _HOMES = {
     "BENCHMARKS": "benchmarks",
     "BenchmarkDataset": "dataset",
-    "GivenSplit": "splits",
+    "GivenSplit": "given_split",
     "Interactions": "interactions",
     "LeaveLastOutSplit": "splits",
     "RandomUserSplit": "splits",

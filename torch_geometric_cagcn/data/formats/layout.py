@@ -20,6 +20,7 @@ SEPARATORS = {
 SAMPLE_LINES = 10_000
 TOP_LINES = 50  # How far down a header may be.
 REMARK = re.compile(r"(#+|%+|//)(\s|$)|```|sep=.$")
+QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]++|"")*+"(?=[,;|\s])')
 
 Row = list[str]
 NameCounter = Callable[[Row], int]  # How many wanted columns a row names.
@@ -38,7 +39,7 @@ class Layout:
 
 
 def find_layout(text: str, count_names: NameCounter, has_header: bool | None) -> Layout:
-    lines = [line.strip(" ") for line in text.split("\n", SAMPLE_LINES)[:-1]]
+    lines = _first_lines(text)
     filled = [n for n, line in enumerate(lines) if line.strip('\t,;|" ')]
     data = [n for n in filled if not REMARK.match(lines[n])]
     last_lines = [lines[n] for n in data[-200:]]  # Far from any title.
@@ -46,6 +47,7 @@ def find_layout(text: str, count_names: NameCounter, has_header: bool | None) ->
     width = usual_width([split(line, separator) for line in last_lines])
 
     def layout(separator: str, header: Row | None, start: int) -> Layout:
+        start = next((n for n in range(start, len(lines)) if lines[n]), len(lines))
         rows = [split(lines[n], separator) for n in data if n >= start]
         return Layout(separator, header, start, [row for row in rows if row])
 
@@ -94,6 +96,18 @@ def split(line: str, separator: str) -> Row:
 def usual_width(rows: list[Row]) -> int:
     counts = Counter(map(len, rows))
     return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _first_lines(text: str) -> list[str]:
+    """A row whose cells hold line breaks is joined, and blank lines fill its place."""
+    sample = "\n".join([*text.split("\n", SAMPLE_LINES)[:-1], ""])
+    if '"' in sample:
+        sample = QUOTED.sub(lambda cell: cell[0].replace("\n", "\r"), sample)
+    return [
+        line
+        for row in sample.split("\n")[:-1]
+        for line in [row.replace("\r", " ").strip(" "), *[""] * row.count("\r")]
+    ]
 
 
 def _find_separator(lines: list[str]) -> str:

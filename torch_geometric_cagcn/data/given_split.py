@@ -1,0 +1,83 @@
+"""The split whose held-out pairs come from elsewhere, such as a test file."""
+
+import hashlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.data.pairs import (
+    distinct,
+    distinct_with_time,
+    is_among,
+)
+from torch_geometric_cagcn.data.split_base import (
+    TEST,
+    TRAIN,
+    VAL,
+    Pairs,
+    Split,
+    checked_keys,
+)
+from torch_geometric_cagcn.data.splits import RandomUserSplit
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.relations import EdgeType
+
+
+class GivenSplit(Split):
+    r"""Holds out the given pairs. The graph need not contain them; those that it
+    does contain are removed from it. A pair given twice goes to test.
+
+    Args:
+        test_edge_index (torch.Tensor): The test pairs.
+        val_edge_index (torch.Tensor, optional): The validation pairs.
+            (default: :obj:`None`)
+        num_val (float, optional): Without :obj:`val_edge_index`, the share of each
+            user's other items to draw for validation. (default: :obj:`0.0`)
+        seed (int, optional): Decides that draw. (default: :obj:`0`)
+        edge_type (tuple, optional): The relation from users to items, if the graph
+            has several. (default: :obj:`None`)
+    """
+
+    def __init__(
+        self,
+        test_edge_index: Tensor | np.ndarray,
+        val_edge_index: Tensor | np.ndarray | None = None,
+        num_val: float = 0.0,
+        seed: int = 0,
+        edge_type: EdgeType | None = None,
+    ) -> None:
+        if val_edge_index is not None and num_val:
+            raise InputError("Pass either 'val_edge_index' or 'num_val', not both")
+        if val_edge_index is None:
+            val_edge_index = torch.empty(2, 0, dtype=torch.long)
+        self.test_edge_index = torch.as_tensor(test_edge_index)
+        self.val_edge_index = torch.as_tensor(val_edge_index)
+        self.draw = RandomUserSplit(num_val, 0.0, seed)
+        self.edge_type = edge_type
+
+    def divide(self, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
+        size = pairs.num_users, pairs.num_items
+        test = distinct(checked_keys("test_edge_index", self.test_edge_index, *size))
+        val = distinct(checked_keys("val_edge_index", self.val_edge_index, *size))
+        keys, time = np.concatenate([pairs.keys, val, test]), pairs.time
+        if time is not None:  # Pairs from outside the graph count as its latest.
+            latest = np.nanmax(time, initial=0)
+            time = np.pad(time, (0, len(val) + len(test)), constant_values=latest)
+        pairs = Pairs(*distinct_with_time(keys, time), *size)
+
+        part = np.where(is_among(pairs.keys, val), VAL, TRAIN)
+        part[is_among(pairs.keys, test)] = TEST
+        if self.draw.num_val:
+            rest = part == TRAIN
+            part[rest] = self.draw.divide(pairs.select(rest))[1]
+        return pairs, part
+
+    def __repr__(self) -> str:
+        # PyG compares this text to notice that a cached `pre_transform` is stale.
+        given = self.test_edge_index, self.val_edge_index
+        digest = hashlib.sha256(b"|".join(e.cpu().numpy().tobytes() for e in given))
+        return (
+            f"GivenSplit(pairs={digest.hexdigest()[:8]}, "
+            f"num_val={self.draw.num_val}, seed={self.draw.seed})"
+        )
