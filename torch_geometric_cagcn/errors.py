@@ -25,6 +25,11 @@ def check_number(name: str, value: Any, *, positive: bool = False) -> None:
         raise InputError(f"'{name}' must be a finite number {bound} (got {value!r})")
 
 
+def check_real(name: str, value: Any) -> None:
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"'{name}' must be a finite number (got {value!r})")
+
+
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         listed = ", ".join(map(repr, choices))

@@ -16,34 +16,38 @@ def add_rows(out: ndarray, rows: ndarray, values: ndarray, scale: ndarray) -> No
 
 
 @kernel
-def add_penalty(grad: ndarray, x: ndarray, rows: ndarray, weight: ndarray) -> float:
-    """Adds the gradient of ``sum(weight * |x[rows]|^2) / 2``, and returns that sum."""
-    squares = np.zeros(x.shape[1])
-    for position, row in enumerate(rows):
-        factor = weight[position]
+def add_penalty(grad: ndarray, x: ndarray, rows: ndarray, scale: ndarray) -> float:
+    """``grad[rows] += scale[0] * x[rows]``; returns the sum of squares of ``x[rows]``."""
+    factor, squares = scale[0], np.zeros(x.shape[1], x.dtype)
+    for row in rows:
         for f in range(x.shape[1]):
             grad[row, f] += factor * x[row, f]
-            squares[f] += factor * x[row, f] * x[row, f]
-    return squares.sum() / 2
+        for f in range(x.shape[1]):
+            squares[f] += x[row, f] * x[row, f]
+    return squares.sum()
 
 
 @kernel
-def bpr_gradient(z: ndarray, triples: ndarray, grad: ndarray) -> float:
-    """The mean BPR loss of the columns of ``triples``, and its gradient for ``z``."""
-    grad[:] = 0
-    count, loss = triples.shape[1], 0.0
+def score_gaps(z: ndarray, triples: ndarray, out: ndarray) -> None:
+    """``z[user] . (z[liked] - z[other])`` for each column of ``triples``."""
     products = np.empty(z.shape[1], z.dtype)
-    for t in range(count):
+    for t in range(len(out)):
         user, liked, other = triples[0, t], triples[1, t], triples[2, t]
         for f in range(z.shape[1]):
-            products[f] = z[user, f] * (z[other, f] - z[liked, f])
-        gap = products.sum()
-        loss += max(gap, 0.0) + np.log1p(np.exp(-abs(gap)))
-        slope = z.dtype.type(1.0 / (1.0 + np.exp(-gap)) / count)
+            products[f] = z[user, f] * (z[liked, f] - z[other, f])
+        out[t] = products.sum()
+
+
+@kernel
+def score_gaps_backward(
+    z: ndarray, triples: ndarray, slopes: ndarray, grad: ndarray
+) -> None:
+    grad[:] = 0
+    for t, slope in enumerate(slopes):
+        user, liked, other = triples[0, t], triples[1, t], triples[2, t]
         for f in range(z.shape[1]):
-            grad[user, f] += slope * (z[other, f] - z[liked, f])
+            grad[user, f] += slope * (z[liked, f] - z[other, f])
         for f in range(z.shape[1]):
-            grad[other, f] += slope * z[user, f]
+            grad[liked, f] += slope * z[user, f]
         for f in range(z.shape[1]):
-            grad[liked, f] -= slope * z[user, f]
-    return loss / count
+            grad[other, f] -= slope * z[user, f]

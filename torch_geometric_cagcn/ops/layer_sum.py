@@ -13,32 +13,21 @@ class LayerSum:
     """``sum(alpha[l] * A**l) @ x`` by Horner's rule, in two reused buffers.
 
     A batch needs only its own ``rows`` of the last product, and only the same rows of
-    ``A`` for the first product of the backward pass. A result lasts until the next call.
+    ``A`` for the first product of the backward pass. ``None`` stands for all rows. A
+    result lasts until the next call.
     """
 
     def __init__(self, matrix: Matrix, alpha: Sequence[float], like: Tensor) -> None:
         self.matrix, self.alpha = matrix, list(alpha)
-        self._buffers = [torch.empty_like(like) for _ in self.alpha[:2]]
+        self._buffers = [torch.empty_like(like) for _ in range(1 + (len(alpha) > 2))]
 
-    def forward(self, x: Tensor, rows: Tensor) -> Tensor:
-        *earlier, scale = self.alpha
-        if not earlier:
-            return x.index_select(0, rows).mul_(scale)
-        total = x
-        for layer in reversed(range(len(earlier))):
-            total = self.matrix.matmul(
-                total,
-                scale=scale,
-                base=x,
-                base_scale=earlier[layer],
-                rows=None if layer else rows,
-                out=self._buffers[layer % 2] if layer else None,
-            )
-            scale = 1.0
-        return total
+    def forward(self, x: Tensor, rows: Tensor | None = None) -> Tensor:
+        return self._horner(self.matrix, x, rows)
 
-    def backward(self, grad: Tensor, rows: Tensor) -> Tensor:
-        """The gradient for all of ``x``, given that for the distinct ``rows``."""
+    def backward(self, grad: Tensor, rows: Tensor | None = None) -> Tensor:
+        """The gradient for all of ``x``, given that for the result."""
+        if rows is None:
+            return self._horner(self.matrix.T, grad, None)
         *earlier, scale = self.alpha
         if not earlier:
             return add_rows(self._buffers[0].zero_(), rows, grad, scale)
@@ -47,4 +36,22 @@ class LayerSum:
             total = matrix.matmul(total, scale=scale, out=self._buffers[layer % 2])
             add_rows(total, rows, grad, earlier[layer])
             matrix, scale = self.matrix.T, 1.0
+        return total
+
+    def _horner(self, matrix: Matrix, x: Tensor, rows: Tensor | None) -> Tensor:
+        *earlier, scale = self.alpha
+        result = self._buffers[0][: len(x if rows is None else rows)]
+        if not earlier:
+            return torch.mul(x if rows is None else x[rows], scale, out=result)
+        total = x
+        for layer in reversed(range(len(earlier))):
+            total = matrix.matmul(
+                total,
+                scale=scale,
+                base=x,
+                base_scale=earlier[layer],
+                rows=None if layer else rows,
+                out=self._buffers[layer % 2] if layer else result,
+            )
+            scale = 1.0
         return total

@@ -1,43 +1,71 @@
-"""Gradients on the rows of a batch.
+"""Scores and gradients on the rows of a batch.
 
-On the CPU these avoid torch: its threads spin for milliseconds after each operation,
-on the cores that the next sparse product needs.
+On the CPU these avoid torch, whose threads spin for milliseconds after each large
+operation, on the cores that the next sparse product needs. Elsewhere they avoid results
+whose shape depends on the data, since those make the host wait for the device.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
 from torch_geometric_cagcn.kernels import rows as kernels
 from torch_geometric_cagcn.ops.backend import call, is_compiled
 
 
+def needed_rows(index: Tensor, like: Tensor) -> tuple[Tensor | None, Tensor]:
+    """The rows worth computing (``None`` for all), and ``index`` as places in them."""
+    if not is_compiled(like) or index.numel() > len(like):
+        return None, index
+    is_needed = np.zeros(len(like), bool)
+    is_needed[index.numpy()] = True
+    rows, place = np.flatnonzero(is_needed), np.empty(len(like), np.int64)
+    place[rows] = np.arange(len(rows))
+    return torch.from_numpy(rows), torch.from_numpy(place[index.numpy()])
+
+
 def add_rows(out: Tensor, rows: Tensor, values: Tensor, scale: float) -> Tensor:
-    """``out[rows] += scale * values``."""
+    """``out[rows] += scale * values``; ``rows`` may repeat."""
     if not is_compiled(out):
-        return out.index_add_(0, rows, values, alpha=scale)
+        return _accumulate(out, rows, scale * values)
     call(kernels.add_rows, out, rows, values, out.new_tensor([scale]))
     return out
 
 
-def add_penalty(grad: Tensor, x: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
-    """Adds the gradient of ``sum(weight * |x[rows]|^2) / 2``, and returns that sum."""
+def add_penalty(grad: Tensor, x: Tensor, rows: Tensor, scale: float) -> Tensor:
+    """Adds the gradient of ``scale / 2 * |x[rows]|^2``, and returns that penalty."""
     if is_compiled(x):
-        return x.new_tensor(call(kernels.add_penalty, grad, x, rows, weight.to(x)))
+        squares = call(kernels.add_penalty, grad, x, rows, x.new_tensor([scale]))
+        return x.new_tensor(scale / 2 * squares)
     selected = x[rows]
-    slope = selected * weight[:, None]
-    grad.index_add_(0, rows, slope)
-    return (slope * selected).sum() / 2
+    add_rows(grad, rows, selected, scale)
+    return scale / 2 * selected.square().sum()
 
 
-def bpr_gradient(z: Tensor, triples: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean BPR loss of ``triples``, rows of ``z``, and its gradient for ``z``."""
+def score_gaps(z: Tensor, triples: Tensor) -> Tensor:
+    """``z[user] . (z[liked] - z[other])`` for each column of ``triples``."""
+    if not is_compiled(z):
+        user, liked, other = z[triples]
+        return torch.linalg.vecdot(user, liked - other)
+    out = z.new_empty(triples.size(1))
+    call(kernels.score_gaps, z, triples, out)
+    return out
+
+
+def score_gaps_backward(
+    z: Tensor, triples: Tensor, slopes: Tensor, out: Tensor
+) -> Tensor:
+    """Fills ``out`` with the gradient for ``z``, given that for the gaps."""
     if is_compiled(z):
-        grad = torch.empty_like(z)
-        return z.new_tensor(call(kernels.bpr_gradient, z, triples, grad)), grad
+        call(kernels.score_gaps_backward, z, triples, slopes, out)
+        return out
     user, liked, other = z[triples]
-    gap = torch.linalg.vecdot(user, other - liked)
-    slope = gap.sigmoid()[:, None] / len(gap)
-    slopes = torch.stack([slope * (other - liked), -slope * user, slope * user])
-    grad = torch.zeros_like(z).index_put_((triples,), slopes, accumulate=True)
-    return softplus(gap).mean(), grad
+    parts = slopes[:, None] * torch.stack([liked - other, user, -user])
+    return _accumulate(out.zero_(), triples.flatten(), parts.flatten(0, 1))
+
+
+def _accumulate(out: Tensor, rows: Tensor, values: Tensor) -> Tensor:
+    # Each adds in a fixed order on its own kind of device only.
+    if out.is_cpu:
+        return out.index_add_(0, rows, values)
+    return out.index_put_((rows,), values, accumulate=True)

@@ -1,0 +1,70 @@
+"""The formulas, written out densely in NumPy. Nothing here imports the package."""
+
+import numpy as np
+
+
+def adjacency(edge_index, num_nodes):
+    """The 0/1 matrix of the undirected graph."""
+    source, target = np.asarray(edge_index.cpu())
+    matrix = np.zeros((num_nodes, num_nodes))
+    matrix[source, target] = matrix[target, source] = 1
+    return matrix
+
+
+def bipartite_adjacency(edge_index, num_users, num_items):
+    """Users first, then items."""
+    offset = edge_index.new_tensor([[0], [num_users]])
+    return adjacency(edge_index + offset, num_users + num_items)
+
+
+def cir(a, length=1, metric="jc", beta=1.0):
+    """`phi[u, j]`, for each neighbour `j` of `u`."""
+    if metric == "uniform":
+        return a.copy()
+    neighbours = [set(np.flatnonzero(row)) for row in a]
+    walks = sum(
+        beta ** (2 * half) * np.linalg.matrix_power(a, 2 * half)
+        for half in range(1, length + 1)
+    )
+    normaliser = {
+        "jc": lambda x, y: len(x | y),
+        "sc": lambda x, y: np.sqrt(len(x) * len(y)),
+        "lhn": lambda x, y: len(x) * len(y),
+        "cn": lambda x, y: 1,
+    }[metric]
+    phi = np.zeros_like(a)
+    for u, around in enumerate(neighbours):
+        for j in around:
+            phi[u, j] = np.mean(
+                [walks[j, i] / normaliser(neighbours[i], neighbours[j]) for i in around]
+            )
+    return phi
+
+
+def fused(a, phi, gamma=1.0, fusion="sum"):
+    """`weight[u, j]` of the edge `j -> u`."""
+    degree = a.sum(1)
+    gamma = np.broadcast_to(gamma, degree.shape)
+    weight = np.zeros_like(a)
+    for u in range(len(a)):
+        around = np.flatnonzero(a[u])
+        r = gamma[u] * phi[u, around] / phi[u, around].sum()
+        s = 1 / np.sqrt(degree[u] * degree[around])
+        if fusion == "sum":
+            weight[u, around] = r + s
+        elif fusion == "replace":
+            weight[u, around] = r * s.sum()
+        else:
+            weight[u, around] = fusion(r, s)
+    return weight
+
+
+def embeddings(weight, x, num_layers):
+    layers = [np.linalg.matrix_power(weight, n) @ x for n in range(num_layers + 1)]
+    return np.mean(layers, axis=0)
+
+
+def path_scores(a, weight, num_users):
+    """Interactions, then the item rows of the fused matrix, then its user rows."""
+    users, items = slice(num_users), slice(num_users, None)
+    return a[users, items] @ weight[items, users] @ weight[users, items]

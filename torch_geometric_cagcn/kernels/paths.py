@@ -1,0 +1,40 @@
+"""Two sparse products in a row, for a few rows whose result is dense."""
+
+import numpy as np
+from numpy import ndarray
+
+from torch_geometric_cagcn.kernels.jit import kernel
+from torch_geometric_cagcn.kernels.threads import claim
+
+
+@kernel
+def two_hops(
+    queue: ndarray,
+    ptr: ndarray,
+    col: ndarray,
+    first_ptr: ndarray,
+    first_col: ndarray,
+    first_value: ndarray,
+    second_ptr: ndarray,
+    second_col: ndarray,
+    second_value: ndarray,
+    out: ndarray,
+) -> None:
+    """``out = pattern @ first @ second``."""
+    middle = np.zeros(len(second_ptr) - 1, out.dtype)
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            for i in col[ptr[row] : ptr[row + 1]]:
+                for p in range(np.uint64(first_ptr[i]), np.uint64(first_ptr[i + 1])):
+                    middle[first_col[p]] += first_value[p]
+            scores = out[row]
+            scores[:] = 0
+            for v in range(len(middle)):
+                weight = middle[v]
+                if weight != 0:
+                    middle[v] = 0
+                    low, high = np.uint64(second_ptr[v]), np.uint64(second_ptr[v + 1])
+                    for p in range(low, high):
+                        scores[second_col[p]] += weight * second_value[p]
+        start, stop = claim(queue)

@@ -1,0 +1,133 @@
+"""Reading a graph and its weights from any of the forms that PyG has for them."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric import EdgeIndex
+from torch_geometric.typing import SparseTensor
+
+from torch_geometric_cagcn.errors import InputError
+
+
+class Call(NamedTuple):
+    """The arguments of a layer, seen with messages flowing from source to target."""
+
+    x: Any
+    adjacency: Any
+    weight: Tensor | None
+    size: Any
+    node_dim: int
+    flow: str
+
+    @property
+    def is_flipped(self) -> bool:
+        return self.flow == "target_to_source" and not is_sparse(self.adjacency)
+
+    @property
+    def is_bipartite(self) -> bool:
+        return not isinstance(self.x, Tensor)
+
+    def graph(self) -> tuple[Tensor, Tensor | None, tuple[int, int]]:
+        """The edges, their weights, and the numbers of sources and targets."""
+        edges, weight, stated = unpack(self.adjacency, self.weight)
+        if weight is not None:
+            check_weight_shape(weight, edges)
+        given = self.size or (None, None)
+        if self.is_flipped:
+            edges, stated, given = edges.flip(0), stated[::-1], given[::-1]
+        source, target = self._ends()
+        if self.is_bipartite and target is not None:
+            own = target.size(self.node_dim)
+            if given[1] not in (None, own):
+                raise InputError(
+                    f"'x' has {own} target nodes, but 'size' gives {given[1]}"
+                )
+            given = (given[0], own)
+        num_sources = source.size(self.node_dim)
+        size = [
+            first if first is not None else num_sources if second is None else second
+            for first, second in ((given[0], stated[0]), (given[1], stated[1]))
+        ]
+        return edges, weight, (size[0], size[1])
+
+    def source_features(self, size: tuple[int, int]) -> Tensor:
+        x = self._ends()[0]
+        if not x.is_floating_point():
+            raise InputError(f"'x' must hold floating-point features (got {x.dtype})")
+        if x.size(self.node_dim) != size[0]:
+            raise InputError(
+                f"'x' has {x.size(self.node_dim)} source nodes, but the graph has "
+                f"{size[0]}"
+            )
+        return x
+
+    def _ends(self) -> tuple[Tensor, Tensor | None]:
+        first, second = self.x if self.is_bipartite else (self.x, self.x)
+        return (second, first) if self.is_flipped else (first, second)
+
+
+def is_sparse(graph: Any) -> bool:
+    if isinstance(graph, Tensor):
+        return graph.layout != torch.strided
+    return isinstance(graph, SparseTensor)
+
+
+def unpack(
+    graph: Any, edge_weight: Tensor | None
+) -> tuple[Tensor, Tensor | None, tuple[int | None, int | None]]:
+    """A plain ``edge_index``, its weights, and the size that the graph states."""
+    if isinstance(graph, EdgeIndex):
+        return graph.as_tensor(), edge_weight, graph.sparse_size()
+    if not is_sparse(graph):
+        if not isinstance(graph, Tensor) or graph.dim() != 2 or graph.size(0) != 2:
+            got = getattr(graph, "shape", type(graph).__name__)
+            raise InputError(
+                "'edge_index' must be a tensor of shape [2, num_edges] or a sparse "
+                f"matrix (got {got})"
+            )
+        return graph, edge_weight, (None, None)
+
+    if edge_weight is not None:
+        raise InputError(
+            "A sparse matrix carries its own weights, so 'edge_weight' would be "
+            "ignored; apply 'AddCIRWeights' before 'ToSparseTensor', and leave it out"
+        )
+    if isinstance(graph, Tensor):
+        coo = graph.to_sparse_coo().coalesce()
+        (target, source), value = coo.indices(), coo.values()
+    else:
+        target, source, value = graph.coo()
+    if value is not None and len(value) > 1 and bool((value == 1).all()):
+        warnings.warn(
+            "All values of the sparse matrix are 1, as for an unweighted graph; apply "
+            "'AddCIRWeights' before 'ToSparseTensor'",
+            stacklevel=2,
+        )
+    return torch.stack([source, target]), value, (graph.size(1), graph.size(0))
+
+
+def check_weight_shape(weight: Tensor, edge_index: Tensor) -> None:
+    if not isinstance(weight, Tensor) or weight.shape != edge_index.shape[1:]:
+        got = list(weight.shape) if isinstance(weight, Tensor) else weight
+        raise InputError(
+            f"'edge_weight' must hold one value for each of the {edge_index.size(1)} "
+            f"edges (got {got})"
+        )
+
+
+def check_ratios(phi: Tensor) -> None:
+    if len(phi) and not 0 <= phi.min() <= phi.max() < torch.inf:
+        raise InputError(
+            "'edge_weight' must hold finite values of at least 0, as 'AddCIRWeights' "
+            "gives; for weights that are final, pass 'normalize=False'"
+        )
+
+
+def warn_of_default_weights() -> None:
+    warnings.warn(
+        "Got no edge weights, so CIR is computed with its defaults (L=1, metric='jc'). "
+        "Weights from 'AddCIRWeights' take effect only if they are passed in",
+        stacklevel=2,
+    )

@@ -1,0 +1,85 @@
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_cagcn.errors import check_real
+from torch_geometric_cagcn.nn import norm
+from torch_geometric_cagcn.nn.joint_graph import JointGraph
+from torch_geometric_cagcn.nn.memo import Memo
+from torch_geometric_cagcn.nn.ranker import Ranker, Users
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
+from torch_geometric_cagcn.ops.mirror import size_of
+from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.relations import EdgeType, interaction_type
+
+
+class PathScore(torch.nn.Module):
+    r"""A recommender that needs no training. It follows the fused weights
+    :math:`\mathbf{W}` of :class:`CAGCNConv` from a user's items to their other users,
+    and on to those users' items:
+
+    .. math::
+        \hat{y}_{uj} = d_j^{\,p} \sum_{i \in \mathcal{N}(u)} \sum_{v} W_{iv} W_{vj}
+
+    Args:
+        gamma (float or torch.Tensor, optional): As in :class:`CAGCN`.
+            (default: :obj:`1.0`)
+        fusion (str or callable, optional): As in :class:`CAGCN`.
+            (default: :obj:`"sum"`)
+        popularity (float, optional): The power :math:`p` of the item's degree.
+            (default: :obj:`0.0`)
+        edge_type ((str, str, str), optional): As in :class:`CAGCN`.
+            (default: :obj:`None`)
+    """
+
+    gamma: Gamma
+    fusion: Fusion
+
+    def __init__(
+        self,
+        gamma: Gamma = 1.0,
+        fusion: Fusion = "sum",
+        popularity: float = 0.0,
+        edge_type: EdgeType | None = None,
+    ) -> None:
+        super().__init__()
+        norm.register_options(self, gamma, fusion)
+        check_real("popularity", popularity)
+        self.popularity, self.edge_type = popularity, edge_type
+        self._graphs = Memo()
+
+    def recommend(
+        self,
+        data: HeteroData,
+        src_index: Tensor | None = None,
+        dst_index: Tensor | None = None,
+        k: int = 20,
+        exclude_seen: bool = True,
+    ) -> tuple[Tensor, Tensor]:
+        """As :meth:`CAGCN.recommend`."""
+        return self.ranker(data).recommend(src_index, dst_index, k, exclude_seen)
+
+    @torch.no_grad()
+    def ranker(self, data: HeteroData) -> Ranker:
+        """:meta private:"""
+        size = size_of(data, interaction_type(data, self.edge_type))
+        graph = JointGraph.of(data, self.edge_type, size, self._graphs)
+        value = graph.matrix(data, self.gamma, self.fusion, torch.float32).value
+        to_items, to_users = value.chunk(2) if len(value) else (value, value)
+        boost = popularity_boost(graph.seen, self.popularity)[graph.seen.col]
+        paths = path_matrices(graph.seen, to_users, to_items * boost)
+        return Ranker(Users(graph.seen, None), paths=paths, blend=1.0)
+
+
+def path_matrices(
+    seen: Csr, to_users: Tensor, to_items: Tensor
+) -> tuple[Matrix, Matrix]:
+    """The two hops, from weights in the order of the items' and of the users' rows."""
+    return Matrix(seen.transposed[0], to_users), Matrix(seen, to_items)
+
+
+def popularity_boost(seen: Csr, power: float) -> Tensor:
+    """Each item's degree to the given power; 0 for an item that nobody has."""
+    degree = seen.transposed[0].degree
+    return degree.float().pow(power).where(degree > 0, 0)

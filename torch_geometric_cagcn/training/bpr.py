@@ -1,0 +1,54 @@
+"""Bayesian Personalized Ranking, with one uniform negative for each pair."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Generator, Tensor
+
+from torch_geometric_cagcn.nn import bpr_loss
+from torch_geometric_cagcn.ops import NegativeSampler, rows
+from torch_geometric_cagcn.training.objective import Objective
+
+
+class Bpr(Objective):
+    """A batch has the rows user, liked item and other item, as rows of the table."""
+
+    avoid: Tensor | None = None  # Further pairs that are never drawn as negatives.
+
+    def batches(self, generator: Generator) -> Sequence[Tensor]:
+        users, liked = self._pairs
+        other = self._sampler(users, generator)
+        order = torch.randperm(len(users), generator=generator).to(users.device)
+        order = order[other[order] >= 0]  # A user with every item has no negative.
+        triples = torch.stack([users, liked, other]).index_select(1, order)
+        triples[1:] += self.model.num_users
+        return triples.split(self.settings.batch_size, dim=1) if len(order) else ()
+
+    def loss(self, batch: Tensor) -> Tensor:
+        users, items = batch[0], (batch[1:] - self.model.num_users).flatten()
+        scores = self.model(self.data, torch.stack([users.repeat(2), items])).chunk(2)
+        return self.model.recommendation_loss(*scores, users, items, self.settings.l2)
+
+    def gradient(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        batch = batch.contiguous()
+        needed, triples = rows.needed_rows(batch, self.table)
+        z = self.layers.forward(self.table, needed)
+        gaps = self.combine(rows.score_gaps(z, triples))
+        slopes = (-gaps).sigmoid_().div_(-len(gaps))
+        grad = rows.score_gaps_backward(z, triples, slopes, self.scratch[: len(z)])
+        grad = self.layers.backward(grad, needed)
+        scale = self.settings.l2 / len(gaps)
+        penalty = rows.add_penalty(grad, self.table, batch.view(-1), scale)
+        return bpr_loss(gaps, 0.0) + self.combine(penalty), grad
+
+    @cached_property
+    def _pairs(self) -> Tensor:
+        return torch.stack([self.seen.row, self.seen.col.long()])
+
+    @cached_property
+    def _sampler(self) -> NegativeSampler:
+        pairs = self._pairs
+        if self.avoid is not None:
+            pairs = torch.cat([pairs, self.avoid.to(pairs.device)], dim=1)
+        return NegativeSampler(pairs, (self.model.num_users, self.model.num_items))

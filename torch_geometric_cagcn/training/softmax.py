@@ -1,0 +1,110 @@
+"""The sampled softmax over cosines, in a few large steps an epoch.
+
+A step takes a share of the users with all their items, so the graph is propagated only
+that often. Square roots of degrees keep hubs from taking over: they are a user's weight
+in the loss, and an item's chance to be sampled.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor
+
+from torch_geometric_cagcn.nn import sampled_softmax_loss
+from torch_geometric_cagcn.ops.rows import add_rows
+from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.training.objective import Objective
+
+_LOGITS_PER_BLOCK = {"cpu": 2**20}  # Stays in the cache; other devices like more.
+_TINY = 1e-12
+
+
+class Batch(NamedTuple):
+    users: Tensor
+    user_weight: Tensor  # Sums to 1.
+    liked: Matrix  # Each user's weight, shared equally among their items.
+    liked_by: Matrix  # Its transpose.
+    negatives: Tensor
+
+
+class Softmax(Objective):
+    def batches(self, generator: Generator) -> Sequence[Batch]:
+        active, device = self.seen.degree.nonzero().flatten(), self.table.device
+        order = torch.randperm(len(active), generator=generator).to(device)
+        batches = []
+        for users in active[order].chunk(self.settings.steps_per_epoch):
+            users = users.sort().values
+            pattern = self.seen.select(users)[0]
+            weight = pattern.degree.to(self.table.dtype).sqrt()
+            weight /= weight.sum()
+            liked = Matrix(pattern, (weight / pattern.degree)[pattern.row])
+            draws = torch.rand(
+                self.settings.num_negatives, generator=generator, dtype=torch.float64
+            )
+            chances = self._cumulative_chance
+            negatives = torch.searchsorted(chances, draws * chances[-1], right=True)
+            batches.append(Batch(users, weight, liked, liked.T, negatives.to(device)))
+        return batches
+
+    def loss(self, batch: Batch) -> Tensor:
+        liked = batch.liked.pattern
+        return sampled_softmax_loss(
+            *self.model.get_embedding(self.data),
+            torch.stack([batch.users[liked.row], liked.col.long()]),
+            batch.negatives,
+            self.settings.temperature,
+            batch.liked.value,
+        )
+
+    def gradient(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        z, grad = self.layers.forward(self.table), self.scratch
+        squares = self.combine(torch.linalg.vector_norm(z, dim=1).square_())
+        inverse_norm = squares.sqrt_().clamp_(min=_TINY).reciprocal_()[:, None]
+        z.mul_(inverse_norm)
+
+        split, temperature = self.model.num_users, self.settings.temperature
+        users, items = z[batch.users], z[split:]
+        user_grad = batch.liked.matmul(items, scale=-1 / temperature)
+        grad[split:] = batch.liked_by.matmul(
+            users, scale=-1 / temperature, out=grad[split:]
+        )
+        loss = self.combine(_row_products(users, user_grad).sum())
+        log_sums, negative_grad = self._contrast(
+            users, items[batch.negatives] / temperature, batch.user_weight, user_grad
+        )
+        add_rows(grad[split:], batch.negatives, negative_grad, 1 / temperature)
+        grad[:split].zero_().index_copy_(0, batch.users, user_grad)
+
+        along = self.combine(_row_products(z, grad))  # A cosine ignores this direction.
+        grad.addcmul_(z, along[:, None], value=-1).mul_(inverse_norm)
+        return loss + log_sums, self.layers.backward(grad)
+
+    def _contrast(
+        self, users: Tensor, negatives: Tensor, weight: Tensor, user_grad: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The weighted log-sum term and its gradient for ``negatives``. That for
+        ``users`` is added to ``user_grad``.
+        """
+        total, negative_grad = users.new_zeros(()), torch.zeros_like(negatives)
+        size = max(_LOGITS_PER_BLOCK.get(users.device.type, 2**25) // len(negatives), 1)
+        for rows, share, grad in zip(
+            users.split(size), weight.split(size), user_grad.split(size), strict=True
+        ):
+            logits = self.combine(rows @ negatives.T)
+            largest = logits.amax(1, keepdim=True)
+            sums = logits.sub_(largest).exp_().sum(1, keepdim=True)
+            total += share @ (sums.log() + largest).flatten()
+            logits.mul_(share[:, None] / sums)
+            grad.addmm_(logits, negatives)
+            negative_grad.addmm_(logits.T, rows)
+        return total, negative_grad
+
+    @cached_property
+    def _cumulative_chance(self) -> Tensor:
+        return self.seen.transposed[0].degree.cpu().double().sqrt().cumsum(0)
+
+
+def _row_products(a: Tensor, b: Tensor) -> Tensor:
+    return torch.einsum("nf,nf->n", a, b)

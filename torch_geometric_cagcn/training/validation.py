@@ -1,0 +1,42 @@
+"""Scoring candidates on held-out edges."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_cagcn.metrics import ranking_metrics
+from torch_geometric_cagcn.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.training.settings import TrainSettings
+
+Scores = dict[str, float]
+
+
+class Validation:
+    """Recall and NDCG on one fixed sample of the users who have held-out items."""
+
+    def __init__(
+        self,
+        split: HeteroData,
+        settings: TrainSettings,
+        edge_type: EdgeType | None = None,
+    ) -> None:
+        self.split, self.k = split, settings.k
+        self.edge_type = interaction_type(split, edge_type)
+        users = split[self.edge_type].edge_label_index[0].unique()
+        generator = torch.Generator().manual_seed(settings.seed)
+        sample = torch.randperm(len(users), generator=generator)[
+            : settings.max_val_users
+        ]
+        self.users = users[sample.sort().values.to(users.device)]
+
+    def __bool__(self) -> bool:
+        return len(self.users) > 0
+
+    def __call__(self, recommend: Callable[..., tuple[Tensor, Tensor]]) -> Scores:
+        lists = recommend(src_index=self.users, k=self.k)[0].to(self.users.device)
+        means = ranking_metrics(
+            lists, self.split, self.k, src_index=self.users, edge_type=self.edge_type
+        ).mean()
+        return {name: means[name] for name in (f"recall@{self.k}", f"ndcg@{self.k}")}
