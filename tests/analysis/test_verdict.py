@@ -1,10 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from benchmarks.audit_calibration import RANKERS, World, calibrate
 from tests.metrics.splits import split_of
 from torch_geometric_cagcn.analysis import audit_split
+from torch_geometric_cagcn.analysis.verdict import judge
+from torch_geometric_cagcn.metrics.formulas import METRICS
 
 
 def audit_of(skills, world, depth=None, seed=0, **options):
@@ -57,13 +60,27 @@ def test_intervals_cover_and_false_alarms_are_rare(ranker):
     assert rates["false_difference"] <= 0.12
 
 
+@pytest.mark.parametrize(("light", "heavy"), [(0.1, 0.3), (0.3, 0.1)])
+def test_the_interval_of_a_large_gap_covers_it(light, heavy):
+    rng, trials = np.random.default_rng(0), 600
+    degree, rate = np.repeat([1, 20], 300), np.repeat([light, heavy], 300)
+    fixed = dict.fromkeys((*METRICS, "chance_filtered_recall"), 0.0)
+    gap, covered = 2 * (heavy - light) / (heavy + light), 0
+    for recall in rng.binomial(degree, rate, (trials, 600)) / degree:
+        columns = dict.fromkeys(("filtered_recall", "filtered_recall_upper"), recall)
+        scores = pd.DataFrame({"train_degree": degree, **columns, **fixed})
+        low, high = judge(scores, k=20, margin=0.05).interval
+        covered += low <= gap <= high
+    assert 0.92 < covered / trials < 0.98
+
+
 def test_shallow_lists_get_the_depth_that_settles_them():
     skills, world = RANKERS["worse for light"], World(1000)
     result = audit_of(skills, world, depth=20)
     shallow = result.verdicts["model"]
     assert (shallow.outcome, shallow.reason) == ("cannot_tell", "shallow_lists")
     assert shallow.gap is None and shallow.parts["recall"]["from_model"] is None
-    assert "Lists of 119 items" in str(result)
+    assert "Lists of 119 unseen items" in str(result)
 
     deep = audit_of(skills, world, depth=shallow.depth_needed).verdicts["model"]
     assert (deep.outcome, deep.depth_needed) == ("effect", None)

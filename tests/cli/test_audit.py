@@ -57,6 +57,10 @@ def test_column_names_reach_the_lists_that_have_them(run, tmp_path):
     assert run(f"--recs ranked.csv --recs scored.tsv {flags}")[0] == 0
     assert pd.read_csv(tmp_path / "out/per_user.csv")["recall"].sum() == 2
 
+    (tmp_path / "ranked.csv").write_text("who,what,rank\n7,a,1\n7,b,second\n")
+    status, output = run(f"--recs ranked.csv --overwrite {flags}")
+    assert status == 2 and "'second' is not a number" in output
+
 
 @pytest.mark.parametrize(
     ("arguments", "message"),

@@ -27,6 +27,7 @@ def user_breakdown(scores: pd.DataFrame, by: str, groups: Groups) -> pd.DataFram
         if metric == "filtered_recall":
             upper = scores["filtered_recall_upper"].to_numpy()
             high = share_interval(summarise(upper, index, count))[1]
+        ceiling = means(f"ceiling_{metric}")
         columns = {
             "metric": metric,
             "group": groups.labels,
@@ -35,9 +36,9 @@ def user_breakdown(scores: pd.DataFrame, by: str, groups: Groups) -> pd.DataFram
             "thin": sample.size < THIN,
             "mean": sample.mean,
             "ci_low": low,
-            "ci_high": high,
+            "ci_high": high.clip(max=ceiling).clip(min=sample.mean),
             "chance": means(f"chance_{metric}"),
-            "ceiling": means(f"ceiling_{metric}"),
+            "ceiling": ceiling,
             "adjusted": means(f"adjusted_{metric}"),
         }
         tables.append(pd.DataFrame(columns)[sample.size > 0])

@@ -46,8 +46,8 @@ def share_interval(sample: Sample, alpha: float = ALPHA) -> tuple[np.ndarray, ..
         variance = np.maximum(mean * (1 - mean), 0)
         effective = np.where(squared_error > 0, variance / squared_error, size)
         pull = t_quantile(size, alpha) ** 2 / effective
-    centre = (mean + pull / 2) / (1 + pull)
-    reach = np.sqrt(pull * variance + pull**2 / 4) / (1 + pull)
+        centre = (mean + pull / 2) / (1 + pull)
+        reach = np.sqrt(pull * variance + pull**2 / 4) / (1 + pull)
     # Without an estimate of the spread, these give the whole range.
     low, high = np.fmax(centre - reach, 0), np.fmin(centre + reach, 1)
     return np.minimum(low, mean), np.maximum(high, mean)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from torch_geometric_cagcn.analysis.groups import make_groups
 from torch_geometric_cagcn.analysis.intervals import (
+    Sample,
     group_means,
     share_interval,
     summarise,
@@ -77,22 +78,8 @@ def judge(scores: pd.DataFrame, k: int, margin: float) -> Verdict:
     least = summarise(scores["filtered_recall"].to_numpy(), groups.index, 2)
     most = summarise(scores["filtered_recall_upper"].to_numpy(), groups.index, 2)
     chance = means("chance_filtered_recall")
-    # Heavy users have fewer candidates left, which helps even a random ranker.
-    lowest, highest = least.mean - chance, most.mean - chance
-    smallest_gap, largest_gap = lowest[1] - highest[0], highest[1] - lowest[0]
-    # Newcombe's rule for the interval of a difference, from those of its terms.
-    down = least.mean - share_interval(least)[0]
-    up = share_interval(most)[1] - most.mean
-    ends = [
-        smallest_gap - np.hypot(down[1], up[0]),
-        largest_gap + np.hypot(up[1], down[0]),
-    ]
-    bases = np.maximum([least.mean.mean(), most.mean.mean()], chance.mean())
-    shares = np.divide.outer(ends, bases).clip(-MAX_GAP, MAX_GAP)
-    low, high = float(shares[0].min()), float(shares[1].max())
-
-    is_shallow = (largest_gap - smallest_gap) / bases[0] > margin
-    middle = float(np.clip((smallest_gap + largest_gap) / bases.sum(), low, high))
+    middle, slack, low, high = _relative_gap(least, most, chance)
+    is_shallow = slack > margin
     gap = None if is_shallow else middle
     has_skill = bool((share_interval(least, SKILL_ALPHA)[0] > chance).any())
     outcome, reason = _decide(low, high, margin, is_shallow, has_skill)
@@ -104,6 +91,26 @@ def judge(scores: pd.DataFrame, k: int, margin: float) -> Verdict:
     parts = {metric: _split_gap(means(metric), gap) for metric in METRICS}
     depth = _depth_needed(scores, k)
     return Verdict(outcome, reason, margin, by, halves, gap, (low, high), depth, parts)
+
+
+def _relative_gap(least: Sample, most: Sample, chance: np.ndarray) -> list[float]:
+    """The gap, the width that shallow lists leave open, and the interval's two ends."""
+    # Heavy users have fewer candidates left, which helps even a random ranker.
+    lowest, highest = least.mean - chance, most.mean - chance
+    smallest, largest = lowest[1] - highest[0], highest[1] - lowest[0]
+    bases = np.maximum([least.mean.mean(), most.mean.mean()], chance.mean())
+    gap = np.clip((smallest + largest) / bases.sum(), -MAX_GAP, MAX_GAP)
+
+    # An error in either half moves the base as well as the difference.
+    leverage = np.array([1 + gap / 2, 1 - gap / 2])
+    down = leverage * (least.mean - share_interval(least)[0])
+    up = leverage * (share_interval(most)[1] - most.mean)
+    # Newcombe's rule for the interval of a difference, from those of its terms.
+    ends = smallest - np.hypot(down[1], up[0]), largest + np.hypot(up[1], down[0])
+    low, high = np.divide.outer(ends, bases).clip(-MAX_GAP, MAX_GAP)
+    return np.array(
+        [gap, (largest - smallest) / bases[0], min(low), max(high)]
+    ).tolist()
 
 
 def _decide(

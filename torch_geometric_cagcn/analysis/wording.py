@@ -87,7 +87,7 @@ def irregularities(counts: dict[str, int]) -> list[str]:
 
 
 def _depth_advice(depth: int, k: int) -> str:
-    advice = f"Lists of {depth:,} items would be deep enough for every user"
+    advice = f"Lists of {depth:,} unseen items would be deep enough for every user"
     return f"{advice}; {10 * k:,} are often enough." if depth > 10 * k else f"{advice}."
 
 
@@ -95,7 +95,7 @@ def _attribution(title: str, part: dict) -> str:
     gap, bias = part["gap"], part["from_metric"]
     points = f"{abs(bias) * 100:.1f} points"
     if gap * bias < 0:
-        return f"{title} shows {_lead(gap)}, as the metric itself hides {points}."
+        return f"{title} shows only {_lead(gap)}; the metric hides {points} more."
     if abs(bias) > abs(gap):
         return f"{title} shows {_lead(gap)}, but only because of the metric ({points})."
     return f"{title} shows {_lead(gap)}, of which {points} come from the metric."

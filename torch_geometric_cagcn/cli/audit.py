@@ -123,7 +123,12 @@ def _lists(path: Path, reading: dict[str, Any]) -> Any:
         for name in ("user_column", "item_column", "encoding")
         if name in reading and not reading[name].isdecimal()
     }
-    if shared:
-        with suppress(InputError):
-            return read_ranked_lists(path, **shared)
-    return path
+    if not shared:
+        return path
+    faults = []
+    for options in (shared, {}):
+        try:
+            return read_ranked_lists(path, **options)
+        except InputError as error:
+            faults.append(str(error))
+    raise InputError("\nRead without the flags: ".join(dict.fromkeys(faults)))
