@@ -9,7 +9,6 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from torch_geometric_cagcn import __version__
 from torch_geometric_cagcn.analysis import plots, wording
 from torch_geometric_cagcn.analysis.intervals import THIN
 from torch_geometric_cagcn.analysis.verdict import Verdict
@@ -48,7 +47,6 @@ def render_report(
         plots=plots,
         wording=wording,
         thin=THIN,
-        version=__version__,
     )
 
 
