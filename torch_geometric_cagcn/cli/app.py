@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 import warnings
 from typing import NoReturn
@@ -9,12 +10,17 @@ from typing import NoReturn
 import click
 
 from torch_geometric_cagcn import InputError, __version__
+from torch_geometric_cagcn.cli import serve
 from torch_geometric_cagcn.cli.audit import audit
+from torch_geometric_cagcn.cli.demo import demo
 from torch_geometric_cagcn.cli.inspect import inspect
+from torch_geometric_cagcn.cli.train import train
 
 BAD_INPUT = 2
 INTERRUPTED = 130
 CLOSED_PIPE = 141
+
+_LACK_OF_MEMORY = re.compile("allocate memory|out of memory|bad_alloc|start new thread")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -23,8 +29,8 @@ def cagcn() -> None:
     """Train graph recommenders, and audit any recommender for degree bias."""
 
 
-cagcn.add_command(inspect)
-cagcn.add_command(audit)
+for _command in (demo, inspect, train, audit, *serve.COMMANDS):
+    cagcn.add_command(_command)
 
 
 def main(args: list[str] | None = None) -> NoReturn:
@@ -45,6 +51,10 @@ def main(args: list[str] | None = None) -> NoReturn:
         _fail(str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not _LACK_OF_MEMORY.search(str(error)):
+            raise
+        _fail("Out of memory; lower --embedding-dim, or thin the data with --k-core")
     sys.exit(status or 0)
 
 

@@ -11,6 +11,14 @@ from torch_geometric_cagcn.errors import InputError
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Replace the results in an existing folder."
 )
+spreadsheet_option = click.option(
+    "--spreadsheet-safe",
+    is_flag=True,
+    help="In CSV, escape ids that a spreadsheet would run as formulas.",
+)
+device_option = click.option(
+    "--device", default="cpu", show_default=True, help="Such as cpu, cuda or cuda:1."
+)
 
 
 def show_progress() -> bool:

@@ -85,7 +85,7 @@ class CAGCN(torch.nn.Module):
         """Resets all learnable parameters of the module."""
         torch.nn.init.xavier_uniform_(self.embedding.weight)
         reset(self.fusion)
-        self._graphs = Memo()
+        self.graphs = Memo()
 
     @torch.compiler.disable
     def get_embedding(self, data: HeteroData) -> tuple[Tensor, Tensor]:
@@ -180,7 +180,7 @@ class CAGCN(torch.nn.Module):
     def joint_graph(self, data: HeteroData) -> JointGraph:
         """:meta private:"""
         size = (self.num_users, self.num_items)
-        return JointGraph.of(data, self.edge_type, size, self._graphs)
+        return JointGraph.of(data, self.edge_type, size, self.graphs)
 
     def fused_matrix(self, data: HeteroData) -> Matrix:
         """:meta private:"""

@@ -47,7 +47,7 @@ class PathScore(torch.nn.Module):
         norm.register_options(self, gamma, fusion)
         check_real("popularity", popularity)
         self.popularity, self.edge_type = popularity, edge_type
-        self._graphs = Memo()
+        self.graphs = Memo()
 
     def recommend(
         self,
@@ -64,7 +64,7 @@ class PathScore(torch.nn.Module):
     def ranker(self, data: HeteroData) -> Ranker:
         """:meta private:"""
         size = size_of(data, interaction_type(data, self.edge_type))
-        graph = JointGraph.of(data, self.edge_type, size, self._graphs)
+        graph = JointGraph.of(data, self.edge_type, size, self.graphs)
         value = graph.matrix(data, self.gamma, self.fusion, torch.float32).value
         to_items, to_users = value.chunk(2) if len(value) else (value, value)
         boost = popularity_boost(graph.seen, self.popularity)[graph.seen.col]

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -80,6 +80,9 @@ class Ranker:
                 bar.update(len(rows))
         best_items, scores = zip(*lists, strict=True)
         return torch.cat(best_items), torch.cat(scores)
+
+    def for_users(self, users: Users) -> "Ranker":
+        return replace(self, users=users)
 
     def shares(self, users: Users) -> tuple[Tensor, Tensor]:
         """For each user, the factors of the embedding score and of the path score."""

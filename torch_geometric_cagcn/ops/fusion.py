@@ -33,10 +33,12 @@ def fuse(
     size: tuple[int, int],
     gamma: Gamma,
     fusion: Fusion,
+    source_degree: Tensor | None = None,
 ) -> Tensor:
     """Each edge's weight ``g(gamma * r, s)``, differentiable in all its inputs.
 
     ``share`` is 1 over the number of copies of each edge; ``None`` means no repeats.
+    ``source_degree`` is needed if these are not all of the sources' edges.
     """
     source, target = edge_index[0], edge_index[1]
     raw = as_precise(phi)  # A hub's sums lose digits in single precision.
@@ -55,7 +57,9 @@ def fuse(
 
     phi_total = total(raw * once, target, size[1])
     ratio = gamma * (raw / torch.where(phi_total > 0, phi_total, 1))
-    symmetric = (total(once, source, size[0]) * total(once, target, size[1])).rsqrt()
+    if source_degree is None:
+        source_degree = once.new_zeros(size[0]).index_add(0, source, once)
+    symmetric = (source_degree[source] * total(once, target, size[1])).rsqrt()
     if callable(fusion):
         weight = fusion(ratio.to(phi.dtype), symmetric.to(phi.dtype))
         if weight.shape != phi.shape:

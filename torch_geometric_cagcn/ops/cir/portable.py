@@ -22,32 +22,56 @@ def walk_sums(
 ) -> Tensor:
     """As :func:`.compiled.walk_sums`, for any ``length``."""
     graph, back = side.forward, side.backward
-    degree, row = as_precise(graph.degree.clamp(min=1)), graph.row
-    out = degree.new_empty(len(row))
-    num_sources = int(graph.degree.count_nonzero())  # Isolated nodes come last.
-    width = max(BLOCK_ENTRIES // max(graph.num_rows, graph.num_cols, 1), 1)
+    out = as_precise(torch.empty_like(graph.col))
+    sources = graph.degree.nonzero().flatten()
     ptr = graph.ptr.cpu()
-    for start in range(0, num_sources, width):
-        stop = min(start + width, num_sources)
-        entries = slice(int(ptr[start]), int(ptr[stop]))
-        edges = graph.col[entries].long(), row[entries] - start
-        first_step = degree.new_zeros(graph.num_cols, stop - start)
-        first_step[edges] = 1
-
-        shared = walks = bag_sum(graph, first_step)
-        for _ in range(length - 1):
-            walks = shared + decay * bag_sum(graph, bag_sum(back, walks))
-        if exponent is None:
-            normaliser = degree[:, None] + degree[start:stop] - shared
-        else:
-            normaliser = torch.outer(degree, degree[start:stop]).pow_(exponent)
-        out[entries] = _sum_on_edges(back, walks / normaliser, *edges)
-        report(stop / num_sources)
+    for block in _blocks(graph, sources):
+        first, last = int(block[0]), int(block[-1])  # Isolated nodes come last.
+        edges = graph.select(block)[0]
+        similarity = _similarity(graph, back, block, length, decay, exponent)
+        targets, place = edges.col.long().unique(return_inverse=True)
+        sums = bag_sum(back.select(targets)[0], similarity)
+        out[ptr[first] : ptr[last + 1]] = sums[place, edges.row]
+        report((last + 1) / len(sources))
     return out
 
 
-def _sum_on_edges(
-    back: Csr, similarity: Tensor, target: Tensor, lane: Tensor
+def sums_within(
+    graph: Csr, sources: Tensor, length: int, decay: float, exponent: float | None
 ) -> Tensor:
-    targets, position = target.unique(return_inverse=True)
-    return bag_sum(back.select(targets)[0], similarity)[position, lane]
+    """The sums of a target that is not in ``graph``, and has the given neighbours."""
+    back = graph.transposed[0]
+    if length == 1:  # No other node takes part, and only the degrees of these matter.
+        graph = graph.select(sources)[0]
+        back, sources = graph.transposed[0], torch.arange(len(sources)).to(sources)
+    return torch.cat(
+        [
+            _similarity(graph, back, block, length, decay, exponent)[sources].sum(0)
+            for block in _blocks(graph, sources)
+        ]
+    )
+
+
+def _blocks(graph: Csr, sources: Tensor) -> tuple[Tensor, ...]:
+    width = max(BLOCK_ENTRIES // max(graph.num_rows, graph.num_cols, 1), 1)
+    return sources.split(width) if len(sources) else ()
+
+
+def _similarity(
+    graph: Csr,
+    back: Csr,
+    block: Tensor,
+    length: int,
+    decay: float,
+    exponent: float | None,
+) -> Tensor:
+    """The normalised walks between all sources and those of ``block``."""
+    degree, edges = as_precise(graph.degree.clamp(min=1)), graph.select(block)[0]
+    first_step = degree.new_zeros(graph.num_cols, len(block))
+    first_step[edges.col, edges.row] = 1
+    shared = walks = bag_sum(graph, first_step)
+    for _ in range(length - 1):
+        walks = shared + decay * bag_sum(graph, bag_sum(back, walks))
+    if exponent is None:
+        return walks / (degree[:, None] + degree[block] - shared)
+    return walks / torch.outer(degree, degree[block]).pow_(exponent)

@@ -16,6 +16,7 @@ from torch_geometric_cagcn.errors import (
 from torch_geometric_cagcn.ops.backend import is_compiled
 from torch_geometric_cagcn.ops.cir import compiled, portable
 from torch_geometric_cagcn.ops.cir.graph import Side
+from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.progress import progress_bar
 
 METRICS = ("jc", "sc", "lhn", "cn", "uniform")
@@ -74,6 +75,19 @@ def cir(
     return Ratios(ratios[0][slot], reverse, len(slot) - len(mirror))
 
 
+def cir_of_outsider(
+    graph: Csr, sources: Tensor, L: int, metric: str, beta: float
+) -> Tensor:
+    """The ratios of a new target with edges from ``sources``, rows of ``graph``.
+
+    The new edges themselves add no path and change no degree.
+    """
+    if metric == "uniform":
+        return torch.ones(len(sources), device=sources.device)
+    sums = portable.sums_within(graph, sources, L, beta**2, _EXPONENTS.get(metric))
+    return (sums * beta**2 / len(sources)).to(torch.get_default_dtype())
+
+
 def _path_sums(
     side: Side,
     other: Side,
@@ -122,7 +136,7 @@ def _warn_if_slow(sides: list[Side], L: int, metric: str) -> None:
     if seconds > _WARN_SECONDS:
         warnings.warn(
             f"Exact CIR with metric={metric!r} and L={L} takes about {steps:.0e} steps "
-            f"on this graph, roughly {seconds / 3600:.1f} hours on {threads} threads; "
+            f"on this graph, roughly {seconds / 60:,.0f} minutes on {threads} threads; "
             "metric='sc' with L=1 is far cheaper",
             stacklevel=2,
         )

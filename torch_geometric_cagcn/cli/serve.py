@@ -1,0 +1,184 @@
+"""The commands that use a trained model."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from torch_geometric_cagcn.cli.output import (
+    check_output_folder,
+    device_option,
+    overwrite_option,
+    show_progress,
+    spreadsheet_option,
+)
+from torch_geometric_cagcn.cli.reading import reading_options
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from torch_geometric_cagcn import Recommender
+
+model_argument = click.argument("model", type=click.Path(exists=True), metavar="DIR")
+history_option = click.option(
+    "--history", multiple=True, metavar="ITEM", help="An item of a new user; repeat it."
+)
+
+
+def k_option(default: int) -> Callable[..., Any]:
+    return click.option(
+        "-k",
+        type=click.IntRange(min=1),
+        default=default,
+        show_default=True,
+        help="How many items.",
+    )
+
+
+@click.command()
+@model_argument
+@click.option(
+    "--user", "users", multiple=True, metavar="ID", help="Repeat it.  [default: all]"
+)
+@history_option
+@k_option(20)
+@click.option("--include-seen", is_flag=True, help="Do not hide a user's own items.")
+@click.option(
+    "--allow", type=Path, metavar="FILE", help="The only items, one id a line."
+)
+@click.option(
+    "--block", type=Path, metavar="FILE", help="Items to leave out, one id a line."
+)
+@click.option(
+    "--unknown",
+    type=click.Choice(["error", "popular"]),
+    default="error",
+    show_default=True,
+    help="What an unknown user gets.",
+)
+@device_option
+@spreadsheet_option
+def recommend(
+    model: str,
+    users: tuple[str, ...],
+    history: tuple[str, ...],
+    k: int,
+    include_seen: bool,
+    allow: Path | None,
+    block: Path | None,
+    unknown: str,
+    device: str,
+    spreadsheet_safe: bool,
+) -> None:
+    """Write top-K lists as CSV: user,item,rank,score."""
+    lists = _load(model, device).recommend(
+        users or None,
+        k,
+        history=history or None,
+        exclude_seen=not include_seen,
+        allow=_read_ids(allow),
+        block=_read_ids(block),
+        unknown=unknown,
+    )
+    _print(lists, spreadsheet_safe)
+
+
+@click.command()
+@model_argument
+@click.option("--item", required=True, metavar="ID", help="The item to start from.")
+@k_option(20)
+@spreadsheet_option
+def similar(model: str, item: str, k: int, spreadsheet_safe: bool) -> None:
+    """Write the items nearest to one item, as CSV."""
+    _print(_load(model).similar_items(item, k), spreadsheet_safe)
+
+
+@click.command()
+@model_argument
+@click.option("--item", required=True, metavar="ID", help="The recommended item.")
+@click.option("--user", metavar="ID", help="A known user.")
+@history_option
+@k_option(5)
+@spreadsheet_option
+def explain(
+    model: str,
+    item: str,
+    user: str | None,
+    history: tuple[str, ...],
+    k: int,
+    spreadsheet_safe: bool,
+) -> None:
+    """Write the items of a user's history that add most to an item's score."""
+    _print(
+        _load(model).explain(user, item, k, history=history or None), spreadsheet_safe
+    )
+
+
+@click.command()
+@model_argument
+@click.option(
+    "--test", required=True, multiple=True, metavar="FILE", help="Unseen interactions."
+)
+@click.option(
+    "-k",
+    type=click.IntRange(min=1),
+    multiple=True,
+    default=[20],
+    help="Repeat it.  [default: 20]",
+)
+@device_option
+@reading_options
+def evaluate(
+    model: str,
+    test: tuple[str, ...],
+    k: tuple[int, ...],
+    device: str,
+    reading: dict[str, Any],
+) -> None:
+    """Write a model's scores on a test file, as JSON."""
+    scores = _load(model, device).evaluate(list(test), k, **reading)
+    click.echo(json.dumps(scores, indent=2))
+
+
+@click.command()
+@model_argument
+@click.option(
+    "--out", required=True, type=Path, metavar="DIR", help="The folder to write."
+)
+@overwrite_option
+@spreadsheet_option
+def export(model: str, out: Path, overwrite: bool, spreadsheet_safe: bool) -> None:
+    """Write the final embeddings with their ids: users.csv and items.csv."""
+    check_output_folder(out, overwrite)
+    from torch_geometric_cagcn.data import write_csv
+
+    frames = _load(model).embeddings()
+    out.mkdir(parents=True, exist_ok=True)
+    for frame in frames:
+        path = out / f"{frame.index.name}s.csv"
+        write_csv(frame.add_prefix("e").reset_index(), path, spreadsheet_safe)
+        click.echo(path)
+
+
+COMMANDS = (recommend, similar, explain, evaluate, export)
+
+
+def _load(path: str, device: str = "cpu") -> "Recommender":
+    from torch_geometric_cagcn import Recommender
+
+    return Recommender.load(path, device=device, progress=show_progress())
+
+
+def _read_ids(path: Path | None) -> list[str] | None:
+    from torch_geometric_cagcn.data.id_lists import read_ids
+
+    return None if path is None else read_ids(path)
+
+
+def _print(table: "pd.DataFrame", spreadsheet_safe: bool) -> None:
+    from torch_geometric_cagcn.data import write_csv
+
+    write_csv(table, sys.stdout.buffer, spreadsheet_safe)

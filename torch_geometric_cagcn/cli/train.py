@@ -1,0 +1,188 @@
+"""``cagcn train``."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from torch_geometric_cagcn.cli.output import (
+    check_output_folder,
+    device_option,
+    overwrite_option,
+    show_progress,
+    spreadsheet_option,
+)
+from torch_geometric_cagcn.cli.reading import reading_options
+from torch_geometric_cagcn.cli.settings import setting_options
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.files import atomic_path
+
+if TYPE_CHECKING:
+    from torch_geometric_cagcn import Recommender
+
+CHECKPOINT = "checkpoint.safetensors"
+_REPORTS = ("metrics.json", "history.csv", "report.html", "audit.json", "per_user.csv")
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option(
+    "--out", required=True, type=Path, metavar="DIR", help="The folder for the results."
+)
+@click.option("--test", multiple=True, metavar="FILE", help="Interactions to score on.")
+@click.option(
+    "--val", multiple=True, metavar="FILE", help="Interactions to choose settings on."
+)
+@click.option(
+    "--test-size",
+    default=0.2,
+    show_default=True,
+    help="Without --test, the share to hold out.",
+)
+@click.option(
+    "--split",
+    type=click.Choice(["random", "time", "last"]),
+    default="random",
+    show_default=True,
+    help="Hold out at random for each user, by time, or each user's last item.",
+)
+@click.option(
+    "--preset",
+    default="default",
+    metavar="NAME",
+    help="default, fast, paths, mf, lightgcn, cagcn, cagcn-star, or a published row "
+    "such as loseit-cagcn-star-sc.",
+)
+@click.option("--titles", metavar="FILE", help="Item titles, to show beside ids.")
+@click.option("--data-root", metavar="DIR", help="Where named data sets are kept.")
+@click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out.")
+@overwrite_option
+@device_option
+@spreadsheet_option
+@setting_options
+@reading_options
+def train(
+    files: tuple[str, ...],
+    out: Path,
+    test: tuple[str, ...],
+    val: tuple[str, ...],
+    test_size: float,
+    split: str,
+    preset: str,
+    titles: str | None,
+    data_root: str | None,
+    resume: bool,
+    overwrite: bool,
+    device: str,
+    spreadsheet_safe: bool,
+    reading: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Train on a file of interactions, or on a data set named such as 'gowalla'.
+
+    Settings that you do not give are chosen on validation data. The model is scored on
+    --test or else on a held-out slice, which the saved model then learns too.
+    """
+    checkpoint = out / CHECKPOINT
+    if checkpoint.exists() and not (resume or overwrite):
+        raise InputError(
+            f"'{out}' holds an unfinished run; pass --resume, or --overwrite"
+        )
+    if resume and not overwrite and _is_finished(out):
+        raise InputError(f"The run in '{out}' is complete; pass --overwrite to redo it")
+    check_output_folder(out, overwrite or resume)
+
+    from torch_geometric_cagcn import Recommender
+    from torch_geometric_cagcn.training.distributed import joined
+
+    given = {name: value for name, value in settings.items() if value is not None}
+    with joined(device) as (device, is_leader):
+        progress = is_leader and show_progress()
+        model = Recommender(preset, device=device, progress=progress, **given)
+        source, held_out = _sources(files, test, data_root, reading, progress)
+        options = {"val": list(val) or None, "test_size": test_size, "split": split}
+        options |= {"titles": titles, "checkpoint": checkpoint, "resume": resume}
+        try:
+            model.fit(source, test=held_out, **options, **reading)
+        except KeyboardInterrupt:
+            if model.is_fitted:
+                write_results(model, out)
+                click.echo(
+                    f"Kept the best model so far in '{out}'; --resume goes on", err=True
+                )
+            raise
+    if is_leader:
+        write_results(model, out, spreadsheet_safe)
+        checkpoint.unlink(missing_ok=True)
+        click.echo(summary(model, out))
+
+
+def write_results(
+    model: "Recommender", out: Path, spreadsheet_safe: bool = False
+) -> None:
+    from dataclasses import asdict
+
+    import pandas as pd
+
+    from torch_geometric_cagcn.data import write_csv
+
+    out.mkdir(parents=True, exist_ok=True)
+    model.save(out)
+    for name in _REPORTS:  # Those of an earlier model would now mislead.
+        (out / name).unlink(missing_ok=True)
+    if model.history:
+        write_csv(pd.DataFrame(model.history), out / "history.csv")
+    if "popularity" in model.metrics:
+        model.audit().save(out, spreadsheet_safe=spreadsheet_safe)
+    with atomic_path(out / "metrics.json") as scratch:
+        facts = model.metrics | {"settings": asdict(model.settings)}
+        scratch.write_text(json.dumps(facts, indent=2) + "\n")
+
+
+def summary(model: "Recommender", out: Path) -> str:
+    from torch_geometric_cagcn.training.search import describe
+
+    settings, metrics = model.settings, model.metrics
+    epochs = f" epochs={settings.stop_epoch}" if settings.stop_epoch else ""
+    lines = [f"Settings: {describe(settings)}{epochs}", ""]
+    if "popularity" in metrics:
+        names = [
+            f"{name}@{settings.k}"
+            for name in ("recall", "ndcg", "precision", "hit_rate")
+        ]
+        lines.append(f"{'Test':12}" + "".join(f"{name:>14}" for name in names))
+        for label, scores in (
+            ("model", metrics),
+            ("popularity", metrics["popularity"]),
+        ):
+            lines.append(f"{label:12}" + "".join(f"{scores[n]:14.4f}" for n in names))
+        lines.append("")
+    if settings.protocol == "published":
+        lines.append("Published protocol: the test data shaped negatives and stopping.")
+    written = "model.safetensors, metrics.json" + " and report.html" * (
+        "popularity" in metrics
+    )
+    return "\n".join([*lines, f"Wrote {written} to {out}"])
+
+
+def _is_finished(out: Path) -> bool:
+    return (out / "metrics.json").exists() and not (out / CHECKPOINT).exists()
+
+
+def _sources(
+    files: tuple[str, ...],
+    test: tuple[str, ...],
+    root: str | None,
+    reading: dict[str, Any],
+    progress: bool,
+) -> tuple[Any, Any]:
+    from torch_geometric_cagcn.data import BENCHMARKS, load_benchmark
+
+    name = files[0]
+    if len(files) > 1 or name not in BENCHMARKS or Path(name).is_file():
+        return list(files), list(test) or None
+    if reading:
+        raise InputError(f"{name!r} is used as published; to filter it, name its files")
+    source, held_out = load_benchmark(name, root, progress)
+    return source, list(test) or held_out

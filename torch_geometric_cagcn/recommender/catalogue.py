@@ -1,0 +1,66 @@
+"""Between the user's own ids and the positions that a model works with."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.data import match_ids
+from torch_geometric_cagcn.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    user_ids: pd.Index
+    item_ids: pd.Index
+    titles: pd.Index | None = None  # One for each item.
+
+    def find(self, role: str, ids: Any) -> np.ndarray:
+        """The positions of one id or of several; -1 for those that are unknown."""
+        return match_ids(self._ids(role), as_list(ids))
+
+    def require(self, role: str, ids: Any, cure: str = "") -> Tensor:
+        ids = as_list(ids)
+        found = self.find(role, ids)
+        if (found < 0).any():
+            first = list(ids)[int(np.argmax(found < 0))]
+            raise InputError(
+                f"The model does not know the {role} {first!r}; its {role}s look like "
+                f"{self._ids(role)[:3].tolist()}{cure and f'. {cure}'}"
+            )
+        return torch.from_numpy(found)
+
+    def items(self, positions: Tensor) -> dict[str, Any]:
+        """The columns that name items in a table."""
+        index = positions.numpy()
+        columns = {"item": self.item_ids.array.take(index)}
+        if self.titles is not None:
+            columns["title"] = self.titles.array.take(index)
+        return columns
+
+    def table(self, items: Tensor, scores: Tensor, **owners: Any) -> pd.DataFrame:
+        """Padded lists as one row an entry. ``owners`` are arrays of one value a list."""
+        row, place = (items >= 0).nonzero().T
+        named = self.items(items[row, place])
+        owned = {name: values.take(row.numpy()) for name, values in owners.items()}
+        first = {name: owned.pop(name) for name in ("user",) if name in owned}
+        ranked = {"rank": place.numpy() + 1, "score": scores[row, place].numpy()}
+        return pd.DataFrame(
+            {**first, "item": named.pop("item"), **ranked, **named, **owned}
+        )
+
+    def _ids(self, role: str) -> pd.Index:
+        return self.user_ids if role == "user" else self.item_ids
+
+
+def as_list(ids: Any) -> Any:
+    """One id as a list of one; arrays as they are."""
+    if isinstance(ids, Tensor):
+        ids = ids.cpu().numpy()
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        return [ids]
+    return np.atleast_1d(ids) if isinstance(ids, np.ndarray) else list(ids)

@@ -1,0 +1,71 @@
+"""The steps of :meth:`Recommender.fit` that are not the training itself."""
+
+import os
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_cagcn.data import (
+    Interactions,
+    match_ids,
+    read_interactions,
+    read_titles,
+)
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.metrics import ranking_metrics
+
+
+def as_interactions(source: Any, **reading: Any) -> Interactions:
+    if isinstance(source, HeteroData):
+        source = Interactions.from_data(source)
+    found = read_interactions(source, **reading)
+    if not found.num_edges:
+        raise InputError("There are no interactions; at least one pair is needed")
+    return found
+
+
+def as_held_out(source: Any, **reading: Any) -> Interactions | None:
+    """A k-core filter would gut a test file, so it does not apply."""
+    return (
+        None
+        if source is None
+        else as_interactions(source, **reading | {"k_core": None})
+    )
+
+
+def titles_of(item_ids: pd.Index, source: Any) -> pd.Index | None:
+    """One title for each item, empty where ``source`` has none."""
+    if source is None:
+        return None
+    is_file = isinstance(source, str | os.PathLike)
+    given = read_titles(source) if is_file else pd.Series(source)
+    position = match_ids(item_ids, given.index)
+    if not (position >= 0).any():
+        raise InputError(
+            f"The titles name none of the items: they have ids such as "
+            f"{given.index[:3].tolist()}, and the items {item_ids[:3].tolist()}"
+        )
+    titles = pd.Series("", index=range(len(item_ids)), dtype="str")
+    titles.iloc[position[position >= 0]] = (
+        given[position >= 0].fillna("").astype(str).array
+    )
+    return pd.Index(titles)
+
+
+def summarise(lists: dict[str, Tensor], test: HeteroData, k: Any) -> dict[str, Any]:
+    """The model's mean scores, with the baseline's and the counts beside them."""
+    ours, baseline = (ranking_metrics(lists[name], test, k) for name in lists)
+    return {**ours.mean(), "popularity": baseline.mean(), "counts": ours.counts}
+
+
+def as_device(name: str | torch.device) -> torch.device:
+    try:
+        return torch.zeros(1, device=name).cpu().to(name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0][:100]
+        raise InputError(
+            f"Cannot use the device {name!r} ({cause}); try 'cpu'"
+        ) from error

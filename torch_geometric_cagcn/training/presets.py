@@ -1,0 +1,76 @@
+"""Named settings."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.training.settings import TUNABLE, Settings
+
+_DEFAULT = Settings(
+    loss="softmax",
+    lr=0.01,
+    epochs=60,
+    patience=15,
+    embedding_dim=128,
+    num_layers=1,
+    gamma=0.0,
+    temperature=0.15,
+    popularity=0.15,
+    blend=0.35,
+    tune=TUNABLE,
+)
+
+PRESETS = {
+    "default": _DEFAULT,
+    "fast": replace(
+        _DEFAULT,
+        epochs=30,
+        eval_every=10,
+        embedding_dim=64,
+        max_val_users=5000,
+        tune=("metric", "path_popularity", "popularity", "blend"),
+    ),
+    "paths": replace(_DEFAULT, blend=1.0, tune=TUNABLE[:4]),
+    "mf": Settings(num_layers=0, gamma=0.0),
+    "lightgcn": Settings(gamma=0.0),
+    "cagcn": Settings(fusion="replace"),
+    "cagcn-star": Settings(l2=1e-3),
+}
+
+# The paper's gamma for CAGCN and CAGCN*, and its layers for LightGCN and CAGCN*.
+_PUBLISHED = {
+    "gowalla": (1.0, 1.2, 3, 3),
+    "yelp2018": (1.2, 1.7, 3, 3),
+    "amazon-book": (1.0, 1.7, 3, 3),
+    "ml-1m": (2.0, 1.0, 3, 3),
+    "loseit": (1.0, 1.0, 1, 2),
+    "worldnews": (1.0, 1.0, 2, 2),
+}
+for _data, (_gamma, _star_gamma, _light_layers, _star_layers) in _PUBLISHED.items():
+    _star = replace(PRESETS["cagcn-star"], gamma=_star_gamma, num_layers=_star_layers)
+    PRESETS |= {
+        f"{_data}-lightgcn": replace(PRESETS["lightgcn"], num_layers=_light_layers),
+        f"{_data}-cagcn-jc": replace(PRESETS["cagcn"], gamma=_gamma),
+        f"{_data}-cagcn-star-jc": _star,
+        f"{_data}-cagcn-star-sc": replace(_star, metric="sc"),
+    }
+
+
+def make_settings(preset: str = "default", **changes: Any) -> Settings:
+    """A preset's settings with some changed. What is given is no longer tuned."""
+    if preset not in PRESETS:
+        general = [name for name in PRESETS if not name.startswith(tuple(_PUBLISHED))]
+        raise InputError(
+            f"There is no preset {preset!r}; choose from {', '.join(general)}, or a "
+            "published row such as loseit-lightgcn or gowalla-cagcn-star-jc"
+        )
+    names = [field.name for field in fields(Settings)]
+    if unknown := sorted(set(changes) - set(names)):
+        raise InputError(f"There is no setting {unknown[0]!r}; choose from {names}")
+    base = PRESETS[preset]
+    implied: dict[str, Any] = {"tune": tuple(n for n in base.tune if n not in changes)}
+    if changes.get("fusion") == "replace" and base.gamma == 0:
+        implied["gamma"] = 1.0
+    if changes.get("protocol") == "published":
+        implied["max_val_users"] = 2**31  # The paper looks at every test user.
+    return replace(base, **implied | changes)

@@ -1,0 +1,217 @@
+"""Choosing settings on validation data, one at a time, by hill climbing."""
+
+import json
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from torch_geometric_cagcn.training import cost
+from torch_geometric_cagcn.training.fitter import Fitter
+from torch_geometric_cagcn.training.settings import TUNABLE, Settings
+from torch_geometric_cagcn.training.state import History, TrainState
+from torch_geometric_cagcn.training.validation import Scores, Validation
+
+logger = logging.getLogger(__name__)
+
+# Numbers are climbed from where they stand; all names are tried.
+GRIDS: dict[str, tuple[Any, ...]] = {
+    "metric": ("jc", "sc", "uniform"),
+    "path_gamma": (0.0, 1.0, 3.0),
+    "path_fusion": ("sum", "replace"),
+    "path_popularity": tuple(step / 10 for step in range(-6, 9)),
+    "temperature": (0.04, 0.07, 0.1, 0.15, 0.22, 0.33, 0.5, 0.75),
+    "gamma": (0.0, 1.0),
+    "fusion": ("sum", "replace"),
+    "popularity": tuple(step / 20 for step in range(13)),
+    "blend": (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0),
+}
+
+
+class Candidate(NamedTuple):
+    merit: float
+    settings: Settings
+    table: Tensor | None
+
+
+class Choice(NamedTuple):
+    settings: Settings
+    scores: Scores
+    history: History
+    table: Tensor | None  # The embeddings that were validated.
+
+
+class Search:
+    """Paths first, since they are cheap; then embeddings; then the blend of the two."""
+
+    def __init__(
+        self,
+        fitter: Fitter,
+        validation: Validation,
+        offer: Callable[[Candidate], None],
+        avoid: Tensor | None = None,
+    ) -> None:
+        self.fitter, self.validation = fitter, validation
+        self.journal, self.offer, self.avoid = fitter.journal, offer, avoid
+        self._started = time.monotonic()
+
+    def run(self, settings: Settings) -> Choice:
+        best, is_open = settings, "blend" in settings.tune
+        has_paths = is_open or settings.blend > 0
+        has_embeddings = is_open or settings.blend < 1
+        if has_paths:
+            best = self._path_trial(replace(best, blend=1.0))
+            for name in ("metric", "path_gamma", "path_fusion"):
+                best = self._climb(best, name, self._path_trial)
+        if has_embeddings:
+            best = self._embedding_trial(replace(best, blend=0.0))
+            for name in (
+                "temperature",
+                "fusion",
+                "gamma",
+                *["metric"] * (not has_paths),
+            ):
+                best = self._climb(best, name, self._embedding_trial)
+                self._drop_weights(keep=best)
+        if has_paths and has_embeddings:
+            best = replace(best, blend=settings.blend)
+            self._scores(best, is_required=True)
+            for name in ("blend", "popularity", "path_popularity", "blend"):
+                best = self._climb(best, name)
+
+        scores = self._scores(best, is_required=True) or {}
+        if best.blend == 1:
+            return Choice(best, scores, [], None)
+        state = self._train(best)
+        best = replace(best, stop_epoch=best.stop_epoch or state.best_epoch)
+        return Choice(best, scores, state.history, state.weights[0])
+
+    def _path_trial(self, settings: Settings) -> Settings:
+        self._scores(settings, is_required=not self.journal.scores)
+        return self._climb(settings, "path_popularity")
+
+    def _embedding_trial(self, settings: Settings) -> Settings:
+        self._scores(settings, is_required=not self.journal.runs)
+        return self._climb(settings, "popularity")
+
+    def _climb(
+        self,
+        best: Settings,
+        name: str,
+        refine: Callable[[Settings], Settings] = lambda s: s,
+    ) -> Settings:
+        start, grid = getattr(best, name), GRIDS[name]
+        if name not in best.tune or start is None or self._scores(best) is None:
+            return best
+        if isinstance(start, str):
+            routes = [[value] for value in grid if value != start]
+        else:
+            routes = [
+                [v for v in grid if v > start],
+                [v for v in grid[::-1] if v < start],
+            ]
+        for route in routes:
+            for value in route:
+                moved = _moved(best, name, value)
+                if moved is None or self._merit(moved := refine(moved)) <= self._merit(
+                    best
+                ):
+                    break
+                best = moved
+            if not isinstance(start, str) and getattr(best, name) != start:
+                break
+        return best
+
+    def _merit(self, settings: Settings) -> float:
+        """Recall plus NDCG, which is steadier than either."""
+        scores = self._scores(settings)
+        return sum(scores.values()) if scores else -math.inf
+
+    def _scores(self, settings: Settings, is_required: bool = False) -> Scores | None:
+        """The validation scores, or ``None`` if the search cannot afford them."""
+        key = json.dumps([getattr(settings, name) for name in TUNABLE])
+        known = self.journal.scores
+        if key not in known or (is_required and known[key] is None):
+            if not is_required and not self._can_afford(settings):
+                known[key] = None
+                return None
+            table = self._train(settings).weights[0] if settings.blend < 1 else None
+            ranker = self.fitter.assemble(settings, table).ranker
+            known[key] = scores = self.validation(
+                partial(self.fitter.recommend, ranker)
+            )
+            self.offer(Candidate(sum(scores.values()), settings, table))
+            logger.info("%s  %s", _show(scores), describe(settings))
+            self.journal.save_if_due()
+        return known[key]
+
+    def _can_afford(self, settings: Settings) -> bool:
+        limit = settings.search_seconds
+        if limit is not None and time.monotonic() - self._started >= limit:
+            return False
+        if settings.blend == 1 or _run_name(settings) in self.journal.runs:
+            return (
+                cost.is_cir_cheap(self.fitter.data, settings) or not settings.path_gamma
+            )
+        return len(self.journal.runs) < cost.affordable_runs(self.fitter.data, settings)
+
+    def _train(self, settings: Settings) -> TrainState:
+        def watch(state: TrainState) -> None:
+            record = state.history[state.best_epoch - 1]
+            merit = sum(value for key, value in record.items() if "@" in key)
+            table = (state.best_weights or state.weights)[0]
+            self.offer(Candidate(merit, replace(settings, blend=0.0), table))
+
+        name = _run_name(settings)
+        return self.fitter.train(name, settings, self.validation, self.avoid, watch)
+
+    def _drop_weights(self, keep: Settings) -> None:
+        """The losers' scores stay in the journal, so their weights are never needed."""
+        for name, state in self.journal.runs.items():
+            if name != _run_name(keep) and not state.means:
+                state.weights = []
+
+
+def describe(settings: Settings) -> str:
+    """The tunable settings that shape this model."""
+    names = ["blend"]
+    if settings.blend > 0:
+        names += ["path_gamma", "path_fusion", "path_popularity"]
+    if settings.blend < 1:
+        names += ["gamma", "fusion", *["temperature"] * (settings.loss == "softmax")]
+        names += ["popularity"] * (settings.popularity is not None)
+    if any(getattr(settings, name) for name in names if name.endswith("gamma")):
+        names.append("metric")
+    return " ".join(f"{name}={getattr(settings, name)}" for name in names)
+
+
+def _moved(settings: Settings, name: str, value: Any) -> Settings | None:
+    """The settings with one value changed, if that makes a different, valid model."""
+    changes = {name: value}
+    prefix = "path_" if settings.blend == 1 else ""
+    gamma, fusion = f"{prefix}gamma", f"{prefix}fusion"
+    if name == "temperature" and settings.loss != "softmax":
+        return None
+    if name == "metric" and getattr(settings, gamma) == 0:
+        return None
+    if name == gamma and getattr(settings, fusion) == "replace":
+        return None
+    if name == fusion and getattr(settings, gamma) == 0:
+        if gamma not in settings.tune:
+            return None
+        changes[gamma] = 1.0
+    return replace(settings, **changes)
+
+
+def _run_name(settings: Settings) -> str:
+    trained = replace(settings, blend=0.0, popularity=None)
+    return f"Training {describe(trained).removeprefix('blend=0.0 ')}"
+
+
+def _show(scores: Scores) -> str:
+    return " ".join(f"{name} {value:.4f}" for name, value in scores.items())
