@@ -9,7 +9,7 @@ from torch_geometric_cagcn.data.formats.text import TextFile
 def read_ids(path: Path) -> list[str]:
     """One id a line; blank lines are passed over."""
     lines: list[str] = []
-    for stream in open_streams(path):
+    for stream in open_streams(path, None):
         for block, _ in TextFile(stream, None).blocks():
             lines += block.removeprefix("\ufeff").split("\n")
     return [line.strip() for line in lines if line.strip()]

@@ -6,7 +6,7 @@ from torch_geometric_cagcn.kernels import simd
 from torch_geometric_cagcn.kernels.jit import inline, kernel
 from torch_geometric_cagcn.kernels.threads import claim
 
-_LOOK_AHEAD = 8  # Entries between asking for a dense row and using it.
+_LOOK_AHEAD = 16  # Entries between asking for a dense row and using it.
 
 
 @kernel
@@ -32,7 +32,9 @@ def spmm(
         column = 0
         while column < x.shape[1]:
             left = x.shape[1] - column
-            if left >= 64:
+            if left >= 128:
+                column += _strip(operands, start, stop, column, 128)
+            elif left >= 64:
                 column += _strip(operands, start, stop, column, 64)
             elif left >= 16:
                 column += _strip(operands, start, stop, column, 16)
