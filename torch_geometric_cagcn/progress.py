@@ -4,9 +4,16 @@ from typing import Any
 
 from tqdm import tqdm
 
+_DELAY_SECONDS = 1
+
 
 def progress_bar(label: str, total: float | None, show: bool, **options: Any) -> tqdm:
     """A bar with the time left. It stays hidden for work that ends in a second."""
     return tqdm(
-        desc=label, total=total, disable=not show, leave=False, delay=1, **options
+        desc=label,
+        total=total,
+        disable=not show,
+        leave=False,
+        delay=_DELAY_SECONDS,
+        **options,
     )

@@ -12,6 +12,7 @@ from torch_geometric_cagcn.cli.output import (
     check_output_folder,
     overwrite_option,
     show_progress,
+    spreadsheet_option,
 )
 from torch_geometric_cagcn.cli.reading import for_test_file, reading_options
 from torch_geometric_cagcn.errors import InputError
@@ -47,7 +48,8 @@ def _parse_groups(_: click.Context, __: Any, text: str) -> str | list[float]:
     multiple=True,
     metavar="NAME=FILE",
     callback=_parse_recs,
-    help="A model's lists: user, item, and rank or score. Repeat it to compare models.",
+    help="A model's lists (user, item, and rank or score), or a folder that 'cagcn "
+    "train' wrote. Repeat it to compare models.",
 )
 @click.option(
     "-k", type=click.IntRange(min=1), default=20, show_default=True, help="The cut-off."
@@ -74,11 +76,7 @@ def _parse_groups(_: click.Context, __: Any, text: str) -> str | list[float]:
     help="How to group degrees: log, fixed-width, equal-users, equal-interactions, or "
     "where groups start, as in 10,50,100.",
 )
-@click.option(
-    "--spreadsheet-safe",
-    is_flag=True,
-    help="In per_user.csv, escape ids that a spreadsheet would run as formulas.",
-)
+@spreadsheet_option
 @reading_options
 def audit(
     train: str,
@@ -116,8 +114,11 @@ def audit(
 
 def _lists(path: Path, reading: dict[str, Any]) -> Any:
     """Lists may share the data's column names and encoding, but not its positions."""
+    from torch_geometric_cagcn import Recommender
     from torch_geometric_cagcn.data import read_ranked_lists
 
+    if path.suffix == ".safetensors" or (path / "model.safetensors").exists():
+        return Recommender.load(path)
     shared = {
         name: reading[name]
         for name in ("user_column", "item_column", "encoding")

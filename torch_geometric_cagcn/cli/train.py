@@ -97,12 +97,13 @@ def train(
     from torch_geometric_cagcn.training.distributed import joined
 
     given = {name: value for name, value in settings.items() if value is not None}
-    with joined(device) as (device, is_leader):
-        progress = is_leader and show_progress()
+    with joined(device) as (device, rank):
+        progress = not rank and show_progress()
         model = Recommender(preset, device=device, progress=progress, **given)
         source, held_out = _sources(files, test, data_root, reading, progress)
         options = {"val": list(val) or None, "test_size": test_size, "split": split}
         options |= {"titles": titles, "checkpoint": checkpoint, "resume": resume}
+        options["distributed"] = rank is not None
         try:
             model.fit(source, test=held_out, **options, **reading)
         except KeyboardInterrupt:
@@ -112,7 +113,7 @@ def train(
                     f"Kept the best model so far in '{out}'; --resume goes on", err=True
                 )
             raise
-    if is_leader:
+    if not rank:
         write_results(model, out, spreadsheet_safe)
         checkpoint.unlink(missing_ok=True)
         click.echo(summary(model, out))

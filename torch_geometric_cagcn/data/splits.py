@@ -1,6 +1,5 @@
 """Transforms that hold out interactions for validation and test."""
 
-
 import numpy as np
 
 from torch_geometric_cagcn.data.pairs import (

@@ -22,19 +22,19 @@ _MAX_THREADS = 1024
 
 def run(
     kernel: Callable[..., None],
-    bounds: np.ndarray,
+    spans: np.ndarray,
     *args: Any,
     num_threads: int,
     on_progress: Callable[[float], None] | None = None,
 ) -> None:
     """Calls ``kernel(queue, *args)`` on each thread, until all chunks are done.
 
-    Chunk ``c`` spans ``bounds[c]`` to ``bounds[c + 1]``. With ``on_progress``, the
+    Each row of ``spans`` is the start and the stop of a chunk. With ``on_progress``, the
     calling thread only watches: it reports the share of chunks begun, and can be
     interrupted.
     """
-    num_chunks = len(bounds) - 1
-    queue = np.concatenate(([0], bounds)).astype(np.int64, copy=False)
+    num_chunks = len(spans)
+    queue = np.concatenate(([0], spans.ravel()), dtype=np.int64)
     num_helpers = max(min(num_threads, num_chunks), 1) - (on_progress is None)
     helpers = [_pool().submit(kernel, queue, *args) for _ in range(num_helpers)]
     try:
@@ -53,9 +53,9 @@ def run(
 def claim(queue: np.ndarray) -> tuple[int, int]:
     """The next free chunk as ``(start, stop)``, or ``(-1, -1)`` if none is left."""
     chunk = _increment_first(queue)
-    if chunk >= len(queue) - 2:
+    if chunk >= len(queue) // 2:
         return -1, -1
-    return queue[chunk + 1], queue[chunk + 2]
+    return queue[2 * chunk + 1], queue[2 * chunk + 2]
 
 
 @intrinsic

@@ -17,10 +17,12 @@ class Memo:
     """The results for the last few keys. Copies and pickles of it start empty.
 
     Tensors in a key are compared by content with a private copy, so an edit in place
-    never brings back a stale result.
+    never brings back a stale result. An owner who never edits them can be ``trusted``,
+    which saves the copy.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, trusted: bool = False) -> None:
+        self._is_trusted = trusted
         self._entries: list[tuple[list[Any], Any]] = []
 
     def get(self, key: Sequence[Any], build: Callable[[], T]) -> T:
@@ -30,9 +32,14 @@ class Memo:
         # What inference mode makes could not be used for training afterwards.
         with torch.inference_mode(False), torch.no_grad():
             result = build()
-            known = [part.clone() if isinstance(part, Tensor) else part for part in key]
+            known = [self._keep(part) for part in key]
         self._entries = [(known, result), *self._entries][:_CAPACITY]
         return result
+
+    def _keep(self, part: Any) -> Any:
+        return (
+            part.clone() if isinstance(part, Tensor) and not self._is_trusted else part
+        )
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Memo, ()

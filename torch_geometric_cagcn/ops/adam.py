@@ -22,8 +22,8 @@ def adam_update(
     if is_compiled(weight):
         constants = [step_size, mean_rate, square_rate, square_scale, _EPS]
         flat = [tensor.view(-1) for tensor in (weight, grad, mean, square)]
-        bounds = chunks(weight.numel(), _NUMBERS_PER_CHUNK)
-        launch(kernels.adam, bounds, *flat, weight.new_tensor(constants))
+        spans = chunks(weight.numel(), _NUMBERS_PER_CHUNK)
+        launch(kernels.adam, spans, *flat, weight.new_tensor(constants))
         return
     with torch.no_grad():
         mean.lerp_(grad, mean_rate)

@@ -52,14 +52,14 @@ def call(kernel: Callable[..., Any], *args: Any) -> Any:
 
 def launch(
     kernel: Callable[..., None],
-    bounds: np.ndarray,
+    spans: np.ndarray,
     *args: Any,
     on_progress: Callable[[float], None] | None = None,
 ) -> None:
     """Runs a parallel kernel on tensors, with as many threads as torch uses."""
     threads.run(
         kernel,
-        bounds,
+        spans,
         *map(_as_array, args),
         num_threads=torch.get_num_threads(),
         on_progress=on_progress,
@@ -67,15 +67,19 @@ def launch(
 
 
 def chunks(total: int, size: int) -> np.ndarray:
-    """The bounds of equal chunks, for :func:`launch`."""
-    return np.append(np.arange(0, total, size), total)
+    """The spans of equal chunks, for :func:`launch`."""
+    return _spans(np.append(np.arange(0, total, size), total))
 
 
 def chunks_by_work(cumulative: Tensor, work: int) -> np.ndarray:
-    """The bounds of chunks of about equal ``work``, given its running sum from 0."""
+    """The spans of chunks of about equal ``work``, given its running sum from 0."""
     sums = cumulative.cpu().numpy()
     inner = np.searchsorted(sums, np.arange(work, sums[-1], work))
-    return np.concatenate(([0], inner, [len(sums) - 1]))
+    return _spans(np.concatenate(([0], inner, [len(sums) - 1])))
+
+
+def _spans(bounds: np.ndarray) -> np.ndarray:
+    return np.column_stack([bounds[:-1], bounds[1:]])
 
 
 def _as_array(value: Any) -> Any:

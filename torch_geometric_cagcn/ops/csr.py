@@ -1,6 +1,6 @@
 """Sparse matrices in compressed-row form."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -22,10 +22,8 @@ class Csr:
     col: Tensor
     num_cols: int
 
-    @classmethod
-    def from_edges(
-        cls, edge_index: Tensor, size: tuple[int, int]
-    ) -> tuple[Self, Tensor]:
+    @staticmethod
+    def from_edges(edge_index: Tensor, size: tuple[int, int]) -> tuple["Csr", Tensor]:
         """The distinct pairs of ``edge_index``, and each edge's position among them."""
         check_edge_index(edge_index, size)
         row, col = edge_index.int()
@@ -38,7 +36,7 @@ class Csr:
         is_new[ptr] = True
         sorted_slot = is_new.cumsum(0).sub_(1)
         slot = torch.empty_like(order).scatter_(0, order, sorted_slot[:-1])
-        return cls(sorted_slot[ptr], col[is_new[:-1]], size[1]), slot
+        return Csr(sorted_slot[ptr], col[is_new[:-1]], size[1]), slot
 
     @property
     def num_rows(self) -> int:
@@ -54,23 +52,46 @@ class Csr:
         return torch.repeat_interleave(self.degree, output_size=len(self.col))
 
     @cached_property
-    def transposed(self) -> tuple[Self, Tensor]:
+    def transposed(self) -> tuple["Csr", Tensor]:
         """The transpose, and the position here of each of its entries."""
         ptr, order = group_by(self.col, self.num_cols)
-        return type(self)(ptr, self.row.int()[order], self.num_rows), order
+        return Csr(ptr, self.row.int()[order], self.num_rows), order
 
-    def select(self, rows: Tensor) -> tuple[Self, Tensor]:
+    def select(self, rows: Tensor) -> tuple["Csr", Tensor]:
         """The matrix of ``rows``, and the position here of each of its entries."""
         start = self.ptr[rows]
         degree = self.ptr[rows + 1] - start
         ptr = pointers(degree)
         entries = (start - ptr[:-1]).repeat_interleave(degree)
         entries += torch.arange(len(entries), device=entries.device)
-        return replace(self, ptr=ptr, col=self.col[entries]), entries
+        return Csr(ptr, self.col[entries], self.num_cols), entries
 
     def sum_rows(self, values: Tensor) -> Tensor:
         """Each row's sum of ``values``, which hold one number an entry."""
         return values.new_zeros(self.num_rows).index_add_(0, self.row, values)
+
+
+@dataclass(frozen=True, eq=False)
+class SymmetricCsr(Csr):
+    """A pattern that is its own transpose; ``mirror`` swaps each entry with its twin."""
+
+    mirror: Tensor
+
+    @classmethod
+    def joining(cls, block: Csr) -> Self:
+        """The pattern ``[[0, block], [block.T, 0]]``."""
+        (back, order), count = block.transposed, len(block.col)
+        later = torch.arange(count, 2 * count, device=order.device)
+        return cls(
+            torch.cat([block.ptr, back.ptr[1:] + count]),
+            torch.cat([block.col + block.num_rows, back.col]),
+            block.num_rows + block.num_cols,
+            torch.cat([torch.empty_like(order).scatter_(0, order, later), order]),
+        )
+
+    @property
+    def transposed(self) -> tuple[Csr, Tensor]:
+        return self, self.mirror
 
 
 def pointers(counts: Tensor) -> Tensor:

@@ -26,8 +26,15 @@ def check_fusion_options(gamma: Gamma, fusion: Fusion) -> None:
         )
 
 
+def check_gamma_size(gamma: Gamma, num_targets: int) -> None:
+    if isinstance(gamma, Tensor) and gamma.numel() not in (1, num_targets):
+        raise InputError(
+            f"'gamma' has {len(gamma)} values, but there are {num_targets} target nodes"
+        )
+
+
 def fuse(
-    edge_index: Tensor,
+    edge_index: Tensor | tuple[Tensor, Tensor],
     phi: Tensor,
     share: Tensor | None,
     size: tuple[int, int],
@@ -48,15 +55,13 @@ def fuse(
         sums = values.new_zeros(count).index_add(0, index, values)
         return sums.index_select(0, index)
 
+    check_gamma_size(gamma, size[1])
     if isinstance(gamma, Tensor) and gamma.numel() != 1:
-        if len(gamma) != size[1]:
-            raise InputError(
-                f"'gamma' has {len(gamma)} values, but there are {size[1]} target nodes"
-            )
         gamma = gamma[target]
 
     phi_total = total(raw * once, target, size[1])
     ratio = gamma * (raw / torch.where(phi_total > 0, phi_total, 1))
+    del phi_total
     if source_degree is None:
         source_degree = once.new_zeros(size[0]).index_add(0, source, once)
     symmetric = (source_degree[source] * total(once, target, size[1])).rsqrt()

@@ -44,6 +44,8 @@ class Layout:
 
 def same(a: object, b: object) -> bool:
     """Equality, by type, device and contents for tensors."""
+    if a is b:
+        return True
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         return a.dtype == b.dtype and a.device == b.device and torch.equal(a, b)
     return type(a) is type(b) and a == b

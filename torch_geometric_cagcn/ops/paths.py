@@ -15,6 +15,6 @@ def two_hops(start: Csr, first: Matrix, second: Matrix, out: Tensor) -> Tensor:
         x[start.col, start.row] = 1
         return out.copy_(second.T.matmul(first.T.matmul(x)).T)
     arrays = [(m.pattern.ptr, m.pattern.col, m.value) for m in (first, second)]
-    bounds = chunks(start.num_rows, 2)
-    launch(kernels.two_hops, bounds, start.ptr, start.col, *arrays[0], *arrays[1], out)
+    spans = chunks(start.num_rows, 2)
+    launch(kernels.two_hops, spans, start.ptr, start.col, *arrays[0], *arrays[1], out)
     return out

@@ -41,8 +41,8 @@ class NegativeSampler:
         if is_compiled(users):
             items = torch.empty_like(nth)
             flat = users.reshape(-1), nth.view(-1), items.view(-1)
-            bounds = chunks(users.numel(), _SAMPLES_PER_CHUNK)
-            launch(kernels.nth_missing, bounds, seen.ptr, seen.col, *flat)
+            spans = chunks(users.numel(), _SAMPLES_PER_CHUNK)
+            launch(kernels.nth_missing, spans, seen.ptr, seen.col, *flat)
         else:
             keys = users * (seen.num_cols + 1) + nth
             skipped = torch.searchsorted(self._gaps, keys, right=True) - seen.ptr[users]

@@ -48,8 +48,8 @@ def top_products(
     if is_compiled(x) and len(x) >= _MIN_ROWS_TO_PACK:
         y = y if items is None else y[items]
         arguments = (x, _tiles(y), *_rules(len(x), len(y), hidden, items))
-        bounds = chunks(len(x), _ROWS_PER_CHUNK)
-        launch(kernels.multiply_and_select, bounds, *arguments, best, best_item)
+        spans = chunks(len(x), _ROWS_PER_CHUNK)
+        launch(kernels.multiply_and_select, spans, *arguments, best, best_item)
         return best_item, best
 
     for rows in row_blocks(len(x), len(y), x.device):

@@ -78,6 +78,7 @@ class Recommender:
         titles: Any = None,
         checkpoint: PathLike | None = None,
         resume: bool = False,
+        distributed: bool = False,
         **reading: Any,
     ) -> Self:
         r"""Chooses settings on validation data, and then trains on all interactions.
@@ -98,6 +99,9 @@ class Recommender:
             checkpoint (str, optional): A file in which to keep the work so far.
             resume (bool, optional): Whether to go on from :obj:`checkpoint`, to the
                 result of an unbroken run. (default: :obj:`False`)
+            distributed (bool, optional): Whether to share the work with the other ranks
+                of :obj:`torch.distributed`, which all make this same call.
+                (default: :obj:`False`)
             **reading: Options of :func:`data.read_interactions`.
         """
         if resume and checkpoint is None:
@@ -113,7 +117,9 @@ class Recommender:
         names = fitting.titles_of(known.item_ids, titles)
         catalogue = Catalogue(known.user_ids, known.item_ids, names)
         path = None if checkpoint is None else Path(checkpoint)
-        job = job_type()(splits, self._asked, self.device, path, self.progress)
+        job = job_type(distributed)(
+            splits, self._asked, self.device, path, self.progress
+        )
         try:
             trained, choice, lists = job.run(resume)
         except KeyboardInterrupt:

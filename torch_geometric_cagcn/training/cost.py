@@ -25,7 +25,7 @@ _PATH_STEPS = 2e11
 _JACCARD_STEPS = 2e10
 
 _BYTES_PER_EDGE = 200
-_TABLES = 8  # Weights, best weights, two moments, and the buffers of a step.
+_TABLES = 7  # In training: weights, best weights, two moments, and a step's buffers.
 
 
 def affordable_runs(data: HeteroData, settings: Settings) -> int:
@@ -61,10 +61,13 @@ def without_costly_parts(data: HeteroData, settings: Settings) -> Settings:
     return settings
 
 
-def check_memory(data: HeteroData, settings: Settings, device: torch.device) -> None:
+def check_memory(
+    data: HeteroData, settings: Settings, device: torch.device, share: float = 1.0
+) -> None:
+    """``share`` is the part of the embedding columns that this process trains."""
     needed = data[USER_TO_ITEM].num_edges * _BYTES_PER_EDGE
     if settings.blend < 1:
-        needed += data.num_nodes * settings.embedding_dim * 4 * _TABLES
+        needed += data.num_nodes * settings.embedding_dim * 4 * (2 + share * _TABLES)
     if needed > (limit := _memory_limit(device)):
         raise InputError(
             f"This run needs about {needed / 1e9:,.1f} GB, and {limit / 1e9:,.1f} GB "

@@ -29,7 +29,7 @@ class Fitter:
     def __init__(self, data: HeteroData, journal: Journal, progress: bool) -> None:
         self.data, self.journal, self.progress = data, journal, progress
         self.size = data["user"].num_nodes, data["item"].num_nodes
-        self._graphs = Memo()
+        self._graphs = Memo(trusted=True)
         self._weighted: dict[tuple, HeteroData] = {}
 
     def train(
@@ -101,10 +101,8 @@ class Fitter:
         )
         # One layer short of the end, an item holds all that it passes to its users.
         message = LayerSum(matrix, model.alpha[1:] or [0.0], table).forward(table)
-        final = self.whole(
-            matrix.matmul(message, base=table, base_scale=model.alpha[0])
-        )
-        users, items = final.split(self.size)
+        final = matrix.matmul(message, base=table, base_scale=model.alpha[0])
+        users, items = self.whole(final, settings).split(self.size)
         weight = matrix.value[: len(seen.col)]
         if settings.popularity is not None:
             scale = unit_scale(users)
@@ -112,7 +110,8 @@ class Fitter:
             boost = popularity_boost(seen, settings.popularity)
             items.mul_((unit_scale(items) * boost)[:, None])
         ranker = Ranker(Users(seen, users), items, paths, settings.blend)
-        return Trained(settings, ranker, self.whole(message[self.size[0] :]), weight)
+        message = self.whole(message[self.size[0] :], settings)
+        return Trained(settings, ranker, message, weight)
 
     def weighted(self, settings: Settings, gamma: float) -> HeteroData:
         if gamma == 0:
@@ -146,7 +145,7 @@ class Fitter:
         """The number of embedding columns held here."""
         return settings.embedding_dim
 
-    def whole(self, columns: Tensor) -> Tensor:
+    def whole(self, columns: Tensor, settings: Settings) -> Tensor:
         """All columns of a table, given those held here."""
         return columns
 

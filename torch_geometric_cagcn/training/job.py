@@ -63,7 +63,7 @@ class Job:
 
     def run(self, resume: bool = False) -> Outcome:
         splits = self.splits
-        self._check_memory(splits.everything or splits.known)
+        self._check_size(splits.everything or splits.known)
         if resume:
             self.journal.load(self.device)
         settings = cost.without_costly_parts(splits.known, self.settings)
@@ -143,5 +143,5 @@ class Job:
     def _journal(self, path: Path | None, identity: dict[str, object]) -> Journal:
         return Journal(path, identity)
 
-    def _check_memory(self, data: HeteroData) -> None:
+    def _check_size(self, data: HeteroData) -> None:
         cost.check_memory(data, self.settings, self.device)

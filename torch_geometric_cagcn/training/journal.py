@@ -34,7 +34,7 @@ class Journal:
     def save_if_due(self) -> None:
         """Saves now and then, taking a twentieth of the time at most."""
         started = time.monotonic()
-        if self.path is not None and self._agree(started >= self._next_save):
+        if self.path is not None and self.agree(started >= self._next_save):
             self.save()
             ended = time.monotonic()
             self._next_save = ended + max(SECONDS_BETWEEN_SAVES, 20 * (ended - started))
@@ -68,13 +68,14 @@ class Journal:
             }
             self.runs[name] = TrainState(**tables, **facts)
 
+    def agree(self, decision: bool) -> bool:
+        """Settles a decision that depends on the clock, for all who do the job."""
+        return decision
+
     def _write(self, header: dict[str, Any], tensors: storage.Tensors) -> None:
         assert self.path is not None
         self.path.parent.mkdir(parents=True, exist_ok=True)
         storage.write(self.path, "checkpoint", FORMAT_VERSION, header, tensors)
-
-    def _agree(self, decision: bool) -> bool:
-        return decision
 
     def _to_disk(self, table: torch.Tensor) -> torch.Tensor:
         return table

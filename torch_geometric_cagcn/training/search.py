@@ -151,14 +151,14 @@ class Search:
         return known[key]
 
     def _can_afford(self, settings: Settings) -> bool:
-        limit = settings.search_seconds
-        if limit is not None and time.monotonic() - self._started >= limit:
+        limit, spent = settings.search_seconds, time.monotonic() - self._started
+        if limit is not None and self.journal.agree(spent >= limit):
             return False
-        if settings.blend == 1 or _run_name(settings) in self.journal.runs:
-            return (
-                cost.is_cir_cheap(self.fitter.data, settings) or not settings.path_gamma
-            )
-        return len(self.journal.runs) < cost.affordable_runs(self.fitter.data, settings)
+        data, runs = self.fitter.data, self.journal.runs
+        if not cost.is_cir_cheap(data, settings):
+            return False
+        needs_run = settings.blend < 1 and _run_name(settings) not in runs
+        return not needs_run or len(runs) < cost.affordable_runs(data, settings)
 
     def _train(self, settings: Settings) -> TrainState:
         def watch(state: TrainState) -> None:

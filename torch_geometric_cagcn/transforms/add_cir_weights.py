@@ -8,13 +8,13 @@ from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.cir import check_cir_options, cir
-from torch_geometric_cagcn.relations import EdgeType
 from torch_geometric_cagcn.ops.mirror import (
     check_undirected,
     edges_of,
     find_mirror,
     size_of,
 )
+from torch_geometric_cagcn.relations import EdgeType
 
 
 @functional_transform("add_cir_weights")

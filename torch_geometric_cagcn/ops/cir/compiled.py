@@ -13,6 +13,7 @@ from torch_geometric_cagcn.kernels import cir_cycles, cir_jaccard, cir_walks
 from torch_geometric_cagcn.ops.backend import chunks, chunks_by_work, launch
 from torch_geometric_cagcn.ops.cir.graph import Side
 from torch_geometric_cagcn.ops.csr import pointers
+from torch_geometric_cagcn.ops.sharing import current_share
 
 Report = Callable[[float], None]
 
@@ -39,10 +40,12 @@ def jaccard_sums(side: Side, report: Report) -> Tensor:
     """One direction at ``L = 1``, for the Jaccard normaliser."""
     graph, out = side.forward, _one_per_entry(side)
     sources, degree = _sources_by_hub(side), graph.degree
-    bounds = chunks_by_work(pointers(degree[sources]), _ENTRIES_PER_CHUNK)
+    spans = current_share().of(
+        chunks_by_work(pointers(degree[sources]), _ENTRIES_PER_CHUNK)
+    )
     arguments = (sources, *_arrays(side), degree.int(), out)
-    launch(cir_jaccard.jaccard_sums, bounds, *arguments, on_progress=report)
-    return out
+    launch(cir_jaccard.jaccard_sums, spans, *arguments, on_progress=report)
+    return current_share().combine(out)
 
 
 def walk_sums(
@@ -51,10 +54,10 @@ def walk_sums(
     """One direction at ``L >= 2``. No ``exponent`` means Jaccard."""
     sources, out = _sources_by_hub(side), _one_per_entry(side)
     weight = out[:0] if exponent is None else side.weight(exponent)
-    bounds = chunks(len(sources), SOURCES_PER_BLOCK)
+    spans = current_share().of(chunks(len(sources), SOURCES_PER_BLOCK))
     arguments = (sources, *_arrays(side), length, decay, weight, out)
-    launch(cir_walks.walk_sums, bounds, *arguments, on_progress=report)
-    return out
+    launch(cir_walks.walk_sums, spans, *arguments, on_progress=report)
+    return current_share().combine(out)
 
 
 def _cycle_sums(
@@ -65,10 +68,10 @@ def _cycle_sums(
     larger_end = back.ptr[:-1] + pointers(is_larger.long())[back.ptr].diff()
     outward, inward = _one_per_entry(side), _one_per_entry(side)
     weights = side.weight(exponent), other.weight(exponent)
-    bounds = chunks_by_work(side.forward.ptr, _ENTRIES_PER_CHUNK)
+    spans = current_share().of(chunks_by_work(side.forward.ptr, _ENTRIES_PER_CHUNK))
     arguments = (*_arrays(side), larger_end, *weights, outward, inward)
-    launch(cir_cycles.cycle_sums, bounds, *arguments, on_progress=report)
-    return outward, inward
+    launch(cir_cycles.cycle_sums, spans, *arguments, on_progress=report)
+    return current_share().combine(outward), current_share().combine(inward)
 
 
 def _add_short_paths(side: Side, cycles: Tensor, exponent: float) -> Tensor:
@@ -95,4 +98,4 @@ def _arrays(side: Side) -> tuple[Tensor, ...]:
 
 
 def _one_per_entry(side: Side) -> Tensor:
-    return torch.empty_like(side.forward.col, dtype=torch.float64)
+    return torch.zeros_like(side.forward.col, dtype=torch.float64)

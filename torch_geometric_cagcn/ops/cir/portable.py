@@ -8,6 +8,7 @@ from torch import Tensor
 from torch_geometric_cagcn.ops.backend import as_precise
 from torch_geometric_cagcn.ops.cir.graph import Side
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.sharing import current_share
 from torch_geometric_cagcn.ops.spmm import bag_sum
 
 BLOCK_ENTRIES = 2**22  # Of one dense block of nodes by sources.
@@ -22,10 +23,10 @@ def walk_sums(
 ) -> Tensor:
     """As :func:`.compiled.walk_sums`, for any ``length``."""
     graph, back = side.forward, side.backward
-    out = as_precise(torch.empty_like(graph.col))
+    out = as_precise(torch.zeros_like(graph.col))
     sources = graph.degree.nonzero().flatten()
     ptr = graph.ptr.cpu()
-    for block in _blocks(graph, sources):
+    for block in current_share().of(_blocks(graph, sources)):
         first, last = int(block[0]), int(block[-1])  # Isolated nodes come last.
         edges = graph.select(block)[0]
         similarity = _similarity(graph, back, block, length, decay, exponent)
@@ -33,7 +34,7 @@ def walk_sums(
         sums = bag_sum(back.select(targets)[0], similarity)
         out[ptr[first] : ptr[last + 1]] = sums[place, edges.row]
         report((last + 1) / len(sources))
-    return out
+    return current_share().combine(out)
 
 
 def sums_within(

@@ -1,0 +1,81 @@
+"""Timing contenders side by side, and printing Markdown tables."""
+
+import ctypes
+import gc
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch_geometric.data import HeteroData
+
+from torch_geometric_cagcn.data import load_benchmark
+
+
+class Timing(NamedTuple):
+    result: Any  # Of the first call.
+    first: float
+    median: float
+    peak: float  # Bytes above what the process held before.
+
+
+def measure(
+    work: Callable[[], Any], seconds: float = 3.0, once: bool = False
+) -> Timing:
+    """A first call, and then as many more as start within ``seconds``.
+
+    A peer that has nothing to compile, and takes many seconds, is run ``once``.
+    """
+    reset_peak()
+    before = memory("VmRSS")
+    first, result = timed(work)
+    times = [first] * once
+    if not once:
+        reset_peak()  # The compiler's memory belongs to the first call.
+        before = memory("VmRSS")
+    while not once and sum(times) < seconds:
+        times.append(timed(work)[0])
+    return Timing(result, first, statistics.median(times), memory("VmHWM") - before)
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def reset_peak() -> None:
+    """Needs Linux and glibc."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def memory(field: str) -> int:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024
+
+
+def header(*names: str) -> None:
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells: Any) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
+
+
+def report(work: str, name: str, timing: Timing, ours: Timing | None = None) -> None:
+    ratio = "" if ours is None else f"{timing.median / ours.median:.1f}"
+    times = map(duration, (timing.median, timing.first))
+    row(work, name, *times, f"{timing.peak / 1e6:,.0f} MB", ratio)
+
+
+def training_graph(name: str, root: str | None) -> HeteroData:
+    return load_benchmark(name, root)[0].to_data()

@@ -1,0 +1,89 @@
+"""CIR against SciPy and GraphBLAS, and on the graphs that are hard for it."""
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch_geometric.data import HeteroData
+
+from benchmarks.harness import measure, report, row
+from torch_geometric_cagcn import AddCIRWeights
+from torch_geometric_cagcn.data import interaction_graph, synthetic_graph
+
+EXPONENTS = {"sc": 0.5, "lhn": 1.0, "cn": 0.0}
+METRICS = ("jc", *EXPONENTS)
+
+
+def ours(data: HeteroData, metric: str, length: int = 1) -> np.ndarray:
+    out = AddCIRWeights(length, metric)(data)
+    return torch.cat([store.edge_weight for store in out.edge_stores]).numpy()
+
+
+def scipy_jaccard(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    edges = sp.csr_array((np.ones(len(source), np.float32), (source, target)))
+    degree, similar = edges.sum(1), edges @ edges.T
+    own = np.repeat(degree, np.diff(similar.indptr))
+    similar.data /= own + degree[similar.indices] - similar.data
+    return (similar @ edges).multiply(edges)[source, target] / edges.sum(0)[target]
+
+
+def graphblas(source: np.ndarray, target: np.ndarray, metric: str) -> np.ndarray:
+    import graphblas as gb
+
+    gb.ss.config["nthreads"] = torch.get_num_threads()
+    edges = gb.Matrix.from_coo(source, target, np.float32(1))
+    back, degree = edges.T.new(), edges.reduce_rowwise("plus").new()
+    similar = edges.mxm(back, gb.semiring.plus_pair["FP32"]).new()
+    if metric == "jc":
+        diagonal = degree.diag()
+        union = diagonal.mxm(similar, "any_minus").new()
+        union << union.mxm(diagonal, "any_plus")
+        similar << similar.ewise_mult(union, "truediv")
+        right = edges
+    else:  # The normaliser factors, so it can be moved onto the smaller operands.
+        weight = degree.apply("pow", right=np.float32(-EXPONENTS[metric])).new().diag()
+        right = weight.mxm(edges).new()
+    sums = similar.mxm(right, "plus_times").new(mask=edges.S)
+    if metric != "jc":
+        sums << weight.mxm(sums)
+    return gb.io.to_scipy_sparse(sums)[source, target] / np.bincount(target)[target]
+
+
+def against_peers(data: HeteroData) -> None:
+    ends = [store.edge_index.numpy() for store in data.edge_stores]
+    for metric in METRICS:
+        work, own = f"CIR {metric}, L=1", measure(lambda m=metric: ours(data, m))
+        report(work, "ours", own)
+        peers = {"GraphBLAS, masked": lambda e, m=metric: graphblas(*e, m)}
+        if metric == "jc":
+            peers["SciPy"] = lambda e: scipy_jaccard(*e)
+        for name, peer in peers.items():
+            timing = measure(
+                lambda f=peer: np.concatenate([f(e) for e in ends]), once=True
+            )
+            np.testing.assert_allclose(timing.result, own.result, rtol=1e-4)
+            report(work, name, timing, own)
+
+
+def alone(name: str, data: HeteroData, length: int) -> None:
+    ours(synthetic_graph(50, 50, 200), "jc", length)  # Compiles.
+    for metric in METRICS:
+        timing = measure(lambda m=metric: ours(data, m, length), 1, once=length > 1)
+        report(f"CIR {metric}, L={length}, {name}", "ours", timing)
+
+
+def hubs() -> HeteroData:
+    """Synthetic: a million edges, with 100,000 at one user and at one item."""
+    size = 100_001
+    rest = synthetic_graph(size - 1, size - 1, 800_000)["to"].edge_index + 1
+    star = torch.stack([torch.zeros(size - 1, dtype=torch.long), torch.arange(1, size)])
+    return interaction_graph(torch.cat([star, star.flip(0), rest], dim=1), size, size)
+
+
+def limit(data: HeteroData) -> None:
+    """The plain count walks every two-step path twice; how fast is that, per path?"""
+    paths = sum(
+        float(s.edge_index[1].bincount().square().sum()) for s in data.edge_stores
+    )
+    seconds = measure(lambda: ours(data, "jc"), 1).median
+    cost = seconds * torch.get_num_threads() / paths * 1e9
+    row("CIR jc, L=1", f"{paths:.2e} paths, {cost:.1f} ns a path and thread", *[""] * 4)

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import torch
+
+from tests.graphs import assert_close, random_pairs
+from torch_geometric_cagcn.ops import topk
+from torch_geometric_cagcn.ops.csr import Csr
+
+
+def sorted_by_hand(scores, hidden, allowed, k):
+    lists = []
+    for row, values in enumerate(scores.tolist()):
+        banned = set(hidden[1, hidden[0] == row].tolist())
+        ranked = sorted(set(allowed) - banned, key=lambda item: (-values[item], item))
+        lists.append((ranked + [-1] * k)[:k])
+    return lists
+
+
+@pytest.mark.parametrize(
+    ("users", "items", "k"), [(3, 5, 4), (70, 64, 1), (133, 201, 30)]
+)
+@pytest.mark.parametrize("step", [1, 3])
+def test_equals_a_full_sort(device, users, items, k, step, monkeypatch):
+    monkeypatch.setattr(topk, "BLOCK_SCORES", 2000)
+    generator = torch.manual_seed(0)
+    x, y = (torch.randn(n, 7, generator=generator).double() for n in (users, items))
+    pairs, allowed = random_pairs(users, items), range(0, items, step)
+    hidden = Csr.from_edges(pairs.to(device), (users, items))[0]
+    subset = None if step == 1 else torch.tensor(allowed, device=device)
+    scores = x @ y.T
+    for found, values in (
+        topk.top_products(x.to(device), y.to(device), k, hidden, subset),
+        topk.top_scores(scores.to(device), k, hidden, subset),
+    ):
+        assert found.tolist() == sorted_by_hand(scores, pairs, allowed, k)
+        found = found.cpu()
+        assert_close(
+            values, scores.gather(1, found.clamp(min=0)).where(found >= 0, -np.inf)
+        )
+
+
+def test_ties_go_to_the_lower_item_at_any_thread_count(set_threads):
+    x, y = torch.ones(300, 2), (torch.arange(400) % 3).float()[:, None].expand(-1, 2)
+    for threads in (1, 3):
+        set_threads(threads)
+        assert (topk.top_products(x, y, 4)[0] == torch.tensor([2, 5, 8, 11])).all()
+
+
+def test_nan_is_never_recommended(device):
+    scores = torch.tensor([[1.0, torch.nan, 2.0]], device=device)
+    assert topk.top_scores(scores, 3)[0].tolist() == [[2, 0, -1]]

@@ -1,0 +1,173 @@
+import itertools
+
+import pandas as pd
+import pytest
+
+from tests.clicks import FIXED, QUICK, clicks
+from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.training import PRESETS, Trainer, cost, journal
+from torch_geometric_cagcn.training.fitter import Fitter
+
+LOG = clicks()
+TRAIN, TEST = LOG.drop(LOG.index[::5]), LOG[::5]
+
+
+def test_the_search_improves_on_its_start_and_keeps_what_was_given(device):
+    start = Recommender(**FIXED, path_gamma=2.0, device=device).fit(LOG)
+    tuned = Recommender(**QUICK, path_gamma=2.0, device=device).fit(LOG)
+    assert tuned.settings.path_gamma == 2.0
+    assert sum(tuned.metrics["validation"].values()) > sum(
+        start.metrics["validation"].values()
+    )
+
+
+def test_a_search_with_no_time_tries_nothing():
+    bounded = Recommender(**QUICK, search_seconds=0).fit(LOG)
+    assert bounded.recommend().equals(Recommender(**FIXED).fit(LOG).recommend())
+
+
+def test_test_data_shapes_nothing():
+    other = pd.concat([TEST[::2], pd.DataFrame({"user": ["new"], "item": ["unseen"]})])
+    models = [
+        Recommender(**QUICK).fit(TRAIN, test=test) for test in (None, TEST, other)
+    ]
+    assert models[0].recommend().equals(models[1].recommend())
+    assert models[0].recommend().equals(models[2].recommend())
+    assert models[1].metrics["recall@20"] == models[0].evaluate(TEST)["recall@20"]
+    assert models[1].metrics["recall@20"] > models[1].metrics["popularity"]["recall@20"]
+
+
+def test_repeated_rows_and_their_order_change_nothing():
+    noisy = pd.concat([LOG] * 3).sample(frac=1, random_state=0)
+    models = [Recommender(**FIXED).fit(log, test_size=0.2) for log in (LOG, noisy)]
+    assert models[0].metrics == models[1].metrics
+
+
+@pytest.mark.parametrize("split", ["random", "time", "last"])
+def test_each_stage_trains_on_more_edges_and_the_last_on_all(split, monkeypatch):
+    sizes, train = [], Fitter.train
+
+    def spy(self, *args, **options):
+        sizes.append(self.data["to"].num_edges)
+        return train(self, *args, **options)
+
+    monkeypatch.setattr(Fitter, "train", spy)
+    model = Recommender(**FIXED).fit(LOG, test_size=0.2, split=split)
+    assert sizes == sorted(sizes)
+    assert len(set(sizes)) == 3
+    assert sizes[-1] == len(LOG)
+    assert model.audit().counts["train_interactions"] == sizes[-2]
+
+
+def test_a_validation_file():
+    model = Recommender("paths", tune=()).fit(TRAIN, val=TEST)
+    expected = Recommender("paths", tune=()).fit(TRAIN).evaluate(TEST)
+    assert model.metrics["validation"]["recall@20"] == pytest.approx(
+        expected["recall@20"]
+    )
+    assert model.recommend().merge(TEST, on=["user", "item"]).empty
+
+
+def test_the_published_protocol_picks_on_test_and_says_so(tmp_path):
+    options = {"protocol": "published", "lr": 0.05, "epochs": 6, "eval_every": 1}
+    model = Recommender("loseit-cagcn-star-sc", **options).fit(TRAIN, test=TEST)
+    best = max(record["recall@20"] for record in model.history)
+    assert model.metrics["recall@20"] == pytest.approx(best)
+    assert model.metrics["protocol"] == "published"
+    model.audit().save(tmp_path)
+    assert "Published protocol" in (tmp_path / "report.html").read_text()
+    with pytest.raises(ValueError, match="needs a test file"):
+        Recommender(**options).fit(TRAIN)
+
+
+def test_published_presets():
+    settings = PRESETS["yelp2018-cagcn-star-sc"]
+    assert (settings.gamma, settings.l2, settings.metric) == (1.7, 1e-3, "sc")
+    assert (PRESETS["ml-1m-cagcn-jc"].gamma, PRESETS["ml-1m-cagcn-jc"].fusion) == (
+        2,
+        "replace",
+    )
+    assert PRESETS["loseit-lightgcn"].num_layers == 1
+
+
+def interrupt_step(monkeypatch, number):
+    calls, step = itertools.count(1), Trainer.step
+
+    def interrupted(*args):
+        loss = step(*args)
+        if next(calls) == number:
+            raise KeyboardInterrupt
+        return loss
+
+    monkeypatch.setattr(Trainer, "step", interrupted)
+    return calls
+
+
+def test_resuming_at_any_stage_ends_as_an_unbroken_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal.Journal, "agree", lambda self, due: True)
+    settings = QUICK | {"tune": ("temperature", "blend")}
+    options = {"test_size": 0.2, "checkpoint": tmp_path / "checkpoint"}
+    with monkeypatch.context() as patch:
+        calls = interrupt_step(patch, 0)
+        expected = Recommender(**settings).fit(LOG, test_size=0.2)
+        total = next(calls) - 1
+
+    for number in (5, 17, total - 13, total - 1):
+        with monkeypatch.context() as patch:
+            calls, broken = interrupt_step(patch, number), Recommender(**settings)
+            with pytest.raises(KeyboardInterrupt):
+                broken.fit(LOG, **options)
+            assert broken.recommend().merge(LOG, on=["user", "item"]).empty
+            resumed = Recommender(**settings).fit(LOG, resume=True, **options)
+            assert next(calls) - 1 <= total + 3  # One epoch is done again, at most.
+        assert resumed.metrics == expected.metrics
+        assert resumed.recommend().equals(expected.recommend())
+
+
+def test_a_checkpoint_of_another_job_or_a_corrupt_one_is_refused(tmp_path):
+    path = tmp_path / "checkpoint"
+    Recommender(**FIXED).fit(LOG, checkpoint=path)
+    with pytest.raises(ValueError, match="another lr"):
+        Recommender(**FIXED, lr=0.5).fit(LOG, checkpoint=path, resume=True)
+    with pytest.raises(ValueError, match="another data"):
+        Recommender(**FIXED).fit(TRAIN, checkpoint=path, resume=True)
+    path.write_bytes(path.read_bytes()[:-4] + b"oops")
+    with pytest.raises(ValueError, match=r"cut short.*without --resume"):
+        Recommender(**FIXED).fit(LOG, checkpoint=path, resume=True)
+
+
+def test_too_little_data():
+    one = pd.DataFrame({"user": ["a"], "item": ["x"]})
+    with pytest.raises(ValueError, match="too few to hold out"):
+        Recommender().fit(one, test_size=0.2)
+    with pytest.warns(UserWarning, match="nothing is tuned"):
+        assert Recommender(**QUICK).fit(one).recommend().empty
+
+
+def test_a_run_that_cannot_fit_is_refused():
+    with pytest.raises(ValueError, match=r"needs about .* GB"):
+        Recommender(embedding_dim=10**10).fit(LOG)
+
+
+def test_large_graphs_lose_only_the_parts_that_were_left_open(monkeypatch):
+    monkeypatch.setattr(cost, "_PATH_STEPS", 0)
+    monkeypatch.setattr(cost, "_JACCARD_STEPS", 0)
+    free = Recommender(**QUICK).fit(LOG).settings
+    assert free.blend == 0
+    assert free.metric != "jc"
+    given = Recommender(**QUICK, blend=0.3, metric="jc").fit(LOG).settings
+    assert (given.blend, given.metric) == (0.3, "jc")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"preset": "best"}, "no preset"),
+        ({"layers": 2}, "no setting"),
+        ({"blend": 2}, "between 0 and 1"),
+        ({"device": "cuda:99"}, "Cannot use the device"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(ValueError, match=message):
+        Recommender(**options)

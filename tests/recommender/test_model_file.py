@@ -1,0 +1,121 @@
+import errno
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import safetensors.torch
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.clicks import FIXED, clicks
+from tests.graphs import assert_close
+from torch_geometric_cagcn import InputError, Recommender, storage
+
+FIXTURES = Path(__file__).parent / "fixtures"
+VERSION_1 = FIXTURES / "version-1.safetensors"
+
+ids = st.one_of(
+    st.lists(st.integers(-(2**63), 2**63 - 1), min_size=4, max_size=4, unique=True),
+    st.permutations(["007", "7", "NA", "=1+1", "<b>", 'é,"\n', "1e3"]),
+)
+
+
+@pytest.mark.filterwarnings("ignore")
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(ids, ids, st.sampled_from([0, 0.5, 1]), st.integers(0, 2), st.integers(0, 99))
+def test_a_loaded_model_is_the_saved_one(
+    tmp_path_factory, users, items, blend, layers, seed
+):
+    pairs = [(0, 0), (0, 1), (1, 1), (1, 2), (2, 0), (2, 3), (3, 1)]
+    log = pd.DataFrame(
+        [(users[u], items[i]) for u, i in pairs], columns=["user", "item"]
+    )
+    options = {"blend": blend, "num_layers": layers, "gamma": 1, "seed": seed}
+    saved = Recommender(**FIXED, **options).fit(log, titles={items[0]: "A title"})
+    folder = tmp_path_factory.mktemp("model")
+    saved.save(folder)
+    loaded = Recommender.load(folder)
+    assert (loaded.settings, loaded.metrics) == (saved.settings, saved.metrics)
+    pd.testing.assert_frame_equal(
+        loaded.recommend(), saved.recommend(), check_exact=True
+    )
+    assert loaded.explain(users[0], items[2]).equals(saved.explain(users[0], items[2]))
+
+
+def test_equal_runs_give_equal_files(tmp_path):
+    for name in "ab":
+        Recommender(**FIXED).fit(clicks()).save(tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_a_version_1_file_serves_as_when_it_was_written():
+    """The fixtures are synthetic, and must never be written again."""
+    model = Recommender.load(VERSION_1)
+    expected = json.loads((FIXTURES / "version-1.json").read_text())
+    for name, table in {
+        "known": model.recommend("u3", k=4),
+        "new": model.recommend(history=["i5", "i9"], k=4),
+        "similar": model.similar_items("i5", k=4),
+        "explain": model.explain("u3", "i5", k=4).rename(
+            columns={"contribution": "score"}
+        ),
+    }.items():
+        assert table.title.tolist() == expected[name]["title"]
+        assert_close(table.score.tolist(), expected[name]["score"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("kept", [0, 5, 200, -1])
+def test_a_truncated_file(tmp_path, kept):
+    (tmp_path / "model").write_bytes(VERSION_1.read_bytes()[:kept])
+    with pytest.raises(InputError, match="cut short"):
+        Recommender.load(tmp_path / "model")
+
+
+def test_foreign_newer_and_damaged_files(tmp_path):
+    path = tmp_path / "model"
+    safetensors.torch.save_file({"weight": torch.ones(2)}, path)
+    with pytest.raises(InputError, match="not a cagcn model"):
+        Recommender.load(path)
+    storage.write(path, "model", 2, {}, {})
+    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+        Recommender.load(path)
+    path.write_bytes(VERSION_1.read_bytes()[:-1] + b"?")
+    with pytest.raises(InputError, match="checksum"):
+        Recommender.load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("seen_items", lambda t: t + 1000),
+        ("seen_items", lambda t: t.flip(0)),
+        ("seen_ptr", lambda t: t.flip(0)),
+        ("path_to_users", lambda t: t[1:]),
+        ("item_embedding", lambda t: t.double()),
+        ("user_ids", lambda t: t[1:]),
+    ],
+)
+def test_inconsistent_contents_never_reach_a_kernel(tmp_path, name, edit):
+    header, tensors = storage.read(VERSION_1, "model", 1, "")
+    storage.write(
+        tmp_path / "model", "model", 1, header, tensors | {name: edit(tensors[name])}
+    )
+    with pytest.raises(InputError, match="damaged"):
+        Recommender.load(tmp_path / "model")
+
+
+def test_a_full_disk_leaves_the_earlier_file(tmp_path):
+    resource = pytest.importorskip("resource")
+    model, path = Recommender.load(VERSION_1), tmp_path / "model"
+    path.write_text("earlier")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OSError) as caught:
+            model.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (caught.value.errno, caught.value.filename) == (errno.EFBIG, str(path))
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]

@@ -1,0 +1,184 @@
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from tests import oracle
+from tests.clicks import FIXED, clicks
+from tests.graphs import assert_close
+from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.data import read_interactions
+from torch_geometric_cagcn.training.fitter import Fitter
+from torch_geometric_cagcn.training.journal import Journal
+from torch_geometric_cagcn.training.presets import make_settings
+
+KINDS = {
+    "blend": {"gamma": 1.0, "blend": 0.4, "path_popularity": 0.2},
+    "embeddings": {"blend": 0.0, "popularity": None, "gamma": 0.5, "num_layers": 3},
+    "long walks": {"blend": 0.0, "fusion": "replace", "metric": "sc", "L": 2},
+    "paths": {"blend": 1.0},
+}
+LOG = clicks()
+HISTORY = LOG.item[LOG.user == "u3"].tolist()
+
+
+@cache
+def fitted(kind="blend"):
+    return Recommender(**FIXED | KINDS[kind]).fit(LOG)
+
+
+def test_scores_equal_the_oracle(device):
+    settings = make_settings(**FIXED | KINDS["blend"], num_layers=2, popularity=0.3)
+    log, table = read_interactions(LOG), torch.randn(200, 8)
+    users, items = log.num_users, log.num_items
+    table = table[: users + items]
+    fitter = Fitter(log.to_data().to(device, "edge_index"), Journal(), False)
+    ranker = fitter.assemble(settings, table.to(device)).ranker
+
+    a = oracle.bipartite_adjacency(torch.tensor(log.edge_index), users, items)
+    weight, degree = oracle.fused(a, oracle.cir(a)), a.sum(0)[users:]
+    z = oracle.embeddings(weight, table.numpy(), 2)
+    z /= np.linalg.norm(z, axis=1, keepdims=True)
+    expected = 0
+    for share, part in (
+        (0.6, z[:users] @ z[users:].T * degree**0.3),
+        (0.4, oracle.path_scores(a, weight, users) * degree**0.2),
+    ):
+        unseen = np.where(a[:users, users:] > 0, -np.inf, part)
+        scale = np.abs(np.sort(unseen)[:, -20:]).mean(1, keepdims=True)
+        expected = expected + share * part / scale
+    found, scores = ranker.recommend(k=items, exclude_seen=False)
+    assert_close(
+        torch.empty_like(scores).scatter_(1, found, scores), expected, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_lists(kind):
+    lists = fitted(kind).recommend(k=5)
+    assert list(lists) == ["user", "item", "rank", "score"]
+    assert set(lists.user) == set(LOG.user)
+    assert lists.merge(LOG, on=["user", "item"]).empty
+    assert (lists.groupby("user").score.diff().dropna() <= 0).all()
+    one = fitted(kind).recommend("u3", k=5)
+    assert one["rank"].tolist() == [1, 2, 3, 4, 5]
+    assert_close(one.score.tolist(), lists.score[lists.user == "u3"].tolist())
+
+
+def test_allow_block_and_seen_items():
+    model = fitted()
+    full = model.recommend("u3", k=10**9)
+    assert len(full) == LOG.item.nunique() - len(HISTORY)
+    assert len(model.recommend("u3", 10**9, exclude_seen=False)) == LOG.item.nunique()
+    allow = [*full.item[[9, 4, 2]], HISTORY[0]]
+    with pytest.warns(UserWarning, match="does not know 1 of the 2 items in the block"):
+        chosen = model.recommend("u3", allow=allow, block=[full.item[4], "nothing"])
+    assert chosen.item.tolist() == full.item[[2, 9]].tolist()
+    assert chosen.score.tolist() == full.score[[2, 9]].tolist()
+    assert model.recommend(allow=[]).empty
+    assert model.recommend([]).empty
+
+
+def test_unknown_users():
+    with pytest.raises(ValueError, match=r"does not know the user 'x'.*popular"):
+        fitted().recommend(["u3", "x"])
+    lists = fitted().recommend(["x", "u3"], k=2, unknown="popular")
+    assert lists.user.tolist() == ["x", "x", "u3", "u3"]
+    assert lists.source.tolist() == ["popular"] * 2 + ["model"] * 2
+    assert lists.score[:2].tolist() == LOG.item.value_counts()[:2].tolist()
+    assert lists.item[2:].tolist() == fitted().recommend("u3", k=2).item.tolist()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_new_users_score_is_the_sum_of_its_explanation(kind):
+    best = fitted(kind).recommend(history=HISTORY[:6], k=3)
+    assert not set(best.item) & set(HISTORY[:6])
+    parts = fitted(kind).explain(item=best.item[2], history=HISTORY[:6], k=None)
+    assert set(parts.item) == set(HISTORY[:6])
+    assert parts.contribution.is_monotonic_decreasing
+    assert_close(parts.contribution.sum(), best.score[2], atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_new_user_is_a_known_user_without_their_own_row(kind):
+    item = fitted(kind).recommend("u3", k=1).item[0]
+    known = fitted(kind).explain("u3", item, k=None).set_index("item").contribution
+    new = fitted(kind).explain(item=item, history=HISTORY, k=None).set_index("item")
+    new = new.contribution[known.index]
+    if kind == "blend":  # Each part has a scale of its own, which the row changes.
+        assert known.corr(new) > 0.95
+    else:
+        scale = known.sum() / new.sum() if kind == "long walks" else 1
+        assert_close(known.tolist(), (new * scale).tolist(), rtol=1e-4)
+
+
+def test_what_explain_leaves_out_is_the_users_own_row():
+    log = read_interactions(LOG)
+    table = torch.randn(log.num_users + log.num_items, 8)
+    settings = make_settings(**FIXED | KINDS["embeddings"])
+    trained = Fitter(log.to_data(), Journal(), False).assemble(settings, table)
+    item = trained.ranker.item_embedding[7]
+    explained = trained.contributions(*trained.known_user(3), 7).sum()
+    assert_close(
+        explained + table[3] @ item / 4, trained.ranker.users.embedding[3] @ item
+    )
+
+
+def test_new_user_errors():
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match="no item"):
+        fitted().recommend(history=["nothing"])
+    with pytest.raises(ValueError, match="either"):
+        fitted().recommend("u3", history=HISTORY)
+    with pytest.raises(ValueError, match="Matrix factorisation"):
+        Recommender("mf", **FIXED).fit(LOG).recommend(history=HISTORY)
+
+
+def test_exported_embeddings_give_the_scores():
+    users, items = fitted("embeddings").embeddings()
+    lists = fitted("embeddings").recommend("u3", k=4)
+    assert_close(
+        (items.loc[lists.item] @ users.loc["u3"]).tolist(), lists.score.tolist()
+    )
+    with pytest.warns(UserWarning, match="only their part"):
+        fitted("blend").embeddings()
+    with pytest.raises(ValueError, match="no embeddings"):
+        fitted("paths").embeddings()
+
+
+def test_similar_items():
+    items = fitted("embeddings").embeddings()[1]
+    items = items.div(np.linalg.norm(items, axis=1), axis=0)
+    expected = (items @ items.loc["i5"]).drop("i5").nlargest(3)
+    found = fitted("embeddings").similar_items("i5", k=3)
+    assert found.item.tolist() == expected.index.tolist()
+    assert_close(found.score.tolist(), expected.tolist())
+    nearest = fitted("paths").similar_items("i5", k=3).item
+    assert nearest.equals(fitted("paths").recommend(history=["i5"], k=3).item)
+
+
+def test_evaluate_counts_unknown_items_and_users():
+    top = fitted().recommend("u3", k=2).item
+    popular = LOG.item.value_counts().index[0]
+    test = pd.DataFrame(
+        {"user": ["u3", "u3", "x"], "item": [top[1], "unknown", popular]}
+    )
+    scores = fitted().evaluate(test, k=[1, 2])
+    assert (scores["recall@1"], scores["recall@2"]) == (0.5, 0.75)
+    with pytest.raises(ValueError, match="in the training data too"):
+        fitted().evaluate(LOG)
+
+
+def test_titles_and_integer_ids():
+    log = LOG.assign(
+        user=LOG.user.str[1:].astype(int), item=LOG.item.str[1:].astype(int)
+    )
+    model = Recommender("paths", tune=()).fit(
+        log, titles={n: f"Film {n}" for n in range(120)}
+    )
+    lists = model.recommend(["3", 4], k=2)
+    assert lists.user.tolist() == [3, 3, 4, 4]
+    assert lists.title.tolist() == [f"Film {item}" for item in lists.item]
+    with pytest.raises(ValueError, match="none of the items"):
+        Recommender().fit(log, titles={"x": "y"})
