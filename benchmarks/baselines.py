@@ -1,4 +1,4 @@
-"""`cagcn train FILE` beside implicit's ALS and item-kNN, tuned on the same validation data.
+"""`cagcn train FILE` beside implicit's ALS and item-kNN, tuned on the same split.
 
 python -m benchmarks.baselines --root DIR [NAME...]
 """

@@ -105,7 +105,7 @@ def layer(data: HeteroData, device: str) -> None:
 
 
 def limit(data: HeteroData) -> None:
-    """One sparse product reads a row of 256 bytes an edge; a copy shows the bandwidth."""
+    """A sparse product reads 256 bytes an edge; a copy shows the bandwidth."""
     model = CAGCN(data["user"].num_nodes, data["item"].num_nodes, gamma=0)
     matrix, x = model.fused_matrix(data), model.embedding.weight.detach()
     out, large = torch.empty_like(x), torch.ones(2, 2**26)

@@ -1,9 +1,9 @@
-"""Do the edges with the highest CIR matter most? Drop or keep edges by rank, or at random.
+"""Do edges of high CIR matter most? Drop or keep edges by rank, or at random.
 
 python examples/edge_study.py [gowalla|loseit|...] [--root DIR]
 
-LightGCN is trained once. Then, for every node, the weight of one incoming edge is set to
-zero, or the weights of all but a few, and the same embeddings are propagated again.
+LightGCN is trained once. Then, for every node, the weight of one incoming edge is set
+to zero, or the weights of all but a few, and the same embeddings are propagated again.
 """
 
 import argparse
@@ -61,7 +61,8 @@ lowest = ranks(-graph.edge_weight)
 print(f"Recall@20 on {args.name} data, with all edges: {recall(by_cir >= 0)}")
 for place in (0, 1, 4):
     print(
-        f"Without each node's edge of rank {place + 1}: by CIR {recall(by_cir != place)},",
+        f"Without each node's edge of rank {place + 1}:",
+        f"by CIR {recall(by_cir != place)},",
         f"at random {recall(by_chance != place)}",
     )
 for count in (2, 5):

@@ -45,7 +45,7 @@ def write(path: Path, kind: str, version: int, header: Any, tensors: Tensors) ->
 
 
 def read(path: Path, kind: str, version: int, cure: str) -> tuple[Any, Tensors]:
-    """The header and the tensors, if the file is whole and not newer than ``version``."""
+    """The header and the tensors, if the file is whole and of a known version."""
     path.open("rb").close()  # For the usual errors, which name the file.
     try:
         with safe_open(path, framework="pt") as file:

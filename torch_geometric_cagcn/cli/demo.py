@@ -36,10 +36,10 @@ def demo(out: Path | None, seed: int, overwrite: bool) -> None:
     from torch_geometric_cagcn.relations import USER_TO_ITEM
 
     data = synthetic_graph(seed=seed)
+    users, items = data["user"].num_nodes, data["item"].num_nodes
     click.echo(
-        f"Synthetic data with communities and skewed degrees: {data['user'].num_nodes:,} "
-        f"users, {data['item'].num_nodes:,} items, {data[USER_TO_ITEM].num_edges:,} "
-        "interactions\n"
+        f"Synthetic data with communities and skewed degrees: {users:,} users, "
+        f"{items:,} items, {data[USER_TO_ITEM].num_edges:,} interactions\n"
     )
     model = Recommender("fast", seed=seed, progress=show_progress())
     model.fit(data, test_size=0.2)

@@ -101,11 +101,19 @@ def train(
         progress = not rank and show_progress()
         model = Recommender(preset, device=device, progress=progress, **given)
         source, held_out = _sources(files, test, data_root, reading, progress)
-        options = {"val": list(val) or None, "test_size": test_size, "split": split}
-        options |= {"titles": titles, "checkpoint": checkpoint, "resume": resume}
-        options["distributed"] = rank is not None
         try:
-            model.fit(source, test=held_out, **options, **reading)
+            model.fit(
+                source,
+                test=held_out,
+                val=list(val) or None,
+                test_size=test_size,
+                split=split,
+                titles=titles,
+                checkpoint=checkpoint,
+                resume=resume,
+                distributed=rank is not None,
+                **reading,
+            )
         except KeyboardInterrupt:
             if model.is_fitted:
                 write_results(model, out)

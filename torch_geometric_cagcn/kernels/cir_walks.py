@@ -27,7 +27,7 @@ def walk_sums(
     weight: ndarray,
     out: ndarray,
 ) -> None:
-    """For each edge ``j -> u``, sums over ``u``'s neighbours ``i`` the walks from ``j``.
+    """For each edge ``j -> u``, sums the walks from ``j`` to ``u``'s neighbours.
 
     A walk of ``2 * l`` steps counts ``decay ** (l - 1)``, times the ``weight`` of both
     ends or, if that is empty, divided by the size of their joint neighbourhood.

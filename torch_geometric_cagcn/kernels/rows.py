@@ -17,7 +17,7 @@ def add_rows(out: ndarray, rows: ndarray, values: ndarray, scale: ndarray) -> No
 
 @kernel
 def add_penalty(grad: ndarray, x: ndarray, rows: ndarray, scale: ndarray) -> float:
-    """``grad[rows] += scale[0] * x[rows]``; returns the sum of squares of ``x[rows]``."""
+    """``grad[rows] += scale[0] * x[rows]``; returns those rows' sum of squares."""
     factor, squares = scale[0], np.zeros(x.shape[1], x.dtype)
     for row in rows:
         for f in range(x.shape[1]):

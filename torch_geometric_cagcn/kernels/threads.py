@@ -29,7 +29,7 @@ def run(
 ) -> None:
     """Calls ``kernel(queue, *args)`` on each thread, until all chunks are done.
 
-    Each row of ``spans`` is the start and the stop of a chunk. With ``on_progress``, the
+    Each row of ``spans`` is a chunk's start and stop. With ``on_progress``, the
     calling thread only watches: it reports the share of chunks begun, and can be
     interrupted.
     """

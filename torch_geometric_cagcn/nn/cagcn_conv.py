@@ -22,7 +22,8 @@ class CAGCNConv(MessagePassing):
 
     .. math::
         \mathbf{x}^{\prime}_u = \sum_{j \in \mathcal{N}(u)} g \left( \gamma_u
-        \frac{\phi_u(j)}{\sum_k \phi_u(k)}, \frac{1}{\sqrt{d_u d_j}} \right) \mathbf{x}_j
+        \frac{\phi_u(j)}{\sum_k \phi_u(k)}, \frac{1}{\sqrt{d_u d_j}} \right)
+        \mathbf{x}_j
 
     Here :math:`\phi` is the :obj:`edge_weight` from :class:`AddCIRWeights`.
 

@@ -78,8 +78,8 @@ class Ranker:
                     scores = self._blended(block, scratch[:, : len(rows)])
                     lists.append(top_scores(scores, k, hidden, items))
                 bar.update(len(rows))
-        best_items, scores = zip(*lists, strict=True)
-        return torch.cat(best_items), torch.cat(scores)
+        best_items, best_scores = zip(*lists, strict=True)
+        return torch.cat(best_items), torch.cat(best_scores)
 
     def for_users(self, users: Users) -> "Ranker":
         return replace(self, users=users)

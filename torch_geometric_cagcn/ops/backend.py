@@ -15,8 +15,9 @@ from torch_geometric_cagcn.kernels import threads
 
 BACKENDS = ("compiled", "portable")
 
-_backend = ContextVar("backend", default=os.environ.get("CAGCN_BACKEND", "compiled"))
-check_choice("CAGCN_BACKEND", _backend.get(), BACKENDS)
+_DEFAULT = os.environ.get("CAGCN_BACKEND", "compiled")
+check_choice("CAGCN_BACKEND", _DEFAULT, BACKENDS)
+_backend = ContextVar("backend", default=_DEFAULT)
 
 
 @contextmanager

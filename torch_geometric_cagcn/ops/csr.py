@@ -73,7 +73,7 @@ class Csr:
 
 @dataclass(frozen=True, eq=False)
 class SymmetricCsr(Csr):
-    """A pattern that is its own transpose; ``mirror`` swaps each entry with its twin."""
+    """A pattern that is its own transpose; ``mirror`` gives each entry's twin."""
 
     mirror: Tensor
 
@@ -100,7 +100,7 @@ def pointers(counts: Tensor) -> Tensor:
 
 
 def group_by(keys: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Pointers to the groups of equal ``keys``, and the stable order that sorts them."""
+    """Pointers to the groups of equal ``keys``, and their stable sorting order."""
     if not is_compiled(keys):
         return pointers(keys.bincount(minlength=size)), keys.argsort(stable=True)
     ptr = keys.new_empty(size + 1, dtype=torch.long)

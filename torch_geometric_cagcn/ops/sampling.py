@@ -51,7 +51,7 @@ class NegativeSampler:
 
     @cached_property
     def _gaps(self) -> Tensor:
-        """For each pair, the missing items below it, as keys that rise over all users."""
+        """For each pair, the missing items below it, as keys that rise throughout."""
         seen = self._seen
         row = seen.row
         place = torch.arange(len(row), device=row.device) - seen.ptr[row]

@@ -43,7 +43,7 @@ class Catalogue:
         return columns
 
     def table(self, items: Tensor, scores: Tensor, **owners: Any) -> pd.DataFrame:
-        """Padded lists as one row an entry. ``owners`` are arrays of one value a list."""
+        """Padded lists as one row an entry. ``owners`` hold one value a list."""
         row, place = (items >= 0).nonzero().T
         named = self.items(items[row, place])
         owned = {name: values.take(row.numpy()) for name, values in owners.items()}

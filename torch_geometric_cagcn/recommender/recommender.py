@@ -109,7 +109,8 @@ class Recommender:
         reading["progress"] = self.progress
         splits, known, tested = make_splits(
             fitting.as_interactions(interactions, **reading),
-            *(fitting.as_held_out(source, **reading) for source in (val, test)),
+            fitting.as_held_out(val, **reading),
+            fitting.as_held_out(test, **reading),
             split,
             test_size,
             self._asked,
@@ -260,7 +261,7 @@ class Recommender:
     ) -> Self:
         r"""Opens a file, or a folder, that :meth:`save` or :obj:`cagcn train` wrote."""
         trained, catalogue, metrics = model_file.load(model_file.locate(path))
-        settings = asdict(trained.settings) | {"stop_epoch": None}
+        settings: dict[str, Any] = asdict(trained.settings) | {"stop_epoch": None}
         self = cls(device=device, progress=progress, **settings)
         self._adopt(trained, catalogue, metrics)
         return self

@@ -15,6 +15,7 @@ from torch_geometric_cagcn.data import (
     TemporalSplit,
     align,
 )
+from torch_geometric_cagcn.data.pairs import is_among, pair_keys
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
 from torch_geometric_cagcn.relations import USER_TO_ITEM
 from torch_geometric_cagcn.training import Settings
@@ -68,11 +69,11 @@ def make_splits(
 
 def labelled(seen: Interactions, held_out: Interactions) -> HeteroData:
     """The graph of ``seen``, with the aligned ``held_out`` as its labels."""
-    pairs = (
-        each.edge_index[0] * seen.num_items + each.edge_index[1]
+    tested, known = (
+        pair_keys(each.edge_index[0], each.edge_index[1], seen.num_items)
         for each in (held_out, seen)
     )
-    if np.isin(*pairs, assume_unique=True).all():
+    if is_among(tested, known).all():
         raise InputError(
             "Every test pair is in the training data too; test on interactions that "
             "the model has not seen"

@@ -27,8 +27,8 @@ class Bpr(Objective):
 
     def loss(self, batch: Tensor) -> Tensor:
         users, items = batch[0], (batch[1:] - self.model.num_users).flatten()
-        scores = self.model(self.data, torch.stack([users.repeat(2), items])).chunk(2)
-        return self.model.recommendation_loss(*scores, users, items, self.settings.l2)
+        pos, neg = self.model(self.data, torch.stack([users.repeat(2), items])).chunk(2)
+        return self.model.recommendation_loss(pos, neg, users, items, self.settings.l2)
 
     def gradient(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         batch = batch.contiguous()

@@ -143,7 +143,7 @@ class DistributedJournal(Journal):
 
 class DistributedJob(Job):
     def best_so_far(self) -> Trained | None:
-        """Ranks stop at different points and cannot meet again; the checkpoint stays."""
+        """Interrupted ranks cannot meet again, so only the checkpoint is left."""
         return None
 
     def _fitter(self, data: HeteroData) -> Fitter:

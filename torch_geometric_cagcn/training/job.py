@@ -128,8 +128,10 @@ class Job:
         """What a checkpoint must share with this job."""
         crc = 0
         for graph in (self.splits.val, self.splits.test):
-            for key in ("edge_index", "edge_label_index") if graph is not None else ():
-                crc = zlib.crc32(graph[USER_TO_ITEM][key].contiguous().numpy(), crc)
+            if graph is not None:
+                store = graph[USER_TO_ITEM]
+                for pairs in (store.edge_index, store.edge_label_index):
+                    crc = zlib.crc32(pairs.contiguous().numpy(), crc)
         return json.loads(
             json.dumps({"data or split": crc, **asdict(self.settings)}, default=float)
         )

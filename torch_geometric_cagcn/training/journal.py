@@ -66,7 +66,7 @@ class Journal:
                 group: [] if table is None else [self._from_disk(table).to(device)]
                 for group, table in saved.items()
             }
-            self.runs[name] = TrainState(**tables, **facts)
+            self.runs[name] = TrainState(**(facts | tables))
 
     def agree(self, decision: bool) -> bool:
         """Settles a decision that depends on the clock, for all who do the job."""

@@ -72,5 +72,6 @@ def make_settings(preset: str = "default", **changes: Any) -> Settings:
     if changes.get("fusion") == "replace" and base.gamma == 0:
         implied["gamma"] = 1.0
     if changes.get("protocol") == "published":
-        implied["max_val_users"] = 2**31  # The paper looks at every test user.
+        # The paper looks at every test user, and at every one of its epochs.
+        implied |= {"max_val_users": 2**31, "patience": base.epochs}
     return replace(base, **implied | changes)

@@ -50,8 +50,10 @@ class Softmax(Objective):
 
     def loss(self, batch: Batch) -> Tensor:
         liked = batch.liked.pattern
+        users, items = self.model.get_embedding(self.data)
         return sampled_softmax_loss(
-            *self.model.get_embedding(self.data),
+            users,
+            items,
             torch.stack([batch.users[liked.row], liked.col.long()]),
             batch.negatives,
             self.settings.temperature,

@@ -9,7 +9,7 @@ History = list[dict[str, float]]
 
 @dataclass
 class TrainState:
-    """All that a run needs to go on. Each epoch seeds itself, so no generator is here."""
+    """All that a run needs to go on. Each epoch seeds its own generator."""
 
     weights: list[Tensor]
     means: list[Tensor]  # Adam's two moments, for each of the weights.

@@ -70,7 +70,8 @@ class Trained:
         history, ranker = user.history.col.long(), self.ranker
         by_embedding, by_path = ranker.shares(user)
         total = torch.zeros(len(history))
-        if self.item_message is not None and ranker.item_embedding is not None:
+        if weight is not None:
+            assert self.item_message is not None and ranker.item_embedding is not None
             products = self.item_message[history] @ ranker.item_embedding[item]
             total += by_embedding * weight * products
         if ranker.paths is not None:

@@ -141,9 +141,8 @@ class Trainer:
             )
             rows.copy_(draws[:, columns])
         weights = [parameter.detach() for parameter in self._parameters()]
-        return TrainState(
-            weights, *([torch.zeros_like(w) for w in weights] for _ in "ms")
-        )
+        means, squares = ([torch.zeros_like(w) for w in weights] for _ in range(2))
+        return TrainState(weights, means, squares)
 
     def objective(self, data: HeteroData) -> Objective:
         """:meta private:"""

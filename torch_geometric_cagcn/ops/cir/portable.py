@@ -1,4 +1,4 @@
-"""Path sums in plain torch, on any device: the formula, a block of sources at a time."""
+"""Path sums in plain torch, on any device: the formula, on blocks of sources."""
 
 from collections.abc import Callable
 

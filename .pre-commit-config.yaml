@@ -1,0 +1,15 @@
+repos:
+  - repo: local
+    hooks:
+      - id: lint
+        name: ruff, mypy and import-linter
+        entry: scripts/lint
+        language: system
+        types: [python]
+        pass_filenames: false
+      - id: test
+        name: tests
+        entry: scripts/test
+        language: system
+        pass_filenames: false
+        stages: [pre-push]

@@ -1,0 +1,64 @@
+"""Every example, and every snippet of the manual, runs."""
+
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from tests.clicks import clicks
+from torch_geometric_cagcn.cli.app import cagcn
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.stem
+)
+def test_example(path, tmp_path, monkeypatch, capsys):
+    if path.stem == "neighbor_loader":
+        pytest.importorskip("torch_sparse")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [str(path)])
+    runpy.run_path(str(path), run_name="__main__")
+    assert re.search(r"\d", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.stem
+)
+def test_python_snippets(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    clicks().to_csv("clicks.csv", index=False)
+    names = {}
+    for snippet in blocks(page, "python"):
+        exec(compile(snippet, str(page), "exec"), names)
+    assert len(names) > 1
+
+
+def test_commands_in_the_manual_parse(monkeypatch):
+    """Most of them need real data or take minutes, so they are not run."""
+    monkeypatch.setattr(Path, "exists", lambda path: "=" not in str(path))
+    monkeypatch.setattr(click.Path, "convert", lambda self, value, *_: value)
+    text = "\n".join(b for page in PAGES for b in blocks(page, "(?:sh|console)"))
+    lines = re.findall(r"^(?:\$ )?cagcn (.*)", text.replace("\\\n", ""), re.M)
+    assert len(lines) > 10
+    for line in lines:
+        name, *args = shlex.split(line.split(">")[0], comments=True)
+        cagcn.commands[name].make_context(name, args)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
+def test_links(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
