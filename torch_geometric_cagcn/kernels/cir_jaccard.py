@@ -57,7 +57,7 @@ def jaccard_sums(
                     reached[num_reached] = i
                     num_reached += shared[i] == 0
                     shared[i] += 1
-            beyond_hub = np.float64(0)
+            beyond_hub = 0.0
             for i in reached[:num_reached]:
                 common, both = shared[i] + in_hub[i], degree[i] + size
                 shared[i] = 0
@@ -66,9 +66,9 @@ def jaccard_sums(
                     beyond_hub += similarity[i] - 1.0 / (both - 1)
             out[first] = hub_only + beyond_hub
             for p in range(first + 1, first + size):
-                total = np.float64(0)
+                total = 0.0
                 for i in back_col[back_ptr[col[p]] : back_ptr[col[p] + 1]]:
-                    total += similarity[i]
+                    total += float(similarity[i])
                 out[p] = total
         start, stop = claim(queue)
 
