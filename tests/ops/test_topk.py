@@ -46,6 +46,13 @@ def test_ties_go_to_the_lower_item_at_any_thread_count(set_threads):
         assert (topk.top_products(x, y, 4)[0] == torch.tensor([2, 5, 8, 11])).all()
 
 
+def test_each_row_is_ranked_once_by_competing_threads(set_threads):
+    set_threads(4)
+    scores = torch.rand(400, 3000, dtype=torch.float64)
+    expected = scores.topk(20).indices
+    assert all(topk.top_scores(scores, 20)[0].equal(expected) for _ in range(20))
+
+
 def test_nan_is_never_recommended(device):
     scores = torch.tensor([[1.0, torch.nan, 2.0]], device=device)
     assert topk.top_scores(scores, 3)[0].tolist() == [[2, 0, -1]]

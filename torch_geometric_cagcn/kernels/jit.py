@@ -1,6 +1,8 @@
 """How kernels are compiled."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from numba import njit
@@ -9,9 +11,19 @@ from numba import njit
 # count. Kernels release the GIL instead, and `threads.py` runs them side by side.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
+# numba's cache notices changes in a kernel's own file, but not in the files whose code
+# is compiled into every kernel. Their checksum therefore goes into each entry's name.
+_SHARED = (
+    Path(__file__).with_name(f"{name}.py") for name in ("jit", "simd", "threads")
+)
+_CHECKSUM = zlib.crc32(
+    b"".join(path.read_bytes() for path in _SHARED if path.is_file())
+)
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compiles on first call, and keeps the result on disk where that is possible."""
+    function.__qualname__ += f"_{_CHECKSUM:08x}"
     try:
         return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No writable cache folder.
