@@ -23,3 +23,9 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         if scratch.exists():
             scratch.unlink()
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Deletes the scratch files of writers that were killed."""
+    for path in folder.glob(".*.[0-9]*.partial"):
+        path.unlink(missing_ok=True)

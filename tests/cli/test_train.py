@@ -101,7 +101,6 @@ def test_bad_input_gets_status_2_and_one_message(cagcn, log, model, tmp_path):
     )
     for message, args in {
         "--overwrite": ("train", log, "--out", model),
-        "is complete": ("train", log, "--out", model, "--resume"),
         "unfinished run": ("train", log, "--out", broken),
         "without --resume": ("train", log, "--out", broken, "--resume"),
         "is a file": ("train", log, "--out", log / "folder"),
@@ -119,6 +118,7 @@ def test_bad_input_gets_status_2_and_one_message(cagcn, log, model, tmp_path):
         assert (status, output) == (2, ""), args
         assert message in errors
         assert errors.count("\n") == 1
+    assert "is complete" in cagcn("train", log, "--out", model, "--resume")[2]
     assert (model / "model.safetensors").read_bytes() == before
     assert not (tmp_path / "new").exists()
 

@@ -105,14 +105,14 @@ def interrupt_step(monkeypatch, number):
 
 def test_resuming_at_any_stage_ends_as_an_unbroken_run(tmp_path, monkeypatch):
     monkeypatch.setattr(journal.Journal, "agree", lambda self, due: True)
-    settings = QUICK | {"tune": ("temperature", "blend")}
+    settings = QUICK | {"tune": ("temperature", "fusion", "gamma"), "blend": 0.3}
     options = {"test_size": 0.2, "checkpoint": tmp_path / "checkpoint"}
     with monkeypatch.context() as patch:
         calls = interrupt_step(patch, 0)
         expected = Recommender(**settings).fit(LOG, test_size=0.2)
         total = next(calls) - 1
 
-    for number in (5, 17, total - 13, total - 1):
+    for number in range(5, total, 11):
         with monkeypatch.context() as patch:
             calls, broken = interrupt_step(patch, number), Recommender(**settings)
             with pytest.raises(KeyboardInterrupt):

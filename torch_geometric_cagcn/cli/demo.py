@@ -10,7 +10,7 @@ from torch_geometric_cagcn.cli.output import (
     overwrite_option,
     show_progress,
 )
-from torch_geometric_cagcn.cli.train import summary, write_results
+from torch_geometric_cagcn.cli.results import summary, write_results
 
 
 @click.command()

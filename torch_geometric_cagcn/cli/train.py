@@ -1,11 +1,11 @@
 """``cagcn train``."""
 
-import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from torch_geometric_cagcn.cli import results
 from torch_geometric_cagcn.cli.output import (
     check_output_folder,
     device_option,
@@ -16,13 +16,6 @@ from torch_geometric_cagcn.cli.output import (
 from torch_geometric_cagcn.cli.reading import reading_options
 from torch_geometric_cagcn.cli.settings import setting_options
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.files import atomic_path
-
-if TYPE_CHECKING:
-    from torch_geometric_cagcn import Recommender
-
-CHECKPOINT = "checkpoint.safetensors"
-_REPORTS = ("metrics.json", "history.csv", "report.html", "audit.json", "per_user.csv")
 
 
 @click.command()
@@ -84,13 +77,14 @@ def train(
     Settings that you do not give are chosen on validation data. The model is scored on
     --test or else on a held-out slice, which the saved model then learns too.
     """
-    checkpoint = out / CHECKPOINT
+    checkpoint = out / results.CHECKPOINT
     if checkpoint.exists() and not (resume or overwrite):
         raise InputError(
             f"'{out}' holds an unfinished run; pass --resume, or --overwrite"
         )
-    if resume and not overwrite and _is_finished(out):
-        raise InputError(f"The run in '{out}' is complete; pass --overwrite to redo it")
+    if resume and not overwrite and results.is_finished(out):
+        click.echo(f"Nothing to resume: the run in '{out}' is complete", err=True)
+        return
     check_output_folder(out, overwrite or resume)
 
     from torch_geometric_cagcn import Recommender
@@ -116,67 +110,14 @@ def train(
             )
         except KeyboardInterrupt:
             if model.is_fitted:
-                write_results(model, out)
+                results.write_model(model, out)
                 click.echo(
                     f"Kept the best model so far in '{out}'; --resume goes on", err=True
                 )
             raise
     if not rank:
-        write_results(model, out, spreadsheet_safe)
-        checkpoint.unlink(missing_ok=True)
-        click.echo(summary(model, out))
-
-
-def write_results(
-    model: "Recommender", out: Path, spreadsheet_safe: bool = False
-) -> None:
-    from dataclasses import asdict
-
-    import pandas as pd
-
-    from torch_geometric_cagcn.data import write_csv
-
-    out.mkdir(parents=True, exist_ok=True)
-    model.save(out)
-    for name in _REPORTS:  # Those of an earlier model would now mislead.
-        (out / name).unlink(missing_ok=True)
-    if model.history:
-        write_csv(pd.DataFrame(model.history), out / "history.csv")
-    if "popularity" in model.metrics:
-        model.audit().save(out, spreadsheet_safe=spreadsheet_safe)
-    with atomic_path(out / "metrics.json") as scratch:
-        facts = model.metrics | {"settings": asdict(model.settings)}
-        scratch.write_text(json.dumps(facts, indent=2) + "\n")
-
-
-def summary(model: "Recommender", out: Path) -> str:
-    from torch_geometric_cagcn.training.search import describe
-
-    settings, metrics = model.settings, model.metrics
-    epochs = f" epochs={settings.stop_epoch}" if settings.stop_epoch else ""
-    lines = [f"Settings: {describe(settings)}{epochs}", ""]
-    if "popularity" in metrics:
-        names = [
-            f"{name}@{settings.k}"
-            for name in ("recall", "ndcg", "precision", "hit_rate")
-        ]
-        lines.append(f"{'Test':12}" + "".join(f"{name:>14}" for name in names))
-        for label, scores in (
-            ("model", metrics),
-            ("popularity", metrics["popularity"]),
-        ):
-            lines.append(f"{label:12}" + "".join(f"{scores[n]:14.4f}" for n in names))
-        lines.append("")
-    if settings.protocol == "published":
-        lines.append("Published protocol: the test data shaped negatives and stopping.")
-    written = "model.safetensors, metrics.json" + " and report.html" * (
-        "popularity" in metrics
-    )
-    return "\n".join([*lines, f"Wrote {written} to {out}"])
-
-
-def _is_finished(out: Path) -> bool:
-    return (out / "metrics.json").exists() and not (out / CHECKPOINT).exists()
+        results.write_results(model, out, spreadsheet_safe)
+        click.echo(results.summary(model, out))
 
 
 def _sources(

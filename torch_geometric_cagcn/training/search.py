@@ -70,18 +70,19 @@ class Search:
                 best = self._climb(best, name, self._path_trial)
         if has_embeddings:
             best = self._embedding_trial(replace(best, blend=0.0))
-            for name in (
-                "temperature",
-                "fusion",
-                "gamma",
-                *["metric"] * (not has_paths),
-            ):
+            names = ["temperature", "fusion", "gamma"] + (
+                [] if has_paths else ["metric"]
+            )
+            for name in names:
                 best = self._climb(best, name, self._embedding_trial)
-                self._drop_weights(keep=best)
         if has_paths and has_embeddings:
             best = replace(best, blend=settings.blend)
             self._scores(best, is_required=True)
-            for name in ("blend", "popularity", "path_popularity", "blend"):
+            # What serves best alone need not serve best beside the other score.
+            for name in ("blend", "popularity", "path_popularity"):
+                best = self._climb(best, name)
+            best = self._climb(best, "path_gamma", self._path_trial)
+            for name in ("popularity", "blend"):
                 best = self._climb(best, name)
 
         scores = self._scores(best, is_required=True) or {}
@@ -108,7 +109,8 @@ class Search:
         start, grid = getattr(best, name), GRIDS[name]
         if name not in best.tune or start is None or self._scores(best) is None:
             return best
-        if isinstance(start, str):
+        is_name = isinstance(start, str)
+        if is_name:
             routes = [[value] for value in grid if value != start]
         else:
             routes = [
@@ -118,14 +120,21 @@ class Search:
         for route in routes:
             for value in route:
                 moved = _moved(best, name, value)
-                if moved is None or self._merit(moved := refine(moved)) <= self._merit(
-                    best
-                ):
+                if moved is None or not self._wins(moved := refine(moved), best):
                     break
                 best = moved
-            if not isinstance(start, str) and getattr(best, name) != start:
+            if not is_name and getattr(best, name) != start:
                 break
         return best
+
+    def _wins(self, challenger: Settings, holder: Settings) -> bool:
+        """Frees the loser's embeddings; its scores stay in the journal."""
+        wins = self._merit(challenger) > self._merit(holder)
+        loser = _run_name(holder if wins else challenger)
+        is_retrained = holder.blend == 0 and _run_name(challenger) != _run_name(holder)
+        if is_retrained and loser in self.journal.runs:
+            self.journal.runs[loser].weights = []
+        return wins
 
     def _merit(self, settings: Settings) -> float:
         """Recall plus NDCG, which is steadier than either."""
@@ -142,13 +151,19 @@ class Search:
                 return None
             table = self._train(settings).weights[0] if settings.blend < 1 else None
             ranker = self.fitter.assemble(settings, table).ranker
-            known[key] = scores = self.validation(
-                partial(self.fitter.recommend, ranker)
-            )
-            self.offer(Candidate(sum(scores.values()), settings, table))
+            scores = self.validation(partial(self.fitter.recommend, ranker))
+            known[key] = scores
             logger.info("%s  %s", _show(scores), describe(settings))
             self.journal.save_if_due()
+        self._offer(settings, known[key])
         return known[key]
+
+    def _offer(self, settings: Settings, scores: Scores | None) -> None:
+        """Puts a candidate up for an interruption, if its weights are still held."""
+        state = self.journal.runs.get(_run_name(settings))
+        table = state.weights[0] if state and state.weights else None
+        if scores and (table is not None or settings.blend == 1):
+            self.offer(Candidate(sum(scores.values()), settings, table))
 
     def _can_afford(self, settings: Settings) -> bool:
         limit, spent = settings.search_seconds, time.monotonic() - self._started
@@ -170,12 +185,6 @@ class Search:
         name = _run_name(settings)
         return self.fitter.train(name, settings, self.validation, self.avoid, watch)
 
-    def _drop_weights(self, keep: Settings) -> None:
-        """The losers' scores stay in the journal, so their weights are never needed."""
-        for name, state in self.journal.runs.items():
-            if name != _run_name(keep) and not state.means:
-                state.weights = []
-
 
 def describe(settings: Settings) -> str:
     """The tunable settings that shape this model."""
@@ -193,7 +202,7 @@ def describe(settings: Settings) -> str:
 def _moved(settings: Settings, name: str, value: Any) -> Settings | None:
     """The settings with one value changed, if that makes a different, valid model."""
     changes = {name: value}
-    prefix = "path_" if settings.blend == 1 else ""
+    prefix = "path_" if settings.blend > 0 else ""
     gamma, fusion = f"{prefix}gamma", f"{prefix}fusion"
     if name == "temperature" and settings.loss != "softmax":
         return None
