@@ -83,7 +83,7 @@ def run(folder: Path, label: str) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--millions", type=int, nargs="+", default=[1, 10, 50])
-    parser.add_argument("--skew", type=float, default=0.7)
+    parser.add_argument("--skew", type=float, default=0.5)
     args = parser.parse_args()
     header("Edges", "Stage", "Time", "Process peak", "Work", "ns a unit")
     with (

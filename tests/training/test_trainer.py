@@ -2,11 +2,13 @@ import copy
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.graphs import TO, assert_close, hetero, random_hetero
 from torch_geometric_cagcn import CAGCN, AddCIRWeights
 from torch_geometric_cagcn.data import RandomUserSplit, synthetic_graph
 from torch_geometric_cagcn.metrics import ranking_metrics
+from torch_geometric_cagcn.ops import use_backend
 from torch_geometric_cagcn.training import Trainer, TrainSettings, softmax
 
 
@@ -34,6 +36,31 @@ def test_fast_steps_equal_plain_autograd(
         optimizer.step()
         assert_close(trainer.step(fast, batch, state, 0.01), expected)
         assert_close(model.embedding.weight, plain.embedding.weight)
+
+
+@pytest.mark.parametrize("loss", ["bpr", "softmax"])
+def test_a_portable_step_never_waits_for_its_device(loss):
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            used.add(operation)
+            return operation(*args, **kwargs or {})
+
+    used, trainer = (
+        set(),
+        Trainer(CAGCN(30, 40), TrainSettings(loss=loss, batch_size=8)),
+    )
+    with use_backend("portable"):
+        state, objective = (
+            trainer.start(),
+            trainer.objective(AddCIRWeights()(random_hetero(30, 40))),
+        )
+        first, second, *_ = objective.batches(torch.manual_seed(0))
+        trainer.step(objective, first, state, 0.01)  # Also prepares the graph.
+        with Recorder():
+            trainer.step(objective, second, state, 0.01)
+    waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+    # Indexing has that tag for the sake of masks, which a step does not use.
+    assert {str(op) for op in used if waits & set(op.tags)} == {"aten.index.Tensor"}
 
 
 def test_an_epoch_of_bpr_has_each_pair_once_with_an_unseen_item(device):

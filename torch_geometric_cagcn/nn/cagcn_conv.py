@@ -17,7 +17,7 @@ from torch_geometric_cagcn.ops.layout import Layout
 
 class CAGCNConv(MessagePassing):
     r"""The collaboration-aware graph convolution from the `"Collaboration-Aware Graph
-    Convolutional Network for Recommender Systems" <https://arxiv.org/abs/2207.06221>`_
+    Convolutional Network for Recommender Systems" <https://doi.org/10.1145/3543507.3583229>`_
     paper. It takes the place of :class:`~torch_geometric.nn.conv.LGConv`.
 
     .. math::

@@ -20,7 +20,7 @@ from torch_geometric_cagcn.relations import EdgeType
 @functional_transform("add_cir_weights")
 class AddCIRWeights(BaseTransform):
     r"""Adds the Common Interacted Ratio (CIR) from the `"Collaboration-Aware Graph
-    Convolutional Network for Recommender Systems" <https://arxiv.org/abs/2207.06221>`_
+    Convolutional Network for Recommender Systems" <https://doi.org/10.1145/3543507.3583229>`_
     paper to the edges of a graph (functional name: :obj:`add_cir_weights`).
 
     The edge :math:`j \to u` gets
