@@ -21,7 +21,7 @@ class Timing(NamedTuple):
 
 
 def measure(
-    work: Callable[[], Any], seconds: float = 3.0, once: bool = False
+    work: Callable[[], Any], seconds: float = 5.0, once: bool = False
 ) -> Timing:
     """A first call, and then as many more as start within ``seconds``.
 

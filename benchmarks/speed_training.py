@@ -75,7 +75,7 @@ def step(data: HeteroData, device: str) -> None:
             optimizer.step()
             return loss
 
-        timing = measure(stepping(update, peer.embedding.weight), 6)
+        timing = measure(stepping(update, peer.embedding.weight), 8)
         torch.testing.assert_close(timing.result, own.result, rtol=1e-2, atol=2e-5)
         report("Training step", f"PyG LightGCN, {name}", timing, own)
 

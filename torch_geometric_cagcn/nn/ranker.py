@@ -8,7 +8,12 @@ from torch_geometric_cagcn.errors import check_integer
 from torch_geometric_cagcn.ops.csr import Csr, check_index
 from torch_geometric_cagcn.ops.paths import two_hops
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.ops.topk import row_blocks, top_products, top_scores
+from torch_geometric_cagcn.ops.topk import (
+    products,
+    row_blocks,
+    top_products,
+    top_scores,
+)
 from torch_geometric_cagcn.progress import progress_bar
 
 _SCALE_DEPTH = 20
@@ -107,8 +112,7 @@ class Ranker:
         assert self.paths is not None
         two_hops(users.history, *self.paths, out[0])
         if self.item_embedding is not None:
-            user_embedding, item_embedding = self._embeddings(users)
-            torch.mm(user_embedding, item_embedding.T, out=out[1])
+            products(*self._embeddings(users), out[1])
         return out
 
     def _shares(self, users: Users, scores: Tensor) -> tuple[Tensor, Tensor]:

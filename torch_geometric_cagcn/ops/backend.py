@@ -1,5 +1,6 @@
 """The choice between the compiled CPU kernels and the portable torch path."""
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.kernels import threads
 
 BACKENDS = ("compiled", "portable")
+_LARGE_BYTES, _CACHE_LINE = 2**22, 64
 
 _DEFAULT = os.environ.get("CAGCN_BACKEND", "compiled")
 check_choice("CAGCN_BACKEND", _DEFAULT, BACKENDS)
@@ -44,6 +46,21 @@ def is_compiled(tensor: Tensor) -> bool:
 def as_precise(tensor: Tensor) -> Tensor:
     """In double precision, unless the device has none."""
     return tensor.float() if tensor.is_mps else tensor.double()
+
+
+def empty(like: Tensor, *shape: int) -> Tensor:
+    """``like.new_empty(shape)``, in large pages where the kernels will use it.
+
+    NumPy asks the system for those and torch does not. They make a large table much
+    quicker to touch first, and to read at random.
+    """
+    size = math.prod(shape) * like.element_size()
+    if size < _LARGE_BYTES or not is_compiled(like):
+        return like.new_empty(shape)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    memory = memory[-memory.ctypes.data % _CACHE_LINE :][:size]
+    kind = like.detach().new_empty(0).numpy().dtype
+    return torch.from_numpy(memory.view(kind).reshape(shape))
 
 
 def call(kernel: Callable[..., Any], *args: Any) -> Any:

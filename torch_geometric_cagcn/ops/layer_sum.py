@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.ops.backend import empty
 from torch_geometric_cagcn.ops.rows import add_rows
 from torch_geometric_cagcn.ops.spmm import Matrix
 
@@ -19,7 +20,7 @@ class LayerSum:
 
     def __init__(self, matrix: Matrix, alpha: Sequence[float], like: Tensor) -> None:
         self.matrix, self.alpha = matrix, list(alpha)
-        self._buffers = [torch.empty_like(like) for _ in range(1 + (len(alpha) > 2))]
+        self._buffers = [empty(like, *like.shape) for _ in range(1 + (len(alpha) > 2))]
 
     def forward(self, x: Tensor, rows: Tensor | None = None) -> Tensor:
         return self._horner(self.matrix, x, rows)
@@ -31,7 +32,7 @@ class LayerSum:
         *earlier, scale = self.alpha
         if not earlier:
             return add_rows(self._buffers[0].zero_(), rows, grad, scale)
-        matrix, total = self.matrix.transpose_rows(rows), grad
+        matrix, total = self.matrix.T.select_columns(rows), grad
         for layer in reversed(range(len(earlier))):
             total = matrix.matmul(total, scale=scale, out=self._buffers[layer % 2])
             add_rows(total, rows, grad, earlier[layer])

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from torch_geometric_cagcn.kernels import sorting
+from torch_geometric_cagcn.kernels import selection
 from torch_geometric_cagcn.kernels import spmm as kernels
 from torch_geometric_cagcn.ops.backend import (
-    call,
     chunks,
     chunks_by_work,
+    empty,
     is_compiled,
     launch,
 )
@@ -60,7 +60,7 @@ class Matrix:
             return out
 
         if out is None:
-            out = x.new_empty(graph.num_rows if rows is None else len(rows), x.size(1))
+            out = empty(x, graph.num_rows if rows is None else len(rows), x.size(1))
         launch(
             kernels.spmm,
             self._chunks if rows is None else chunks(len(rows), _ROWS_PER_CHUNK),
@@ -78,17 +78,19 @@ class Matrix:
         pattern, entries = self.pattern.transposed
         return Matrix(pattern, self.value[entries])
 
-    def transpose_rows(self, rows: Tensor) -> "Matrix":
-        """``self.select(rows).T``."""
+    def select_columns(self, columns: Tensor) -> "Matrix":
+        """The matrix of the rising ``columns``."""
         if not is_compiled(self.value):
-            return self.select(rows).T
-        graph = self.pattern
-        count = int((graph.ptr[rows + 1] - graph.ptr[rows]).sum())
-        ptr, col = graph.ptr.new_empty(graph.num_cols + 1), graph.col.new_empty(count)
-        value = self.value.new_empty(count)
-        arguments = (graph.ptr, graph.col, self.value, rows, ptr, col, value)
-        call(sorting.transpose_rows, *arguments)
-        return Matrix(Csr(ptr, col, len(rows)), value)
+            return self.T.select(columns).T
+        graph, place = self.pattern, np.full(self.pattern.num_cols, -1, np.int32)
+        place[columns.numpy()] = np.arange(len(columns))
+        ptr = np.zeros(len(graph.ptr), np.int64)
+        source = (self._chunks, graph.ptr, graph.col, place)
+        launch(selection.count_kept, *source, ptr[1:])
+        count = int(ptr.cumsum(out=ptr)[-1])
+        col, value = graph.col.new_empty(count), self.value.new_empty(count)
+        launch(selection.copy_kept, *source, self.value, ptr, col, value)
+        return Matrix(Csr(torch.from_numpy(ptr), col, len(columns)), value)
 
     @cached_property
     def _chunks(self) -> np.ndarray:

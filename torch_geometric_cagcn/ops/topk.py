@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.kernels import topk as kernels
+from torch_geometric_cagcn.kernels.products import products as few_products
 from torch_geometric_cagcn.ops.backend import chunks, is_compiled, launch
 from torch_geometric_cagcn.ops.csr import Csr
 
 BLOCK_SCORES = 2**23  # Held at a time, where they have to be stored.
 _MIN_ROWS_TO_PACK = 64  # For fewer, rearranging the items costs more than it saves.
+_FEW_ROWS = 4
 _ROWS_PER_CHUNK = 128
 
 
@@ -54,8 +56,17 @@ def top_products(
 
     for rows in row_blocks(len(x), len(y), x.device):
         seen = None if hidden is None else hidden.select(rows)[0]
-        best_item[rows], best[rows] = top_scores(x[rows] @ y.T, k, seen, items)
+        best_item[rows], best[rows] = top_scores(products(x[rows], y), k, seen, items)
     return best_item, best
+
+
+def products(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
+    """``x @ y.T``, outside of autograd."""
+    if not is_compiled(x) or len(x) > _FEW_ROWS:
+        return torch.mm(x, y.T, out=out)
+    out = x.new_empty(len(x), len(y)) if out is None else out
+    launch(few_products, chunks(len(y), 4096), x, y, out)
+    return out
 
 
 def row_blocks(num_rows: int, num_cols: int, device: torch.device) -> list[Tensor]:

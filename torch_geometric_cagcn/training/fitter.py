@@ -12,6 +12,7 @@ from torch_geometric_cagcn.nn import CAGCN, PathScore
 from torch_geometric_cagcn.nn.memo import Memo
 from torch_geometric_cagcn.nn.path_score import popularity_boost
 from torch_geometric_cagcn.nn.ranker import Ranker, Users
+from torch_geometric_cagcn.ops.backend import empty
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
 from torch_geometric_cagcn.relations import USER_TO_ITEM
 from torch_geometric_cagcn.training.journal import Journal
@@ -133,7 +134,7 @@ class Fitter:
                 *self.size, width, settings.num_layers, settings.gamma, settings.fusion
             )
         if table is None:
-            table = torch.empty(sum(self.size), width, device=device)
+            table = empty(torch.empty(0, device=device), sum(self.size), width)
         model.embedding.weight = torch.nn.Parameter(table.detach())
         model.graphs = self._graphs
         return model

@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-import torch
 from torch import Generator, Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.nn import CAGCN
+from torch_geometric_cagcn.ops.backend import empty
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
 from torch_geometric_cagcn.training.settings import TrainSettings
 
@@ -53,4 +53,4 @@ class Objective(ABC):
 
     @cached_property
     def scratch(self) -> Tensor:
-        return torch.empty_like(self.table)
+        return empty(self.table, *self.table.shape)

@@ -15,6 +15,7 @@ from torch_geometric_cagcn.data import RandomUserSplit
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.adam import adam_update
+from torch_geometric_cagcn.ops.backend import empty
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.training.bpr import Bpr
 from torch_geometric_cagcn.training.objective import Objective
@@ -141,7 +142,9 @@ class Trainer:
             )
             rows.copy_(draws[:, columns])
         weights = [parameter.detach() for parameter in self._parameters()]
-        means, squares = ([torch.zeros_like(w) for w in weights] for _ in range(2))
+        means, squares = (
+            [empty(w, *w.shape).zero_() for w in weights] for _ in range(2)
+        )
         return TrainState(weights, means, squares)
 
     def objective(self, data: HeteroData) -> Objective:
