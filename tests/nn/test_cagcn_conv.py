@@ -67,6 +67,15 @@ def test_equals_the_oracle(device, gamma, fusion, width):
     assert_is_product(out, dense(data, gamma, fusion), x)
 
 
+def test_an_integer_gamma_beyond_64_bits():
+    data = weighted()
+    weights = [
+        cagcn_norm(data.edge_index, data.edge_weight, gamma=g)[1]
+        for g in (10**30, 1e30)
+    ]
+    assert weights[0].equal(weights[1])
+
+
 def test_gamma_zero_is_lgconv(device):
     data, x = weighted().to(device), features(N, 5, device=device)
     matrix = LGConv()(torch.eye(N), data.edge_index.cpu())

@@ -132,7 +132,15 @@ def test_repr_shows_every_argument_that_shapes_the_result():
 
 @pytest.mark.parametrize(
     "options",
-    [{"L": 0}, {"L": 1.5}, {"metric": "co"}, {"beta": -1}, {"beta": float("nan")}],
+    [
+        {"L": 0},
+        {"L": 1.5},
+        {"L": 10**30},
+        {"beta": 1e308},
+        {"metric": "co"},
+        {"beta": -1},
+        {"beta": float("nan")},
+    ],
 )
 def test_bad_arguments(options):
     with pytest.raises(ValueError, match=next(iter(options))):

@@ -24,8 +24,8 @@ from torch_geometric_cagcn.relations import USER_TO_ITEM
 
 class BenchmarkDataset(InMemoryDataset):
     r"""A data set of the `"Collaboration-Aware Graph Convolutional Network for
-    Recommender Systems" <https://doi.org/10.1145/3543507.3583229>`_ paper, with its published
-    split. The one graph holds the training edges, and the test edges as
+    Recommender Systems" <https://doi.org/10.1145/3543507.3583229>`_ paper, with its
+    published split. The one graph holds the training edges, and the test edges as
     :obj:`edge_label_index`. Nodes have the numbers that the files give them.
 
     Args:

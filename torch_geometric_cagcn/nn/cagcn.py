@@ -21,8 +21,8 @@ from torch_geometric_cagcn.relations import EdgeType, interaction_type
 
 class CAGCN(torch.nn.Module):
     r"""The recommender from the `"Collaboration-Aware Graph Convolutional Network for
-    Recommender Systems" <https://doi.org/10.1145/3543507.3583229>`_ paper, with the methods
-    of :class:`~torch_geometric.nn.models.LightGCN`.
+    Recommender Systems" <https://doi.org/10.1145/3543507.3583229>`_ paper, with the
+    methods of :class:`~torch_geometric.nn.models.LightGCN`.
 
     A node's embedding is :math:`\sum_l \alpha_l \mathbf{x}^{(l)}` over the layers of
     :class:`CAGCNConv`, and a score is an inner product. :obj:`gamma=0` gives LightGCN,

@@ -58,6 +58,8 @@ def fuse(
     check_gamma_size(gamma, size[1])
     if isinstance(gamma, Tensor) and gamma.numel() != 1:
         gamma = gamma[target]
+    elif not isinstance(gamma, Tensor):
+        gamma = float(gamma)
 
     phi_total = total(raw * once, target, size[1])
     ratio = gamma * (raw / torch.where(phi_total > 0, phi_total, 1))

@@ -91,6 +91,8 @@ def open_streams(
                     member: Any = archive.open(name)
                 except RuntimeError as error:  # A password, or a rare compression.
                     raise InputError(f"Unpack '{path}' first: {error}") from None
+                except OSError as error:  # The index points outside the archive.
+                    raise zipfile.BadZipFile(error) from None
                 with member:
                     yield _decompressed(Stream(f"'{path}/{name}'", member, disk))
 

@@ -24,6 +24,7 @@ METRICS = ("jc", "sc", "lhn", "cn", "uniform")
 # These metrics divide by a power of `d_i * d_j`.
 _EXPONENTS = {"sc": 0.5, "lhn": 1.0, "cn": 0.0}
 
+_LARGEST_OPTION = 1000  # Far past any use; a larger L would run without end.
 _STEPS_PER_THREAD_SECOND = 4e8  # An order of magnitude, for the warning below.
 _WARN_SECONDS = 600
 
@@ -38,6 +39,9 @@ def check_cir_options(L: int, metric: str, beta: float) -> None:
     check_integer("L", L)
     check_choice("metric", metric, METRICS)
     check_number("beta", beta, positive=True)
+    for name, value in (("L", L), ("beta", beta)):
+        if value > _LARGEST_OPTION:
+            raise InputError(f"'{name}' can be {_LARGEST_OPTION} at most (got {value})")
 
 
 def cir(
