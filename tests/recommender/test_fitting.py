@@ -7,6 +7,7 @@ from tests.clicks import FIXED, QUICK, clicks
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.training import PRESETS, Trainer, cost, journal
 from torch_geometric_cagcn.training.fitter import Fitter
+from torch_geometric_cagcn.training.search import Search
 
 LOG = clicks()
 TRAIN, TEST = LOG.drop(LOG.index[::5]), LOG[::5]
@@ -19,6 +20,12 @@ def test_the_search_improves_on_its_start_and_keeps_what_was_given(device):
     assert sum(tuned.metrics["validation"].values()) > sum(
         start.metrics["validation"].values()
     )
+
+
+def test_a_search_that_drops_paths_fused_by_replace(monkeypatch):
+    monkeypatch.setattr(Search, "_merit", lambda self, settings: -settings.blend)
+    model = Recommender(**QUICK, path_fusion="replace").fit(LOG)
+    assert (model.settings.blend, model.settings.path_gamma) == (0, 1)
 
 
 def test_a_search_with_no_time_tries_nothing():

@@ -202,7 +202,7 @@ def describe(settings: Settings) -> str:
 def _moved(settings: Settings, name: str, value: Any) -> Settings | None:
     """The settings with one value changed, if that makes a different, valid model."""
     changes = {name: value}
-    prefix = "path_" if settings.blend > 0 else ""
+    prefix = "path_" if name.startswith("path_") or settings.blend > 0 else ""
     gamma, fusion = f"{prefix}gamma", f"{prefix}fusion"
     if name == "temperature" and settings.loss != "softmax":
         return None
