@@ -66,11 +66,11 @@ class Ranker:
             items = _index("dst_index", dst_index, num_items, device).unique()
 
         num_users = users.history.num_rows
-        blocks = row_blocks(num_users, num_items, device)
         if self.paths is None:
-            blocks = list(
-                torch.arange(num_users, device=device).split(_USERS_PER_UPDATE)
-            )
+            everyone = torch.arange(num_users, device=device)
+            blocks = list(everyone.split(_USERS_PER_UPDATE))
+        else:
+            blocks = row_blocks(num_users, num_items, device)
         lists, scratch = [], self._scratch(len(blocks[0]))
         with progress_bar("Ranking", num_users, progress, unit="user") as bar:
             for rows in blocks:

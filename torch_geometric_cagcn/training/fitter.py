@@ -91,15 +91,9 @@ class Fitter:
             paths = ranker.paths
 
         assert table is not None
-        model, data = (
-            self.model(settings, table),
-            self.weighted(settings, settings.gamma),
-        )
-        seen, matrix, table = (
-            model.joint_graph(data).seen,
-            model.fused_matrix(data),
-            table.detach(),
-        )
+        model, table = self.model(settings, table), table.detach()
+        data = self.weighted(settings, settings.gamma)
+        seen, matrix = model.joint_graph(data).seen, model.fused_matrix(data)
         # One layer short of the end, an item holds all that it passes to its users.
         message = LayerSum(matrix, model.alpha[1:] or [0.0], table).forward(table)
         final = matrix.matmul(message, base=table, base_scale=model.alpha[0])
