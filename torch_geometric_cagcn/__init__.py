@@ -1,8 +1,8 @@
 """CAGCN graph recommenders and degree-bias audits for PyTorch Geometric."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from torch_geometric_cagcn.data.lazy import lazy_names
 from torch_geometric_cagcn.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,13 +28,4 @@ _HOMES = {
     "cagcn_norm": "nn",
     "Recommender": "recommender",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

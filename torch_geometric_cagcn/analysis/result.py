@@ -140,20 +140,19 @@ class Audit:
             spreadsheet_safe (bool): Whether to change ids in the CSV file that a
                 spreadsheet would run as formulas. (default: ``False``)
         """
+        degree = dividing_degree(self._users)
         tables = {
             "overall": self.overall(),
             **{f"by_{trait}": self.breakdown(trait) for trait in USER_TRAITS},
             "by_popularity": self.item_breakdown(),
             "cir": self.cir_breakdown(),
-            "comparisons": self.compare(dividing_degree(self._users)),
+            "comparisons": self.compare(degree),
             "history": self._history,
         }
         findings = self._findings() | {name: _records(t) for name, t in tables.items()}
         texts = {
             "audit.json": json.dumps(findings, indent=2, allow_nan=False) + "\n",
-            "report.html": render_report(
-                self, tables, dividing_degree(self._users), self._note
-            ),
+            "report.html": render_report(self, tables, degree, self._note),
         }
         Path(folder).mkdir(parents=True, exist_ok=True)
         write_csv(self.per_user, Path(folder, "per_user.csv"), spreadsheet_safe)

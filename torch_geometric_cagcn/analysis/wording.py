@@ -1,6 +1,6 @@
 """The audit's findings in plain words."""
 
-from torch_geometric_cagcn.analysis.verdict import Verdict
+from torch_geometric_cagcn.analysis.verdict import DEPTH_FACTOR, Verdict
 
 TITLES = {
     "recall": "Recall",
@@ -88,7 +88,8 @@ def irregularities(counts: dict[str, int]) -> list[str]:
 
 def _depth_advice(depth: int, k: int) -> str:
     advice = f"Lists of {depth:,} unseen items would be deep enough for every user"
-    return f"{advice}; {10 * k:,} are often enough." if depth > 10 * k else f"{advice}."
+    usual = DEPTH_FACTOR * k
+    return f"{advice}; {usual:,} are often enough." if depth > usual else f"{advice}."
 
 
 def _attribution(title: str, part: dict) -> str:

@@ -1,7 +1,8 @@
 """From files and frames to graphs: reading, ids, splits and data sets."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from torch_geometric_cagcn.data.lazy import lazy_names
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.data.benchmarks import BENCHMARKS, load_benchmark
@@ -59,9 +60,4 @@ _HOMES = {
     "synthetic_graph": "synthetic",
     "write_csv": "writing",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -6,11 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.data.pairs import (
-    distinct,
-    distinct_with_time,
-    is_among,
-)
+from torch_geometric_cagcn.data.pairs import distinct, distinct_with_time, is_among
 from torch_geometric_cagcn.data.split_base import (
     TEST,
     TRAIN,

@@ -2,16 +2,8 @@
 
 import numpy as np
 
-from torch_geometric_cagcn.data.pairs import (
-    sort_order,
-)
-from torch_geometric_cagcn.data.split_base import (
-    TEST,
-    TRAIN,
-    VAL,
-    Pairs,
-    Split,
-)
+from torch_geometric_cagcn.data.pairs import sort_order
+from torch_geometric_cagcn.data.split_base import TEST, TRAIN, VAL, Pairs, Split
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
 from torch_geometric_cagcn.relations import EdgeType
 
