@@ -96,7 +96,7 @@ def test_counted_lists_number_their_users(write, small_blocks):
 @pytest.mark.parametrize(
     ("content", "readings"),
     [
-        ("0 1 2\n1 2 3\n", {"table": 2, "lists": 4}),
+        ("5 1 2\n1 2 3\n", {"table": 2, "lists": 4}),
         ("2 7 8\n3 7 8 9\n", {"lists": 5, "counted-lists": 5}),
     ],
 )

@@ -71,8 +71,9 @@ def load_benchmark(
 
     check_choice("name", name, BENCHMARKS)
     folder = Path(_default_root() if root is None else root).expanduser() / name
+    format = ORIGINS[name].format
     train, test = (
-        read_interactions(path, format=ORIGINS[name].format, progress=progress)
+        read_interactions(path, format=format, header=False, progress=progress)
         for path in fetch(name, folder, progress)
     )
     return train, test

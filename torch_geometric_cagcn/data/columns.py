@@ -78,6 +78,7 @@ def _choose_by_content(table: Table, roles: list[str], chosen: dict[str, int]) -
         )
     taken, others = free[: len(missing)], free[len(missing) :]
     is_doubtful = any(_is_doubtful(table.sample, kinds, p, others) for p in taken)
+    is_doubtful |= table.has_index and 0 in taken  # Row numbers, or ids.
     if is_doubtful or (missing and table.width > MAX_GUESSED_WIDTH):
         raise _unclear(table, "there is no header to tell the columns apart", missing)
     chosen.update(zip(missing, taken, strict=True))

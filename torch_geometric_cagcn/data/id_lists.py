@@ -11,8 +11,9 @@ def read_ids(path: Path) -> list[str]:
     """One id a line; blank lines are passed over."""
     lines: list[str] = []
     for stream in open_streams(path, None):
-        for block, _ in TextFile(stream, None).blocks():
-            lines += block.removeprefix("\ufeff").split("\n")
+        text = TextFile(stream, None)  # Held, so that it outlives its open file.
+        for block, _ in text.blocks():
+            lines += block.split("\n")
     ids = [line.strip() for line in lines if line.strip()]
     if not ids:
         warnings.warn(f"'{path}' lists no id", stacklevel=2)

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from torch_geometric_cagcn.data.pairs import (
 from torch_geometric_cagcn.data.scanning import LOW_RATING, Rows, Scan
 from torch_geometric_cagcn.data.summary import Summary
 from torch_geometric_cagcn.data.values import TimeColumn, Unreadable
-from torch_geometric_cagcn.errors import InputError, check_integer
+from torch_geometric_cagcn.errors import InputError, check_integer, check_real
 
 
 def read_interactions(
@@ -61,10 +60,8 @@ def read_interactions(
     """
     if k_core is not None:
         check_integer("k_core", k_core)
-    if min_rating is not None and not (
-        isinstance(min_rating, Real) and np.isfinite(min_rating)
-    ):
-        raise InputError(f"'min_rating' must be a finite number (got {min_rating!r})")
+    if min_rating is not None:
+        check_real("min_rating", min_rating)
     if isinstance(source, Interactions):
         if min_rating is not None:
             raise InputError("'Interactions' hold no ratings; filter when reading them")
@@ -99,6 +96,7 @@ class _Times:
 
     def __init__(self, format: str | None, is_required: bool) -> None:
         self.column, self.is_required = TimeColumn(format), is_required
+        self.format = format
         self.problem: str | None = None
         self.is_found = False
 
@@ -112,7 +110,8 @@ class _Times:
                 self.column.add(values)
             except Unreadable as error:
                 cause = f"{rows.blame('time', error)} cannot be read"
-                self._give_up(f"{cause}; mend it, or pass --time-format")
+                cure = f"check {self.format!r} in" if self.format else "pass"
+                self._give_up(f"{cause}; mend it, or {cure} --time-format")
 
     def finish(self, summary: Summary) -> np.ndarray | None:
         time = None if self.problem else self.column.finish()

@@ -12,16 +12,17 @@ import pandas as pd
 import pyarrow as pa
 
 from torch_geometric_cagcn.data.columns import Column, choose_columns, count_names
+from torch_geometric_cagcn.data.formats.delimited import HEADER_AGAIN
 from torch_geometric_cagcn.data.formats.lists import NO_ITEMS
 from torch_geometric_cagcn.data.formats.opening import Opener
 from torch_geometric_cagcn.data.formats.table import Batch, Table, is_empty
 from torch_geometric_cagcn.data.numbering import IdColumn
 from torch_geometric_cagcn.data.summary import SourceSummary, Summary
-from torch_geometric_cagcn.data.values import Unreadable, to_numbers
+from torch_geometric_cagcn.data.values import Unreadable, find_unclear_comma, to_numbers
 from torch_geometric_cagcn.errors import InputError
 
 LOW_RATING = "a rating below the minimum"
-HARMLESS = (LOW_RATING, NO_ITEMS, "the header again")
+HARMLESS = (LOW_RATING, NO_ITEMS, HEADER_AGAIN)
 
 
 @dataclass
@@ -38,10 +39,18 @@ class Rows:
         )
 
     def numbers(self, role: str) -> np.ndarray:
+        values = self.get(role)
         try:
-            return to_numbers(self.get(role))
+            numbers = to_numbers(values)
         except Unreadable as error:
             raise InputError(f"{self.blame(role, error)} is not a number") from None
+        if example := find_unclear_comma(values):
+            self.table.doubts.setdefault(
+                role,
+                f"{self.table.name}: the {role} {example!r} was read as "
+                f"{example.replace(',', '.')}; if commas mark thousands, remove them",
+            )
+        return numbers
 
     def blame(self, role: str, error: Unreadable) -> str:
         place = f"{self.table.unit} {self.batch.lines[error.row]}"
@@ -57,12 +66,14 @@ class Scan:
         self.summary = Summary()
         self._ids = {role: IdColumn(role) for role in list(asked)[:2]}
         self._num_kept = 0
+        self._doubts: list[dict[str, str]] = []  # Each grows while its table is read.
         self._last_header: tuple[int, dict[str, int]] | None = None
 
     def rows(self, source: Any, unread: tuple[str, ...] = ()) -> Iterator[Rows]:
         """The columns of the ``unread`` roles are looked for, but not parsed."""
         with closing(self.opener.tables(source)) as tables:
             for table in tables:
+                self._doubts.append(table.doubts)
                 yield from self._rows_of(table, unread)
         if not self._num_kept:
             raise self._nothing_read()
@@ -75,7 +86,7 @@ class Scan:
         self.summary.warnings += [
             *self._skips(but=HARMLESS),
             *(f"'{s.name}' holds no rows" for s in self.summary.sources if not s.rows),
-            *self.opener.doubts,
+            *(doubt for doubts in self._doubts for doubt in doubts.values()),
             *(doubt for column in self._ids.values() for doubt in column.doubts),
         ]
         return numbered

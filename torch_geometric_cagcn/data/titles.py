@@ -61,7 +61,7 @@ def _choose(table: Table) -> list[int]:
         return [ids[0], titles[0]]
     if table.width == 2:
         return [1, 0] if ids == [1] or titles == [0] else [0, 1]
-    if table.width > 2 and table.header is None:
+    if table.width > 2 and table.header is None and not table.has_index:
         return [0, 1]
     raise InputError(
         f"{table.name} needs a column 'item' and a column 'title' "

@@ -14,6 +14,7 @@ from torch_geometric_cagcn.data.formats.cells import NUMBER
 from torch_geometric_cagcn.data.formats.table import is_empty, is_text, to_mask
 
 MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NULL", "null", "None", "NaT", "\\N", "-"]
+THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 DATES = "%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d-%b-%y"
 CLOCKS = "", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"
 
@@ -23,7 +24,10 @@ class Unreadable(Exception):
 
     def __init__(self, values: pa.Array, is_bad: np.ndarray) -> None:
         self.row = int(is_bad.argmax())
-        self.value = values[self.row].as_py()
+        try:
+            self.value = values[self.row].as_py()
+        except (OverflowError, ValueError):  # Such as a date past the year 9999.
+            self.value = str(values.type)
 
 
 def to_numbers(values: pa.Array) -> np.ndarray:
@@ -31,12 +35,21 @@ def to_numbers(values: pa.Array) -> np.ndarray:
     with suppress(pa.ArrowException):
         return _floats(values)
     if not is_text(values):
-        raise Unreadable(values, ~is_empty(values))
+        return _only_gaps(values)
     values = _without_placeholders(values)
     is_number = pc.match_substring_regex(values, f"^(?i:{NUMBER.pattern}|nan|-?inf)$")
     if (is_bad := ~to_mask(is_number, missing=True)).any():
         raise Unreadable(values, is_bad)
     return _floats(pc.replace_substring(values, ",", "."))
+
+
+def find_unclear_comma(values: pa.Array) -> str | None:
+    """A number such as ``1,234``, unless another shows the comma to be decimal."""
+    if not is_text(values):
+        return None
+    written = values.filter(pc.match_substring(values, ","))
+    is_unclear = pc.all(pc.match_substring_regex(written, THOUSANDS)).as_py()
+    return written[0].as_py() if is_unclear else None
 
 
 class TimeColumn:
@@ -61,9 +74,11 @@ class TimeColumn:
                 to_numbers(values[:100])  # Failing costs time per row.
                 self._parts.append(to_numbers(values))
                 return
-        if pa.types.is_nested(values.type):
-            raise Unreadable(values, ~is_empty(values))
-        values = _without_placeholders(values.cast(pa.string()))
+        try:
+            values = _without_placeholders(values.cast(pa.string()))
+        except pa.ArrowException:
+            self._parts.append(_only_gaps(values))
+            return
         seconds = None if self._format else _from_iso(values)
         self._parts.append(self._from_formats(values) if seconds is None else seconds)
 
@@ -110,7 +125,12 @@ def _from_iso(values: pa.Array) -> np.ndarray | None:
 def _from_format(values: pa.Array, format: str) -> np.ndarray:
     if "%f" not in format and "%Z" not in format:
         return _seconds(pc.strptime(values, format, "s", error_is_null=True))
-    dates = pd.to_datetime(values.to_pandas(), format=format, utc=True, errors="coerce")
+    try:
+        dates = pd.to_datetime(
+            values.to_pandas(), format=format, utc=True, errors="coerce"
+        )
+    except (ValueError, re.error):  # A faulty format matches nothing, as in Arrow.
+        return np.full(len(values), np.nan)
     return _seconds(pa.array(dates))
 
 
@@ -127,6 +147,13 @@ def _guess_formats(example: str) -> list[str]:
         and not re.match("%Y.%d", format)
         and not np.isnan(_from_format(pa.array([example]), format)[0])
     ]
+
+
+def _only_gaps(values: pa.Array) -> np.ndarray:
+    """A column of an unsuitable type passes for as long as it holds nothing."""
+    if (is_given := ~is_empty(values)).any():
+        raise Unreadable(values, is_given)
+    return np.full(len(values), np.nan)
 
 
 def _without_placeholders(values: pa.Array) -> pa.Array:

@@ -22,6 +22,7 @@ from torch_geometric_cagcn.data.formats.text import TextFile
 from torch_geometric_cagcn.errors import InputError
 
 MAX_COLUMNS = 10_000
+HEADER_AGAIN = "the header again"
 UNIT_SEPARATOR = "\x1f"  # Stands in for "::", since parsers take one character.
 QUOTED_TSV = re.compile(
     r"""(?: [^"]++                            # Plain text.
@@ -49,7 +50,9 @@ def delimited_table(text: TextFile, layout: Layout) -> Table:
         )
 
     def batches(positions: list[int]) -> Iterator[Batch]:
-        parser = _Parser(text, layout.separator, width, positions)
+        marks = {p: header[p] for p in positions[:2]} if header else layout.proof
+        parsed = [*positions, *(p for p in marks if p not in positions)]
+        parser = _Parser(text, layout.separator, width, parsed)
         text.skip_lines(layout.start)
         for block, lines in text.blocks():
             batch = parser.parse(block, lines)
@@ -61,19 +64,19 @@ def delimited_table(text: TextFile, layout: Layout) -> Table:
                     "of 'user item item ...', pass --format lists"
                 )
             batch.skip(is_too_wide, "more cells than the header")
-            if header:
-                first, second = (
-                    to_mask(pc.equal(column, header[position]))
-                    for column, position in zip(
-                        batch.columns, positions[:2], strict=False
-                    )
-                )
-                batch.skip(first & second, "the header again")
+            if marks:
+                matches = [
+                    to_mask(pc.equal(batch.columns[parsed.index(position)], cell))
+                    for position, cell in marks.items()
+                ]
+                batch.skip(np.logical_and.reduce(matches), HEADER_AGAIN)
+            del batch.columns[len(positions) :]
             yield batch
 
     description = f"table, separated by {SEPARATORS[layout.separator]}"
     sample = [] if header else layout.columns
-    return Table(text.name, description, header, batches, sample)
+    has_index = layout.proof == {0: ""}
+    return Table(text.name, description, header, batches, sample, has_index=has_index)
 
 
 class _Parser:

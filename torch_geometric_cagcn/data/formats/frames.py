@@ -13,6 +13,7 @@ from torch_geometric_cagcn.data.formats.table import Batch, Table
 from torch_geometric_cagcn.errors import InputError
 
 BATCH_ROWS = 1 << 20
+PARQUET_DAMAGE = pa.ArrowException, UnicodeError, KeyError
 
 
 def frame_table(source: Any) -> Table:
@@ -32,28 +33,23 @@ def parquet_table(stream: Stream) -> Table:
     if stream.file.raw is not stream.disk or not stream.disk.seekable():
         raise InputError(f"{stream.name}: unpack or save a Parquet file to read it")
 
-    def damaged(error: Exception) -> InputError:
-        return InputError(
-            f"{stream.name} is damaged or cut short ({error}); get a fresh copy"
-        )
-
-    try:
+    with reporting_damage(stream.name, *PARQUET_DAMAGE):
         file = pyarrow.parquet.ParquetFile(stream.file, pre_buffer=False)
-    except (pa.ArrowException, OSError) as error:
-        raise damaged(error) from None
-    header = file.schema_arrow.names
+        header = file.schema_arrow.names
 
     def batches(positions: list[int]) -> Iterator[Batch]:
         names, done = [header[position] for position in positions], 0
-        parts = file.iter_batches(BATCH_ROWS, columns=names, use_threads=False)
-        try:
-            with reporting_damage(stream.name):
-                for part in parts:
-                    yield _to_batch([part[name] for name in names], done)
-                    done += len(part)
-                    stream.check_expansion(done)  # A row takes a byte at the least.
-        except pa.ArrowException as error:
-            raise damaged(error) from None
+        for name in names:
+            if header.count(name) > 1:
+                raise InputError(
+                    f"{stream.name} has several columns called {name!r}; rename them"
+                )
+        with reporting_damage(stream.name, *PARQUET_DAMAGE):
+            for part in file.iter_batches(BATCH_ROWS, columns=names, use_threads=False):
+                part.validate(full=True)  # The reader trusts text and offsets.
+                yield _to_batch([part[name] for name in names], done)
+                done += len(part)
+                stream.check_expansion(done)  # A row takes a byte at the least.
 
     return Table(stream.name, "Parquet", header, batches, unit="row")
 

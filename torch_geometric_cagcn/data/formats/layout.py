@@ -4,10 +4,11 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
 from torch_geometric_cagcn.data.formats.cells import NUMBER, PLACEHOLDER
+from torch_geometric_cagcn.data.formats.labels import find_proof, is_numbering
 
 SEPARATORS = {
     "\t": "tabs",
@@ -32,6 +33,9 @@ class Layout:
     header: Row | None
     start: int  # The number of lines above the data.
     rows: list[Row]  # The first rows of data.
+    # Cells, by position, that give away a header which only numbers the columns.
+    proof: dict[int, str] = field(default_factory=dict)
+    may_hold_header: bool = False  # The first row can be such a header, or data.
 
     @property
     def columns(self) -> list[Row]:
@@ -71,11 +75,23 @@ def find_layout(text: str, count_names: NameCounter, has_header: bool | None) ->
     above = 0 if has_header is False else _count_labels(rows, count_names)
     if has_header and rows:
         above = max(above, 1)
-    if above == 0:
-        return layout(separator, None, data[0] if data else len(lines))
-    last = rows[above - 1]
-    is_title = len(last) < 2 or (separator == " " and len(last) != width)
-    return layout(separator, None if is_title else last, data[above - 1] + 1)
+    last = rows[above - 1] if above else []
+    is_named = len(last) > 1 and (separator != " " or len(last) == width)
+    start = data[above - 1] + 1 if above else data[0] if data else len(lines)
+    found = layout(separator, last if is_named else None, start)
+
+    top = above - is_named  # The header, or else the first row.
+    labels = rows[top] if has_header is not False and top < len(rows) else []
+    if len(labels) < width or not is_numbering(labels) or count_names(labels):
+        return found
+    others = [row for row in rows[top:] if row != labels]  # Appending repeats them.
+    position = find_proof(labels, others)
+    if position is None and not (is_named or has_header):
+        return replace(found, may_hold_header=True)
+    below = layout(separator, None, data[top] + 1)
+    if position is None:
+        return below
+    return replace(below, rows=others, proof={position: labels[position]})
 
 
 def split(line: str, separator: str) -> Row:

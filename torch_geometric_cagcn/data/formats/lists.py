@@ -39,7 +39,7 @@ def list_table(text: TextFile, layout: Layout, is_counted: bool) -> Table:
 
             owner = np.repeat(np.arange(len(starts)), sizes)
             columns = [users.take(owner), cells.filter(pa.array(~is_first))]
-            if len(positions) > 2:
+            if 2 in positions:
                 columns.append(pa.array(np.flatnonzero(~is_first) - starts[owner]))
             skipped = {NO_ITEMS: lines[sizes == 0]}
             yield Batch([columns[p] for p in positions], lines[owner], skipped)

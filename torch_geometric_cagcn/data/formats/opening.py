@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Generator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,6 @@ class Opener:
     encoding: str | None = None
     progress: bool = False
     favourite: str = RATINGS  # The file to take from a folder of different ones.
-    doubts: list[str] = field(default_factory=list)
 
     def tables(self, source: Any) -> Generator[Table, None, None]:
         """Each table is open only until the next one is asked for."""
@@ -65,9 +64,9 @@ class Opener:
                         yield parquet_table(stream)
                         continue
                     text = TextFile(stream, self.encoding)
-                    yield self._text_table(text)
-                    if text.is_encoding_guessed:
-                        self.doubts.append(
+                    yield (table := self._text_table(text))
+                    if text.is_encoding_guessed:  # Known only once all is read.
+                        table.doubts["encoding"] = (
                             f"{text.name} is not UTF-8, and was read as Latin-1 "
                             "(Windows-1252); if ids look wrong, pass --encoding"
                         )
@@ -86,5 +85,15 @@ class Opener:
         layout = find_layout(start, self.count_names, self.header)
         format = self.format or find_format(layout, text.name)
         if format == "table":
-            return delimited_table(text, layout)
-        return list_table(text, layout, is_counted=format == "counted-lists")
+            table = delimited_table(text, layout)
+        else:
+            table = list_table(text, layout, is_counted=format == "counted-lists")
+        # Lists that differ in length do not come from a data frame.
+        is_grid = format == "table" or len(set(map(len, layout.rows))) == 1
+        if layout.may_hold_header and is_grid:
+            table.doubts["header"] = (
+                f"The first row of {text.name}, {', '.join(layout.rows[0][:6])}, was "
+                "read as data. If it only numbers the columns, pass --header; if not, "
+                "--no-header ends this warning"
+            )
+        return table

@@ -28,6 +28,7 @@ DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
 }
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+ZIP_DAMAGE = NotImplementedError, UnicodeError  # An unknown version, a garbled name.
 RATINGS = r"ratings\.(csv|dat|txt)|u\.data"
 
 
@@ -82,7 +83,10 @@ def open_streams(
         if not file.peek(4).startswith((b"PK\x03\x04", b"PK\x05\x06")):
             yield _decompressed(Stream(f"'{path}'", file, disk))
             return
-        with reporting_damage(f"'{path}'"), zipfile.ZipFile(file) as archive:
+        with (
+            reporting_damage(f"'{path}'", *ZIP_DAMAGE),
+            zipfile.ZipFile(file) as archive,
+        ):
             names = [info.filename for info in archive.infolist() if not info.is_dir()]
             if {"[Content_Types].xml", "mimetype"} & set(names):
                 raise InputError(f"'{path}' is a workbook; save the sheet as CSV")
@@ -98,12 +102,14 @@ def open_streams(
 
 
 @contextmanager
-def reporting_damage(name: str) -> Iterator[None]:
+def reporting_damage(name: str, *others: type[Exception]) -> Iterator[None]:
+    """``others`` are the further errors by which one format's parser tells of it."""
+    signs: tuple[type[Exception], ...] = (*DAMAGE, *others, OSError)
     try:
         yield
-    except (*DAMAGE, OSError) as error:
-        if getattr(error, "errno", None):  # The system's fault, not the file's.
-            raise
+    except signs as error:
+        if getattr(error, "errno", None) or isinstance(error, MemoryError):
+            raise  # The system's fault, not the file's.
         raise InputError(
             f"{name} is damaged or cut short ({error}); get a fresh copy"
         ) from None

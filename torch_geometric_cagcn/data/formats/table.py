@@ -34,6 +34,8 @@ class Table:
     batches: Callable[[list[int]], Iterator[Batch]]  # Takes positions; runs once.
     sample: list[list[str]] = field(default_factory=list)  # Columns, if no header.
     unit: str = "line"
+    has_index: bool = False  # The first column is a data frame's unnamed index.
+    doubts: dict[str, str] = field(default_factory=dict)  # One warning for each topic.
 
     @property
     def width(self) -> int:
