@@ -1,13 +1,31 @@
-"""The error for bad input, and the argument checks that raise it."""
+"""The error for bad input, the checks that raise it, and the signs of no memory."""
 
 import math
+import re
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+# torch, C++, the loader of shared libraries and Python's threads each have their words.
+_LACK_OF_MEMORY = re.compile(
+    "allocate memory|out of memory|bad_alloc|failed to map segment|start new thread"
+)
+
 
 class InputError(ValueError):
     """An argument or a file cannot be used. The message names cause and cure."""
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether ``error``, or one that led to it, says that memory ran out."""
+    if error is None:
+        return False
+    is_from_system = isinstance(error, RuntimeError | OSError | ImportError)
+    return (
+        isinstance(error, MemoryError)
+        or (is_from_system and bool(_LACK_OF_MEMORY.search(str(error))))
+        or is_out_of_memory(error.__context__)
+    )
 
 
 def check_integer(name: str, value: Any, minimum: int = 1) -> None:

@@ -1,9 +1,14 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
+
+_SCRATCH = re.compile(r"\.(?P<name>.+)\.(?P<writer>\d{1,9})\.partial")
 
 
 @contextmanager
@@ -21,11 +26,18 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             error.filename = str(target)  # The name that the user knows.
         raise
     finally:
-        if scratch.exists():
+        with suppress(OSError):  # It is gone, or the first error says more.
             scratch.unlink()
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Deletes the scratch files of writers that were killed."""
-    for path in folder.glob(".*.[0-9]*.partial"):
-        path.unlink(missing_ok=True)
+def remove_leftovers(folder: Path, name: str | None = None) -> None:
+    """Deletes the scratch files of killed writers: those for ``name``, or all."""
+    for path in folder.glob(".*.partial"):
+        found = _SCRATCH.fullmatch(path.name)
+        if not found or name not in (None, found["name"]):
+            continue
+        writer = int(found["writer"])
+        # In a container, each run may get the number of the last.
+        if writer == os.getpid() or not psutil.pid_exists(writer):
+            with suppress(OSError):
+                path.unlink()

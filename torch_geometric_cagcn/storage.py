@@ -1,47 +1,53 @@
 """The container of model files and checkpoints: safetensors with a JSON header."""
 
-import errno
 import json
-import os
-import re
 import zlib
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.files import atomic_path
+from torch_geometric_cagcn.errors import InputError, is_out_of_memory
+from torch_geometric_cagcn.files import atomic_path, remove_leftovers
 
 Tensors = dict[str, Tensor]
 
+_TYPES = {
+    torch.float64: "F64",
+    torch.float32: "F32",
+    torch.float16: "F16",
+    torch.bfloat16: "BF16",
+    torch.int64: "I64",
+    torch.int32: "I32",
+    torch.int16: "I16",
+    torch.int8: "I8",
+    torch.uint8: "U8",
+    torch.bool: "BOOL",
+}
+
 
 def write(path: Path, kind: str, version: int, header: Any, tensors: Tensors) -> None:
-    """Replaces ``path`` in one step, or leaves it as it was."""
-    plain = _unshared(
-        {name: t.detach().cpu().contiguous() for name, t in tensors.items()}
-    )
+    """Replaces ``path`` in one step, or leaves it as it was.
+
+    The library's own writer orders the metadata at random, loses the number of an
+    ``OSError``, and when killed leaves a scratch file that nothing could recognise.
+    """
+    # Widest first, which aligns every tensor.
+    names = sorted(tensors, key=lambda name: (-tensors[name].element_size(), name))
+    plain = {name: tensors[name].detach().cpu().contiguous() for name in names}
     text = json.dumps(header, default=lambda number: number.item())  # NumPy's scalars.
     metadata = {
+        "crc32": _checksum(text, plain),
         "format": f"cagcn-{kind}",
         "format_version": str(version),
         "header": text,
-        "crc32": _checksum(text, plain),
     }
-    with atomic_path(path) as scratch:
-        scratch.touch()
-        mode = scratch.stat().st_mode  # safetensors makes its files private.
-        try:
-            safetensors.torch.save_file(plain, scratch, metadata)
-        except SafetensorError as error:
-            found = re.search(r"os error (\d+)", str(error))
-            code = int(found[1]) if found else errno.EIO
-            raise OSError(code, os.strerror(code)) from error
-        scratch.chmod(mode)
-        _sort_metadata(scratch)
+    remove_leftovers(path.parent, path.name)
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        file.write(_table_of_contents(metadata, plain))
+        file.writelines(map(_as_bytes, plain.values()))
 
 
 def read(path: Path, kind: str, version: int, cure: str) -> tuple[Any, Tensors]:
@@ -59,10 +65,11 @@ def read(path: Path, kind: str, version: int, cure: str) -> tuple[Any, Tensors]:
                     f"to {version}; upgrade torch_geometric_cagcn"
                 )
             # Copied, so that the file may be replaced or cut while they are in use.
-            tensors = {
-                name: file.get_tensor(name).clone() for name in file.offset_keys()
-            }
+            names = file.keys()
+            tensors = {name: file.get_tensor(name).clone() for name in names}
     except (SafetensorError, RuntimeError, UnicodeError) as error:
+        if isinstance(error, RuntimeError) and is_out_of_memory(error):
+            raise MemoryError(f"'{path}' does not fit in memory") from error
         raise InputError(
             f"'{path}' is cut short, or is not a cagcn {kind} ({error}); {cure}"
         ) from error
@@ -77,33 +84,30 @@ def read(path: Path, kind: str, version: int, cure: str) -> tuple[Any, Tensors]:
         ) from error
 
 
-def _sort_metadata(path: Path) -> None:
-    """safetensors orders it at random, and equal models should be equal files."""
-    with path.open("rb+") as file:
-        size = int.from_bytes(file.read(8), "little")
-        table = json.loads(file.read(size))
-        table["__metadata__"] = dict(sorted(table["__metadata__"].items()))
-        file.seek(8)
-        file.write(json.dumps(table, separators=(",", ":")).encode().ljust(size))
+def _table_of_contents(metadata: dict[str, str], tensors: Tensors) -> bytes:
+    table: dict[str, Any] = {"__metadata__": metadata}
+    start = 0
+    for name, tensor in tensors.items():
+        table[name] = {
+            "dtype": _TYPES[tensor.dtype],
+            "shape": list(tensor.shape),
+            "data_offsets": [start, start + tensor.nbytes],
+        }
+        start += tensor.nbytes
+    text = json.dumps(table, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
 
 
 def _checksum(header: str, tensors: Tensors) -> str:
     crc = zlib.crc32(header.encode())
     for name in sorted(tensors):
-        crc = zlib.crc32(name.encode(), crc)
-        if tensors[name].numel():
-            crc = zlib.crc32(
-                tensors[name].reshape(-1).view(torch.uint8).numpy().data, crc
-            )
+        crc = zlib.crc32(_as_bytes(tensors[name]), zlib.crc32(name.encode(), crc))
     return f"{crc:08x}"
 
 
-def _unshared(tensors: Tensors) -> Tensors:
-    """safetensors refuses two tensors in one piece of memory."""
-    out, used = {}, set()
-    for name, tensor in tensors.items():
-        memory = tensor.untyped_storage()
-        is_part = memory.nbytes() != tensor.nbytes
-        out[name] = tensor.clone() if is_part or memory.data_ptr() in used else tensor
-        used.add(memory.data_ptr())
-    return out
+def _as_bytes(tensor: Tensor) -> bytes | memoryview:
+    if not tensor.numel():
+        return b""
+    # torch calls a lone element contiguous whatever its stride, which `view` refuses.
+    return tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).numpy().data

@@ -1,0 +1,33 @@
+import os
+
+import safetensors.torch
+import torch
+
+from torch_geometric_cagcn import storage
+
+
+def test_the_library_reads_what_we_write(tmp_path):
+    table = torch.arange(15.0).reshape(5, 3)
+    tensors = {
+        "bytes": torch.tensor([1, 2, 3], dtype=torch.uint8),
+        "table": table,
+        "the same": table,
+        "turned": table.T,
+        "part": table[2:],
+        "corner": table[1:2, 1],
+        "scalar": torch.tensor(2**40),
+        "émpty": torch.empty(0, 4, dtype=torch.int32),
+    }
+    storage.write(tmp_path / "file", "model", 1, {"title": 'é"'}, tensors)
+    header, ours = storage.read(tmp_path / "file", "model", 1, "")
+    assert header == {"title": 'é"'}
+    for found in ours, safetensors.torch.load_file(tmp_path / "file"):
+        torch.testing.assert_close(found, tensors, rtol=0, atol=0)
+
+
+def test_a_save_clears_up_after_killed_writers_of_that_file_only(tmp_path):
+    kept = {f".file.{os.getppid()}.partial", ".other.999999999.partial", ".a.partial"}
+    for name in *kept, ".file.999999999.partial":
+        (tmp_path / name).touch()
+    storage.write(tmp_path / "file", "model", 1, {}, {})
+    assert {path.name for path in tmp_path.iterdir()} == {*kept, "file"}
