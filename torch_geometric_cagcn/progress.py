@@ -1,10 +1,16 @@
 """Progress bars, on standard error."""
 
+import sys
 from typing import Any
 
 from tqdm import tqdm
 
 _DELAY_SECONDS = 1
+
+
+def on_terminal() -> bool:
+    """Whether someone is watching, which is when progress is shown by default."""
+    return sys.stderr is not None and sys.stderr.isatty()
 
 
 def progress_bar(label: str, total: float | None, show: bool, **options: Any) -> tqdm:

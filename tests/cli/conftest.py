@@ -2,6 +2,7 @@ import warnings
 
 import pytest
 
+from tests.clicks import clicks
 from torch_geometric_cagcn.cli import main
 
 
@@ -16,3 +17,9 @@ def cagcn(capsys, monkeypatch):
         return ended.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def log(tmp_path):
+    clicks().to_csv(tmp_path / "clicks.csv", index=False)
+    return tmp_path / "clicks.csv"

@@ -16,12 +16,6 @@ COMMAND = (sys.executable, "-m", "torch_geometric_cagcn")
 
 
 @pytest.fixture
-def log(tmp_path):
-    clicks().to_csv(tmp_path / "clicks.csv", index=False)
-    return tmp_path / "clicks.csv"
-
-
-@pytest.fixture
 def model(cagcn, log, tmp_path):
     status, out, err = cagcn("train", log, "--out", tmp_path / "model", *QUICK)
     assert (status, err) == (0, "")
@@ -106,8 +100,8 @@ def test_bad_input_gets_status_2_and_one_message(cagcn, log, model, tmp_path):
         "is a file": ("train", log, "--out", log / "folder"),
         "absent.csv": ("train", tmp_path / "absent.csv", *out),
         "share no user": ("train", log, "--test", tmp_path / "strangers", *out),
-        "1 interactions are too few": ("train", tmp_path / "one_user", *out),
-        "3 interactions are too few": ("train", tmp_path / "one_item", *out),
+        "interactions (1) are too few": ("train", tmp_path / "one_user", *out),
+        "interactions (3) are too few": ("train", tmp_path / "one_item", *out),
         "no preset": ("train", log, "--preset", "best", *out),
         "'lr' must be": ("train", log, "--lr", -1, *out),
         "does not know the user": ("recommend", model, "--user", "x"),
@@ -171,6 +165,7 @@ def test_a_closed_pipe_ends_quietly(model):
         assert process.stdout.readline() == b"user,item,rank,score\n"
         process.stdout.close()
         assert process.stderr.read() == b""
+    assert process.returncode == 141
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])

@@ -1,29 +1,39 @@
-"""The command group, and how failures become messages and exit statuses."""
+"""The command group, its streams and its exit statuses."""
 
+import io
 import logging
 import os
-import re
 import sys
 import warnings
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
-from torch_geometric_cagcn import InputError, __version__
+from torch_geometric_cagcn import __version__
 from torch_geometric_cagcn.cli import serve
 from torch_geometric_cagcn.cli.audit import audit
 from torch_geometric_cagcn.cli.demo import demo
+from torch_geometric_cagcn.cli.failures import message_for
 from torch_geometric_cagcn.cli.inspect import inspect
 from torch_geometric_cagcn.cli.train import train
+from torch_geometric_cagcn.progress import on_terminal
 
 BAD_INPUT = 2
 INTERRUPTED = 130
 CLOSED_PIPE = 141
 
-_LACK_OF_MEMORY = re.compile("allocate memory|out of memory|bad_alloc|start new thread")
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # Left to click, it would look like a crash.
+            _settle_stdout()
+            ctx.exit(CLOSED_PIPE)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="cagcn")
 def cagcn() -> None:
     """Train graph recommenders, and audit any recommender for degree bias."""
@@ -34,38 +44,49 @@ for _command in (demo, inspect, train, audit, *serve.COMMANDS):
 
 
 def main(args: list[str] | None = None) -> NoReturn:
+    _prepare_streams()
     _send_messages_to_stderr()
     try:
         status = cagcn.main(args, prog_name="cagcn", standalone_mode=False)
-        sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         sys.exit(BAD_INPUT)
     except click.Abort:
         _fail("interrupted", INTERRUPTED)
-    except BrokenPipeError:
-        # Python flushes standard output again at exit; give it somewhere to go.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(CLOSED_PIPE)
-    except InputError as error:
-        _fail(str(error))
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not _LACK_OF_MEMORY.search(str(error)):
+    except Exception as error:
+        if (message := message_for(error)) is None:
             raise
-        _fail("Out of memory; lower --embedding-dim, or thin the data with --k-core")
+        _fail(message, BAD_INPUT)
     sys.exit(status or 0)
+
+
+def _prepare_streams() -> None:
+    for name in "stdout", "stderr":
+        if getattr(sys, name) is None:  # Closed, as by `>&-`.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    # Unbuffered output drops what a full disk does not take, with no error.
+    if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO):
+        binary = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(binary, sys.stdout.encoding, sys.stdout.errors)
 
 
 def _send_messages_to_stderr() -> None:
     """Warnings always; notes on progress only to a terminal."""
     logging.basicConfig(format="%(message)s")
-    level = logging.INFO if sys.stderr.isatty() else logging.WARNING
+    level = logging.INFO if on_terminal() else logging.WARNING
     logging.getLogger("torch_geometric_cagcn").setLevel(level)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
 
 
-def _fail(message: str, status: int = BAD_INPUT) -> NoReturn:
+def _settle_stdout() -> None:
+    """Python flushes at exit, and would report a failed write a second time."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    _settle_stdout()
     click.echo(f"Error: {message}", err=True)
     sys.exit(status)

@@ -9,13 +9,13 @@ from typing import Any
 import click
 
 from torch_geometric_cagcn.cli.output import (
-    check_output_folder,
+    claim_output_folder,
     overwrite_option,
-    show_progress,
     spreadsheet_option,
 )
-from torch_geometric_cagcn.cli.reading import for_test_file, reading_options
+from torch_geometric_cagcn.cli.reading import reading_options
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.progress import on_terminal
 
 
 def _parse_recs(_: click.Context, __: Any, given: tuple[str, ...]) -> dict[str, Path]:
@@ -93,14 +93,14 @@ def audit(
     The lists can come from any system. The verdict needs them deeper than the cut-off:
     for the top 20, write each user's top 200.
     """
-    check_output_folder(out, overwrite)
+    claim_output_folder(out, overwrite)
     from torch_geometric_cagcn import analysis
-    from torch_geometric_cagcn.data import read_interactions
+    from torch_geometric_cagcn.recommender.fitting import as_held_out, as_interactions
 
-    progress = show_progress()
+    progress = on_terminal()
     result = analysis.audit(
-        read_interactions(train, **reading, progress=progress),
-        read_interactions(test, **for_test_file(reading), progress=progress),
+        as_interactions(train, **reading, progress=progress),
+        as_held_out(test, **reading, progress=progress),
         {name: _lists(path, reading) for name, path in recs.items()},
         progress=progress,
         **options,
@@ -116,9 +116,11 @@ def _lists(path: Path, reading: dict[str, Any]) -> Any:
     """Lists may share the data's column names and encoding, but not its positions."""
     from torch_geometric_cagcn import Recommender
     from torch_geometric_cagcn.data import read_ranked_lists
+    from torch_geometric_cagcn.recommender.model_file import locate
 
-    if path.suffix == ".safetensors" or (path / "model.safetensors").exists():
-        return Recommender.load(path)
+    model = locate(path)
+    if model.suffix == ".safetensors" and model.exists():
+        return Recommender.load(model)
     shared = {
         name: reading[name]
         for name in ("user_column", "item_column", "encoding")

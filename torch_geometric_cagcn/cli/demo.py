@@ -6,9 +6,8 @@ from pathlib import Path
 import click
 
 from torch_geometric_cagcn.cli.output import (
-    check_output_folder,
+    claim_output_folder,
     overwrite_option,
-    show_progress,
 )
 from torch_geometric_cagcn.cli.results import summary, write_results
 
@@ -30,7 +29,7 @@ from torch_geometric_cagcn.cli.results import summary, write_results
 def demo(out: Path | None, seed: int, overwrite: bool) -> None:
     """Run the whole job on built-in synthetic data."""
     if out is not None:
-        check_output_folder(out, overwrite)
+        claim_output_folder(out, overwrite)
     from torch_geometric_cagcn import Recommender
     from torch_geometric_cagcn.data import synthetic_graph
     from torch_geometric_cagcn.relations import USER_TO_ITEM
@@ -41,7 +40,7 @@ def demo(out: Path | None, seed: int, overwrite: bool) -> None:
         f"Synthetic data with communities and skewed degrees: {users:,} users, "
         f"{items:,} items, {data[USER_TO_ITEM].num_edges:,} interactions\n"
     )
-    model = Recommender("fast", seed=seed, progress=show_progress())
+    model = Recommender("fast", seed=seed)
     model.fit(data, test_size=0.2)
     out = out or Path(tempfile.mkdtemp(prefix="cagcn-demo-"))
     write_results(model, out)

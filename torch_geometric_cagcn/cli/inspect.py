@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from torch_geometric_cagcn.cli.output import show_progress
 from torch_geometric_cagcn.cli.reading import reading_options
+from torch_geometric_cagcn.progress import on_terminal
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.data import Interactions
@@ -31,7 +31,7 @@ def inspect(files: tuple[Path, ...], reading: dict[str, Any], as_json: bool) -> 
     from torch_geometric_cagcn.data import read_interactions
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Shown below.
-        facts = _facts(read_interactions(files, progress=show_progress(), **reading))
+        facts = _facts(read_interactions(files, progress=on_terminal(), **reading))
     if as_json:
         click.echo(json.dumps(facts, indent=2))
         return

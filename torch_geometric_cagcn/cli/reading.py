@@ -32,7 +32,8 @@ FLAGS: dict[str, dict[str, Any]] = {
     "--k-core": {
         "type": click.IntRange(min=1),
         "metavar": "K",
-        "help": "Keep only users and items with at least K interactions.",
+        "help": "Keep only users and items with at least K interactions. Test and "
+        "validation files stay whole.",
     },
 }
 
@@ -51,8 +52,3 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for flag, settings in reversed(FLAGS.items()):
         decorated = click.option(flag, default=None, **settings)(decorated)
     return decorated
-
-
-def for_test_file(reading: dict[str, Any]) -> dict[str, Any]:
-    """The same options less the k-core filter, which would gut a test file."""
-    return {name: value for name, value in reading.items() if name != "k_core"}

@@ -1,26 +1,42 @@
 """The folder that a training run leaves, and its summary."""
 
 import json
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torch_geometric_cagcn.files import atomic_path, remove_leftovers
+from torch_geometric_cagcn.files import atomic_path
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn import Recommender
 
 CHECKPOINT = "checkpoint.safetensors"
 _REPORTS = ("metrics.json", "history.csv", "report.html", "audit.json", "per_user.csv")
+# Marks the time from the first result to the last, since not every run has checkpoints.
+_WRITING = ".unfinished"
+
+
+def is_unfinished(out: Path) -> bool:
+    return _holds(out, CHECKPOINT, _WRITING)
 
 
 def is_finished(out: Path) -> bool:
-    """``metrics.json`` is written last, and only by a run that reached its end."""
-    return (out / "metrics.json").exists() and not (out / CHECKPOINT).exists()
+    return _holds(out, "metrics.json") and not is_unfinished(out)
+
+
+def holds_results(out: Path) -> bool:
+    return _holds(out, "model.safetensors", *_REPORTS)
+
+
+def _holds(out: Path, *names: str) -> bool:
+    # Unlike `Path.exists`, this does not fail on a folder that may not be entered.
+    return any(os.path.exists(out / name) for name in names)
 
 
 def write_model(model: "Recommender", out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
+    (out / _WRITING).touch()
     model.save(out)
     for name in _REPORTS:  # Those of an earlier model would now mislead.
         (out / name).unlink(missing_ok=True)
@@ -42,7 +58,7 @@ def write_results(
         facts = model.metrics | {"settings": asdict(model.settings)}
         scratch.write_text(json.dumps(facts, indent=2) + "\n")
     (out / CHECKPOINT).unlink(missing_ok=True)
-    remove_leftovers(out)
+    (out / _WRITING).unlink()
 
 
 def summary(model: "Recommender", out: Path) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from torch_geometric_cagcn.cli.output import (
-    check_output_folder,
+    claim_output_folder,
     device_option,
     overwrite_option,
-    show_progress,
     spreadsheet_option,
 )
 from torch_geometric_cagcn.cli.reading import reading_options
@@ -83,6 +83,11 @@ def recommend(
         block=_read_ids(block),
         unknown=unknown,
     )
+    if lists.empty:
+        warnings.warn(
+            "No item is left to recommend; see --include-seen, --allow and --block",
+            stacklevel=1,
+        )
     _print(lists, spreadsheet_safe)
 
 
@@ -152,7 +157,7 @@ def evaluate(
 @spreadsheet_option
 def export(model: str, out: Path, overwrite: bool, spreadsheet_safe: bool) -> None:
     """Write the final embeddings with their ids: users.csv and items.csv."""
-    check_output_folder(out, overwrite)
+    claim_output_folder(out, overwrite)
     from torch_geometric_cagcn.data import write_csv
 
     frames = _load(model).embeddings()
@@ -169,7 +174,7 @@ COMMANDS = (recommend, similar, explain, evaluate, export)
 def _load(path: str, device: str = "cpu") -> "Recommender":
     from torch_geometric_cagcn import Recommender
 
-    return Recommender.load(path, device=device, progress=show_progress())
+    return Recommender.load(path, device=device)
 
 
 def _read_ids(path: Path | None) -> list[str] | None:

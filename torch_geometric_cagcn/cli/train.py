@@ -1,5 +1,7 @@
 """``cagcn train``."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -7,15 +9,15 @@ import click
 
 from torch_geometric_cagcn.cli import results
 from torch_geometric_cagcn.cli.output import (
-    check_output_folder,
+    claim_output_folder,
     device_option,
     overwrite_option,
-    show_progress,
     spreadsheet_option,
 )
 from torch_geometric_cagcn.cli.reading import reading_options
 from torch_geometric_cagcn.cli.settings import setting_options
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.progress import on_terminal
 
 
 @click.command()
@@ -77,22 +79,24 @@ def train(
     Settings that you do not give are chosen on validation data. The model is scored on
     --test or else on a held-out slice, which the saved model then learns too.
     """
-    checkpoint = out / results.CHECKPOINT
-    if checkpoint.exists() and not (resume or overwrite):
+    is_unfinished = results.is_unfinished(out)
+    if is_unfinished and not (resume or overwrite):
         raise InputError(
             f"'{out}' holds an unfinished run; pass --resume, or --overwrite"
         )
     if resume and not overwrite and results.is_finished(out):
         click.echo(f"Nothing to resume: the run in '{out}' is complete", err=True)
         return
-    check_output_folder(out, overwrite or resume)
+    # Resuming must not replace a model or a report that something else wrote.
+    is_ours = is_unfinished or not results.holds_results(out)
+    claim_output_folder(out, overwrite or (resume and is_ours))
 
     from torch_geometric_cagcn import Recommender
     from torch_geometric_cagcn.training.distributed import joined
 
     given = {name: value for name, value in settings.items() if value is not None}
-    with joined(device) as (device, rank):
-        progress = not rank and show_progress()
+    with _noting_kept_work(out), joined(device) as (device, rank):
+        progress = not rank and on_terminal()
         model = Recommender(preset, device=device, progress=progress, **given)
         source, held_out = _sources(files, test, data_root, reading, progress)
         try:
@@ -103,7 +107,7 @@ def train(
                 test_size=test_size,
                 split=split,
                 titles=titles,
-                checkpoint=checkpoint,
+                checkpoint=out / results.CHECKPOINT,
                 resume=resume,
                 distributed=rank is not None,
                 **reading,
@@ -116,8 +120,19 @@ def train(
                 )
             raise
     if not rank:
-        results.write_results(model, out, spreadsheet_safe)
+        with _noting_kept_work(out):
+            results.write_results(model, out, spreadsheet_safe)
         click.echo(results.summary(model, out))
+
+
+@contextmanager
+def _noting_kept_work(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, InputError) and results.is_unfinished(out):
+            error.add_note(f"What was saved in '{out}' is kept; --resume goes on")
+        raise
 
 
 def _sources(

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -27,37 +28,32 @@ def as_interactions(source: Any, **reading: Any) -> Interactions:
     return found
 
 
-def as_held_out(source: Any, **reading: Any) -> Interactions | None:
+def as_held_out(source: Any, **reading: Any) -> Interactions:
     """A k-core filter would gut a test file, so it does not apply."""
-    return (
-        None
-        if source is None
-        else as_interactions(source, **reading | {"k_core": None})
-    )
+    return as_interactions(source, **reading | {"k_core": None})
 
 
 def titles_of(item_ids: pd.Index, source: Any) -> pd.Index | None:
     """One title for each item, empty where ``source`` has none."""
     if source is None:
         return None
-    is_file = isinstance(source, str | os.PathLike)
-    given = read_titles(source) if is_file else pd.Series(source)
+    is_table = isinstance(source, str | os.PathLike | pd.DataFrame)
+    given = read_titles(source) if is_table else pd.Series(source)
     position = match_ids(item_ids, given.index)
     if not (position >= 0).any():
         raise InputError(
             f"The titles name none of the items: they have ids such as "
             f"{given.index[:3].tolist()}, and the items {item_ids[:3].tolist()}"
         )
-    titles = pd.Series("", index=range(len(item_ids)), dtype="str")
-    titles.iloc[position[position >= 0]] = (
-        given[position >= 0].fillna("").astype(str).array
-    )
-    return pd.Index(titles)
+    titles = np.full(len(item_ids), "", dtype=object)
+    titles[position[position >= 0]] = given[position >= 0].astype("string").fillna("")
+    return pd.Index(titles, dtype="str")
 
 
-def summarise(lists: dict[str, Tensor], test: HeteroData, k: Any) -> dict[str, Any]:
+def summarise(lists: dict[str, Tensor], test: HeteroData, k: int) -> dict[str, Any]:
     """The model's mean scores, with the baseline's and the counts beside them."""
-    ours, baseline = (ranking_metrics(lists[name], test, k) for name in lists)
+    ours = ranking_metrics(lists["model"], test, k)
+    baseline = ranking_metrics(lists["popularity"], test, k)
     return {**ours.mean(), "popularity": baseline.mean(), "counts": ours.counts}
 
 

@@ -1,5 +1,6 @@
+"""The recommender's public face, which hands the work to the files beside it."""
+
 import os
-import sys
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
@@ -9,8 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 import torch
+from torch_geometric.data import HeteroData
 
+from torch_geometric_cagcn.data import Interactions
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
+from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.recommender import fitting, model_file
 from torch_geometric_cagcn.recommender.catalogue import Catalogue
 from torch_geometric_cagcn.recommender.service import Service
@@ -60,7 +64,7 @@ class Recommender:
     ) -> None:
         self.settings: Settings = make_settings(preset, **settings)
         self.device = fitting.as_device(device)
-        self.progress = sys.stderr.isatty() if progress is None else progress
+        self.progress = on_terminal() if progress is None else progress
         self.metrics: dict[str, Any] = {}
         self.history: History = []
         self._asked = self.settings
@@ -95,7 +99,7 @@ class Recommender:
             split (str, optional): Holds out at :obj:`"random"` for each user, by
                 :obj:`"time"`, or each user's :obj:`"last"` item.
                 (default: :obj:`"random"`)
-            titles (optional): A file or a mapping of item titles, to show beside ids.
+            titles (optional): A file, frame or mapping of item titles, to show by ids.
             checkpoint (str, optional): A file in which to keep the work so far.
             resume (bool, optional): Whether to go on from :obj:`checkpoint`, to the
                 result of an unbroken run. (default: :obj:`False`)
@@ -109,8 +113,8 @@ class Recommender:
         reading["progress"] = self.progress
         splits, known, tested = make_splits(
             fitting.as_interactions(interactions, **reading),
-            fitting.as_held_out(val, **reading),
-            fitting.as_held_out(test, **reading),
+            None if val is None else fitting.as_held_out(val, **reading),
+            None if test is None else fitting.as_held_out(test, **reading),
             split,
             test_size,
             self._asked,
@@ -206,7 +210,7 @@ class Recommender:
         r"""The mean scores on interactions that the model has not seen, under keys such
         as :obj:`"recall@20"`. Unknown users are scored on popular items.
         """
-        held_out = fitting.as_interactions(test, **reading)
+        held_out = fitting.as_held_out(test, **{"progress": self.progress} | reading)
         return self._service.evaluate(held_out, k, self.progress)
 
     def audit(self) -> "Audit":
@@ -286,7 +290,11 @@ class Recommender:
 
 
 def _audit(
-    test: Any, lists: Any, names: Any, history: History, **options: Any
+    test: HeteroData,
+    lists: dict[str, torch.Tensor],
+    names: Interactions,
+    history: History,
+    **options: Any,
 ) -> "Audit":
     from torch_geometric_cagcn.analysis import audit_split  # Serving needs no plots.
 

@@ -61,8 +61,9 @@ def make_splits(
         return Splits(held_out, known), train, train
     if not known[USER_TO_ITEM].edge_label_index.numel():
         raise InputError(
-            f"{train.num_edges:,} interactions are too few to hold out a test slice, "
-            "since each user keeps one to train on; add data, or pass --test-size 0"
+            f"The interactions ({train.num_edges:,}) are too few to hold out a test "
+            "slice, since each user keeps one to train on; add data, or pass "
+            "--test-size 0"
         )
     return Splits(held_out, known, known, everything), train, train
 
