@@ -64,7 +64,9 @@ def embeddings(weight, x, num_layers):
     return np.mean(layers, axis=0)
 
 
-def path_scores(a, weight, num_users):
+def path_scores(a, weight, num_users, activity=0.0, sharpen=0.0):
     """Interactions, then the item rows of the fused matrix, then its user rows."""
     users, items = slice(num_users), slice(num_users, None)
-    return a[users, items] @ weight[items, users] @ weight[users, items]
+    middle = np.diag(np.maximum(a[users].sum(1), 1) ** activity)
+    p = weight[items, users] @ middle @ weight[users, items]
+    return a[users, items] @ (p - sharpen * p @ p / abs(np.linalg.eigvals(p)).max())

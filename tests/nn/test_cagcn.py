@@ -140,12 +140,15 @@ def test_sampled_softmax_equals_its_formula():
 
 
 @pytest.mark.parametrize("fusion", ["sum", "replace"])
-def test_path_score_equals_the_oracle(device, data, fusion):
+@pytest.mark.parametrize("options", [{}, {"activity": 0.4, "sharpen": 0.8}])
+def test_path_score_equals_the_oracle(device, data, fusion, options):
     a, weight = dense(data, 1.5, fusion)
-    expected = oracle.path_scores(a, weight, USERS) * a.sum(0)[USERS:] ** 0.3
-    scorer = PathScore(1.5, fusion, popularity=0.3)
+    expected = oracle.path_scores(a, weight, USERS, **options)
+    expected *= a.sum(0)[USERS:] ** 0.3
+    scorer = PathScore(1.5, fusion, popularity=0.3, **options)
     items, scores = scorer.recommend(data.to(device), k=ITEMS, exclude_seen=False)
-    assert_close(torch.empty_like(scores).scatter_(1, items, scores), expected)
+    scores = torch.empty_like(scores).scatter_(1, items, scores)
+    assert_close(scores, expected, atol=1e-4 if options else 1e-6)
 
 
 def test_one_direction_is_an_error(data):

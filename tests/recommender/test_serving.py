@@ -19,6 +19,7 @@ KINDS = {
     "embeddings": {"blend": 0.0, "popularity": None, "gamma": 0.5, "num_layers": 3},
     "long walks": {"blend": 0.0, "fusion": "replace", "metric": "sc", "L": 2},
     "paths": {"blend": 1.0},
+    "sharpened": {"blend": 0.6, "path_sharpen": 0.8, "path_popularity": 0.3},
 }
 LOG = clicks()
 HISTORY = LOG.item[LOG.user == "u3"].tolist()
@@ -30,7 +31,8 @@ def fitted(kind="blend"):
 
 
 def test_scores_equal_the_oracle(device):
-    settings = make_settings(**FIXED | KINDS["blend"], num_layers=2, popularity=0.3)
+    options = {"popularity": 0.3, "path_activity": 0.2, "path_sharpen": 0.7}
+    settings = make_settings(**FIXED | KINDS["blend"] | options, num_layers=2)
     log, table = read_interactions(LOG), torch.randn(200, 8)
     users, items = log.num_users, log.num_items
     table = table[: users + items]
@@ -44,7 +46,7 @@ def test_scores_equal_the_oracle(device):
     expected = 0
     for share, part in (
         (0.6, z[:users] @ z[users:].T * degree**0.3),
-        (0.4, oracle.path_scores(a, weight, users) * degree**0.2),
+        (0.4, oracle.path_scores(a, weight, users, 0.2, 0.7) * degree**0.2),
     ):
         unseen = np.where(a[:users, users:] > 0, -np.inf, part)
         scale = np.abs(np.sort(unseen)[:, -20:]).mean(1, keepdims=True)
@@ -107,7 +109,7 @@ def test_a_new_user_is_a_known_user_without_their_own_row(kind):
     known = fitted(kind).explain("u3", item, k=None).set_index("item").contribution
     new = fitted(kind).explain(item=item, history=HISTORY, k=None).set_index("item")
     new = new.contribution[known.index]
-    if kind == "blend":  # Each part has a scale of its own, which the row changes.
+    if 0 < KINDS[kind]["blend"] < 1:  # The row changes each part's own scale.
         assert known.corr(new) > 0.95
     else:
         scale = known.sum() / new.sum() if kind == "long walks" else 1

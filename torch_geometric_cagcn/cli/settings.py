@@ -26,6 +26,11 @@ FLAGS: dict[str, tuple[Any, str]] = {
     "path_gamma": (float, "The weight of CIR in the path score."),
     "path_fusion": (FUSION, "How the path score fuses CIR."),
     "path_popularity": (float, "The power of the item's degree in the path score."),
+    "path_activity": (
+        float,
+        "The power of the middle user's degree in a path.",
+    ),
+    "path_sharpen": (float, "The share of a second round of paths to take off."),
     "embedding_dim": (int, "The width of the embeddings."),
     "num_layers": (int, "Layers of propagation; 0 is matrix factorisation."),
     "loss": (click.Choice(["softmax", "bpr"]), "The loss."),

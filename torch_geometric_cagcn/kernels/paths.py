@@ -1,4 +1,4 @@
-"""Two sparse products in a row, for a few rows whose result is dense."""
+"""The path score of a block of users: a few rows, whose results are dense."""
 
 import numpy as np
 from numpy import ndarray
@@ -37,4 +37,28 @@ def two_hops(
                     low, high = np.uint64(second_ptr[v]), np.uint64(second_ptr[v + 1])
                     for p in range(low, high):
                         scores[second_col[p]] += weight * second_value[p]
+        start, stop = claim(queue)
+
+
+@kernel
+def scale_and_transpose(
+    queue: ndarray, x: ndarray, scale: ndarray, out: ndarray
+) -> None:
+    """``out = (x * scale).T``, for a wide ``x``, in chunks of its columns."""
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(np.uint64(len(x))):
+            for column in range(np.uint64(start), np.uint64(stop)):
+                out[column, row] = x[row, column] * scale[column]
+        start, stop = claim(queue)
+
+
+@kernel
+def subtract_transposed(queue: ndarray, x: ndarray, out: ndarray) -> None:
+    """``out -= x.T``, for a wide ``out``, in chunks of its columns."""
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(np.uint64(len(out))):
+            for column in range(np.uint64(start), np.uint64(stop)):
+                out[row, column] -= x[column, row]
         start, stop = claim(queue)

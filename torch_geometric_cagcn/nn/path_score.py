@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.errors import check_real
+from torch_geometric_cagcn.errors import check_number, check_real
 from torch_geometric_cagcn.nn import norm
 from torch_geometric_cagcn.nn.joint_graph import JointGraph
 from torch_geometric_cagcn.nn.memo import Memo
@@ -10,7 +10,7 @@ from torch_geometric_cagcn.nn.ranker import Ranker, Users
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
 from torch_geometric_cagcn.ops.mirror import size_of
-from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
 
 
@@ -20,7 +20,11 @@ class PathScore(torch.nn.Module):
     and on to those users' items:
 
     .. math::
-        \hat{y}_{uj} = d_j^{\,p} \sum_{i \in \mathcal{N}(u)} \sum_{v} W_{iv} W_{vj}
+        P_{ij} = \sum_{v} W_{iv} \, d_v^{\,a} \, W_{vj}, \qquad
+        \hat{y}_{uj} = d_j^{\,p} \sum_{i \in \mathcal{N}(u)}
+        \left( \mathbf{P} - \frac{c}{\lambda} \mathbf{P}^2 \right)_{ij}
+
+    where :math:`\lambda` is the largest eigenvalue of :math:`\mathbf{P}`.
 
     Args:
         gamma (float or torch.Tensor, optional): As in :class:`CAGCN`.
@@ -31,6 +35,11 @@ class PathScore(torch.nn.Module):
             (default: :obj:`0.0`)
         edge_type ((str, str, str), optional): As in :class:`CAGCN`.
             (default: :obj:`None`)
+        activity (float, optional): The power :math:`a` of the other user's degree.
+            (default: :obj:`0.0`)
+        sharpen (float, optional): The share :math:`c` of a second round of paths
+            that is taken off, which favours what is specific to the user's own
+            items. Any but 0 makes ranking a few times slower. (default: :obj:`0.0`)
     """
 
     gamma: Gamma
@@ -42,11 +51,16 @@ class PathScore(torch.nn.Module):
         fusion: Fusion = "sum",
         popularity: float = 0.0,
         edge_type: EdgeType | None = None,
+        activity: float = 0.0,
+        sharpen: float = 0.0,
     ) -> None:
         super().__init__()
         norm.register_options(self, gamma, fusion)
         check_real("popularity", popularity)
-        self.popularity, self.edge_type = popularity, edge_type
+        check_real("activity", activity)
+        check_number("sharpen", sharpen)
+        self.popularity, self.activity, self.sharpen = popularity, activity, sharpen
+        self.edge_type = edge_type
         self.graphs = Memo()
 
     def recommend(
@@ -67,16 +81,11 @@ class PathScore(torch.nn.Module):
         graph = JointGraph.of(data, self.edge_type, size, self.graphs)
         value = graph.matrix(data, self.gamma, self.fusion, torch.float32).value
         to_items, to_users = value.chunk(2) if len(value) else (value, value)
-        boost = popularity_boost(graph.seen, self.popularity)[graph.seen.col]
-        paths = path_matrices(graph.seen, to_users, to_items * boost)
-        return Ranker(Users(graph.seen, None), paths=paths, blend=1.0)
-
-
-def path_matrices(
-    seen: Csr, to_users: Tensor, to_items: Tensor
-) -> tuple[Matrix, Matrix]:
-    """The two hops, from weights in the order of the items' and of the users' rows."""
-    return Matrix(seen.transposed[0], to_users), Matrix(seen, to_items)
+        seen = graph.seen
+        activity = seen.degree.float().pow(self.activity)[seen.transposed[0].col]
+        paths = Paths.over(seen, to_users * activity, to_items).sharpened(self.sharpen)
+        paths = paths.scaled(popularity_boost(seen, self.popularity))
+        return Ranker(Users(seen, None), paths=paths, blend=1.0)
 
 
 def popularity_boost(seen: Csr, power: float) -> Tensor:

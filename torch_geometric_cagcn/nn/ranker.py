@@ -6,8 +6,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.errors import check_integer
 from torch_geometric_cagcn.ops.csr import Csr, check_index
-from torch_geometric_cagcn.ops.paths import two_hops
-from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.ops.topk import (
     products,
     row_blocks,
@@ -35,14 +34,13 @@ class Users(NamedTuple):
 class Ranker:
     """A finished model, which ranks by embeddings, by paths, or by a blend of both.
 
-    The path score is ``history @ paths[0] @ paths[1]``. In a blend it has the share
-    ``blend``, after each score is divided by its mean size on the user's 20 best
-    unseen items.
+    In a blend the paths have the share ``blend``, after each score is divided by its
+    mean size on the user's 20 best unseen items.
     """
 
     users: Users
     item_embedding: Tensor | None = None
-    paths: tuple[Matrix, Matrix] | None = None
+    paths: Paths | None = None
     blend: float = 0.0
 
     @torch.no_grad()
@@ -110,7 +108,7 @@ class Ranker:
     def _scores(self, users: Users, out: Tensor) -> Tensor:
         """The path scores and then, if there are embeddings, their scores."""
         assert self.paths is not None
-        two_hops(users.history, *self.paths, out[0])
+        self.paths.from_items(users.history, out[0])
         if self.item_embedding is not None:
             products(*self._embeddings(users), out[1])
         return out
@@ -131,7 +129,7 @@ class Ranker:
         if self.paths is None:
             return torch.empty(0, 0, 0)
         parts = 1 if self.item_embedding is None else 2
-        return self.paths[0].value.new_empty(
+        return self.paths.to_items.value.new_empty(
             parts, num_users, self.users.history.num_cols
         )
 

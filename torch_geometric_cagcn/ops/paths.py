@@ -1,20 +1,106 @@
 """Scores from the paths item - user - item."""
 
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.kernels import paths as kernels
-from torch_geometric_cagcn.ops.backend import chunks, is_compiled, launch
+from torch_geometric_cagcn.ops.backend import chunks, empty, is_compiled, launch
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
 
+_MAX_POWER_STEPS, _POWER_TOLERANCE = 100, 1e-6
+_COLUMNS_PER_CHUNK = 128
 
-def two_hops(start: Csr, first: Matrix, second: Matrix, out: Tensor) -> Tensor:
-    """Fills ``out`` with the dense product ``start @ first @ second``."""
-    if not is_compiled(out):
-        x = out.new_zeros(start.num_cols, start.num_rows)
-        x[start.col, start.row] = 1
-        return out.copy_(second.T.matmul(first.T.matmul(x)).T)
-    arrays = [(m.pattern.ptr, m.pattern.col, m.value) for m in (first, second)]
-    spans = chunks(start.num_rows, 2)
-    launch(kernels.two_hops, spans, start.ptr, start.col, *arrays[0], *arrays[1], out)
-    return out
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """The item-to-item matrix ``P - P @ diag(feedback) @ P``, which is never formed.
+
+    ``P`` is ``to_users @ to_items``, and no ``feedback`` means ``P`` alone.
+    """
+
+    to_users: Matrix
+    to_items: Matrix
+    feedback: Tensor | None = None
+
+    @classmethod
+    def over(
+        cls,
+        seen: Csr,
+        to_users: Tensor,
+        to_items: Tensor,
+        feedback: Tensor | None = None,
+    ) -> Self:
+        """From weights in the order of the items' and of the users' rows."""
+        hops = Matrix(seen.transposed[0], to_users), Matrix(seen, to_items)
+        return cls(*hops, feedback)
+
+    def sharpened(self, share: float) -> Self:
+        """``P - share * P @ P / r``, where ``r`` is the largest eigenvalue of ``P``."""
+        if not share:
+            return self
+        ones = self.to_items.value.new_ones(self.to_items.pattern.num_cols)
+        return replace(self, feedback=ones * share / (self._largest_eigenvalue() or 1))
+
+    def scaled(self, factor: Tensor) -> Self:
+        """With each item's score times its ``factor``."""
+        pattern, feedback = self.to_items.pattern, self.feedback
+        if feedback is not None:
+            feedback = (feedback / factor).where(factor > 0, 0)
+        to_items = Matrix(pattern, self.to_items.value * factor[pattern.col])
+        return replace(self, to_items=to_items, feedback=feedback)
+
+    def from_items(self, start: Csr, out: Tensor) -> Tensor:
+        """Fills ``out`` with the sums of the rows that each row of ``start`` lists."""
+        self._first_round(start, out)
+        if self.feedback is None:
+            return out
+        if not is_compiled(out):
+            return out.sub_(self._round((out * self.feedback).T.contiguous()).T)
+        # torch's own transposes would take as long as the products.
+        x, spans = empty(out, *out.T.shape), chunks(out.size(1), _COLUMNS_PER_CHUNK)
+        launch(kernels.scale_and_transpose, spans, out, self.feedback, x)
+        launch(kernels.subtract_transposed, spans, self._round(x, out=x), out)
+        return out
+
+    def to_item(self, item: int) -> Tensor:
+        """The column of ``item``."""
+        column = self.to_items.value.new_zeros(self.to_items.pattern.num_cols, 1)
+        column[item] = 1
+        column = self._round_back(column)
+        if self.feedback is not None:
+            column -= self._round_back(column * self.feedback[:, None])
+        return column[:, 0]
+
+    def _first_round(self, start: Csr, out: Tensor) -> None:
+        if is_compiled(out):
+            hops = (self.to_users, self.to_items)
+            first, second = ((m.pattern.ptr, m.pattern.col, m.value) for m in hops)
+            spans = chunks(start.num_rows, 2)
+            launch(kernels.two_hops, spans, start.ptr, start.col, *first, *second, out)
+        else:
+            x = out.new_zeros(start.num_cols, start.num_rows)
+            x[start.col, start.row] = 1
+            out.copy_(self._round(x).T)
+
+    def _round(self, x: Tensor, out: Tensor | None = None) -> Tensor:
+        """``P.T @ x``."""
+        return self.to_items.T.matmul(self.to_users.T.matmul(x), out=out)
+
+    def _round_back(self, x: Tensor) -> Tensor:
+        """``P @ x``."""
+        return self.to_users.matmul(self.to_items.matmul(x))
+
+    def _largest_eigenvalue(self) -> float:
+        """By power iteration, which converges since no entry of ``P`` is negative."""
+        x = self.to_items.value.new_ones(self.to_items.pattern.num_cols, 1)
+        length = 1.0
+        for _ in range(_MAX_POWER_STEPS):
+            x = self._round_back(x / length)
+            before, length = length, float(torch.linalg.vector_norm(x))
+            if not length or abs(length - before) <= _POWER_TOLERANCE * length:
+                break
+        return length

@@ -72,6 +72,7 @@ def products(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
 def row_blocks(num_rows: int, num_cols: int, device: torch.device) -> list[Tensor]:
     """Runs of rows whose scores fit in one block."""
     size = max(BLOCK_SCORES // max(num_cols, 1), 1)
+    size = 1 << size.bit_length() - 1  # A power of 2 fills whole vectors.
     return list(torch.arange(num_rows, device=device).split(size))
 
 

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from torch_geometric_cagcn import __version__, storage
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.nn.path_score import path_matrices
 from torch_geometric_cagcn.nn.ranker import Ranker, Users
 from torch_geometric_cagcn.ops.csr import Csr, check_index
+from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.recommender.catalogue import Catalogue
 from torch_geometric_cagcn.training import Settings
 from torch_geometric_cagcn.training.trained import Trained
@@ -72,9 +72,6 @@ def moved(trained: Trained, device: torch.device) -> Trained:
 
 def _to_tensors(trained: Trained) -> storage.Tensors:
     ranker = trained.ranker
-    to_users, to_items = (
-        (m.value for m in ranker.paths) if ranker.paths else (None, None)
-    )
     tensors = {
         "seen_ptr": trained.seen.ptr,
         "seen_items": trained.seen.col,
@@ -82,9 +79,11 @@ def _to_tensors(trained: Trained) -> storage.Tensors:
         "item_embedding": ranker.item_embedding,
         "item_message": trained.item_message,
         "history_weight": trained.history_weight,
-        "path_to_users": to_users,
-        "path_to_items": to_items,
     }
+    if ranker.paths is not None:
+        tensors["path_to_users"] = ranker.paths.to_users.value
+        tensors["path_to_items"] = ranker.paths.to_items.value
+        tensors["path_feedback"] = ranker.paths.feedback
     return {name: t for name, t in tensors.items() if t is not None}
 
 
@@ -111,7 +110,8 @@ def _from_tensors(
     paths = None
     if settings.blend > 0:
         weights = take("path_to_users", num_edges), take("path_to_items", num_edges)
-        paths = path_matrices(seen, *weights)
+        feedback = take("path_feedback", num_items) if settings.path_sharpen else None
+        paths = Paths.over(seen, *weights, feedback)
     if settings.blend == 1:
         return Trained(settings, Ranker(Users(seen, None), None, paths, 1.0))
     users = Users(seen, take("user_embedding", num_users, width))

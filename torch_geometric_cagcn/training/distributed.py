@@ -20,10 +20,10 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.nn.ranker import Ranker
 from torch_geometric_cagcn.ops.sharing import Share, sharing
-from torch_geometric_cagcn.training import cost
 from torch_geometric_cagcn.training.fitter import Fitter
 from torch_geometric_cagcn.training.job import Job
 from torch_geometric_cagcn.training.journal import Journal
+from torch_geometric_cagcn.training.memory import check_memory
 from torch_geometric_cagcn.training.objective import Objective
 from torch_geometric_cagcn.training.settings import Settings
 from torch_geometric_cagcn.training.trained import Trained
@@ -158,4 +158,4 @@ class DistributedJob(Job):
             raise InputError(
                 f"{ranks} ranks cannot share {width} columns; raise --embedding-dim"
             )
-        cost.check_memory(data, self.settings, self.device, share=1 / ranks)
+        check_memory(data, self.settings, self.device, share=1 / ranks)

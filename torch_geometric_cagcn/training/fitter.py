@@ -78,12 +78,13 @@ class Fitter:
         """The recommender of these settings; ``table`` holds the layer-0 embeddings."""
         paths = None
         if settings.blend > 0:
-            options = (
+            scorer = PathScore(
                 settings.path_gamma,
                 settings.path_fusion,
                 settings.path_popularity,
+                activity=settings.path_activity,
+                sharpen=settings.path_sharpen,
             )
-            scorer = PathScore(*options)
             scorer.graphs = self._graphs
             ranker = scorer.ranker(self.weighted(settings, settings.path_gamma))
             if table is None or settings.blend == 1:

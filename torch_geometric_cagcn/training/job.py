@@ -13,9 +13,10 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.relations import USER_TO_ITEM
-from torch_geometric_cagcn.training import cost
+from torch_geometric_cagcn.training.cost import Cost
 from torch_geometric_cagcn.training.fitter import Fitter
 from torch_geometric_cagcn.training.journal import Journal
+from torch_geometric_cagcn.training.memory import check_memory
 from torch_geometric_cagcn.training.scoring import lists_for_test
 from torch_geometric_cagcn.training.search import Candidate, Choice, Search
 from torch_geometric_cagcn.training.settings import Settings
@@ -66,7 +67,7 @@ class Job:
         self._check_size(splits.everything or splits.known)
         if resume:
             self.journal.load(self.device)
-        settings = cost.without_costly_parts(splits.known, self.settings)
+        settings = Cost(splits.known).without_costly_parts(self.settings)
         choice = self._choose(settings)
         fitter, table = self._fitter(splits.known), choice.table
         if settings.protocol == "clean":
@@ -146,4 +147,4 @@ class Job:
         return Journal(path, identity)
 
     def _check_size(self, data: HeteroData) -> None:
-        cost.check_memory(data, self.settings, self.device)
+        check_memory(data, self.settings, self.device)

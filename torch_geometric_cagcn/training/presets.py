@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.training.settings import TUNABLE, Settings
+from torch_geometric_cagcn.training.settings import PATH_SETTINGS, TUNABLE, Settings
 
 _DEFAULT = Settings(
     loss="softmax",
@@ -17,6 +17,7 @@ _DEFAULT = Settings(
     gamma=0.0,
     temperature=0.1,
     popularity=0.15,
+    path_activity=0.3,
     blend=0.35,
     tune=TUNABLE,
 )
@@ -30,9 +31,9 @@ PRESETS = {
         num_layers=1,
         temperature=0.15,
         max_val_users=5000,
-        tune=("metric", "path_popularity", "popularity", "blend"),
+        tune=("metric", "path_popularity", "path_sharpen", "popularity", "blend"),
     ),
-    "paths": replace(_DEFAULT, blend=1.0, tune=TUNABLE[:4]),
+    "paths": replace(_DEFAULT, blend=1.0, tune=("metric", *PATH_SETTINGS)),
     "mf": Settings(num_layers=0, gamma=0.0),
     "lightgcn": Settings(gamma=0.0),
     "cagcn": Settings(fusion="replace"),

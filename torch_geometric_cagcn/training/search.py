@@ -1,6 +1,5 @@
 """Choosing settings on validation data, one at a time, by hill climbing."""
 
-import json
 import logging
 import math
 import time
@@ -11,9 +10,9 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from torch_geometric_cagcn.training import cost
+from torch_geometric_cagcn.training.cost import Cost
 from torch_geometric_cagcn.training.fitter import Fitter
-from torch_geometric_cagcn.training.settings import TUNABLE, Settings
+from torch_geometric_cagcn.training.settings import PATH_SETTINGS, Settings
 from torch_geometric_cagcn.training.state import History, TrainState
 from torch_geometric_cagcn.training.validation import Scores, Validation
 
@@ -25,6 +24,8 @@ GRIDS: dict[str, tuple[Any, ...]] = {
     "path_gamma": (0.0, 1.0, 3.0),
     "path_fusion": ("sum", "replace"),
     "path_popularity": tuple(step / 10 for step in range(-6, 9)),
+    "path_activity": (0.0, 0.3, 0.6),
+    "path_sharpen": (0.0, 0.8, 1.0),
     "temperature": (0.04, 0.07, 0.1, 0.15, 0.22, 0.33, 0.5, 0.75),
     "gamma": (0.0, 1.0),
     "fusion": ("sum", "replace"),
@@ -58,6 +59,7 @@ class Search:
     ) -> None:
         self.fitter, self.validation = fitter, validation
         self.journal, self.offer, self.avoid = fitter.journal, offer, avoid
+        self.cost = Cost(fitter.data)
         self._started = time.monotonic()
 
     def run(self, settings: Settings) -> Choice:
@@ -66,14 +68,14 @@ class Search:
         has_embeddings = is_open or settings.blend < 1
         if has_paths:
             best = self._path_trial(replace(best, blend=1.0))
-            for name in ("metric", "path_gamma", "path_fusion"):
+            # Sharpening is last, since it slows every later trial.
+            names = ["metric", "path_gamma", "path_fusion", "path_activity"]
+            for name in (*names, "path_sharpen"):
                 best = self._climb(best, name, self._path_trial)
         if has_embeddings:
             best = self._embedding_trial(replace(best, blend=0.0))
-            names = ["temperature", "fusion", "gamma"] + (
-                [] if has_paths else ["metric"]
-            )
-            for name in names:
+            names = ["temperature", "fusion", "gamma"]
+            for name in names if has_paths else (*names, "metric"):
                 best = self._climb(best, name, self._embedding_trial)
         if has_paths and has_embeddings:
             best = replace(best, blend=settings.blend)
@@ -143,7 +145,7 @@ class Search:
 
     def _scores(self, settings: Settings, is_required: bool = False) -> Scores | None:
         """The validation scores, or ``None`` if the search cannot afford them."""
-        key = json.dumps([getattr(settings, name) for name in TUNABLE])
+        key = describe(settings)
         known = self.journal.scores
         if key not in known or (is_required and known[key] is None):
             if not is_required and not self._can_afford(settings):
@@ -153,7 +155,7 @@ class Search:
             ranker = self.fitter.assemble(settings, table).ranker
             scores = self.validation(partial(self.fitter.recommend, ranker))
             known[key] = scores
-            logger.info("%s  %s", _show(scores), describe(settings))
+            logger.info("%s  %s", _show(scores), key)
             self.journal.save_if_due()
         self._offer(settings, known[key])
         return known[key]
@@ -169,11 +171,11 @@ class Search:
         limit, spent = settings.search_seconds, time.monotonic() - self._started
         if limit is not None and self.journal.agree(spent >= limit):
             return False
-        data, runs = self.fitter.data, self.journal.runs
-        if not cost.is_cir_cheap(data, settings):
+        cost, runs = self.cost, self.journal.runs
+        if not cost.is_cir_cheap(settings):
             return False
         needs_run = settings.blend < 1 and _run_name(settings) not in runs
-        return not needs_run or len(runs) < cost.affordable_runs(data, settings)
+        return not needs_run or len(runs) < cost.affordable_runs(settings)
 
     def _train(self, settings: Settings) -> TrainState:
         def watch(state: TrainState) -> None:
@@ -190,7 +192,7 @@ def describe(settings: Settings) -> str:
     """The tunable settings that shape this model."""
     names = ["blend"]
     if settings.blend > 0:
-        names += ["path_gamma", "path_fusion", "path_popularity"]
+        names += PATH_SETTINGS
     if settings.blend < 1:
         names += ["gamma", "fusion", *["temperature"] * (settings.loss == "softmax")]
         names += ["popularity"] * (settings.popularity is not None)

@@ -78,7 +78,8 @@ class Settings(TrainSettings):
         L, metric, beta: As in :class:`AddCIRWeights`.
         popularity (float or None): Embeddings score by their cosine, times the item's
             degree to this power. :obj:`None` means the plain inner product.
-        path_gamma, path_fusion, path_popularity: As in :class:`PathScore`.
+        path_gamma, path_fusion, path_popularity, path_activity, path_sharpen: As in
+            :class:`PathScore`.
         blend (float): The path score's share: 0 for embeddings alone, and 1 for paths
             alone, which needs no training.
         tune (tuple): The names of the settings to choose on validation data.
@@ -100,6 +101,8 @@ class Settings(TrainSettings):
     path_gamma: float = 1.0
     path_fusion: str = "sum"
     path_popularity: float = 0.0
+    path_activity: float = 0.0
+    path_sharpen: float = 0.0
     blend: float = 0.0
     tune: tuple[str, ...] = ()
     search_seconds: float | None = None
@@ -120,6 +123,8 @@ class Settings(TrainSettings):
             check_number(f"{prefix}gamma", gamma, positive=fusion == "replace")
         check_real("popularity", 0 if self.popularity is None else self.popularity)
         check_real("path_popularity", self.path_popularity)
+        check_real("path_activity", self.path_activity)
+        check_number("path_sharpen", self.path_sharpen)
         check_number("search_seconds", self.search_seconds or 0)
         check_integer("stop_epoch", 1 if self.stop_epoch is None else self.stop_epoch)
         check_number("blend", self.blend)
@@ -129,7 +134,14 @@ class Settings(TrainSettings):
             check_choice("tune", name, TUNABLE)
 
 
+PATH_SETTINGS = (
+    "path_gamma",
+    "path_fusion",
+    "path_popularity",
+    "path_activity",
+    "path_sharpen",
+)
 TUNABLE = (
-    *("metric", "path_gamma", "path_fusion", "path_popularity"),
+    *("metric", *PATH_SETTINGS),
     *("temperature", "gamma", "fusion", "popularity", "blend"),
 )

@@ -75,10 +75,7 @@ class Trained:
             products = self.item_message[history] @ ranker.item_embedding[item]
             total += by_embedding * weight * products
         if ranker.paths is not None:
-            first, second = ranker.paths
-            target = torch.zeros(self.seen.num_cols, 1)
-            target[item] = 1
-            total += by_path * first.matmul(second.matmul(target), rows=history)[:, 0]
+            total += by_path * ranker.paths.to_item(item)[history]
         return total
 
     def similar_items(self, item: int, k: int) -> tuple[Tensor, Tensor]:
