@@ -9,7 +9,8 @@ edges of the *smaller* end's degree, however many hubs there are.
 import numpy as np
 from numpy import ndarray
 
-from torch_geometric_cagcn.kernels.jit import kernel
+from torch_geometric_cagcn.kernels import neighbours, simd
+from torch_geometric_cagcn.kernels.jit import inline, kernel
 from torch_geometric_cagcn.kernels.threads import claim
 
 
@@ -20,6 +21,7 @@ def cycle_sums(
     col: ndarray,
     back_ptr: ndarray,
     back_col: ndarray,
+    num_larger: ndarray,
     larger_end: ndarray,
     weight: ndarray,
     col_weight: ndarray,
@@ -29,35 +31,80 @@ def cycle_sums(
     """Sums over each edge's cycles whose largest node is on the side of the rows.
 
     ``outward`` gets the weights of the nodes opposite the edge's row, and ``inward``
-    those opposite its column. The neighbours that are larger than the column ``b``
-    are ``back_col[back_ptr[b] : larger_end[b]]``.
+    those opposite its column. The first ``num_larger[x]`` columns are larger than the
+    row ``x``, and the neighbours that are larger than the column ``b`` are
+    ``back_col[back_ptr[b] : larger_end[b]]``.
     """
     wedges = np.zeros((len(weight), 2))  # From x to y: count, and sum of mid weights.
-    ends = np.empty(len(col_weight), np.int64)
+    marks, middles = np.zeros(len(weight), np.uint8), np.empty(len(col_weight))
+    spans, ends, bounds = neighbours.buffers(len(col_weight), back_col)
     start, stop = claim(queue)
     while start >= 0:
         for x in range(start, stop):
-            first = ptr[x]
-            for p in range(first, ptr[x + 1]):
-                b = col[p]
-                end = larger_end[b]
-                if end > back_ptr[b] and x <= back_col[end - 1]:
-                    end = back_ptr[b + 1]  # x is larger than b, so y need not be.
-                ends[p - first] = end
-                middle = col_weight[b]
-                for y in back_col[back_ptr[b] : end]:
+            first, size = ptr[x], ptr[x + 1] - ptr[x]
+            for t, b in enumerate(col[first : first + size]):
+                # If x is larger than b, y need not be.
+                end = larger_end[b] if b < num_larger[x] else back_ptr[b + 1]
+                spans[t, 0], spans[t, 1], middles[t] = back_ptr[b], end, col_weight[b]
+            neighbours.concatenate(back_col, spans[:size], ends, bounds)
+            _keep_repeated(ends, bounds[: size + 1], x, marks)
+
+            for t in range(size):
+                middle = middles[t]
+                for k in range(bounds[t], bounds[t + 1]):
+                    ahead = ends[k + np.uint64(neighbours.LOOK_AHEAD)]
+                    simd.prefetch_at(wedges, 2 * ahead)
+                    simd.prefetch_at(weight, ahead)
+                    y = ends[k]
                     wedges[y, 0] += 1.0
                     wedges[y, 1] += middle
-            for p in range(first, ptr[x + 1]):
-                b = col[p]
-                middle = col_weight[b]
+            for t in range(size):
+                middle = middles[t]
                 opposite_x = opposite_b = 0.0
-                for y in back_col[back_ptr[b] : ends[p - first]]:
-                    if y != x:
-                        opposite_x += weight[y] * (wedges[y, 0] - 1.0)
-                        opposite_b += wedges[y, 1] - middle
-                outward[p], inward[p] = opposite_x, opposite_b
-            for p in range(first, ptr[x + 1]):
-                for y in back_col[back_ptr[col[p]] : ends[p - first]]:
-                    wedges[y, 0] = wedges[y, 1] = 0.0
+                for k in range(bounds[t], bounds[t + 1]):
+                    y = ends[k]
+                    opposite_x += weight[y] * (wedges[y, 0] - 1.0)
+                    opposite_b += wedges[y, 1] - middle
+                outward[first + t], inward[first + t] = opposite_x, opposite_b
+            for y in ends[: bounds[size]]:
+                wedges[y, 0] = wedges[y, 1] = marks[y] = 0
         start, stop = claim(queue)
+
+
+@kernel
+def add_short_paths(
+    queue: ndarray,
+    ptr: ndarray,
+    col: ndarray,
+    weight: ndarray,
+    around: ndarray,
+    sums: ndarray,
+) -> None:
+    """Completes ``sums``. ``around[b]`` is the total weight of ``b``'s neighbours."""
+    start, stop = claim(queue)
+    while start >= 0:
+        for x in range(start, stop):
+            returning = weight[x] * (ptr[x + 1] - ptr[x] - 1)
+            for p in range(ptr[x], ptr[x + 1]):
+                sums[p] = (sums[p] + around[col[p]] + returning) * weight[x]
+        start, stop = claim(queue)
+
+
+@inline
+def _keep_repeated(ends: ndarray, bounds: ndarray, x: int, marks: ndarray) -> None:
+    """Drops ``x`` and the ends of a single wedge, which close no cycle.
+
+    That takes one byte a node, which stays in the cache. The rest keep their mark.
+    """
+    for y in ends[: bounds[-1]]:
+        marks[y] += marks[y] < 2
+    marks[x] = 0
+    kept = low = np.uint64(0)
+    for t in range(1, len(bounds)):
+        high = bounds[t]
+        for k in range(low, high):
+            y = ends[k]
+            mark = marks[y] & 2
+            marks[y], ends[kept] = mark, y
+            kept += np.uint64(mark >> 1)
+        low, bounds[t] = high, kept

@@ -8,8 +8,13 @@ nothing but the hub has a similarity that depends on the two degrees alone.
 import numpy as np
 from numpy import ndarray
 
+from torch_geometric_cagcn.kernels import neighbours, simd
 from torch_geometric_cagcn.kernels.jit import inline, kernel
 from torch_geometric_cagcn.kernels.threads import claim
+
+# What is known of a node shares a cache line. Its tally is 1 if it is a neighbour of
+# the hub, plus 2 for each other neighbour that it shares with the source.
+_TALLY, _DEGREE = 0, 1
 
 
 @kernel
@@ -27,22 +32,22 @@ def jaccard_sums(
 
     It is quickest if ``sources`` are grouped by hub, then degree, with twins adjacent.
     """
-    shared = np.zeros(len(degree), np.int32)
-    in_hub = np.zeros(len(degree), np.uint8)
-    similarity = np.empty(len(degree))
+    nodes = np.zeros((len(degree), 2), np.uint32)
+    nodes[:, _DEGREE] = degree
+    spans, ends, bounds = neighbours.buffers(len(back_ptr), back_col)
     reached = np.empty(len(degree) + 1, np.uint32)
     hub_members = back_col[:0]
     previous, hub_only = -1, 0.0
     start, stop = claim(queue)
     while start >= 0:
         for j in sources[start:stop]:
-            first, size = ptr[j], degree[j]
+            first, size = ptr[j], ptr[j + 1] - ptr[j]
             hub = col[first]
             same_hub = previous >= 0 and hub == col[ptr[previous]]
             if not same_hub:
-                _mark(in_hub, hub_members, 0)
+                _mark(nodes, hub_members, 0)
                 hub_members = back_col[back_ptr[hub] : back_ptr[hub + 1]]
-                _mark(in_hub, hub_members, 1)
+                _mark(nodes, hub_members, 1)
             if not same_hub or size != degree[previous]:
                 hub_only = 0.0
                 for i in hub_members:
@@ -51,32 +56,42 @@ def jaccard_sums(
                 continue
             previous = j
 
-            num_reached = 0
-            for u in col[first + 1 : first + size]:
-                for i in back_col[back_ptr[u] : back_ptr[u + 1]]:
-                    reached[num_reached] = i
-                    num_reached += shared[i] == 0
-                    shared[i] += 1
+            for t, u in enumerate(col[first + 1 : first + size]):
+                spans[t, 0], spans[t, 1] = back_ptr[u], back_ptr[u + 1]
+            count = neighbours.concatenate(back_col, spans[: size - 1], ends, bounds)
+            num_reached = np.uint64(0)
+            for k in range(count):
+                simd.prefetch_at(nodes, 2 * ends[k + np.uint64(neighbours.LOOK_AHEAD)])
+                i = ends[k]
+                tally = nodes[i, _TALLY]
+                reached[num_reached], nodes[i, _TALLY] = i, tally + 2
+                num_reached += np.uint64(tally < 2)
+            for t in range(size - 1):
+                total = 0.0
+                for k in range(bounds[t], bounds[t + 1]):
+                    total += _similarity(nodes, ends[k], size)
+                out[first + 1 + t] = total
             beyond_hub = 0.0
             for i in reached[:num_reached]:
-                common, both = shared[i] + in_hub[i], degree[i] + size
-                shared[i] = 0
-                similarity[i] = common / (both - common)
-                if in_hub[i]:
-                    beyond_hub += similarity[i] - 1.0 / (both - 1)
+                in_hub = nodes[i, _TALLY] & 1
+                if in_hub:
+                    counted = 1.0 / (nodes[i, _DEGREE] + size - 1)
+                    beyond_hub += _similarity(nodes, i, size) - counted
+                nodes[i, _TALLY] = in_hub
             out[first] = hub_only + beyond_hub
-            for p in range(first + 1, first + size):
-                total = 0.0
-                for i in back_col[back_ptr[col[p]] : back_ptr[col[p] + 1]]:
-                    total += float(similarity[i])
-                out[p] = total
         start, stop = claim(queue)
 
 
 @inline
-def _mark(marks: ndarray, nodes: ndarray, value: int) -> None:
-    for node in nodes:
-        marks[node] = value
+def _similarity(nodes: ndarray, node: int, size: int) -> float:
+    common = (np.int64(nodes[node, _TALLY]) + 1) >> 1
+    return common / (nodes[node, _DEGREE] + size - common)
+
+
+@inline
+def _mark(nodes: ndarray, members: ndarray, value: int) -> None:
+    for node in members:
+        nodes[node, _TALLY] = value
 
 
 @inline

@@ -14,7 +14,8 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 # numba's cache notices changes in a kernel's own file, but not in the files whose code
 # is compiled into every kernel. Their checksum therefore goes into each entry's name.
 _SHARED = (
-    Path(__file__).with_name(f"{name}.py") for name in ("jit", "simd", "threads")
+    Path(__file__).with_name(f"{name}.py")
+    for name in ("jit", "neighbours", "simd", "threads")
 )
 _CHECKSUM = zlib.crc32(
     b"".join(path.read_bytes() for path in _SHARED if path.is_file())

@@ -81,15 +81,20 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any, like: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args, like)
-        start = builder.bitcast(address, cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [start.type, _INT32, _INT32, _INT32])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        read, keep_close, data = _INT32(0), _INT32(3), _INT32(1)
-        for offset in range(0, like.width * like.dtype.bitwidth // 8, 64):
-            line = builder.gep(start, [_INT32(offset)])
-            builder.call(hint, [line, read, keep_close, data])
+        _prefetch(builder, address, like.width * like.dtype.bitwidth // 8)
 
     return types.void(matrix, types.intp, types.intp, like), generate
+
+
+@intrinsic
+def prefetch_at(_: Any, array: Any, index: Any) -> Any:
+    """Starts to bring ``array[index]`` into the cache. Any index is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        _prefetch(builder, builder.gep(data, [args[1]]), 1)
+
+    return types.void(array, types.intp), generate
 
 
 @intrinsic
@@ -119,6 +124,16 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Any)
         element(builder.add(args[2], args[2].type(vector.width - 1)))
     pointer_type = context.get_value_type(vector).as_pointer()
     return builder.bitcast(element(args[2]), pointer_type)
+
+
+def _prefetch(builder: Any, address: Any, num_bytes: int) -> None:
+    start = builder.bitcast(address, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [start.type, _INT32, _INT32, _INT32])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    read, keep_close, data = _INT32(0), _INT32(3), _INT32(1)
+    for offset in range(0, num_bytes, 64):
+        line = builder.gep(start, [_INT32(offset)])
+        builder.call(hint, [line, read, keep_close, data])
 
 
 def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Counting sort."""
+"""Sorting, and searching in what is sorted."""
 
 import numpy as np
 from numpy import ndarray
@@ -19,3 +19,10 @@ def group_by(keys: ndarray, ptr: ndarray, order: ndarray) -> None:
         key = keys[position]
         order[cursor[key]] = position
         cursor[key] += 1
+
+
+@kernel
+def first_not_below(ptr: ndarray, col: ndarray, limits: ndarray, out: ndarray) -> None:
+    """For each row, the position in ``col`` where its columns reach its limit."""
+    for row, limit in enumerate(limits):
+        out[row] = ptr[row] + np.searchsorted(col[ptr[row] : ptr[row + 1]], limit)

@@ -27,6 +27,10 @@ class Csr:
         """The distinct pairs of ``edge_index``, and each edge's position among them."""
         check_edge_index(edge_index, size)
         row, col = edge_index.int()
+        if _is_coalesced(row, col):
+            ptr = pointers(row.bincount(minlength=size[0]))
+            slot = torch.arange(len(col), device=col.device)
+            return Csr(ptr, col.clone(), size[1]), slot
         order = group_by(col, size[1])[1]
         ptr, by_row = group_by(row[order], size[0])
         order = order[by_row]
@@ -66,10 +70,6 @@ class Csr:
         entries += torch.arange(len(entries), device=entries.device)
         return Csr(ptr, self.col[entries], self.num_cols), entries
 
-    def sum_rows(self, values: Tensor) -> Tensor:
-        """Each row's sum of ``values``, which hold one number an entry."""
-        return values.new_zeros(self.num_rows).index_add_(0, self.row, values)
-
 
 @dataclass(frozen=True, eq=False)
 class SymmetricCsr(Csr):
@@ -107,6 +107,11 @@ def group_by(keys: Tensor, size: int) -> tuple[Tensor, Tensor]:
     order = torch.empty_like(keys, dtype=torch.long)
     call(sorting.group_by, keys.int(), ptr, order)
     return ptr, order
+
+
+def _is_coalesced(row: Tensor, col: Tensor) -> bool:
+    is_later = (row[1:] > row[:-1]) | ((row[1:] == row[:-1]) & (col[1:] > col[:-1]))
+    return bool(is_later.all())
 
 
 def match_edges(edges: Tensor, others: Tensor, size: tuple[int, int]) -> Tensor | None:

@@ -9,11 +9,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.kernels import cir_cycles, cir_jaccard, cir_walks
-from torch_geometric_cagcn.ops.backend import chunks, chunks_by_work, launch
+from torch_geometric_cagcn.kernels import cir_cycles, cir_jaccard, cir_walks, sorting
+from torch_geometric_cagcn.ops.backend import call, chunks, chunks_by_work, launch
 from torch_geometric_cagcn.ops.cir.graph import Side
 from torch_geometric_cagcn.ops.csr import pointers
 from torch_geometric_cagcn.ops.sharing import current_share
+from torch_geometric_cagcn.ops.spmm import Matrix
 
 Report = Callable[[float], None]
 
@@ -64,12 +65,14 @@ def _cycle_sums(
     side: Side, other: Side, exponent: float, report: Report
 ) -> tuple[Tensor, Tensor]:
     back = side.backward
-    is_larger = side.rank_key[back.col] > other.rank_key[back.row]
-    larger_end = back.ptr[:-1] + pointers(is_larger.long())[back.ptr].diff()
+    num_larger = torch.searchsorted(-other.rank_key, -side.rank_key)
+    larger_end = torch.empty_like(back.ptr[1:])
+    limits = torch.searchsorted(-side.rank_key, -other.rank_key)
+    call(sorting.first_not_below, back.ptr, back.col, limits, larger_end)
     outward, inward = _one_per_entry(side), _one_per_entry(side)
     weights = side.weight(exponent), other.weight(exponent)
     spans = current_share().of(chunks_by_work(side.forward.ptr, _ENTRIES_PER_CHUNK))
-    arguments = (*_arrays(side), larger_end, *weights, outward, inward)
+    arguments = (*_arrays(side), num_larger, larger_end, *weights, outward, inward)
     launch(cir_cycles.cycle_sums, spans, *arguments, on_progress=report)
     return current_share().combine(outward), current_share().combine(inward)
 
@@ -77,10 +80,18 @@ def _cycle_sums(
 def _add_short_paths(side: Side, cycles: Tensor, exponent: float) -> Tensor:
     """Adds the paths that close no cycle: through ``u`` itself, and back to ``j``."""
     graph, back, weight = side.forward, side.backward, side.weight(exponent)
-    row = graph.row
-    cycles += back.sum_rows(weight[back.col])[graph.col]
-    cycles += (weight * (graph.degree - 1))[row]
-    return cycles.mul_(weight[row])
+    around = Matrix(back, weight.new_ones(len(back.col))).matmul(weight[:, None])
+    spans = chunks_by_work(graph.ptr, 32 * _ENTRIES_PER_CHUNK)
+    launch(
+        cir_cycles.add_short_paths,
+        spans,
+        graph.ptr,
+        graph.col,
+        weight,
+        around[:, 0],
+        cycles,
+    )
+    return cycles
 
 
 def _sources_by_hub(side: Side) -> Tensor:
