@@ -9,7 +9,7 @@ import pytest
 
 from tests.data.helpers import pairs_of, zipped
 from torch_geometric_cagcn import InputError
-from torch_geometric_cagcn.data import read_interactions, read_ranked_lists
+from torch_geometric_cagcn.data import read_interactions, read_ranked_lists, read_titles
 
 ROWS = "user,item\na,x\nb,y\n"
 
@@ -64,12 +64,14 @@ def test_parquet_columns_of_one_name(write):
     ids=lambda values: str(values.type),
 )
 def test_columns_of_an_unsuitable_type(write, values):
-    path = write(parquet(("score", values), ("time", values)))
+    path = write(parquet(("score", values), ("time", values), ("title", values)))
     assert read_interactions(path).time is None
     with pytest.raises(InputError, match=r"row 1: the time .* cannot be read"):
         read_interactions(path, time_column="time")
     with pytest.raises(InputError, match=r"row 1: the score .* is not a number"):
         read_ranked_lists(path)
+    with pytest.raises(InputError, match="the title column holds"):
+        read_titles(path)
 
     empty = write(parquet(("score", pa.nulls(2, values.type))))
     assert read_ranked_lists(empty)["score"].isna().tolist() == [True, True]
@@ -82,12 +84,24 @@ def test_a_value_that_python_cannot_show():
     far = pa.array([2**62], pa.timestamp("ms"))
     with pytest.raises(InputError, match=r"the score 'timestamp.* is not a number"):
         read_ranked_lists(pa.table({"user": [1], "item": [2], "score": far}))
+    assert read_titles(pa.table({"item": [2], "title": far})).index.tolist() == [2]
 
 
 @pytest.mark.parametrize("format", ["%Q", "%Q%f", "%Y%Y%f"])
 def test_a_faulty_time_format(write, format):
     with pytest.raises(InputError, match=f"check '{format}' in --time-format"):
         read_interactions(write("user,item,date\na,x,2024\n"), time_format=format)
+
+
+@pytest.mark.parametrize("form", ["{}\n", "[{}]"])
+def test_half_a_character_in_a_json_key(write, form):
+    record = r'{"user\ud800": 1, "user": "a", "item": "x"}'
+    assert pairs_of(read_interactions(write(form.format(record)))) == [("a", "x")]
+
+
+def test_half_a_character_from_a_lenient_codec(write):
+    with pytest.raises(InputError, match="not valid utf-7"):
+        read_interactions(write("user,item\n+2AA-,x\n"), encoding="utf-7")
 
 
 def test_any_column_of_lists_can_be_asked_for(write):

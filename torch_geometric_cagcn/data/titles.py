@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from torch_geometric_cagcn.data.formats.opening import Opener
 from torch_geometric_cagcn.data.formats.table import Table, is_empty
@@ -37,12 +38,21 @@ def read_titles(source: Any, *, encoding: str | None = None) -> pd.Series:
                     is_empty(batch.columns[0]) | is_empty(batch.columns[1]), None
                 )
                 ids.add(batch.columns[0], table.name)
-                titles += map(str, batch.columns[1].to_pylist())
+                titles += _as_text(batch.columns[1], table.name)
     if not titles:
         raise InputError(f"There are no titles in '{source}'")
     distinct_ids, codes = ids.finish()
     series = pd.Series(titles, index=distinct_ids[codes], name="title")
     return series[~series.index.duplicated()]
+
+
+def _as_text(values: pa.Array, source: str) -> list[str]:
+    try:
+        return values.cast(pa.large_string()).to_pylist()
+    except pa.ArrowException:
+        raise InputError(
+            f"{source}: the title column holds {values.type}; it needs one text a row"
+        ) from None
 
 
 def _find_columns(header: list[str]) -> tuple[list[int], list[int]]:

@@ -1,7 +1,8 @@
 """JSON objects: one a line, or all in one array."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def json_lines_table(text: TextFile) -> Table:
                 if types.get(key) in (None, pa.null(), pa.int64()):
                     known = pa.null() if value is None else pa.string()
                     types[key] = ARROW_TYPES.get(type(value), types.get(key) or known)
-    header = list(types)
+    header = _names(types)
 
     def batches(positions: list[int]) -> Iterator[Batch]:
         keys = [header[position] for position in positions]
@@ -64,13 +65,18 @@ def json_array_table(text: TextFile) -> Table:
     rows = _parse(text.name, content, 1, _as_written, expected=list)
     if not all(isinstance(row, dict) for row in rows):
         raise InputError(f"{text.name}: the JSON array must hold one object a row")
-    header = list(dict.fromkeys(key for row in rows for key in row))
+    header = _names(key for row in rows for key in row)
 
     def batches(positions: list[int]) -> Iterator[Batch]:
         keys = [header[position] for position in positions]
         yield _to_batch(text.name, dict(enumerate(rows, 1)), keys)
 
     return Table(text.name, "JSON array", header, batches, unit="row")
+
+
+def _names(keys: Iterable[str]) -> list[str]:
+    """JSON can escape half a character, which no text may hold."""
+    return [key for key in dict.fromkeys(keys) if not re.search("[\ud800-\udfff]", key)]
 
 
 def _parse_uniform(block: str, schema: pa.Schema) -> pa.Table | None:

@@ -66,6 +66,7 @@ class TextFile:
         try:
             with reporting_damage(self.name):
                 text = self._text.read(size) + self._text.readline(MAX_LINE_LENGTH + 1)
+            text = text if text.isascii() else self._mend(text)
         except UnicodeError:
             raise InputError(
                 f"{self.name} is not valid {self.encoding}; name its --encoding"
@@ -87,12 +88,14 @@ class TextFile:
                 f"{self.name}, line {self._lines_decoded}: longer than the limit of "
                 f"{MAX_LINE_LENGTH:,} characters; write one interaction a line"
             )
-        return text if text.isascii() else self._mend(text)
+        return text
 
     def _mend(self, text: str) -> str:
         try:
             text.encode()
         except UnicodeEncodeError:
+            if self._text.errors == "strict":  # Some codecs let half characters by.
+                raise
             self.is_encoding_guessed = True
             text = text.translate(WINDOWS_1252)
         return text.replace("\ufeff", "")  # Joined files have a BOM in the middle.
