@@ -55,6 +55,22 @@ def test_items_by_popularity():
     assert table["chance"].tolist() == pytest.approx([(2 / 4 + 2 / 3) / 2, 0.5, 0.5])
 
 
+def test_item_tables_count_only_the_top_k_of_deeper_lists():
+    held_out, k = [[1, 2], [2], [0, 1]], 2
+    lists = [[1, 3, 2], [3, 4, 2], [0, 3, 1]]
+    data = split_of(held_out, 5, seen=[[0], [0, 1], [4]])
+    table = audit_split(data, {"m": torch.tensor(lists)}, k).item_breakdown([1, 2])
+
+    def recall(item):
+        users = [user for user, items in enumerate(held_out) if item in items]
+        return np.mean([item in lists[user][:k] for user in users])
+
+    shown = [item for items in lists for item in items[:k]]
+    shares = [np.isin(shown, group).mean() for group in ([2, 3], [1, 4], [0])]
+    assert table["list_share"].tolist() == pytest.approx(shares)
+    assert table["recall"].tolist() == [recall(2), recall(1), recall(0)]
+
+
 def test_comparisons_equal_scipys_paired_test(result):
     table = result.compare(groups=[8]).query("metric == 'ndcg'")
     good, random = (rows for _, rows in result.per_user.groupby("model"))

@@ -34,6 +34,18 @@ def test_an_effect_has_the_right_sign_and_size(worse):
     assert f"better than {worse} users" in str(result)
 
 
+def test_a_metrics_gap_is_the_models_part_plus_its_own():
+    result = audit_of(RANKERS["worse for light"], World(200))
+    verdict, users = result.verdicts["model"], result.per_user
+    is_heavy = users["train_degree"] > users["train_degree"].median()
+    assert verdict.gap > 0.1
+    for metric in METRICS:
+        light, heavy = users[metric].groupby(is_heavy).mean()
+        gap, part = (heavy - light) / np.mean([light, heavy]), verdict.parts[metric]
+        assert (part["gap"], part["from_model"]) == pytest.approx((gap, verdict.gap))
+        assert part["from_metric"] == pytest.approx(gap - verdict.gap)
+
+
 def test_the_margin_decides_what_counts_as_an_effect():
     skills, world = RANKERS["worse for heavy"], World(1000)
     outcomes = [
