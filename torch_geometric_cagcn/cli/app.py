@@ -76,6 +76,8 @@ def _send_messages_to_stderr() -> None:
     level = logging.INFO if on_terminal() else logging.WARNING
     logging.getLogger("torch_geometric_cagcn").setLevel(level)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    # Importing PyG raises this under a newer torch, and a user can do nothing about it.
+    warnings.filterwarnings("ignore", r".*torch\.jit\.script.* is deprecated")
 
 
 def _settle_stdout() -> None:
