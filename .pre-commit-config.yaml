@@ -1,3 +1,4 @@
+default_install_hook_types: [pre-commit, pre-push]
 repos:
   - repo: local
     hooks:
@@ -6,6 +7,7 @@ repos:
         entry: scripts/lint
         language: system
         types: [python]
+        stages: [pre-commit]
         pass_filenames: false
       - id: test
         name: tests
