@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from torch_geometric_cagcn.data.lazy import lazy_names
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.lazy import lazy_names
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.nn import CAGCN, CAGCNConv, cagcn_norm

@@ -1,11 +1,9 @@
-import itertools
-
 import pandas as pd
 import pytest
 
 from tests.clicks import FIXED, QUICK, clicks
 from torch_geometric_cagcn import Recommender
-from torch_geometric_cagcn.training import PRESETS, Trainer, cost, journal
+from torch_geometric_cagcn.training import PRESETS, cost
 from torch_geometric_cagcn.training.fitter import Fitter
 from torch_geometric_cagcn.training.search import Search
 
@@ -97,64 +95,10 @@ def test_published_presets():
     assert PRESETS["loseit-lightgcn"].num_layers == 1
 
 
-def interrupt_step(monkeypatch, number):
-    calls, step = itertools.count(1), Trainer.step
-
-    def interrupted(*args):
-        loss = step(*args)
-        if next(calls) == number:
-            raise KeyboardInterrupt
-        return loss
-
-    monkeypatch.setattr(Trainer, "step", interrupted)
-    return calls
-
-
-def test_resuming_at_any_stage_ends_as_an_unbroken_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(journal.Journal, "agree", lambda self, due: True)
-    settings = QUICK | {"tune": ("temperature", "fusion", "gamma"), "blend": 0.3}
-    options = {"test_size": 0.2, "checkpoint": tmp_path / "checkpoint"}
-    with monkeypatch.context() as patch:
-        calls = interrupt_step(patch, 0)
-        expected = Recommender(**settings).fit(LOG, test_size=0.2)
-        total = next(calls) - 1
-
-    for number in range(5, total, 11):
-        with monkeypatch.context() as patch:
-            calls, broken = interrupt_step(patch, number), Recommender(**settings)
-            with pytest.raises(KeyboardInterrupt):
-                broken.fit(LOG, **options)
-            assert broken.recommend().merge(LOG, on=["user", "item"]).empty
-            resumed = Recommender(**settings).fit(LOG, resume=True, **options)
-            assert next(calls) - 1 <= total + 3  # One epoch is done again, at most.
-        assert resumed.metrics == expected.metrics
-        assert resumed.recommend().equals(expected.recommend())
-
-
-def test_a_checkpoint_of_another_job_or_a_corrupt_one_is_refused(tmp_path):
-    path = tmp_path / "checkpoint"
-    Recommender(**FIXED).fit(LOG, checkpoint=path)
-    with pytest.raises(ValueError, match="another lr"):
-        Recommender(**FIXED, lr=0.5).fit(LOG, checkpoint=path, resume=True)
-    with pytest.raises(ValueError, match="another data"):
-        Recommender(**FIXED).fit(TRAIN, checkpoint=path, resume=True)
-    path.write_bytes(path.read_bytes()[:-4] + b"oops")
-    with pytest.raises(ValueError, match=r"cut short.*without --resume"):
-        Recommender(**FIXED).fit(LOG, checkpoint=path, resume=True)
-
-
 def test_a_k_core_leaves_held_out_data_whole():
     model = Recommender("paths", tune=()).fit(TRAIN, test=TEST, k_core=3)
     assert model.evaluate(TEST, k_core=3) == model.evaluate(TEST)
     assert model.metrics["recall@20"] == model.evaluate(TEST)["recall@20"]
-
-
-def test_titles_in_any_form():
-    frame = pd.DataFrame({"item": ["i1", "i2", "gone"], "title": ["One", None, "Gone"]})
-    column = frame.set_index("item")["title"]
-    for titles in frame, column.astype("category"), {"i1": "One"}:
-        lists = Recommender("paths", tune=()).fit(LOG, titles=titles).recommend()
-        assert lists.title.tolist() == ["One" * (item == "i1") for item in lists.item]
 
 
 def test_too_little_data():

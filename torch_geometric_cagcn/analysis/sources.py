@@ -10,9 +10,9 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.analysis.lists import UNKNOWN, Entries
-from torch_geometric_cagcn.analysis.verdict import DEPTH_FACTOR
 from torch_geometric_cagcn.data import match_ids, read_ranked_lists
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.metrics.formulas import DEPTH_FACTOR
 from torch_geometric_cagcn.metrics.hits import checked_lists
 from torch_geometric_cagcn.metrics.truth import Truth
 

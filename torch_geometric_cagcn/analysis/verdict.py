@@ -18,7 +18,6 @@ from torch_geometric_cagcn.metrics.formulas import METRICS
 # A share of a random ranker's score is mostly noise, so an effect needs evidence of
 # skill first. The level is strict so that a random ranker does not pass by luck.
 SKILL_ALPHA = 1e-5
-DEPTH_FACTOR = 10  # Lists this many times k mostly settle the filtered recall.
 MAX_GAP = 2  # Where one half scores 0, the gap is twice the mean of the two.
 
 Outcome = Literal["effect", "none", "cannot_tell"]

@@ -1,6 +1,7 @@
 """The audit's findings in plain words."""
 
-from torch_geometric_cagcn.analysis.verdict import DEPTH_FACTOR, Verdict
+from torch_geometric_cagcn.analysis.verdict import Verdict
+from torch_geometric_cagcn.metrics.formulas import DEPTH_FACTOR
 
 TITLES = {
     "recall": "Recall",

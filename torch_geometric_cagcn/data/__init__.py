@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from torch_geometric_cagcn.data.lazy import lazy_names
+from torch_geometric_cagcn.lazy import lazy_names
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.data.benchmarks import BENCHMARKS, load_benchmark

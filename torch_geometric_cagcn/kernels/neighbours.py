@@ -21,7 +21,9 @@ def buffers(num_lists: int, col: ndarray) -> tuple[ndarray, ndarray, ndarray]:
 
 
 @inline
-def concatenate(col: ndarray, spans: ndarray, out: ndarray, bounds: ndarray) -> int:
+def concatenate(
+    col: ndarray, spans: ndarray, out: ndarray, bounds: ndarray
+) -> np.uint64:
     """Copies each span ``t`` of ``col`` to ``out[bounds[t] : bounds[t + 1]]``.
 
     Later passes then wait for no list, and can see which nodes they will need next.

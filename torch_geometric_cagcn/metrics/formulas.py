@@ -5,6 +5,8 @@ from torch import Tensor
 
 METRICS = ("recall", "precision", "f1", "ndcg", "ndcg_full", "hit_rate")
 
+DEPTH_FACTOR = 10  # Lists this many times k mostly settle the filtered recall.
+
 
 def discount(place: Tensor) -> Tensor:
     """The gain of a hit at ``place``, counted from 0."""

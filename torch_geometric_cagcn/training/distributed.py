@@ -120,11 +120,11 @@ class DistributedJournal(Journal):
         super().__init__(path, job)
         self._width, self._device = job["embedding_dim"], device
 
-    def load(self, device: torch.device) -> None:
+    def load(self, device: torch.device, shape: tuple[int, int]) -> None:
         found = float(self.path is not None and self.path.exists())
         if _sum_over_ranks(torch.tensor(found, device=device)) % dist.get_world_size():
             raise InputError(f"Copy '{self.path}' to every machine before resuming")
-        super().load(device)
+        super().load(device, shape)
 
     def agree(self, decision: bool) -> bool:
         return bool(_sum_over_ranks(torch.tensor(float(decision), device=self._device)))

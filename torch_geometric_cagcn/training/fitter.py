@@ -46,6 +46,8 @@ class Fitter:
         Once it has ended, its state keeps the best weights and no optimiser.
         """
         state = self.journal.runs.get(name)
+        if state is not None and not state.weights:  # They were freed.
+            state = None
         if state is not None and not state.means:
             return state
         model = self.model(settings, None if state is None else state.weights[0])

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_cagcn.metrics.formulas import DEPTH_FACTOR
 from torch_geometric_cagcn.relations import USER_TO_ITEM
 from torch_geometric_cagcn.training.cost import Cost
 from torch_geometric_cagcn.training.fitter import Fitter
@@ -23,7 +24,6 @@ from torch_geometric_cagcn.training.settings import Settings
 from torch_geometric_cagcn.training.trained import Trained
 from torch_geometric_cagcn.training.validation import Validation
 
-_AUDIT_DEPTH = 10  # Times k: the audit's verdict needs deep lists.
 _MAX_LIST_ENTRIES = 4 * 10**7
 
 
@@ -66,7 +66,8 @@ class Job:
         splits = self.splits
         self._check_size(splits.everything or splits.known)
         if resume:
-            self.journal.load(self.device)
+            shape = splits.known.num_nodes, self.settings.embedding_dim
+            self.journal.load(self.device, shape)
         settings = Cost(splits.known).without_costly_parts(self.settings)
         choice = self._choose(settings)
         fitter, table = self._fitter(splits.known), choice.table
@@ -75,7 +76,7 @@ class Job:
         trained, lists = fitter.assemble(choice.settings, table), {}
         if splits.test is not None:
             k, num_users = settings.k, splits.test["user"].num_nodes
-            depth = max(min(_AUDIT_DEPTH * k, _MAX_LIST_ENTRIES // num_users), k)
+            depth = max(min(DEPTH_FACTOR * k, _MAX_LIST_ENTRIES // num_users), k)
             lists = lists_for_test(
                 trained, splits.test, depth, fitter.recommend, self.progress
             )

@@ -1,6 +1,8 @@
 """What a job has done so far, kept on disk so that it can go on after a kill."""
 
 import time
+from itertools import chain
+from operator import index
 from pathlib import Path
 from typing import Any
 
@@ -48,29 +50,45 @@ class Journal:
                     tensors[f"{name}/{group}"] = self._to_disk(table)
         self._write({"job": self.job, "runs": runs, "scores": self.scores}, tensors)
 
-    def load(self, device: torch.device) -> None:
-        """Takes up the saved job, if there is one."""
+    def load(self, device: torch.device, shape: tuple[int, int]) -> None:
+        """Takes up the saved job, if there is one. Its tables must have ``shape``."""
         if self.path is None or not self.path.exists():
             return
         header, tensors = storage.read(self.path, "checkpoint", FORMAT_VERSION, _CURE)
-        # A setting that a later release adds is missing from older checkpoints.
-        if changed := [k for k, v in header["job"].items() if self.job.get(k) != v]:
-            raise InputError(
-                f"'{self.path}' is from a run with another {' and '.join(changed)}; "
-                f"repeat that run's arguments, or {_CURE}"
-            )
-        self.scores = header["scores"]
-        for name, facts in header["runs"].items():
-            saved = {group: tensors.get(f"{name}/{group}") for group in _GROUPS}
-            tables = {
-                group: [] if table is None else [self._from_disk(table).to(device)]
-                for group, table in saved.items()
+        try:
+            self._check_job(dict(header["job"]))
+            scores = _as_scores(header["scores"])
+            runs = {
+                name: _as_state(name, facts, tensors, shape)
+                for name, facts in header["runs"].items()
             }
-            self.runs[name] = TrainState(**(facts | tables))
+        except InputError:
+            raise
+        except (
+            AttributeError,
+            KeyError,
+            TypeError,
+            ValueError,
+            OverflowError,
+        ) as error:
+            raise InputError(f"'{self.path}' is damaged ({error}); {_CURE}") from error
+        for state in runs.values():
+            for group in _GROUPS:
+                tables = getattr(state, group)
+                tables[:] = [self._from_disk(table).to(device) for table in tables]
+        self.runs, self.scores = runs, scores
 
     def agree(self, decision: bool) -> bool:
         """Settles a decision that depends on the clock, for all who do the job."""
         return decision
+
+    def _check_job(self, job: dict[str, Any]) -> None:
+        # A setting that a later release adds is missing from older checkpoints.
+        if changed := [name for name in job if self.job.get(name) != job[name]]:
+            raise InputError(
+                f"'{self.path}' is from a run with another {' and '.join(changed)}; "
+                f"repeat that run's arguments, or {_CURE}"
+            )
 
     def _write(self, header: dict[str, Any], tensors: storage.Tensors) -> None:
         assert self.path is not None
@@ -82,3 +100,36 @@ class Journal:
 
     def _from_disk(self, table: torch.Tensor) -> torch.Tensor:
         return table
+
+
+def _as_scores(saved: dict[str, Any]) -> dict[str, dict[str, float] | None]:
+    return {key: None if s is None else _as_numbers(s) for key, s in saved.items()}
+
+
+def _as_numbers(record: dict[str, Any]) -> dict[str, float]:
+    if not record or not all(isinstance(v, int | float) for v in record.values()):
+        raise ValueError("a record does not hold numbers")
+    return record
+
+
+def _as_state(
+    name: str, facts: dict[str, Any], tensors: storage.Tensors, shape: tuple[int, int]
+) -> TrainState:
+    """Checks every table, since the kernels trust them."""
+    tables = {
+        group: [tensors[key]] if (key := f"{name}/{group}") in tensors else []
+        for group in _GROUPS
+    }
+    for table in chain(*tables.values()):
+        if table.shape != shape or table.dtype != torch.get_default_dtype():
+            raise ValueError(f"a table of {name!r} does not fit the model")
+    history = [_as_numbers(record) for record in facts["history"]]
+    steps, best_epoch = index(facts["steps"]), index(facts["best_epoch"])
+    state = TrainState(**tables, steps=steps, best_epoch=best_epoch, history=history)
+    has_tables = len(state.weights) >= len(state.means) == len(state.squares)
+    has_records = all(record.keys() >= {"epoch", "seconds"} for record in history)
+    if not (
+        has_tables and has_records and steps >= 0 and 0 <= best_epoch <= len(history)
+    ):
+        raise ValueError(f"{name!r} is incomplete")
+    return state
