@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy import special, stats
+from scipy.integrate import trapezoid
 from tqdm import tqdm
 
 from torch_geometric_cagcn.analysis import audit_split
@@ -59,7 +60,7 @@ class World:
         score = np.linspace(-10, 12, 4001)
         return np.array(
             [
-                np.trapezoid(
+                trapezoid(
                     stats.norm.pdf(score, skill)
                     * stats.binom.cdf(K - 1, others, stats.norm.sf(score)),
                     score,

@@ -52,12 +52,13 @@ def test_means_equal_pygs_on_a_split_with_sampled_negatives():
         "precision": pyg.LinkPredPrecision,
         "f1": pyg.LinkPredF1,
         "ndcg": pyg.LinkPredNDCG,
-        "hit_rate": pyg.LinkPredHitRatio,
     }
+    if hasattr(pyg, "LinkPredHitRatio"):  # An older PyG lacks it.
+        peers["hit_rate"] = pyg.LinkPredHitRatio
     for name, peer in peers.items():
         for k in (1, 3, 12):
             metric = peer(k)
-            metric.update(lists, truth)
+            metric.update(lists[:, :k], truth)
             assert means[f"{name}@{k}"] == pytest.approx(float(metric.compute()))
 
 

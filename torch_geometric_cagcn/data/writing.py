@@ -69,7 +69,7 @@ class _Encoder:
 
     def _cells(self, column: pd.Series) -> pa.Array:
         if column.dtype == object:
-            column = column.astype(str)
+            column = column.astype("string")
         values = pa.table({"cells": column})["cells"].combine_chunks()
         cells = values.cast(pa.string())
         if column.dtype.kind in "biuf":

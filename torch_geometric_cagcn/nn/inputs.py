@@ -1,7 +1,8 @@
 """Reading a graph and its weights from any of the forms that PyG has for them."""
 
 import warnings
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +12,8 @@ from torch_geometric.typing import SparseTensor
 from torch_geometric_cagcn.errors import InputError
 
 
-class Call(NamedTuple):
+@dataclass(eq=False)  # An older torch cannot compile a named tuple's properties.
+class Call:
     """The arguments of a layer, seen with messages flowing from source to target."""
 
     x: Any

@@ -32,6 +32,8 @@ QUOTED_TSV = re.compile(
         )*+""",
     re.VERBOSE,
 )
+# An older Arrow cannot pad short rows, and leaves their blocks to Python's parser.
+CAN_PAD = hasattr(pyarrow.csv.ParseOptions, "pad_short_rows")
 
 
 def delimited_table(text: TextFile, layout: Layout) -> Table:
@@ -120,17 +122,20 @@ class _Parser:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(content),
                 pyarrow.csv.ReadOptions(
-                    column_names=names, block_size=len(content) + 1, use_threads=False
+                    column_names=names if CAN_PAD else names[:-1],
+                    block_size=len(content) + 1,
+                    use_threads=False,
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator,
                     quote_char='"' if self.has_quotes else False,
                     ignore_empty_lines=False,
-                    pad_short_rows=True,
+                    **{"pad_short_rows": True} if CAN_PAD else {},
                 ),
                 pyarrow.csv.ConvertOptions(
                     include_columns=list(dict.fromkeys(wanted)),
                     column_types=dict.fromkeys(wanted, pa.string()),
+                    include_missing_columns=True,
                     check_utf8=False,
                 ),
             )

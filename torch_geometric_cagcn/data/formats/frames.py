@@ -63,7 +63,7 @@ def _pandas_table(frame: pd.DataFrame) -> Table:
 
     table = Table("The data frame", "data frame", None, batches, unit="row")
     if list(frame.columns) == list(range(frame.shape[1])):  # Pandas' default labels.
-        head = frame.head(1_000).astype(str).fillna("")
+        head = frame.head(1_000).astype("string").fillna("")
         table.sample = [head[label].tolist() for label in head]
     else:
         table.header = [str(label) for label in frame.columns]
@@ -74,7 +74,7 @@ def _from_pandas(column: pd.Series) -> pa.Array:
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # Mixed types, or huge integers.
-        return pa.array(column.astype(str), from_pandas=True)
+        return pa.array(column.astype("string"), from_pandas=True)
 
 
 def _matrix_table(matrix: Any) -> Table:
