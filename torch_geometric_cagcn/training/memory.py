@@ -10,6 +10,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.relations import USER_TO_ITEM
 from torch_geometric_cagcn.training.settings import Settings
 
+_CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # cgroup v2 and v1.
 _BYTES_PER_EDGE = 200
 _TABLES = 7  # In training: weights, best weights, two moments, and a step's buffers.
 
@@ -32,9 +33,10 @@ def _memory_limit(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
     limits, process = [psutil.virtual_memory().total], psutil.Process()
-    container = Path("/sys/fs/cgroup/memory.max")
-    if container.is_file() and (text := container.read_text().strip()).isdecimal():
-        limits.append(int(text))
+    for name in _CONTAINER_LIMITS:
+        file = Path("/sys/fs/cgroup", name)
+        if file.is_file() and (text := file.read_text().strip()).isdecimal():
+            limits.append(int(text))
     if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         limits.append(max(cap - process.memory_info().vms, 0))
     return min(limits)
