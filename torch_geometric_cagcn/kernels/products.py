@@ -1,4 +1,4 @@
-"""Inner products for a few rows, where a library's matrix product is slow."""
+"""Dense scores of a few rows, for which torch's operations are slow."""
 
 from numba import njit
 from numpy import ndarray
@@ -15,6 +15,20 @@ def products(queue: ndarray, x: ndarray, y: ndarray, out: ndarray) -> None:
         for column in range(start, stop):
             for row in range(len(x)):
                 out[row, column] = _dot(x, row, y, column)
+        start, stop = claim(queue)
+
+
+@kernel
+def mix_rows(
+    queue: ndarray, x: ndarray, y: ndarray, x_share: ndarray, y_share: ndarray
+) -> None:
+    """``x = x_share[:, None] * x + y_share[:, None] * y``."""
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            a, b, own, other = x_share[row], y_share[row], x[row], y[row]
+            for column in range(len(own)):
+                own[column] = a * own[column] + b * other[column]
         start, stop = claim(queue)
 
 

@@ -1,5 +1,6 @@
 """Products of a sparse and a dense matrix."""
 
+import numpy as np
 from numpy import ndarray
 
 from torch_geometric_cagcn.kernels import simd
@@ -41,7 +42,7 @@ def spmm(
             elif left >= 4:
                 column += _strip(operands, start, stop, column, 4)
             else:
-                column += _strip(operands, start, stop, column, 1)
+                column += _column(operands, start, stop, column)
         start, stop = claim(queue)
 
 
@@ -60,3 +61,25 @@ def _strip(operands: tuple, start: int, stop: int, column: int, width: int) -> i
             total = total + simd.load(base, row, column, width) * base_scale
         simd.store(out, position, column, total)
     return width
+
+
+@inline
+def _column(operands: tuple, start: int, stop: int, column: int) -> int:
+    """A strip one number wide, where prefetching would cost more than the reads."""
+    ptr, col, value, rows, x, scale, base, base_scale, out = operands
+    feature, one = np.uint64(column), np.uint64(1)
+    for position in range(start, stop):
+        row = rows[position] if len(rows) else position
+        p, end = np.uint64(ptr[row]), np.uint64(ptr[row + 1])
+        even = odd = x.dtype.type(0)
+        while p + one < end:
+            even += x[col[p], feature] * value[p]
+            odd += x[col[p + one], feature] * value[p + one]
+            p += one + one
+        if p < end:
+            even += x[col[p], feature] * value[p]
+        total = (even + odd) * scale
+        if len(base):
+            total += base[row, column] * base_scale
+        out[position, column] = total
+    return 1

@@ -8,6 +8,7 @@ from torch_geometric_cagcn.errors import check_integer
 from torch_geometric_cagcn.ops.csr import Csr, check_index
 from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.ops.topk import (
+    mix,
     products,
     row_blocks,
     top_products,
@@ -101,9 +102,7 @@ class Ranker:
         if self.item_embedding is None:
             return scores[0]
         by_embedding, by_path = self._shares(users, scores)
-        return (
-            scores[0].mul_(by_path[:, None]).addcmul_(scores[1], by_embedding[:, None])
-        )
+        return mix(scores, (by_path, by_embedding))
 
     def _scores(self, users: Users, out: Tensor) -> Tensor:
         """The path scores and then, if there are embeddings, their scores."""

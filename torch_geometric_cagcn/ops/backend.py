@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,7 @@ def launch(
     )
 
 
+@lru_cache(maxsize=32)  # Serving one user asks for the same few again and again.
 def chunks(total: int, size: int) -> np.ndarray:
     """The spans of equal chunks, for :func:`launch`."""
     return _spans(np.append(np.arange(0, total, size), total))
@@ -103,5 +105,5 @@ def _spans(bounds: np.ndarray) -> np.ndarray:
 def _as_array(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
-    array = value.detach().contiguous().numpy()
+    array = (value.detach() if value.requires_grad else value).contiguous().numpy()
     return array.view(np.uint32) if array.dtype == np.int32 else array

@@ -61,7 +61,8 @@ class Paths:
         if not is_compiled(out):
             return out.sub_(self._round((out * self.feedback).T.contiguous()).T)
         # torch's own transposes would take as long as the products.
-        x, spans = empty(out, *out.T.shape), chunks(out.size(1), _COLUMNS_PER_CHUNK)
+        x = empty(out, *out.T.shape)
+        spans = chunks(len(x), len(x) if len(out) == 1 else _COLUMNS_PER_CHUNK)
         launch(kernels.scale_and_transpose, spans, out, self.feedback, x)
         launch(kernels.subtract_transposed, spans, self._round(x, out=x), out)
         return out

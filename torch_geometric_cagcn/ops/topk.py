@@ -5,10 +5,12 @@ Both functions return items and scores of shape ``[rows, k]``, best first. Row `
 and ``-inf``.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.kernels import topk as kernels
+from torch_geometric_cagcn.kernels.products import mix_rows
 from torch_geometric_cagcn.kernels.products import products as few_products
 from torch_geometric_cagcn.ops.backend import chunks, is_compiled, launch
 from torch_geometric_cagcn.ops.csr import Csr
@@ -69,6 +71,15 @@ def products(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
     return out
 
 
+def mix(scores: Tensor, shares: tuple[Tensor, Tensor]) -> Tensor:
+    """Overwrites ``scores[0]`` with the sum of both matrices, weighted by row."""
+    first, second = scores
+    if is_compiled(scores):
+        launch(mix_rows, chunks(len(first), 8), first, second, *shares)
+        return first
+    return first.mul_(shares[0][:, None]).addcmul_(second, shares[1][:, None])
+
+
 def row_blocks(num_rows: int, num_cols: int, device: torch.device) -> list[Tensor]:
     """Runs of rows whose scores fit in one block."""
     size = max(BLOCK_SCORES // max(num_cols, 1), 1)
@@ -84,7 +95,9 @@ def _empty_lists(like: Tensor, k: int) -> tuple[Tensor, Tensor]:
 def _rules(
     num_rows: int, num_cols: int, hidden: Csr | None, items: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    labels = torch.arange(num_cols) if items is None else items.long()
+    # `torch.arange` would leave torch's threads spinning on the cores that we need.
+    labels = torch.from_numpy(np.arange(num_cols)) if items is None else items
+    labels = labels.long()
     if hidden is None:
         return labels, labels.new_zeros(num_rows + 1), labels[:0].int()
     return labels, hidden.ptr, hidden.col

@@ -15,7 +15,7 @@ from torch_geometric_cagcn.training.settings import Settings
 logger = logging.getLogger(__name__)
 
 # A step is about one read from the processor's cache; a laptop makes 1e9 a second.
-_SEARCH_STEPS = 2e11
+_SEARCH_STEPS = 1.2e11
 _PATH_STEPS = 2e11
 _JACCARD_STEPS = 2e10
 
