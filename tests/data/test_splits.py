@@ -10,6 +10,7 @@ from torch_geometric_cagcn.data import (
     RandomUserSplit,
     TemporalSplit,
     interaction_graph,
+    read_interactions,
     synthetic_graph,
 )
 
@@ -129,7 +130,7 @@ def test_no_edges(split):
     [
         (lambda: RandomUserSplit(0.5, 0.5), "less than 1"),
         (lambda: TemporalSplit(-0.1), "num_val"),
-        (lambda: LeaveLastOutSplit(0.5), "integer"),
+        (lambda: LeaveLastOutSplit(-1), "num_val"),
         (lambda: GivenSplit(EDGES, EDGES, num_val=0.1), "not both"),
         (lambda: GivenSplit(EDGES + 100)(GRAPH), "holds the user 299"),
         (lambda: TemporalSplit()(synthetic_graph(5, 5, 9)), "--time-column"),
@@ -141,3 +142,13 @@ def test_no_edges(split):
 def test_bad_arguments(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_the_last_shares_of_a_file_in_order(tmp_path):
+    (tmp_path / "lists.txt").write_text("a 5 3 9 0 5 8 1 7 2 6 4\nb 4 9\n")
+    found = read_interactions(tmp_path / "lists.txt", format="lists", in_order=True)
+    _, val, test = parts(LeaveLastOutSplit(0.1, 0.2)(found.to_data()))
+    assert {found.item_ids[item] for user, item in val if user == 0} == {2}
+    assert {found.item_ids[item] for user, item in test if user == 0} == {6, 4}
+    with pytest.raises(InputError, match="shares"):
+        LeaveLastOutSplit(0.1, 1)

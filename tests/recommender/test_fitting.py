@@ -48,7 +48,7 @@ def test_repeated_rows_and_their_order_change_nothing():
     assert models[0].metrics == models[1].metrics
 
 
-@pytest.mark.parametrize("split", ["random", "time", "last"])
+@pytest.mark.parametrize("split", ["random", "time", "last", "order"])
 def test_each_stage_trains_on_more_edges_and_the_last_on_all(split, monkeypatch):
     sizes, train = [], Fitter.train
 
@@ -62,6 +62,15 @@ def test_each_stage_trains_on_more_edges_and_the_last_on_all(split, monkeypatch)
     assert len(set(sizes)) == 3
     assert sizes[-1] == len(LOG)
     assert model.audit().counts["train_interactions"] == sizes[-2]
+
+
+def test_a_split_by_order_holds_out_the_end_of_each_users_rows():
+    log = LOG.sample(frac=1, random_state=0).groupby("user").head(10)
+    log = log[log.groupby("user").item.transform("size") == 10]
+    end = log.groupby("user").tail(1)
+    cut = Recommender("paths", tune=()).fit(log, split="order")
+    given = Recommender("paths", tune=()).fit(log.drop(end.index), val=end)
+    assert cut.metrics["validation"] == pytest.approx(given.metrics["validation"])
 
 
 def test_a_validation_file():

@@ -37,10 +37,11 @@ from torch_geometric_cagcn.progress import on_terminal
 )
 @click.option(
     "--split",
-    type=click.Choice(["random", "time", "last"]),
+    type=click.Choice(["random", "time", "last", "order"]),
     default="random",
     show_default=True,
-    help="Hold out at random for each user, by time, or each user's last item.",
+    help="Hold out at random for each user, by time, each user's last item, or "
+    "their last share in the order of the rows.",
 )
 @click.option(
     "--preset",
@@ -98,7 +99,7 @@ def train(
     with _noting_kept_work(out), joined(device) as (device, rank):
         progress = not rank and on_terminal()
         model = Recommender(preset, device=device, progress=progress, **given)
-        source, held_out = _sources(files, test, data_root, reading, progress)
+        source, held_out = _sources(files, test, data_root, reading, split, progress)
         try:
             model.fit(
                 source,
@@ -140,6 +141,7 @@ def _sources(
     test: tuple[str, ...],
     root: str | None,
     reading: dict[str, Any],
+    split: str,
     progress: bool,
 ) -> tuple[Any, Any]:
     from torch_geometric_cagcn.data import BENCHMARKS, load_benchmark
@@ -149,5 +151,5 @@ def _sources(
         return list(files), list(test) or None
     if reading:
         raise InputError(f"{name!r} is used as published; to filter it, name its files")
-    source, held_out = load_benchmark(name, root, progress)
+    source, held_out = load_benchmark(name, root, progress, split == "order")
     return source, list(test) or held_out

@@ -56,7 +56,10 @@ BENCHMARKS = tuple(ORIGINS)
 
 
 def load_benchmark(
-    name: str, root: str | os.PathLike[str] | None = None, progress: bool = False
+    name: str,
+    root: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+    in_order: bool = False,
 ) -> tuple["Interactions", "Interactions"]:
     r"""Returns the published training and test interactions of a data set, each as
     :func:`read_interactions` gives it. Only missing files are downloaded.
@@ -66,6 +69,8 @@ def load_benchmark(
         root (str, optional): Holds the files in ``root/name`` or ``root/name/raw``.
             By default it is ``$CAGCN_DATA``, or else ``~/.cache/cagcn``.
         progress (bool, optional): Shows progress bars. (default: :obj:`False`)
+        in_order (bool, optional): As in :func:`read_interactions`.
+            (default: :obj:`False`)
     """
     from torch_geometric_cagcn.data.reading import read_interactions
 
@@ -73,7 +78,9 @@ def load_benchmark(
     folder = Path(_default_root() if root is None else root).expanduser() / name
     format = ORIGINS[name].format
     train, test = (
-        read_interactions(path, format=format, header=False, progress=progress)
+        read_interactions(
+            path, format=format, header=False, in_order=in_order, progress=progress
+        )
         for path in fetch(name, folder, progress)
     )
     return train, test

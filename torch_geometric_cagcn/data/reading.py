@@ -34,10 +34,12 @@ def read_interactions(
     encoding: str | None = None,
     min_rating: float | None = None,
     k_core: int | None = None,
+    in_order: bool = False,
     progress: bool = False,
 ) -> Interactions:
     r"""Reads who interacted with what. Whatever is left at :obj:`None` is worked out
-    from the source. The result does not depend on the order or repetition of rows.
+    from the source. The order and repetition of rows change nothing, unless
+    :obj:`in_order` is set.
 
     Args:
         source: A file or folder, a list of them, a pandas or Arrow table, or a SciPy
@@ -56,6 +58,8 @@ def read_interactions(
         min_rating (float, optional): Keeps only rows rated at least this.
         k_core (int, optional): Keeps the largest part in which every user and item
             has at least this many interactions.
+        in_order (bool, optional): Takes each interaction's place in the source as its
+            time. (default: :obj:`False`)
         progress (bool, optional): Shows a progress bar. (default: :obj:`False`)
     """
     if k_core is not None:
@@ -67,6 +71,8 @@ def read_interactions(
             raise InputError("'Interactions' hold no ratings; filter when reading them")
         return _k_core(source, k_core) if k_core else source
 
+    if in_order and (time_column is not None or time_format):
+        raise InputError("A split by order uses no time column; pass --split last")
     asked = {
         "user": user_column,
         "item": item_column,
@@ -84,7 +90,7 @@ def read_interactions(
             _skip_low_ratings(rows, min_rating)
         times.add(rows)
 
-    result = _assemble(scan, times.finish(scan.summary))
+    result = _assemble(scan, None if in_order else times.finish(scan.summary), in_order)
     _comment(result, min_rating)
     for message in result.summary.warnings:
         warnings.warn(message, stacklevel=2)
@@ -144,8 +150,10 @@ def _skip_low_ratings(rows: Rows, minimum: float) -> None:
     rows.batch.skip(ratings[~is_missing] < minimum, LOW_RATING)
 
 
-def _assemble(scan: Scan, time: np.ndarray | None) -> Interactions:
+def _assemble(scan: Scan, time: np.ndarray | None, in_order: bool) -> Interactions:
     (user_ids, users), (item_ids, items) = scan.finish()
+    if in_order:
+        time = np.arange(len(users), dtype=np.float64)
     keys, time = distinct_with_time(pair_keys(users, items, len(item_ids)), time)
     scan.summary.repeats = len(users) - len(keys)
     edge_index = to_edge_index(keys, len(item_ids))

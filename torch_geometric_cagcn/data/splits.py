@@ -37,9 +37,7 @@ class RandomUserSplit(Split):
     def divide(self, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
         rng, users = np.random.default_rng(self.seed), pairs.users
         degree = np.bincount(users)
-        rounding = rng.random(len(degree))
-        num_test = (degree * self.num_test + rounding).astype(int)
-        num_held = (degree * (self.num_test + self.num_val) + rounding).astype(int)
+        num_held, num_test = _counts(degree, self.num_val, self.num_test, rng)
         # Halved, so that rounding the sum never carries it to the next user.
         order = np.argsort(users + rng.random(len(users)) / 2)
         return pairs, _hold_out_last(order, degree, num_held, num_test)
@@ -86,32 +84,50 @@ class LeaveLastOutSplit(Split):
     A user with few items fills training first, with one edge, and then test.
 
     Args:
-        num_val (int, optional): Validation items for each user. (default: :obj:`1`)
-        num_test (int, optional): Test items for each user. (default: :obj:`1`)
-        seed (int, optional): Orders edges of equal time. (default: :obj:`0`)
+        num_val (int or float, optional): Validation items for each user or, as a
+            float, their share. (default: :obj:`1`)
+        num_test (int or float, optional): The same for test. (default: :obj:`1`)
+        seed (int, optional): Orders edges of equal time, and rounds shares.
+            (default: :obj:`0`)
         edge_type (tuple, optional): The relation from users to items, if the graph
             has several. (default: :obj:`None`)
     """
 
     def __init__(
         self,
-        num_val: int = 1,
-        num_test: int = 1,
+        num_val: float = 1,
+        num_test: float = 1,
         seed: int = 0,
         edge_type: EdgeType | None = None,
     ) -> None:
-        for name, value in ("num_val", num_val), ("num_test", num_test), ("seed", seed):
-            check_integer(name, value, minimum=0)
+        if _are_shares(num_val, num_test):
+            _check_shares(num_val, num_test)
+        else:
+            check_integer("num_val", num_val, minimum=0)
+            check_integer("num_test", num_test, minimum=0)
+        check_integer("seed", seed, minimum=0)
         self.num_val, self.num_test = num_val, num_test
         self.seed, self.edge_type = seed, edge_type
 
     def divide(self, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
         time, users = _required_time(pairs), pairs.users
-        order = np.random.default_rng(self.seed).permutation(len(time))
+        rng, degree = np.random.default_rng(self.seed), np.bincount(users)
+        order = rng.permutation(len(time))
         order = order[np.argsort(time[order], kind="stable")]
         order = order[sort_order(users[order])]
-        num_held = self.num_val + self.num_test
-        return pairs, _hold_out_last(order, np.bincount(users), num_held, self.num_test)
+        counts: tuple = self.num_val + self.num_test, self.num_test
+        if _are_shares(self.num_val, self.num_test):
+            counts = _counts(degree, self.num_val, self.num_test, rng)
+        return pairs, _hold_out_last(order, degree, *counts)
+
+
+def _counts(
+    degree: np.ndarray, num_val: float, num_test: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each user's held-out and test items, rounded up or down at random."""
+    rounding = rng.random(len(degree))
+    held, test = (degree * share + rounding for share in (num_test + num_val, num_test))
+    return held.astype(int), test.astype(int)
 
 
 def _hold_out_last(
@@ -127,6 +143,10 @@ def _hold_out_last(
     part = np.empty(len(order), dtype=np.int8)
     part[order] = np.repeat(np.tile([TRAIN, VAL, TEST], len(degree)), runs)
     return part
+
+
+def _are_shares(num_val: float, num_test: float) -> bool:
+    return isinstance(num_val, float) or isinstance(num_test, float)
 
 
 def _check_shares(num_val: float, num_test: float) -> None:

@@ -97,7 +97,8 @@ class Recommender:
             test_size (float, optional): Without :obj:`test`, the share to hold out for
                 a score. The final model learns it too. (default: :obj:`0.0`)
             split (str, optional): Holds out at :obj:`"random"` for each user, by
-                :obj:`"time"`, or each user's :obj:`"last"` item.
+                :obj:`"time"`, each user's :obj:`"last"` item, or their last share in
+                the :obj:`"order"` of the rows.
                 (default: :obj:`"random"`)
             titles (optional): A file, frame or mapping of item titles, to show by ids.
             checkpoint (str, optional): A file in which to keep the work so far.
@@ -111,8 +112,9 @@ class Recommender:
         if resume and checkpoint is None:
             raise InputError("'resume' needs the path of a 'checkpoint'")
         reading["progress"] = self.progress
+        is_ordered = {"in_order": True} if split == "order" else {}
         splits, known, tested = make_splits(
-            fitting.as_interactions(interactions, **reading),
+            fitting.as_interactions(interactions, **reading | is_ordered),
             None if val is None else fitting.as_held_out(val, **reading),
             None if test is None else fitting.as_held_out(test, **reading),
             split,

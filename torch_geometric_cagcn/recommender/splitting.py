@@ -21,7 +21,7 @@ from torch_geometric_cagcn.relations import USER_TO_ITEM
 from torch_geometric_cagcn.training import Settings
 from torch_geometric_cagcn.training.job import Splits
 
-SPLITS = ("random", "time", "last")
+SPLITS = ("random", "time", "last", "order")
 
 
 def make_splits(
@@ -89,6 +89,8 @@ def _transform(split: str, settings: Settings, test_size: float) -> BaseTransfor
         return RandomUserSplit(settings.num_val, test_size, settings.seed)
     if split == "time":
         return TemporalSplit(settings.num_val, test_size)
+    if split == "order":
+        return LeaveLastOutSplit(float(settings.num_val), test_size, settings.seed)
     return LeaveLastOutSplit(
         int(settings.num_val > 0), int(test_size > 0), settings.seed
     )
