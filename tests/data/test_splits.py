@@ -148,7 +148,7 @@ def test_the_last_shares_of_a_file_in_order(tmp_path):
     (tmp_path / "lists.txt").write_text("a 5 3 9 0 5 8 1 7 2 6 4\nb 4 9\n")
     found = read_interactions(tmp_path / "lists.txt", format="lists", in_order=True)
     _, val, test = parts(LeaveLastOutSplit(0.1, 0.2)(found.to_data()))
-    assert {found.item_ids[item] for user, item in val if user == 0} == {2}
-    assert {found.item_ids[item] for user, item in test if user == 0} == {6, 4}
+    assert {found.item_ids[item] for user, item in val if user == 0} == {"2"}
+    assert {found.item_ids[item] for user, item in test if user == 0} == {"6", "4"}
     with pytest.raises(InputError, match="shares"):
         LeaveLastOutSplit(0.1, 1)

@@ -8,6 +8,7 @@ from torch_geometric_cagcn.errors import check_integer
 from torch_geometric_cagcn.ops.csr import Csr, check_index
 from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.ops.topk import (
+    mean_of_top,
     mix,
     products,
     row_blocks,
@@ -82,6 +83,8 @@ class Ranker:
                     scores = self._blended(block, scratch[:, : len(rows)])
                     lists.append(top_scores(scores, k, hidden, items))
                 bar.update(len(rows))
+        if len(lists) == 1:
+            return lists[0]
         best_items, best_scores = zip(*lists, strict=True)
         return torch.cat(best_items), torch.cat(best_scores)
 
@@ -113,12 +116,10 @@ class Ranker:
         return out
 
     def _shares(self, users: Users, scores: Tensor) -> tuple[Tensor, Tensor]:
-        def scale(part: Tensor) -> Tensor:
-            items, best = top_scores(part, _SCALE_DEPTH, users.history)
-            mean = best.where(items >= 0, 0).abs().sum(1) / (items >= 0).sum(1)
-            return mean.where(mean > 0, 1)
-
-        return (1 - self.blend) / scale(scores[1]), self.blend / scale(scores[0])
+        by_path, by_embedding = (
+            mean_of_top(part, _SCALE_DEPTH, users.history) for part in scores
+        )
+        return (1 - self.blend) / by_embedding, self.blend / by_path
 
     def _embeddings(self, users: Users) -> tuple[Tensor, Tensor]:
         assert users.embedding is not None and self.item_embedding is not None

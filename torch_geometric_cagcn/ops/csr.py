@@ -63,6 +63,10 @@ class Csr:
 
     def select(self, rows: Tensor) -> tuple["Csr", Tensor]:
         """The matrix of ``rows``, and the position here of each of its entries."""
+        if len(rows) == 1 and rows.is_cpu:  # One user's lists should not wait for more.
+            low, high = self.ptr[int(rows) : int(rows) + 2].tolist()
+            row = Csr(torch.tensor([0, high - low]), self.col[low:high], self.num_cols)
+            return row, torch.arange(low, high)
         start = self.ptr[rows]
         degree = self.ptr[rows + 1] - start
         ptr = pointers(degree)

@@ -1,9 +1,11 @@
 """Each user's best items, in bounded memory.
 
-Both functions return items and scores of shape ``[rows, k]``, best first. Row ``r`` of
+The ``top_`` functions return items and scores of shape ``[rows, k]``, best first. Row ``r`` of
 ``hidden`` lists the items to leave out, and places that cannot be filled hold ``-1``
 and ``-inf``.
 """
+
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -71,6 +73,13 @@ def products(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
     return out
 
 
+def mean_of_top(scores: Tensor, k: int, hidden: Csr) -> Tensor:
+    """The mean size of each row's ``k`` best scores, or 1 if there is none but 0."""
+    best = top_scores(scores, k, hidden)[1].abs_()
+    mean = best.nan_to_num_(posinf=torch.nan).nanmean(1)
+    return mean.where(mean > 0, 1)
+
+
 def mix(scores: Tensor, shares: tuple[Tensor, Tensor]) -> Tensor:
     """Overwrites ``scores[0]`` with the sum of both matrices, weighted by row."""
     first, second = scores
@@ -95,12 +104,16 @@ def _empty_lists(like: Tensor, k: int) -> tuple[Tensor, Tensor]:
 def _rules(
     num_rows: int, num_cols: int, hidden: Csr | None, items: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    # `torch.arange` would leave torch's threads spinning on the cores that we need.
-    labels = torch.from_numpy(np.arange(num_cols)) if items is None else items
-    labels = labels.long()
+    labels = _all_columns(num_cols) if items is None else items.long()
     if hidden is None:
         return labels, labels.new_zeros(num_rows + 1), labels[:0].int()
     return labels, hidden.ptr, hidden.col
+
+
+@lru_cache(maxsize=1)
+def _all_columns(num_cols: int) -> Tensor:
+    # `torch.arange` would leave torch's threads spinning on the cores that we need.
+    return torch.from_numpy(np.arange(num_cols))
 
 
 def _tiles(y: Tensor) -> Tensor:

@@ -34,9 +34,8 @@ class Catalogue:
             )
         return torch.from_numpy(found)
 
-    def items(self, positions: Tensor) -> dict[str, Any]:
+    def _items(self, index: np.ndarray) -> dict[str, Any]:
         """The columns that name items in a table."""
-        index = positions.numpy()
         columns = {"item": self.item_ids.array.take(index)}
         if self.titles is not None:
             columns["title"] = self.titles.array.take(index)
@@ -44,13 +43,13 @@ class Catalogue:
 
     def table(self, items: Tensor, scores: Tensor, **owners: Any) -> pd.DataFrame:
         """Padded lists as one row an entry. ``owners`` hold one value a list."""
-        row, place = (items >= 0).nonzero().T
-        named = self.items(items[row, place])
-        owned = {name: values.take(row.numpy()) for name, values in owners.items()}
+        row, place = at = np.nonzero(items.numpy() >= 0)
+        named = self._items(items.numpy()[at])
+        owned = {name: values.take(row) for name, values in owners.items()}
         first = {name: owned.pop(name) for name in ("user",) if name in owned}
-        ranked = {"rank": place.numpy() + 1, "score": scores[row, place].numpy()}
+        ranked = {"rank": place + 1, "score": scores.numpy()[at]}
         return pd.DataFrame(
-            {**first, "item": named.pop("item"), **ranked, **named, **owned}
+            {**first, "item": named.pop("item"), **ranked, **named, **owned}, copy=False
         )
 
     def _ids(self, role: str) -> pd.Index:

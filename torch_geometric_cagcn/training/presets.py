@@ -31,7 +31,7 @@ PRESETS = {
         num_layers=1,
         temperature=0.15,
         max_val_users=5000,
-        tune=("metric", "path_popularity", "path_sharpen", "popularity", "blend"),
+        tune=("metric", "path_popularity", "path_sharpen", "blend"),
     ),
     "paths": replace(_DEFAULT, blend=1.0, tune=("metric", *PATH_SETTINGS)),
     "mf": Settings(num_layers=0, gamma=0.0),
