@@ -53,10 +53,17 @@ def test_a_kill_during_any_save_is_resumed(cagcn, log, tmp_path, monkeypatch, op
     for state in states:
         left = contents(state)
         assert left["model.safetensors"] in (earlier, expected["model.safetensors"])
-        # Until its first save, a new run has not displaced the finished one.
-        has_begun = left.keys() & {".unfinished", "checkpoint.safetensors"}
-        assert cagcn(*train, state, "--resume" if has_begun else "--overwrite")[0] == 0
+        assert cagcn(*train, state, "--resume")[0] == 0
         assert contents(state) == expected
+
+
+def test_a_refused_overwrite_leaves_the_earlier_run_finished(cagcn, log, tmp_path):
+    out = tmp_path / "out"
+    train = ("train", log, *PATHS, "--test-size", 0, "--out", out)
+    assert cagcn(*train)[0] == 0
+    before = contents(out)
+    assert cagcn(*train, "--overwrite", "--lr", -1)[0] == 2
+    assert contents(out) == before
 
 
 def test_half_a_first_checkpoint_does_not_block_the_folder(cagcn, log, tmp_path):

@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 
 CHECKPOINT = "checkpoint.safetensors"
 _REPORTS = ("metrics.json", "history.csv", "report.html", "audit.json", "per_user.csv")
-# Marks the time from the first result to the last, since not every run has checkpoints.
+# Marks a folder whose results are incomplete, or about to be replaced.
 _WRITING = ".unfinished"
 
 
@@ -32,6 +34,20 @@ def holds_results(out: Path) -> bool:
 def _holds(out: Path, *names: str) -> bool:
     # Unlike `Path.exists`, this does not fail on a folder that may not be entered.
     return any(os.path.exists(out / name) for name in names)
+
+
+@contextmanager
+def replacing(out: Path) -> Iterator[None]:
+    """Keeps an earlier run's results from passing for those of a killed new one."""
+    if not is_finished(out):
+        yield
+        return
+    (out / _WRITING).touch()
+    try:
+        yield
+    except Exception:
+        (out / _WRITING).unlink(missing_ok=True)
+        raise
 
 
 def write_model(model: "Recommender", out: Path) -> None:

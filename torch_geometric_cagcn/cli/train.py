@@ -96,7 +96,11 @@ def train(
     from torch_geometric_cagcn.training.distributed import joined
 
     given = {name: value for name, value in settings.items() if value is not None}
-    with _noting_kept_work(out), joined(device) as (device, rank):
+    with (
+        _noting_kept_work(out),
+        results.replacing(out),
+        joined(device) as (device, rank),
+    ):
         progress = not rank and on_terminal()
         model = Recommender(preset, device=device, progress=progress, **given)
         source, held_out = _sources(files, test, data_root, reading, split, progress)
