@@ -61,6 +61,13 @@ def test_titles_need_their_columns(write):
         read_titles(write("movieId,imdbId,tmdbId\n1,2,3\n"))
 
 
+def test_titles_in_a_guessed_encoding_come_with_a_warning(write):
+    path = write("item,title\n1,Café\n".encode("latin-1"))
+    with pytest.warns(UserWarning, match="Latin-1"):
+        assert read_titles(path).tolist() == ["Café"]
+    assert read_titles(path, encoding="latin-1").tolist() == ["Café"]
+
+
 def test_csv_quotes_only_where_needed(tmp_path):
     frame = pd.DataFrame(
         {

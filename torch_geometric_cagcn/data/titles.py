@@ -1,5 +1,6 @@
 """Reading the titles to show beside item ids."""
 
+import warnings
 from contextlib import closing
 from typing import Any
 
@@ -31,8 +32,10 @@ def read_titles(source: Any, *, encoding: str | None = None) -> pd.Series:
     )
     ids = IdColumn("item")
     titles: list[str] = []
+    opened = []
     with closing(opener.tables(source)) as tables:
         for table in tables:
+            opened.append(table)
             for batch in table.batches(_choose(table)):
                 batch.skip(
                     is_empty(batch.columns[0]) | is_empty(batch.columns[1]), None
@@ -41,6 +44,13 @@ def read_titles(source: Any, *, encoding: str | None = None) -> pd.Series:
                 titles += _as_text(batch.columns[1], table.name)
     if not titles:
         raise InputError(f"There are no titles in '{source}'")
+    for table in opened:
+        if "encoding" in table.doubts:
+            warnings.warn(
+                f"{table.name} is not UTF-8, and was read as Latin-1 (Windows-1252); "
+                "if the titles look wrong, save it as UTF-8",
+                stacklevel=2,
+            )
     distinct_ids, codes = ids.finish()
     series = pd.Series(titles, index=distinct_ids[codes], name="title")
     return series[~series.index.duplicated()]
