@@ -1,8 +1,8 @@
 """Each user's best items, in bounded memory.
 
-The ``top_`` functions return items and scores of shape ``[rows, k]``, best first. Row ``r`` of
-``hidden`` lists the items to leave out, and places that cannot be filled hold ``-1``
-and ``-inf``.
+The ``top_`` functions return items and scores of shape ``[rows, k]``, best first.
+Row ``r`` of ``hidden`` lists the items to leave out, and places that cannot be filled
+hold ``-1`` and ``-inf``.
 """
 
 from functools import lru_cache
