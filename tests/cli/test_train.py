@@ -181,7 +181,11 @@ def test_a_stopped_run_resumes_to_the_same_model(cagcn, log, tmp_path, stop):
         128,
     ]
     args = [*map(str, args), "--embedding-dim", "8", "--out"]
-    with subprocess.Popen([*COMMAND, *args, tmp_path / "broken"]) as process:
+    with subprocess.Popen(
+        [*COMMAND, *args, tmp_path / "broken"],
+        # The background jobs of a shell ignore Ctrl-C, and so do their children.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         while not (tmp_path / "broken" / "checkpoint.safetensors").exists():
             assert process.poll() is None
             time.sleep(0.01)
