@@ -9,7 +9,6 @@ import argparse
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -56,9 +55,6 @@ def stages(path: Path, label: str | None) -> None:
     )
     pairs = data["to"].edge_index
     users, items = pairs[0].bincount(), pairs[1].bincount()
-    places = torch.randint(pairs.size(1), (pairs.size(1),))
-    stage("A bare gather", partial(torch.take, pairs[0], places), len(places), "edges")
-    del places
     paths = float(users.square().sum() + items.square().sum())
     ordered = float(torch.minimum(users[pairs[0]], items[pairs[1]]).sum())
     stage("CIR jc", lambda: AddCIRWeights()(data) and None, paths, "paths")
