@@ -34,23 +34,17 @@ class Catalogue:
             )
         return torch.from_numpy(found)
 
-    def _items(self, index: np.ndarray) -> dict[str, Any]:
-        """The columns that name items in a table."""
-        columns = {"item": self.item_ids.array.take(index)}
-        if self.titles is not None:
-            columns["title"] = self.titles.array.take(index)
-        return columns
-
     def table(self, items: Tensor, scores: Tensor, **owners: Any) -> pd.DataFrame:
         """Padded lists as one row an entry. ``owners`` hold one value a list."""
         row, place = at = np.nonzero(items.numpy() >= 0)
-        named = self._items(items.numpy()[at])
+        index = items.numpy()[at]
         owned = {name: values.take(row) for name, values in owners.items()}
-        first = {name: owned.pop(name) for name in ("user",) if name in owned}
-        ranked = {"rank": place + 1, "score": scores.numpy()[at]}
-        return pd.DataFrame(
-            {**first, "item": named.pop("item"), **ranked, **named, **owned}, copy=False
-        )
+        columns = {"user": owned.pop("user")} if "user" in owned else {}
+        columns["item"] = self.item_ids.array.take(index)
+        columns |= {"rank": place + 1, "score": scores.numpy()[at]}
+        if self.titles is not None:
+            columns["title"] = self.titles.array.take(index)
+        return pd.DataFrame(columns | owned, copy=False)
 
     def _ids(self, role: str) -> pd.Index:
         return self.user_ids if role == "user" else self.item_ids
