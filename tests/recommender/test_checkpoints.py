@@ -67,14 +67,6 @@ def test_a_checkpoint_of_another_job_or_a_corrupt_one_is_refused(tmp_path):
         Recommender(**FIXED).fit(LOG, checkpoint=path, resume=True)
 
 
-def test_titles_in_any_form():
-    frame = pd.DataFrame({"item": ["i1", "i2", "gone"], "title": ["One", None, "Gone"]})
-    column = frame.set_index("item")["title"]
-    for titles in frame, column.astype("category"), {"i1": "One"}:
-        lists = Recommender("paths", tune=()).fit(LOG, titles=titles).recommend()
-        assert lists.title.tolist() == ["One" * (item == "i1") for item in lists.item]
-
-
 def test_a_version_1_checkpoint_resumes(tmp_path, monkeypatch):
     """The fixture must never be written again."""
     path = shutil.copy(VERSION_1, tmp_path)

@@ -110,6 +110,14 @@ def test_a_k_core_leaves_held_out_data_whole():
     assert model.metrics["recall@20"] == model.evaluate(TEST)["recall@20"]
 
 
+def test_titles_in_any_form():
+    frame = pd.DataFrame({"item": ["i1", "i2", "gone"], "title": ["One", None, "Gone"]})
+    column = frame.set_index("item")["title"]
+    for titles in frame, column.astype("category"), {"i1": "One"}:
+        lists = Recommender("paths", tune=()).fit(LOG, titles=titles).recommend()
+        assert lists.title.tolist() == ["One" * (item == "i1") for item in lists.item]
+
+
 def test_too_little_data():
     one = pd.DataFrame({"user": ["a"], "item": ["x"]})
     with pytest.raises(ValueError, match="too few to hold out"):

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 CHECKPOINT = "checkpoint.safetensors"
 _REPORTS = ("metrics.json", "history.csv", "report.html", "audit.json", "per_user.csv")
 # Marks a folder whose results are incomplete, or about to be replaced.
-_WRITING = ".unfinished"
+_UNFINISHED = ".unfinished"
 
 
 def is_unfinished(out: Path) -> bool:
-    return _holds(out, CHECKPOINT, _WRITING)
+    return _holds(out, CHECKPOINT, _UNFINISHED)
 
 
 def is_finished(out: Path) -> bool:
@@ -42,17 +42,17 @@ def replacing(out: Path) -> Iterator[None]:
     if not is_finished(out):
         yield
         return
-    (out / _WRITING).touch()
+    (out / _UNFINISHED).touch()
     try:
         yield
     except Exception:
-        (out / _WRITING).unlink(missing_ok=True)
+        (out / _UNFINISHED).unlink(missing_ok=True)
         raise
 
 
 def write_model(model: "Recommender", out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    (out / _WRITING).touch()
+    (out / _UNFINISHED).touch()
     model.save(out)
     for name in _REPORTS:  # Those of an earlier model would now mislead.
         (out / name).unlink(missing_ok=True)
@@ -74,7 +74,7 @@ def write_results(
         facts = model.metrics | {"settings": asdict(model.settings)}
         scratch.write_text(json.dumps(facts, indent=2) + "\n")
     (out / CHECKPOINT).unlink(missing_ok=True)
-    (out / _WRITING).unlink()
+    (out / _UNFINISHED).unlink()
 
 
 def summary(model: "Recommender", out: Path) -> str:
