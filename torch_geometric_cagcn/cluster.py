@@ -1,0 +1,103 @@
+"""The processes that share one job: this one alone, or the ranks of ``torchrun``.
+
+Propagation treats the columns of the embedding table independently, so each rank owns
+some columns and their optimiser state, and ranks exchange only partial scores. CIR and
+ranking are split by node. Every rank holds the whole graph.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from torch_geometric_cagcn.errors import InputError
+
+Pieces = TypeVar("Pieces")
+
+
+class Cluster:
+    """One process. A subclass sets ``rank`` and ``size``, and overrides :meth:`sum`."""
+
+    rank, size = 0, 1
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """The sum of every rank's ``tensor``, which it may overwrite."""
+        return tensor
+
+    def any(self, decision: bool) -> bool:
+        """Settles a decision that ranks may make differently, as by their clocks."""
+        return bool(self.sum(torch.tensor(float(decision))))
+
+    def share(self, pieces: Pieces) -> Pieces:
+        """This rank's part of a sequence."""
+        return pieces[self.rank :: self.size]  # type: ignore[index]
+
+    def all_rows(self, own: Tensor, num_rows: int) -> Tensor:
+        """The whole table, given this rank's :meth:`share` of its rows."""
+        if self.size == 1:
+            return own
+        whole = own.new_zeros(num_rows, *own.shape[1:])
+        self.share(whole).copy_(own)
+        return self.sum(whole)
+
+    def columns(self, width: int) -> slice:
+        """The columns of a table that this rank owns."""
+        start, stop = (width * rank // self.size for rank in (self.rank, self.rank + 1))
+        return slice(start, stop)
+
+    def all_columns(self, own: Tensor, width: int) -> Tensor:
+        """The whole table, given this rank's :meth:`columns` of it."""
+        if self.size == 1:
+            return own
+        whole = own.new_zeros(len(own), width)
+        whole[:, self.columns(width)] = own
+        return self.sum(whole)
+
+
+ONE_PROCESS = Cluster()
+
+
+class ProcessGroup(Cluster):
+    """The ranks of ``torch.distributed``, which exchange tensors on ``device``."""
+
+    def __init__(self, device: torch.device) -> None:
+        if not (dist.is_available() and dist.is_initialized()):
+            raise InputError(
+                "'distributed' needs 'torch.distributed.init_process_group()'"
+            )
+        self.rank, self.size = dist.get_rank(), dist.get_world_size()
+        self.device = device
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        total = tensor.to(self.device)
+        dist.all_reduce(total)
+        return total.to(tensor.device)
+
+
+@contextmanager
+def joined(device: str) -> Iterator[tuple[str, int | None]]:
+    """Joins the group that ``torchrun`` set up, if it did.
+
+    Yields this process's device, and its rank or else ``None``.
+    """
+    if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("WORLD_SIZE") == "1":
+        yield device, None
+        return
+    uses_gpus = device.startswith("cuda") and torch.cuda.is_available()
+    if uses_gpus:
+        if device != "cuda":
+            raise InputError(
+                f"Under torchrun each rank takes its own GPU, so {device!r} cannot be "
+                "used; pass 'cuda', and choose GPUs with CUDA_VISIBLE_DEVICES"
+            )
+        device = f"cuda:{os.environ['LOCAL_RANK']}"
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if uses_gpus else "gloo")
+    try:
+        yield device, dist.get_rank()
+    finally:
+        dist.destroy_process_group()
