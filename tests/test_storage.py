@@ -1,9 +1,11 @@
 import os
 
+import pytest
 import safetensors.torch
 import torch
 
 from torch_geometric_cagcn import storage
+from torch_geometric_cagcn.errors import InputError
 
 
 def test_the_library_reads_what_we_write(tmp_path):
@@ -20,7 +22,7 @@ def test_the_library_reads_what_we_write(tmp_path):
     }
     storage.write(tmp_path / "file", "model", 1, {"title": 'é"'}, tensors)
     header, ours = storage.read(tmp_path / "file", "model", 1, "")
-    assert header == {"title": 'é"'}
+    assert header == {"title": 'é"', "format_version": 1}
     for found in ours, safetensors.torch.load_file(tmp_path / "file"):
         torch.testing.assert_close(found, tensors, rtol=0, atol=0)
 
@@ -31,3 +33,15 @@ def test_a_save_clears_up_after_killed_writers_of_that_file_only(tmp_path):
         (tmp_path / name).touch()
     storage.write(tmp_path / "file", "model", 1, {}, {})
     assert {path.name for path in tmp_path.iterdir()} == {*kept, "file"}
+
+
+def test_every_version_up_to_the_readers_opens(tmp_path):
+    path = tmp_path / "file"
+    for version in 1, 2:
+        storage.write(path, "model", version, {}, {})
+        assert storage.read(path, "model", 2, "")[0] == {"format_version": version}
+    with pytest.raises(InputError, match="has format version 2"):
+        storage.read(path, "model", 1, "")
+    path.write_bytes(path.read_bytes().replace(b'version":"2"', b'version":"1"'))
+    with pytest.raises(InputError, match="damaged"):
+        storage.read(path, "model", 2, "")

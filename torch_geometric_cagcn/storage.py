@@ -39,7 +39,7 @@ def write(path: Path, kind: str, version: int, header: Any, tensors: Tensors) ->
     plain = {name: tensors[name].detach().cpu().contiguous() for name in names}
     text = json.dumps(header, default=lambda number: number.item())  # NumPy's scalars.
     metadata = {
-        "crc32": _checksum(text, plain),
+        "crc32": _checksum(version, text, plain),
         "format": f"cagcn-{kind}",
         "format_version": str(version),
         "header": text,
@@ -50,16 +50,22 @@ def write(path: Path, kind: str, version: int, header: Any, tensors: Tensors) ->
         file.writelines(map(_as_bytes, plain.values()))
 
 
-def read(path: Path, kind: str, version: int, cure: str) -> tuple[Any, Tensors]:
-    """The header and the tensors, if the file is whole and of a known version."""
+def read(
+    path: Path, kind: str, version: int, cure: str
+) -> tuple[dict[str, Any], Tensors]:
+    """The header and the tensors of a whole file of any version up to ``version``.
+
+    The file's own version is ``header["format_version"]``.
+    """
     path.open("rb").close()  # For the usual errors, which name the file.
     try:
         with safe_open(path, framework="pt") as file:
             metadata = file.metadata() or {}
             if metadata.get("format") != f"cagcn-{kind}":
                 raise InputError(f"'{path}' is not a cagcn {kind}; {cure}")
-            found = metadata.get("format_version", "")
-            if found.isdecimal() and len(found) < 10 and int(found) > version:
+            digits = metadata.get("format_version", "")
+            found = int(digits) if digits.isdecimal() and len(digits) < 10 else 0
+            if found > version:
                 raise InputError(
                     f"'{path}' has format version {found}, but this release reads up "
                     f"to {version}; upgrade torch_geometric_cagcn"
@@ -74,13 +80,13 @@ def read(path: Path, kind: str, version: int, cure: str) -> tuple[Any, Tensors]:
             f"'{path}' is cut short, or is not a cagcn {kind} ({error}); {cure}"
         ) from error
     text = metadata.get("header", "")
-    if found != str(version) or metadata.get("crc32") != _checksum(text, tensors):
+    if not found or metadata.get("crc32") != _checksum(found, text, tensors):
         raise InputError(f"'{path}' is damaged: its checksum does not match; {cure}")
     try:
-        return json.loads(text), tensors
-    except (ValueError, RecursionError) as error:
+        return json.loads(text) | {"format_version": found}, tensors
+    except (ValueError, TypeError, RecursionError) as error:
         raise InputError(
-            f"'{path}' is damaged: its header is not JSON; {cure}"
+            f"'{path}' is damaged: its header is not JSON, or not an object; {cure}"
         ) from error
 
 
@@ -99,8 +105,9 @@ def _table_of_contents(metadata: dict[str, str], tensors: Tensors) -> bytes:
     return len(text).to_bytes(8, "little") + text
 
 
-def _checksum(header: str, tensors: Tensors) -> str:
-    crc = zlib.crc32(header.encode())
+def _checksum(version: int, header: str, tensors: Tensors) -> str:
+    # Starting from the version keeps a damaged number from passing for an older one.
+    crc = zlib.crc32(header.encode(), version - 1)
     for name in sorted(tensors):
         crc = zlib.crc32(_as_bytes(tensors[name]), zlib.crc32(name.encode(), crc))
     return f"{crc:08x}"
