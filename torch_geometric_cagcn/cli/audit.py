@@ -95,12 +95,11 @@ def audit(
     """
     claim_output_folder(out, overwrite)
     from torch_geometric_cagcn import analysis
-    from torch_geometric_cagcn.recommender.fitting import as_held_out, as_interactions
+    from torch_geometric_cagcn.recommender.fitting import as_splits
 
     progress = on_terminal()
     result = analysis.audit(
-        as_interactions(train, **reading, progress=progress),
-        as_held_out(test, **reading, progress=progress),
+        *as_splits(train, test, **reading, progress=progress),
         {name: _lists(path, reading) for name, path in recs.items()},
         progress=progress,
         **options,

@@ -8,7 +8,9 @@ from .ids import match_ids as match_ids
 from .interactions import Interactions as Interactions
 from .interactions import align as align
 from .ranked_lists import read_ranked_lists as read_ranked_lists
+from .reading import read_held_out as read_held_out
 from .reading import read_interactions as read_interactions
+from .reading import read_with_held_out as read_with_held_out
 from .splits import LeaveLastOutSplit as LeaveLastOutSplit
 from .splits import RandomUserSplit as RandomUserSplit
 from .splits import TemporalSplit as TemporalSplit

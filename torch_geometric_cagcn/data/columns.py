@@ -26,13 +26,18 @@ def count_names(asked: dict[str, Column], row: list[str]) -> int:
     return len(found)
 
 
-def choose_columns(table: Table, asked: dict[str, Column]) -> dict[str, int]:
+def choose_columns(
+    table: Table, asked: dict[str, Column], optional: tuple[str, ...] = ()
+) -> dict[str, int]:
     """Positions by role. The first two roles of ``asked`` are required."""
-    chosen = {
-        role: _locate(table, role, column)
-        for role, column in asked.items()
-        if column is not None
-    }
+    chosen = {}
+    for role, column in asked.items():
+        try:
+            if column is not None:
+                chosen[role] = _locate(table, role, column)
+        except InputError:
+            if role not in optional:
+                raise
     first, second = list(asked)[:2]
     if first in chosen and chosen[first] == chosen.get(second):
         raise InputError(f"--{first}-column and --{second}-column name the same column")

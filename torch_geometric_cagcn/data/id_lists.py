@@ -7,11 +7,11 @@ from torch_geometric_cagcn.data.formats.streams import open_streams
 from torch_geometric_cagcn.data.formats.text import TextFile
 
 
-def read_ids(path: Path) -> list[str]:
+def read_ids(path: Path, encoding: str | None = None) -> list[str]:
     """One id a line; blank lines are passed over."""
     lines: list[str] = []
     for stream in open_streams(path, None):
-        text = TextFile(stream, None)  # Held, so that it outlives its open file.
+        text = TextFile(stream, encoding)  # Held, so that it outlives its open file.
         for block, _ in text.blocks():
             lines += block.split("\n")
     ids = [line.strip() for line in lines if line.strip()]

@@ -1,15 +1,17 @@
 """Interactions in the user's own ids."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from torch_geometric_cagcn.data.ids import match_ids
 from torch_geometric_cagcn.data.pairs import (
-    distinct_with_time,
+    k_core_mask,
     pair_keys,
+    sort_order,
+    starts_run,
     to_edge_index,
 )
 from torch_geometric_cagcn.data.summary import Summary
@@ -17,6 +19,14 @@ from torch_geometric_cagcn.errors import InputError
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
+
+# The attributes that hold one value an edge, and how those of equal pairs combine.
+PER_EDGE = {
+    "time": np.fmin,
+    "last_time": np.fmax,
+    "count": np.add,
+    "first_row": np.fmin,
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,8 +38,18 @@ class Interactions:
         item_ids (pandas.Index): The id of each item.
         edge_index (np.ndarray): Distinct pairs of positions in :obj:`user_ids` and
             :obj:`item_ids`, sorted, in the shape :obj:`[2, num_edges]`.
-        time (np.ndarray, optional): When each pair first occurred.
+        time (np.ndarray, optional): When each pair first occurred. Dates are seconds
+            since 1970, and numbers stay as they were written.
         summary (Summary, optional): How the source was read.
+        last_time (np.ndarray, optional): When each pair last occurred.
+        count (np.ndarray, optional): How many rows each pair had.
+        row_edge (np.ndarray, optional): For each used row, in the source's order, its
+            position in :obj:`edge_index`. Kept only if there are times and some pair
+            repeats; otherwise :obj:`time` and :obj:`count` say it all.
+        row_time (np.ndarray, optional): The time of each of those rows.
+        is_row_order (bool, optional): Whether the times are only the places of the
+            rows in the source. (default: :obj:`False`)
+        first_row (np.ndarray, optional): The place of each pair's first row.
     """
 
     user_ids: pd.Index
@@ -37,6 +57,12 @@ class Interactions:
     edge_index: np.ndarray
     time: np.ndarray | None = None
     summary: Summary = field(default_factory=Summary)
+    last_time: np.ndarray | None = None
+    count: np.ndarray | None = None
+    row_edge: np.ndarray | None = None
+    row_time: np.ndarray | None = None
+    is_row_order: bool = False
+    first_row: np.ndarray | None = None
 
     @property
     def num_users(self) -> int:
@@ -55,12 +81,11 @@ class Interactions:
         cls, data: "HeteroData", edge_type: tuple[str, str, str] | None = None
     ) -> "Interactions":
         r"""The edges of a user-item graph, with node positions as ids."""
-        from torch_geometric_cagcn.data.split_base import Pairs
+        from torch_geometric_cagcn.data.split_base import edges_of
         from torch_geometric_cagcn.relations import interaction_type
 
-        pairs = Pairs.of(data, interaction_type(data, edge_type))
-        ids = pd.RangeIndex(pairs.num_users), pd.RangeIndex(pairs.num_items)
-        return cls(*ids, to_edge_index(pairs.keys, pairs.num_items), pairs.time)
+        keys, time, *size = edges_of(data, interaction_type(data, edge_type))
+        return from_rows(*map(pd.RangeIndex, size), keys, time)
 
     def to_data(self) -> "HeteroData":
         r"""The graph, in which node :obj:`n` has the :obj:`n`-th id."""
@@ -76,6 +101,77 @@ class Interactions:
         )
 
 
+def from_rows(
+    user_ids: pd.Index, item_ids: pd.Index, keys: np.ndarray, time: np.ndarray | None
+) -> Interactions:
+    """Groups rows, which ``keys`` gives as :func:`pair_keys` does, by their pair."""
+    order = sort_order(keys)
+    keys = keys[order]
+    starts = np.flatnonzero(starts_run(keys))
+    count = np.diff(starts, append=len(keys))
+    edge_index = to_edge_index(keys[starts], len(item_ids))
+    del keys
+    kept: dict[str, Any] = {"count": count, "first_row": order[starts]}
+    if time is not None:
+        grouped = time[order]
+        kept["time"] = np.fmin.reduceat(grouped, starts)
+        kept["last_time"] = np.fmax.reduceat(grouped, starts)
+        del grouped
+        if len(starts) < len(order):
+            kept |= {"row_edge": np.empty_like(order), "row_time": time}
+            kept["row_edge"][order] = np.repeat(np.arange(len(starts)), count)
+    return Interactions(user_ids, item_ids, edge_index, **kept)
+
+
+def in_row_order(data: Interactions) -> Interactions:
+    """Replaces the times by the places of the rows."""
+    if data.is_row_order:
+        return data
+    if data.first_row is None:
+        raise InputError(
+            "These 'Interactions' do not know the order of their rows; pass the file "
+            "or frame that they came from, or split by time"
+        )
+    time, row_time = data.first_row.astype(np.float64), None
+    last_time = None if data.count is None or (data.count > 1).any() else time
+    if data.row_edge is not None:
+        row_time = np.arange(len(data.row_edge), dtype=np.float64)
+        time, last_time = np.full_like(time, np.inf), np.zeros_like(time)
+        np.minimum.at(time, data.row_edge, row_time)
+        np.maximum.at(last_time, data.row_edge, row_time)
+    return replace(
+        data, time=time, last_time=last_time, row_time=row_time, is_row_order=True
+    )
+
+
+def k_core_of(data: Interactions, k: int) -> Interactions:
+    """The largest part in which every user and item has ``k`` pairs."""
+    is_kept = k_core_mask(data.edge_index, k)
+    if not is_kept.any():
+        raise InputError(
+            f"No part of the {data.num_edges:,} interactions gives every user and item "
+            f"{k} of them; lower --k-core"
+        )
+    edge_index, ids = data.edge_index[:, is_kept].copy(order="C"), []
+    for row, all_ids in zip(edge_index, (data.user_ids, data.item_ids), strict=True):
+        is_used = np.bincount(row, minlength=len(all_ids)) > 0
+        row[:] = (np.cumsum(is_used) - 1)[row]
+        ids.append(all_ids[is_used])
+    kept: dict[str, Any] = {
+        name: values[is_kept]
+        for name in PER_EDGE
+        if (values := getattr(data, name)) is not None
+    }
+    if data.row_edge is not None and data.row_time is not None:
+        rows = is_kept[data.row_edge]
+        kept["row_edge"] = (np.cumsum(is_kept) - 1)[data.row_edge[rows]]
+        kept["row_time"] = data.row_time[rows]
+    kept["summary"] = replace(data.summary, outside_core=int((~is_kept).sum()))
+    return replace(
+        data, user_ids=ids[0], item_ids=ids[1], edge_index=edge_index, **kept
+    )
+
+
 def align(train: Interactions, test: Interactions) -> tuple[Interactions, Interactions]:
     r"""Gives both sets the same ids. Those of :obj:`train` keep their positions, and
     those that only :obj:`test` has come after them.
@@ -89,11 +185,24 @@ def align(train: Interactions, test: Interactions) -> tuple[Interactions, Intera
     keys = pair_keys(
         users[test.edge_index[0]], items[test.edge_index[1]], len(item_ids)
     )
-    keys, time = distinct_with_time(keys, test.time)
-    edge_index = to_edge_index(keys, len(item_ids))
+    order = sort_order(keys)
+    is_first = starts_run(keys[order])  # Two spellings of an id can become one.
+    starts = np.flatnonzero(is_first)
+    kept: dict[str, Any] = {
+        name: combine.reduceat(values[order], starts)
+        for name, combine in PER_EDGE.items()
+        if (values := getattr(test, name)) is not None
+    }
+    position = np.empty_like(order)
+    position[order] = np.cumsum(is_first) - 1
+    if test.row_edge is not None:
+        kept["row_edge"] = position[test.row_edge]
+    elif test.time is not None and not is_first.all():
+        kept |= {"row_edge": position, "row_time": test.time}
+    kept["edge_index"] = to_edge_index(keys[order[starts]], len(item_ids))
     return (
         replace(train, user_ids=user_ids, item_ids=item_ids),
-        Interactions(user_ids, item_ids, edge_index, time, test.summary),
+        replace(test, user_ids=user_ids, item_ids=item_ids, **kept),
     )
 
 

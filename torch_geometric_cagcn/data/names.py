@@ -51,6 +51,7 @@ USUAL_NAMES: dict[str, list[dict[str, str]]] = {
         "createdat created orderdate invoicedate purchasedate eventdate "
         "transactiondate reviewdate ratedat tdat date time"
     ),
+    "event": _each("eventtype event eventname action behavior behaviortype"),
     "rank": _each("rank ranking position pos"),
     "score": _each(
         "score prediction pred predictedrating relevance probability rating"

@@ -34,7 +34,7 @@ def sort_order(keys: np.ndarray) -> np.ndarray:
 def distinct(keys: np.ndarray) -> np.ndarray:
     """Sorted, and each once. On large arrays this beats ``np.unique``, which hashes."""
     keys = np.sort(keys)
-    return keys[_starts_run(keys)]
+    return keys[starts_run(keys)]
 
 
 def distinct_with_time(
@@ -46,7 +46,7 @@ def distinct_with_time(
     order = sort_order(keys)
     keys, time = keys[order], time[order]
     del order
-    starts = np.flatnonzero(_starts_run(keys))
+    starts = np.flatnonzero(starts_run(keys))
     return keys[starts], np.fmin.reduceat(time, starts)
 
 
@@ -86,7 +86,7 @@ def _ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     return np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
 
 
-def _starts_run(sorted_keys: np.ndarray) -> np.ndarray:
+def starts_run(sorted_keys: np.ndarray) -> np.ndarray:
     starts = np.ones(len(sorted_keys), dtype=bool)
     np.not_equal(sorted_keys[1:], sorted_keys[:-1], out=starts[1:])
     return starts

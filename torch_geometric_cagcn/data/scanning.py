@@ -22,7 +22,8 @@ from torch_geometric_cagcn.data.values import Unreadable, find_unclear_comma, to
 from torch_geometric_cagcn.errors import InputError
 
 LOW_RATING = "a rating below the minimum"
-HARMLESS = (LOW_RATING, NO_ITEMS, HEADER_AGAIN)
+OTHER_EVENT = "another kind of event"
+HARMLESS = (LOW_RATING, OTHER_EVENT, NO_ITEMS, HEADER_AGAIN)
 
 
 @dataclass
@@ -60,8 +61,10 @@ class Rows:
 class Scan:
     """Goes through a source, and collects the ids of the rows that its caller keeps."""
 
-    def __init__(self, asked: dict[str, Column], **options: Any) -> None:
-        self.asked = asked
+    def __init__(
+        self, asked: dict[str, Column], optional: tuple[str, ...] = (), **options: Any
+    ) -> None:
+        self.asked, self.optional = asked, optional
         self.opener = Opener(partial(count_names, asked), **options)
         self.summary = Summary()
         self._ids = {role: IdColumn(role) for role in list(asked)[:2]}
@@ -118,7 +121,7 @@ class Scan:
             width, chosen = self._last_header
             if width == table.width:
                 return chosen
-        chosen = choose_columns(table, self.asked)
+        chosen = choose_columns(table, self.asked, self.optional)
         if table.header and table.format.startswith("table"):
             self._last_header = table.width, chosen
         return chosen
@@ -127,6 +130,7 @@ class Scan:
         for ids, values in zip(self._ids.values(), batch.columns, strict=False):
             ids.add(values, table.name)
         self._num_kept += len(batch.lines)
+        account.used += len(batch.lines)
         account.rows += len(batch.lines) + sum(map(len, batch.skipped.values()))
         for reason, lines in batch.skipped.items():
             if len(lines):

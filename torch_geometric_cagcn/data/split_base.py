@@ -34,15 +34,7 @@ class Pairs:
 
     @classmethod
     def of(cls, data: HeteroData, edge_type: EdgeType) -> "Pairs":
-        store = data[edge_type]
-        if "edge_index" not in store:
-            raise InputError(
-                f"{edge_type} has no 'edge_index'; split the graph before "
-                "'ToSparseTensor'"
-            )
-        size = data[edge_type[0]].num_nodes or 0, data[edge_type[2]].num_nodes or 0
-        keys = checked_keys("edge_index", store.edge_index, *size)
-        time = store.time.detach().cpu().numpy() if "time" in store else None
+        keys, time, *size = edges_of(data, edge_type)
         return cls(*distinct_with_time(keys, time), *size)
 
     @property
@@ -52,6 +44,20 @@ class Pairs:
     def select(self, mask: np.ndarray) -> "Pairs":
         time = None if self.time is None else self.time[mask]
         return Pairs(self.keys[mask], time, self.num_users, self.num_items)
+
+
+def edges_of(
+    data: HeteroData, edge_type: EdgeType
+) -> tuple[np.ndarray, np.ndarray | None, int, int]:
+    """The key and the time of each edge, and the numbers of users and items."""
+    store = data[edge_type]
+    if "edge_index" not in store:
+        raise InputError(
+            f"{edge_type} has no 'edge_index'; split the graph before 'ToSparseTensor'"
+        )
+    size = data[edge_type[0]].num_nodes or 0, data[edge_type[2]].num_nodes or 0
+    time = store.time.detach().cpu().numpy() if "time" in store else None
+    return checked_keys("edge_index", store.edge_index, *size), time, *size
 
 
 def checked_keys(

@@ -14,13 +14,31 @@ class Skipped:
 
 @dataclass
 class SourceSummary:
-    """One file or frame. ``columns`` maps roles, such as ``"user"``, to columns."""
+    """One file or frame. ``columns`` maps roles, such as ``"user"``, to columns.
+
+    ``rows`` is ``used`` plus the rows of ``skipped``. ``lacks`` holds the roles that
+    an option asked for, and that only the files read with this one have.
+    """
 
     name: str
     format: str
     columns: dict[str, str]
     rows: int = 0
     skipped: list[Skipped] = field(default_factory=list)
+    used: int = 0
+    lacks: list[str] = field(default_factory=list)
+
+    def describe(self) -> list[str]:
+        roles = [f"{role} = {name}" for role, name in self.columns.items()]
+        roles += [f"no {role} to filter by" for role in self.lacks]
+        counts = [f"{self.used:,} used"] + [
+            f"{skip.rows:,} with {skip.reason} (first at {skip.first})"
+            for skip in self.skipped
+        ]
+        return [
+            f"{self.name}: {', '.join(roles) or 'no columns'}",
+            f"  {self.rows:,} row{'s' * (self.rows != 1)} = {' + '.join(counts)}",
+        ]
 
     def count_skipped(self, reason: str, rows: int, first: str) -> None:
         for entry in self.skipped:
@@ -47,3 +65,12 @@ class Summary:
     outside_core: int = 0
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def describe(self) -> list[str]:
+        """Two lines a file: the columns used, and what became of its rows."""
+        lines = [line for source in self.sources for line in source.describe()]
+        if lines and self.repeats:
+            lines[-1] += f"; in all, {self.repeats:,} repeat an earlier pair"
+        if lines and self.outside_core:
+            lines[-1] += f"; {self.outside_core:,} pairs lie outside the k-core"
+        return lines

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from torch_geometric_cagcn.data.columns import Column, choose_columns
 from torch_geometric_cagcn.data.formats.opening import Opener
 from torch_geometric_cagcn.data.formats.table import Table, is_empty
 from torch_geometric_cagcn.data.names import plain, usual_columns
@@ -16,13 +17,21 @@ from torch_geometric_cagcn.errors import InputError
 MOVIELENS_TITLES = r"movies\.(csv|dat)|u\.item"
 
 
-def read_titles(source: Any, *, encoding: str | None = None) -> pd.Series:
+def read_titles(
+    source: Any,
+    *,
+    encoding: str | None = None,
+    item_column: Column = None,
+    title_column: Column = None,
+) -> pd.Series:
     r"""Returns item titles, indexed by id. Of an id's titles, the first counts.
 
     Args:
         source: A table with a column of ids and one called ``title`` or ``name``.
             Without such names, they are the first and the second column.
         encoding (str, optional): The encoding of text. (default: :obj:`None`)
+        item_column (str or int, optional): A name, or a position counted from 1.
+        title_column (str or int, optional): The same, for titles.
     """
     opener = Opener(
         lambda row: sum(bool(found) for found in _find_columns(row)),
@@ -36,7 +45,12 @@ def read_titles(source: Any, *, encoding: str | None = None) -> pd.Series:
     with closing(opener.tables(source)) as tables:
         for table in tables:
             opened.append(table)
-            for batch in table.batches(_choose(table)):
+            asked = {"item": item_column, "title": title_column}
+            is_named = item_column is not None or title_column is not None
+            chosen = (
+                choose_columns(table, asked).values() if is_named else _choose(table)
+            )
+            for batch in table.batches(list(chosen)):
                 batch.skip(
                     is_empty(batch.columns[0]) | is_empty(batch.columns[1]), None
                 )

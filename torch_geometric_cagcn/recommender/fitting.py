@@ -12,16 +12,16 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.data import (
     Interactions,
     match_ids,
+    read_held_out,
     read_interactions,
     read_titles,
+    read_with_held_out,
 )
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics import ranking_metrics
 
 
 def as_interactions(source: Any, **reading: Any) -> Interactions:
-    if isinstance(source, HeteroData):
-        source = Interactions.from_data(source)
     found = read_interactions(source, **reading)
     if not found.num_edges:
         raise InputError("There are no interactions; at least one pair is needed")
@@ -29,8 +29,13 @@ def as_interactions(source: Any, **reading: Any) -> Interactions:
 
 
 def as_held_out(source: Any, **reading: Any) -> Interactions:
-    """A k-core filter would gut a test file, so it does not apply."""
-    return as_interactions(source, **reading | {"k_core": None})
+    return as_interactions(read_held_out(source, **reading))
+
+
+def as_splits(*sources: Any, **reading: Any) -> list[Any]:
+    """Training data and then held-out sets, of which some may lack the ratings."""
+    found = read_with_held_out(*sources, **reading)
+    return [each and as_interactions(each) for each in found]
 
 
 def titles_of(item_ids: pd.Index, source: Any) -> pd.Index | None:

@@ -113,13 +113,11 @@ class Recommender:
             raise InputError("'resume' needs the path of a 'checkpoint'")
         reading["progress"] = self.progress
         is_ordered = {"in_order": True} if split == "order" else {}
+        train, val, test = fitting.as_splits(
+            interactions, val, test, **reading | is_ordered
+        )
         splits, known, tested = make_splits(
-            fitting.as_interactions(interactions, **reading | is_ordered),
-            None if val is None else fitting.as_held_out(val, **reading),
-            None if test is None else fitting.as_held_out(test, **reading),
-            split,
-            test_size,
-            self._asked,
+            train, val, test, split, test_size, self._asked
         )
         names = fitting.titles_of(known.item_ids, titles)
         catalogue = Catalogue(known.user_ids, known.item_ids, names)
