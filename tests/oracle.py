@@ -70,3 +70,42 @@ def path_scores(a, weight, num_users, activity=0.0, sharpen=0.0):
     middle = np.diag(np.maximum(a[users].sum(1), 1) ** activity)
     p = weight[items, users] @ middle @ weight[users, items]
     return a[users, items] @ (p - sharpen * p @ p / abs(np.linalg.eigvals(p)).max())
+
+
+def term_summaries(source, others, metric="jc", weights=None):
+    """Of the neighbourhood `source` against each of `others`, all as 0/1 rows."""
+    width = 8 if weights is None else 8 + 2 * weights.shape[1]
+    if not len(others):
+        return np.zeros(width)
+    common, degree = others @ source, others.sum(1)
+    normalisers = {
+        "jc": np.maximum(others, source).sum(1),
+        "sc": np.sqrt(degree * source.sum()),
+        "lhn": degree * source.sum(),
+        "cn": 1,
+    }
+    terms, cosines = (common / np.maximum(normalisers[m], 1) for m in (metric, "sc"))
+    damped = common / (degree + 5)
+    found = [terms.mean(), terms.max(), np.sort(terms)[-3:].sum() / 3]
+    found += [(terms > 0).mean(), np.linalg.norm(terms), cosines.mean()]
+    found += [damped.mean(), damped.max()]
+    for weight in [] if weights is None else weights.T:
+        found += [(terms * weight).sum(), (terms * weight).max()]
+    return np.array(found)
+
+
+def pair_features(a, u, j, metric="jc"):
+    """The item side, then the user side, in a copy of the graph without that edge."""
+    a = a.copy()
+    a[u, j] = a[j, u] = 0
+    sides = [term_summaries(a[x], a[a[y] > 0], metric) for x, y in ((j, u), (u, j))]
+    return np.concatenate(sides)
+
+
+def candidate_features(seen, history, own_row, j, weights):
+    """`seen` is users by items; `history` and `weights` have a row for each item."""
+    items = [i for i in np.flatnonzero(history) if i != j]
+    users = [v for v in np.flatnonzero(seen[:, j]) if v != own_row]
+    item_side = term_summaries(seen[:, j], seen.T[items], weights=weights[items])
+    user_side = term_summaries(history, seen[users])
+    return np.concatenate([item_side[:8], user_side, item_side[8:]])

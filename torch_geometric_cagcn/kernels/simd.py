@@ -110,6 +110,39 @@ def lanes_above(_: Any, vector: Any, limit: Any) -> Any:
     return types.int64(vector, vector.dtype), generate
 
 
+@intrinsic
+def maximum(_: Any, vector: Any, other: Any) -> Any:
+    """The larger value in each lane; ``other`` is a vector or a number."""
+    return vector(vector, other), _choice(">")
+
+
+@intrinsic
+def minimum(_: Any, vector: Any, other: Any) -> Any:
+    """The smaller value in each lane; ``other`` is a vector or a number."""
+    return vector(vector, other), _choice("<")
+
+
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        name = f"llvm.sqrt.v{vector.width}f{vector.dtype.bitwidth}"
+        root = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(root, args)
+
+    return vector(vector), generate
+
+
+def _choice(comparison: str) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, other = signature.args
+        left, right = args[0], _broadcast(context, builder, args[1], other, vector)
+        keeps_left = builder.fcmp_ordered(comparison, left, right)
+        return builder.select(keeps_left, left, right)
+
+    return generate
+
+
 def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
     matrix_type = signature.args[0]
     matrix = context.make_array(matrix_type)(context, builder, args[0])

@@ -1,0 +1,207 @@
+"""The CIR terms of one side of node pairs, reduced to a few summaries."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.kernels import cir_terms
+from torch_geometric_cagcn.ops.backend import (
+    as_precise,
+    call,
+    chunks_by_work,
+    is_compiled,
+    launch,
+)
+from torch_geometric_cagcn.ops.csr import Csr, group_by, pointers
+
+SUMMARIES = (
+    "mean",
+    "max",
+    "top3",
+    "reach",
+    "norm",
+    "salton_mean",
+    "damped_mean",
+    "damped_max",
+)
+
+BLOCK_SIZE = 2**21  # The paths, or the terms, that the portable path holds at once.
+_PAIRS_PER_CHUNK = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """A pair is a source and a list. Its terms compare the source with each entry.
+
+    For the item terms, the source is the candidate and the list is the user's history.
+    For the user terms, the source is the user and the list holds the candidate's users.
+    """
+
+    sources: Csr  # Each source's neighbours.
+    back: Csr  # The nodes next to each of those neighbours.
+    lists: Csr
+    degree: Tensor  # Of each node.
+    itself: Tensor  # The node that each source is, or -1. That term is left out.
+    metric: str = "jc"
+    weights: Tensor | None = None  # A row for each entry of `lists`.
+    without_edge: bool = False  # A source in its list loses that edge's paths as well.
+    homogeneous: bool = False  # Sources, lists and nodes are all the same nodes.
+
+    def summarise(
+        self,
+        pairs: tuple[Tensor, Tensor, Tensor],
+        out: Tensor,
+        column: int,
+        report: Callable[[float], None],
+    ) -> None:
+        """Writes the summaries of ``pairs``: sources, lists, and their rows of ``out``.
+
+        They start at ``column``. The last columns take the weighted sums and maxima.
+        """
+        source, lists, rows = pairs
+        ptr, order = group_by(source, self.sources.num_rows)
+        path = self._compiled if is_compiled(out) else self._portable
+        path(ptr, lists[order], rows[order], out, column, report)
+
+    def _compiled(
+        self,
+        pair_ptr: Tensor,
+        lists: Tensor,
+        rows: Tensor,
+        out: Tensor,
+        column: int,
+        report: Callable[[float], None],
+    ) -> None:
+        num_pairs = pair_ptr.diff()
+        active = num_pairs.nonzero().flatten()
+        hubs = torch.empty_like(active)
+        graph = self.sources.ptr, self.sources.col, self.back.ptr
+        call(cir_terms.largest_neighbours, active, *graph, hubs)
+        hubs, order = hubs.sort()
+        active = active[order]
+        spans = chunks_by_work(pointers(num_pairs[active]), _PAIRS_PER_CHUNK)
+        launch(
+            cir_terms.summarise,
+            spans,
+            *(active, hubs, pair_ptr, lists, rows),
+            *(*graph, self.back.col, self.lists.ptr, self.lists.col),
+            *(self.degree, self.itself),
+            out.new_empty(0, 0) if self.weights is None else self.weights,
+            cir_terms.METRICS.index(self.metric),
+            *(self.without_edge, self.homogeneous, out, column),
+            on_progress=report if len(rows) > 16 * _PAIRS_PER_CHUNK else None,
+        )
+
+    def _portable(
+        self,
+        pair_ptr: Tensor,
+        lists: Tensor,
+        rows: Tensor,
+        out: Tensor,
+        column: int,
+        report: Callable[[float], None],
+    ) -> None:
+        """A sparse product in blocks: expand the paths, count them, look terms up."""
+        active = pair_ptr.diff().nonzero().flatten()
+        source = torch.repeat_interleave(pair_ptr.diff())
+        first_step = self.sources.select(active)[0]
+        paths = pointers(self.back.degree[first_step.col])[first_step.ptr]
+        terms = pointers(self.lists.degree[lists] + 1)
+        for block in _blocks(paths):
+            keys, counts = self._common_neighbours(active[block])
+            low, high = int(pair_ptr[active[block][0]]), pair_ptr[active[block][-1] + 1]
+            for part in _blocks(terms[low : int(high) + 1] - terms[low]):
+                pairs = slice(low + part.start, low + part.stop)
+                plain, weighted = self._reduce(
+                    source[pairs], lists[pairs], keys, counts
+                )
+                out[rows[pairs], column : column + len(SUMMARIES)] = plain.to(out.dtype)
+                if weighted:
+                    extra = torch.stack(weighted, dim=1).to(out.dtype)
+                    out[rows[pairs], -len(weighted) :] = extra
+                report(pairs.stop / len(rows))
+
+    def _common_neighbours(self, sources: Tensor) -> tuple[Tensor, Tensor]:
+        """The rising keys of (source, node) two steps apart, and their path counts."""
+        first = self.sources.select(sources)[0]
+        second = self.back.select(first.col.long())[0]
+        keys = self._key(sources[first.row][second.row], second.col)
+        past_all = keys.new_full((1,), torch.iinfo(torch.long).max)  # Ends any search.
+        return torch.cat([keys, past_all]).unique(return_counts=True)
+
+    def _key(self, source: Tensor, node: Tensor) -> Tensor:
+        return source * len(self.degree) + node
+
+    def _reduce(
+        self, source: Tensor, lists: Tensor, keys: Tensor, counts: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
+        listed, entry = self.lists.select(lists)
+        pair, node = listed.row, listed.col.long()
+        is_itself = node == self.itself[source][pair]
+        is_edge = pair[is_itself].bincount(minlength=len(source))
+        removed = is_edge * self.without_edge
+
+        wanted = self._key(source[pair], node)
+        place = torch.searchsorted(keys, wanted)
+        is_reached = ((keys[place] == wanted) & ~is_itself).nonzero().flatten()
+        pair, node, entry, place = (t[is_reached] for t in (pair, node, entry, place))
+        common, degree = counts[place] - removed[pair], self.degree[node]
+        if self.homogeneous:  # With a self-loop the list's owner loses the edge too.
+            distinct, inverse = source.unique(return_inverse=True)
+            neighbours = self.sources.select(distinct)[0]
+            loops = neighbours.row[neighbours.col == distinct[neighbours.row]]
+            source_loop = loops.bincount(minlength=len(distinct))[inverse]
+            is_owner = removed[pair] * (node == lists[pair])
+            common, degree = common - is_owner * source_loop[pair], degree - is_owner
+
+        size = self.sources.ptr[source + 1] - self.sources.ptr[source] - removed
+        common, degree = as_precise(common), as_precise(degree.clamp(min=1))
+        size = as_precise(size.clamp(min=1))[pair]
+        cosine = common / (degree * size).sqrt()
+        damped = common / (degree + cir_terms.DAMPING)
+        term = {
+            "jc": lambda: common / (degree + size - common),
+            "sc": lambda: cosine,
+            "lhn": lambda: common / (degree * size),
+            "cn": lambda: common,
+        }[self.metric]()
+
+        def total(values: Tensor) -> Tensor:
+            return values.new_zeros(len(source)).index_add_(0, pair, values)
+
+        def largest(values: Tensor) -> Tensor:
+            return values.new_zeros(len(source)).scatter_reduce_(
+                0, pair, values, "amax"
+            )
+
+        top, rest, missing = [], term, torch.full_like(total(term), 3)
+        for _ in range(3):  # Each round takes the largest value, with its ties.
+            best = largest(rest)
+            is_best = rest == best[pair]
+            taken = torch.minimum(total(is_best.to(rest.dtype)), missing)
+            top.append(best * taken)
+            rest, missing = rest.masked_fill(is_best, 0), missing - taken
+
+        num_terms = (listed.degree - is_edge).clamp(min=1)
+        plain = [
+            total(term) / num_terms,
+            largest(term),
+            torch.stack(top).sum(0) / 3,
+            total(common.sign()) / num_terms,
+            total(term.square()).sqrt(),
+            total(cosine) / num_terms,
+            total(damped) / num_terms,
+            largest(damped),
+        ]
+        weights = () if self.weights is None else self.weights[entry].T
+        weighted = [reduce(term * w) for w in weights for reduce in (total, largest)]
+        return torch.stack(plain, dim=1), weighted
+
+
+def _blocks(cumulative: Tensor) -> Iterator[slice]:
+    """Runs of about ``BLOCK_SIZE`` work, given its running sum from 0."""
+    bounds = sorted(set(chunks_by_work(cumulative, BLOCK_SIZE).ravel().tolist()))
+    return (slice(*span) for span in pairwise(bounds))
