@@ -136,3 +136,11 @@ def test_ids_must_name_each_node_once(user_ids):
     recs = {"m": torch.tensor([[0], [1]])}
     with pytest.raises(InputError, match="2 different ids"):
         audit_split(split_of([[0], [1]], 3), recs, user_ids=user_ids)
+
+
+def test_repeat_purchases_keep_their_place_and_count():
+    test, lists = frame(ann="ac")[["user", "item"]], frame(ann="abc")
+    result = audit(TRAIN, test, {"m": lists}, 1, exclude_seen=False)
+    ann = result.per_user.iloc[0]
+    assert (ann["recall"], ann["test_degree"], ann["candidates"]) == (0.5, 2, 7)
+    assert result.list_counts["m"]["seen_items"] == 0

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from torch_geometric_cagcn.analysis.intervals import share_interval, summarise
+from torch_geometric_cagcn.analysis.intervals import group_samples, share_interval
 
 
 def intervals_of(samples):
     index = np.repeat(np.arange(len(samples)), samples.shape[1])
-    return share_interval(summarise(samples.ravel(), index, len(samples)))
+    return share_interval(group_samples(samples.ravel(), index, len(samples)))
 
 
 @pytest.mark.parametrize(("size", "rate"), [(30, 0.2), (100, 0.01), (1000, 0.1)])

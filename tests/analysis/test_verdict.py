@@ -7,7 +7,7 @@ from benchmarks.audit_calibration import RANKERS, World, calibrate
 from tests.metrics.splits import split_of
 from torch_geometric_cagcn.analysis import audit_split
 from torch_geometric_cagcn.analysis.verdict import judge
-from torch_geometric_cagcn.metrics.formulas import METRICS
+from torch_geometric_cagcn.metrics.chance import METRICS
 
 
 def audit_of(skills, world, depth=None, seed=0, **options):

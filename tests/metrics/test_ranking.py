@@ -100,10 +100,34 @@ def test_edge_index_objects_and_32_bit_lists():
     assert ranking_metrics(lists, data, 1).mean()["recall@1"] == 0.5
 
 
-def test_a_split_without_test_edges_has_no_mean():
-    result = score([[0]], [[]], k=1)
-    assert math.isnan(result.mean()["recall@1"])
+def test_no_usable_test_pair_is_an_error():
+    with pytest.raises(InputError, match="no pair to score against"):
+        score([[0]], [[]], k=1)
+    with pytest.raises(InputError, match="not also in the training data"):
+        ranking_metrics(torch.tensor([[0]]), split_of([[0]], 2, seen=[[0]]))
+
+
+def test_a_batch_of_users_without_test_pairs_has_no_mean():
+    result = score([[0]], [[], [1]], k=1, src_index=torch.tensor([0]))
     assert result.adjusted["hit_rate@1"].numel() == 0
+    with pytest.raises(InputError, match="no mean"):
+        result.mean()
+
+
+def test_repeats_are_targets_when_seen_items_are_not_excluded():
+    lists, data = torch.tensor([[0, 1]]), split_of([[0, 4]], 10, seen=[[0, 1]])
+    for exclude_seen, recall, candidates in (True, 0, 8), (False, 0.5, 10):
+        result = ranking_metrics(lists, data, 2, exclude_seen=exclude_seen)
+        assert result.mean()["recall@2"] == recall
+        assert result.chance["recall@2"].item() == pytest.approx(2 / candidates)
+
+
+def test_a_cut_off_far_beyond_the_catalogue():
+    k = 300_000
+    ideal = math.fsum(1 / math.log2(place + 2) for place in range(k))
+    means = score([[0]], [[0]], k=[k, 10**15]).mean()
+    assert means[f"ndcg_full@{k}"] == pytest.approx(1 / ideal, rel=1e-11, abs=0)
+    assert means[f"precision@{10**15}"] == 1e-15
 
 
 def test_adjusted_scores_run_from_chance_to_ceiling():
@@ -137,6 +161,7 @@ def test_filtered_recall_bounds_hold_the_full_rankings_value(depth):
     ("lists", "options", "message"),
     [
         ([[0], [1]], {"k": 0}, "'k' must be"),
+        ([[0], [1]], {"k": 10**30}, "'k' must be below"),
         ([[0], [1]], {"k": []}, "'k' must be"),
         ([[0], [1]], {"k": 2.5}, "'k' must be"),
         ([[0], [10]], {}, "between -1 and 9"),

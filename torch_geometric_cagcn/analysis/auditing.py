@@ -13,22 +13,27 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.analysis.groups import Grouping, check_grouping
 from torch_geometric_cagcn.analysis.lists import clean_lists
 from torch_geometric_cagcn.analysis.result import Audit
-from torch_geometric_cagcn.analysis.scores import Scores, describe_users, score_lists
-from torch_geometric_cagcn.analysis.sources import Split, entries_of
+from torch_geometric_cagcn.analysis.scores import (
+    ModelTables,
+    describe_users,
+    score_lists,
+)
+from torch_geometric_cagcn.analysis.sources import NamedSplit, entries_of
 from torch_geometric_cagcn.analysis.wording import irregularities
 from torch_geometric_cagcn.data import Interactions, align, read_interactions
-from torch_geometric_cagcn.errors import InputError, check_integer, check_number
+from torch_geometric_cagcn.errors import InputError, check_number
+from torch_geometric_cagcn.metrics.chance import check_cutoff
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.relations import USER_TO_ITEM, EdgeType
 
-Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Interactions
+InteractionSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Interactions
 Ids: TypeAlias = Sequence[Any] | np.ndarray | pd.Index
 
 
 def audit(
-    train: Table,
-    test: Table,
+    train: InteractionSource,
+    test: InteractionSource,
     recs: Mapping[str, Any],
     k: int = 20,
     *,
@@ -36,6 +41,7 @@ def audit(
     groups: Grouping = "log",
     num_groups: int = 8,
     note: str = "",
+    exclude_seen: bool = True,
     progress: bool = False,
 ) -> Audit:
     """Audits the top-K lists of any recommenders for degree bias.
@@ -54,12 +60,16 @@ def audit(
             values at which groups start. (default: ``"log"``)
         num_groups (int): How many groups a named scheme aims for. (default: ``8``)
         note (str): A line of text to show under the report's title.
+        exclude_seen (bool): With ``False``, for repeat purchases, a user's training
+            items stay in their list and may be targets. (default: ``True``)
         progress (bool): Whether long runs show a progress bar. (default: ``False``)
     """
     _check_options(recs, k, margin, groups, num_groups)
-    split = _read_split(train, test)
-    scored = _score(split, recs, k, progress)
-    return Audit(*scored, k, margin, groups, num_groups, note)
+    seen, held_out = _read_aligned(train, test)
+    data = seen.to_data()
+    data[USER_TO_ITEM].edge_label_index = torch.as_tensor(held_out.edge_index)
+    split = NamedSplit(Truth(data, None, exclude_seen), seen.user_ids, seen.item_ids)
+    return Audit(*_score(split, recs, k, progress), k, margin, groups, num_groups, note)
 
 
 def audit_split(
@@ -75,6 +85,7 @@ def audit_split(
     groups: Grouping = "log",
     num_groups: int = 8,
     note: str = "",
+    exclude_seen: bool = True,
     progress: bool = False,
 ) -> Audit:
     """Audits recommenders on a PyG split. Other arguments are as in :func:`audit`.
@@ -94,33 +105,25 @@ def audit_split(
     _check_options(recs, k, margin, groups, num_groups)
     if not all("epoch" in entry for entry in history):
         raise InputError("Every entry of 'history' needs an 'epoch'")
-    truth = Truth(data, edge_type)
+    truth = Truth(data, edge_type, exclude_seen)
     users = _names("user_ids", user_ids, truth.num_users)
     items = _names("item_ids", item_ids, truth.num_items)
-    scored = _score(Split(truth, users, items, data), recs, k, progress)
+    scored = _score(NamedSplit(truth, users, items, data), recs, k, progress)
     return Audit(*scored, k, margin, groups, num_groups, note, history)
 
 
-def _read_split(*tables: Table) -> Split:
+def _read_aligned(*tables: InteractionSource) -> tuple[Interactions, Interactions]:
     if any(isinstance(table, HeteroData) for table in tables):
         raise InputError("'audit' takes files or frames; pass a graph to 'audit_split'")
-    train, test = align(
+    return align(
         *(t if isinstance(t, Interactions) else read_interactions(t) for t in tables)
     )
-    data = train.to_data()
-    data[USER_TO_ITEM].edge_label_index = torch.as_tensor(test.edge_index)
-    return Split(Truth(data), train.user_ids, train.item_ids)
 
 
 def _score(
-    split: Split, recs: Mapping[str, Any], k: int, progress: bool
-) -> tuple[pd.DataFrame, dict[str, Scores], dict[str, int]]:
+    split: NamedSplit, recs: Mapping[str, Any], k: int, progress: bool
+) -> tuple[pd.DataFrame, dict[str, ModelTables], dict[str, int]]:
     truth = split.truth
-    if len(truth.keys) == 0:
-        raise InputError(
-            "The test data holds no pair that is not also in the training data; "
-            "audit on interactions that the models have not seen"
-        )
     with progress_bar("Auditing", len(recs) + 1, progress, unit="step") as bar:
         lists = {}
         for name, source in recs.items():
@@ -152,7 +155,7 @@ def _check_options(
     is_named = isinstance(recs, Mapping) and all(isinstance(n, str) for n in recs)
     if not is_named or not recs:
         raise InputError("'recs' must name each model, as in {'mine': 'lists.csv'}")
-    check_integer("k", k)
+    check_cutoff(k)
     check_number("margin", margin)
     if margin >= 1:
         raise InputError(f"'margin' is a share: write 5% as 0.05 (got {margin!r})")

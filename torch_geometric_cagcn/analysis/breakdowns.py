@@ -7,10 +7,10 @@ from torch_geometric_cagcn.analysis.groups import Groups
 from torch_geometric_cagcn.analysis.intervals import (
     THIN,
     group_means,
+    group_samples,
     share_interval,
-    summarise,
 )
-from torch_geometric_cagcn.metrics.formulas import METRICS
+from torch_geometric_cagcn.metrics.chance import METRICS
 
 
 def user_breakdown(scores: pd.DataFrame, by: str, groups: Groups) -> pd.DataFrame:
@@ -22,11 +22,11 @@ def user_breakdown(scores: pd.DataFrame, by: str, groups: Groups) -> pd.DataFram
 
     tables = []
     for metric in (*METRICS, "filtered_recall"):
-        sample = summarise(scores[metric].to_numpy(), index, count)
+        sample = group_samples(scores[metric].to_numpy(), index, count)
         low, high = share_interval(sample)
         if metric == "filtered_recall":
             upper = scores["filtered_recall_upper"].to_numpy()
-            high = share_interval(summarise(upper, index, count))[1]
+            high = share_interval(group_samples(upper, index, count))[1]
         ceiling = means(f"ceiling_{metric}")
         columns = {
             "metric": metric,
@@ -55,7 +55,7 @@ def cir_breakdown(users: pd.DataFrame, groups: Groups) -> pd.DataFrame:
         "thin": size < THIN,
     }
     for name in ("mean_cir", "mean_cir_without_self"):
-        sample = summarise(users[name].to_numpy(), index, count)
+        sample = group_samples(users[name].to_numpy(), index, count)
         low, high = share_interval(sample)
         table |= {name: sample.mean, f"{name}_ci_low": low, f"{name}_ci_high": high}
     return pd.DataFrame(table)
@@ -71,7 +71,9 @@ def item_breakdown(items: pd.DataFrame, groups: Groups) -> pd.DataFrame:
 
     is_tested = (items["targets"] > 0).to_numpy()
     tested, index = items[is_tested], groups.index[is_tested]
-    recall = summarise((tested["hits"] / tested["targets"]).to_numpy(), index, count)
+    recall = group_samples(
+        (tested["hits"] / tested["targets"]).to_numpy(), index, count
+    )
     chance = (tested["chance_hits"] / tested["targets"]).to_numpy()
     low, high = share_interval(recall)
     return pd.DataFrame(

@@ -12,10 +12,10 @@ from torch_geometric_cagcn.analysis.intervals import (
     ALPHA,
     THIN,
     Sample,
-    summarise,
+    group_samples,
     t_quantile,
 )
-from torch_geometric_cagcn.metrics.formulas import METRICS
+from torch_geometric_cagcn.metrics.chance import METRICS
 
 COLUMNS = (
     *("model", "baseline", "metric", "group", "users", "thin", "difference"),
@@ -54,8 +54,8 @@ def _differences(
 ) -> pd.DataFrame:
     paired = (model[metric] - baseline[metric]).dropna()
     values, index = paired.to_numpy(), groups.index[paired.index]
-    overall = summarise(values, np.zeros_like(index), 1)
-    within = summarise(values, index, len(groups.labels))
+    overall = group_samples(values, np.zeros_like(index), 1)
+    within = group_samples(values, index, len(groups.labels))
     size, mean, squared_error = Sample(*np.concatenate([overall, within], axis=1))
 
     # Equal differences give no spread to build an interval on; their signs are tested.

@@ -23,7 +23,7 @@ def group_means(values: np.ndarray, index: np.ndarray, count: int) -> np.ndarray
         return np.bincount(index, values, count) / np.bincount(index, minlength=count)
 
 
-def summarise(values: np.ndarray, index: np.ndarray, count: int) -> Sample:
+def group_samples(values: np.ndarray, index: np.ndarray, count: int) -> Sample:
     size, mean = np.bincount(index, minlength=count), group_means(values, index, count)
     spread = group_means((values - mean[index]) ** 2, index, count)
     spread[spread < 1e-20] = 0  # Rounding, where all values are equal.

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys
-from torch_geometric_cagcn.metrics.hits import Hits
+from torch_geometric_cagcn.metrics.ranking import Hits
 from torch_geometric_cagcn.metrics.truth import Truth
 
 UNKNOWN = -1
@@ -34,7 +34,7 @@ class CleanLists:
 
 
 def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
-    """Removes repeats and seen items, which the chance levels assume to be hidden.
+    """Removes repeats, and the seen items that the chance levels assume to be hidden.
 
     An unknown item keeps its place: it was shown to the user, and it is no hit.
     """
@@ -46,7 +46,7 @@ def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
     is_known = item != UNKNOWN
     keys = np.where(is_known, pair_keys(user, item, truth.num_items), UNKNOWN)
     is_repeat = _repeats(keys) & is_known
-    is_seen = is_among(keys, truth.seen_keys.numpy()) & ~is_repeat
+    is_seen = is_among(keys, truth.seen_keys.numpy()) & ~is_repeat & truth.exclude_seen
     is_kept = ~(is_repeat | is_seen)
     is_hit = is_among(keys, truth.keys.numpy())[is_kept]
     del keys
@@ -56,7 +56,7 @@ def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
     place = np.arange(len(user)) - (np.cumsum(length) - length)[user]
     row = (np.cumsum(has_list) - 1)[user[is_hit]]
     hits = np.flatnonzero(has_list), length[has_list], row, place[is_hit], item[is_hit]
-    full_length = np.minimum(k, truth.num_items - truth.train_degree.numpy())
+    full_length = np.minimum(k, truth.num_candidates.numpy())
     return CleanLists(
         Hits(*(torch.from_numpy(array).long() for array in hits)),
         np.bincount(item[(place < k) & (item != UNKNOWN)], minlength=truth.num_items),

@@ -16,7 +16,7 @@ from torch_geometric_cagcn.analysis import breakdowns, plots, wording
 from torch_geometric_cagcn.analysis.comparison import compare_models
 from torch_geometric_cagcn.analysis.groups import Grouping, Groups, make_groups
 from torch_geometric_cagcn.analysis.report import render_report
-from torch_geometric_cagcn.analysis.scores import Scores
+from torch_geometric_cagcn.analysis.scores import ModelTables
 from torch_geometric_cagcn.analysis.verdict import dividing_degree, judge
 from torch_geometric_cagcn.data import write_csv
 from torch_geometric_cagcn.errors import check_choice
@@ -42,7 +42,7 @@ class Audit:
     def __init__(
         self,
         users: pd.DataFrame,
-        scores: dict[str, Scores],
+        scores: dict[str, ModelTables],
         counts: dict[str, int],
         k: int,
         margin: float,
@@ -162,13 +162,13 @@ class Audit:
 
     def __repr__(self) -> str:
         return "\n\n".join(
-            f"{name}: {wording.summary(verdict, self.k)}"
+            f"{name}: {wording.paragraph(verdict, self.k)}"
             for name, verdict in self.verdicts.items()
         )
 
     def _findings(self) -> dict[str, Any]:
         verdicts = {
-            name: {**asdict(verdict), "text": wording.summary(verdict, self.k)}
+            name: {**asdict(verdict), "text": wording.paragraph(verdict, self.k)}
             for name, verdict in self.verdicts.items()
         }
         counts = {"counts": self.counts, "list_counts": self.list_counts}

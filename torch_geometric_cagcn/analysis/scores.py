@@ -9,15 +9,14 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.analysis.lists import CleanLists
 from torch_geometric_cagcn.metrics import RankingMetrics, chance_level
-from torch_geometric_cagcn.metrics.closed_forms import adjust_for_chance
-from torch_geometric_cagcn.metrics.formulas import METRICS
+from torch_geometric_cagcn.metrics.chance import METRICS, adjust_for_chance
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.relations import ITEM_TO_USER
 from torch_geometric_cagcn.transforms import AddCIRWeights
 
 
 @dataclass(frozen=True)
-class Scores:
+class ModelTables:
     """One model's results. ``users`` keeps the index of :func:`describe_users`."""
 
     users: pd.DataFrame
@@ -36,7 +35,7 @@ def describe_users(truth: Truth, user_ids: pd.Index, progress: bool) -> pd.DataF
             "user": user_ids,
             "train_degree": degree,
             "test_degree": truth.test_degree.numpy(),
-            "candidates": truth.num_items - degree,
+            "candidates": truth.num_candidates.numpy(),
             "mean_cir": mean_cir,
             "mean_cir_without_self": np.maximum(without_self, 0),
         }
@@ -44,7 +43,9 @@ def describe_users(truth: Truth, user_ids: pd.Index, progress: bool) -> pd.DataF
     return users[users["test_degree"] > 0].reset_index(drop=True)
 
 
-def score_lists(lists: CleanLists, truth: Truth, users: pd.DataFrame, k: int) -> Scores:
+def score_lists(
+    lists: CleanLists, truth: Truth, users: pd.DataFrame, k: int
+) -> ModelTables:
     position = (truth.test_degree > 0).cumsum(0) - 1
     users = users.loc[position[lists.hits.users].numpy()]
     metrics = RankingMetrics(lists.hits, truth, [k])
@@ -72,7 +73,7 @@ def score_lists(lists: CleanLists, truth: Truth, users: pd.DataFrame, k: int) ->
         "ceiling_filtered_recall": ceiling,
         "adjusted_filtered_recall": adjust_for_chance(lower, chance, ceiling),
     }
-    return Scores(
+    return ModelTables(
         users.assign(**{name: values.numpy() for name, values in columns.items()}),
         _describe_items(lists, truth, metrics.chance[f"recall@{k}"], k),
         {"scored_users": len(users), **lists.counts},

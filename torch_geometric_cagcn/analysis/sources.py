@@ -12,13 +12,12 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.analysis.lists import UNKNOWN, Entries
 from torch_geometric_cagcn.data import match_ids, read_ranked_lists
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.metrics.formulas import DEPTH_FACTOR
-from torch_geometric_cagcn.metrics.hits import checked_lists
+from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR, checked_lists
 from torch_geometric_cagcn.metrics.truth import Truth
 
 
 @dataclass(frozen=True)
-class Split:
+class NamedSplit:
     """What lists are scored against. ``graph`` is there only if the caller made it."""
 
     truth: Truth
@@ -27,12 +26,15 @@ class Split:
     graph: HeteroData | None = None
 
 
-def entries_of(source: Any, split: Split, k: int) -> Entries:
+def entries_of(source: Any, split: NamedSplit, k: int) -> Entries:
     depth = min(DEPTH_FACTOR * k, split.truth.num_items)
+    # Passed only where it is not the default, which a user's own model need not take.
+    rules = {} if split.truth.exclude_seen else {"exclude_seen": False}
     if isinstance(source, str | os.PathLike | pd.DataFrame):
         return _from_table(read_ranked_lists(source), split)
     if hasattr(source, "recommend") and hasattr(source, "user_ids"):
-        return _from_table(read_ranked_lists(source.recommend(k=depth)), split)
+        table = source.recommend(k=depth, **rules)
+        return _from_table(read_ranked_lists(table), split)
     if not (isinstance(source, Tensor | np.ndarray) or hasattr(source, "recommend")):
         raise InputError(
             "expected a file, a data frame, a tensor of lists or a trained model "
@@ -44,13 +46,13 @@ def entries_of(source: Any, split: Split, k: int) -> Entries:
             "file; pass that graph to 'audit_split'"
         )
     if hasattr(source, "recommend"):
-        source, _ = source.recommend(split.graph, k=depth)
+        source, _ = source.recommend(split.graph, k=depth, **rules)
     lists = checked_lists(source, None, split.truth)[0].numpy()
     is_filled = lists >= 0
     return Entries(np.repeat(np.arange(len(lists)), is_filled.sum(1)), lists[is_filled])
 
 
-def _from_table(table: pd.DataFrame, split: Split) -> Entries:
+def _from_table(table: pd.DataFrame, split: NamedSplit) -> Entries:
     user, unknown_users = _positions(table["user"], split.user_ids)
     item, _ = _positions(table["item"], split.item_ids)
     if "rank" in table and not table["rank"].isna().all():

@@ -10,17 +10,17 @@ from torch_geometric_cagcn.analysis.groups import make_groups
 from torch_geometric_cagcn.analysis.intervals import (
     Sample,
     group_means,
+    group_samples,
     share_interval,
-    summarise,
 )
-from torch_geometric_cagcn.metrics.formulas import METRICS
+from torch_geometric_cagcn.metrics.chance import METRICS
 
 # A share of a random ranker's score is mostly noise, so an effect needs evidence of
 # skill first. The level is strict so that a random ranker does not pass by luck.
 SKILL_ALPHA = 1e-5
 MAX_GAP = 2  # Where one half scores 0, the gap is twice the mean of the two.
 
-Outcome = Literal["effect", "none", "cannot_tell"]
+Conclusion = Literal["effect", "none", "cannot_tell"]
 Reason = Literal["one_group", "shallow_lists", "chance_level", "wide_interval"]
 
 
@@ -49,7 +49,7 @@ class Verdict:
             their ``gap``, and its parts ``from_model`` and ``from_metric``.
     """
 
-    outcome: Outcome
+    outcome: Conclusion
     reason: Reason | None
     margin: float
     by: str
@@ -75,8 +75,8 @@ def judge(scores: pd.DataFrame, k: int, margin: float) -> Verdict:
     def means(column: str) -> np.ndarray:
         return group_means(scores[column].to_numpy(), groups.index, 2)
 
-    least = summarise(scores["filtered_recall"].to_numpy(), groups.index, 2)
-    most = summarise(scores["filtered_recall_upper"].to_numpy(), groups.index, 2)
+    least = group_samples(scores["filtered_recall"].to_numpy(), groups.index, 2)
+    most = group_samples(scores["filtered_recall_upper"].to_numpy(), groups.index, 2)
     chance = means("chance_filtered_recall")
     middle, slack, low, high = _relative_gap(least, most, chance)
     is_shallow = slack > margin
@@ -115,7 +115,7 @@ def _relative_gap(least: Sample, most: Sample, chance: np.ndarray) -> list[float
 
 def _decide(
     low: float, high: float, margin: float, is_shallow: bool, has_skill: bool
-) -> tuple[Outcome, Reason | None]:
+) -> tuple[Conclusion, Reason | None]:
     if -margin <= low and high <= margin:
         return "none", None
     if has_skill and (low > margin or high < -margin):

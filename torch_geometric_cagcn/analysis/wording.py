@@ -1,7 +1,7 @@
 """The audit's findings in plain words."""
 
 from torch_geometric_cagcn.analysis.verdict import Verdict
-from torch_geometric_cagcn.metrics.formulas import DEPTH_FACTOR
+from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
 
 TITLES = {
     "recall": "Recall",
@@ -32,7 +32,7 @@ IRREGULARITIES = {
 }
 
 
-def summary(verdict: Verdict, k: int) -> str:
+def paragraph(verdict: Verdict, k: int) -> str:
     return " ".join([headline(verdict), *explanation(verdict, k)])
 
 

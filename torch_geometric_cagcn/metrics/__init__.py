@@ -1,6 +1,6 @@
 """Per-user ranking metrics, with their chance levels and ceilings."""
 
-from torch_geometric_cagcn.metrics.closed_forms import (
+from torch_geometric_cagcn.metrics.chance import (
     ceiling,
     chance_level,
     chance_slope,

@@ -2,22 +2,38 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.errors import check_integer
-from torch_geometric_cagcn.metrics.closed_forms import (
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.metrics.chance import (
+    METRICS,
     adjust_for_chance,
     ceiling,
     chance_level,
+    check_cutoff,
+    discount,
+    metric_values,
 )
-from torch_geometric_cagcn.metrics.formulas import METRICS, discount, metric_values
-from torch_geometric_cagcn.metrics.hits import Hits, checked_lists, find_hits
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import Truth, check_range, find_keys
 from torch_geometric_cagcn.relations import EdgeType
+
+DEPTH_FACTOR = 10  # Lists this many times k mostly settle the filtered recall.
+
+
+class Hits(NamedTuple):
+    """All that the metrics need to know of a set of lists."""
+
+    # One entry for each list:
+    users: Tensor
+    length: Tensor
+    # One entry for each hit, sorted by row and then by place:
+    row: Tensor
+    place: Tensor
+    item: Tensor
 
 
 def ranking_metrics(
@@ -27,13 +43,14 @@ def ranking_metrics(
     *,
     src_index: Tensor | None = None,
     edge_type: EdgeType | None = None,
+    exclude_seen: bool = True,
 ) -> "RankingMetrics":
     """Scores each user's ranked list.
 
-    Lists are scored as they stand: padding, a seen item and the second copy of an item
-    each take a place and are no hit. A held-out pair that was also seen is left out of
-    the truth. Users and items that were never seen count like all others, and users
-    with nothing held out are skipped.
+    Lists are scored as they stand: padding and the second copy of an item each take a
+    place and are no hit. Users and items that were never seen count like all others,
+    and users with nothing held out are skipped. A split with no pair to score against
+    is an error.
 
     Args:
         pred_index_mat (torch.Tensor): Items of shape ``[users, depth]``, best first,
@@ -46,8 +63,11 @@ def ranking_metrics(
             scored. (default: one row for every user, in order)
         edge_type (tuple[str, str, str], optional): The relation from users to items,
             if the graph has several.
+        exclude_seen (bool): Whether a held-out pair that was also seen is left out of
+            the truth. With ``False``, for repeat purchases, it is a target, and chance
+            levels take all items as candidates. (default: ``True``)
     """
-    cutoffs, truth = _cutoffs(k), Truth(data, edge_type)
+    cutoffs, truth = _cutoffs(k), Truth(data, edge_type, exclude_seen)
     lists, users = checked_lists(pred_index_mat, src_index, truth)
     return RankingMetrics(find_hits(lists, users, truth), truth, cutoffs)
 
@@ -64,7 +84,7 @@ class RankingMetrics:
             ``ndcg_full`` (whose ideal list has a hit in all ``k`` places) and
             ``hit_rate``.
         counts (dict[str, int]): The graph's scored and skipped users, users and items
-            that occur only in the test edges, and pairs both seen and held out.
+            that occur only in the test edges, and test pairs left out as seen.
     """
 
     def __init__(self, hits: Hits, truth: Truth, cutoffs: list[int]) -> None:
@@ -85,12 +105,17 @@ class RankingMetrics:
             self.per_user |= {f"{name}@{cutoff}": values[name] for name in METRICS}
 
     def mean(self) -> dict[str, float]:
-        """Each metric's mean over the scored users; NaN if there are none."""
+        """Each metric's mean over the scored users."""
+        if len(self.users) == 0:
+            raise InputError(
+                "No user of 'src_index' has a test pair, so there is no mean; score "
+                "users who have held-out items"
+            )
         return {key: float(values.mean()) for key, values in self.per_user.items()}
 
     @cached_property
     def chance(self) -> dict[str, Tensor]:
-        """What each user can expect of a random ranking of their unseen items."""
+        """What each user can expect of a random ranking of their candidates."""
         return self._closed_form(chance_level)
 
     @cached_property
@@ -112,7 +137,7 @@ class RankingMetrics:
         Returns a lower and an upper bound. They are equal for a list that reaches its
         ``k``-th miss or holds every test item, as a depth of ``k + d - 1`` ensures.
         """
-        check_integer("k", k)
+        check_cutoff(k)
         first_hit_of_row = torch.searchsorted(self._row, self._row)
         hits_above = torch.arange(len(self._row)) - first_hit_of_row
         lower = self._user_sums(self._place - hits_above < k) / self._test_degree
@@ -120,7 +145,7 @@ class RankingMetrics:
         return lower, lower.where(misses >= k, 1)
 
     def __repr__(self) -> str:
-        means = ", ".join(f"{key}={mean:.4f}" for key, mean in self.mean().items())
+        means = ", ".join(f"{n}={v.mean():.4f}" for n, v in self.per_user.items())
         return f"RankingMetrics(users={len(self.users)}, {means})"
 
     def _user_sums(self, per_hit: Tensor) -> Tensor:
@@ -128,7 +153,7 @@ class RankingMetrics:
         return totals.index_add_(0, self._row, per_hit.double())
 
     def _closed_form(self, form: Callable[..., Tensor]) -> dict[str, Tensor]:
-        candidates = self._truth.num_items - self._truth.train_degree[self.users]
+        candidates = self._truth.num_candidates[self.users]
         return {
             f"{name}@{k}": form(name, self._test_degree, candidates, k)
             for k in self._cutoffs
@@ -136,8 +161,54 @@ class RankingMetrics:
         }
 
 
+def find_hits(lists: Tensor, users: Tensor, truth: Truth) -> Hits:
+    """The first listing of each test item, in the lists of users who have any."""
+    is_scored = truth.test_degree[users] > 0
+    lists, users = lists[is_scored], users[is_scored]
+    is_filled = lists >= 0
+    pair, is_hit = find_keys(truth.keys, truth.key(users.unsqueeze(1), lists))
+    row, place = (is_hit & is_filled).nonzero(as_tuple=True)
+    pair = pair[row, place]
+    first_place = torch.empty_like(truth.keys)
+    first_place.scatter_reduce_(0, pair, place, "amin", include_self=False)
+    is_first = first_place[pair] == place
+    row, place = row[is_first], place[is_first]
+    return Hits(users, is_filled.sum(dim=1), row, place, lists[row, place])
+
+
+def checked_lists(
+    pred_index_mat: Tensor, src_index: Tensor | None, truth: Truth
+) -> tuple[Tensor, Tensor]:
+    """The lists and their users, as 64-bit tensors on the CPU."""
+    lists = _as_index("pred_index_mat", pred_index_mat, dims=2)
+    check_range("The listed items", lists, -1, truth.num_items)
+    if src_index is None:
+        users = torch.arange(truth.num_users)
+    else:
+        users = _as_index("src_index", src_index, dims=1)
+        check_range("The users of 'src_index'", users, 0, truth.num_users)
+        if (users.bincount() > 1).any():
+            raise InputError("'src_index' names a user twice; give each one list")
+    if len(lists) != len(users):
+        raise InputError(
+            f"Got {len(lists)} lists for {len(users)} users; give one row to each "
+            "user, or name the user of each row in 'src_index'"
+        )
+    return lists, users
+
+
+def _as_index(name: str, value: Tensor, dims: int) -> Tensor:
+    index = torch.as_tensor(value)
+    if index.dim() != dims or index.is_floating_point() or index.dtype == torch.bool:
+        raise InputError(
+            f"'{name}' must be a {dims}-dimensional tensor of integer positions "
+            f"(got {index.dtype} of shape {list(index.shape)})"
+        )
+    return index.cpu().long().contiguous()
+
+
 def _cutoffs(k: Any) -> list[int]:
     given = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else [k]
     for cutoff in given or [k]:
-        check_integer("k", cutoff)
+        check_cutoff(cutoff)
     return list(dict.fromkeys(map(int, given)))

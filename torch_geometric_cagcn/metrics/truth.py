@@ -11,13 +11,19 @@ from torch_geometric_cagcn.relations import EdgeType, interaction_type
 
 
 class Truth:
-    """The distinct held-out pairs of a split that are not also among its seen ones.
+    """The distinct held-out pairs of a split; with ``exclude_seen``, the unseen ones.
 
     A pair is stored as the key ``user * num_items + item``. ``keys`` is sorted, and
     ``user`` and ``item`` follow its order.
     """
 
-    def __init__(self, data: HeteroData, edge_type: EdgeType | None = None) -> None:
+    def __init__(
+        self,
+        data: HeteroData,
+        edge_type: EdgeType | None = None,
+        exclude_seen: bool = True,
+    ) -> None:
+        self.exclude_seen = exclude_seen
         edge_type = interaction_type(data, edge_type)
         store = data[edge_type]
         if "edge_label_index" not in store:
@@ -36,11 +42,19 @@ class Truth:
         self._seen_keys = self.key(*self._seen)
 
         keys = _sorted_set(self.key(*self._checked("edge_label_index", held_out)))
-        position, is_held_out = locate(keys, self._seen_keys)
-        is_new = torch.ones_like(keys, dtype=torch.bool)
-        is_new[position[is_held_out]] = False
-        self.keys = keys[is_new]
+        is_target = torch.ones_like(keys, dtype=torch.bool)
+        if exclude_seen:
+            position, is_held_out = find_keys(keys, self._seen_keys)
+            is_target[position[is_held_out]] = False
+        self.keys = keys[is_target]
         self.num_also_seen = len(keys) - len(self.keys)
+        if len(self.keys) == 0:
+            raise InputError(
+                "The test data holds no pair that is not also in the training data; "
+                "score on interactions that the model has not seen"
+                if len(keys)
+                else "The test data holds no pair to score against; hold some out"
+            )
         self.user = self.keys // self.num_items
         self.item = self.keys - self.user * self.num_items
         self.test_degree = self.user.bincount(minlength=self.num_users)
@@ -55,6 +69,13 @@ class Truth:
     @cached_property
     def train_degree(self) -> Tensor:
         return (self.seen_keys // self.num_items).bincount(minlength=self.num_users)
+
+    @cached_property
+    def num_candidates(self) -> Tensor:
+        """How many items each user's list is chosen from."""
+        if self.exclude_seen:
+            return self.num_items - self.train_degree
+        return torch.full((self.num_users,), self.num_items)
 
     @cached_property
     def popularity(self) -> Tensor:
@@ -79,7 +100,7 @@ class Truth:
         return pairs
 
 
-def locate(sorted_keys: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+def find_keys(sorted_keys: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
     """Where each of ``keys`` lies in ``sorted_keys``, and whether it is there."""
     if len(sorted_keys) == 0:
         return torch.zeros_like(keys), torch.zeros_like(keys, dtype=torch.bool)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.metrics.formulas import DEPTH_FACTOR
+from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
 from torch_geometric_cagcn.relations import USER_TO_ITEM
 from torch_geometric_cagcn.training.cost import Cost
 from torch_geometric_cagcn.training.fitter import Fitter

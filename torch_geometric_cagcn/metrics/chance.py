@@ -1,9 +1,10 @@
-"""What a random and a perfect ranking score, exactly.
+"""The definition of each top-K metric, and what a random and a perfect ranking score.
 
 Throughout, a user has ``d`` test items among ``n`` candidates, and the list holds ``k``
 items. With ``k > n`` it holds all ``n`` candidates, and its other places are empty.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,34 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
-from torch_geometric_cagcn.metrics.formulas import METRICS, ideal_dcg, metric_values
+
+METRICS = ("recall", "precision", "f1", "ndcg", "ndcg_full", "hit_rate")
+
+_SUMMED_PLACES = 1 << 16
+
+
+def discount(place: Tensor) -> Tensor:
+    """The gain of a hit at ``place``, counted from 0."""
+    return 1 / (place.double() + 2).log2()
+
+
+def ideal_dcg(places: Tensor) -> Tensor:
+    """The DCG of a list whose first ``places`` entries are all hits."""
+    longest = int(places.max()) if places.numel() else 0
+    totals = discount(torch.arange(longest)).cumsum(0)
+    return torch.nn.functional.pad(totals, (1, 0))[places.long()]
+
+
+def metric_values(hits: Tensor, dcg: Tensor, d: Tensor, k: int) -> dict[str, Tensor]:
+    """Every metric of users with ``d`` test items, from their hits in the top ``k``."""
+    return {
+        "recall": hits / d,
+        "precision": hits / k,
+        "f1": 2 * hits / (k + d),
+        "ndcg": dcg / ideal_dcg(d.clamp(max=k)),
+        "ndcg_full": dcg / _full_dcg(k),
+        "hit_rate": (hits > 0).to(hits.dtype),
+    }
 
 
 def chance_level(metric: str, d: Any, n: Any, k: int) -> Tensor:
@@ -82,6 +110,18 @@ def adjust_for_chance(value: Tensor, chance: Tensor, best: Tensor) -> Tensor:
     return ((value - chance) / room).where(room > 1e-12, 0)
 
 
+def _full_dcg(k: int) -> float:
+    """:func:`ideal_dcg` of ``k``, at a cost that does not grow with a huge ``k``."""
+    total = float(ideal_dcg(torch.tensor(min(k, _SUMMED_PLACES))))
+    if k <= _SUMMED_PLACES:
+        return total
+    from scipy.special import expi
+
+    # The midpoint rule gives the rest to 12 digits; 1 / ln x integrates to Ei(ln x).
+    start, stop = expi(np.log([_SUMMED_PLACES + 1.5, k + 1.5]))
+    return total + math.log(2) * float(stop - start)
+
+
 def _log_choose(total: Tensor, chosen: Tensor) -> Tensor:
     rest = total - chosen
     ways = (total + 1).lgamma() - (chosen + 1).lgamma() - (rest + 1).lgamma()
@@ -96,9 +136,15 @@ def _log_chance_of_no_hit(d: Tensor, n: Tensor, k: int) -> Tensor:
     return total
 
 
+def check_cutoff(k: Any) -> None:
+    check_integer("k", k)
+    if k >= 2**63:
+        raise InputError(f"'k' must be below 2**63 (got {k})")
+
+
 def _checked(metric: str, d: Any, n: Any, k: int) -> tuple[Tensor, Tensor]:
     check_choice("metric", metric, (*METRICS, "filtered_recall"))
-    check_integer("k", k)
+    check_cutoff(k)
     d, n = torch.broadcast_tensors(_as_float(d), _as_float(n))
     is_valid = (d >= 1) & (d <= n) & (d % 1 == 0) & (n % 1 == 0)
     if not is_valid.all():
