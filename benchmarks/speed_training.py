@@ -31,7 +31,7 @@ def step(data: HeteroData, device: str) -> None:
     state, objective = trainer.start(), trainer.objective(data)
     batches, first = (
         objective.batches(torch.manual_seed(0))[:-1],
-        state.weights[0].clone(),
+        model.embedding.weight.detach().clone(),
     )
 
     def stepping(
@@ -46,7 +46,9 @@ def step(data: HeteroData, device: str) -> None:
         return work
 
     own = measure(
-        stepping(lambda b: trainer.step(objective, b, state, 1e-3), state.weights[0])
+        stepping(
+            lambda b: trainer.step(objective, b, state, 1e-3), model.embedding.weight
+        )
     )
     report("Training step", "ours", own)
 

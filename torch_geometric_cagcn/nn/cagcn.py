@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch_geometric.data import HeteroData
-from torch_geometric.nn.inits import reset
 
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
 from torch_geometric_cagcn.nn import norm
@@ -84,7 +83,7 @@ class CAGCN(torch.nn.Module):
     def reset_parameters(self) -> None:
         """Resets all learnable parameters of the module."""
         torch.nn.init.xavier_uniform_(self.embedding.weight)
-        reset(self.fusion)
+        norm.reset_options(self)
         self.graphs = Memo()
 
     @torch.compiler.disable

@@ -4,7 +4,6 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 from torch_geometric.nn.conv import MessagePassing
-from torch_geometric.nn.inits import reset
 from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
 
 from torch_geometric_cagcn.errors import InputError
@@ -70,7 +69,7 @@ class CAGCNConv(MessagePassing):
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
-        reset(self.fusion)
+        norm.reset_options(self)
         self._forget_graphs()
 
     def forward(

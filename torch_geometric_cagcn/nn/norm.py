@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric.nn.inits import reset
 from torch_geometric.typing import Adj, SparseTensor
 
 from torch_geometric_cagcn.nn.inputs import (
@@ -106,6 +107,16 @@ def register_options(module: Any, gamma: Gamma, fusion: Fusion) -> None:
     else:
         module.gamma = gamma
     module.fusion = fusion
+    module._first_gamma = gamma.detach().clone() if isinstance(gamma, Tensor) else None
+
+
+def reset_options(module: Any) -> None:
+    """Returns a learned ``gamma`` to the value it was given, and resets ``fusion``."""
+    if module._first_gamma is not None and getattr(
+        module.gamma, "requires_grad", False
+    ):
+        module.gamma.detach().copy_(module._first_gamma)
+    reset(module.fusion)
 
 
 def describe(gamma: Gamma, fusion: Fusion) -> str:

@@ -1,11 +1,14 @@
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import check_integer
 from torch_geometric_cagcn.ops.csr import Csr, check_index
+from torch_geometric_cagcn.ops.mirror import edges_of
+from torch_geometric_cagcn.ops.modules import in_mode
 from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.ops.topk import (
     mean_of_top,
@@ -16,6 +19,7 @@ from torch_geometric_cagcn.ops.topk import (
     top_scores,
 )
 from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.relations import interaction_type
 
 _SCALE_DEPTH = 20
 _USERS_PER_UPDATE = 2**15
@@ -139,3 +143,19 @@ def _index(name: str, index: Tensor, size: int, device: torch.device) -> Tensor:
     if len(index):
         check_index(name, index, size)
     return index.long()
+
+
+@torch.no_grad()
+def recommend_with(
+    model: Any, data: HeteroData, **options: Any
+) -> tuple[Tensor, Tensor]:
+    """The lists of a model in evaluation mode: by its own ``recommend`` if it has one,
+    and otherwise by the inner products of its ``get_embedding``.
+    """
+    with in_mode(model, training=False):
+        if hasattr(model, "recommend"):
+            return model.recommend(data, **options)
+        users, items = model.get_embedding(data)
+    edges = edges_of(data[interaction_type(data, getattr(model, "edge_type", None))])
+    seen = Csr.from_edges(edges, (len(users), len(items)))[0]
+    return Ranker(Users(seen, users), items).recommend(**options)

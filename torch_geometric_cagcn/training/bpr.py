@@ -6,14 +6,15 @@ from functools import cached_property
 import torch
 from torch import Generator, Tensor
 
-from torch_geometric_cagcn.nn import bpr_loss
+from torch_geometric_cagcn.nn import CAGCN, bpr_loss
 from torch_geometric_cagcn.ops import NegativeSampler, rows
 from torch_geometric_cagcn.training.objective import Objective
 
 
 class Bpr(Objective):
-    """A batch has the rows user, liked item and other item, as rows of the table."""
+    """A batch is ``[3, size]``: the table rows of users, liked and sampled items."""
 
+    calls = ("forward", "get_embedding", "recommendation_loss")
     avoid: Tensor | None = None  # Further pairs that are never drawn as negatives.
 
     def batches(self, generator: Generator) -> Sequence[Tensor]:
@@ -22,25 +23,36 @@ class Bpr(Objective):
         order = torch.randperm(len(users), generator=generator).to(users.device)
         order = order[other[order] >= 0]  # A user with every item has no negative.
         triples = torch.stack([users, liked, other]).index_select(1, order)
-        triples[1:] += self.model.num_users
+        triples[1:] += self.size[0]
         return triples.split(self.settings.batch_size, dim=1) if len(order) else ()
 
-    def loss(self, batch: Tensor) -> Tensor:
-        users, items = batch[0], (batch[1:] - self.model.num_users).flatten()
-        pos, neg = self.model(self.data, torch.stack([users.repeat(2), items])).chunk(2)
-        return self.model.recommendation_loss(pos, neg, users, items, self.settings.l2)
+    def samples(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        liked, other = batch[1:] - self.size[0]
+        return torch.stack([batch[0], liked]), other
+
+    def built_in_loss(self, batch: Tensor) -> Tensor:
+        users, items = batch[0], (batch[1:] - self.size[0]).flatten()
+        model, l2 = self.model, self.settings.l2
+        if isinstance(model, CAGCN):
+            pos, neg = model(self.data, torch.stack([users.repeat(2), items])).chunk(2)
+            return model.recommendation_loss(pos, neg, users, items, l2)
+        # Another module has no known table, so its final embeddings are penalised.
+        ends = torch.cat(self.embeddings()).index_select(0, batch.flatten())
+        user, liked, other = ends.chunk(3)
+        loss = bpr_loss(*(torch.linalg.vecdot(user, item) for item in (liked, other)))
+        return loss + l2 / 2 * ends.square().sum() / len(users)
 
     def gradient(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         batch = batch.contiguous()
         needed, triples = rows.needed_rows(batch, self.table)
         z = self.layers.forward(self.table, needed)
-        gaps = self.combine(rows.score_gaps(z, triples))
+        gaps = self.cluster.sum(rows.score_gaps(z, triples))
         slopes = (-gaps).sigmoid_().div_(-len(gaps))
         grad = rows.score_gaps_backward(z, triples, slopes, self.scratch[: len(z)])
         grad = self.layers.backward(grad, needed)
         scale = self.settings.l2 / len(gaps)
         penalty = rows.add_penalty(grad, self.table, batch.view(-1), scale)
-        return bpr_loss(gaps, 0.0) + self.combine(penalty), grad
+        return bpr_loss(gaps, 0.0) + self.cluster.sum(penalty), grad
 
     @cached_property
     def _pairs(self) -> Tensor:
@@ -51,4 +63,4 @@ class Bpr(Objective):
         pairs = self._pairs
         if self.avoid is not None:
             pairs = torch.cat([pairs, self.avoid.to(pairs.device)], dim=1)
-        return NegativeSampler(pairs, (self.model.num_users, self.model.num_items))
+        return NegativeSampler(pairs, self.size)

@@ -16,6 +16,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_cagcn.cluster import ProcessGroup
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.nn.ranker import Ranker
@@ -24,7 +25,6 @@ from torch_geometric_cagcn.training.fitter import Fitter
 from torch_geometric_cagcn.training.job import Job
 from torch_geometric_cagcn.training.journal import Journal
 from torch_geometric_cagcn.training.memory import check_memory
-from torch_geometric_cagcn.training.objective import Objective
 from torch_geometric_cagcn.training.settings import Settings
 from torch_geometric_cagcn.training.trained import Trained
 from torch_geometric_cagcn.training.trainer import Trainer
@@ -72,27 +72,18 @@ def _all_columns(own: Tensor, width: int) -> Tensor:
     return _sum_over_ranks(whole)
 
 
-class DistributedTrainer(Trainer):
-    """Every rank draws the same batches, and updates its own columns."""
-
-    settings: Settings
-
-    def objective(self, data: HeteroData) -> Objective:
-        objective = super().objective(data)
-        objective.combine = _sum_over_ranks
-        return objective
-
-    def _columns(self) -> tuple[int, slice]:
-        return self.settings.embedding_dim, _own_columns(self.settings.embedding_dim)
-
-
 class DistributedFitter(Fitter):
     def transform(self, settings: Settings) -> Callable[[HeteroData], HeteroData]:
         share = Share(dist.get_rank(), dist.get_world_size(), _sum_over_ranks)
         return sharing(share)(super().transform(settings))
 
     def trainer(self, model: CAGCN, settings: Settings) -> Trainer:
-        return DistributedTrainer(model, settings, progress=self.progress)
+        return Trainer(
+            model,
+            settings,
+            progress=self.progress,
+            cluster=ProcessGroup(model.embedding.weight.device),
+        )
 
     def width(self, settings: Settings) -> int:
         columns = _own_columns(settings.embedding_dim)

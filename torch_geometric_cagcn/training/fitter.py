@@ -48,11 +48,13 @@ class Fitter:
         state = self.journal.runs.get(name)
         if state is not None and not state.weights:  # They were freed.
             state = None
-        if state is not None and not state.means:
+        if state is not None and not state.optimizer:
             return state
-        model = self.model(settings, None if state is None else state.weights[0])
+        model = self.model(settings, None)
         trainer = self.trainer(model, settings)
-        state = self.journal.runs[name] = state or trainer.start()
+        state = self.journal.runs[name] = state or trainer.start(
+            width=settings.embedding_dim
+        )
 
         def validate() -> dict[str, float]:
             assert validation
@@ -72,7 +74,7 @@ class Fitter:
             on_epoch=on_epoch,
             label=name,
         )
-        state.means, state.squares, state.best_weights = [], [], []
+        state.optimizer, state.best_weights = {}, {}
         return state
 
     @torch.no_grad()

@@ -118,9 +118,11 @@ class Job:
         state = fitter.train(
             name,
             settings,
-            watch=lambda s: self._offer(Candidate(0, settings, s.weights[0])),
+            watch=lambda s: self._offer(
+                Candidate(0, settings, s.weights["embedding.weight"])
+            ),
         )
-        return state.weights[0]
+        return state.weights["embedding.weight"]
 
     def _offer(self, candidate: Candidate) -> None:
         if self._best is None or candidate.merit >= self._best.merit:

@@ -1,8 +1,6 @@
 """What a job has done so far, kept on disk so that it can go on after a kill."""
 
 import time
-from itertools import chain
-from operator import index
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,12 @@ from torch_geometric_cagcn.training.state import TrainState
 FORMAT_VERSION = 1
 SECONDS_BETWEEN_SAVES = 10.0
 
-_GROUPS = ("weights", "means", "squares", "best_weights")
+_GROUPS = {
+    "weights/embedding.weight": "weights",
+    "optimizer/embedding.weight/exp_avg": "means",
+    "optimizer/embedding.weight/exp_avg_sq": "squares",
+    "best_weights/embedding.weight": "best_weights",
+}
 _CURE = "delete it, and train again without --resume"
 
 
@@ -44,10 +47,9 @@ class Journal:
     def save(self) -> None:
         runs, tensors = {}, {}
         for name, state in self.runs.items():
-            runs[name] = {k: v for k, v in vars(state).items() if k not in _GROUPS}
-            for group in _GROUPS:
-                for table in getattr(state, group):
-                    tensors[f"{name}/{group}"] = self._to_disk(table)
+            runs[name] = state.facts()
+            for key, table in state.tensors().items():
+                tensors[f"{name}/{_GROUPS[key]}"] = self._to_disk(table)
         self._write({"job": self.job, "runs": runs, "scores": self.scores}, tensors)
 
     def load(self, device: torch.device, shape: tuple[int, int]) -> None:
@@ -73,9 +75,9 @@ class Journal:
         ) as error:
             raise InputError(f"'{self.path}' is damaged ({error}); {_CURE}") from error
         for state in runs.values():
-            for group in _GROUPS:
-                tables = getattr(state, group)
-                tables[:] = [self._from_disk(table).to(device) for table in tables]
+            for tables in (state.weights, state.optimizer, state.best_weights):
+                for key, table in tables.items():
+                    tables[key] = self._from_disk(table).to(device)
         self.runs, self.scores = runs, scores
 
     def agree(self, decision: bool) -> bool:
@@ -117,19 +119,14 @@ def _as_state(
 ) -> TrainState:
     """Checks every table, since the kernels trust them."""
     tables = {
-        group: [tensors[key]] if (key := f"{name}/{group}") in tensors else []
-        for group in _GROUPS
+        key: tensors[f"{name}/{group}"]
+        for key, group in _GROUPS.items()
+        if f"{name}/{group}" in tensors
     }
-    for table in chain(*tables.values()):
+    for table in tables.values():
         if table.shape != shape or table.dtype != torch.get_default_dtype():
             raise ValueError(f"a table of {name!r} does not fit the model")
-    history = [_as_numbers(record) for record in facts["history"]]
-    steps, best_epoch = index(facts["steps"]), index(facts["best_epoch"])
-    state = TrainState(**tables, steps=steps, best_epoch=best_epoch, history=history)
-    has_tables = len(state.weights) >= len(state.means) == len(state.squares)
-    has_records = all(record.keys() >= {"epoch", "seconds"} for record in history)
-    if not (
-        has_tables and has_records and steps >= 0 and 0 <= best_epoch <= len(history)
-    ):
+    state = TrainState.restore(facts, tables)
+    if len(state.optimizer) not in (0, 2 * len(state.weights)):
         raise ValueError(f"{name!r} is incomplete")
     return state

@@ -1,56 +1,169 @@
-"""What a training step minimises: its batches, and their gradients.
+"""What a training step minimises: its batches, their loss, and its gradient.
 
 :meth:`Objective.loss` is the definition, in plain autograd. ``gradient`` computes the
-same by hand, in reused buffers, for a model whose only parameter is its table.
+same by hand, in reused buffers, for a model that passes :func:`is_plain_cagcn`.
 """
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Generator, Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_cagcn.cluster import Cluster
+from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.backend import empty
+from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
+from torch_geometric_cagcn.ops.mirror import edges_of, size_of
+from torch_geometric_cagcn.ops.modules import has_hooks, overrides
+from torch_geometric_cagcn.relations import interaction_type
 from torch_geometric_cagcn.training.settings import TrainSettings
 
-# Completes sums over features, for a table that holds only some of the columns.
-Combine = Callable[[Tensor], Tensor]
+# Takes the model, the graph, a batch's observed pairs and its sampled items.
+Loss = Callable[[Any, HeteroData, Tensor, Tensor], Tensor]
 
 
 class Objective(ABC):
+    # The methods of a `CAGCN` that `built_in_loss` calls.
+    calls: tuple[str, ...]
+
     def __init__(
         self,
-        model: CAGCN,
+        model: Any,
         data: HeteroData,
         settings: TrainSettings,
-        combine: Combine = lambda sums: sums,
+        own_loss: Loss | None,
+        cluster: Cluster,
     ) -> None:
         self.model, self.data, self.settings = model, data, settings
-        self.combine = combine
-        self.table = model.embedding.weight.detach()
-        self.seen = model.joint_graph(data).seen
+        self.own_loss, self.cluster = own_loss, cluster
+        edge_type = interaction_type(data, getattr(model, "edge_type", None))
+        if isinstance(model, CAGCN):
+            self.size = model.num_users, model.num_items
+        else:
+            self.size = size_of(data, edge_type)
+        self.seen = Csr.from_edges(edges_of(data[edge_type]), self.size)[0]
+        self.dtype = next(model.parameters()).dtype
+        self.inspect_model()
+        if own_loss is None:
+            self._warn_of_unused_methods()
 
     @abstractmethod
     def batches(self, generator: Generator) -> Sequence[Any]:
         """The batches of one epoch."""
 
     @abstractmethod
-    def loss(self, batch: Any) -> Tensor: ...
+    def samples(self, batch: Any) -> tuple[Tensor, Tensor]:
+        """The observed pairs and the sampled items, each side numbered from 0."""
+
+    @abstractmethod
+    def built_in_loss(self, batch: Any) -> Tensor: ...
 
     @abstractmethod
     def gradient(self, batch: Any) -> tuple[Tensor, Tensor]:
         """The loss, and its gradient for the table, which lasts until the next call."""
 
+    def loss(self, batch: Any) -> Tensor:
+        if self.own_loss is None:
+            return self.built_in_loss(batch)
+        loss = self.own_loss(self.model, self.data, *self.samples(batch))
+        if not (isinstance(loss, Tensor) and loss.numel() == 1 and loss.requires_grad):
+            raise InputError(
+                "'loss' must return a tensor of one number, computed from the model's "
+                f"parameters (got {loss!r:.80})"
+            )
+        return loss.reshape(())
+
+    def backward(self, batch: Any) -> Tensor:
+        """Sets the ``grad`` of the model's parameters, and returns the loss."""
+        if self.is_by_hand:
+            with torch.no_grad():
+                loss, self.model.embedding.weight.grad = self.gradient(batch)
+            return loss
+        with torch.enable_grad():
+            loss = self.loss(batch)
+            loss.backward()
+        return loss.detach()
+
+    def inspect_model(self) -> None:
+        """Chooses how gradients are computed; call it again if the model changes."""
+        self.is_by_hand = self.own_loss is None and is_plain_cagcn(self.model)
+        vars(self).pop("layers", None)
+        if self.cluster.size > 1 and not self.is_by_hand:
+            raise InputError(
+                "Several processes can train only a plain 'CAGCN' with a built-in "
+                "loss; train this model in one process"
+            )
+
+    def embeddings(self) -> tuple[Tensor, Tensor]:
+        result = self.model.get_embedding(self.data)
+        parts = result if isinstance(result, tuple | list) else [result]
+        shapes = [tuple(getattr(part, "shape", ())) for part in parts]
+        if shapes != [(count, *shapes[0][-1:]) for count in self.size]:
+            raise InputError(
+                f"'get_embedding' must return two matrices of one width, for "
+                f"{self.size[0]} users and {self.size[1]} items (got shapes {shapes})"
+            )
+        return result
+
+    @property
+    def table(self) -> Tensor:
+        return self.model.embedding.weight.detach()
+
     @cached_property
     def layers(self) -> LayerSum:
-        return LayerSum(
-            self.model.fused_matrix(self.data), self.model.alpha, self.table
-        )
+        matrix = self.model.fused_matrix(self.data)
+        return LayerSum(matrix, self.model.alpha, self.table)
 
     @cached_property
     def scratch(self) -> Tensor:
         return empty(self.table, *self.table.shape)
+
+    def _warn_of_unused_methods(self) -> None:
+        model = self.model
+        if isinstance(model, CAGCN):
+            unused = [name for name in _LOSS_METHODS if name not in self.calls]
+            unused = [name for name in unused if overrides(model, CAGCN, name)]
+        else:
+            unused = ["recommendation_loss"] * hasattr(model, "recommendation_loss")
+        for name in unused:
+            warnings.warn(
+                f"The {self.settings.loss!r} loss does not call this model's {name!r}; "
+                "to train with it, give 'Trainer' a 'loss' that does",
+                stacklevel=2,
+            )
+
+
+_LOSS_METHODS = ("forward", "get_embedding", "recommendation_loss")
+
+
+def is_plain_cagcn(model: Any) -> bool:
+    """Whether the model is a fixed linear map of its table, which alone learns, and no
+    override or hook takes part in its loss.
+    """
+    if not isinstance(model, CAGCN) or type(model.embedding) is not torch.nn.Embedding:
+        return False
+    embedding, table = model.embedding, model.embedding.weight
+    learned = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    lookup_options = (
+        embedding.padding_idx is not None,
+        embedding.max_norm is not None,
+        embedding.scale_grad_by_freq,
+        embedding.sparse,
+    )
+    return (
+        len(learned) == 1
+        and learned[0] is table
+        and table.is_contiguous()
+        and isinstance(model.fusion, str)
+        and not any(lookup_options)
+        and not any(overrides(model, CAGCN, n) for n in ("__call__", *_LOSS_METHODS))
+        and not any(map(has_hooks, model.modules()))
+        and not (table._backward_hooks or table._post_accumulate_grad_hooks)
+    )

@@ -92,7 +92,7 @@ class Search:
             return Choice(best, scores, [], None)
         state = self._train(best)
         best = replace(best, stop_epoch=best.stop_epoch or state.best_epoch)
-        return Choice(best, scores, state.history, state.weights[0])
+        return Choice(best, scores, state.history, state.weights["embedding.weight"])
 
     def _path_trial(self, settings: Settings) -> Settings:
         self._scores(settings, is_required=not self.journal.scores)
@@ -135,7 +135,7 @@ class Search:
         loser = _run_name(holder if wins else challenger)
         is_retrained = holder.blend == 0 and _run_name(challenger) != _run_name(holder)
         if is_retrained and loser in self.journal.runs:
-            self.journal.runs[loser].weights = []
+            self.journal.runs[loser].weights = {}
         return wins
 
     def _merit(self, settings: Settings) -> float:
@@ -151,7 +151,11 @@ class Search:
             if not is_required and not self._can_afford(settings):
                 known[key] = None
                 return None
-            table = self._train(settings).weights[0] if settings.blend < 1 else None
+            table = (
+                self._train(settings).weights["embedding.weight"]
+                if settings.blend < 1
+                else None
+            )
             ranker = self.fitter.assemble(settings, table).ranker
             scores = self.validation(partial(self.fitter.recommend, ranker))
             known[key] = scores
@@ -163,7 +167,7 @@ class Search:
     def _offer(self, settings: Settings, scores: Scores | None) -> None:
         """Puts a candidate up for an interruption, if its weights are still held."""
         state = self.journal.runs.get(_run_name(settings))
-        table = state.weights[0] if state and state.weights else None
+        table = state.weights["embedding.weight"] if state and state.weights else None
         if scores and (table is not None or settings.blend == 1):
             self.offer(Candidate(sum(scores.values()), settings, table))
 
@@ -181,7 +185,7 @@ class Search:
         def watch(state: TrainState) -> None:
             record = state.history[state.best_epoch - 1]
             merit = sum(value for key, value in record.items() if "@" in key)
-            table = (state.best_weights or state.weights)[0]
+            table = (state.best_weights or state.weights)["embedding.weight"]
             self.offer(Candidate(merit, replace(settings, blend=0.0), table))
 
         name = _run_name(settings)

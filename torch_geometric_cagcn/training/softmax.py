@@ -21,7 +21,7 @@ _LOGITS_PER_BLOCK = {"cpu": 2**20}  # Stays in the cache; other devices like mor
 _TINY = 1e-12
 
 
-class Batch(NamedTuple):
+class UserBatch(NamedTuple):
     users: Tensor
     user_weight: Tensor  # Sums to 1.
     liked: Matrix  # Each user's weight, shared equally among their items.
@@ -30,14 +30,16 @@ class Batch(NamedTuple):
 
 
 class Softmax(Objective):
-    def batches(self, generator: Generator) -> Sequence[Batch]:
-        active, device = self.seen.degree.nonzero().flatten(), self.table.device
+    calls = ("get_embedding",)
+
+    def batches(self, generator: Generator) -> Sequence[UserBatch]:
+        active, device = self.seen.degree.nonzero().flatten(), self.seen.col.device
         order = torch.randperm(len(active), generator=generator).to(device)
         batches = []
         for users in active[order].chunk(self.settings.steps_per_epoch):
             users = users.sort().values
             pattern = self.seen.select(users)[0]
-            weight = pattern.degree.to(self.table.dtype).sqrt()
+            weight = pattern.degree.to(self.dtype).sqrt()
             weight /= weight.sum()
             liked = Matrix(pattern, (weight / pattern.degree)[pattern.row])
             draws = torch.rand(
@@ -45,41 +47,44 @@ class Softmax(Objective):
             )
             chances = self._cumulative_chance
             negatives = torch.searchsorted(chances, draws * chances[-1], right=True)
-            batches.append(Batch(users, weight, liked, liked.T, negatives.to(device)))
+            batches.append(
+                UserBatch(users, weight, liked, liked.T, negatives.to(device))
+            )
         return batches
 
-    def loss(self, batch: Batch) -> Tensor:
+    def samples(self, batch: UserBatch) -> tuple[Tensor, Tensor]:
         liked = batch.liked.pattern
-        users, items = self.model.get_embedding(self.data)
+        return torch.stack([batch.users[liked.row], liked.col.long()]), batch.negatives
+
+    def built_in_loss(self, batch: UserBatch) -> Tensor:
         return sampled_softmax_loss(
-            users,
-            items,
-            torch.stack([batch.users[liked.row], liked.col.long()]),
-            batch.negatives,
+            *self.embeddings(),
+            *self.samples(batch),
             self.settings.temperature,
             batch.liked.value,
         )
 
-    def gradient(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def gradient(self, batch: UserBatch) -> tuple[Tensor, Tensor]:
         z, grad = self.layers.forward(self.table), self.scratch
-        squares = self.combine(torch.linalg.vector_norm(z, dim=1).square_())
+        squares = self.cluster.sum(torch.linalg.vector_norm(z, dim=1).square_())
         inverse_norm = squares.sqrt_().clamp_(min=_TINY).reciprocal_()[:, None]
         z.mul_(inverse_norm)
 
-        split, temperature = self.model.num_users, self.settings.temperature
+        split, temperature = self.size[0], self.settings.temperature
         users, items = z[batch.users], z[split:]
         user_grad = batch.liked.matmul(items, scale=-1 / temperature)
         grad[split:] = batch.liked_by.matmul(
             users, scale=-1 / temperature, out=grad[split:]
         )
-        loss = self.combine(_row_products(users, user_grad).sum())
+        loss = self.cluster.sum(_row_products(users, user_grad).sum())
         log_sums, negative_grad = self._contrast(
             users, items[batch.negatives] / temperature, batch.user_weight, user_grad
         )
         add_rows(grad[split:], batch.negatives, negative_grad, 1 / temperature)
         grad[:split].zero_().index_copy_(0, batch.users, user_grad)
 
-        along = self.combine(_row_products(z, grad))  # A cosine ignores this direction.
+        # Normalising removes the part of the gradient along each embedding.
+        along = self.cluster.sum(_row_products(z, grad))
         grad.addcmul_(z, along[:, None], value=-1).mul_(inverse_norm)
         return loss + log_sums, self.layers.backward(grad)
 
@@ -94,7 +99,7 @@ class Softmax(Objective):
         for rows, share, grad in zip(
             users.split(size), weight.split(size), user_grad.split(size), strict=True
         ):
-            logits = self.combine(rows @ negatives.T)
+            logits = self.cluster.sum(rows @ negatives.T)
             largest = logits.amax(1, keepdim=True)
             sums = logits.sub_(largest).exp_().sum(1, keepdim=True)
             total += share @ (sums.log() + largest).flatten()

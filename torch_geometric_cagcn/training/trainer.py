@@ -1,38 +1,46 @@
 import math
+import os
 import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Generator, Tensor
+from torch.nn import Module, Parameter
+from torch.nn.parameter import is_lazy
+from torch.optim import Optimizer
 from torch_geometric.data import HeteroData
-from torch_geometric.nn.inits import reset
 
+from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.data import RandomUserSplit
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.nn import CAGCN
-from torch_geometric_cagcn.ops.adam import adam_update
-from torch_geometric_cagcn.ops.backend import empty
+from torch_geometric_cagcn.nn.ranker import recommend_with
+from torch_geometric_cagcn.ops.mirror import edges_of
+from torch_geometric_cagcn.ops.modules import in_mode
 from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.training import weights
 from torch_geometric_cagcn.training.bpr import Bpr
-from torch_geometric_cagcn.training.objective import Objective
+from torch_geometric_cagcn.training.checkpoint import TrainerCheckpoint
+from torch_geometric_cagcn.training.objective import Loss, Objective, is_plain_cagcn
 from torch_geometric_cagcn.training.settings import TrainSettings
 from torch_geometric_cagcn.training.softmax import Softmax
 from torch_geometric_cagcn.training.state import History, TrainState
-from torch_geometric_cagcn.training.validation import Scores, Validation
+from torch_geometric_cagcn.training.validation import Validation
+from torch_geometric_cagcn.training.weights import derived_seed, seeded
 from torch_geometric_cagcn.transforms import AddCIRWeights
 
-_ROWS_PER_DRAW = 2**16
+_BAR = "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]"
 
 
 class Trainer:
-    r"""Trains a :class:`CAGCN` from fresh weights. One seed gives one result.
+    r"""Trains a :class:`CAGCN`, or any module whose :obj:`get_embedding(data)` returns
+    the embeddings of the users and of the items. One seed gives one result.
 
     Args:
-        model (CAGCN): The model, on the device to train on.
+        model (torch.nn.Module): The model, on the device to train on.
         settings (TrainSettings, optional): The loss, the optimiser and when to stop.
             (default: the paper's recipe)
         transform (callable, optional): Weights a graph. It is applied after the
@@ -40,54 +48,150 @@ class Trainer:
             (default: :obj:`AddCIRWeights()`)
         progress (bool, optional): Whether to show a bar with the time left.
             (default: :obj:`False`)
+        loss (callable, optional): Your own loss, called as
+            :obj:`loss(model, data, edge_label_index, neg_index)` with a batch's
+            observed pairs and sampled items. :obj:`settings.loss` still decides the
+            batches: :obj:`"bpr"` samples an item for each pair, and :obj:`"softmax"`
+            items that all pairs share. (default: :obj:`None`)
+        optimizer (callable, optional): Makes an optimiser, with its own learning rate,
+            from a list of parameters. (default: Adam at :obj:`settings.lr`)
+        callback (callable, optional): Called after each epoch, also in the refit, as
+            :obj:`callback(model, record)` with that epoch's entry of the history.
+            (default: :obj:`None`)
+        cluster (Cluster, optional): The processes among which the columns of a plain
+            :class:`CAGCN` are split; :class:`Recommender` sets it. (default: this one)
     """
+
+    optimizer: Optimizer  # That of the current run.
 
     def __init__(
         self,
-        model: CAGCN,
+        model: Module,
         settings: TrainSettings | None = None,
         transform: Callable[[HeteroData], HeteroData] | None = None,
         progress: bool = False,
+        *,
+        loss: Loss | None = None,
+        optimizer: Callable[[list[Parameter]], Optimizer] | None = None,
+        callback: Callable[[Any, dict[str, float]], Any] | None = None,
+        cluster: Cluster = ONE_PROCESS,
     ) -> None:
-        self.model, self.settings = model, settings or TrainSettings()
+        if not (isinstance(model, Module) and hasattr(model, "get_embedding")):
+            raise InputError(
+                "'model' must be a torch module whose 'get_embedding(data)' returns "
+                f"user and item embeddings (got {type(model).__name__!r})"
+            )
+        for name, function, form in (
+            ("loss", loss, "model, data, edge_label_index, neg_index"),
+            ("optimizer", optimizer, "parameters"),
+            ("callback", callback, "model, record"),
+        ):
+            if not (function is None or callable(function)):
+                raise InputError(
+                    f"'{name}' must be a function of ({form}) "
+                    f"(got {type(function).__name__!r})"
+                )
+        if cluster.size > 1 and not (loss is None and is_plain_cagcn(model)):
+            raise InputError(
+                "Several processes can train only a plain 'CAGCN' with a built-in "
+                "loss; train this model in one process"
+            )
+        self.model: Any = model
+        self.settings = settings or TrainSettings()
         self.transform = transform or AddCIRWeights(progress=progress)
-        self.progress = progress
+        self.progress, self.cluster = progress, cluster
+        self.loss, self.callback, self._make_optimizer = loss, callback, optimizer
 
-    def fit(self, data: HeteroData, refit: bool = True) -> History:
+    def fit(
+        self,
+        data: HeteroData,
+        refit: bool = True,
+        *,
+        reset: bool = True,
+        checkpoint: str | os.PathLike | None = None,
+        resume: bool = False,
+    ) -> History:
         r"""Finds the best epoch on validation data cut from :obj:`data`.
 
         Args:
             data (HeteroData): The training graph, in both directions and unweighted.
-            refit (bool, optional): Whether to train again up to that epoch, on all of
-                :obj:`data`, or to keep the weights that were validated.
-                (default: :obj:`True`)
+            refit (bool, optional): Whether to train again up to that epoch, from the
+                same first weights and on all of :obj:`data`, or to keep the weights
+                that were validated. (default: :obj:`True`)
+            reset (bool, optional): Whether to draw the first weights with each
+                module's :obj:`reset_parameters`, or to start from those that the model
+                has. Frozen parameters are always kept. (default: :obj:`True`)
+            checkpoint (str, optional): A file to save progress in.
+                (default: :obj:`None`)
+            resume (bool, optional): Whether to go on from that file, if it exists.
+                (default: :obj:`False`)
 
         Returns:
             For each epoch of the validated run, a dictionary of :obj:`"epoch"`,
             :obj:`"seconds"`, :obj:`"loss"` and any scores, such as :obj:`"recall@20"`.
         """
-        settings, edge_type = self.settings, self.model.edge_type
-        device = self.model.embedding.weight.device
-        train, held_out, whole = RandomUserSplit(
-            settings.num_val, 0.0, settings.seed, edge_type
-        )(data)
+        if resume and checkpoint is None:
+            raise InputError("'resume' needs the file to resume from, as 'checkpoint'")
+        if self.cluster.size > 1:
+            raise InputError("To train in several processes, use 'Recommender'")
+        self._check_trainable()
+        settings, edge_type = self.settings, getattr(self.model, "edge_type", None)
+        split = RandomUserSplit(settings.num_val, 0.0, settings.seed, edge_type)
+        train, held_out, whole = split(data)
         validation = Validation(held_out, settings, edge_type)
         if not validation and settings.num_val:
             warnings.warn(
                 "Too few edges to cut validation data, so training runs for all epochs",
                 stacklevel=2,
             )
-        train = self.transform(train.to(device))
-        recommend = partial(self.model.recommend, train)
-        state = self.run(train, partial(validation, recommend) if validation else None)
+        train = self._weighted(train)
+        runs = {"validated": self.start(reset=reset)}
+        if validation:
+            runs["refit"] = TrainState(weights.copy_of(runs["validated"].weights))
+        file = None
+        if checkpoint is not None:
+            edges = edges_of(data[validation.edge_type])
+            file = TrainerCheckpoint(Path(checkpoint), settings, edges)
+            runs |= file.load() if resume else {}
+
+        def run(name: str, graph: HeteroData, **options: Any) -> TrainState:
+            if file is None:
+                return self.run(graph, state=runs[name], **options)
+            options["on_epoch"] = lambda state: file.save_if_due(runs)
+            state = self.run(graph, state=runs[name], **options)
+            file.save(runs)
+            return state
+
+        validate = partial(validation, partial(recommend_with, self.model, train))
+        state = run("validated", train, validate=validate if validation else None)
         if refit and validation:
-            self.run(self.transform(whole.to(device)), stop_epoch=state.best_epoch)
+            state.optimizer = {}
+            run("refit", self._weighted(whole), stop_epoch=state.best_epoch)
         return state.history
+
+    def start(self, *, reset: bool = True, width: int | None = None) -> TrainState:
+        """The state before the first step. ``width`` is that of the whole table, of
+        which a process in a cluster holds some columns.
+
+        :meta private:
+        """
+        self._check_trainable()
+        if reset:
+            columns = slice(None) if width is None else self.cluster.columns(width)
+            if self.cluster.size > 1 and (
+                width is None or len(range(width)[columns]) != self.model.embedding_dim
+            ):
+                raise InputError(
+                    f"The model must hold this process's columns of 'width' ({width})"
+                )
+            weights.reset_weights(self.model, self.settings.seed, width, columns)
+        self.optimizer = self._new_optimizer()
+        return TrainState(weights.weights_of(self.model))
 
     def run(
         self,
         data: HeteroData,
-        validate: Callable[[], Scores] | None = None,
+        validate: Callable[[], dict[str, float]] | None = None,
         *,
         stop_epoch: int | None = None,
         avoid: Tensor | None = None,
@@ -97,78 +201,73 @@ class Trainer:
     ) -> TrainState:
         """Trains on a weighted graph, and leaves the best weights in the model.
 
+        A given ``state`` is loaded, and then updated in place.
+
         :meta private:
         """
         settings, last = self.settings, stop_epoch or self.settings.epochs
-        state = state or self.start()
+        state, self.optimizer = state or self.start(), self._new_optimizer()
+        weights.load_state(self.model, self.optimizer, state)
         objective = self.objective(data)
         if isinstance(objective, Bpr):
             objective.avoid = avoid
 
-        def is_stale() -> bool:
-            is_judged = validate is not None and state.best_epoch > 0
-            return is_judged and state.epoch - state.best_epoch >= settings.patience
+        def is_out_of_patience() -> bool:
+            has_best = validate is not None and state.best_epoch > 0
+            return has_best and state.epoch - state.best_epoch >= settings.patience
 
-        layout = "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]"
-        options = {"initial": state.epoch, "bar_format": layout}
-        with progress_bar(label, last, self.progress, **options) as bar:
-            while state.epoch < last and not is_stale():
-                record = self._train_epoch(objective, state, bar.update)
-                is_due = state.epoch % settings.eval_every == 0 or state.epoch == last
-                if validate and is_due:
-                    scores = validate()
-                    record.update(scores)
-                    self._keep_if_best(state)
-                    bar.set_postfix(scores, refresh=False)
+        options = {"initial": state.epoch, "bar_format": _BAR}
+        with (
+            in_mode(self.model, training=True),
+            progress_bar(label, last, self.progress, **options) as bar,
+        ):
+            while state.epoch < last and not is_out_of_patience():
+                epoch = state.epoch + 1
+                # The model's own noise and dropout get a stream apart from the batches.
+                with seeded(derived_seed(settings.seed, epoch, 1), self.model):
+                    record = self._train_epoch(objective, state, bar.update)
+                    if validate and (epoch % settings.eval_every == 0 or epoch == last):
+                        with in_mode(self.model, training=False), torch.no_grad():
+                            scores = validate()
+                        record.update(scores)
+                        self._keep_if_best(state)
+                        bar.set_postfix(scores, refresh=False)
+                    if self.callback is not None:
+                        self.callback(self.model, record)
+                        objective.inspect_model()
                 on_epoch(state)
-        for weight, best in zip(state.weights, state.best_weights, strict=False):
-            weight.copy_(best)
+        self.model.zero_grad()
+        self.optimizer.state.clear()  # Only the state holds on to this memory.
+        if state.best_weights:
+            weights.load_weights(self.model, state.best_weights)
         return state
-
-    def start(self) -> TrainState:
-        """Draws the first weights, the same on any device.
-
-        :meta private:
-        """
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self.settings.seed)
-            reset(self.model.fusion)
-        table, generator = self.model.embedding.weight.detach(), self._generator(0)
-        width, columns = self._columns()
-        bound = math.sqrt(6 / (len(table) + width))  # Xavier-uniform.
-        for rows in table.split(_ROWS_PER_DRAW):
-            draws = torch.empty(len(rows), width).uniform_(
-                -bound, bound, generator=generator
-            )
-            rows.copy_(draws[:, columns])
-        weights = [parameter.detach() for parameter in self._parameters()]
-        means, squares = (
-            [empty(w, *w.shape).zero_() for w in weights] for _ in range(2)
-        )
-        return TrainState(weights, means, squares)
 
     def objective(self, data: HeteroData) -> Objective:
         """:meta private:"""
         kind = Bpr if self.settings.loss == "bpr" else Softmax
-        return kind(self.model, data, self.settings)
+        return kind(self.model, data, self.settings, self.loss, self.cluster)
 
     def step(
         self, objective: Objective, batch: Any, state: TrainState, lr: float
     ) -> Tensor:
-        """:meta private:"""
-        parameters = self._parameters()
-        if len(parameters) == 1 and parameters[0] is self.model.embedding.weight:
-            with torch.no_grad():
-                loss, *grads = objective.gradient(batch)
-        else:
-            loss = objective.loss(batch)
-            grads = list(torch.autograd.grad(loss, parameters, materialize_grads=True))
+        """One update. The optimiser's rates are scaled by ``lr / settings.lr``.
+
+        :meta private:
+        """
+        if lr != self.settings.lr:
+            for group in self.optimizer.param_groups:
+                first = group.setdefault("initial_lr", group["lr"])
+                group["lr"] = first * (lr / self.settings.lr)
+        losses = []
+
+        def closure() -> Any:
+            self.optimizer.zero_grad()
+            losses.append(objective.backward(batch))
+            return losses[-1]
+
+        self.optimizer.step(closure)
         state.steps += 1
-        for tensors in zip(
-            state.weights, grads, state.means, state.squares, strict=True
-        ):
-            adam_update(*tensors, state.steps, lr)
-        return loss.detach()
+        return losses[0]
 
     def _train_epoch(
         self, objective: Objective, state: TrainState, advance: Callable[[float], Any]
@@ -176,17 +275,22 @@ class Trainer:
         started, lr, epoch = time.perf_counter(), self.settings.lr, state.epoch + 1
         if self.settings.lr_decay:
             lr *= max(1 - state.epoch / self.settings.epochs, 0)
-        batches = objective.batches(self._generator(epoch))
-        total = state.weights[0].new_zeros(())
+        generator = Generator().manual_seed(derived_seed(self.settings.seed, epoch))
+        batches = objective.batches(generator)
+        total: Tensor | float = 0.0
         for batch in batches:
-            total += self.step(objective, batch, state, lr)
+            total = total + self.step(objective, batch, state, lr)
             advance(0.999999 / len(batches))  # Rounding must not overfill the bar.
         loss = float(total) / max(len(batches), 1)
         if not math.isfinite(loss):
             raise InputError(
                 f"The loss became {loss} in epoch {epoch}; lower the learning rate "
-                f"(now {self.settings.lr}), or 'gamma'"
+                f"(now {self.optimizer.defaults.get('lr')}), or 'gamma'"
             )
+        state.weights = weights.weights_of(self.model)
+        state.optimizer = weights.optimizer_tensors(
+            self.model, self.optimizer, state.steps
+        )
         before = state.history[-1]["seconds"] if state.history else 0.0
         seconds = before + time.perf_counter() - started
         state.history.append({"epoch": epoch, "seconds": seconds, "loss": loss})
@@ -195,17 +299,28 @@ class Trainer:
     def _keep_if_best(self, state: TrainState) -> None:
         name = f"recall@{self.settings.k}"
         best, latest = state.history[state.best_epoch - 1], state.history[-1]
-        if not state.best_epoch or latest[name] > best[name]:
-            state.best_weights = [weight.clone() for weight in state.weights]
+        if not state.best_epoch or latest[name] > best.get(name, -math.inf):
+            state.best_weights = weights.copy_of(state.weights)
             state.best_epoch = state.epoch
 
-    def _columns(self) -> tuple[int, slice]:
-        """The width of the whole table, and the columns of it that the model holds."""
-        return self.model.embedding_dim, slice(None)
+    def _weighted(self, data: HeteroData) -> HeteroData:
+        """The transformed graph on the model's device. It also sizes lazy layers."""
+        with seeded(self.settings.seed, self.model):
+            data = self.transform(data.to(next(self.model.parameters()).device))
+            if any(map(is_lazy, self.model.parameters())):
+                with in_mode(self.model, training=False), torch.no_grad():
+                    self.model.get_embedding(data)
+        return data
 
-    def _parameters(self) -> list[Tensor]:
-        return [p for p in self.model.parameters() if p.requires_grad]
+    def _new_optimizer(self) -> Optimizer:
+        parameters = list(self.model.parameters())
+        if self._make_optimizer is None:
+            return torch.optim.Adam(parameters, self.settings.lr, fused=True)
+        return self._make_optimizer(parameters)
 
-    def _generator(self, epoch: int) -> Generator:
-        entropy = np.random.SeedSequence([self.settings.seed, epoch])
-        return Generator().manual_seed(int(entropy.generate_state(1)[0]))
+    def _check_trainable(self) -> None:
+        if not any(parameter.requires_grad for parameter in self.model.parameters()):
+            raise InputError(
+                "The model has no parameter to train; unfreeze one with "
+                "'requires_grad_()'"
+            )
