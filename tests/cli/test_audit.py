@@ -68,7 +68,7 @@ def test_column_names_reach_the_lists_that_have_them(run, tmp_path):
         ("--recs m=missing.csv", "no file 'missing.csv'"),
         ("--recs m=ranked.csv --recs m=scored.tsv", "a name of its own"),
         ("--recs ranked.csv --groups 5,2", "ascending"),
-        ("--recs ranked.csv --margin -1", "'margin' must be"),
+        ("--recs ranked.csv --margin -1", "--margin must be"),
         ("--recs m=swapped.csv", "The lists of 'm': no user id matches"),
     ],
 )

@@ -17,7 +17,10 @@ EMBEDDINGS = ("--epochs", 2, "--embedding-dim", 4, "--search-seconds", 0)
 
 def contents(folder):
     """Every file's bytes, less those of the curve, which holds times."""
-    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    files = {
+        path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()
+    }
+    files |= {path.name: None for path in folder.iterdir() if path.is_dir()}
     return files | dict.fromkeys(files.keys() & {"history.csv"})
 
 

@@ -103,7 +103,7 @@ def test_bad_input_gets_status_2_and_one_message(cagcn, log, model, tmp_path):
         "interactions (1) are too few": ("train", tmp_path / "one_user", *out),
         "interactions (3) are too few": ("train", tmp_path / "one_item", *out),
         "no preset": ("train", log, "--preset", "best", *out),
-        "'lr' must be": ("train", log, "--lr", -1, *out),
+        "--lr must be": ("train", log, "--lr", -1, *out),
         "does not know the user": ("recommend", model, "--user", "x"),
         "model.safetensors: No such file": ("recommend", broken),
         "not a cagcn model": ("recommend", log),

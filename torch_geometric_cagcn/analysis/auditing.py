@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -69,7 +70,10 @@ def audit(
     data = seen.to_data()
     data[USER_TO_ITEM].edge_label_index = torch.as_tensor(held_out.edge_index)
     split = NamedSplit(Truth(data, None, exclude_seen), seen.user_ids, seen.item_ids)
-    return Audit(*_score(split, recs, k, progress), k, margin, groups, num_groups, note)
+    scored = _score(split, recs, k, progress)
+    reading = {"train": seen.summary, "test": held_out.summary}
+    inputs = _paths(train, test, *recs.values())
+    return Audit(*scored, k, margin, groups, num_groups, note, (), reading, inputs)
 
 
 def audit_split(
@@ -109,7 +113,15 @@ def audit_split(
     users = _names("user_ids", user_ids, truth.num_users)
     items = _names("item_ids", item_ids, truth.num_items)
     scored = _score(NamedSplit(truth, users, items, data), recs, k, progress)
-    return Audit(*scored, k, margin, groups, num_groups, note, history)
+    inputs = _paths(*recs.values())
+    return Audit(*scored, k, margin, groups, num_groups, note, history, {}, inputs)
+
+
+def _paths(*sources: Any) -> list[Path]:
+    """The files and folders among ``sources``, which saving must not replace."""
+    flat = [x for each in sources for x in (each if isinstance(each, list) else [each])]
+    paths = [each for each in flat if isinstance(each, str | os.PathLike)]
+    return [Path(path).expanduser().absolute() for path in paths]
 
 
 def _read_aligned(*tables: InteractionSource) -> tuple[Interactions, Interactions]:

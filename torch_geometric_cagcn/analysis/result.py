@@ -19,8 +19,10 @@ from torch_geometric_cagcn.analysis.report import render_report
 from torch_geometric_cagcn.analysis.scores import ModelTables
 from torch_geometric_cagcn.analysis.verdict import dividing_degree, judge
 from torch_geometric_cagcn.data import write_csv
+from torch_geometric_cagcn.data.summary import Summary
 from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.files import atomic_path
+from torch_geometric_cagcn.output_folder import OutputFolder
 
 USER_TRAITS = ("train_degree", "test_degree", "mean_cir")
 
@@ -37,6 +39,8 @@ class Audit:
         verdicts (dict[str, Verdict]): Each model's verdict.
         counts (dict[str, int]): The size and the irregularities of the split.
         list_counts (dict[str, dict[str, int]]): Those of each model's lists.
+        reading (dict[str, Summary]): How the files of ``"train"``, ``"test"`` and so on
+            were read.
     """
 
     def __init__(
@@ -50,7 +54,10 @@ class Audit:
         num_groups: int,
         note: str,
         history: Sequence[Mapping[str, float]] = (),
+        reading: Mapping[str, Summary] | None = None,
+        inputs: Sequence[Path] = (),
     ) -> None:
+        self.reading, self._inputs = dict(reading or {}), inputs
         self._users, self._scores = users, scores
         self._groups, self._num_groups = groups, num_groups
         self._note, self._history = note, pd.DataFrame(list(history))
@@ -136,10 +143,28 @@ class Audit:
     ) -> None:
         """Writes ``report.html``, ``audit.json`` and ``per_user.csv`` into ``folder``.
 
+        They replace earlier ones all at once, and never a file that the audit read.
+
         Args:
             spreadsheet_safe (bool): Whether to change ids in the CSV file that a
                 spreadsheet would run as formulas. (default: ``False``)
         """
+        names = "report.html", "audit.json", "per_user.csv"
+        sources = [each for of in self.reading.values() for each in of.sources]
+        inputs = [*self._inputs, *(source.name.strip("'") for source in sources)]
+        with OutputFolder(folder, names, inputs) as out, out.replacing() as new:
+            write_csv(self.per_user, new / "per_user.csv", spreadsheet_safe)
+            for name, text in self._texts().items():
+                with atomic_path(new / name) as path:
+                    path.write_text(text, encoding="utf-8", errors="replace")
+
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            f"{name}: {wording.paragraph(verdict, self.k)}"
+            for name, verdict in self.verdicts.items()
+        )
+
+    def _texts(self) -> dict[str, str]:
         degree = dividing_degree(self._users)
         tables = {
             "overall": self.overall(),
@@ -150,21 +175,10 @@ class Audit:
             "history": self._history,
         }
         findings = self._findings() | {name: _records(t) for name, t in tables.items()}
-        texts = {
+        return {
             "audit.json": json.dumps(findings, indent=2, allow_nan=False) + "\n",
             "report.html": render_report(self, tables, degree, self._note),
         }
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        write_csv(self.per_user, Path(folder, "per_user.csv"), spreadsheet_safe)
-        for name, text in texts.items():
-            with atomic_path(Path(folder, name)) as path:
-                path.write_text(text, encoding="utf-8", errors="replace")
-
-    def __repr__(self) -> str:
-        return "\n\n".join(
-            f"{name}: {wording.paragraph(verdict, self.k)}"
-            for name, verdict in self.verdicts.items()
-        )
 
     def _findings(self) -> dict[str, Any]:
         verdicts = {
@@ -172,7 +186,9 @@ class Audit:
             for name, verdict in self.verdicts.items()
         }
         counts = {"counts": self.counts, "list_counts": self.list_counts}
-        return {"k": self.k, "note": self._note, "verdicts": verdicts, **counts}
+        reading = {role: asdict(summary) for role, summary in self.reading.items()}
+        about = {"k": self.k, "note": self._note, "reading": reading}
+        return {**about, "verdicts": verdicts, **counts}
 
     def _group_users(
         self, by: str, groups: Grouping | None, num_groups: int | None

@@ -11,9 +11,10 @@ import click
 
 from torch_geometric_cagcn import __version__
 from torch_geometric_cagcn.cli import serve
-from torch_geometric_cagcn.cli.audit import audit
+from torch_geometric_cagcn.cli.audit import audit_lists
 from torch_geometric_cagcn.cli.demo import demo
 from torch_geometric_cagcn.cli.failures import message_for
+from torch_geometric_cagcn.cli.flags import show_flags_in_errors, with_flags
 from torch_geometric_cagcn.cli.inspect import inspect
 from torch_geometric_cagcn.cli.train import train
 from torch_geometric_cagcn.progress import on_terminal
@@ -39,8 +40,8 @@ def cagcn() -> None:
     """Train graph recommenders, and audit any recommender for degree bias."""
 
 
-for _command in (demo, inspect, train, audit, *serve.COMMANDS):
-    cagcn.add_command(_command)
+for _command in (demo, inspect, train, audit_lists, *serve.COMMANDS):
+    cagcn.add_command(show_flags_in_errors(_command))
 
 
 def main(args: list[str] | None = None) -> NoReturn:
@@ -75,7 +76,9 @@ def _send_messages_to_stderr() -> None:
     logging.basicConfig(format="%(message)s")
     level = logging.INFO if on_terminal() else logging.WARNING
     logging.getLogger("torch_geometric_cagcn").setLevel(level)
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    warnings.formatwarning = lambda text, *_, **__: (
+        f"Warning: {with_flags(str(text))}\n"
+    )
     # Importing PyG raises this under a newer torch, and a user can do nothing about it.
     warnings.filterwarnings("ignore", r".*torch\.jit\.script.* is deprecated")
 

@@ -9,12 +9,15 @@ from typing import Any
 import click
 
 from torch_geometric_cagcn.cli.output import (
-    claim_output_folder,
+    check_may_replace,
+    echo_reading,
     overwrite_option,
     spreadsheet_option,
 )
 from torch_geometric_cagcn.cli.reading import reading_options
+from torch_geometric_cagcn.cli.results import AUDIT_FILES, MODEL, holds, model_inputs
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
 
 
@@ -39,7 +42,7 @@ def _parse_groups(_: click.Context, __: Any, text: str) -> str | list[float]:
     return text.replace("-", "_")
 
 
-@click.command()
+@click.command("audit")
 @click.option("--train", required=True, metavar="FILE", help="What was trained on.")
 @click.option("--test", required=True, metavar="FILE", help="What was held out.")
 @click.option(
@@ -78,7 +81,7 @@ def _parse_groups(_: click.Context, __: Any, text: str) -> str | list[float]:
 )
 @spreadsheet_option
 @reading_options
-def audit(
+def audit_lists(
     train: str,
     test: str,
     recs: dict[str, Path],
@@ -93,33 +96,39 @@ def audit(
     The lists can come from any system. The verdict needs them deeper than the cut-off:
     for the top 20, write each user's top 200.
     """
-    claim_output_folder(out, overwrite)
-    from torch_geometric_cagcn import analysis
-    from torch_geometric_cagcn.recommender.fitting import as_splits
+    inputs: list[str | Path] = [train, test]
+    for path in recs.values():
+        inputs += model_inputs(path) if _is_model(path) else [path]
+    with OutputFolder(out, AUDIT_FILES, inputs) as folder:
+        check_may_replace(folder, overwrite)
+        from torch_geometric_cagcn.analysis import audit
+        from torch_geometric_cagcn.data import read_with_held_out
 
-    progress = on_terminal()
-    result = analysis.audit(
-        *as_splits(train, test, **reading, progress=progress),
-        {name: _lists(path, reading) for name, path in recs.items()},
-        progress=progress,
-        **options,
-    )
-    result.save(out, spreadsheet_safe)
+        progress = on_terminal()
+        seen, held_out = read_with_held_out(train, test, **reading, progress=progress)
+        lists = {name: _lists(path, reading) for name, path in recs.items()}
+        result = audit(seen, held_out, lists, progress=progress, **options)
+        with folder.replacing() as new:
+            result.save(new, spreadsheet_safe)
+    echo_reading(result.reading)
+    click.echo()
     width = min(shutil.get_terminal_size().columns, 88)
     for paragraph in str(result).split("\n\n"):
         click.echo(textwrap.fill(paragraph, width) + "\n")
     click.echo(f"Report: {out / 'report.html'}")
 
 
+def _is_model(path: Path) -> bool:
+    return path.suffix == ".safetensors" or holds(path, MODEL)
+
+
 def _lists(path: Path, reading: dict[str, Any]) -> Any:
     """Lists may share the data's column names and encoding, but not its positions."""
     from torch_geometric_cagcn import Recommender
     from torch_geometric_cagcn.data import read_ranked_lists
-    from torch_geometric_cagcn.recommender.model_file import locate
 
-    model = locate(path)
-    if model.suffix == ".safetensors" and model.exists():
-        return Recommender.load(model)
+    if _is_model(path):
+        return Recommender.load(path)
     shared = {
         name: reading[name]
         for name in ("user_column", "item_column", "encoding")

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from torch_geometric_cagcn.cli.output import (
-    claim_output_folder,
-    overwrite_option,
-)
-from torch_geometric_cagcn.cli.results import summary, write_results
+from torch_geometric_cagcn.cli import results
+from torch_geometric_cagcn.cli.output import check_may_replace, overwrite_option
+from torch_geometric_cagcn.cli.run_record import record_run
+from torch_geometric_cagcn.cli.scores import score_table
+from torch_geometric_cagcn.output_folder import OutputFolder
 
 
 @click.command()
@@ -28,10 +28,15 @@ from torch_geometric_cagcn.cli.results import summary, write_results
 @overwrite_option
 def demo(out: Path | None, seed: int, overwrite: bool) -> None:
     """Run the whole job on built-in synthetic data."""
-    if out is not None:
-        claim_output_folder(out, overwrite)
+    out = out or Path(tempfile.mkdtemp(prefix="cagcn-demo-"))
+    with OutputFolder(out, results.RUN_FILES) as folder:
+        check_may_replace(folder, overwrite)
+        _run_demo(folder, seed)
+
+
+def _run_demo(folder: OutputFolder, seed: int) -> None:
     from torch_geometric_cagcn import Recommender
-    from torch_geometric_cagcn.data import synthetic_graph
+    from torch_geometric_cagcn.data import Interactions, synthetic_graph
     from torch_geometric_cagcn.relations import USER_TO_ITEM
 
     data = synthetic_graph(seed=seed)
@@ -42,7 +47,7 @@ def demo(out: Path | None, seed: int, overwrite: bool) -> None:
     )
     model = Recommender("fast", seed=seed)
     model.fit(data, test_size=0.2)
-    out = out or Path(tempfile.mkdtemp(prefix="cagcn-demo-"))
-    write_results(model, out)
-    click.echo(summary(model, out))
+    run = record_run({"train": Interactions.from_data(data)})
+    results.write_results(model, folder, {}, run)
+    click.echo(score_table(model, folder.path))
     click.echo(f"\n{model.recommend(0, k=5).to_string(index=False)}")

@@ -1,12 +1,15 @@
 """What the commands share when they write results."""
 
-import os
-from pathlib import Path
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import click
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.files import remove_leftovers
+from torch_geometric_cagcn.output_folder import OutputFolder
+
+if TYPE_CHECKING:
+    from torch_geometric_cagcn.data.summary import Summary
 
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Replace the results in an existing folder."
@@ -21,21 +24,15 @@ device_option = click.option(
 )
 
 
-def claim_output_folder(folder: Path, overwrite: bool) -> None:
-    """Refuses, before any long work, a folder that is in use or not writable.
-
-    What a killed run left half written is removed.
-    """
-    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    if not existing.is_dir():
-        what = "a file" if existing.exists() else "a broken link"
-        raise InputError(f"'{existing}' is {what}; give --out the name of a folder")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(f"Cannot write to '{existing}'; choose another --out")
-    if existing != folder:
-        return
-    remove_leftovers(folder)
-    if not overwrite and any(folder.iterdir()):
+def check_may_replace(folder: OutputFolder, overwrite: bool) -> None:
+    if not (overwrite or folder.is_empty()):
         raise InputError(
-            f"'{folder}' is not empty; choose another --out, or pass --overwrite"
+            f"'{folder.path}' is not empty; choose another --out, or pass --overwrite"
         )
+
+
+def echo_reading(summaries: Mapping[str, "Summary"], err: bool = False) -> None:
+    """Says how each file was read."""
+    for summary in summaries.values():
+        for line in summary.describe():
+            click.echo(line, err=err)

@@ -1,100 +1,103 @@
-"""The folder that a training run leaves, and its summary."""
+"""The folder that a training run leaves."""
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.files import atomic_path
+from torch_geometric_cagcn.output_folder import OutputFolder
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn import Recommender
+    from torch_geometric_cagcn.data.summary import Summary
 
+MODEL = "model.safetensors"
+METRICS_FILE = "metrics.json"
 CHECKPOINT = "checkpoint.safetensors"
-_REPORTS = ("metrics.json", "history.csv", "report.html", "audit.json", "per_user.csv")
-# Marks a folder whose results are incomplete, or about to be replaced.
+AUDIT_FILES = ("report.html", "audit.json", "per_user.csv")
+RESULTS = (MODEL, METRICS_FILE, "history.csv", *AUDIT_FILES)
+# Marks a run that has not ended. It holds `_INTERRUPTED` if the model is a stopgap.
 _UNFINISHED = ".unfinished"
+_INTERRUPTED = "interrupted"
+RUN_FILES = (*RESULTS, CHECKPOINT, _UNFINISHED)
 
 
-def is_unfinished(out: Path) -> bool:
-    return _holds(out, CHECKPOINT, _UNFINISHED)
-
-
-def is_finished(out: Path) -> bool:
-    return _holds(out, "metrics.json") and not is_unfinished(out)
-
-
-def holds_results(out: Path) -> bool:
-    return _holds(out, "model.safetensors", *_REPORTS)
-
-
-def _holds(out: Path, *names: str) -> bool:
+def holds(out: Path, *names: str) -> bool:
     # Unlike `Path.exists`, this does not fail on a folder that may not be entered.
     return any(os.path.exists(out / name) for name in names)
 
 
+def is_unfinished(out: Path) -> bool:
+    return holds(out, CHECKPOINT, _UNFINISHED)
+
+
+def is_finished(out: Path) -> bool:
+    return holds(out, METRICS_FILE) and not is_unfinished(out)
+
+
+def model_inputs(path: Path) -> list[Path]:
+    """The files that make up a model, given as its file or as its folder."""
+    return [path / name for name in RESULTS] if path.is_dir() else [path]
+
+
 @contextmanager
-def replacing(out: Path) -> Iterator[None]:
+def running(out: Path) -> Iterator[None]:
     """Keeps an earlier run's results from passing for those of a killed new one."""
-    if not is_finished(out):
-        yield
-        return
-    (out / _UNFINISHED).touch()
+    is_marked_here = holds(out, *RESULTS) and not is_unfinished(out)
+    if is_marked_here:
+        (out / _UNFINISHED).touch()
     try:
         yield
-    except Exception:
-        (out / _UNFINISHED).unlink(missing_ok=True)
+    except Exception as error:
+        if is_marked_here:
+            (out / _UNFINISHED).unlink(missing_ok=True)
+        if not isinstance(error, InputError) and is_unfinished(out):
+            error.add_note(f"What was saved in '{out}' is kept; --resume goes on")
         raise
 
 
-def write_model(model: "Recommender", out: Path) -> None:
-    out.mkdir(parents=True, exist_ok=True)
-    (out / _UNFINISHED).touch()
-    model.save(out)
-    for name in _REPORTS:  # Those of an earlier model would now mislead.
-        (out / name).unlink(missing_ok=True)
+def write_model_alone(model: "Recommender", folder: OutputFolder) -> bool:
+    """Saves the model of a stopped run, unless it would replace finished results."""
+    marker = folder.path / _UNFINISHED
+    is_stopgap = marker.exists() and marker.read_bytes() == _INTERRUPTED.encode()
+    if holds(folder.path, *RESULTS) and not is_stopgap:
+        return False
+    with folder.replacing(keep=RUN_FILES) as new:
+        model.save(new / MODEL)
+        is_interrupted = model.metrics.get("interrupted", False)
+        (new / _UNFINISHED).write_text(_INTERRUPTED if is_interrupted else "")
+    return True
 
 
 def write_results(
-    model: "Recommender", out: Path, spreadsheet_safe: bool = False
+    model: "Recommender",
+    folder: OutputFolder,
+    reading: Mapping[str, "Summary"],
+    run: dict[str, Any],
+    spreadsheet_safe: bool = False,
 ) -> None:
+    """Replaces the earlier results, and removes the checkpoint, in one step."""
     import pandas as pd
 
     from torch_geometric_cagcn.data import write_csv
 
-    write_model(model, out)
-    if model.history:
-        write_csv(pd.DataFrame(model.history), out / "history.csv")
-    if "popularity" in model.metrics:
-        model.audit().save(out, spreadsheet_safe=spreadsheet_safe)
-    with atomic_path(out / "metrics.json") as scratch:
-        facts = model.metrics | {"settings": asdict(model.settings)}
-        scratch.write_text(json.dumps(facts, indent=2) + "\n")
-    (out / CHECKPOINT).unlink(missing_ok=True)
-    (out / _UNFINISHED).unlink()
-
-
-def summary(model: "Recommender", out: Path) -> str:
-    from torch_geometric_cagcn.training.search import describe
-
-    settings, metrics = model.settings, model.metrics
-    epochs = f" epochs={settings.stop_epoch}" if settings.stop_epoch else ""
-    lines = [f"Settings: {describe(settings)}{epochs}", ""]
-    if "popularity" not in metrics:
-        return "\n".join([*lines, f"Wrote the model, with no test score, to {out}"])
-
-    names = [f"{n}@{settings.k}" for n in ("recall", "ndcg", "precision", "hit_rate")]
-    lines.append(f"{'Test':12}" + "".join(f"{name:>14}" for name in names))
-    for label, scores in {
-        "model": metrics,
-        "popularity": metrics["popularity"],
-    }.items():
-        lines.append(f"{label:12}" + "".join(f"{scores[n]:14.4f}" for n in names))
-    lines.append("")
-    if settings.protocol == "published":
-        lines.append("Published protocol: the test data shaped negatives and stopping.")
-    lines.append(f"Wrote model.safetensors, metrics.json and report.html to {out}")
-    return "\n".join(lines)
+    facts = model.metrics | {
+        "settings": asdict(model.settings),
+        "reading": {role: asdict(summary) for role, summary in reading.items()},
+        "run": run,
+    }
+    with folder.replacing() as new:
+        model.save(new / MODEL)
+        if model.history:
+            write_csv(pd.DataFrame(model.history), new / "history.csv")
+        if "popularity" in model.metrics:
+            audit = model.audit()
+            audit.reading = dict(reading)
+            audit.save(new, spreadsheet_safe=spreadsheet_safe)
+        with atomic_path(new / METRICS_FILE) as scratch:
+            scratch.write_text(json.dumps(facts, indent=2) + "\n")

@@ -10,12 +10,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from torch_geometric_cagcn.cli.output import (
-    claim_output_folder,
+    check_may_replace,
     device_option,
+    echo_reading,
     overwrite_option,
     spreadsheet_option,
 )
 from torch_geometric_cagcn.cli.reading import reading_options
+from torch_geometric_cagcn.cli.results import model_inputs
+from torch_geometric_cagcn.output_folder import OutputFolder
+from torch_geometric_cagcn.progress import on_terminal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,6 +57,9 @@ def k_option(default: int) -> Callable[..., Any]:
     "--block", type=Path, metavar="FILE", help="Items to leave out, one id a line."
 )
 @click.option(
+    "--encoding", metavar="NAME", help="The text encoding of --allow and --block."
+)
+@click.option(
     "--unknown",
     type=click.Choice(["error", "popular"]),
     default="error",
@@ -69,6 +76,7 @@ def recommend(
     include_seen: bool,
     allow: Path | None,
     block: Path | None,
+    encoding: str | None,
     unknown: str,
     device: str,
     spreadsheet_safe: bool,
@@ -79,8 +87,8 @@ def recommend(
         k,
         history=history or None,
         exclude_seen=not include_seen,
-        allow=_read_ids(allow),
-        block=_read_ids(block),
+        allow=_read_ids(allow, encoding),
+        block=_read_ids(block, encoding),
         unknown=unknown,
     )
     if lists.empty:
@@ -144,8 +152,12 @@ def evaluate(
     reading: dict[str, Any],
 ) -> None:
     """Write a model's scores on a test file, as JSON."""
-    scores = _load(model, device).evaluate(list(test), k, **reading)
-    click.echo(json.dumps(scores, indent=2))
+    from torch_geometric_cagcn.data import read_held_out
+
+    loaded = _load(model, device)
+    held_out = read_held_out(list(test), **reading, progress=on_terminal())
+    echo_reading({"test": held_out.summary}, err=True)
+    click.echo(json.dumps(loaded.evaluate(held_out, k), indent=2))
 
 
 @click.command()
@@ -157,15 +169,17 @@ def evaluate(
 @spreadsheet_option
 def export(model: str, out: Path, overwrite: bool, spreadsheet_safe: bool) -> None:
     """Write the final embeddings with their ids: users.csv and items.csv."""
-    claim_output_folder(out, overwrite)
-    from torch_geometric_cagcn.data import write_csv
+    names = "users.csv", "items.csv"
+    with OutputFolder(out, names, model_inputs(Path(model))) as folder:
+        check_may_replace(folder, overwrite)
+        from torch_geometric_cagcn.data import write_csv
 
-    frames = _load(model).embeddings()
-    out.mkdir(parents=True, exist_ok=True)
-    for frame in frames:
-        path = out / f"{frame.index.name}s.csv"
-        write_csv(frame.add_prefix("e").reset_index(), path, spreadsheet_safe)
-        click.echo(path)
+        with folder.replacing() as new:
+            for name, frame in zip(names, _load(model).embeddings(), strict=True):
+                table = frame.add_prefix("e").reset_index()
+                write_csv(table, new / name, spreadsheet_safe)
+    for name in names:
+        click.echo(out / name)
 
 
 COMMANDS = (recommend, similar, explain, evaluate, export)
@@ -177,10 +191,10 @@ def _load(path: str, device: str = "cpu") -> "Recommender":
     return Recommender.load(path, device=device)
 
 
-def _read_ids(path: Path | None) -> list[str] | None:
-    from torch_geometric_cagcn.data.id_lists import read_ids
+def _read_ids(path: Path | None, encoding: str | None) -> list[str] | None:
+    from torch_geometric_cagcn.data import read_ids
 
-    return None if path is None else read_ids(path)
+    return None if path is None else read_ids(path, encoding)
 
 
 def _print(table: "pd.DataFrame", spreadsheet_safe: bool) -> None:

@@ -1,7 +1,8 @@
 """``cagcn train``."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+from contextlib import ExitStack
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,18 @@ import click
 
 from torch_geometric_cagcn.cli import results
 from torch_geometric_cagcn.cli.output import (
-    claim_output_folder,
+    check_may_replace,
     device_option,
+    echo_reading,
     overwrite_option,
     spreadsheet_option,
 )
 from torch_geometric_cagcn.cli.reading import reading_options
+from torch_geometric_cagcn.cli.run_record import check_same_run, record_run
+from torch_geometric_cagcn.cli.scores import score_table
 from torch_geometric_cagcn.cli.settings import setting_options
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
 
 
@@ -51,6 +56,8 @@ from torch_geometric_cagcn.progress import on_terminal
     "such as loseit-cagcn-star-sc.",
 )
 @click.option("--titles", metavar="FILE", help="Item titles, to show beside ids.")
+@click.option("--title-column", metavar="COLUMN", help="The titles in --titles.")
+@click.option("--title-id-column", metavar="COLUMN", help="The item ids in --titles.")
 @click.option("--data-root", metavar="DIR", help="Where named data sets are kept.")
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out.")
 @overwrite_option
@@ -67,6 +74,8 @@ def train(
     split: str,
     preset: str,
     titles: str | None,
+    title_column: str | None,
+    title_id_column: str | None,
     data_root: str | None,
     resume: bool,
     overwrite: bool,
@@ -80,80 +89,130 @@ def train(
     Settings that you do not give are chosen on validation data. The model is scored on
     --test or else on a held-out slice, which the saved model then learns too.
     """
-    is_unfinished = results.is_unfinished(out)
-    if is_unfinished and not (resume or overwrite):
-        raise InputError(
-            f"'{out}' holds an unfinished run; pass --resume, or --overwrite"
-        )
-    if resume and not overwrite and results.is_finished(out):
-        click.echo(f"Nothing to resume: the run in '{out}' is complete", err=True)
-        return
-    # Resuming must not replace a model or a report that something else wrote.
-    is_ours = is_unfinished or not results.holds_results(out)
-    claim_output_folder(out, overwrite or (resume and is_ours))
-
-    from torch_geometric_cagcn import Recommender
-    from torch_geometric_cagcn.training.distributed import joined
-
+    if titles is None and (title_column or title_id_column):
+        raise InputError("--title-column and --title-id-column need --titles")
     given = {name: value for name, value in settings.items() if value is not None}
-    with (
-        _noting_kept_work(out),
-        results.replacing(out),
-        joined(device) as (device, rank),
-    ):
+    with ExitStack() as stack:
+        folder = None
+        if _is_first_rank():
+            paths = [*files, *val, *test, *filter(None, [titles])]
+            folder = stack.enter_context(_output_folder(out, paths))
+        is_complete = resume and not overwrite and results.is_finished(out)
+        if folder and not is_complete:
+            _check_may_start(folder, resume, overwrite)
+            stack.enter_context(results.running(out))
+
+        from torch_geometric_cagcn import Recommender
+        from torch_geometric_cagcn.cluster import joined
+
+        device, rank = stack.enter_context(joined(device))
         progress = not rank and on_terminal()
         model = Recommender(preset, device=device, progress=progress, **given)
-        source, held_out = _sources(files, test, data_root, reading, split, progress)
+        data = _read_data(files, val, test, data_root, reading, split, progress)
+        summaries = {role: each.summary for role, each in data.items()}
+        if titles is not None:
+            columns = title_id_column, title_column
+            data["titles"] = _read_titles(titles, *columns, reading.get("encoding"))
+        run = record_run(data)
+        if is_complete:
+            if folder:
+                check_same_run(out, run, data["train"])
+                click.echo(f"Nothing to resume: '{out}' is complete", err=True)
+            return
+        if progress:  # Whoever watches can stop a misread run at once.
+            echo_reading(summaries)
+
         try:
             model.fit(
-                source,
-                test=held_out,
-                val=list(val) or None,
+                data.pop("train"),
+                **data,
                 test_size=test_size,
                 split=split,
-                titles=titles,
                 checkpoint=out / results.CHECKPOINT,
                 resume=resume,
                 distributed=rank is not None,
-                **reading,
             )
-        except KeyboardInterrupt:
-            if model.is_fitted:
-                results.write_model(model, out)
-                click.echo(
-                    f"Kept the best model so far in '{out}'; --resume goes on", err=True
-                )
+            if not folder:
+                return
+            results.write_results(model, folder, summaries, run, spreadsheet_safe)
+        except BaseException as error:
+            if folder and model.is_fitted:
+                is_saved = results.write_model_alone(model, folder)
+                if isinstance(error, KeyboardInterrupt) and results.is_unfinished(out):
+                    kept = (
+                        "the best model so far" if is_saved else "the earlier results"
+                    )
+                    click.echo(f"Kept {kept} in '{out}'; --resume goes on", err=True)
             raise
-    if not rank:
-        with _noting_kept_work(out):
-            results.write_results(model, out, spreadsheet_safe)
-        click.echo(results.summary(model, out))
+    if not progress:
+        echo_reading(summaries)
+    click.echo(f"\n{score_table(model, out)}")
 
 
-@contextmanager
-def _noting_kept_work(out: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if not isinstance(error, InputError) and results.is_unfinished(out):
-            error.add_note(f"What was saved in '{out}' is kept; --resume goes on")
-        raise
+def _is_first_rank() -> bool:
+    """Asks the environment, so that a refusal need not wait for torch to load."""
+    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
 
 
-def _sources(
+def _output_folder(out: Path, inputs: list[str]) -> OutputFolder:
+    if results.holds(out, results.MODEL, results.CHECKPOINT):
+        # A folder of data may hold an earlier run, whose files are no part of the data.
+        inputs = [p for p in inputs if not out.resolve().is_relative_to(realpath(p))]
+    return OutputFolder(out, results.RUN_FILES, inputs)
+
+
+def _check_may_start(folder: OutputFolder, resume: bool, overwrite: bool) -> None:
+    is_unfinished = results.is_unfinished(folder.path)
+    if is_unfinished and not (resume or overwrite):
+        raise InputError(
+            f"'{folder.path}' holds an unfinished run; pass --resume, or --overwrite"
+        )
+    # Resuming must not replace a model or a report that something else wrote.
+    is_ours = is_unfinished or not results.holds(folder.path, *results.RESULTS)
+    check_may_replace(folder, overwrite or (resume and is_ours))
+
+
+def _read_data(
     files: tuple[str, ...],
+    val: tuple[str, ...],
     test: tuple[str, ...],
     root: str | None,
     reading: dict[str, Any],
     split: str,
     progress: bool,
-) -> tuple[Any, Any]:
-    from torch_geometric_cagcn.data import BENCHMARKS, load_benchmark
+) -> dict[str, Any]:
+    """The interactions that were given, under the keys train, val and test."""
+    from torch_geometric_cagcn.data import (
+        BENCHMARKS,
+        load_benchmark,
+        read_with_held_out,
+    )
 
-    name = files[0]
-    if len(files) > 1 or name not in BENCHMARKS or Path(name).is_file():
-        return list(files), list(test) or None
-    if reading:
-        raise InputError(f"{name!r} is used as published; to filter it, name its files")
-    source, held_out = load_benchmark(name, root, progress, split == "order")
-    return source, list(test) or held_out
+    sources: list[Any] = [list(paths) or None for paths in (files, val, test)]
+    name, in_order = files[0], split == "order"
+    if len(files) == 1 and name in BENCHMARKS and not Path(name).is_file():
+        if reading:
+            raise InputError(
+                f"{name!r} is used as published; to filter it, name its files"
+            )
+        sources[0], published_test = load_benchmark(name, root, progress, in_order)
+        sources[2] = sources[2] or published_test
+    found = read_with_held_out(
+        *sources, **reading, in_order=in_order, progress=progress
+    )
+    roles = zip(("train", "val", "test"), found, strict=True)
+    return {role: each for role, each in roles if each is not None}
+
+
+def _read_titles(
+    path: str, id_column: str | None, title_column: str | None, encoding: str | None
+) -> Any:
+    from torch_geometric_cagcn.data import read_titles
+
+    try:
+        return read_titles(
+            path, item_column=id_column, title_column=title_column, encoding=encoding
+        )
+    except InputError as error:  # --item-column is that of the interactions.
+        message = str(error).replace("'item_column'", "'title_id_column'")
+        raise InputError(message) from None

@@ -1,0 +1,105 @@
+"""What a training run was given, so that ``--resume`` can tell it from another."""
+
+import hashlib
+import json
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from torch_geometric_cagcn.cli.results import METRICS_FILE, MODEL
+from torch_geometric_cagcn.errors import InputError
+
+# Inputs count by what was read from them, so that they may be moved or piped.
+_INPUTS = {
+    "train": "the training data",
+    "val": "the validation data",
+    "test": "the test data",
+    "titles": "the titles",
+}
+_NOT_RECORDED = {*_INPUTS, "files", "data_root", "out", "resume", "overwrite", "device"}
+
+
+def record_run(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The running command's options that have a value, and a digest of each input."""
+    options = {
+        name: value
+        for name, value in click.get_current_context().params.items()
+        if name not in _NOT_RECORDED and value not in (None, ())
+    }
+    digests = {role: _digest(data) for role, data in inputs.items()}
+    return json.loads(json.dumps({"options": options, "inputs": digests}, default=str))
+
+
+def check_same_run(out: Path, run: dict[str, Any], train: Any) -> None:
+    """Refuses to call the finished run in ``out`` this one, if it was another."""
+    try:
+        facts = json.loads((out / METRICS_FILE).read_bytes())
+        found = list(_other_options(facts, run["options"]))
+        if "run" in facts:
+            found += _other_inputs(facts["run"]["inputs"], run["inputs"])
+        else:
+            found += _other_ids(out, train)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        found = [f"its {METRICS_FILE} or its model cannot be read"]
+    if found:
+        raise InputError(
+            f"'{out}' holds the results of another run: {'; '.join(found)}. Repeat "
+            "that run's arguments, choose another --out, or pass --overwrite"
+        )
+
+
+def _other_options(facts: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
+    """An option that is left out now asks for nothing, so it cannot differ."""
+    context = click.get_current_context()
+    earlier = facts["settings"] | facts.get("run", {}).get("options", {})
+    for name, new in options.items():
+        is_given = context.get_parameter_source(name) is not ParameterSource.DEFAULT
+        old = earlier.get(name, "not given" if "run" in facts else new)
+        if is_given and old != new:
+            yield f"'{name}' was {old}, and is now {new}"
+
+
+def _other_inputs(then: dict[str, str], now: dict[str, str]) -> Iterator[str]:
+    for role, words in _INPUTS.items():
+        old, new = then.get(role), now.get(role)
+        if old and new and old != new:
+            yield f"{words} changed"
+        elif old != new:
+            yield f"--{role} was {'given, and is now missing' if old else 'not given'}"
+
+
+def _other_ids(out: Path, train: Any) -> Iterator[str]:
+    """Release 0.1 kept no record of the inputs, which leaves the ids to compare."""
+    from torch_geometric_cagcn import Recommender
+    from torch_geometric_cagcn.data import match_ids
+
+    model = Recommender.load(out / MODEL)
+    pairs = (model.user_ids, train.user_ids), (model.item_ids, train.item_ids)
+    if any((match_ids(known, given) < 0).any() for known, given in pairs):
+        yield "the training data has ids that its model does not know"
+    warnings.warn(
+        f"'{out}' does not record its inputs, so only ids and settings were compared",
+        stacklevel=1,
+    )
+
+
+def _digest(data: Any) -> str:
+    """Of titles, or of interactions with their ids, times and counts."""
+    import numpy as np
+    import pandas as pd
+
+    if isinstance(data, pd.Series):
+        parts = [data]
+    else:
+        parts = [data.user_ids, data.item_ids, data.edge_index]
+        parts += [data.time, data.last_time, data.count]
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, pd.Series | pd.Index):
+            part = pd.util.hash_pandas_object(part)
+        digest.update(b"" if part is None else np.ascontiguousarray(part).data)
+    return digest.hexdigest()[:16]
