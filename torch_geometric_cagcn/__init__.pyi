@@ -3,6 +3,7 @@ from .nn import CAGCN as CAGCN
 from .nn import CAGCNConv as CAGCNConv
 from .nn import cagcn_norm as cagcn_norm
 from .recommender import Recommender as Recommender
+from .transforms import AddCIRFeatures as AddCIRFeatures
 from .transforms import AddCIRWeights as AddCIRWeights
 
 __version__: str

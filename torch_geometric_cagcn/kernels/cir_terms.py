@@ -15,26 +15,66 @@ from torch_geometric_cagcn.kernels.threads import claim
 METRICS = ("jc", "sc", "lhn", "cn")
 DAMPING = 5  # Added to a degree, so that one shared neighbour of few counts for little.
 
-_JACCARD, _SALTON, _LEICHT = 0, 1, 2
+_JACCARD, _SALTON, _LHN = 0, 1, 2
 _LANES = 8
 _TILE = 1024  # Terms that are summed in single precision; tiles are added in double.
 _COMMON, _DEGREE, _TERM = 0, 1, 2  # The rows of a tile.
-_PAIRS_AHEAD = 4
+_LOOK_AHEAD = 4
 _ZEROS_PER_STEP = 16  # Filling this many counts costs as much as undoing one.
 
 
 @kernel
-def largest_neighbours(
-    rows: ndarray, ptr: ndarray, col: ndarray, back_ptr: ndarray, out: ndarray
-) -> None:
-    """The neighbour of highest degree of each of ``rows``, or -1 if it has none."""
-    for k, row in enumerate(rows):
-        hub, largest = -1, -1
-        for middle in col[ptr[row] : ptr[row + 1]]:
-            size = back_ptr[middle + 1] - back_ptr[middle]
-            if size > largest:
-                hub, largest = np.int64(middle), size
-        out[k] = hub
+def group_pairs(
+    pair_source: ndarray,
+    pair_list: ndarray,
+    pair_row: ndarray,
+    ptr: ndarray,
+    col: ndarray,
+    back_ptr: ndarray,
+) -> tuple[ndarray, ndarray, ndarray, ndarray, ndarray]:
+    """Groups pairs by source, and sources by *hub*: their neighbour of highest degree.
+
+    Returns the sources in that order, their hubs (-1 for none), pointers to their
+    pairs, and the pairs' lists and rows.
+    """
+    num_pairs = np.zeros(len(ptr) - 1, np.int64)
+    found = np.empty((min(len(pair_source), len(num_pairs)), 3), np.int64)
+    last_of_hub = np.full(len(back_ptr), -1, np.int32)  # Heads of linked lists.
+    count = 0
+    for source in pair_source:
+        if num_pairs[source] == 0:
+            hub = _largest(col[ptr[source] : ptr[source + 1]], back_ptr)
+            found[count, 0], found[count, 1] = source, hub
+            found[count, 2], last_of_hub[hub] = last_of_hub[hub], count
+            count += 1
+        num_pairs[source] += 1
+
+    sources, hubs = np.empty(count, np.int64), np.empty(count, np.int64)
+    pair_ptr, k = np.zeros(count + 1, np.int64), 0
+    cursor = num_pairs  # Each count is read once, and then replaced.
+    for hub in found[:count, 1]:
+        link, last_of_hub[hub] = last_of_hub[hub], -1
+        while link >= 0:
+            source, link = found[link, 0], found[link, 2]
+            sources[k], hubs[k] = source, hub
+            pair_ptr[k + 1] = pair_ptr[k] + num_pairs[source]
+            cursor[source] = pair_ptr[k]
+            k += 1
+
+    lists, rows = np.empty(len(pair_row), np.uint32), np.empty_like(pair_row)
+    for pair, source in enumerate(pair_source):
+        lists[cursor[source]], rows[cursor[source]] = pair_list[pair], pair_row[pair]
+        cursor[source] += 1
+    return sources, hubs, pair_ptr, lists, rows
+
+
+@inline
+def _largest(rows: ndarray, ptr: ndarray) -> int:
+    largest, most = -1, -1
+    for row in rows:
+        if ptr[row + 1] - ptr[row] > most:
+            largest, most = np.int64(row), ptr[row + 1] - ptr[row]
+    return largest
 
 
 @kernel
@@ -51,7 +91,7 @@ def summarise(
     back_col: ndarray,
     list_ptr: ndarray,
     list_col: ndarray,
-    node_degree: ndarray,
+    node_ptr: ndarray,
     itself: ndarray,
     weights: ndarray,
     metric: int,
@@ -62,13 +102,13 @@ def summarise(
 ) -> None:
     """Writes each pair's summaries to its row of ``out``, from ``column`` on.
 
-    Those of ``weights`` go to the last columns. A source's largest neighbour, its
-    *hub*, stays counted for the next source, so ``sources`` should be grouped by hub.
+    Those of ``weights`` go to the last columns. The pairs come from
+    :func:`group_pairs`. A hub's paths stay counted for the next source that has it.
     """
-    common = np.zeros(len(node_degree), np.uint32)
-    degree = np.empty(len(node_degree), np.float32)
+    common = np.zeros(len(node_ptr) - 1, np.uint32)
+    degree = np.empty(len(node_ptr) - 1, np.float32)
     for node in range(len(degree)):
-        degree[node] = max(node_degree[node], 1)
+        degree[node] = max(node_ptr[node + 1] - node_ptr[node], 1)
     tile = np.empty((3, _TILE), np.float32)
     lanes = np.empty((9, _LANES), np.float32)
     weighted = np.empty(2 * weights.shape[1])
@@ -91,11 +131,11 @@ def summarise(
             own_common = common[own] if own >= 0 else np.uint32(0)
             if own >= 0:
                 common[own] = 0
-            for pair in range(pair_ptr[source], pair_ptr[source + 1]):
-                ahead = min(pair + _PAIRS_AHEAD, len(pair_list) - 1)
+            for pair in range(pair_ptr[k], pair_ptr[k + 1]):
+                ahead = min(pair + _LOOK_AHEAD, len(pair_list) - 1)
                 simd.prefetch_at(list_col, list_ptr[pair_list[ahead]])
                 simd.prefetch_at(out, pair_row[ahead] * out.shape[1] + column)
-                owner = pair_list[pair]
+                owner = np.int64(pair_list[pair])
                 low, high = list_ptr[owner], list_ptr[owner + 1]
                 is_edge = _holds(list_col, low, high, own)
                 removed = np.int64(is_edge and without_edge)
@@ -148,7 +188,7 @@ def _count(
     """Adds ``step`` for each path that avoids ``hub``, and returns their number."""
     num_paths = 0
     for t, middle in enumerate(middles):
-        simd.prefetch_at(col, ptr[middles[min(t + _PAIRS_AHEAD, len(middles) - 1)]])
+        simd.prefetch_at(col, ptr[middles[min(t + _LOOK_AHEAD, len(middles) - 1)]])
         if middle != hub:
             for p in range(np.uint64(ptr[middle]), np.uint64(ptr[middle + 1])):
                 common[col[p]] += step
@@ -248,7 +288,7 @@ def _summarise_tile(
             term = common / (degree + source_degree - common)
         elif metric == _SALTON:
             term = cosine
-        elif metric == _LEICHT:
+        elif metric == _LHN:
             term = common / (degree * source_degree)
         else:
             term = common

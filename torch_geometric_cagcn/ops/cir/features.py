@@ -39,7 +39,7 @@ def candidate_features(
         own_rows = histories.ptr.new_full((histories.num_rows,), -1)
     _check_request(graph, histories, candidates, own_rows, weights)
     by_item = graph.transposed[0]
-    user_terms = Terms(histories, by_item, by_item, graph.degree, own_rows.long())
+    user_terms = Terms(histories, by_item, by_item, graph, own_rows.long())
 
     # Paths from a candidate matter only if they end at an item of some history. For one
     # user that leaves very few.
@@ -52,14 +52,16 @@ def candidate_features(
         by_item,
         of_histories.transposed[0],
         Csr(histories.ptr, position.int(), len(items)),
-        of_histories.degree,
+        of_histories,
         itself,
         weights=None if weights is None else weights.float(),
     )
 
-    flat = candidates.flatten().long()
-    rows = (flat >= 0).nonzero().flatten()
-    pairs = rows // max(candidates.size(1), 1), flat[rows], rows
+    flat = candidates.flatten()
+    rows = (flat != -1).nonzero().flatten()
+    wanted = flat[rows]
+    check_index("candidates", wanted, graph.num_cols)
+    pairs = rows // max(candidates.size(1), 1), wanted.long(), rows
     width = len(COLUMNS) + (0 if weights is None else 2 * weights.size(1))
     out = flat.new_zeros((len(flat), width), dtype=torch.float32)
     _fill(out, item_terms, user_terms, pairs, progress)
@@ -84,7 +86,7 @@ def pair_features(
         itself = torch.arange(sources.num_rows, device=pairs.device)
         options = {"without_edge": True, "homogeneous": homogeneous}
         return Terms(
-            sources, back, back, sources.degree, itself, metric, None, **options
+            sources, back, back, sources, itself, metric, None, **options
         )
 
     by_item = graph if homogeneous else graph.transposed[0]
@@ -134,5 +136,4 @@ def _check_request(
             f"(got shape {list(weights.shape)})"
         )
     check_index("histories", histories.col, graph.num_cols)
-    check_index("candidates", candidates[candidates != -1], graph.num_cols)
     check_index("own_rows", own_rows[own_rows != -1], graph.num_rows)

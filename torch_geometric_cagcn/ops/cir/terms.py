@@ -15,8 +15,9 @@ from torch_geometric_cagcn.ops.backend import (
     is_compiled,
     launch,
 )
-from torch_geometric_cagcn.ops.csr import Csr, group_by, pointers
+from torch_geometric_cagcn.ops.csr import Csr, pointers
 
+METRICS = cir_terms.METRICS
 SUMMARIES = (
     "mean",
     "max",
@@ -43,7 +44,7 @@ class Terms:
     sources: Csr  # Each source's neighbours.
     back: Csr  # The nodes next to each of those neighbours.
     lists: Csr
-    degree: Tensor  # Of each node.
+    nodes: Csr  # The transpose of `back`.
     itself: Tensor  # The node that each source is, or -1. That term is left out.
     metric: str = "jc"
     weights: Tensor | None = None  # A row for each entry of `lists`.
@@ -61,43 +62,36 @@ class Terms:
 
         They start at ``column``. The last columns take the weighted sums and maxima.
         """
-        source, lists, rows = pairs
-        ptr, order = group_by(source, self.sources.num_rows)
         path = self._compiled if is_compiled(out) else self._portable
-        path(ptr, lists[order], rows[order], out, column, report)
+        path(*pairs, out, column, report)
 
     def _compiled(
         self,
-        pair_ptr: Tensor,
+        source: Tensor,
         lists: Tensor,
         rows: Tensor,
         out: Tensor,
         column: int,
         report: Callable[[float], None],
     ) -> None:
-        num_pairs = pair_ptr.diff()
-        active = num_pairs.nonzero().flatten()
-        hubs = torch.empty_like(active)
-        graph = self.sources.ptr, self.sources.col, self.back.ptr
-        call(cir_terms.largest_neighbours, active, *graph, hubs)
-        hubs, order = hubs.sort()
-        active = active[order]
-        spans = chunks_by_work(pointers(num_pairs[active]), _PAIRS_PER_CHUNK)
+        steps = self.sources.ptr, self.sources.col, self.back.ptr
+        groups = call(cir_terms.group_pairs, source, lists, rows, *steps)
+        spans = chunks_by_work(torch.from_numpy(groups[2]), _PAIRS_PER_CHUNK)
         launch(
             cir_terms.summarise,
             spans,
-            *(active, hubs, pair_ptr, lists, rows),
-            *(*graph, self.back.col, self.lists.ptr, self.lists.col),
-            *(self.degree, self.itself),
+            *(*groups, *steps, self.back.col, self.lists.ptr, self.lists.col),
+            *(self.nodes.ptr, self.itself),
             out.new_empty(0, 0) if self.weights is None else self.weights,
             cir_terms.METRICS.index(self.metric),
             *(self.without_edge, self.homogeneous, out, column),
-            on_progress=report if len(rows) > 16 * _PAIRS_PER_CHUNK else None,
+            # Watching from another thread would slow a small request down.
+            on_progress=report if len(spans) > 16 else None,
         )
 
     def _portable(
         self,
-        pair_ptr: Tensor,
+        source: Tensor,
         lists: Tensor,
         rows: Tensor,
         out: Tensor,
@@ -105,15 +99,17 @@ class Terms:
         report: Callable[[float], None],
     ) -> None:
         """A sparse product in blocks: expand the paths, count them, look terms up."""
-        active = pair_ptr.diff().nonzero().flatten()
-        source = torch.repeat_interleave(pair_ptr.diff())
+        source, order = source.sort()
+        lists, rows = lists[order], rows[order]
+        active, num_pairs = source.unique_consecutive(return_counts=True)
+        pair_ptr = pointers(num_pairs).cpu()
         first_step = self.sources.select(active)[0]
         paths = pointers(self.back.degree[first_step.col])[first_step.ptr]
         terms = pointers(self.lists.degree[lists] + 1)
         for block in _blocks(paths):
             keys, counts = self._common_neighbours(active[block])
-            low, high = int(pair_ptr[active[block][0]]), pair_ptr[active[block][-1] + 1]
-            for part in _blocks(terms[low : int(high) + 1] - terms[low]):
+            low, high = int(pair_ptr[block.start]), int(pair_ptr[block.stop])
+            for part in _blocks(terms[low : high + 1] - terms[low]):
                 pairs = slice(low + part.start, low + part.stop)
                 plain, weighted = self._reduce(
                     source[pairs], lists[pairs], keys, counts
@@ -133,7 +129,7 @@ class Terms:
         return torch.cat([keys, past_all]).unique(return_counts=True)
 
     def _key(self, source: Tensor, node: Tensor) -> Tensor:
-        return source * len(self.degree) + node
+        return source * self.nodes.num_rows + node
 
     def _reduce(
         self, source: Tensor, lists: Tensor, keys: Tensor, counts: Tensor
@@ -148,7 +144,7 @@ class Terms:
         place = torch.searchsorted(keys, wanted)
         is_reached = ((keys[place] == wanted) & ~is_itself).nonzero().flatten()
         pair, node, entry, place = (t[is_reached] for t in (pair, node, entry, place))
-        common, degree = counts[place] - removed[pair], self.degree[node]
+        common, degree = counts[place] - removed[pair], self.nodes.degree[node]
         if self.homogeneous:  # With a self-loop the list's owner loses the edge too.
             distinct, inverse = source.unique(return_inverse=True)
             neighbours = self.sources.select(distinct)[0]

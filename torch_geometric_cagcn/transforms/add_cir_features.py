@@ -1,0 +1,121 @@
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric import EdgeIndex
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.data.datapipes import functional_transform
+from torch_geometric.transforms import BaseTransform
+
+from torch_geometric_cagcn.errors import InputError, check_choice
+from torch_geometric_cagcn.ops.cir.features import COLUMNS, pair_features
+from torch_geometric_cagcn.ops.cir.terms import METRICS
+from torch_geometric_cagcn.ops.csr import Csr, check_index, match_edges
+from torch_geometric_cagcn.ops.mirror import (
+    check_undirected,
+    edges_of,
+    find_mirror,
+    size_of,
+)
+
+
+@functional_transform("add_cir_features")
+class AddCIRFeatures(BaseTransform):
+    r"""Adds features from the Common Interacted Ratio (CIR) for the node pairs in
+    :obj:`edge_label_index` (functional name: :obj:`add_cir_features`).
+
+    A pair :math:`(u, j)` has an *item term* for each :math:`i \in \mathcal{N}(u)`, and
+    a *user term* for each :math:`v \in \mathcal{N}(j)`:
+
+    .. math::
+        \frac{(\mathbf{A}^2)_{j,i}}{f(i, j)}, \qquad \frac{(\mathbf{A}^2)_{u,v}}{f(u, v)}.
+
+    Each side is summarised in eight numbers, which :attr:`columns` names. A pair that
+    is an edge is computed as if that edge were absent, so a training label never shows
+    in its own features. In a :class:`~torch_geometric.data.HeteroData`, each relation
+    that has an :obj:`edge_label_index` gets features from its own edges.
+
+    Args:
+        metric (str, optional): The normaliser :math:`f`, as in :class:`AddCIRWeights`:
+            :obj:`"jc"`, :obj:`"sc"`, :obj:`"lhn"` or :obj:`"cn"`.
+            (default: :obj:`"jc"`)
+        attr_name (str, optional): The attribute to write, with a row for each pair.
+            (default: :obj:`"edge_label_attr"`)
+        progress (bool, optional): Whether long runs show a progress bar.
+            (default: :obj:`False`)
+    """
+
+    columns: tuple[str, ...] = COLUMNS
+
+    def __init__(
+        self,
+        metric: str = "jc",
+        attr_name: str = "edge_label_attr",
+        *,
+        progress: bool = False,
+    ) -> None:
+        check_choice("metric", metric, METRICS)
+        self.metric, self.attr_name, self.progress = metric, attr_name, progress
+
+    def forward(self, data: Data | HeteroData) -> Data | HeteroData:
+        if not isinstance(data, Data | HeteroData):
+            raise InputError(
+                f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r}); "
+                "'T.Compose([AddCIRFeatures()])' takes several graphs at once"
+            )
+        stores = [store for store in data.edge_stores if "edge_label_index" in store]
+        if not stores:
+            raise InputError(
+                "The graph has no 'edge_label_index'; set it to the pairs to describe, "
+                "or apply 'T.RandomLinkSplit' first, without 'split_labels'"
+            )
+        features = [self._features(data, store) for store in stores]
+        if any(self.attr_name in store for store in stores):
+            warnings.warn(
+                f"Overwriting {self.attr_name!r} with CIR features; to keep it, pass "
+                "another 'attr_name'",
+                stacklevel=3,
+            )
+        for store, value in zip(stores, features, strict=True):
+            store[self.attr_name] = value
+        return data
+
+    def _features(self, data: Data | HeteroData, store: Any) -> Tensor:
+        edge_index = edges_of(store)
+        if isinstance(data, Data):
+            size, homogeneous = (data.num_nodes, data.num_nodes), True
+            check_undirected(edge_index, size)
+        else:
+            size = size_of(data, store._key)
+            find_mirror(data, store._key)  # Refuses held-out edges left in a reverse.
+            homogeneous = (
+                not store.is_bipartite()
+                and match_edges(edge_index, edge_index.flip(0), size) is not None
+            )
+        features = pair_features(
+            Csr.from_edges(edge_index, size)[0],
+            _checked_pairs(store.edge_label_index, size).to(edge_index.device),
+            self.metric,
+            homogeneous=homogeneous,
+            progress=self.progress,
+        )
+        return features.to(torch.get_default_dtype())
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.__class__.__name__}(metric={self.metric!r}, "
+            f"attr_name={self.attr_name!r})"
+        )
+
+
+def _checked_pairs(pairs: Tensor, size: tuple[int, int]) -> Tensor:
+    if not isinstance(pairs, Tensor) or pairs.shape[:-1] != (2,):
+        got = getattr(pairs, "shape", type(pairs).__name__)
+        raise InputError(
+            f"'edge_label_index' must have shape [2, num_pairs] (got {got})"
+        )
+    pairs = pairs.as_tensor() if isinstance(pairs, EdgeIndex) else pairs
+    for end in range(2):
+        check_index(f"edge_label_index[{end}]", pairs[end], size[end])
+    return pairs
