@@ -10,7 +10,7 @@ import os
 import tempfile
 import warnings
 
-PARTS = ("cir", "hard", "step", "layer", "topk", "threads", "limits")
+PARTS = ("cir", "features", "hard", "step", "layer", "topk", "threads", "limits")
 
 
 def main() -> None:
@@ -38,6 +38,9 @@ def run(parts: tuple[str, ...], root: str | None, device: str) -> None:
     header("Work", "By", "Median", "First call", "Peak memory added", "Times ours")
     if "cir" in parts:
         speed_cir.against_peers(data)
+    if "features" in parts:
+        speed_cir.features("Gowalla", data)
+        speed_cir.features("Loseit", training_graph("loseit", root))
     if "hard" in parts:
         loseit = training_graph("loseit", root)
         speed_cir.alone("synthetic hubs", speed_cir.hubs(), 1)

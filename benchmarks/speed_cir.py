@@ -1,13 +1,18 @@
 """CIR against SciPy and GraphBLAS, and on the graphs that are hard for it."""
 
+import itertools
+
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch_geometric.data import HeteroData
 
 from benchmarks.harness import measure, report, row
-from torch_geometric_cagcn import AddCIRWeights
+from torch_geometric_cagcn import AddCIRFeatures, AddCIRWeights
 from torch_geometric_cagcn.data import interaction_graph, synthetic_graph
+from torch_geometric_cagcn.nn import PathScore
+from torch_geometric_cagcn.ops.cir.features import candidate_features
+from torch_geometric_cagcn.ops.csr import Csr
 
 EXPONENTS = {"sc": 0.5, "lhn": 1.0, "cn": 0.0}
 METRICS = ("jc", *EXPONENTS)
@@ -69,6 +74,31 @@ def alone(name: str, data: HeteroData, length: int) -> None:
     for metric in METRICS:
         timing = measure(lambda m=metric: ours(data, m, length), 1, once=length > 1)
         report(f"CIR {metric}, L={length}, {name}", "ours", timing)
+
+
+def features(name: str, data: HeteroData) -> None:
+    """The features of each user's best 100 items by paths, beside the Jaccard CIR."""
+    candidates = PathScore().recommend(AddCIRWeights()(data), k=100)[0]
+    users, size = (
+        torch.arange(len(candidates)),
+        (len(candidates), data["item"].num_nodes),
+    )
+    graph = Csr.from_edges(data["to"].edge_index, size)[0]
+    labelled = data.clone()
+    pairs = torch.stack([users.repeat_interleave(100), candidates.flatten()])
+    labelled["to"].edge_label_index = pairs[:, pairs[1] >= 0]
+
+    def serve(rows: torch.Tensor) -> None:
+        candidate_features(
+            graph, graph.select(rows)[0], candidates[rows], own_rows=rows
+        )
+
+    jaccard, askers = measure(lambda: ours(data, "jc")), itertools.cycle(users.split(1))
+    report(f"CIR jc, L=1, {name}", "ours", jaccard)
+    work = f"CIR features, {candidates.numel():,} pairs"
+    report(work, "transform", measure(lambda: AddCIRFeatures()(labelled)), jaccard)
+    report(work, "all users at once", measure(lambda: serve(users)), jaccard)
+    report("CIR features, 100 pairs", "one user", measure(lambda: serve(next(askers))))
 
 
 def hubs() -> HeteroData:

@@ -69,8 +69,8 @@ def group_pairs(
 
 
 @inline
-def _largest(rows: ndarray, ptr: ndarray) -> int:
-    largest, most = -1, -1
+def _largest(rows: ndarray, ptr: ndarray) -> np.int64:
+    largest = most = np.int64(-1)
     for row in rows:
         if ptr[row + 1] - ptr[row] > most:
             largest, most = np.int64(row), ptr[row + 1] - ptr[row]

@@ -29,7 +29,8 @@ class AddCIRFeatures(BaseTransform):
     a *user term* for each :math:`v \in \mathcal{N}(j)`:
 
     .. math::
-        \frac{(\mathbf{A}^2)_{j,i}}{f(i, j)}, \qquad \frac{(\mathbf{A}^2)_{u,v}}{f(u, v)}.
+        \frac{(\mathbf{A}^2)_{j,i}}{f(i, j)}, \qquad
+        \frac{(\mathbf{A}^2)_{u,v}}{f(u, v)}.
 
     Each side is summarised in eight numbers, which :attr:`columns` names. A pair that
     is an edge is computed as if that edge were absent, so a training label never shows

@@ -85,9 +85,7 @@ def pair_features(
     def terms(sources: Csr, back: Csr) -> Terms:
         itself = torch.arange(sources.num_rows, device=pairs.device)
         options = {"without_edge": True, "homogeneous": homogeneous}
-        return Terms(
-            sources, back, back, sources, itself, metric, None, **options
-        )
+        return Terms(sources, back, back, sources, itself, metric, None, **options)
 
     by_item = graph if homogeneous else graph.transposed[0]
     users, items = pairs.long()
