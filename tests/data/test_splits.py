@@ -99,6 +99,27 @@ def test_splits_by_time():
     assert (val, test) == ({(0, 2)}, {(0, 0), (1, 1)})
 
 
+@pytest.mark.parametrize(
+    "split", [TemporalSplit(), LeaveLastOutSplit(), LeaveLastOutSplit(0.2, 0.3)]
+)
+def test_a_basket_is_never_cut_in_two(split):
+    time = TIME // 30
+    time_of = dict(zip(map(tuple, EDGES.t().tolist()), time.tolist(), strict=True))
+    found = parts(split(interaction_graph(EDGES, 200, 150, time)))
+    train, val, test = ({(pair[0], time_of[pair]) for pair in part} for part in found)
+    assert train and val and test
+    assert not (train & val or train & test or val & test)
+
+
+def test_the_last_basket_is_held_out_whole():
+    edges = torch.tensor([[0, 0, 0, 0, 0, 1, 1], [0, 1, 2, 3, 4, 0, 1]])
+    graph = interaction_graph(edges, 2, 5, torch.tensor([9, 1, 9, 4, 4, 7, 7]))
+    _, val, test = parts(LeaveLastOutSplit()(graph))
+    assert (val, test) == ({(0, 3), (0, 4)}, {(0, 0), (0, 2)})
+    with pytest.raises(InputError, match="one time"):
+        LeaveLastOutSplit()(interaction_graph(EDGES, 200, 150, TIME * 0))
+
+
 def test_given_pairs_leave_the_training_graph():
     graph = interaction_graph(torch.tensor([[0, 0, 1], [0, 1, 0]]), 2, 3)
     split = GivenSplit(torch.tensor([[0, 1], [1, 2]]), torch.tensor([[1, 1], [1, 2]]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torch_geometric_cagcn.data.pairs import sort_order
+from torch_geometric_cagcn.data.pairs import sort_order, starts_run
 from torch_geometric_cagcn.data.split_base import TEST, TRAIN, VAL, Pairs, Split
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
 from torch_geometric_cagcn.relations import EdgeType
@@ -81,14 +81,14 @@ class TemporalSplit(Split):
 
 class LeaveLastOutSplit(Split):
     r"""Holds out each user's latest interactions, by the edge attribute :obj:`time`.
-    A user with few items fills training first, with one edge, and then test.
+    A user's edges of equal time are one basket, which is never cut in two. A user
+    with few baskets fills training first, with one basket, and then test.
 
     Args:
-        num_val (int or float, optional): Validation items for each user or, as a
+        num_val (int or float, optional): Validation baskets for each user or, as a
             float, their share. (default: :obj:`1`)
         num_test (int or float, optional): The same for test. (default: :obj:`1`)
-        seed (int, optional): Orders edges of equal time, and rounds shares.
-            (default: :obj:`0`)
+        seed (int, optional): Rounds shares up or down. (default: :obj:`0`)
         edge_type (tuple, optional): The relation from users to items, if the graph
             has several. (default: :obj:`None`)
     """
@@ -111,14 +111,27 @@ class LeaveLastOutSplit(Split):
 
     def divide(self, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
         time, users = _required_time(pairs), pairs.users
-        rng, degree = np.random.default_rng(self.seed), np.bincount(users)
-        order = rng.permutation(len(time))
+        rng = np.random.default_rng(self.seed)
+        order = rng.permutation(len(time))  # Drawn so that a seed keeps its old split.
         order = order[np.argsort(time[order], kind="stable")]
         order = order[sort_order(users[order])]
+        starts_basket = starts_run(users[order]) | starts_run(time[order])
+        num_baskets = np.bincount(users[order][starts_basket])
         counts: tuple = self.num_val + self.num_test, self.num_test
         if _are_shares(self.num_val, self.num_test):
-            counts = _counts(degree, self.num_val, self.num_test, rng)
-        return pairs, _hold_out_last(order, degree, *counts)
+            counts = _counts(num_baskets, self.num_val, self.num_test, rng)
+        is_wanted = self.num_val + self.num_test > 0
+        if is_wanted and num_baskets.max(initial=0) == 1 and not starts_basket.all():
+            raise InputError(
+                "All of each user's interactions have one time, so none is the last; "
+                "split at random, or by the order of the rows"
+            )
+        baskets = np.arange(num_baskets.sum())
+        part = np.empty(len(order), dtype=np.int8)
+        part[order] = _hold_out_last(baskets, num_baskets, *counts)[
+            np.cumsum(starts_basket) - 1
+        ]
+        return pairs, part
 
 
 def _counts(
