@@ -1,3 +1,4 @@
+import errno
 import os
 
 import pytest
@@ -45,3 +46,27 @@ def test_every_version_up_to_the_readers_opens(tmp_path):
     path.write_bytes(path.read_bytes().replace(b'version":"2"', b'version":"1"'))
     with pytest.raises(InputError, match="damaged"):
         storage.read(path, "model", 2, "")
+
+
+def test_equal_contents_give_equal_files_that_follow_the_umask(tmp_path):
+    (tmp_path / "plain").touch()
+    files = set()
+    for _ in range(8):
+        storage.write(tmp_path / "file", "model", 1, {"é": "\n"}, {"x": torch.ones(2)})
+        files.add((tmp_path / "file").read_bytes())
+    assert len(files) == 1
+    assert (tmp_path / "file").stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+def test_a_failed_write_names_the_file_and_keeps_the_old_one(tmp_path):
+    resource = pytest.importorskip("resource")
+    path, limits = tmp_path / "file", resource.getrlimit(resource.RLIMIT_FSIZE)
+    path.write_text("old")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OSError) as failure:
+            storage.write(path, "model", 1, {}, {"x": torch.ones(10_000)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (failure.value.errno, failure.value.filename) == (errno.EFBIG, str(path))
+    assert os.listdir(tmp_path) == ["file"] and path.read_text() == "old"

@@ -1,12 +1,15 @@
 """The container of model files and checkpoints: safetensors with a JSON header."""
 
 import json
+import os
+import re
 import zlib
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError, is_out_of_memory
@@ -14,29 +17,10 @@ from torch_geometric_cagcn.files import atomic_path, remove_leftovers
 
 Tensors = dict[str, Tensor]
 
-_TYPES = {
-    torch.float64: "F64",
-    torch.float32: "F32",
-    torch.float16: "F16",
-    torch.bfloat16: "BF16",
-    torch.int64: "I64",
-    torch.int32: "I32",
-    torch.int16: "I16",
-    torch.int8: "I8",
-    torch.uint8: "U8",
-    torch.bool: "BOOL",
-}
-
 
 def write(path: Path, kind: str, version: int, header: Any, tensors: Tensors) -> None:
-    """Replaces ``path`` in one step, or leaves it as it was.
-
-    The library's own writer orders the metadata at random, loses the number of an
-    ``OSError``, and when killed leaves a scratch file that nothing could recognise.
-    """
-    # Widest first, which aligns every tensor.
-    names = sorted(tensors, key=lambda name: (-tensors[name].element_size(), name))
-    plain = {name: tensors[name].detach().cpu().contiguous() for name in names}
+    """Replaces ``path`` in one step, or leaves it as it was."""
+    plain = _unshared({n: t.detach().cpu().contiguous() for n, t in tensors.items()})
     text = json.dumps(header, default=lambda number: number.item())  # NumPy's scalars.
     metadata = {
         "crc32": _checksum(version, text, plain),
@@ -45,9 +29,14 @@ def write(path: Path, kind: str, version: int, header: Any, tensors: Tensors) ->
         "header": text,
     }
     remove_leftovers(path.parent, path.name)
-    with atomic_path(path) as scratch, scratch.open("wb") as file:
-        file.write(_table_of_contents(metadata, plain))
-        file.writelines(map(_as_bytes, plain.values()))
+    with atomic_path(path) as scratch:
+        try:
+            save_file(plain, scratch, metadata)
+        except SafetensorError as error:  # It gives a full disk's errno only as text.
+            if not (found := re.search(r"(?:os error|code:) (\d+)", str(error))):
+                raise
+            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+        _sort_keys(scratch)
 
 
 def read(
@@ -90,19 +79,22 @@ def read(
         ) from error
 
 
-def _table_of_contents(metadata: dict[str, str], tensors: Tensors) -> bytes:
-    table: dict[str, Any] = {"__metadata__": metadata}
-    start = 0
-    for name, tensor in tensors.items():
-        table[name] = {
-            "dtype": _TYPES[tensor.dtype],
-            "shape": list(tensor.shape),
-            "data_offsets": [start, start + tensor.nbytes],
-        }
-        start += tensor.nbytes
-    text = json.dumps(table, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    return len(text).to_bytes(8, "little") + text
+def _unshared(tensors: Tensors) -> Tensors:
+    """Copies the tensors that share memory with another, which safetensors refuses."""
+    owners = {t.untyped_storage().data_ptr(): name for name, t in tensors.items()}
+    return {n: t if n in owners.values() else t.clone() for n, t in tensors.items()}
+
+
+def _sort_keys(path: Path) -> None:
+    """safetensors shuffles the metadata, and equal models should be equal files."""
+    with path.open("rb+") as file:
+        size = int.from_bytes(file.read(8), "little")
+        table = json.loads(file.read(size))
+        text = json.dumps(
+            table, ensure_ascii=False, sort_keys=True, separators=(",", ":")
+        )
+        file.seek(8)
+        file.write(text.encode().ljust(size))
 
 
 def _checksum(version: int, header: str, tensors: Tensors) -> str:
