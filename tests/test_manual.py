@@ -1,14 +1,17 @@
-"""Every example, and every snippet of the manual, runs."""
+"""Every example and every snippet of the manual gives the results that it claims."""
 
 import re
 import runpy
 import shlex
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import click
 import pytest
+import torch
 
+from tests import manual_checks
 from tests.clicks import clicks
 from torch_geometric_cagcn.cli.app import cagcn
 
@@ -30,8 +33,10 @@ def test_example(path, tmp_path, monkeypatch, capsys):
         pytest.importorskip("torch_sparse")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [str(path)])
-    runpy.run_path(str(path), run_name="__main__")
-    assert re.search(r"\d", capsys.readouterr().out)
+    torch.manual_seed(0)
+    names = runpy.run_path(str(path), run_name="__main__")
+    check = getattr(manual_checks, f"example_{path.stem}")
+    check(SimpleNamespace(**names), capsys.readouterr().out)
 
 
 @pytest.mark.parametrize(
@@ -40,10 +45,11 @@ def test_example(path, tmp_path, monkeypatch, capsys):
 def test_python_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     clicks().to_csv("clicks.csv", index=False)
+    torch.manual_seed(0)
     names = {}
     for snippet in blocks(page, "python"):
         exec(compile(snippet, str(page), "exec"), names)
-    assert len(names) > 1
+    getattr(manual_checks, f"page_{page.stem.lower()}")(SimpleNamespace(**names))
 
 
 def test_commands_in_the_manual_parse(monkeypatch):

@@ -1,0 +1,124 @@
+"""What each example, and each page's snippets, must have computed.
+
+`example_NAME` gets the variables and the output of `examples/NAME.py`, and `page_NAME`
+the variables that the snippets of a page leave. A new example or page needs one here.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from tests.clicks import clicks
+from tests.graphs import TO
+
+
+def decimals(text):
+    return [float(number) for number in re.findall(r"\d+\.\d+", text)]
+
+
+def recall_of(lists, data):
+    """Counted with sets, and so independent of the package's metrics."""
+    targets = {}
+    for user, item in data[TO].edge_label_index.T.tolist():
+        targets.setdefault(user, set()).add(item)
+    shares = [len(t & set(lists[u].tolist())) / len(t) for u, t in targets.items()]
+    return sum(shares) / len(shares)
+
+
+def assert_far_above_chance(lists, data):
+    assert recall_of(lists, data) > 3 * lists.size(1) / data["item"].num_nodes
+
+
+def example_degree_groups(run, _):
+    for name, model in run.models.items():
+        lists, _ = model.recommend(run.AddCIRWeights()(run.test), k=20)
+        assert run.overall["recall", name] == pytest.approx(recall_of(lists, run.test))
+        assert_far_above_chance(lists, run.test)
+    assert (run.cir["mean_cir"] > run.cir["mean_cir_without_self"]).all()
+    assert Path("degree_groups_synthetic.png").read_bytes().startswith(b"\x89PNG")
+
+
+def example_edge_study(_, output):
+    whole, *_, highest, at_random, lowest = decimals(output)
+    assert whole > at_random and highest > at_random > lowest
+
+
+def example_layer(run, _):
+    """With the same table, CAGCNConv gives LGConv's output plus a CIR-weighted mean."""
+    graph, x = run.graph, torch.randn(run.graph.num_nodes, 4)
+    source, target = graph.edge_index
+    phi = torch.zeros(graph.num_nodes, graph.num_nodes)
+    phi[target, source] = graph.edge_weight
+    expected = run.LGConv()(x, graph.edge_index)
+    expected += phi / phi.sum(1, keepdim=True).clamp(min=1e-9) @ x
+    found = run.CAGCNConv()(x, graph.edge_index, graph.edge_weight)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def example_link_features(_, output):
+    without, with_cir = decimals(output)
+    assert with_cir > max(without + 0.1, 0.8)
+
+
+def example_neighbor_loader(_, output):
+    losses = decimals(output)
+    assert losses[-1] < 0.8 * losses[0]
+
+
+def example_node_classification(run, _):
+    """The last model, with CIR, beats a guess among the club's four classes."""
+    assert sum(run.scores) / len(run.scores) > 100 / 4
+
+
+def example_pipeline(run, output):
+    assert decimals(output) == [pytest.approx(recall_of(run.lists, run.test), abs=1e-3)]
+    assert_far_above_chance(run.lists, run.test)
+
+
+def example_random_recommender_bias(run, _):
+    assert ((run.measured - run.exact).abs() < 5 * run.error).all(axis=None)
+    assert run.exact["precision@20"].is_monotonic_increasing
+
+
+def example_train_benchmark(run, output):
+    assert decimals(output)[0] == pytest.approx(recall_of(run.lists, run.data))
+    assert_far_above_chance(run.lists, run.data)
+
+
+def page_readme(run):
+    assert run.out.shape == run.x.shape and run.out.isfinite().all()
+    metrics = run.model.metrics
+    assert metrics["recall@20"] > metrics["popularity"]["recall@20"]
+
+
+def page_recommender(run):
+    log = clicks()
+    listed = set(run.model.recommend("u3", k=10, block=["i7"])["item"])
+    assert len(listed) == 10
+    assert not listed & {"i7", *log.loc[log["user"] == "u3", "item"]}
+
+
+def page_data(run):
+    assert run.orders.num_edges == 3 and "milk" not in run.orders.item_ids
+    held_out = run.val[TO].edge_label_index, run.test[TO].edge_label_index
+    pairs = torch.cat([run.train[TO].edge_index, *held_out], dim=1)
+    assert pairs.unique(dim=1).size(1) == pairs.size(1)
+
+
+def page_pyg(run):
+    assert run.pair_attr.size(1) == len(run.add_features.columns)
+    assert run.gamma.grad.abs().sum() > 0
+    assert_far_above_chance(run.items, run.test)
+
+
+def page_audit(run):
+    means = run.result.overall().set_index(["metric", "model"])["mean"]["recall"]
+    expected = recall_of(run.recs["popular"][:, :20], run.test)
+    assert means["popular"] == pytest.approx(expected)
+    assert means["arbitrary"] < expected / 2
+    assert json.loads(Path("audit/audit.json").read_text())["k"] == 20
+    assert set(pd.read_csv("audit/per_user.csv")["model"]) == set(run.recs)
