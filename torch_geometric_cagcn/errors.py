@@ -1,4 +1,4 @@
-"""The error for bad input, the checks that raise it, and the signs of no memory."""
+"""The error for bad input, the checks that raise it, and out-of-memory detection."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
-# torch, C++, the loader of shared libraries and Python's threads each have their words.
+# How torch, C++, the dynamic loader and Python's threads report running out of memory.
 _LACK_OF_MEMORY = re.compile(
     "allocate memory|out of memory|bad_alloc|failed to map segment|start new thread"
 )

@@ -110,8 +110,8 @@ def audit_split(
     if not all("epoch" in entry for entry in history):
         raise InputError("Every entry of 'history' needs an 'epoch'")
     truth = Truth(data, edge_type, exclude_seen)
-    users = _names("user_ids", user_ids, truth.num_users)
-    items = _names("item_ids", item_ids, truth.num_items)
+    users = _checked_ids("user_ids", user_ids, truth.num_users)
+    items = _checked_ids("item_ids", item_ids, truth.num_items)
     scored = _score(NamedSplit(truth, users, items, data), recs, k, progress)
     inputs = _paths(*recs.values())
     return Audit(*scored, k, margin, groups, num_groups, note, history, {}, inputs)
@@ -174,7 +174,7 @@ def _check_options(
     check_grouping(groups, num_groups)
 
 
-def _names(argument: str, ids: Ids | None, count: int) -> pd.Index:
+def _checked_ids(argument: str, ids: Ids | None, count: int) -> pd.Index:
     names = pd.Index(range(count) if ids is None else np.asarray(ids))
     if names.dtype.kind != "i":
         names = names.astype(str)

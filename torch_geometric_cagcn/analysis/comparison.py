@@ -40,10 +40,12 @@ def compare_models(scores: Mapping[str, pd.DataFrame], groups: Groups) -> pd.Dat
         return pd.DataFrame(columns=COLUMNS)
     table = pd.concat(tables, ignore_index=True)
     num_tests = len(table) // len(METRICS)
-    reach = t_quantile(table["users"].to_numpy(), ALPHA / num_tests) * table["error"]
+    half_width = (
+        t_quantile(table["users"].to_numpy(), ALPHA / num_tests) * table["error"]
+    )
     table["thin"] = table["users"] < THIN
-    table["ci_low"] = table["difference"] - reach
-    table["ci_high"] = table["difference"] + reach
+    table["ci_low"] = table["difference"] - half_width
+    table["ci_high"] = table["difference"] + half_width
     table["p_adjusted"] = (table["p_value"] * num_tests).clip(upper=1)
     table["significant"] = table["p_adjusted"] < ALPHA
     return table[list(COLUMNS)]
@@ -58,7 +60,7 @@ def _differences(
     within = group_samples(values, index, len(groups.labels))
     size, mean, squared_error = Sample(*np.concatenate([overall, within], axis=1))
 
-    # Equal differences give no spread to build an interval on; their signs are tested.
+    # Where all differences are equal there is no variance, so a sign test is used.
     varies = squared_error > 0
     error = np.where(varies, np.sqrt(squared_error), np.nan)
     by_sign = np.where(mean == 0, 1, 0.5 ** (size - 1))

@@ -1,4 +1,4 @@
-"""Means within groups, and how sure they are."""
+"""Means within groups, and their confidence intervals."""
 
 from typing import NamedTuple
 
@@ -45,9 +45,9 @@ def share_interval(sample: Sample, alpha: float = ALPHA) -> tuple[np.ndarray, ..
     with np.errstate(divide="ignore", invalid="ignore"):
         variance = np.maximum(mean * (1 - mean), 0)
         effective = np.where(squared_error > 0, variance / squared_error, size)
-        pull = t_quantile(size, alpha) ** 2 / effective
-        centre = (mean + pull / 2) / (1 + pull)
-        reach = np.sqrt(pull * variance + pull**2 / 4) / (1 + pull)
+        shrinkage = t_quantile(size, alpha) ** 2 / effective
+        centre = (mean + shrinkage / 2) / (1 + shrinkage)
+        half_width = np.sqrt(shrinkage * variance + shrinkage**2 / 4) / (1 + shrinkage)
     # Without an estimate of the spread, these give the whole range.
-    low, high = np.fmax(centre - reach, 0), np.fmin(centre + reach, 1)
+    low, high = np.fmax(centre - half_width, 0), np.fmin(centre + half_width, 1)
     return np.minimum(low, mean), np.maximum(high, mean)

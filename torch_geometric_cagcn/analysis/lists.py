@@ -73,7 +73,7 @@ def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
 
 
 def _repeats(keys: np.ndarray) -> np.ndarray:
-    """Marks all but the first of equal keys. A quick sort spares most the hashing."""
+    """Marks all but the first of equal keys. Only duplicated keys are hashed."""
     ordered = np.sort(keys)
     is_repeat = is_among(keys, ordered[1:][ordered[1:] == ordered[:-1]])
     is_repeat[is_repeat.copy()] = pd.Series(keys[is_repeat]).duplicated()

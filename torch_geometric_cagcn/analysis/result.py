@@ -151,7 +151,7 @@ class Audit:
         """
         names = "report.html", "audit.json", "per_user.csv"
         sources = [each for of in self.reading.values() for each in of.sources]
-        inputs = [*self._inputs, *(source.name.strip("'") for source in sources)]
+        inputs = [*self._inputs, *(Path(each.name.strip("'")) for each in sources)]
         with OutputFolder(folder, names, inputs) as out, out.replacing() as new:
             write_csv(self.per_user, new / "per_user.csv", spreadsheet_safe)
             for name, text in self._texts().items():

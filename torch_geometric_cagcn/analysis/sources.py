@@ -70,7 +70,7 @@ def _order(user: np.ndarray, rank: np.ndarray) -> np.ndarray:
     order = np.argsort(user, kind="stable")
     grouped, ranked = user[order], rank[order]
     is_sorted = (ranked[1:] >= ranked[:-1]) | (grouped[1:] != grouped[:-1])
-    # Most files list each user's items in order, which spares the slow second key.
+    # Most files list each user's items in order, so the slower two-key sort is rare.
     return (
         order if is_sorted[grouped[1:] != UNKNOWN].all() else np.lexsort((rank, user))
     )

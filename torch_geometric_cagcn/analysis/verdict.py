@@ -15,8 +15,8 @@ from torch_geometric_cagcn.analysis.intervals import (
 )
 from torch_geometric_cagcn.metrics.chance import METRICS
 
-# A share of a random ranker's score is mostly noise, so an effect needs evidence of
-# skill first. The level is strict so that a random ranker does not pass by luck.
+# The relative gap of a random ranker is mostly noise, so an effect is reported only for
+# a model that beats chance at this significance level.
 SKILL_ALPHA = 1e-5
 MAX_GAP = 2  # Where one half scores 0, the gap is twice the mean of the two.
 
@@ -101,7 +101,7 @@ def _relative_gap(least: Sample, most: Sample, chance: np.ndarray) -> list[float
     bases = np.maximum([least.mean.mean(), most.mean.mean()], chance.mean())
     gap = np.clip((smallest + largest) / bases.sum(), -MAX_GAP, MAX_GAP)
 
-    # An error in either half moves the base as well as the difference.
+    # Delta method: each half's error moves the denominator as well as the numerator.
     leverage = np.array([1 + gap / 2, 1 - gap / 2])
     down = leverage * (least.mean - share_interval(least)[0])
     up = leverage * (share_interval(most)[1] - most.mean)

@@ -29,8 +29,8 @@ class _Group(click.Group):
         try:
             super().invoke(ctx)
             sys.stdout.flush()
-        except BrokenPipeError:  # Left to click, it would look like a crash.
-            _settle_stdout()
+        except BrokenPipeError:  # As in `| head`; click would exit with status 1.
+            _flush_or_drop_stdout()
             ctx.exit(CLOSED_PIPE)
 
 
@@ -83,7 +83,7 @@ def _send_messages_to_stderr() -> None:
     warnings.filterwarnings("ignore", r".*torch\.jit\.script.* is deprecated")
 
 
-def _settle_stdout() -> None:
+def _flush_or_drop_stdout() -> None:
     """Python flushes at exit, and would report a failed write a second time."""
     try:
         sys.stdout.flush()
@@ -92,6 +92,6 @@ def _settle_stdout() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    _settle_stdout()
+    _flush_or_drop_stdout()
     click.echo(f"Error: {message}", err=True)
     sys.exit(status)

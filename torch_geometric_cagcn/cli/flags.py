@@ -39,8 +39,8 @@ def show_flags_in_errors(command: click.Command) -> click.Command:
 def with_flags(message: str) -> str:
     """Turns ``'test_size'`` into ``--test-size``, if the command has that option.
 
-    Quotes also enclose ids, columns and paths. Those are told by the words around them,
-    by the texts listed with them, and by whether the user typed them.
+    Quotes also enclose ids, columns and paths. To leave those alone, it looks at the
+    words around a name, at the names listed with it, and at what the user typed.
     """
     context = click.get_current_context(silent=True)
     if context is None:

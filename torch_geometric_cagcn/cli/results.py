@@ -21,7 +21,7 @@ METRICS_FILE = "metrics.json"
 CHECKPOINT = "checkpoint.safetensors"
 AUDIT_FILES = ("report.html", "audit.json", "per_user.csv")
 RESULTS = (MODEL, METRICS_FILE, "history.csv", *AUDIT_FILES)
-# Marks a run that has not ended. It holds `_INTERRUPTED` if the model is a stopgap.
+# Marks a run that has not ended. It holds `_INTERRUPTED` if Ctrl-C saved the model.
 _UNFINISHED = ".unfinished"
 _INTERRUPTED = "interrupted"
 RUN_FILES = (*RESULTS, CHECKPOINT, _UNFINISHED)
@@ -47,7 +47,7 @@ def model_inputs(path: Path) -> list[Path]:
 
 @contextmanager
 def running(out: Path) -> Iterator[None]:
-    """Keeps an earlier run's results from passing for those of a killed new one."""
+    """Marks the folder unfinished, so that `--resume` continues a killed new run."""
     is_marked_here = holds(out, *RESULTS) and not is_unfinished(out)
     if is_marked_here:
         (out / _UNFINISHED).touch()
@@ -64,8 +64,10 @@ def running(out: Path) -> Iterator[None]:
 def write_model_alone(model: "Recommender", folder: OutputFolder) -> bool:
     """Saves the model of a stopped run, unless it would replace finished results."""
     marker = folder.path / _UNFINISHED
-    is_stopgap = marker.exists() and marker.read_bytes() == _INTERRUPTED.encode()
-    if holds(folder.path, *RESULTS) and not is_stopgap:
+    is_interrupted_model = (
+        marker.exists() and marker.read_bytes() == _INTERRUPTED.encode()
+    )
+    if holds(folder.path, *RESULTS) and not is_interrupted_model:
         return False
     with folder.replacing(keep=RUN_FILES) as new:
         model.save(new / MODEL)

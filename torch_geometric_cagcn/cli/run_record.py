@@ -13,7 +13,7 @@ from click.core import ParameterSource
 from torch_geometric_cagcn.cli.results import METRICS_FILE, MODEL
 from torch_geometric_cagcn.errors import InputError
 
-# Inputs count by what was read from them, so that they may be moved or piped.
+# Inputs are compared by content, not by path, so that they may be moved or piped.
 _INPUTS = {
     "train": "the training data",
     "val": "the validation data",
@@ -35,7 +35,7 @@ def record_run(inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check_same_run(out: Path, run: dict[str, Any], train: Any) -> None:
-    """Refuses to call the finished run in ``out`` this one, if it was another."""
+    """Raises if the finished run in ``out`` had other options or other inputs."""
     try:
         facts = json.loads((out / METRICS_FILE).read_bytes())
         found = list(_other_options(facts, run["options"]))
@@ -53,7 +53,7 @@ def check_same_run(out: Path, run: dict[str, Any], train: Any) -> None:
 
 
 def _other_options(facts: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
-    """An option that is left out now asks for nothing, so it cannot differ."""
+    """Describes the options that differ. Only those given this time are compared."""
     context = click.get_current_context()
     earlier = facts["settings"] | facts.get("run", {}).get("options", {})
     for name, new in options.items():
@@ -88,7 +88,7 @@ def _other_ids(out: Path, train: Any) -> Iterator[str]:
 
 
 def _digest(data: Any) -> str:
-    """Of titles, or of interactions with their ids, times and counts."""
+    """A hash of titles, or of interactions with their ids, times and counts."""
     import numpy as np
     import pandas as pd
 

@@ -119,7 +119,7 @@ def train(
                 check_same_run(out, run, data["train"])
                 click.echo(f"Nothing to resume: '{out}' is complete", err=True)
             return
-        if progress:  # Whoever watches can stop a misread run at once.
+        if progress:  # Shown first, so that a misread file is noticed before training.
             echo_reading(summaries)
 
         try:

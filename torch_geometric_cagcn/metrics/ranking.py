@@ -21,7 +21,7 @@ from torch_geometric_cagcn.metrics.chance import (
 from torch_geometric_cagcn.metrics.truth import Truth, check_range, find_keys
 from torch_geometric_cagcn.relations import EdgeType
 
-DEPTH_FACTOR = 10  # Lists this many times k mostly settle the filtered recall.
+DEPTH_FACTOR = 10  # Lists of 10 k items give most users' filtered recall exactly.
 
 
 class Hits(NamedTuple):
