@@ -105,4 +105,4 @@ def test_unknown_names_are_refused(result):
     with pytest.raises(InputError, match="'train_degree'"):
         result.breakdown("degree")
     with pytest.raises(InputError, match="'filtered_recall'"):
-        result.plot("map")
+        result.plot("auc")

@@ -26,6 +26,9 @@ def metrics_of(places, k):
         "ndcg": dcg / sum(1 / log2(place + 2) for place in range(min(d, k))),
         "ndcg_full": dcg / sum(1 / log2(place + 2) for place in range(k)),
         "hit_rate": float(hits > 0),
+        "map": sum((i + 1) / (p + 1) for i, p in enumerate(sorted(places)) if p < k)
+        / min(d, k),
+        "mrr": (hits > 0) / (min(places) + 1),
         "filtered_recall": sum(p - i < k for i, p in enumerate(sorted(places))) / d,
     }
 
@@ -99,7 +102,7 @@ def test_arguments_broadcast():
 @pytest.mark.parametrize(
     "arguments",
     [
-        ("map", 1, 5, 2),
+        ("auc", 1, 5, 2),
         ("recall", 0, 5, 2),
         ("recall", 6, 5, 2),
         ("recall", 1.5, 5, 2),

@@ -53,8 +53,9 @@ def test_means_equal_pygs_on_a_split_with_sampled_negatives():
         "f1": pyg.LinkPredF1,
         "ndcg": pyg.LinkPredNDCG,
     }
-    if hasattr(pyg, "LinkPredHitRatio"):  # An older PyG lacks it.
+    if hasattr(pyg, "LinkPredHitRatio"):  # An older PyG lacks these.
         peers["hit_rate"] = pyg.LinkPredHitRatio
+        peers |= {"map": pyg.LinkPredMAP, "mrr": pyg.LinkPredMRR}
     for name, peer in peers.items():
         for k in (1, 3, 12):
             metric = peer(k)

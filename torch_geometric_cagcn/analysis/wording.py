@@ -10,6 +10,8 @@ TITLES = {
     "ndcg": "NDCG",
     "ndcg_full": "NDCG (all places)",
     "hit_rate": "Hit rate",
+    "map": "MAP",
+    "mrr": "MRR",
     "filtered_recall": "Filtered recall",
     "train_degree": "Training interactions",
     "test_degree": "Test interactions",

@@ -5,7 +5,8 @@ items. With ``k > n`` it holds all ``n`` candidates, and its other places are em
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
 
-METRICS = ("recall", "precision", "f1", "ndcg", "ndcg_full", "hit_rate")
+METRICS = ("recall", "precision", "f1", "ndcg", "ndcg_full", "hit_rate", "map", "mrr")
 
 _SUMMED_PLACES = 1 << 16
 
@@ -25,20 +26,30 @@ def discount(place: Tensor) -> Tensor:
 
 def ideal_dcg(places: Tensor) -> Tensor:
     """The DCG of a list whose first ``places`` entries are all hits."""
-    longest = int(places.max()) if places.numel() else 0
-    totals = discount(torch.arange(longest)).cumsum(0)
-    return torch.nn.functional.pad(totals, (1, 0))[places.long()]
+    return _sum_over_first(places, discount)
 
 
-def metric_values(hits: Tensor, dcg: Tensor, d: Tensor, k: int) -> dict[str, Tensor]:
-    """Every metric of users with ``d`` test items, from their hits in the top ``k``."""
+class HitSums(NamedTuple):
+    """For each user, sums over the hits in the top ``k``."""
+
+    hits: Tensor
+    dcg: Tensor
+    precisions: Tensor  # Of the list as far as each hit.
+    reciprocal_rank: Tensor  # Of the first hit alone.
+
+
+def metric_values(sums: HitSums, d: Tensor, k: int) -> dict[str, Tensor]:
+    """Every metric of users with ``d`` test items."""
+    hits = sums.hits
     return {
         "recall": hits / d,
         "precision": hits / k,
         "f1": 2 * hits / (k + d),
-        "ndcg": dcg / ideal_dcg(d.clamp(max=k)),
-        "ndcg_full": dcg / _full_dcg(k),
+        "ndcg": sums.dcg / ideal_dcg(d.clamp(max=k)),
+        "ndcg_full": sums.dcg / _full_dcg(k),
         "hit_rate": (hits > 0).to(hits.dtype),
+        "map": sums.precisions / d.clamp(max=k),
+        "mrr": sums.reciprocal_rank,
     }
 
 
@@ -47,7 +58,8 @@ def chance_level(metric: str, d: Any, n: Any, k: int) -> Tensor:
 
     Args:
         metric (str): ``"recall"``, ``"precision"``, ``"f1"``, ``"ndcg"``,
-            ``"ndcg_full"``, ``"hit_rate"`` or ``"filtered_recall"``.
+            ``"ndcg_full"``, ``"hit_rate"``, ``"map"``, ``"mrr"`` or
+            ``"filtered_recall"``.
         d (int or array): The number of test items, from 1 to ``n``.
         n (int or array): The number of candidates. It broadcasts with ``d``.
         k (int): The cut-off.
@@ -55,11 +67,17 @@ def chance_level(metric: str, d: Any, n: Any, k: int) -> Tensor:
     d, n = _checked(metric, d, n, k)
     if metric == "filtered_recall":
         return (k / (n - d + 1)).clamp(max=1)
-    if metric == "hit_rate":
-        return -torch.expm1(_log_chance_of_no_hit(d, n, k))
-    # The rest are linear in the hits, and each filled place hits with chance d / n.
-    filled = n.clamp(max=k)
-    return metric_values(d * filled / n, d * ideal_dcg(filled) / n, d, k)[metric]
+    if metric in ("hit_rate", "mrr"):
+        return _first_hit_levels(d, n, k)[metric]
+    # The rest are sums over places. A filled place hits with chance d / n, and given
+    # that, each place above it hits with chance (d - 1) / (n - 1).
+    filled, rate, other_rate = n.clamp(max=k), d / n, (d - 1) / (n - 1).clamp(min=1)
+    harmonic = _sum_over_first(filled, lambda place: 1 / (place.double() + 1))
+    precisions = rate * (harmonic + (filled - harmonic) * other_rate)
+    sums = HitSums(
+        d * filled / n, d * ideal_dcg(filled) / n, precisions, rate * torch.nan
+    )
+    return metric_values(sums, d, k)[metric]
 
 
 def ceiling(metric: str, d: Any, n: Any, k: int) -> Tensor:
@@ -68,17 +86,17 @@ def ceiling(metric: str, d: Any, n: Any, k: int) -> Tensor:
     if metric == "filtered_recall":
         return torch.ones_like(d)
     hits = d.clamp(max=k)
-    return metric_values(hits, ideal_dcg(hits), d, k)[metric]
+    return metric_values(HitSums(hits, ideal_dcg(hits), hits, d / d), d, k)[metric]
 
 
 def chance_slope(metric: str, d: Any, n: Any, k: int) -> Tensor:
     """The derivative in ``d`` of :func:`chance_level`, which has the same arguments.
 
-    ``"ndcg"`` and ``"hit_rate"`` exist at whole ``d`` only. Their slope is the step to
-    ``d + 1``, and 0 at ``d = n``.
+    ``"ndcg"``, ``"hit_rate"``, ``"map"`` and ``"mrr"`` exist at whole ``d`` only. Their
+    slope is the step to ``d + 1``, and 0 at ``d = n``.
     """
     d, n = _checked(metric, d, n, k)
-    if metric in ("ndcg", "hit_rate"):
+    if metric in ("ndcg", "hit_rate", "map", "mrr"):
         following = torch.minimum(d + 1, n)
         return chance_level(metric, following, n, k) - chance_level(metric, d, n, k)
     level = chance_level(metric, d, n, k)
@@ -128,12 +146,22 @@ def _log_choose(total: Tensor, chosen: Tensor) -> Tensor:
     return ways.where((chosen >= 0) & (rest >= 0), -torch.inf)
 
 
-def _log_chance_of_no_hit(d: Tensor, n: Tensor, k: int) -> Tensor:
-    # A product over places: a ratio of binomials loses digits in a large catalogue.
-    total = torch.zeros_like(d)
+def _sum_over_first(places: Tensor, gain: Callable[[Tensor], Tensor]) -> Tensor:
+    longest = int(places.max()) if places.numel() else 0
+    totals = gain(torch.arange(longest)).cumsum(0)
+    return torch.nn.functional.pad(totals, (1, 0))[places.long()]
+
+
+def _first_hit_levels(d: Tensor, n: Tensor, k: int) -> dict[str, Tensor]:
+    """Summed by place: a ratio of binomials loses digits in a large catalogue."""
+    no_hit_yet = torch.ones_like(d)
+    levels = {"hit_rate": torch.zeros_like(d), "mrr": torch.zeros_like(d)}
     for place in range(min(k, int(n.max())) if n.numel() else 0):
-        total += torch.log1p(-d / torch.maximum(n - place, d))
-    return total
+        first_hit_here = no_hit_yet * (d / torch.maximum(n - place, d))
+        no_hit_yet -= first_hit_here
+        levels["hit_rate"] += first_hit_here
+        levels["mrr"] += first_hit_here / (place + 1)
+    return levels
 
 
 def check_cutoff(k: Any) -> None:

@@ -11,6 +11,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.chance import (
     METRICS,
+    HitSums,
     adjust_for_chance,
     ceiling,
     chance_level,
@@ -81,8 +82,8 @@ class RankingMetrics:
     Attributes:
         users (torch.Tensor): The scored users, in the order of their rows.
         per_user (dict[str, torch.Tensor]): ``recall``, ``precision``, ``f1``, ``ndcg``,
-            ``ndcg_full`` (whose ideal list has a hit in all ``k`` places) and
-            ``hit_rate``.
+            ``ndcg_full`` (whose ideal list has a hit in all ``k`` places),
+            ``hit_rate``, ``map`` and ``mrr``.
         counts (dict[str, int]): The graph's scored and skipped users, users and items
             that occur only in the test edges, and test pairs left out as seen.
     """
@@ -97,11 +98,19 @@ class RankingMetrics:
             **truth.counts(),
         }
         self.per_user: dict[str, Tensor] = {}
-        gain = discount(self._place)
+        first_hit_of_row = torch.searchsorted(self._row, self._row)
+        self._hits_above = torch.arange(len(self._row)) - first_hit_of_row
+        rank = self._place.double() + 1
+        gains = HitSums(
+            hits=torch.ones_like(rank),
+            dcg=discount(self._place),
+            precisions=(self._hits_above + 1) / rank,
+            reciprocal_rank=(self._hits_above == 0) / rank,
+        )
         for cutoff in self._cutoffs:
             is_counted = self._place < cutoff
-            found, dcg = self._user_sums(is_counted), self._user_sums(is_counted * gain)
-            values = metric_values(found, dcg, self._test_degree, cutoff)
+            sums = HitSums(*(self._user_sums(is_counted * gain) for gain in gains))
+            values = metric_values(sums, self._test_degree, cutoff)
             self.per_user |= {f"{name}@{cutoff}": values[name] for name in METRICS}
 
     def mean(self) -> dict[str, float]:
@@ -138,9 +147,7 @@ class RankingMetrics:
         ``k``-th miss or holds every test item, as a depth of ``k + d - 1`` ensures.
         """
         check_cutoff(k)
-        first_hit_of_row = torch.searchsorted(self._row, self._row)
-        hits_above = torch.arange(len(self._row)) - first_hit_of_row
-        lower = self._user_sums(self._place - hits_above < k) / self._test_degree
+        lower = self._user_sums(self._place - self._hits_above < k) / self._test_degree
         misses = self._length - self._user_sums(torch.ones_like(self._row))
         return lower, lower.where(misses >= k, 1)
 
