@@ -1,9 +1,11 @@
 from .errors import InputError as InputError
 from .nn import CAGCN as CAGCN
 from .nn import CAGCNConv as CAGCNConv
+from .nn import LightCAGCN as LightCAGCN
 from .nn import cagcn_norm as cagcn_norm
 from .recommender import Recommender as Recommender
 from .transforms import AddCIRFeatures as AddCIRFeatures
 from .transforms import AddCIRWeights as AddCIRWeights
+from .transforms import CAGCNNorm as CAGCNNorm
 
 __version__: str

@@ -35,14 +35,11 @@ def interaction_type(data: HeteroData, edge_type: EdgeType | None = None) -> Edg
             f"Cannot tell which of {data.edge_types} leads from users to items; "
             "pass it as 'edge_type'"
         )
-    return min(
-        found,
-        key=lambda t: (
-            "edge_label_index" not in data[t],
-            t[1].startswith("rev_"),
-            t[0] != "user",
-        ),
-    )
+    order = [
+        ("edge_label_index" not in data[t], t[1].startswith("rev_"), t[0] != "user")
+        for t in found
+    ]
+    return found[0] if order[0] <= order[-1] else found[-1]
 
 
 def reverse_types(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
@@ -52,7 +49,7 @@ def reverse_types(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
     without such a partner of its own.
     """
 
-    def partner(of: EdgeType) -> list[EdgeType]:
+    def partner(of: EdgeType) -> list:
         source, name, target = of
         names = (f"rev_{name}", name.removeprefix("rev_"))
         found = [(target, other, source) for other in names if other != name]

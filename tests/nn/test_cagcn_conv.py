@@ -18,7 +18,7 @@ from tests.graphs import (
     random_undirected,
 )
 from torch_geometric_cagcn import AddCIRWeights, CAGCNConv, cagcn_norm
-from torch_geometric_cagcn.ops import layout
+from torch_geometric_cagcn.propagation import prepared
 
 N = 14
 FOUR_BY_SIX = torch.cat([WORKED, torch.tensor([[3, 3, 1], [4, 0, 4]])], dim=1)
@@ -196,7 +196,7 @@ def test_bad_input():
         "there are 5 nodes": lambda: CAGCNConv()(x[:5], edges, weight),
         "5 source nodes": lambda: CAGCNConv()(x[:5], adj_t),
         "has 3 values": lambda: CAGCNConv(torch.ones(3))(x, edges, weight),
-        "ToUndirected": lambda: CAGCNConv(0)(x, torch.tensor([[0], [1]])),
+        "ToUndirected": lambda: CAGCNConv()(x, torch.tensor([[0], [1]])),
         "'fusion' must be": lambda: CAGCNConv(fusion="mean"),
         "'gamma' must be": lambda: CAGCNConv(float("nan")),
     }.items():
@@ -229,10 +229,10 @@ def test_cached_keeps_the_first_graph():
 
 
 def test_an_unchanged_graph_is_prepared_once(monkeypatch):
-    built, original = [], layout.Csr.from_edges
+    built, original = [], prepared.Csr.from_edges
     data, x = weighted(seed=77), features(N, 3)
     monkeypatch.setattr(
-        layout.Csr, "from_edges", lambda *args: built.append(1) or original(*args)
+        prepared.Csr, "from_edges", lambda *args: built.append(1) or original(*args)
     )
     for conv in [CAGCNConv(), CAGCNConv()] * 2:
         conv(x, data.edge_index.clone(), data.edge_weight.clone())

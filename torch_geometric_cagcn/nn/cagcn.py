@@ -1,24 +1,27 @@
+import warnings
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch_geometric.data import HeteroData
+from torch_geometric.nn.inits import reset
 
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
-from torch_geometric_cagcn.nn import norm
-from torch_geometric_cagcn.nn.joint_graph import JointGraph
+from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
 from torch_geometric_cagcn.nn.losses import bpr_loss
-from torch_geometric_cagcn.nn.memo import Memo
 from torch_geometric_cagcn.nn.ranker import Ranker, Users
-from torch_geometric_cagcn.ops.csr import check_edge_index
-from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
-from torch_geometric_cagcn.ops.mirror import edges_of
+from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
+from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size
 from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.propagation import adjacency, traceable
+from torch_geometric_cagcn.propagation.fusion_options import FusionOptions
+from torch_geometric_cagcn.propagation.joint_graph import JointGraph, sampled_rows
+from torch_geometric_cagcn.propagation.memo import Memo
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
 
 
-class CAGCN(torch.nn.Module):
+class CAGCN(FusionOptions, torch.nn.Module):
     r"""The recommender from the `"Collaboration-Aware Graph Convolutional Network for
     Recommender Systems" <https://doi.org/10.1145/3543507.3583229>`_ paper, with the
     methods of :class:`~torch_geometric.nn.models.LightGCN`.
@@ -29,7 +32,13 @@ class CAGCN(torch.nn.Module):
 
     The methods take a :class:`~torch_geometric.data.HeteroData` with a user-item
     relation and its reverse, weighted by :class:`AddCIRWeights`. Users and items are
-    each numbered from 0.
+    each numbered from 0. In a batch from a loader, :obj:`n_id` selects the embeddings,
+    and all pairs and results are in the batch's own numbering.
+
+    The layers are in :obj:`convs`. They see one graph, with the users before the items
+    and the edges into items first. The model fuses the weights once for all of them;
+    a :class:`CAGCNConv` put there with :obj:`normalize=True` gets raw CIR instead, and
+    applies its own :obj:`gamma` and :obj:`fusion`.
 
     Args:
         num_users (int): The number of users.
@@ -44,10 +53,10 @@ class CAGCN(torch.nn.Module):
             (default: their mean)
         edge_type ((str, str, str), optional): The relation from users to items, if
             the graph has several. (default: :obj:`None`)
+        normalize (bool, optional): If :obj:`False`, the weights are taken as final, as
+            :class:`CAGCNNorm` gives them. Sampled batches need that to be exact.
+            (default: :obj:`True`)
     """
-
-    gamma: Gamma
-    fusion: Fusion
 
     def __init__(
         self,
@@ -59,13 +68,21 @@ class CAGCN(torch.nn.Module):
         fusion: Fusion = "sum",
         alpha: Sequence[float] | Tensor | None = None,
         edge_type: EdgeType | None = None,
+        normalize: bool = True,
     ) -> None:
         super().__init__()
         check_integer("num_users", num_users)
         check_integer("num_items", num_items)
         check_integer("embedding_dim", embedding_dim)
         check_integer("num_layers", num_layers, minimum=0)
-        norm.register_options(self, gamma, fusion)
+        self._set_fusion(gamma, fusion)
+        is_default = not isinstance(gamma, Tensor) and (gamma, fusion) == (1, "sum")
+        if not (normalize or is_default):
+            warnings.warn(
+                "With 'normalize=False', 'gamma' and 'fusion' have no effect here; "
+                "give them to 'CAGCNNorm'",
+                stacklevel=2,
+            )
         if alpha is None:
             alpha = [1 / (num_layers + 1)] * (num_layers + 1)
         if torch.as_tensor(alpha).shape != (num_layers + 1,):
@@ -76,27 +93,35 @@ class CAGCN(torch.nn.Module):
         self.num_users, self.num_items = int(num_users), int(num_items)
         self.embedding_dim, self.num_layers = embedding_dim, num_layers
         self.alpha = [float(weight) for weight in alpha]
-        self.edge_type = edge_type
+        self.edge_type, self.normalize = edge_type, normalize
         self.embedding = torch.nn.Embedding(num_users + num_items, embedding_dim)
+        self.convs = torch.nn.ModuleList(
+            CAGCNConv(normalize=False) for _ in range(num_layers)
+        )
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Resets all learnable parameters of the module."""
         torch.nn.init.xavier_uniform_(self.embedding.weight)
-        norm.reset_options(self)
-        self.graphs = Memo()
+        self._reset_fusion()
+        for conv in self.convs:
+            reset(conv)
+        self._graphs = Memo()
 
-    @torch.compiler.disable
     def get_embedding(self, data: HeteroData) -> tuple[Tensor, Tensor]:
         """The final embeddings of the users, and those of the items."""
-        x: Tensor = self.embedding.weight
+        edge_type, rows, size = self._nodes(data)
+        x: Tensor = self.embedding.weight if rows is None else self.embedding(rows)
         out = x * self.alpha[0]
-        if self.num_layers:
-            matrix = self.fused_matrix(data)
-            for alpha in self.alpha[1:]:
-                x = matrix @ x
-                out = out.add(x, alpha=alpha)
-        users, items = out.split([self.num_users, self.num_items])
+        if len(self.convs):
+            graph = JointGraph(data, edge_type, size, self._graphs)
+            fused = self._final_weights(graph, rows)
+        for conv, alpha in zip(self.convs, self.alpha[1:], strict=True):
+            fuses_itself = isinstance(conv, CAGCNConv) and conv.normalize
+            weight = graph.given_weights() if fuses_itself else fused
+            x = conv(x, graph.edge_index, weight)
+            out = out.add(x, alpha=alpha)
+        users, items = out.split(list(size))
         return users, items
 
     def forward(
@@ -142,7 +167,7 @@ class CAGCN(torch.nn.Module):
                 an edge to. (default: :obj:`True`)
         """
         users, items = self.get_embedding(data)
-        ranker = Ranker(Users(self.joint_graph(data).seen, users), items)
+        ranker = Ranker(Users(self.seen(data), users), items)
         return ranker.recommend(src_index, dst_index, k, exclude_seen)
 
     def link_pred_loss(self, pred: Tensor, edge_label: Tensor) -> Tensor:
@@ -163,7 +188,8 @@ class CAGCN(torch.nn.Module):
         Args:
             pos_edge_rank (torch.Tensor): The scores of observed pairs.
             neg_edge_rank (torch.Tensor): The scores of the same users' sampled items.
-            src_index (torch.Tensor, optional): The users to penalise; repeats count.
+            src_index (torch.Tensor, optional): The users to penalise, by their number
+                in the whole graph; repeats count.
             dst_index (torch.Tensor, optional): The items to penalise, observed and
                 sampled; repeats count. With neither index there is no penalty.
             l2 (float, optional): The weight of the penalty. (default: :obj:`1e-4`)
@@ -176,27 +202,60 @@ class CAGCN(torch.nn.Module):
                 loss = loss + l2 / 2 * squares / pos_edge_rank.numel()
         return loss
 
-    def joint_graph(self, data: HeteroData) -> JointGraph:
-        """:meta private:"""
-        size = (self.num_users, self.num_items)
-        return JointGraph.of(data, self.edge_type, size, self.graphs)
+    def seen(self, data: HeteroData) -> Csr:
+        """Each user's items.
+
+        :meta private:
+        """
+        edge_type, _, size = self._nodes(data)
+        return Csr.from_edges(adjacency.of_store(data[edge_type])[0], size)[0]
 
     def fused_matrix(self, data: HeteroData) -> Matrix:
-        """:meta private:"""
-        dtype = self.embedding.weight.dtype
-        return self.joint_graph(data).matrix(data, self.gamma, self.fusion, dtype)
+        """What each of the layers multiplies by, unless it has been changed.
 
-    @torch.compiler.disable
+        :meta private:
+        """
+        edge_type, rows, size = self._nodes(data)
+        # With a memo of its own, nothing but the matrix stays in memory.
+        graph = JointGraph(data, edge_type, size, Memo(capacity=0))
+        return graph.prepared.matrix(self._final_weights(graph, rows))
+
+    def _nodes(
+        self, data: HeteroData
+    ) -> tuple[EdgeType, Tensor | None, tuple[int, int]]:
+        edge_type = interaction_type(data, self.edge_type)
+        rows, size = sampled_rows(data, edge_type, (self.num_users, self.num_items))
+        return edge_type, rows, size
+
+    def _final_weights(self, graph: JointGraph, rows: Tensor | None) -> Tensor:
+        gamma, dtype = self.gamma, self.embedding.weight.dtype
+        if self.normalize:
+            if rows is not None and isinstance(gamma, Tensor) and gamma.numel() > 1:
+                check_gamma_size(gamma, self.num_users + self.num_items)
+                gamma = gamma[rows]
+            return graph.fused_weights(gamma, self.fusion, dtype)
+        weight = graph.given_weights()
+        if weight is None:
+            raise InputError(
+                "'normalize=False' needs final weights; apply 'AddCIRWeights' and then "
+                "'CAGCNNorm'"
+            )
+        return weight.to(dtype)
+
     def _pairs(self, data: HeteroData, pairs: Tensor | None) -> Tensor:
+        edge_type, _, size = self._nodes(data)
         if pairs is None:
-            store = data[interaction_type(data, self.edge_type)]
-            pairs = store.get("edge_label_index", edges_of(store))
-        check_edge_index(pairs, (self.num_users, self.num_items))
+            pairs = data[edge_type].get("edge_label_index")
+        if pairs is None:
+            pairs = adjacency.of_store(data[edge_type])[0]
+        if traceable.is_active():
+            return traceable.checked(pairs, *size)
+        check_edge_index(pairs, size)
         return pairs
 
     def __repr__(self) -> str:
         return (
             f"{self.__class__.__name__}({self.num_users}, {self.num_items}, "
             f"embedding_dim={self.embedding_dim}, num_layers={self.num_layers}, "
-            f"{norm.describe(self.gamma, self.fusion)})"
+            f"{self._describe_fusion()})"
         )

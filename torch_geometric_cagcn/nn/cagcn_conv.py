@@ -1,20 +1,27 @@
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch_geometric.nn.aggr import SumAggregation
 from torch_geometric.nn.conv import MessagePassing
 from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.nn import inputs, norm
-from torch_geometric_cagcn.nn.memo import Memo
-from torch_geometric_cagcn.ops import traceable
-from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, fuse
-from torch_geometric_cagcn.ops.layout import Layout
+from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
+from torch_geometric_cagcn.ops.modules import overrides
+from torch_geometric_cagcn.propagation import adjacency, traceable
+from torch_geometric_cagcn.propagation.adjacency import LayerCall
+from torch_geometric_cagcn.propagation.fusion_options import (
+    FusionOptions,
+    ignores_ratios,
+    is_fixed,
+)
+from torch_geometric_cagcn.propagation.memo import Memo
+from torch_geometric_cagcn.propagation.prepared import PreparedGraph
 
 
-class CAGCNConv(MessagePassing):
+class CAGCNConv(FusionOptions, MessagePassing):
     r"""The collaboration-aware graph convolution from the `"Collaboration-Aware Graph
     Convolutional Network for Recommender Systems" <https://doi.org/10.1145/3543507.3583229>`_
     paper. It takes the place of :class:`~torch_geometric.nn.conv.LGConv`.
@@ -49,9 +56,6 @@ class CAGCNConv(MessagePassing):
         - **output:** node features :math:`(*, |\mathcal{V}_t|, F)`
     """
 
-    gamma: Gamma
-    fusion: Fusion
-
     def __init__(
         self,
         gamma: Gamma = 1.0,
@@ -62,14 +66,14 @@ class CAGCNConv(MessagePassing):
     ) -> None:
         kwargs.setdefault("aggr", "add")
         super().__init__(**kwargs)
-        norm.register_options(self, gamma, fusion)
+        self._set_fusion(gamma, fusion)
         self.normalize, self.cached = normalize, cached
         self._has_warned = False
         self._forget_graphs()
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
-        norm.reset_options(self)
+        self._reset_fusion()
         self._forget_graphs()
 
     def forward(
@@ -80,87 +84,127 @@ class CAGCNConv(MessagePassing):
         size: Size = None,
     ) -> Tensor:
         # propagate_type: (x: Tensor, edge_weight: Tensor)
-        call = inputs.Call(x, edge_index, edge_weight, size, self.node_dim, self.flow)
-        is_traceable = edge_weight is not None and not inputs.is_sparse(edge_index)
-        if torch.compiler.is_compiling() and is_traceable and self._is_plain_sum():
+        call = LayerCall(x, edge_index, edge_weight, size, self.node_dim, self.flow)
+        if traceable.is_active() and not adjacency.is_sparse(edge_index):
             return self._traced_forward(call)
         return self._eager_forward(call)
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         return edge_weight.view(-1, 1) * x_j
 
+    def is_sparse_product(self) -> bool:
+        """Whether one sparse product equals message passing, since no override, hook
+        or explainer takes part in it.
+
+        :meta private:
+        """
+        is_watched = (
+            self.explain
+            or self._propagate_forward_pre_hooks
+            or self._propagate_forward_hooks
+            or self._message_forward_pre_hooks
+            or self._message_forward_hooks
+            or self._aggregate_forward_pre_hooks
+            or self._aggregate_forward_hooks
+            or self.aggr_module._forward_pre_hooks
+            or self.aggr_module._forward_hooks
+        )
+        # PyG generates a `propagate` for each subclass, so identity would not tell.
+        home = getattr(self.propagate, "__module__", "")
+        is_overridden = (
+            overrides(self, CAGCNConv, "message")
+            or overrides(self, CAGCNConv, "aggregate")
+            or overrides(self, CAGCNConv, "update")
+            or self.fuse  # A subclass has a `message_and_aggregate`.
+            or not (home == MessagePassing.__module__ or home.endswith("_propagate"))
+        )
+        is_sum = type(self.aggr_module) is SumAggregation
+        return is_sum and not (is_watched or is_overridden)
+
     @torch.compiler.disable
-    def _eager_forward(self, call: inputs.Call) -> Tensor:
-        is_frozen = self.cached and not getattr(call.weight, "requires_grad", False)
-        if is_frozen:
-            layout, raw = self._first_graph.get([], lambda: self._prepare(call))
+    def _eager_forward(self, call: LayerCall) -> Tensor:
+        if self.cached and not getattr(call.weight, "requires_grad", False):
+            # A token stands for the weights, which spares comparing their contents.
+            graph, raw, weight_key = self._first_graph.get(
+                [], lambda: (*self._prepare(call), object())
+            )
         else:
-            layout, raw = self._prepare(call)
-        x = call.source_features(layout.size)
+            graph, raw = self._prepare(call)
+            weight_key = raw
+        x = call.source_features(graph.size)
 
         def final_weights() -> Tensor:
-            typed = raw.to(torch.promote_types(raw.dtype, x.dtype))
+            weight = raw.to(torch.promote_types(raw.dtype, x.dtype))
             if not self.normalize:
-                return typed
-            return norm.fused_weights(layout, typed, self.gamma, self.fusion)
+                return weight
+            return graph.fuse(weight, self.gamma, self.fusion)
 
-        if not self._is_plain_sum():
-            edges, size = layout.edge_index, layout.size
-            if self.flow == "target_to_source":
-                edges, size = edges.flip(0), size[::-1]
-            return self.propagate(edges, x=x, edge_weight=final_weights(), size=size)
-        if norm.is_fixed(raw, self.gamma, self.fusion):
-            options = [self.normalize, self.gamma, self.fusion, x.dtype]
-            key = [layout, None if is_frozen else raw, *options]
-            matrix = self._matrices.get(key, lambda: layout.matrix(final_weights()))
+        if not self.is_sparse_product():
+            weight = final_weights()
+            return self._pass_messages(call, graph.edge_index, weight, graph.size)
+        if is_fixed(self.fusion, self.gamma, raw):
+            key = [self.normalize, self.gamma, self.fusion, x.dtype, weight_key]
+            matrix = graph.cache.get(key, lambda: graph.matrix(final_weights()))
         else:
-            matrix = layout.matrix(final_weights())
+            matrix = graph.matrix(final_weights())
         return self._along_nodes(x, matrix.__matmul__)
 
-    def _traced_forward(self, call: inputs.Call) -> Tensor:
-        edges, raw, size = call.graph()
-        x = call.source_features(size)
-        weight = cast(Tensor, raw).to(x.dtype)
+    def _traced_forward(self, call: LayerCall) -> Tensor:
+        edges, weight, size = self._graph(call)
+        x, options = call.source_features(size), (self.gamma, self.fusion)
+        if weight is None:
+            is_bipartite = call.is_bipartite or bool(size[0] != size[1])
+            weight = traceable.default_ratios(edges, size, is_bipartite, *options)
+        weight = weight.to(x.dtype)
         if self.normalize:
-            share = traceable.share(edges, weight.detach(), *size)
-            weight = fuse(edges, weight, share, size, self.gamma, self.fusion)
+            weight = traceable.fused_weights(edges, weight, size, *options)
+        if not (torch.compiler.is_compiling() and self.is_sparse_product()):
+            return self._pass_messages(call, edges, weight, size)
         return self._along_nodes(
             x, lambda flat: traceable.propagate(flat, edges, weight, size[1], False)
         )
 
-    def _prepare(self, call: inputs.Call) -> tuple[Layout, Tensor]:
+    def _pass_messages(
+        self, call: LayerCall, edges: Tensor, weight: Tensor, size: tuple[int, int]
+    ) -> Tensor:
+        edges = edges.long()
+        if self.fuse and adjacency.is_sparse(call.adjacency) and not self.explain:
+            adj_t = adjacency.with_values(call.adjacency, edges, weight, size)
+            return self.propagate(adj_t, x=call.x, edge_weight=weight, size=size)
+        if self.flow == "target_to_source":
+            edges, size = edges.flip(0), size[::-1]
+        x = call.x
+        if (
+            call.is_bipartite
+            and self.flow == "target_to_source"
+            and not call.is_flipped
+        ):
+            x = x[::-1]  # A sparse matrix leads from `x[0]` to `x[1]` in either flow.
+        return self.propagate(edges, x=x, edge_weight=weight, size=size)
+
+    def _graph(self, call: LayerCall) -> tuple[Tensor, OptTensor, tuple[int, int]]:
         edges, weight, size = call.graph()
         if weight is None and not self.normalize:
             raise InputError(
                 "'normalize=False' needs final weights; pass those of 'cagcn_norm'"
             )
-        layout = Layout.of(edges, size)
+        return edges, weight, size
 
-        def default_weight() -> OptTensor:
-            if weight is not None:
-                return None
-            is_needed = not norm.ignores_ratios(self.gamma, self.fusion)
-            if is_needed and not self._has_warned:
-                self._has_warned = True
-                inputs.warn_of_default_weights()
-            is_bipartite = call.is_bipartite or size[0] != size[1]
-            return norm.default_ratios(layout, is_bipartite)
-
-        # Also what keeps the layout alive between calls.
-        default = self._defaults.get([layout, weight is None], default_weight)
-        return layout, default if weight is None else weight
-
-    def _is_plain_sum(self) -> bool:
-        """Whether one sparse product will do, since nothing looks at the messages."""
-        hooks = (
-            self._propagate_forward_pre_hooks or self._propagate_forward_hooks,
-            self._message_forward_pre_hooks or self._message_forward_hooks,
-            self._aggregate_forward_pre_hooks or self._aggregate_forward_hooks,
-        )
-        kind = type(self)
-        is_ours = kind.message is CAGCNConv.message and kind.update is CAGCNConv.update
-        is_watched = self.explain or hooks[0] or hooks[1] or hooks[2]
-        return is_ours and self.aggr in ("add", "sum") and not is_watched
+    def _prepare(self, call: LayerCall) -> tuple[PreparedGraph, Tensor]:
+        edges, weight, size = self._graph(call)
+        graph = PreparedGraph.of(edges, size)
+        self._recent_graphs.get([graph], lambda: None)  # Keeps it for the next call.
+        needs_ratios = self.normalize and not ignores_ratios(self.gamma, self.fusion)
+        if needs_ratios and adjacency.is_sparse(call.adjacency):
+            adjacency.warn_if_unweighted(weight)
+        if weight is not None:
+            return graph, weight
+        is_bipartite = call.is_bipartite or size[0] != size[1]
+        weight = graph.default_ratios(is_bipartite, "jc" if needs_ratios else "uniform")
+        if needs_ratios and not self._has_warned:
+            self._has_warned = True
+            adjacency.warn_of_default_weights()
+        return graph, weight
 
     def _along_nodes(self, x: Tensor, product: Callable[[Tensor], Tensor]) -> Tensor:
         if x.dim() == 2 and self.node_dim in (0, -2):
@@ -170,7 +214,13 @@ class CAGCNConv(MessagePassing):
         return out.view(out.size(0), *x.shape[1:]).movedim(0, self.node_dim)
 
     def _forget_graphs(self) -> None:
-        self._first_graph, self._defaults, self._matrices = Memo(), Memo(), Memo()
+        self._first_graph, self._recent_graphs = Memo(), Memo()
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise NotImplementedError(
+            "'CAGCNConv' does not support TorchScript; use 'torch.jit.trace' or "
+            "'torch.compile'"
+        )
 
     def __repr__(self) -> str:
-        return f"{self.__class__.__name__}({norm.describe(self.gamma, self.fusion)})"
+        return f"{self.__class__.__name__}({self._describe_fusion()})"

@@ -3,18 +3,18 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import check_number, check_real
-from torch_geometric_cagcn.nn import norm
-from torch_geometric_cagcn.nn.joint_graph import JointGraph
-from torch_geometric_cagcn.nn.memo import Memo
 from torch_geometric_cagcn.nn.ranker import Ranker, Users
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
-from torch_geometric_cagcn.ops.mirror import size_of
+from torch_geometric_cagcn.ops.mirror import edges_of, find_mirror, size_of
 from torch_geometric_cagcn.ops.paths import Paths
+from torch_geometric_cagcn.propagation.fusion_options import FusionOptions
+from torch_geometric_cagcn.propagation.joint_graph import JointGraph
+from torch_geometric_cagcn.propagation.memo import Memo
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
 
 
-class PathScore(torch.nn.Module):
+class PathScore(FusionOptions, torch.nn.Module):
     r"""A recommender that needs no training. It follows the fused weights
     :math:`\mathbf{W}` of :class:`CAGCNConv` from a user's items to their other users,
     and on to those users' items:
@@ -42,9 +42,6 @@ class PathScore(torch.nn.Module):
             items. Any but 0 makes ranking a few times slower. (default: :obj:`0.0`)
     """
 
-    gamma: Gamma
-    fusion: Fusion
-
     def __init__(
         self,
         gamma: Gamma = 1.0,
@@ -55,13 +52,13 @@ class PathScore(torch.nn.Module):
         sharpen: float = 0.0,
     ) -> None:
         super().__init__()
-        norm.register_options(self, gamma, fusion)
+        self._set_fusion(gamma, fusion)
         check_real("popularity", popularity)
         check_real("activity", activity)
         check_number("sharpen", sharpen)
         self.popularity, self.activity, self.sharpen = popularity, activity, sharpen
         self.edge_type = edge_type
-        self.graphs = Memo()
+        self._graphs = Memo()
 
     def recommend(
         self,
@@ -77,11 +74,14 @@ class PathScore(torch.nn.Module):
     @torch.no_grad()
     def ranker(self, data: HeteroData) -> Ranker:
         """:meta private:"""
-        size = size_of(data, interaction_type(data, self.edge_type))
-        graph = JointGraph.of(data, self.edge_type, size, self.graphs)
-        value = graph.matrix(data, self.gamma, self.fusion, torch.float32).value
+        edge_type = interaction_type(data, self.edge_type)
+        size = size_of(data, edge_type)
+        graph = JointGraph(data, edge_type, size, self._graphs)
+        find_mirror(data, edge_type)  # The paths use one pattern for both directions.
+        weight = graph.fused_weights(self.gamma, self.fusion, torch.float32)
+        value = graph.prepared.matrix(weight).value
         to_items, to_users = value.chunk(2) if len(value) else (value, value)
-        seen = graph.seen
+        seen = Csr.from_edges(edges_of(data[edge_type]), size)[0]
         activity = seen.degree.float().pow(self.activity)[seen.transposed[0].col]
         paths = Paths.over(seen, to_users * activity, to_items).sharpened(self.sharpen)
         paths = paths.scaled(popularity_boost(seen, self.popularity))

@@ -1,14 +1,22 @@
 """Checking that a graph holds each of its edges in both directions."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
-from torch_geometric import EdgeIndex
-from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import check_edge_index, match_edges
 from torch_geometric_cagcn.relations import EdgeType, reverse_types
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+_DROPOUT_CURE = (
+    "To drop or sample edges, apply 'AddCIRWeights' to the whole graph first, and keep "
+    "each edge's weight with it"
+)
 
 
 def edges_of(store: Any) -> Tensor:
@@ -19,7 +27,7 @@ def edges_of(store: Any) -> Tensor:
             "The graph has no 'edge_index'; 'ToSparseTensor', which removes it, has to "
             "come after 'AddCIRWeights'"
         )
-    return edge_index.as_tensor() if isinstance(edge_index, EdgeIndex) else edge_index
+    return edge_index.as_tensor() if hasattr(edge_index, "as_tensor") else edge_index
 
 
 def size_of(data: HeteroData, edge_type: EdgeType) -> tuple[int, int]:
@@ -41,7 +49,7 @@ def check_undirected(edge_index: Tensor, size: tuple[int, int]) -> None:
     if match_edges(edge_index, edge_index.flip(0), size) is None:
         raise InputError(
             "CIR needs an undirected graph, but some edges have no reverse; apply "
-            "'T.ToUndirected()' first"
+            f"'T.ToUndirected()' first. {_DROPOUT_CURE}"
         )
 
 
@@ -66,10 +74,11 @@ def find_mirror(
         siblings = [key for key in reverse_types(data, reverse) if key != edge_type]
         if all(_mirrored_edges(data, key, reverse) is None for key in siblings):
             raise InputError(
-                f"{edge_type} and its reverse {reverse} hold different pairs. After "
-                "'RandomLinkSplit', held-out edges stay in the reverse relation unless "
-                "it is passed as 'rev_edge_types'. If the two are unrelated, give each "
-                "a 'rev_' relation of its own"
+                f"{edge_type} and its reverse {reverse} hold different pairs, so CIR "
+                f"cannot be computed. {_DROPOUT_CURE}. After 'RandomLinkSplit', held-"
+                "out edges stay in the reverse relation unless it is passed as "
+                "'rev_edge_types'. If the two are unrelated, give each a 'rev_' "
+                "relation of its own"
             )
     elif edge_type[0] == edge_type[2]:
         check_undirected(edge_index, size)

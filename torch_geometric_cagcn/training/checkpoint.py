@@ -23,7 +23,7 @@ class TrainerCheckpoint:
 
     def __init__(self, path: Path, settings: TrainSettings, edge_index: Tensor) -> None:
         self.path, self._next_save = path, time.monotonic()
-        crc = zlib.crc32(edge_index.cpu().contiguous().numpy())
+        crc = zlib.crc32(edge_index.cpu().contiguous().numpy().data)
         identity = {"graph": crc, **asdict(settings)}
         self._identity = json.loads(json.dumps(identity, default=float))
 

@@ -9,7 +9,6 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.nn import CAGCN, PathScore
-from torch_geometric_cagcn.nn.memo import Memo
 from torch_geometric_cagcn.nn.path_score import popularity_boost
 from torch_geometric_cagcn.nn.ranker import Ranker, Users
 from torch_geometric_cagcn.ops.backend import empty
@@ -30,7 +29,6 @@ class Fitter:
     def __init__(self, data: HeteroData, journal: Journal, progress: bool) -> None:
         self.data, self.journal, self.progress = data, journal, progress
         self.size = data["user"].num_nodes, data["item"].num_nodes
-        self._graphs = Memo(trusted=True)
         self._weighted: dict[tuple, HeteroData] = {}
 
     def train(
@@ -89,7 +87,6 @@ class Fitter:
                 activity=settings.path_activity,
                 sharpen=settings.path_sharpen,
             )
-            scorer.graphs = self._graphs
             ranker = scorer.ranker(self.weighted(settings, settings.path_gamma))
             if table is None or settings.blend == 1:
                 return Trained(settings, ranker)
@@ -98,7 +95,7 @@ class Fitter:
         assert table is not None
         model, table = self.model(settings, table), table.detach()
         data = self.weighted(settings, settings.gamma)
-        seen, matrix = model.joint_graph(data).seen, model.fused_matrix(data)
+        seen, matrix = model.seen(data), model.fused_matrix(data)
         # One layer short of the end, an item holds all that it passes to its users.
         message = LayerSum(matrix, model.alpha[1:] or [0.0], table).forward(table)
         final = matrix.matmul(message, base=table, base_scale=model.alpha[0])
@@ -135,7 +132,6 @@ class Fitter:
         if table is None:
             table = empty(torch.empty(0, device=device), sum(self.size), width)
         model.embedding.weight = torch.nn.Parameter(table.detach())
-        model.graphs = self._graphs
         return model
 
     def trainer(self, model: CAGCN, settings: Settings) -> Trainer:

@@ -16,12 +16,14 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.nn import CAGCN
+from torch_geometric_cagcn.nn import CAGCN, CAGCNConv
 from torch_geometric_cagcn.ops.backend import empty
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
-from torch_geometric_cagcn.ops.mirror import edges_of, size_of
+from torch_geometric_cagcn.ops.mirror import size_of
 from torch_geometric_cagcn.ops.modules import has_hooks, overrides
+from torch_geometric_cagcn.propagation.adjacency import of_store
+from torch_geometric_cagcn.propagation.joint_graph import sampled_rows
 from torch_geometric_cagcn.relations import interaction_type
 from torch_geometric_cagcn.training.settings import TrainSettings
 
@@ -48,7 +50,13 @@ class Objective(ABC):
             self.size = model.num_users, model.num_items
         else:
             self.size = size_of(data, edge_type)
-        self.seen = Csr.from_edges(edges_of(data[edge_type]), self.size)[0]
+        rows = sampled_rows(data, edge_type, self.size)[0]
+        if rows is not None and not rows.cpu().equal(torch.arange(sum(self.size))):
+            raise InputError(
+                "'Trainer' takes a whole graph, but this one has the 'n_id' of a "
+                "sampled batch; delete that, or train on batches in your own loop"
+            )
+        self.seen = Csr.from_edges(of_store(data[edge_type])[0], self.size)[0]
         self.dtype = next(model.parameters()).dtype
         self.inspect_model()
         if own_loss is None:
@@ -161,9 +169,22 @@ def is_plain_cagcn(model: Any) -> bool:
         len(learned) == 1
         and learned[0] is table
         and table.is_contiguous()
+        and not getattr(model.gamma, "requires_grad", False)
         and isinstance(model.fusion, str)
+        and len(model.convs) == len(model.alpha) - 1
+        and all(map(_is_plain_layer, model.convs))
         and not any(lookup_options)
         and not any(overrides(model, CAGCN, n) for n in ("__call__", *_LOSS_METHODS))
         and not any(map(has_hooks, model.modules()))
         and not (table._backward_hooks or table._post_accumulate_grad_hooks)
+    )
+
+
+def _is_plain_layer(conv: torch.nn.Module) -> bool:
+    return (
+        isinstance(conv, CAGCNConv)
+        and not (conv.normalize or conv.cached)
+        and (conv.flow, conv.node_dim) == ("source_to_target", -2)
+        and not any(overrides(conv, CAGCNConv, n) for n in ("__call__", "forward"))
+        and conv.is_sparse_product()
     )

@@ -17,6 +17,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.data import RandomUserSplit
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.nn.ranker import recommend_with
 from torch_geometric_cagcn.ops.mirror import edges_of
 from torch_geometric_cagcn.ops.modules import in_mode
@@ -95,6 +96,11 @@ class Trainer:
             raise InputError(
                 "Several processes can train only a plain 'CAGCN' with a built-in "
                 "loss; train this model in one process"
+            )
+        if transform is None and isinstance(model, CAGCN) and not model.normalize:
+            raise InputError(
+                "A model with 'normalize=False' needs a 'transform' that ends in "
+                "'CAGCNNorm'"
             )
         self.model: Any = model
         self.settings = settings or TrainSettings()

@@ -12,10 +12,11 @@ from torch.optim import Optimizer
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN
-from torch_geometric_cagcn.nn.norm import reset_options
 from torch_geometric_cagcn.training.state import TrainState
 
 _ROWS_PER_DRAW = 2**16
+# Fused optimisers read these as arrays with their parameter's size and strides.
+_SHAPED_LIKE_PARAMETER = ("exp_avg", "exp_avg_sq", "_buffer")
 
 
 def derived_seed(*entropy: int) -> int:
@@ -60,7 +61,7 @@ def reset_weights(model: Module, seed: int, width: int | None, columns: slice) -
         model.apply(reset_module)
     if isinstance(model, CAGCN) and draws_table:
         with seeded(seed, model):
-            reset_options(model)
+            model._reset_fusion()
         _draw_table(model.embedding.weight, seed, width, columns)
     for parameter, value in frozen:
         parameter.copy_(value)
@@ -100,24 +101,29 @@ def optimizer_tensors(model: Module, optimizer: Optimizer, steps: int) -> dict:
     }
 
 
-def load_state(model: Module, optimizer: Optimizer, state: TrainState) -> None:
-    """Copies ``state`` into the model and the optimiser, if it fits them."""
+def check_state(model: Module, state: TrainState) -> None:
+    """Raises an error if a saved ``state`` does not fit the model."""
     own = weights_of(model)
     for weights in (state.weights, state.best_weights or own):
         for name in own.keys() | weights.keys():
             _check_fit(name, weights.get(name), own.get(name))
+    parameters = dict(model.named_parameters())
+    for path, tensor in state.optimizer.items():
+        name, _, key = path.rpartition("/")
+        if name not in parameters or key.endswith(_SHAPED_LIKE_PARAMETER):
+            _check_fit(path, tensor, parameters.get(name))
 
+
+def load_state(model: Module, optimizer: Optimizer, state: TrainState) -> None:
+    """Copies ``state`` into the model and the optimiser, if it fits them."""
+    check_state(model, state)
     parameters = dict(model.named_parameters())
     saved: dict[Tensor, dict] = {}
     for path, tensor in state.optimizer.items():
         name, _, key = path.rpartition("/")
-        parameter = parameters.get(name)
-        # Fused optimisers read these as arrays with the parameter's size and strides.
-        if parameter is None or key.endswith(("exp_avg", "exp_avg_sq", "_buffer")):
-            _check_fit(path, tensor, parameter)
-            assert parameter is not None
-            tensor = torch.empty_like(parameter).copy_(tensor)
-        saved.setdefault(parameter, {"step": state.steps})[key] = tensor
+        if key.endswith(_SHAPED_LIKE_PARAMETER):
+            tensor = torch.empty_like(parameters[name]).copy_(tensor)
+        saved.setdefault(parameters[name], {"step": state.steps})[key] = tensor
     if isinstance(optimizer, torch.optim.Adam):
         for entry in saved.values():
             if not entry.keys() >= {"exp_avg", "exp_avg_sq"}:
@@ -127,7 +133,7 @@ def load_state(model: Module, optimizer: Optimizer, state: TrainState) -> None:
     ordered = [p for group in optimizer.param_groups for p in group["params"]]
     entries = {place: saved[p] for place, p in enumerate(ordered) if p in saved}
     optimizer.load_state_dict(optimizer.state_dict() | {"state": entries})
-    state.weights = own
+    state.weights = weights_of(model)
     state.optimizer = optimizer_tensors(model, optimizer, state.steps)
 
 

@@ -2,5 +2,6 @@
 
 from torch_geometric_cagcn.transforms.add_cir_features import AddCIRFeatures
 from torch_geometric_cagcn.transforms.add_cir_weights import AddCIRWeights
+from torch_geometric_cagcn.transforms.cagcn_norm import CAGCNNorm
 
-__all__ = ["AddCIRFeatures", "AddCIRWeights"]
+__all__ = ["AddCIRFeatures", "AddCIRWeights", "CAGCNNorm"]

@@ -10,10 +10,11 @@ from torch_geometric import EdgeIndex
 from torch_geometric.typing import SparseTensor
 
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.mirror import edges_of
 
 
 @dataclass(eq=False)  # An older torch cannot compile a named tuple's properties.
-class Call:
+class LayerCall:
     """The arguments of a layer, seen with messages flowing from source to target."""
 
     x: Any
@@ -39,7 +40,7 @@ class Call:
         given = self.size or (None, None)
         if self.is_flipped:
             edges, stated, given = edges.flip(0), stated[::-1], given[::-1]
-        source, target = self._ends()
+        source, target = self.features()
         if self.is_bipartite and target is not None:
             own = target.size(self.node_dim)
             if given[1] not in (None, own):
@@ -55,7 +56,7 @@ class Call:
         return edges, weight, (size[0], size[1])
 
     def source_features(self, size: tuple[int, int]) -> Tensor:
-        x = self._ends()[0]
+        x = self.features()[0]
         if not x.is_floating_point():
             raise InputError(f"'x' must hold floating-point features (got {x.dtype})")
         if x.size(self.node_dim) != size[0]:
@@ -65,7 +66,8 @@ class Call:
             )
         return x
 
-    def _ends(self) -> tuple[Tensor, Tensor | None]:
+    def features(self) -> tuple[Tensor, Tensor | None]:
+        """Those of the sources, and those of the targets."""
         first, second = self.x if self.is_bipartite else (self.x, self.x)
         return (second, first) if self.is_flipped else (first, second)
 
@@ -101,13 +103,25 @@ def unpack(
         (target, source), value = coo.indices(), coo.values()
     else:
         target, source, value = graph.coo()
-    if value is not None and len(value) > 1 and bool((value == 1).all()):
-        warnings.warn(
-            "All values of the sparse matrix are 1, as for an unweighted graph; apply "
-            "'AddCIRWeights' before 'ToSparseTensor'",
-            stacklevel=2,
-        )
     return torch.stack([source, target]), value, (graph.size(1), graph.size(0))
+
+
+def of_store(store: Any) -> tuple[Tensor, Tensor | None]:
+    """The edges of a graph or a relation and their weights, also from an ``adj_t``."""
+    if "edge_index" in store or "adj_t" not in store:
+        return edges_of(store), store.get("edge_weight")
+    edges, values, _ = unpack(store["adj_t"], None)
+    return edges, store.get("edge_weight", values)
+
+
+def with_values(adj_t: Any, edges: Tensor, value: Tensor, size: tuple[int, int]) -> Any:
+    """A sparse matrix like ``adj_t``, with a new value for each of its ``edges``."""
+    if isinstance(adj_t, SparseTensor):
+        return adj_t.set_value(value, layout="coo")
+    coo = torch.sparse_coo_tensor(
+        edges.flip(0), value, size[::-1], is_coalesced=True, check_invariants=False
+    )
+    return coo.to_sparse(layout=adj_t.layout)
 
 
 def check_weight_shape(weight: Tensor, edge_index: Tensor) -> None:
@@ -115,7 +129,7 @@ def check_weight_shape(weight: Tensor, edge_index: Tensor) -> None:
         got = list(weight.shape) if isinstance(weight, Tensor) else weight
         raise InputError(
             f"'edge_weight' must hold one value for each of the {edge_index.size(1)} "
-            f"edges (got {got})"
+            f"edges (got {got}); where edges are dropped, drop their weights too"
         )
 
 
@@ -124,6 +138,16 @@ def check_ratios(phi: Tensor) -> None:
         raise InputError(
             "'edge_weight' must hold finite values of at least 0, as 'AddCIRWeights' "
             "gives; for weights that are final, pass 'normalize=False'"
+        )
+
+
+def warn_if_unweighted(values: Tensor | None) -> None:
+    """For the values of a sparse matrix."""
+    if values is not None and len(values) > 1 and bool((values == 1).all()):
+        warnings.warn(
+            "All values of the sparse matrix are 1, as for an unweighted graph; apply "
+            "'AddCIRWeights' before 'ToSparseTensor'",
+            stacklevel=2,
         )
 
 

@@ -1,0 +1,1 @@
+"""What the layers and models share: PyG's graphs, prepared for sparse products."""

@@ -1,0 +1,63 @@
+"""The ``gamma`` and ``fusion`` of a layer or a model."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module, Parameter
+from torch.nn.parameter import is_lazy
+from torch_geometric.nn.inits import reset
+
+from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_fusion_options
+
+
+class FusionOptions:
+    """A mixin for modules, whose ``gamma`` and ``fusion`` train and move with them."""
+
+    gamma: Gamma
+    fusion: Fusion
+    _first_values: dict[str, list[Tensor]]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in ("gamma", "fusion"):
+            first = [parameter.detach().clone() for parameter in _parameters(value)]
+            vars(self).setdefault("_first_values", {})[name] = first
+
+    def _set_fusion(self: Any, gamma: Gamma, fusion: Fusion) -> None:
+        check_fusion_options(gamma, fusion)
+        if isinstance(gamma, Tensor) and not isinstance(gamma, Parameter):
+            self.register_buffer("gamma", gamma)
+        else:
+            self.gamma = gamma
+        self.fusion = fusion
+
+    def _reset_fusion(self) -> None:
+        """Returns what is learned to the values it was given, and resets ``fusion``."""
+        for name, values in self._first_values.items():
+            parameters = _parameters(getattr(self, name))
+            for parameter, value in zip(parameters, values, strict=False):
+                if parameter.requires_grad:
+                    parameter.detach().copy_(value)
+        reset(self.fusion)
+
+    def _describe_fusion(self) -> str:
+        gamma, fusion = self.gamma, getattr(self.fusion, "__name__", self.fusion)
+        shown = f"Tensor{list(gamma.shape)}" if isinstance(gamma, Tensor) else gamma
+        return f"gamma={shown}, fusion={fusion!r}"
+
+
+def _parameters(option: Any) -> list[Tensor]:
+    found = option.parameters() if isinstance(option, Module) else [option]
+    return [p for p in found if isinstance(p, Parameter) and not is_lazy(p)]
+
+
+def ignores_ratios(gamma: Gamma, fusion: Fusion) -> bool:
+    """Whether the weights are LightGCN's, whatever CIR is."""
+    return not isinstance(gamma, Tensor) and gamma == 0 and fusion == "sum"
+
+
+def is_fixed(fusion: Fusion, *inputs: Gamma | None) -> bool:
+    """Whether fused weights can be cached: they need no gradient and no user's code."""
+    learns = any(isinstance(part, Tensor) and part.requires_grad for part in inputs)
+    return isinstance(fusion, str) and not (learns and torch.is_grad_enabled())

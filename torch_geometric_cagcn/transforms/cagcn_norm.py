@@ -1,0 +1,79 @@
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.data.datapipes import functional_transform
+from torch_geometric.transforms import BaseTransform
+
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_fusion_options
+from torch_geometric_cagcn.ops.mirror import edges_of, size_of
+from torch_geometric_cagcn.propagation.adjacency import check_weight_shape
+from torch_geometric_cagcn.propagation.fusion_options import ignores_ratios
+from torch_geometric_cagcn.propagation.prepared import PreparedGraph
+
+
+@functional_transform("cagcn_norm")
+class CAGCNNorm(BaseTransform):
+    r"""Replaces the raw CIR in :obj:`edge_weight` with the final weights of
+    :class:`CAGCNConv` (functional name: :obj:`cagcn_norm`), as
+    :class:`~torch_geometric.transforms.GCNNorm` does for GCN.
+
+    Apply it to the whole graph, after :class:`AddCIRWeights`. A layer or a model with
+    :obj:`normalize=False` then computes the same on sampled batches as on that graph.
+    In a :class:`~torch_geometric.data.HeteroData`, each weighted relation is fused from
+    its own edges. The weights are constants, so nothing in the fusion is learned.
+
+    Args:
+        gamma (float or torch.Tensor or dict, optional): As in :class:`CAGCNConv`, or a
+            dictionary with that of each type of node. (default: :obj:`1.0`)
+        fusion (str or callable, optional): As in :class:`CAGCNConv`.
+            (default: :obj:`"sum"`)
+    """
+
+    def __init__(
+        self, gamma: Gamma | Mapping[str, Gamma] = 1.0, fusion: Fusion = "sum"
+    ) -> None:
+        for value in gamma.values() if isinstance(gamma, Mapping) else [gamma]:
+            check_fusion_options(value, fusion)
+        self.gamma, self.fusion = gamma, fusion
+
+    def forward(self, data: Data | HeteroData) -> Data | HeteroData:
+        if isinstance(data, Data):
+            self._fuse(data, (data.num_nodes, data.num_nodes), None)
+            return data
+        if not isinstance(data, HeteroData):
+            raise InputError(
+                f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r})"
+            )
+        weighted = [key for key in data.edge_types if "edge_weight" in data[key]]
+        for key in weighted or data.edge_types:
+            self._fuse(data[key], size_of(data, key), key[2])
+        return data
+
+    @torch.no_grad()
+    def _fuse(self, store: Any, size: tuple[int, int], target: str | None) -> None:
+        gamma = self.gamma
+        if isinstance(gamma, Mapping):
+            if target is None or target not in gamma:
+                raise InputError(f"'gamma' has no value for nodes of type {target!r}")
+            gamma = gamma[target]
+        edges = edges_of(store)
+        graph = PreparedGraph.of(edges, size)
+        if "edge_weight" in store:
+            ratios = store.edge_weight
+        elif ignores_ratios(gamma, self.fusion):
+            ratios = graph.default_ratios(is_bipartite=True, metric="uniform")
+        else:
+            raise InputError(
+                "The graph has no 'edge_weight'; apply 'AddCIRWeights' before "
+                "'CAGCNNorm', and 'ToSparseTensor' after it"
+            )
+        check_weight_shape(ratios, edges)
+        gamma = gamma.to(ratios.device) if isinstance(gamma, Tensor) else gamma
+        store.edge_weight = graph.fuse(ratios, gamma, self.fusion)
+
+    def __repr__(self) -> str:
+        return f"{self.__class__.__name__}(gamma={self.gamma}, fusion={self.fusion!r})"
