@@ -10,14 +10,26 @@ import os
 import tempfile
 import warnings
 
-PARTS = ("cir", "features", "hard", "step", "layer", "topk", "threads", "limits")
+PARTS = (
+    "cir",
+    "features",
+    "hard",
+    "step",
+    "layer",
+    "loop",
+    "topk",
+    "threads",
+    "limits",
+)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--root", help="the folder of the benchmark data sets")
-    parser.add_argument("--device", default="cpu", help="for step, layer and topk")
+    parser.add_argument(
+        "--device", default="cpu", help="for step, layer, loop and topk"
+    )
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"unknown parts: {sorted(unknown)}")
@@ -51,6 +63,8 @@ def run(parts: tuple[str, ...], root: str | None, device: str) -> None:
         speed_training.step(data, device)
     if "layer" in parts:
         speed_training.layer(data, device)
+    if "loop" in parts:
+        speed_training.loop(data, device)
     if "topk" in parts:
         speed_topk.against_peers(data, device)
     if "limits" in parts:

@@ -11,7 +11,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.typing import WITH_TORCH_SPARSE, SparseTensor
 
 from benchmarks.harness import measure, report, row
-from torch_geometric_cagcn import CAGCN, AddCIRWeights, CAGCNConv
+from torch_geometric_cagcn import CAGCN, AddCIRWeights, CAGCNConv, LightCAGCN
 from torch_geometric_cagcn.training import Trainer, TrainSettings
 
 
@@ -104,6 +104,39 @@ def layer(data: HeteroData, device: str) -> None:
     torch.testing.assert_close(plain, peer.result, rtol=1e-3, atol=1e-5)
     report("3 layers in a model", "ours", own)
     report("3 layers in a model", "PyG LGConv", peer, own)
+
+
+def loop(data: HeteroData, device: str) -> None:
+    """A step of the plain loop that PyG's LightGCN is used in, with one name changed:
+    3 layers, 64 wide, batches of 2,048, and Adam as torch builds it by default.
+    """
+    graph = AddCIRWeights()(data).to_homogeneous().to(device)
+    edges, size = graph.edge_index, graph.num_nodes
+    num_users, num_pairs = data["user"].num_nodes, graph.num_edges // 2
+
+    def stepping(kind: type[LightGCN], weight: Tensor | None, **options) -> Callable:
+        torch.manual_seed(0)
+        model = kind(size, 64, 3, **options).to(device)
+        optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
+
+        def work() -> Tensor:
+            liked = edges[:, torch.randint(num_pairs, (2048,))]
+            other = torch.randint(num_users, size, (2048,)).to(device)
+            pairs = torch.cat([liked, torch.stack([liked[0], other])], dim=1)
+            optimizer.zero_grad()
+            scores = model(edges, pairs, weight)
+            model.recommendation_loss(*scores.chunk(2), pairs.unique()).backward()
+            optimizer.step()
+            return finished(scores)
+
+        return work
+
+    own = measure(stepping(LightCAGCN, graph.edge_weight))
+    peer = measure(stepping(LightGCN, None), 8)
+    plain = stepping(LightCAGCN, None, gamma=0)()
+    torch.testing.assert_close(plain, peer.result, rtol=1e-3, atol=1e-8)
+    report("Step of a plain loop", "LightCAGCN", own)
+    report("Step of a plain loop", "PyG LightGCN", peer, own)
 
 
 def limit(data: HeteroData) -> None:

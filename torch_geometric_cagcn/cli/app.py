@@ -16,6 +16,7 @@ from torch_geometric_cagcn.cli.demo import demo
 from torch_geometric_cagcn.cli.failures import message_for
 from torch_geometric_cagcn.cli.flags import show_flags_in_errors, with_flags
 from torch_geometric_cagcn.cli.inspect import inspect
+from torch_geometric_cagcn.cli.study import study
 from torch_geometric_cagcn.cli.train import train
 from torch_geometric_cagcn.progress import on_terminal
 
@@ -40,7 +41,7 @@ def cagcn() -> None:
     """Train graph recommenders, and audit any recommender for degree bias."""
 
 
-for _command in (demo, inspect, train, audit_lists, *serve.COMMANDS):
+for _command in (demo, inspect, train, audit_lists, study, *serve.COMMANDS):
     cagcn.add_command(show_flags_in_errors(_command))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.errors import check_choice
+from torch_geometric_cagcn.errors import InputError, check_choice
 from torch_geometric_cagcn.kernels import threads
 
 BACKENDS = ("compiled", "portable")
@@ -42,6 +42,17 @@ def is_compiled(tensor: Tensor) -> bool:
     """Whether the kernels take the work on ``tensor``."""
     is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
     return tensor.is_cpu and not is_narrow and _backend.get() == "compiled"
+
+
+def as_device(name: str | torch.device) -> torch.device:
+    """The device of that name, if tensors can be put on it and read back."""
+    try:
+        return torch.zeros(1, device=name).cpu().to(name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0][:100]
+        raise InputError(
+            f"Cannot use the device {name!r} ({cause}); try 'cpu'"
+        ) from error
 
 
 def as_precise(tensor: Tensor) -> Tensor:

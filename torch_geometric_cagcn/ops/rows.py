@@ -65,7 +65,9 @@ def score_gaps_backward(
 
 
 def _accumulate(out: Tensor, rows: Tensor, values: Tensor) -> Tensor:
-    # Each adds in a fixed order on its own kind of device only.
+    # Each adds in a fixed order on its own kind of device only. Unlike `index_put_`,
+    # the second shares the many copies of a hub's row among threads.
     if out.is_cpu:
         return out.index_add_(0, rows, values)
-    return out.index_put_((rows,), values, accumulate=True)
+    sums = torch.ops.aten.embedding_dense_backward(values, rows, len(out), -1, False)
+    return out.add_(sums)

@@ -23,6 +23,8 @@ from torch_geometric_cagcn.ops.csr import Csr
 _ENTRIES_PER_CHUNK = 8192
 _ROWS_PER_CHUNK = 64
 _NUMBERS_PER_BLOCK = 2**20
+# A GPU gives each row to one thread, so everything would wait for the longest row.
+_ENTRIES_PER_PIECE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,12 @@ class Matrix:
         graph, value = self.pattern, self.value.to(x.dtype)
         if not is_compiled(x):
             matrix = self if rows is None else self.select(rows)
-            out = bag_sum(matrix.pattern, x.detach(), matrix.value.detach()).mul_(scale)
+            if x.is_cpu:
+                out = bag_sum(matrix.pattern, x.detach(), matrix.value.detach())
+            else:
+                out = matrix.product_in_pieces(x)
+            if scale != 1:
+                out.mul_(scale)
             if base is not None:
                 base = base if rows is None else base[rows]
                 out.add_(base.detach(), alpha=base_scale)
@@ -68,6 +75,11 @@ class Matrix:
             *(x, float(scale), x[:0] if base is None else base, float(base_scale), out),
         )
         return out
+
+    def product_in_pieces(self, x: Tensor) -> Tensor:
+        """Sums short pieces of the rows, and then each row's pieces."""
+        pieces, by_row = self._pieces
+        return bag_sum(by_row, bag_sum(pieces, x.detach(), self.value.detach()))
 
     def select(self, rows: Tensor) -> "Matrix":
         pattern, entries = self.pattern.select(rows)
@@ -91,6 +103,16 @@ class Matrix:
         col, value = graph.col.new_empty(count), self.value.new_empty(count)
         launch(selection.copy_kept, *source, self.value, ptr, col, value)
         return Matrix(Csr(torch.from_numpy(ptr), col, len(columns)), value)
+
+    @cached_property
+    def _pieces(self) -> tuple[Csr, Csr]:
+        """The pattern cut into short rows, and which of them make up each whole row."""
+        (ptr, col), length = (self.pattern.ptr, self.pattern.col), _ENTRIES_PER_PIECE
+        cuts = torch.arange(0, len(col), length, device=ptr.device)
+        bounds = torch.cat([ptr, cuts]).sort().values
+        first = torch.arange(len(ptr), device=ptr.device) + (ptr + length - 1) // length
+        piece = torch.arange(len(bounds) - 1, device=ptr.device, dtype=torch.int32)
+        return Csr(bounds, col, self.pattern.num_cols), Csr(first, piece, len(piece))
 
     @cached_property
     def _chunks(self) -> np.ndarray:

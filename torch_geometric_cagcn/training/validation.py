@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.metrics import ranking_metrics
+from torch_geometric_cagcn.ops.mirror import size_of
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
 from torch_geometric_cagcn.training.settings import TrainSettings
 
@@ -35,7 +36,8 @@ class Validation:
         return len(self.users) > 0
 
     def __call__(self, recommend: Callable[..., tuple[Tensor, Tensor]]) -> Scores:
-        lists = recommend(src_index=self.users, k=self.k)[0].to(self.users.device)
+        depth = min(self.k, size_of(self.split, self.edge_type)[1])
+        lists = recommend(src_index=self.users, k=depth)[0].to(self.users.device)
         means = ranking_metrics(
             lists, self.split, self.k, src_index=self.users, edge_type=self.edge_type
         ).mean()

@@ -1,0 +1,159 @@
+"""``cagcn study``: the analysis of CAGCN's authors, on any data."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from filelock import FileLock
+
+from torch_geometric_cagcn.cli.output import (
+    check_may_replace,
+    device_option,
+    echo_reading,
+    overwrite_option,
+)
+from torch_geometric_cagcn.cli.reading import reading_options
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.output_folder import OutputFolder
+from torch_geometric_cagcn.progress import on_terminal
+
+FIGURE, TABLE, RUNS = "study.png", "study.csv", "study-runs"
+_COUNT = click.IntRange(min=1)
+
+
+def _parse_starts(_: click.Context, __: Any, text: str) -> list[int]:
+    parts = text.split(",")
+    if not all(part.strip().isdecimal() and len(part) < 10 for part in parts):
+        raise click.BadParameter("give the degrees at which groups start, as in 10,50")
+    return sorted(set(map(int, parts)))
+
+
+@click.command()
+@click.argument("file")
+@click.option(
+    "--out",
+    required=True,
+    type=Path,
+    metavar="DIR",
+    help=f"The folder for {FIGURE}, {TABLE} and the runs.",
+)
+@click.option(
+    "--test",
+    metavar="FILE",
+    help="Interactions to score on.  [default: a fifth of each user's]",
+)
+@click.option(
+    "--seeds", type=_COUNT, default=3, show_default=True, help="Runs a model."
+)
+@click.option(
+    "--protocol",
+    type=click.Choice(["clean", "published"]),
+    default="clean",
+    show_default=True,
+    help="The published protocol looks at the test data, as the paper does.",
+)
+@click.option("--epochs", type=_COUNT, help="The most passes.  [default: 1000]")
+@click.option("--batch-size", type=_COUNT, help="Pairs in a step.  [default: 2048]")
+@click.option(
+    "--lr",
+    type=float,
+    help="The learning rate.  [default: 0.001 times the root of batch size / 2048]",
+)
+@click.option("--eval-every", type=_COUNT, help="Epochs between looks.  [default: 5]")
+@click.option("-k", type=_COUNT, help="The cut-off.  [default: 20]")
+@click.option(
+    "--groups",
+    default="10,25,50,100,200,300",
+    show_default=True,
+    callback=_parse_starts,
+    help="The training degrees at which groups start.",
+)
+@click.option("--data-root", metavar="DIR", help="Where named data sets are kept.")
+@device_option
+@overwrite_option
+@reading_options
+def study(
+    file: str,
+    out: Path,
+    test: str | None,
+    seeds: int,
+    protocol: str,
+    groups: list[int],
+    data_root: str | None,
+    device: str,
+    overwrite: bool,
+    reading: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Compare CAGCN with LightGCN by degree, as its authors did.
+
+    FILE holds interactions, or names a data set such as 'loseit'. The same command
+    goes on where it was stopped, and several copies of it share the runs.
+    """
+    folder = OutputFolder(out, (FIGURE, TABLE), filter(None, [file, test]))
+    turn = FileLock(out / RUNS / "results.lock")  # Copies wait here for each other.
+    if out.is_dir() and not (folder.is_empty() or (out / RUNS).is_dir()):
+        check_may_replace(folder, overwrite)
+    from torch_geometric_cagcn.data import BENCHMARKS, write_csv
+    from torch_geometric_cagcn.ops.backend import as_device
+    from torch_geometric_cagcn.study.figure import study_figure
+    from torch_geometric_cagcn.study.runs import RunFolder, recipes
+    from torch_geometric_cagcn.study.table import study_table
+
+    benchmark = file if file in BENCHMARKS and not Path(file).is_file() else None
+    given = {name: value for name, value in settings.items() if value is not None}
+    planned, place = recipes(benchmark, seeds, protocol, **given), as_device(device)
+    split = _read_split(file, test, benchmark, data_root, reading)
+    with turn, folder:  # Refuses, before any training, to replace an input.
+        pass
+    runs = RunFolder(out / RUNS, split, place, on_terminal()).finish(planned)
+
+    table = study_table(split, runs, groups)
+    about = f"{Path(file).name}: {protocol} protocol, {seeds} seed{'s' * (seeds > 1)}"
+    with turn, folder, folder.replacing() as new:
+        write_csv(table.assign(protocol=protocol), new / TABLE)
+        study_figure(table, runs, about).savefig(new / FIGURE, dpi=100)
+    by_run = table[table["part"] == "run"]
+    by_run = by_run.pivot_table("value", ["model", "seed"], "metric", sort=False)
+    text = by_run.rename_axis(columns=None).to_string(float_format="{:.4g}".format)
+    click.echo(f"\n{about}\n{text}\n\nFigure: {out / FIGURE}\nTable: {out / TABLE}")
+
+
+def _read_split(
+    file: str,
+    test: str | None,
+    benchmark: str | None,
+    root: str | None,
+    reading: dict[str, Any],
+) -> Any:
+    """The training graph, with the test pairs as its labels."""
+    import torch
+
+    from torch_geometric_cagcn import data
+    from torch_geometric_cagcn.metrics.truth import Truth
+    from torch_geometric_cagcn.relations import USER_TO_ITEM
+
+    progress = on_terminal()
+    if benchmark is None:
+        seen, held_out = data.read_with_held_out(
+            file, test, **reading, progress=progress
+        )
+    elif reading or test:
+        raise InputError(f"{file!r} is used as published; to change it, name its files")
+    else:
+        seen, held_out = data.load_benchmark(benchmark, root, progress)
+    read = {"train": seen, "test": held_out}
+    echo_reading(
+        {role: each.summary for role, each in read.items() if each is not None}
+    )
+    if held_out is None:
+        tested = data.RandomUserSplit(0.0, 0.2)(seen.to_data())[2]
+        store = tested[USER_TO_ITEM]
+        train, labels = store.edge_index, store.edge_label_index
+    else:
+        seen, held_out = data.align(seen, held_out)
+        train, labels = seen.edge_index, held_out.edge_index
+    split = data.interaction_graph(train, seen.num_users, seen.num_items)
+    split[USER_TO_ITEM].edge_label_index = torch.as_tensor(labels)
+    Truth(split)  # Raises if there is no pair to score.
+    return split
