@@ -162,6 +162,36 @@ def test_every_method_equals_lightgcns(device, graph, alpha, gamma):
         assert_close(found, expected)
 
 
+@pytest.mark.parametrize("cached", [False, True])
+def test_the_model_follows_changes_to_its_layers(graph, cached):
+    model = models(cached=cached)[0].double()
+    parameters = [model.embedding.weight]
+
+    def check():
+        found, expected = (
+            model.get_embedding(*graph),
+            LightGCN.get_embedding(model, *graph),
+        )
+        assert_close(found, expected)
+        grads = [
+            torch.autograd.grad(z.sin().sum(), parameters) for z in (found, expected)
+        ]
+        torch.testing.assert_close(*grads)
+        found.mul_(2)  # The result is the caller's own.
+
+    check()
+    model.convs[1].gamma = 3.0
+    check()
+    model.convs[1].gamma = 1.0
+    hook = model.convs[1].register_forward_hook(lambda *args: -args[2])
+    check()
+    hook.remove()
+    for tensor in (model.alpha, graph[1]):
+        parameters[1:] = [tensor.requires_grad_()]
+        check()
+        tensor.requires_grad_(False)
+
+
 def test_state_and_text():
     ours, peer = models()
     torch.testing.assert_close(ours.state_dict(), peer.state_dict(), rtol=0, atol=0)

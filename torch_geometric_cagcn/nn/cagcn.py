@@ -18,6 +18,7 @@ from torch_geometric_cagcn.propagation import adjacency, traceable
 from torch_geometric_cagcn.propagation.fusion_options import FusionOptions
 from torch_geometric_cagcn.propagation.joint_graph import JointGraph, sampled_rows
 from torch_geometric_cagcn.propagation.memo import Memo
+from torch_geometric_cagcn.propagation.stack import summed_at_once
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
 
 
@@ -112,15 +113,11 @@ class CAGCN(FusionOptions, torch.nn.Module):
         """The final embeddings of the users, and those of the items."""
         edge_type, rows, size = self._nodes(data)
         x: Tensor = self.embedding.weight if rows is None else self.embedding(rows)
-        out = x * self.alpha[0]
         if len(self.convs):
             graph = JointGraph(data, edge_type, size, self._graphs)
-            fused = self._final_weights(graph, rows)
-        for conv, alpha in zip(self.convs, self.alpha[1:], strict=True):
-            fuses_itself = isinstance(conv, CAGCNConv) and conv.normalize
-            weight = graph.given_weights() if fuses_itself else fused
-            x = conv(x, graph.edge_index, weight)
-            out = out.add(x, alpha=alpha)
+            out = self._propagate(x, graph, self._final_weights(graph, rows))
+        else:
+            out = x * self.alpha[0]
         users, items = out.split(list(size))
         return users, items
 
@@ -226,6 +223,18 @@ class CAGCN(FusionOptions, torch.nn.Module):
         edge_type = interaction_type(data, self.edge_type)
         rows, size = sampled_rows(data, edge_type, (self.num_users, self.num_items))
         return edge_type, rows, size
+
+    def _propagate(self, x: Tensor, graph: JointGraph, fused: Tensor) -> Tensor:
+        fusing = [isinstance(c, CAGCNConv) and c.normalize for c in self.convs]
+        weights = [graph.given_weights() if own else fused for own in fusing]
+        out = summed_at_once(self.convs, self.alpha, x, graph.edge_index, weights[0])
+        if out is None:
+            out = x * self.alpha[0]
+            layers = zip(self.convs, weights, self.alpha[1:], strict=True)
+            for conv, weight, alpha in layers:
+                x = conv(x, graph.edge_index, weight)
+                out = out.add(x, alpha=alpha)
+        return out
 
     def _final_weights(self, graph: JointGraph, rows: Tensor | None) -> Tensor:
         gamma, dtype = self.gamma, self.embedding.weight.dtype

@@ -3,13 +3,13 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch_geometric.nn.aggr import SumAggregation
 from torch_geometric.nn.conv import MessagePassing
 from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
-from torch_geometric_cagcn.ops.modules import overrides
+from torch_geometric_cagcn.ops.modules import has_hooks, overrides
+from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.propagation import adjacency, traceable
 from torch_geometric_cagcn.propagation.adjacency import LayerCall
 from torch_geometric_cagcn.propagation.fusion_options import (
@@ -18,6 +18,7 @@ from torch_geometric_cagcn.propagation.fusion_options import (
     is_fixed,
 )
 from torch_geometric_cagcn.propagation.memo import Memo
+from torch_geometric_cagcn.propagation.overrides import sums_messages
 from torch_geometric_cagcn.propagation.prepared import PreparedGraph
 
 
@@ -92,62 +93,55 @@ class CAGCNConv(FusionOptions, MessagePassing):
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         return edge_weight.view(-1, 1) * x_j
 
-    def is_sparse_product(self) -> bool:
-        """Whether one sparse product equals message passing, since no override, hook
-        or explainer takes part in it.
+    def is_plain(self) -> bool:
+        """Whether calling the layer on a table equals multiplying by :meth:`matrix`.
 
         :meta private:
         """
-        is_watched = (
-            self.explain
-            or self._propagate_forward_pre_hooks
-            or self._propagate_forward_hooks
-            or self._message_forward_pre_hooks
-            or self._message_forward_hooks
-            or self._aggregate_forward_pre_hooks
-            or self._aggregate_forward_hooks
-            or self.aggr_module._forward_pre_hooks
-            or self.aggr_module._forward_hooks
+        return (
+            sums_messages(self, CAGCNConv)
+            and self.node_dim in (0, -2)
+            and not has_hooks(self)
+            and not any(overrides(self, CAGCNConv, n) for n in ("__call__", "forward"))
         )
-        # PyG generates a `propagate` for each subclass, so identity would not tell.
-        home = getattr(self.propagate, "__module__", "")
-        is_overridden = (
-            overrides(self, CAGCNConv, "message")
-            or overrides(self, CAGCNConv, "aggregate")
-            or overrides(self, CAGCNConv, "update")
-            or self.fuse  # A subclass has a `message_and_aggregate`.
-            or not (home == MessagePassing.__module__ or home.endswith("_propagate"))
-        )
-        is_sum = type(self.aggr_module) is SumAggregation
-        return is_sum and not (is_watched or is_overridden)
+
+    def matrix(self, x: Tensor, edge_index: Adj, edge_weight: OptTensor) -> Matrix:
+        """:meta private:"""
+        call = LayerCall(x, edge_index, edge_weight, None, self.node_dim, self.flow)
+        return self._matrix(call)[0]
 
     @torch.compiler.disable
     def _eager_forward(self, call: LayerCall) -> Tensor:
-        if self.cached and not getattr(call.weight, "requires_grad", False):
-            # A token stands for the weights, which spares comparing their contents.
-            graph, raw, weight_key = self._first_graph.get(
-                [], lambda: (*self._prepare(call), object())
-            )
-        else:
-            graph, raw = self._prepare(call)
-            weight_key = raw
+        if sums_messages(self, CAGCNConv):
+            matrix, x = self._matrix(call)
+            return self._along_nodes(x, matrix.__matmul__)
+        graph, raw, _ = self._graph_in_use(call)
+        weight = self._final_weights(graph, raw, call.source_features(graph.size))
+        return self._pass_messages(call, graph.edge_index, weight, graph.size)
+
+    def _matrix(self, call: LayerCall) -> tuple[Matrix, Tensor]:
+        """The matrix, and the features that it multiplies."""
+        graph, raw, weight_key = self._graph_in_use(call)
         x = call.source_features(graph.size)
 
-        def final_weights() -> Tensor:
-            weight = raw.to(torch.promote_types(raw.dtype, x.dtype))
-            if not self.normalize:
-                return weight
-            return graph.fuse(weight, self.gamma, self.fusion)
+        def build() -> Matrix:
+            return graph.matrix(self._final_weights(graph, raw, x))
 
-        if not self.is_sparse_product():
-            weight = final_weights()
-            return self._pass_messages(call, graph.edge_index, weight, graph.size)
-        if is_fixed(self.fusion, self.gamma, raw):
-            key = [self.normalize, self.gamma, self.fusion, x.dtype, weight_key]
-            matrix = graph.cache.get(key, lambda: graph.matrix(final_weights()))
-        else:
-            matrix = graph.matrix(final_weights())
-        return self._along_nodes(x, matrix.__matmul__)
+        if not is_fixed(self.fusion, self.gamma, raw):
+            return build(), x
+        key = [self.normalize, self.gamma, self.fusion, x.dtype, weight_key]
+        return graph.cache.get(key, build), x
+
+    def _graph_in_use(self, call: LayerCall) -> tuple[PreparedGraph, Tensor, object]:
+        """The graph, its raw weights, and what stands for those in a cache's key."""
+        if self.cached and not getattr(call.weight, "requires_grad", False):
+            return self._first_graph.get([], lambda: (*self._prepare(call), object()))
+        graph, raw = self._prepare(call)
+        return graph, raw, raw
+
+    def _final_weights(self, graph: PreparedGraph, raw: Tensor, x: Tensor) -> Tensor:
+        weight = raw.to(torch.promote_types(raw.dtype, x.dtype))
+        return graph.fuse(weight, self.gamma, self.fusion) if self.normalize else weight
 
     def _traced_forward(self, call: LayerCall) -> Tensor:
         edges, weight, size = self._graph(call)
@@ -158,7 +152,7 @@ class CAGCNConv(FusionOptions, MessagePassing):
         weight = weight.to(x.dtype)
         if self.normalize:
             weight = traceable.fused_weights(edges, weight, size, *options)
-        if not (torch.compiler.is_compiling() and self.is_sparse_product()):
+        if not (torch.compiler.is_compiling() and sums_messages(self, CAGCNConv)):
             return self._pass_messages(call, edges, weight, size)
         return self._along_nodes(
             x, lambda flat: traceable.propagate(flat, edges, weight, size[1], False)

@@ -3,9 +3,11 @@ from typing import Any
 from torch import Tensor
 from torch.nn import ModuleList
 from torch_geometric.nn import LightGCN
+from torch_geometric.typing import Adj, OptTensor
 
 from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
+from torch_geometric_cagcn.propagation.stack import summed_at_once
 
 
 class LightCAGCN(LightGCN):
@@ -42,3 +44,11 @@ class LightCAGCN(LightGCN):
         self.convs = ModuleList(
             CAGCNConv(gamma, fusion, **kwargs) for _ in range(num_layers)
         )
+
+    def get_embedding(self, edge_index: Adj, edge_weight: OptTensor = None) -> Tensor:
+        """The final embeddings of all nodes."""
+        x, convs = self.embedding.weight, self.convs
+        out = None
+        if len(convs) == self.num_layers:
+            out = summed_at_once(convs, self.alpha, x, edge_index, edge_weight)
+        return super().get_embedding(edge_index, edge_weight) if out is None else out

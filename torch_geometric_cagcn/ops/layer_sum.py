@@ -1,6 +1,7 @@
 """The weighted sum of all layers and its gradient, without autograd's copies."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -41,7 +42,7 @@ class LayerSum:
 
     def _horner(self, matrix: Matrix, x: Tensor, rows: Tensor | None) -> Tensor:
         *earlier, scale = self.alpha
-        result = self._buffers[0][: len(x if rows is None else rows)]
+        result = self._buffers[0] if rows is None else self._buffers[0][: len(rows)]
         if not earlier:
             return torch.mul(x if rows is None else x[rows], scale, out=result)
         total = x
@@ -56,3 +57,19 @@ class LayerSum:
             )
             scale = 1.0
         return total
+
+
+def layer_sum(matrix: Matrix, alpha: Sequence[float], x: Tensor) -> Tensor:
+    """The result of :class:`LayerSum`, with a gradient for ``x``."""
+    return _LayerSumFunction.apply(x, matrix, alpha)
+
+
+class _LayerSumFunction(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, matrix: Matrix, alpha: Sequence[float]) -> Tensor:
+        ctx.matrix, ctx.alpha = matrix, alpha
+        return LayerSum(matrix, alpha, x).forward(x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return layer_sum(ctx.matrix.T, ctx.alpha, grad), None, None

@@ -183,8 +183,7 @@ def is_plain_cagcn(model: Any) -> bool:
 def _is_plain_layer(conv: torch.nn.Module) -> bool:
     return (
         isinstance(conv, CAGCNConv)
+        and conv.is_plain()
         and not (conv.normalize or conv.cached)
-        and (conv.flow, conv.node_dim) == ("source_to_target", -2)
-        and not any(overrides(conv, CAGCNConv, n) for n in ("__call__", "forward"))
-        and conv.is_sparse_product()
+        and conv.flow == "source_to_target"
     )

@@ -1,0 +1,34 @@
+"""Whether a layer's message passing may be replaced by one sparse product."""
+
+from torch_geometric.nn.aggr import SumAggregation
+from torch_geometric.nn.conv import MessagePassing
+
+from torch_geometric_cagcn.ops.modules import overrides
+
+
+def sums_messages(conv: MessagePassing, base: type) -> bool:
+    """Whether ``conv`` just sums the messages of ``base``: no override, hook or
+    explainer takes part.
+    """
+    is_watched = (
+        conv.explain
+        or conv._propagate_forward_pre_hooks
+        or conv._propagate_forward_hooks
+        or conv._message_forward_pre_hooks
+        or conv._message_forward_hooks
+        or conv._aggregate_forward_pre_hooks
+        or conv._aggregate_forward_hooks
+        or conv.aggr_module._forward_pre_hooks
+        or conv.aggr_module._forward_hooks
+    )
+    # PyG generates a `propagate` for each subclass, so only its module tells it apart.
+    home = getattr(conv.propagate, "__module__", "")
+    is_overridden = (
+        overrides(conv, base, "message")
+        or overrides(conv, base, "aggregate")
+        or overrides(conv, base, "update")
+        or conv.fuse  # A subclass has a `message_and_aggregate`.
+        or not (home == MessagePassing.__module__ or home.endswith("_propagate"))
+    )
+    is_sum = type(conv.aggr_module) is SumAggregation
+    return is_sum and not (is_watched or is_overridden)
