@@ -9,22 +9,26 @@ from unittest.mock import patch
 import torch
 import torch.distributed as dist
 
-from benchmarks.harness import header, row, training_graph
-from torch_geometric_cagcn.training import PRESETS
-from torch_geometric_cagcn.training.distributed import DistributedFitter, joined
-from torch_geometric_cagcn.training.journal import Journal
+from benchmarks.harness import header, row
+from torch_geometric_cagcn.cluster import ProcessGroup, joined
+from torch_geometric_cagcn.data import load_benchmark
+from torch_geometric_cagcn.recommender import PRESETS
+from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.recommender.scorers.embeddings import EmbeddingScorer
+from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--root", help="the folder of the benchmark data sets")
-data = training_graph("gowalla", parser.parse_args().root)
+log = Log.read(load_benchmark("gowalla", parser.parse_args().root)[0], False, False)
 
 with joined("cpu") as (_, rank):
     if rank == 0:
         header("Preset", "Calls a step", "Bytes a step", "Table on each rank")
     for preset in ("lightgcn", "default"):
-        fitter, settings = DistributedFitter(data, Journal(), False), PRESETS[preset]
-        trainer = fitter.trainer(fitter.model(settings, None), settings)
-        state, objective = trainer.start(), trainer.objective(data)
+        work = Workspace(log, JobOptions(cluster=ProcessGroup(torch.device("cpu"))))
+        settings = PRESETS[preset]
+        trainer, state = EmbeddingScorer.trainer(work, settings)
+        objective = trainer.objective(trainer.transform(work.data()))
         batch = objective.batches(torch.manual_seed(0))[0]
         with patch.object(dist, "all_reduce", wraps=dist.all_reduce) as spy:
             trainer.step(objective, batch, state, settings.lr)
@@ -34,5 +38,5 @@ with joined("cpu") as (_, rank):
                 preset,
                 spy.call_count,
                 f"{sent:,}",
-                f"{state.weights[0].nbytes:,} bytes",
+                f"{state.weights['embedding.weight'].nbytes:,} bytes",
             )

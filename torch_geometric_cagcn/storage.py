@@ -18,6 +18,13 @@ from torch_geometric_cagcn.files import atomic_path, remove_leftovers
 Tensors = dict[str, Tensor]
 
 
+def under(prefix: str, tensors: Tensors) -> Tensors:
+    """Those whose names start with ``prefix``, under the rest of their names."""
+    return {
+        k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)
+    }
+
+
 def write(path: Path, kind: str, version: int, header: Any, tensors: Tensors) -> None:
     """Replaces ``path`` in one step, or leaves it as it was."""
     plain = _unshared({n: t.detach().cpu().contiguous() for n, t in tensors.items()})

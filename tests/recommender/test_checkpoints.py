@@ -7,7 +7,8 @@ import pytest
 
 from tests.clicks import FIXED, QUICK, clicks
 from torch_geometric_cagcn import InputError, Recommender, storage
-from torch_geometric_cagcn.training import Trainer, journal
+from torch_geometric_cagcn.recommender.tuning import checkpoint
+from torch_geometric_cagcn.training import Trainer
 
 LOG = clicks()
 TRAIN = LOG.drop(LOG.index[::5])
@@ -18,7 +19,11 @@ RING = pd.DataFrame(
     [(user, (user + step * step) % 30) for user in range(20) for step in range(12)],
     columns=["user", "item"],
 ).drop_duplicates()
-RING_SETTINGS = QUICK | {"embedding_dim": 4, "tune": ("path_sharpen", "blend")}
+RING_SETTINGS = QUICK | {
+    "embedding_dim": 4,
+    "tune": ("path_sharpen", "blend"),
+    "rerank": False,
+}
 
 
 def interrupt_step(monkeypatch, number):
@@ -35,7 +40,11 @@ def interrupt_step(monkeypatch, number):
 
 
 def test_resuming_at_any_stage_ends_as_an_unbroken_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(journal.Journal, "agree", lambda self, due: True)
+    monkeypatch.setattr(
+        checkpoint.Checkpoint,
+        "save_if_due",
+        lambda self: self.path and self._save(self.path),
+    )
     settings = QUICK | {"tune": ("temperature", "fusion", "gamma"), "blend": 0.3}
     options = {"test_size": 0.2, "checkpoint": tmp_path / "checkpoint"}
     with monkeypatch.context() as patch:
@@ -63,7 +72,7 @@ def test_a_checkpoint_of_another_job_or_a_corrupt_one_is_refused(tmp_path):
     with pytest.raises(ValueError, match="another data"):
         Recommender(**FIXED).fit(TRAIN, checkpoint=path, resume=True)
     path.write_bytes(path.read_bytes()[:-4] + b"oops")
-    with pytest.raises(ValueError, match=r"cut short.*without --resume"):
+    with pytest.raises(ValueError, match=r"damaged.*without 'resume'"):
         Recommender(**FIXED).fit(LOG, checkpoint=path, resume=True)
 
 
@@ -113,7 +122,7 @@ def test_inconsistent_contents_never_reach_a_kernel(tmp_path, edit):
     edit(header, tensors)
     storage.write(tmp_path / "file", "checkpoint", 1, header, tensors)
     model = Recommender(**RING_SETTINGS)
-    with pytest.raises(InputError, match=r"damaged.*without --resume"):
+    with pytest.raises(InputError, match=r"damaged.*without 'resume'"):
         model.fit(RING, checkpoint=tmp_path / "file", resume=True)
 
 

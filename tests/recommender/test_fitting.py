@@ -3,11 +3,14 @@ import pytest
 
 from tests.clicks import FIXED, QUICK, clicks
 from torch_geometric_cagcn import Recommender
-from torch_geometric_cagcn.training import PRESETS, cost
-from torch_geometric_cagcn.training.fitter import Fitter
-from torch_geometric_cagcn.training.search import Search
+from torch_geometric_cagcn.recommender.scorers import paths
+from torch_geometric_cagcn.recommender.tuning import budget
+from torch_geometric_cagcn.recommender.tuning.search import Search
+from torch_geometric_cagcn.recommender.tuning.workspace import Workspace
+from torch_geometric_cagcn.training import PRESETS
 
-LOG = clicks()
+TIMED = clicks()
+LOG = TIMED.drop(columns="time")
 TRAIN, TEST = LOG.drop(LOG.index[::5]), LOG[::5]
 
 
@@ -27,8 +30,9 @@ def test_a_search_that_drops_paths_fused_by_replace(monkeypatch):
 
 
 def test_a_search_with_no_time_tries_nothing():
-    bounded = Recommender(**QUICK, search_seconds=0).fit(LOG)
-    assert bounded.recommend().equals(Recommender(**FIXED).fit(LOG).recommend())
+    bounded = Recommender(**QUICK, search_seconds=0, rerank=False).fit(LOG)
+    fixed = Recommender(**FIXED, rerank=False).fit(LOG)
+    assert bounded.recommend().equals(fixed.recommend())
 
 
 def test_test_data_shapes_nothing():
@@ -50,14 +54,14 @@ def test_repeated_rows_and_their_order_change_nothing():
 
 @pytest.mark.parametrize("split", ["random", "time", "last", "order"])
 def test_each_stage_trains_on_more_edges_and_the_last_on_all(split, monkeypatch):
-    sizes, train = [], Fitter.train
+    sizes, train = [], Workspace.train
 
     def spy(self, *args, **options):
-        sizes.append(self.data["to"].num_edges)
+        sizes.append(self.log.num_rows)
         return train(self, *args, **options)
 
-    monkeypatch.setattr(Fitter, "train", spy)
-    model = Recommender(**FIXED).fit(LOG, test_size=0.2, split=split)
+    monkeypatch.setattr(Workspace, "train", spy)
+    model = Recommender(**FIXED, rerank=False).fit(TIMED, test_size=0.2, split=split)
     assert sizes == sorted(sizes)
     assert len(set(sizes)) == 3
     assert sizes[-1] == len(LOG)
@@ -132,8 +136,8 @@ def test_a_run_that_cannot_fit_is_refused():
 
 
 def test_large_graphs_lose_only_the_parts_that_were_left_open(monkeypatch):
-    monkeypatch.setattr(cost, "_PATH_STEPS", 0)
-    monkeypatch.setattr(cost, "_JACCARD_STEPS", 0)
+    monkeypatch.setattr(paths, "_MAX_STEPS", 0)
+    monkeypatch.setattr(budget, "_JACCARD_STEPS", 0)
     free = Recommender(**QUICK).fit(LOG).settings
     assert free.blend == 0
     assert free.metric != "jc"

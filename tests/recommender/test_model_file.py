@@ -78,8 +78,8 @@ def test_foreign_newer_and_damaged_files(tmp_path):
     safetensors.torch.save_file({"weight": torch.ones(2)}, path)
     with pytest.raises(InputError, match="not a cagcn model"):
         Recommender.load(path)
-    storage.write(path, "model", 2, {}, {})
-    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+    storage.write(path, "model", 3, {}, {})
+    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
         Recommender.load(path)
     path.write_bytes(VERSION_1.read_bytes()[:-1] + b"?")
     with pytest.raises(InputError, match="checksum"):
@@ -93,7 +93,7 @@ def test_foreign_newer_and_damaged_files(tmp_path):
         ("seen_items", lambda t: t.flip(0)),
         ("seen_ptr", lambda t: t.flip(0)),
         ("path_to_users", lambda t: t[1:]),
-        ("item_embedding", lambda t: t.double()),
+        ("item_embedding", lambda t: t.half()),
         ("user_ids", lambda t: t[1:]),
     ],
 )

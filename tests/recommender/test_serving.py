@@ -10,9 +10,10 @@ from tests.clicks import FIXED, clicks
 from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.training.fitter import Fitter
-from torch_geometric_cagcn.training.journal import Journal
-from torch_geometric_cagcn.training.presets import make_settings
+from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.recommender.rules import Rules
+from torch_geometric_cagcn.recommender.tuning.presets import make_settings
+from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace
 
 KINDS = {
     "blend": {"gamma": 1.0, "blend": 0.4, "path_popularity": 0.2},
@@ -21,7 +22,7 @@ KINDS = {
     "paths": {"blend": 1.0},
     "sharpened": {"blend": 0.6, "path_sharpen": 0.8, "path_popularity": 0.3},
 }
-LOG = clicks()
+LOG = clicks().drop(columns="time")
 HISTORY = LOG.item[LOG.user == "u3"].tolist()
 
 
@@ -36,8 +37,8 @@ def test_scores_equal_the_oracle(device):
     log, table = read_interactions(LOG), torch.randn(200, 8)
     users, items = log.num_users, log.num_items
     table = table[: users + items]
-    fitter = Fitter(log.to_data().to(device, "edge_index"), Journal(), False)
-    ranker = fitter.assemble(settings, table.to(device)).ranker
+    work = Workspace(Log.read(log, False, False), JobOptions(torch.device(device)))
+    model = work.model(settings, {"embedding.weight": table.to(device)})
 
     a = oracle.bipartite_adjacency(torch.tensor(log.edge_index), users, items)
     weight, degree = oracle.fused(a, oracle.cir(a)), a.sum(0)[users:]
@@ -51,7 +52,8 @@ def test_scores_equal_the_oracle(device):
         unseen = np.where(a[:users, users:] > 0, -np.inf, part)
         scale = np.abs(np.sort(unseen)[:, -20:]).mean(1, keepdims=True)
         expected = expected + share * part / scale
-    found, scores = ranker.recommend(k=items, exclude_seen=False)
+    everyone = model.users(torch.arange(users))
+    found, scores = model.recommend(everyone, items, Rules(exclude_seen=False))
     assert_close(
         torch.empty_like(scores).scatter_(1, found, scores), expected, atol=1e-5
     )
@@ -120,12 +122,11 @@ def test_what_explain_leaves_out_is_the_users_own_row():
     log = read_interactions(LOG)
     table = torch.randn(log.num_users + log.num_items, 8)
     settings = make_settings(**FIXED | KINDS["embeddings"])
-    trained = Fitter(log.to_data(), Journal(), False).assemble(settings, table)
-    item = trained.ranker.item_embedding[7]
-    explained = trained.contributions(*trained.known_user(3), 7).sum()
-    assert_close(
-        explained + table[3] @ item / 4, trained.ranker.users.embedding[3] @ item
-    )
+    work = Workspace(Log.read(log, False, False))
+    model = work.model(settings, {"embedding.weight": table})
+    users, items = model.scorers[0].user_table, model.scorers[0].item_table
+    explained = model.contributions(model.users(torch.tensor([3])), 7).sum()
+    assert_close(explained + table[3] @ items[7] / 4, users[3] @ items[7])
 
 
 def test_new_user_errors():

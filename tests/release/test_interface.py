@@ -14,7 +14,13 @@ from torch_geometric_cagcn.training import PRESETS
 
 RELEASED = json.loads((FIXTURES / "interface.json").read_text())
 # Defaults that a later release changed on purpose; the old values are still accepted.
-NEW_DEFAULTS = set()
+NEW_DEFAULTS = {
+    (":Recommender.fit", "split"),
+    (":Recommender.recommend", "exclude_seen"),
+    ("train", "--split"),
+    ("train", "--test-size"),
+    ("recommend", "--include-seen"),
+}
 
 
 @pytest.mark.parametrize("path", RELEASED["names"])
@@ -56,5 +62,5 @@ def test_a_command_takes_the_released_flags(command):
 def test_a_preset_keeps_its_settings(preset):
     current = json.loads(json.dumps(asdict(PRESETS[preset])))
     then = RELEASED["presets"]["mf"] | RELEASED["presets"][preset]
-    assert set(current.pop("tune")) == set(then.pop("tune"))
+    assert set(current.pop("tune")) >= set(then.pop("tune"))
     assert {name: current[name] for name in then} == then

@@ -18,6 +18,7 @@ from torch_geometric_cagcn.cli.flags import show_flags_in_errors, with_flags
 from torch_geometric_cagcn.cli.inspect import inspect
 from torch_geometric_cagcn.cli.study import study
 from torch_geometric_cagcn.cli.train import train
+from torch_geometric_cagcn.cli.update import update
 from torch_geometric_cagcn.progress import on_terminal
 
 BAD_INPUT = 2
@@ -41,7 +42,7 @@ def cagcn() -> None:
     """Train graph recommenders, and audit any recommender for degree bias."""
 
 
-for _command in (demo, inspect, train, audit_lists, study, *serve.COMMANDS):
+for _command in (demo, inspect, train, update, audit_lists, study, *serve.COMMANDS):
     cagcn.add_command(show_flags_in_errors(_command))
 
 

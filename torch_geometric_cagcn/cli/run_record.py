@@ -19,6 +19,7 @@ _INPUTS = {
     "val": "the validation data",
     "test": "the test data",
     "titles": "the titles",
+    "categories": "the categories",
 }
 _NOT_RECORDED = {*_INPUTS, "files", "data_root", "out", "resume", "overwrite", "device"}
 

@@ -1,30 +1,79 @@
 """What a training run prints at its end."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from torch_geometric_cagcn.recommender.tuning.settings import describe
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn import Recommender
 
+_BASELINES = ("popularity", "recent_popularity", "own_items")
+_SPLITS = {
+    "random": "at random",
+    "time": "by time",
+    "last": "each user's last items",
+    "order": "each user's last share",
+}
+
 
 def score_table(model: "Recommender", out: Path) -> str:
-    from torch_geometric_cagcn.training.search import describe
-
     settings, metrics = model.settings, model.metrics
     epochs = f" epochs={settings.stop_epoch}" if settings.stop_epoch else ""
-    lines = [f"Settings: {describe(settings)}{epochs}", ""]
+    lines = [f"Settings: {describe(settings.key())}{epochs}"]
+    if check := metrics.get("second_stage"):
+        lines.append(f"Second stage: {_verdict(check, settings.k)}")
+    lines += [f"Held out: {_SPLITS[metrics['split']]}", ""]
     if "popularity" not in metrics:
         return "\n".join([*lines, f"Wrote the model, with no test score, to {out}"])
 
     names = [f"{n}@{settings.k}" for n in ("recall", "ndcg", "precision", "hit_rate")]
-    lines.append(f"{'Test':12}" + "".join(f"{name:>14}" for name in names))
-    for label, scores in {
-        "model": metrics,
-        "popularity": metrics["popularity"],
-    }.items():
-        lines.append(f"{label:12}" + "".join(f"{scores[n]:14.4f}" for n in names))
-    lines.append("")
+    known, new = metrics["known_users"], metrics["new_users"]
+    lines.append(f"{'Test':24}" + "".join(f"{name:>14}" for name in names))
+    lines += _rows("known users", known, names)
+    if settings.repeats:
+        lines += _rows("of them, on repeats", metrics["repeat_items"], names)
+        lines += _rows("of them, on new items", metrics["new_items"], names)
+    if new["users"]:
+        lines.append(f"{new['users']:,} new users, who get what is popular now")
+        lines += [
+            _row(name, new[name], names) for name in _BASELINES[:2] if name in new
+        ]
+    lines += ["", *_doubts(known, names[0])]
     if settings.protocol == "published":
         lines.append("Published protocol: the test data shaped negatives and stopping.")
     lines.append(f"Wrote model.safetensors, metrics.json and report.html to {out}")
     return "\n".join(lines)
+
+
+def _verdict(check: dict[str, Any], k: int) -> str:
+    if "first_stage" not in check:
+        return "left out, since too few users can teach it"
+    before, after = (check[f"{n}_stage"][f"recall@{k}"] for n in ("first", "second"))
+    return (
+        f"{'kept' if check['kept'] else 'left out'}; recall@{k} {before:.4f} without "
+        f"it and {after:.4f} with it, on {check['users']:,} validation users"
+    )
+
+
+def _rows(who: str, scores: dict[str, Any], names: list[str]) -> list[str]:
+    if not scores["users"]:
+        return []
+    rows = {"model": scores} | {n: scores[n] for n in _BASELINES if n in scores}
+    return [f"{scores['users']:,} {who}", *(_row(*row, names) for row in rows.items())]
+
+
+def _row(label: str, scores: dict[str, float], names: list[str]) -> str:
+    return f"  {label.replace('_', ' '):22}" + "".join(
+        f"{scores[n]:14.4f}" for n in names
+    )
+
+
+def _doubts(known: dict[str, Any], metric: str) -> list[str]:
+    if not known["users"]:
+        return ["No test user has a history, so the model itself has no score."]
+    return [
+        f"The model does not beat {name.replace('_', ' ')} on {metric}."
+        for name in _BASELINES
+        if name in known and known[name][metric] >= known[metric]
+    ]

@@ -18,6 +18,7 @@ from torch_geometric_cagcn.cli.output import (
 )
 from torch_geometric_cagcn.cli.reading import reading_options
 from torch_geometric_cagcn.cli.results import model_inputs
+from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
 
@@ -42,29 +43,59 @@ def k_option(default: int) -> Callable[..., Any]:
     )
 
 
+def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the flags that narrow a list. :func:`_filters` turns them into arguments."""
+    for flag, kind, metavar, text in reversed(
+        [
+            ("--allow", Path, "FILE", "The only items, one id a line."),
+            ("--block", Path, "FILE", "Items to leave out, one id a line."),
+            ("--max-per-category", int, "N", "The most items of one category."),
+            ("--categories", Path, "FILE", "A table of items.  [default: as trained]"),
+            ("--category-column", str, "COLUMN", "The categories in --categories."),
+            ("--encoding", str, "NAME", "The text encoding of all files."),
+        ]
+    ):
+        command = click.option(flag, type=kind, metavar=metavar, help=text)(command)
+    return command
+
+
 @click.command()
 @model_argument
 @click.option(
     "--user", "users", multiple=True, metavar="ID", help="Repeat it.  [default: all]"
 )
 @history_option
+@click.option(
+    "--histories",
+    type=Path,
+    metavar="FILE",
+    help="Interactions of sessions, or the latest ones of known users.",
+)
 @k_option(20)
-@click.option("--include-seen", is_flag=True, help="Do not hide a user's own items.")
 @click.option(
-    "--allow", type=Path, metavar="FILE", help="The only items, one id a line."
+    "--include-seen/--exclude-seen",
+    default=None,
+    help="Whether to list a user's own items.  [default: if trained with --repeats]",
+)
+@filter_options
+@click.option(
+    "--allow-pairs",
+    type=Path,
+    metavar="FILE",
+    help="Users and items: these users get only their items here.",
 )
 @click.option(
-    "--block", type=Path, metavar="FILE", help="Items to leave out, one id a line."
+    "--block-pairs", type=Path, metavar="FILE", help="Users and items to leave out."
 )
 @click.option(
-    "--encoding", metavar="NAME", help="The text encoding of --allow and --block."
+    "--novelty", default=0.0, help="Above 0, favours less popular items; try 0.3."
 )
 @click.option(
     "--unknown",
     type=click.Choice(["error", "popular"]),
     default="error",
     show_default=True,
-    help="What an unknown user gets.",
+    help="What an unknown user or history gets.",
 )
 @device_option
 @spreadsheet_option
@@ -72,24 +103,28 @@ def recommend(
     model: str,
     users: tuple[str, ...],
     history: tuple[str, ...],
+    histories: Path | None,
     k: int,
-    include_seen: bool,
-    allow: Path | None,
-    block: Path | None,
-    encoding: str | None,
+    include_seen: bool | None,
+    novelty: float,
     unknown: str,
     device: str,
     spreadsheet_safe: bool,
+    **flags: Any,
 ) -> None:
     """Write top-K lists as CSV: user,item,rank,score."""
+    if histories and (history or users):
+        raise InputError(
+            "--histories names its own users; leave out --user and --history"
+        )
     lists = _load(model, device).recommend(
         users or None,
         k,
-        history=history or None,
-        exclude_seen=not include_seen,
-        allow=_read_ids(allow, encoding),
-        block=_read_ids(block, encoding),
+        history=_read_pairs(histories, flags["encoding"]) or history or None,
+        exclude_seen=None if include_seen is None else not include_seen,
+        novelty=novelty,
         unknown=unknown,
+        **_filters(**flags),
     )
     if lists.empty:
         warnings.warn(
@@ -101,12 +136,22 @@ def recommend(
 
 @click.command()
 @model_argument
-@click.option("--item", required=True, metavar="ID", help="The item to start from.")
+@click.option(
+    "--item",
+    required=True,
+    multiple=True,
+    metavar="ID",
+    help="The item to start from; repeat it for a list each.",
+)
 @k_option(20)
+@filter_options
 @spreadsheet_option
-def similar(model: str, item: str, k: int, spreadsheet_safe: bool) -> None:
-    """Write the items nearest to one item, as CSV."""
-    _print(_load(model).similar_items(item, k), spreadsheet_safe)
+def similar(
+    model: str, item: tuple[str, ...], k: int, spreadsheet_safe: bool, **flags: Any
+) -> None:
+    """Write the items nearest to an item, as CSV."""
+    asked = item[0] if len(item) == 1 else item
+    _print(_load(model).similar_items(asked, k, **_filters(**flags)), spreadsheet_safe)
 
 
 @click.command()
@@ -124,7 +169,7 @@ def explain(
     k: int,
     spreadsheet_safe: bool,
 ) -> None:
-    """Write the items of a user's history that add most to an item's score."""
+    """Write the items of a user's history that add most to a first-stage score."""
     _print(
         _load(model).explain(user, item, k, history=history or None), spreadsheet_safe
     )
@@ -142,12 +187,18 @@ def explain(
     default=[20],
     help="Repeat it.  [default: 20]",
 )
+@click.option(
+    "--repeats/--no-repeats",
+    default=None,
+    help="Whether a user's own items count.  [default: as trained]",
+)
 @device_option
 @reading_options
 def evaluate(
     model: str,
     test: tuple[str, ...],
     k: tuple[int, ...],
+    repeats: bool | None,
     device: str,
     reading: dict[str, Any],
 ) -> None:
@@ -157,7 +208,7 @@ def evaluate(
     loaded = _load(model, device)
     held_out = read_held_out(list(test), **reading, progress=on_terminal())
     echo_reading({"test": held_out.summary}, err=True)
-    click.echo(json.dumps(loaded.evaluate(held_out, k), indent=2))
+    click.echo(json.dumps(loaded.evaluate(held_out, k, repeats=repeats), indent=2))
 
 
 @click.command()
@@ -191,10 +242,37 @@ def _load(path: str, device: str = "cpu") -> "Recommender":
     return Recommender.load(path, device=device)
 
 
-def _read_ids(path: Path | None, encoding: str | None) -> list[str] | None:
-    from torch_geometric_cagcn.data import read_ids
+def _filters(
+    encoding: str | None,
+    categories: Path | None,
+    category_column: str | None,
+    max_per_category: int | None,
+    **files: Path | None,
+) -> dict[str, Any]:
+    from torch_geometric_cagcn import data
 
-    return None if path is None else read_ids(path, encoding)
+    found: dict[str, Any] = {"max_per_category": max_per_category}
+    if (categories is None) != (category_column is None):
+        raise InputError("--categories and --category-column need each other")
+    if categories is not None:
+        options = {"title_column": category_column, "encoding": encoding}
+        found["categories"] = data.read_titles(categories, **options)
+    for rule in "allow", "block":
+        if path := files[rule]:
+            found[rule] = data.read_ids(path, encoding)
+        if pairs := _read_pairs(files.get(f"{rule}_pairs"), encoding):
+            users, items = pairs.edge_index
+            own = pairs.item_ids[items].groupby(pairs.user_ids[users])
+            found[rule] = {None: found[rule]} | own if path else own
+    return found
+
+
+def _read_pairs(path: Path | None, encoding: str | None) -> Any:
+    if path is None:
+        return None
+    from torch_geometric_cagcn.data import read_interactions
+
+    return read_interactions(path, encoding=encoding)
 
 
 def _print(table: "pd.DataFrame", spreadsheet_safe: bool) -> None:

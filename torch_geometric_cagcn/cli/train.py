@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from torch_geometric_cagcn.cli import results
+from torch_geometric_cagcn.cli.items import item_options, read_item_labels
 from torch_geometric_cagcn.cli.output import (
     check_may_replace,
     device_option,
@@ -36,28 +37,27 @@ from torch_geometric_cagcn.progress import on_terminal
 )
 @click.option(
     "--test-size",
-    default=0.2,
-    show_default=True,
-    help="Without --test, the share to hold out.",
+    type=float,
+    help="Without --test, the share to hold out.  [default: 0.1 if --split auto "
+    "goes by time, else 0.2]",
 )
 @click.option(
     "--split",
-    type=click.Choice(["random", "time", "last", "order"]),
-    default="random",
+    type=click.Choice(["auto", "random", "time", "last", "order"]),
+    default="auto",
     show_default=True,
     help="Hold out at random for each user, by time, each user's last item, or "
-    "their last share in the order of the rows.",
+    "their last share in the order of the rows. 'auto' goes as --test or --val was "
+    "cut, or else by time if the times allow it.",
 )
 @click.option(
     "--preset",
     default="default",
     metavar="NAME",
-    help="default, fast, paths, mf, lightgcn, cagcn, cagcn-star, or a published row "
-    "such as loseit-cagcn-star-sc.",
+    help="default, fast, paths, ease, mf, lightgcn, cagcn, cagcn-star, or a published "
+    "row such as loseit-cagcn-star-sc.",
 )
-@click.option("--titles", metavar="FILE", help="Item titles, to show beside ids.")
-@click.option("--title-column", metavar="COLUMN", help="The titles in --titles.")
-@click.option("--title-id-column", metavar="COLUMN", help="The item ids in --titles.")
+@item_options
 @click.option("--data-root", metavar="DIR", help="Where named data sets are kept.")
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out.")
 @overwrite_option
@@ -70,12 +70,10 @@ def train(
     out: Path,
     test: tuple[str, ...],
     val: tuple[str, ...],
-    test_size: float,
+    test_size: float | None,
     split: str,
     preset: str,
-    titles: str | None,
-    title_column: str | None,
-    title_id_column: str | None,
+    items: dict[str, Any],
     data_root: str | None,
     resume: bool,
     overwrite: bool,
@@ -89,13 +87,11 @@ def train(
     Settings that you do not give are chosen on validation data. The model is scored on
     --test or else on a held-out slice, which the saved model then learns too.
     """
-    if titles is None and (title_column or title_id_column):
-        raise InputError("--title-column and --title-id-column need --titles")
     given = {name: value for name, value in settings.items() if value is not None}
     with ExitStack() as stack:
         folder = None
         if _is_first_rank():
-            paths = [*files, *val, *test, *filter(None, [titles])]
+            paths = [*files, *val, *test, *filter(None, [items["titles"]])]
             folder = stack.enter_context(_output_folder(out, paths))
         is_complete = resume and not overwrite and results.is_finished(out)
         if folder and not is_complete:
@@ -110,9 +106,7 @@ def train(
         model = Recommender(preset, device=device, progress=progress, **given)
         data = _read_data(files, val, test, data_root, reading, split, progress)
         summaries = {role: each.summary for role, each in data.items()}
-        if titles is not None:
-            columns = title_id_column, title_column
-            data["titles"] = _read_titles(titles, *columns, reading.get("encoding"))
+        data |= read_item_labels(items, reading.get("encoding"))
         run = record_run(data)
         if is_complete:
             if folder:
@@ -202,17 +196,3 @@ def _read_data(
     )
     roles = zip(("train", "val", "test"), found, strict=True)
     return {role: each for role, each in roles if each is not None}
-
-
-def _read_titles(
-    path: str, id_column: str | None, title_column: str | None, encoding: str | None
-) -> Any:
-    from torch_geometric_cagcn.data import read_titles
-
-    try:
-        return read_titles(
-            path, item_column=id_column, title_column=title_column, encoding=encoding
-        )
-    except InputError as error:  # --item-column is that of the interactions.
-        message = str(error).replace("'item_column'", "'title_id_column'")
-        raise InputError(message) from None

@@ -85,7 +85,7 @@ class Interactions:
         from torch_geometric_cagcn.relations import interaction_type
 
         keys, time, *size = edges_of(data, interaction_type(data, edge_type))
-        return from_rows(*map(pd.RangeIndex, size), keys, time)
+        return from_rows(pd.RangeIndex(size[0]), pd.RangeIndex(size[1]), keys, time)
 
     def to_data(self) -> "HeteroData":
         r"""The graph, in which node :obj:`n` has the :obj:`n`-th id."""
@@ -180,8 +180,10 @@ def align(train: Interactions, test: Interactions) -> tuple[Interactions, Intera
         train (Interactions): The training interactions.
         test (Interactions): The test interactions.
     """
-    user_ids, users = _extend("user", train.user_ids, test.user_ids)
-    item_ids, items = _extend("item", train.item_ids, test.item_ids)
+    user_ids, users = extend_ids(train.user_ids, test.user_ids)
+    item_ids, items = extend_ids(train.item_ids, test.item_ids)
+    _check_shared("user", train.user_ids, test.user_ids, users)
+    _check_shared("item", train.item_ids, test.item_ids, items)
     keys = pair_keys(
         users[test.edge_index[0]], items[test.edge_index[1]], len(item_ids)
     )
@@ -206,16 +208,21 @@ def align(train: Interactions, test: Interactions) -> tuple[Interactions, Intera
     )
 
 
-def _extend(role: str, known: pd.Index, other: pd.Index) -> tuple[pd.Index, np.ndarray]:
-    """All ids, and where among them each of ``other`` is."""
-    position = match_ids(known, other)
-    is_new = position < 0
-    if is_new.all():
+def _check_shared(
+    role: str, known: pd.Index, other: pd.Index, position: np.ndarray
+) -> None:
+    if (position >= len(known)).all():
         raise InputError(
             f"The training and test data share no {role}: the first has ids such as "
             f"{known[:3].tolist()}, the second {other[:3].tolist()}. Check that both "
             f"write ids alike, and that --{role}-column suits both"
         )
+
+
+def extend_ids(known: pd.Index, other: pd.Index) -> tuple[pd.Index, np.ndarray]:
+    """All ids, and where among them each of ``other`` is."""
+    position = match_ids(known, other)
+    is_new = position < 0
     if not is_new.any():
         return known, position
     position[is_new] = len(known) + np.arange(is_new.sum())

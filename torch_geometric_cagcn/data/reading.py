@@ -90,7 +90,8 @@ def read_held_out(source: Any, **reading: Any) -> Interactions:
         source: What :func:`read_interactions` takes.
         **reading: Its options.
     """
-    return _read(source, ("rating", "event", "time"), **reading | {"k_core": None})
+    reading["k_core"] = None
+    return _read(source, ("rating", "event", "time"), **reading)
 
 
 def read_with_held_out(source: Any, *held_out: Any, **reading: Any) -> list[Any]:

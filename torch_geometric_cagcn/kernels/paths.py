@@ -12,6 +12,7 @@ def two_hops(
     queue: ndarray,
     ptr: ndarray,
     col: ndarray,
+    value: ndarray,
     first_ptr: ndarray,
     first_col: ndarray,
     first_value: ndarray,
@@ -20,14 +21,15 @@ def two_hops(
     second_value: ndarray,
     out: ndarray,
 ) -> None:
-    """``out = pattern @ first @ second``."""
-    middle = np.zeros(len(second_ptr) - 1, out.dtype)
+    """``out = start @ first @ second``; an empty ``value`` stands for all ones."""
+    middle, one = np.zeros(len(second_ptr) - 1, out.dtype), out.dtype.type(1)
     start, stop = claim(queue)
     while start >= 0:
         for row in range(start, stop):
-            for i in col[ptr[row] : ptr[row + 1]]:
+            for entry in range(ptr[row], ptr[row + 1]):
+                i, weight = col[entry], value[entry] if len(value) else one
                 for p in range(np.uint64(first_ptr[i]), np.uint64(first_ptr[i + 1])):
-                    middle[first_col[p]] += first_value[p]
+                    middle[first_col[p]] += weight * first_value[p]
             scores = out[row]
             scores[:] = 0
             for v in range(len(middle)):

@@ -19,16 +19,18 @@ def products(queue: ndarray, x: ndarray, y: ndarray, out: ndarray) -> None:
 
 
 @kernel
-def mix_rows(
-    queue: ndarray, x: ndarray, y: ndarray, x_share: ndarray, y_share: ndarray
-) -> None:
-    """``x = x_share[:, None] * x + y_share[:, None] * y``."""
+def mix_rows(queue: ndarray, parts: ndarray, shares: ndarray, out: ndarray) -> None:
+    """``out = (shares[:, :, None] * parts).sum(0)``."""
     start, stop = claim(queue)
     while start >= 0:
         for row in range(start, stop):
-            a, b, own, other = x_share[row], y_share[row], x[row], y[row]
-            for column in range(len(own)):
-                own[column] = a * own[column] + b * other[column]
+            total = out[row]
+            total[:] = 0
+            for part in range(len(parts)):
+                share, values = shares[part, row], parts[part, row]
+                if share != 0:
+                    for column in range(len(total)):
+                        total[column] += share * values[column]
         start, stop = claim(queue)
 
 

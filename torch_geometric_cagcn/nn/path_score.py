@@ -85,7 +85,7 @@ class PathScore(FusionOptions, torch.nn.Module):
         activity = seen.degree.float().pow(self.activity)[seen.transposed[0].col]
         paths = Paths.over(seen, to_users * activity, to_items).sharpened(self.sharpen)
         paths = paths.scaled(popularity_boost(seen, self.popularity))
-        return Ranker(Users(seen, None), paths=paths, blend=1.0)
+        return Ranker(Users(seen, None), paths=paths)
 
 
 def popularity_boost(seen: Csr, power: float) -> Tensor:

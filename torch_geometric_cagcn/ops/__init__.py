@@ -1,7 +1,7 @@
 """Tensors in, tensors out. Each operation picks a CPU kernel or the portable path."""
 
-from torch_geometric_cagcn.ops.backend import use_backend
-from torch_geometric_cagcn.ops.novelty import favour_novel
-from torch_geometric_cagcn.ops.sampling import NegativeSampler
+import lazy_loader
 
-__all__ = ["NegativeSampler", "favour_novel", "use_backend"]
+# The names in __init__.pyi load on first use. Those beyond these two are internal.
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["NegativeSampler", "use_backend"]

@@ -61,6 +61,11 @@ class Csr:
         ptr, order = group_by(self.col, self.num_cols)
         return Csr(ptr, self.row.int()[order], self.num_rows), order
 
+    def to(self, device: torch.device) -> "Csr":
+        if self.ptr.device == device:
+            return self
+        return Csr(self.ptr.to(device), self.col.to(device), self.num_cols)
+
     def select(self, rows: Tensor) -> tuple["Csr", Tensor]:
         """The matrix of ``rows``, and the position here of each of its entries."""
         if len(rows) == 1 and rows.is_cpu:  # One user's lists should not wait for more.

@@ -27,16 +27,19 @@ class Paths:
     feedback: Tensor | None = None
 
     @classmethod
-    def over(
-        cls,
-        seen: Csr,
-        to_users: Tensor,
-        to_items: Tensor,
-        feedback: Tensor | None = None,
-    ) -> Self:
+    def along(cls, seen: Csr, fused: Tensor, activity: float) -> Self:
+        """From the fused weights of the users' rows, followed by those of the items'.
+
+        A path also counts the degree of its middle user, to the power ``activity``.
+        """
+        to_items, to_users = fused.split([len(seen.col)] * 2)
+        boost = seen.degree.float().pow(activity)[seen.transposed[0].col]
+        return cls.over(seen, to_users * boost, to_items)
+
+    @classmethod
+    def over(cls, seen: Csr, to_users: Tensor, to_items: Tensor) -> Self:
         """From weights in the order of the items' and of the users' rows."""
-        hops = Matrix(seen.transposed[0], to_users), Matrix(seen, to_items)
-        return cls(*hops, feedback)
+        return cls(Matrix(seen.transposed[0], to_users), Matrix(seen, to_items))
 
     def sharpened(self, share: float) -> Self:
         """``P - share * P @ P / r``, where ``r`` is the largest eigenvalue of ``P``."""
@@ -53,9 +56,13 @@ class Paths:
         to_items = Matrix(pattern, self.to_items.value * factor[pattern.col])
         return replace(self, to_items=to_items, feedback=feedback)
 
-    def from_items(self, start: Csr, out: Tensor) -> Tensor:
-        """Fills ``out`` with the sums of the rows that each row of ``start`` lists."""
-        self._first_round(start, out)
+    def from_items(
+        self, start: Csr, out: Tensor, weight: Tensor | None = None
+    ) -> Tensor:
+        """Fills ``out`` with ``start`` times this matrix; its entries weigh 1 each,
+        unless there is a ``weight``.
+        """
+        self._first_round(start, weight, out)
         if self.feedback is None:
             return out
         if not is_compiled(out):
@@ -76,15 +83,16 @@ class Paths:
             column -= self._round_back(column * self.feedback[:, None])
         return column[:, 0]
 
-    def _first_round(self, start: Csr, out: Tensor) -> None:
+    def _first_round(self, start: Csr, weight: Tensor | None, out: Tensor) -> None:
         if is_compiled(out):
             hops = (self.to_users, self.to_items)
             first, second = ((m.pattern.ptr, m.pattern.col, m.value) for m in hops)
             spans = chunks(start.num_rows, 2)
-            launch(kernels.two_hops, spans, start.ptr, start.col, *first, *second, out)
+            rows = start.ptr, start.col, out.new_empty(0) if weight is None else weight
+            launch(kernels.two_hops, spans, *rows, *first, *second, out)
         else:
             x = out.new_zeros(start.num_cols, start.num_rows)
-            x[start.col, start.row] = 1
+            x[start.col, start.row] = 1 if weight is None else weight
             out.copy_(self._round(x).T)
 
     def _round(self, x: Tensor, out: Tensor | None = None) -> Tensor:
@@ -105,3 +113,9 @@ class Paths:
             if not length or abs(length - before) <= _POWER_TOLERANCE * length:
                 break
         return length
+
+
+def popularity_boost(seen: Csr, power: float) -> Tensor:
+    """Each item's degree to the given power; 0 for an item that nobody has."""
+    degree = seen.transposed[0].degree
+    return degree.float().pow(power).where(degree > 0, 0)

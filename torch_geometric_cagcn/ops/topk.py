@@ -73,20 +73,22 @@ def products(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
     return out
 
 
-def mean_of_top(scores: Tensor, k: int, hidden: Csr) -> Tensor:
+def mean_of_top(scores: Tensor, k: int, hidden: Csr | None) -> Tensor:
     """The mean size of each row's ``k`` best scores, or 1 if there is none but 0."""
     best = top_scores(scores, k, hidden)[1].abs_()
     mean = best.nan_to_num_(posinf=torch.nan).nanmean(1)
     return mean.where(mean > 0, 1)
 
 
-def mix(scores: Tensor, shares: tuple[Tensor, Tensor]) -> Tensor:
-    """Overwrites ``scores[0]`` with the sum of both matrices, weighted by row."""
-    first, second = scores
-    if is_compiled(scores):
-        launch(mix_rows, chunks(len(first), 8), first, second, *shares)
-        return first
-    return first.mul_(shares[0][:, None]).addcmul_(second, shares[1][:, None])
+def mix(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
+    """Fills ``out`` with the sum of the matrices ``parts``, weighted by row."""
+    if is_compiled(out):
+        launch(mix_rows, chunks(len(out), 8), parts, shares, out)
+        return out
+    out.zero_()
+    for part, share in zip(parts, shares, strict=True):
+        out.addcmul_(part, share[:, None])
+    return out
 
 
 def row_blocks(num_rows: int, num_cols: int, device: torch.device) -> list[Tensor]:

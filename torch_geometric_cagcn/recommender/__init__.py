@@ -1,5 +1,5 @@
 """Fitting, serving and saving a recommender, in the user's own ids."""
 
-from torch_geometric_cagcn.recommender.recommender import Recommender
+import lazy_loader
 
-__all__ = ["Recommender"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,7 +1,10 @@
 """Between the user's own ids and the positions that a model works with."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,51 +12,127 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.data import match_ids
+from torch_geometric_cagcn import data
 from torch_geometric_cagcn.errors import InputError
+
+_FEW_IDS = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
     user_ids: pd.Index
     item_ids: pd.Index
-    titles: pd.Index | None = None  # One for each item.
+    # One for each item, empty where it has none:
+    titles: pd.Index | None = None
+    categories: pd.Index | None = None
 
-    def find(self, role: str, ids: Any) -> np.ndarray:
-        """The positions of one id or of several; -1 for those that are unknown."""
-        return match_ids(self._ids(role), as_list(ids))
+    def find(self, role: str, ids: list[Any]) -> np.ndarray:
+        """The positions of ids; -1 for those that are unknown."""
+        known = self._ids(role)
+        if len(ids) <= _FEW_IDS:
+            return data.match_ids(known, ids)
+        found = known.get_indexer(ids).astype(np.int64)
+        others = np.flatnonzero(found < 0)  # Perhaps spelled in another way.
+        found[others] = data.match_ids(known, [ids[place] for place in others])
+        return found
 
-    def require(self, role: str, ids: Any, cure: str = "") -> Tensor:
-        ids = as_list(ids)
+    def require(self, role: str, ids: list[Any], cure: str = "") -> Tensor:
         found = self.find(role, ids)
         if (found < 0).any():
-            first = list(ids)[int(np.argmax(found < 0))]
+            first = ids[int(np.argmax(found < 0))]
             raise InputError(
                 f"The model does not know the {role} {first!r}; its {role}s look like "
                 f"{self._ids(role)[:3].tolist()}{cure and f'. {cure}'}"
             )
         return torch.from_numpy(found)
 
+    def find_items(self, ids: list[Any], where: str) -> np.ndarray:
+        """As :meth:`find`, with a warning about the unknown ones."""
+        found = self.find("item", ids)
+        if len(missing := np.flatnonzero(found < 0)):
+            warnings.warn(
+                f"The model does not know {len(missing):,} of the {len(found):,} items "
+                f"in the {where}, such as {ids[missing[0]]!r}; they are left out",
+                stacklevel=5,
+            )
+        return found
+
+    def labelled(self, titles: Any = None, categories: Any = None) -> "Catalogue":
+        """With further texts, each from a file, a frame or a mapping."""
+        return replace(
+            self,
+            titles=self._labels("titles", titles, self.titles),
+            categories=self._labels("categories", categories, self.categories),
+        )
+
+    def _labels(self, name: str, source: Any, base: pd.Index | None) -> pd.Index | None:
+        if source is None and base is None:
+            return None
+        labels = np.full(len(self.item_ids), "", dtype=object)
+        if base is not None:
+            labels[: len(base)] = base
+        if source is not None:
+            is_table = isinstance(source, str | os.PathLike) or is_frame(source)
+            given = data.read_titles(source) if is_table else pd.Series(source)
+            position = self.find("item", given.index.tolist())
+            if not (is_known := position >= 0).any():
+                raise InputError(
+                    f"The {name} name none of the items: they have ids such as "
+                    f"{given.index[:3].tolist()}, and the items "
+                    f"{self.item_ids[:3].tolist()}"
+                )
+            labels[position[is_known]] = given[is_known].astype("string").fillna("")
+        return pd.Index(labels, dtype="str")
+
+    @cached_property
+    def category_codes(self) -> Tensor:
+        """-1 for an item without a category."""
+        if self.categories is None:
+            raise InputError(
+                "'max_per_category' needs each item's category; pass 'categories'"
+            )
+        codes = pd.factorize(self.categories.where(self.categories != ""))[0]
+        return torch.from_numpy(codes)
+
     def table(self, items: Tensor, scores: Tensor, **owners: Any) -> pd.DataFrame:
-        """Padded lists as one row an entry. ``owners`` hold one value a list."""
-        row, place = at = np.nonzero(items.numpy() >= 0)
-        index = items.numpy()[at]
-        owned = {name: values.take(row) for name, values in owners.items()}
-        columns = {"user": owned.pop("user")} if "user" in owned else {}
-        columns["item"] = self.item_ids.array.take(index)
-        columns |= {"rank": place + 1, "score": scores.numpy()[at]}
+        """Padded lists as one row an entry. ``owners`` hold one value a list; the first
+        of them becomes the first column.
+        """
+        padded = items.cpu().numpy()
+        row, place = at = np.nonzero(padded >= 0)
+        owned = [(name, values.take(row)) for name, values in owners.items()]
+        columns = dict(owned[:1], item=self.item_ids.array.take(padded[at]))
+        columns |= {"rank": place + 1, "score": scores.cpu().numpy()[at]}
         if self.titles is not None:
-            columns["title"] = self.titles.array.take(index)
-        return pd.DataFrame(columns | owned, copy=False)
+            columns["title"] = self.titles.array.take(padded[at])
+        return pd.DataFrame(columns | dict(owned[1:]), copy=False)
 
     def _ids(self, role: str) -> pd.Index:
         return self.user_ids if role == "user" else self.item_ids
 
 
-def as_list(ids: Any) -> Any:
-    """One id as a list of one; arrays as they are."""
-    if isinstance(ids, Tensor):
-        ids = ids.cpu().numpy()
-    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
-        return [ids]
-    return np.atleast_1d(ids) if isinstance(ids, np.ndarray) else list(ids)
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "columns")
+
+
+def is_one_id(value: Any) -> bool:
+    is_scalar = getattr(value, "ndim", None) == 0
+    return (
+        is_scalar or isinstance(value, str | bytes) or not isinstance(value, Iterable)
+    )
+
+
+def as_ids(name: str, value: Any) -> list[Any]:
+    """One id or a flat collection of ids, as a list. Any other shape is an error."""
+    if not (isinstance(value, Mapping | os.PathLike) or is_frame(value)):
+        plain = value.tolist() if hasattr(value, "tolist") else value
+        ids = [plain] if is_one_id(plain) else list(plain)
+        kinds = set(map(type, ids))
+        if kinds <= {int, str}:
+            return ids
+        if all(map(is_one_id, ids)):
+            return [each.item() if isinstance(each, Tensor) else each for each in ids]
+    raise InputError(
+        f"'{name}' must be one id or a flat list of ids (got a {type(value).__name__} "
+        "that holds something else)"
+    )

@@ -1,72 +1,127 @@
-"""The steps of :meth:`Recommender.fit` that are not the training itself."""
+"""The steps of :meth:`Recommender.fit`, from the user's arguments to a job's result."""
 
-import os
-from typing import Any
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.data import (
-    Interactions,
-    match_ids,
-    read_held_out,
-    read_interactions,
-    read_titles,
-    read_with_held_out,
-)
+from torch_geometric_cagcn import data
+from torch_geometric_cagcn.cluster import ProcessGroup
+from torch_geometric_cagcn.data import Interactions
+from torch_geometric_cagcn.data.interactions import from_rows
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.metrics import ranking_metrics
+from torch_geometric_cagcn.recommender.catalogue import Catalogue
+from torch_geometric_cagcn.recommender.folds import Fold
+from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.recommender.splitting import make_splits
+from torch_geometric_cagcn.recommender.tuning.checkpoint import Checkpoint
+from torch_geometric_cagcn.recommender.tuning.job import Job
+from torch_geometric_cagcn.recommender.tuning.presets import as_in_version_1
+from torch_geometric_cagcn.recommender.tuning.settings import Settings
+from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
+
+if TYPE_CHECKING:
+    from torch_geometric_cagcn.analysis import Audit
+
+_PUBLISHED_NOTE = (
+    "Published protocol: negatives avoided the test items, and the best epoch was "
+    "picked on the test data. These scores are optimistic."
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    catalogue: Catalogue
+    tested: Interactions  # Has the ids of the test fold.
+
+    def audit(self, lists: dict[str, Tensor], history: Any) -> Callable[..., "Audit"]:
+        assert self.job.splits.test is not None
+        settings = self.job.settings
+        return partial(
+            _audit,
+            self.job.splits.test,
+            lists,
+            k=settings.k,
+            user_ids=self.tested.user_ids,
+            item_ids=self.tested.item_ids,
+            history=history,
+            note=_PUBLISHED_NOTE if settings.protocol == "published" else "",
+            exclude_seen=not settings.repeats,
+        )
+
+
+def plan(
+    sources: tuple[Any, Any, Any],
+    reading: dict[str, Any],
+    split: str,
+    test_size: float | None,
+    settings: Settings,
+    options: JobOptions,
+) -> Plan:
+    """``sources`` are the training, validation and test data."""
+    if options.checkpoint.began_in_version_1:
+        settings = as_in_version_1(settings)
+        if split == "auto":
+            warnings.warn(
+                "Release 0.1 began this run, so it ends as it would have there: split "
+                "at random, and with no second stage",
+                stacklevel=3,
+            )
+            split = "random"
+    reading = reading | ({"in_order": True} if split == "order" else {})
+    train, val, test = (
+        each and as_interactions(each)
+        for each in data.read_with_held_out(*sources, **reading)
+    )
+    is_fixed = options.checkpoint.began_in_version_1 or options.module is not None
+    splits, known, tested = make_splits(
+        train, val, test, split, test_size, settings, keep_numbering=is_fixed
+    )
+    catalogue = Catalogue(known.user_ids, known.item_ids)
+    return Plan(Job(splits, settings, options), catalogue, tested)
+
+
+def shared_and_saved(
+    options: JobOptions, distributed: bool, checkpoint: Any, resume: bool
+) -> JobOptions:
+    if resume and checkpoint is None:
+        raise InputError("'resume' needs the path of a 'checkpoint'")
+    cluster = ProcessGroup(options.device) if distributed else options.cluster
+    saved = Checkpoint(None if checkpoint is None else Path(checkpoint), cluster)
+    if resume:
+        saved.load()
+    return replace(options, cluster=cluster, checkpoint=saved)
 
 
 def as_interactions(source: Any, **reading: Any) -> Interactions:
-    found = read_interactions(source, **reading)
+    found = data.read_interactions(source, **reading)
     if not found.num_edges:
         raise InputError("There are no interactions; at least one pair is needed")
     return found
 
 
-def as_held_out(source: Any, **reading: Any) -> Interactions:
-    return as_interactions(read_held_out(source, **reading))
+def interactions_of(log: Log, catalogue: Catalogue) -> Interactions:
+    keys = log.per_row(torch.from_numpy(log.keys)).numpy()
+    time = None if log.time is None else log.time.numpy()
+    found = from_rows(catalogue.user_ids, catalogue.item_ids, keys, time)
+    return replace(found, is_row_order=log.is_row_order)
 
 
-def as_splits(*sources: Any, **reading: Any) -> list[Any]:
-    """Training data and then held-out sets, of which some may lack the ratings."""
-    found = read_with_held_out(*sources, **reading)
-    return [each and as_interactions(each) for each in found]
+def fold_of(log: Log, catalogue: Catalogue, held_out: Any, **reading: Any) -> Fold:
+    """The log, with the rows of a test file as its future."""
+    known = Interactions(catalogue.user_ids, catalogue.item_ids, np.empty((2, 0), int))
+    test = as_interactions(data.read_held_out(held_out, **reading))
+    return Fold(log, Log.read(data.align(known, test)[1], False, False))
 
 
-def titles_of(item_ids: pd.Index, source: Any) -> pd.Index | None:
-    """One title for each item, empty where ``source`` has none."""
-    if source is None:
-        return None
-    is_table = isinstance(source, str | os.PathLike | pd.DataFrame)
-    given = read_titles(source) if is_table else pd.Series(source)
-    position = match_ids(item_ids, given.index)
-    if not (position >= 0).any():
-        raise InputError(
-            f"The titles name none of the items: they have ids such as "
-            f"{given.index[:3].tolist()}, and the items {item_ids[:3].tolist()}"
-        )
-    titles = np.full(len(item_ids), "", dtype=object)
-    titles[position[position >= 0]] = given[position >= 0].astype("string").fillna("")
-    return pd.Index(titles, dtype="str")
+def _audit(fold: Fold, lists: dict[str, Tensor], **options: Any) -> "Audit":
+    from torch_geometric_cagcn.analysis import audit_split  # Fitting needs no plots.
 
-
-def summarise(lists: dict[str, Tensor], test: HeteroData, k: int) -> dict[str, Any]:
-    """The model's mean scores, with the baseline's and the counts beside them."""
-    ours = ranking_metrics(lists["model"], test, k)
-    baseline = ranking_metrics(lists["popularity"], test, k)
-    return {**ours.mean(), "popularity": baseline.mean(), "counts": ours.counts}
-
-
-def as_device(name: str | torch.device) -> torch.device:
-    try:
-        return torch.zeros(1, device=name).cpu().to(name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).splitlines()[0][:100]
-        raise InputError(
-            f"Cannot use the device {name!r} ({cause}); try 'cpu'"
-        ) from error
+    return audit_split(fold.to_data(), lists, **options)

@@ -1,8 +1,8 @@
-"""The model file. ``docs/recommender.md`` describes its format."""
+"""The model file. ``docs/model-file.md`` describes its format."""
 
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +13,72 @@ from torch import Tensor
 
 from torch_geometric_cagcn import __version__, storage
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.nn.ranker import Ranker, Users
 from torch_geometric_cagcn.ops.csr import Csr, check_index
-from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.recommender.catalogue import Catalogue
-from torch_geometric_cagcn.training import Settings
-from torch_geometric_cagcn.training.trained import Trained
+from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
+from torch_geometric_cagcn.recommender.scorers import SCORERS
+from torch_geometric_cagcn.recommender.tuning.settings import Settings
 
 FILE_NAME = "model.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _CURE = "use a whole file that 'cagcn train' or 'Recommender.save' wrote"
+
+
+@dataclass(frozen=True)
+class Contents:
+    model: Model
+    catalogue: Catalogue
+    metrics: dict[str, Any]
+    searched: dict[str, Any]  # The settings that make a new fit search as this one did.
+
+
+class Saved:
+    """A file's tensors. Every shape and index is checked, since kernels trust them."""
+
+    def __init__(
+        self, tensors: storage.Tensors, size: tuple[int, int], device: torch.device
+    ) -> None:
+        self._tensors, self.device = tensors, device
+        self.log = self._log(*size)
+        self.graph = self.log.pairs.to(device)
+
+    def __call__(self, name: str, *shape: int | None) -> Tensor:
+        """A float32 tensor on the device; ``None`` stands for any length."""
+        return self._take(name, torch.float32, *shape).to(self.device)
+
+    def _take(self, name: str, dtype: torch.dtype, *shape: int | None) -> Tensor:
+        tensor = self._tensors[name]
+        if dtype == torch.float32 and tensor.dtype == torch.float64:
+            tensor = tensor.float()  # Release 0.1 saved in torch's default type.
+        fits = tensor.dim() == len(shape) and all(
+            wanted in (None, found)
+            for wanted, found in zip(shape, tensor.shape, strict=True)
+        )
+        if not fits or tensor.dtype != dtype:
+            raise ValueError(f"{name!r} is not {dtype} of shape {list(shape)}")
+        return tensor
+
+    def _pointers(self, name: str, count: int, least: int) -> Tensor:
+        ptr = self._take(name, torch.int64, count + 1)
+        if ptr[0] != 0 or (ptr[1:] - least < ptr[:-1]).any():
+            raise ValueError(f"{name!r} does not rise from 0")
+        return ptr
+
+    def _log(self, num_users: int, num_items: int) -> Log:
+        ptr = self._pointers("seen_ptr", num_users, 0)
+        pairs = Csr(ptr, self._take("seen_items", torch.int32, int(ptr[-1])), num_items)
+        check_index("seen_items", pairs.col, num_items)
+        log = Log(pairs)
+        if (np.diff(log.keys) <= 0).any():
+            raise ValueError("a user's 'seen_items' do not rise")
+        if "row_ptr" in self._tensors:
+            log = replace(log, row_ptr=self._pointers("row_ptr", len(pairs.col), 1))
+        if "row_time" in self._tensors:
+            log = replace(log, time=self._take("row_time", torch.float64, log.num_rows))
+        return log
 
 
 def locate(path: str | os.PathLike[str]) -> Path:
@@ -31,95 +86,66 @@ def locate(path: str | os.PathLike[str]) -> Path:
     return path / FILE_NAME if path.is_dir() else path
 
 
-def save(
-    path: Path, trained: Trained, catalogue: Catalogue, metrics: dict[str, Any]
-) -> None:
+def save(path: Path, contents: Contents) -> None:
+    model, log = contents.model, contents.model.log
     header = {
         "written_by": __version__,
-        "settings": asdict(trained.settings),
-        "metrics": metrics,
+        "settings": asdict(model.settings),
+        "searched": contents.searched,
+        "scorers": [scorer.name for scorer in model.scorers],
+        "is_row_order": log.is_row_order,
+        "ranker": model.reranker and {"is_timed": model.reranker.is_timed},
+        "metrics": contents.metrics,
     }
-    lists = {
-        name: _encode(ids) for name, ids in vars(catalogue).items() if ids is not None
+    tensors: dict[str, Tensor | None] = {
+        "seen_ptr": log.pairs.ptr,
+        "seen_items": log.pairs.col,
+        "row_ptr": log.row_ptr,
+        "row_time": log.time,
     }
-    storage.write(path, "model", FORMAT_VERSION, header, _to_tensors(trained) | lists)
+    for scorer in model.scorers:
+        tensors |= scorer.tensors()
+    if model.reranker is not None:
+        tensors |= model.reranker.tensors()
+    for field in fields(Catalogue):
+        if (values := getattr(contents.catalogue, field.name)) is not None:
+            tensors[field.name] = _encode(values)
+    present = {name: t for name, t in tensors.items() if t is not None}
+    storage.write(path, "model", FORMAT_VERSION, header, present)
 
 
-def load(path: Path) -> tuple[Trained, Catalogue, dict[str, Any]]:
+def load(path: Path, device: torch.device) -> Contents:
     header, tensors = storage.read(path, "model", FORMAT_VERSION, _CURE)
     try:
-        users, items = _decode(tensors["user_ids"]), _decode(tensors["item_ids"])
-        titles = _decode(tensors["titles"]) if "titles" in tensors else None
-        if not (users.is_unique and items.is_unique and len(users) and len(items)):
-            raise ValueError("its ids are missing or repeat")
-        if titles is not None and len(titles) != len(items):
-            raise ValueError("its titles do not match its items")
+        catalogue = _catalogue(tensors)
         settings = Settings(**header["settings"])
-        trained = _from_tensors(tensors, settings, len(users), len(items))
-        return trained, Catalogue(users, items, titles), dict(header["metrics"])
+        if header["format_version"] == 1:
+            header["scorers"] = [kind.name for kind in settings.shares()]
+            header |= {"ranker": None, "searched": {"tune": settings.tune}}
+            settings = replace(settings, tune=())
+        size = len(catalogue.user_ids), len(catalogue.item_ids)
+        saved, kinds = Saved(tensors, size, device), {k.name: k for k in SCORERS}
+        scorers = [kinds[name].load(saved, settings) for name in header["scorers"]]
+        log = replace(saved.log, is_row_order=bool(header.get("is_row_order")))
+        model = Model(settings, log, saved.graph, scorers)
+        if header["ranker"] is not None:
+            model = replace(model, reranker=Reranker.load(saved, **header["ranker"]))
+        return Contents(
+            model, catalogue, dict(header["metrics"]), dict(header["searched"])
+        )
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"'{path}' is damaged: {cause}; {_CURE}") from error
 
 
-def moved(trained: Trained, device: torch.device) -> Trained:
-    if trained.seen.ptr.device == device:
-        return trained
-    tensors = {name: t.to(device) for name, t in _to_tensors(trained).items()}
-    seen = trained.seen
-    return _from_tensors(tensors, trained.settings, seen.num_rows, seen.num_cols)
-
-
-def _to_tensors(trained: Trained) -> storage.Tensors:
-    ranker = trained.ranker
-    tensors = {
-        "seen_ptr": trained.seen.ptr,
-        "seen_items": trained.seen.col,
-        "user_embedding": ranker.users.embedding,
-        "item_embedding": ranker.item_embedding,
-        "item_message": trained.item_message,
-        "history_weight": trained.history_weight,
-    }
-    if ranker.paths is not None:
-        tensors["path_to_users"] = ranker.paths.to_users.value
-        tensors["path_to_items"] = ranker.paths.to_items.value
-        tensors["path_feedback"] = ranker.paths.feedback
-    return {name: t for name, t in tensors.items() if t is not None}
-
-
-def _from_tensors(
-    tensors: storage.Tensors, settings: Settings, num_users: int, num_items: int
-) -> Trained:
-    """Checks every shape and index, since the kernels trust them."""
-
-    def take(name: str, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-        tensor = tensors[name]
-        if tensor.shape != shape or tensor.dtype != dtype:
-            raise ValueError(f"{name!r} is not {dtype} of shape {list(shape)}")
-        return tensor
-
-    ptr = take("seen_ptr", num_users + 1, dtype=torch.int64)
-    if ptr[0] != 0 or (ptr[1:] < ptr[:-1]).any():
-        raise ValueError("'seen_ptr' does not rise from 0")
-    num_edges, width = int(ptr[-1]), settings.embedding_dim
-    seen = Csr(ptr, take("seen_items", num_edges, dtype=torch.int32), num_items)
-    check_index("seen_items", seen.col, num_items)
-    if ((seen.row * num_items + seen.col).diff() <= 0).any():
-        raise ValueError("a user's 'seen_items' do not rise")
-
-    paths = None
-    if settings.blend > 0:
-        weights = take("path_to_users", num_edges), take("path_to_items", num_edges)
-        feedback = take("path_feedback", num_items) if settings.path_sharpen else None
-        paths = Paths.over(seen, *weights, feedback)
-    if settings.blend == 1:
-        return Trained(settings, Ranker(Users(seen, None), None, paths, 1.0))
-    users = Users(seen, take("user_embedding", num_users, width))
-    ranker = Ranker(
-        users, take("item_embedding", num_items, width), paths, settings.blend
-    )
-    message = take("item_message", num_items, width)
-    return Trained(settings, ranker, message, take("history_weight", num_edges))
+def _catalogue(tensors: storage.Tensors) -> Catalogue:
+    users, items = _decode(tensors["user_ids"]), _decode(tensors["item_ids"])
+    if not (users.is_unique and items.is_unique and len(users) and len(items)):
+        raise ValueError("its ids are missing or repeat")
+    labels = {n: _decode(tensors[n]) for n in ("titles", "categories") if n in tensors}
+    if any(len(texts) != len(items) for texts in labels.values()):
+        raise ValueError("its titles or categories do not match its items")
+    return Catalogue(users, items, **labels)
 
 
 def _encode(values: pd.Index) -> Tensor:

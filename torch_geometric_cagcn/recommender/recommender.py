@@ -3,37 +3,30 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
-from functools import partial
-from pathlib import Path
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 import torch
-from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.data import Interactions
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
 from torch_geometric_cagcn.progress import on_terminal
-from torch_geometric_cagcn.recommender import fitting, model_file
-from torch_geometric_cagcn.recommender.catalogue import Catalogue
-from torch_geometric_cagcn.recommender.service import Service
-from torch_geometric_cagcn.recommender.splitting import make_splits
-from torch_geometric_cagcn.training import Settings
-from torch_geometric_cagcn.training.distributed import job_type
-from torch_geometric_cagcn.training.presets import make_settings
-from torch_geometric_cagcn.training.state import History
-from torch_geometric_cagcn.training.trained import Trained
+from torch_geometric_cagcn.recommender import model_file
+from torch_geometric_cagcn.recommender.catalogue import Catalogue, as_ids
+from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.service import Filters, Service
+from torch_geometric_cagcn.recommender.tuning.presets import make_settings
+from torch_geometric_cagcn.recommender.tuning.settings import Settings
 
+# What only fitting needs is imported where it is used, since it brings in PyG.
 if TYPE_CHECKING:
     from torch_geometric_cagcn.analysis import Audit
+    from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
 
 PathLike = str | os.PathLike[str]
 
-_PUBLISHED_NOTE = (
-    "Published protocol: negatives avoided the test items, and the best epoch was "
-    "picked on the test data. These scores are optimistic."
-)
+# A fit replaces these by its outcome, so a saved model keeps what was asked for too.
+_SEARCH_OPTIONS = ("tune", "rerank", "half_life")
 
 
 class Recommender:
@@ -45,8 +38,12 @@ class Recommender:
         device (str, optional): Where to train and rank. (default: :obj:`"cpu"`)
         progress (bool, optional): Whether to show progress bars.
             (default: on a terminal)
-        **settings: Any field of :class:`training.Settings`. What is given here is not
-            tuned.
+        module (torch.nn.Module or callable, optional): Your own model to train in
+            place of the built-in scorers, as :class:`training.Trainer` takes it, or a
+            function of the numbers of users and items that builds it.
+        trainer_options (dict, optional): Further arguments for that trainer, such as
+            :obj:`loss`.
+        **settings: Any field of :class:`Settings`. What is given here is not tuned.
 
     Attributes:
         settings (Settings): After :meth:`fit`, the settings that it chose.
@@ -60,14 +57,28 @@ class Recommender:
         *,
         device: str | torch.device = "cpu",
         progress: bool | None = None,
+        module: Any = None,
+        trainer_options: dict[str, Any] | None = None,
         **settings: Any,
     ) -> None:
+        if module is not None:
+            if not callable(module):
+                raise InputError(
+                    "'module' must be a torch module, or a function that builds one "
+                    f"(got {type(module).__name__!r})"
+                )
+            preset = "cagcn-star" if preset == "default" else preset
+            settings["module_name"] = getattr(module, "__name__", type(module).__name__)
+        elif trainer_options:
+            raise InputError(
+                "'trainer_options' are for a 'module' of your own; pass one"
+            )
         self.settings: Settings = make_settings(preset, **settings)
-        self.device = fitting.as_device(device)
+        self.device = _as_device(device)
         self.progress = on_terminal() if progress is None else progress
         self.metrics: dict[str, Any] = {}
-        self.history: History = []
-        self._asked = self.settings
+        self.history: list[dict[str, float]] = []
+        self._asked, self._own_code = self.settings, (module, trainer_options or {})
         self._fitted: Service | None = None
         self._audit: Callable[..., Audit] | None = None
 
@@ -77,9 +88,10 @@ class Recommender:
         *,
         test: Any = None,
         val: Any = None,
-        test_size: float = 0.0,
-        split: str = "random",
+        test_size: float | None = 0.0,
+        split: str = "auto",
         titles: Any = None,
+        categories: Any = None,
         checkpoint: PathLike | None = None,
         resume: bool = False,
         distributed: bool = False,
@@ -95,12 +107,15 @@ class Recommender:
             test (optional): Interactions to score on. The model never learns them.
             val (optional): Validation interactions. (default: cut from the others)
             test_size (float, optional): Without :obj:`test`, the share to hold out for
-                a score. The final model learns it too. (default: :obj:`0.0`)
+                a score. The final model learns it too. :obj:`None` is a tenth if
+                :obj:`"auto"` splits by time, and else a fifth. (default: :obj:`0.0`)
             split (str, optional): Holds out at :obj:`"random"` for each user, by
                 :obj:`"time"`, each user's :obj:`"last"` item, or their last share in
-                the :obj:`"order"` of the rows.
-                (default: :obj:`"random"`)
+                the :obj:`"order"` of the rows. :obj:`"auto"` splits as :obj:`val` or
+                :obj:`test` was cut, or else by time if the times allow it.
+                (default: :obj:`"auto"`)
             titles (optional): A file, frame or mapping of item titles, to show by ids.
+            categories (optional): The same for categories, to cap them in lists.
             checkpoint (str, optional): A file in which to keep the work so far.
             resume (bool, optional): Whether to go on from :obj:`checkpoint`, to the
                 result of an unbroken run. (default: :obj:`False`)
@@ -109,37 +124,71 @@ class Recommender:
                 (default: :obj:`False`)
             **reading: Options of :func:`data.read_interactions`.
         """
-        if resume and checkpoint is None:
-            raise InputError("'resume' needs the path of a 'checkpoint'")
+        from torch_geometric_cagcn.recommender import fitting
+
+        options = fitting.shared_and_saved(
+            self._options(), distributed, checkpoint, resume
+        )
         reading["progress"] = self.progress
-        is_ordered = {"in_order": True} if split == "order" else {}
-        train, val, test = fitting.as_splits(
-            interactions, val, test, **reading | is_ordered
+        plan = fitting.plan(
+            (interactions, val, test), reading, split, test_size, self._asked, options
         )
-        splits, known, tested = make_splits(
-            train, val, test, split, test_size, self._asked
-        )
-        names = fitting.titles_of(known.item_ids, titles)
-        catalogue = Catalogue(known.user_ids, known.item_ids, names)
-        path = None if checkpoint is None else Path(checkpoint)
-        job = job_type(distributed)(
-            splits, self._asked, self.device, path, self.progress
-        )
+        catalogue = plan.catalogue.labelled(titles, categories)
         try:
-            trained, choice, lists = job.run(resume)
+            model, metrics, history, lists = plan.job.run()
         except KeyboardInterrupt:
-            if best := job.best_so_far():
+            if best := plan.job.best_so_far():
                 self._adopt(best, catalogue, {"interrupted": True})
             raise
+        self._adopt(model, catalogue, metrics)
+        self.history = history
+        self._audit = plan.audit(lists, history) if lists else None
+        return self
 
-        scores = {}
-        if splits.test is not None:
-            scores = fitting.summarise(lists, splits.test, self._asked.k)
-        facts = {"protocol": self._asked.protocol, "validation": choice.scores}
-        self._adopt(trained, catalogue, scores | facts)
-        self.history = choice.history
-        if splits.test is not None:
-            self._audit = partial(_audit, splits.test, lists, tested, self.history)
+    def update(
+        self,
+        interactions: Any,
+        *,
+        refit: bool = False,
+        titles: Any = None,
+        categories: Any = None,
+        **reading: Any,
+    ) -> Self:
+        r"""Adds interactions, with any new users and items. Nothing is searched, and
+        rows that the model has are skipped. Other threads can go on asking meanwhile.
+
+        Args:
+            interactions: What :meth:`fit` takes.
+            refit (bool, optional): Whether to train from the start, second stage
+                included, with the model's settings. Otherwise the embeddings go on
+                from where they were, and the second stage stays.
+                (default: :obj:`False`)
+            titles (optional): Titles to add or to change, as in :meth:`fit`.
+            categories (optional): The same for categories.
+            **reading: Options of :func:`data.read_interactions`.
+        """
+        from torch_geometric_cagcn.recommender import fitting, updating
+
+        model, catalogue = self._service.model, self._service.catalogue
+        rows = fitting.as_interactions(interactions, **self._reading(reading))
+        log, catalogue = updating.with_rows(
+            model.log, catalogue, rows, self.settings.repeats
+        )
+        catalogue = catalogue.labelled(titles, categories)
+        metrics, added = self.metrics, log.num_rows - model.log.num_rows
+        if refit:
+            sources = fitting.interactions_of(log, catalogue), None, None
+            settings = replace(self.settings, protocol="clean")
+            split = metrics.get("split", "random")
+            split = "auto" if split != "last" and log.time is not None else split
+            plan = fitting.plan(sources, {}, split, 0.0, settings, self._options())
+            model, metrics = plan.job.run()[:2]
+        elif added:
+            model = updating.updated(model, log, self._options())
+            metrics = metrics | {
+                "rows_since_fit": metrics.get("rows_since_fit", 0) + added
+            }
+        self._adopt(model, catalogue, metrics)
         return self
 
     def recommend(
@@ -147,10 +196,13 @@ class Recommender:
         users: Any = None,
         k: int = 20,
         *,
-        history: Iterable[Any] | None = None,
-        exclude_seen: bool = True,
-        allow: Iterable[Any] | None = None,
-        block: Iterable[Any] | None = None,
+        history: Any = None,
+        exclude_seen: bool | None = None,
+        allow: Any = None,
+        block: Any = None,
+        max_per_category: int | None = None,
+        categories: Any = None,
+        novelty: float = 0.0,
         unknown: str = "error",
     ) -> pd.DataFrame:
         r"""The best items, as the columns :obj:`user, item, rank, score`.
@@ -158,32 +210,49 @@ class Recommender:
         Args:
             users (optional): One id or several. (default: all users)
             k (int, optional): The most items for each. (default: :obj:`20`)
-            history (optional): In place of :obj:`users`, the items of one new user,
-                who is called :obj:`"new"`.
+            history (optional): In place of :obj:`users`: the items of one new user,
+                oldest first, who is called :obj:`"new"`; a mapping from names to such
+                lists; or a frame of users, items and perhaps times. A name that the
+                model knows keeps its stored items too.
             exclude_seen (bool, optional): Whether to hide a user's own items.
-                (default: :obj:`True`)
-            allow (optional): The only items to choose from.
-            block (optional): Items to leave out.
-            unknown (str, optional): An unknown user is an :obj:`"error"`, or gets
-                :obj:`"popular"` items, marked in a column :obj:`source`.
-                (default: :obj:`"error"`)
+                (default: unless the model was fitted with :obj:`repeats`)
+            allow (optional): The only items to choose from. A mapping or a frame of
+                pairs limits just the users that it names; the key :obj:`None`, all.
+            block (optional): Items to leave out, in the same forms.
+            max_per_category (int, optional): The most items of one category in a list.
+            categories (optional): A file, frame or mapping of the items' categories.
+                (default: those given to :meth:`fit`)
+            novelty (float, optional): Above 0, favours less popular items, as
+                :func:`ops.favour_novel` does. (default: :obj:`0.0`)
+            unknown (str, optional): An unknown user, or a history with no known item,
+                is an :obj:`"error"`, or gets what is :obj:`"popular"` now, marked in a
+                column :obj:`source`. (default: :obj:`"error"`)
         """
         check_choice("unknown", unknown, ("error", "popular"))
-        service = self._service
-        rules = {"dst_index": service.candidates(allow, block), "k": k}
-        rules |= {"exclude_seen": exclude_seen, "progress": self.progress}
-        if history is None:
-            return service.recommend(users, rules, unknown == "popular")
-        if users is not None:
-            raise InputError("Pass either 'users', or the 'history' of a new user")
-        return service.recommend_new(history, rules)
+        hides = not self.settings.repeats if exclude_seen is None else exclude_seen
+        filters = Filters(allow, block, categories, max_per_category, hides)
+        return self._service.recommend(
+            users, history, k, filters, novelty, unknown == "popular", self.progress
+        )
 
-    def similar_items(self, item: Any, k: int = 20) -> pd.DataFrame:
+    def similar_items(
+        self,
+        item: Any,
+        k: int = 20,
+        *,
+        allow: Any = None,
+        block: Any = None,
+        max_per_category: int | None = None,
+        categories: Any = None,
+    ) -> pd.DataFrame:
         r"""The items nearest to :obj:`item`, as the columns :obj:`item, rank, score`:
-        by the cosine of their embeddings or, in a model without any, by path score.
+        by the cosine of their embeddings or, in a model without any, by its scores.
+
+        For a list of items, a first column :obj:`query` tells them apart. The filters
+        are those of :meth:`recommend`, with items in the place of users.
         """
-        check_integer("k", k)
-        return self._service.similar_items(item, k)
+        filters = Filters(allow, block, categories, max_per_category)
+        return self._service.similar_items(item, k, filters)
 
     def explain(
         self,
@@ -191,13 +260,14 @@ class Recommender:
         item: Any = None,
         k: int | None = 5,
         *,
-        history: Iterable[Any] | None = None,
+        history: Any = None,
     ) -> pd.DataFrame:
-        r"""The :obj:`k` items of the user's history that add most to the score of
-        :obj:`item`, as the columns :obj:`item, rank, contribution`.
+        r"""The :obj:`k` items of the user's history that add most to the first stage's
+        score of :obj:`item`, as the columns :obj:`item, rank, contribution`.
 
-        All contributions (:obj:`k=None`) add up to the score, less the part of the
-        user's own embedding row. A new user, given by :obj:`history`, has no such row.
+        That score decides whether the item is a candidate. All contributions
+        (:obj:`k=None`) add up to it, less the parts of the user's own embedding row and
+        of popularity. They do not explain how a second stage orders the candidates.
         """
         check_integer("k", 1 if k is None else k)
         if item is None or (user is None) == (history is None):
@@ -205,13 +275,27 @@ class Recommender:
         return self._service.explain(user, history, item)[:k]
 
     def evaluate(
-        self, test: Any, k: int | Iterable[int] = 20, **reading: Any
+        self,
+        test: Any,
+        k: int | Iterable[int] = 20,
+        *,
+        repeats: bool | None = None,
+        **reading: Any,
     ) -> dict[str, float]:
-        r"""The mean scores on interactions that the model has not seen, under keys such
-        as :obj:`"recall@20"`. Unknown users are scored on popular items.
+        r"""The mean scores on other interactions, under keys like :obj:`"recall@20"`.
+
+        Unknown users are scored on what is popular now. A user's own items count with
+        :obj:`repeats`, which is by default as in :meth:`fit`.
         """
-        held_out = fitting.as_held_out(test, **{"progress": self.progress} | reading)
-        return self._service.evaluate(held_out, k, self.progress)
+        from torch_geometric_cagcn.recommender import evaluation, fitting
+
+        cutoffs, model = as_ids("k", k), self._service.model
+        for cutoff in cutoffs or [0]:
+            check_integer("k", cutoff)
+        reading = self._reading(reading)
+        fold = fitting.fold_of(model.log, self._service.catalogue, test, **reading)
+        repeats = self.settings.repeats if repeats is None else repeats
+        return evaluation.evaluate(model, fold, cutoffs, repeats, self.progress)
 
     def audit(self) -> "Audit":
         r"""The degree audit of the test lists of :meth:`fit`."""
@@ -220,19 +304,17 @@ class Recommender:
                 "There are no test lists; fit with 'test' or 'test_size', or pass the "
                 "model to 'analysis.audit'"
             )
-        note = _PUBLISHED_NOTE if self.settings.protocol == "published" else ""
-        return self._audit(k=self.settings.k, note=note, progress=self.progress)
+        return self._audit(progress=self.progress)
 
     def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         r"""The final embeddings of users and of items, with ids as the index. Their
-        inner products are the model's scores, unless it blends in paths.
+        inner products are the model's scores, if it has no other part.
         """
-        frames = self._service.embeddings()
-        if self.settings.blend > 0:
+        frames, model = self._service.embeddings(), self._service.model
+        if len(model.scorers) > 1 or model.reranker is not None:
             warnings.warn(
-                "This model blends embeddings with a path score, so they give only "
-                "their part of its scores; train with blend=0 for embeddings that "
-                "give them whole",
+                "This model has more than embeddings, so they give only their part of "
+                "its scores; train with blend=0 for embeddings that give them whole",
                 stacklevel=2,
             )
         return frames
@@ -253,7 +335,9 @@ class Recommender:
         r"""Writes one file: :obj:`path`, or :obj:`model.safetensors` in that folder."""
         service, file = self._service, model_file.locate(path)
         file.parent.mkdir(parents=True, exist_ok=True)
-        model_file.save(file, service.trained, service.catalogue, self.metrics)
+        searched = {name: getattr(self._asked, name) for name in _SEARCH_OPTIONS}
+        contents = service.model, service.catalogue, self.metrics, searched
+        model_file.save(file, model_file.Contents(*contents))
 
     @classmethod
     def load(
@@ -264,18 +348,34 @@ class Recommender:
         progress: bool | None = None,
     ) -> Self:
         r"""Opens a file, or a folder, that :meth:`save` or :obj:`cagcn train` wrote."""
-        trained, catalogue, metrics = model_file.load(model_file.locate(path))
-        settings: dict[str, Any] = asdict(trained.settings) | {"stop_epoch": None}
+        file = model_file.locate(path)
+        saved = model_file.load(file, _as_device(device))
+        if saved.metrics.get("interrupted"):
+            warnings.warn(
+                f"'{file}' is the best model so far of a run that was interrupted, and "
+                "may be poor; resume that run",
+                stacklevel=2,
+            )
+        settings = asdict(saved.model.settings) | saved.searched
+        settings["stop_epoch"] = None
         self = cls(device=device, progress=progress, **settings)
-        self._adopt(trained, catalogue, metrics)
+        self._adopt(saved.model, saved.catalogue, saved.metrics)
         return self
 
     def _adopt(
-        self, trained: Trained, catalogue: Catalogue, metrics: dict[str, Any]
+        self, model: Model, catalogue: Catalogue, metrics: dict[str, Any]
     ) -> None:
-        self._fitted = Service(trained, catalogue, self.device)
-        self.settings, self.metrics = trained.settings, metrics
+        self._fitted = Service(model, catalogue)
+        self.settings, self.metrics = model.settings, metrics
         self.history, self._audit = [], None
+
+    def _options(self) -> "JobOptions":
+        from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
+
+        return JobOptions(self.device, self.progress, *self._own_code)
+
+    def _reading(self, options: dict[str, Any]) -> dict[str, Any]:
+        return {"progress": self.progress} | options
 
     @property
     def _service(self) -> Service:
@@ -289,14 +389,11 @@ class Recommender:
         return f"Recommender(users={len(self.user_ids)}, items={len(self.item_ids)})"
 
 
-def _audit(
-    test: HeteroData,
-    lists: dict[str, torch.Tensor],
-    names: Interactions,
-    history: History,
-    **options: Any,
-) -> "Audit":
-    from torch_geometric_cagcn.analysis import audit_split  # Serving needs no plots.
-
-    ids = {"user_ids": names.user_ids, "item_ids": names.item_ids}
-    return audit_split(test, lists, history=history, **ids, **options)
+def _as_device(name: str | torch.device) -> torch.device:
+    try:
+        return torch.zeros(1, device=name).cpu().to(name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0][:100]
+        raise InputError(
+            f"Cannot use the device {name!r} ({cause}); try 'cpu'"
+        ) from error

@@ -1,170 +1,234 @@
-"""Answering questions in ids, from a finished model."""
+"""Answering questions in ids, from a fitted model."""
 
-import warnings
-from collections.abc import Iterable
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
-from torch_geometric_cagcn.data import Interactions, align
-from torch_geometric_cagcn.errors import InputError, check_integer
-from torch_geometric_cagcn.metrics import ranking_metrics
-from torch_geometric_cagcn.nn.ranker import Users
-from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.recommender.catalogue import Catalogue, as_list
-from torch_geometric_cagcn.recommender.model_file import moved
-from torch_geometric_cagcn.recommender.splitting import labelled
-from torch_geometric_cagcn.training.scoring import lists_for_test
-from torch_geometric_cagcn.training.trained import Trained
+from torch_geometric_cagcn.errors import InputError, check_integer, check_number
+from torch_geometric_cagcn.ops.novelty import favour_novel, novelty_depth
+from torch_geometric_cagcn.recommender import requests
+from torch_geometric_cagcn.recommender.catalogue import Catalogue, as_ids, is_one_id
+from torch_geometric_cagcn.recommender.log import Log, Users
+from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.rules import Rules, capped
+from torch_geometric_cagcn.recommender.scorers.base import Lists
+from torch_geometric_cagcn.recommender.scorers.embeddings import InnerProducts
 
-_UNKNOWN_USER = (
-    "Give a new user's items as their history (--history), or ask for popular items "
-    "(--unknown popular)"
-)
+_NEW_USER = "new"
+_POPULAR = "ask for what is popular with unknown='popular'"
+_UNKNOWN_USER = f"For a new user, pass 'history', or {_POPULAR}"
+
+Rank = Callable[[Users, int, Rules], Lists]
 
 
+@dataclass(frozen=True)
+class Filters:
+    """The arguments that narrow a list, as :meth:`Recommender.recommend` takes them."""
+
+    allow: Any = None
+    block: Any = None
+    categories: Any = None
+    max_per_category: int | None = None
+    exclude_seen: bool = True
+
+
+@dataclass(frozen=True, eq=False)
 class Service:
-    """Lists for known users are ranked on ``device``; all else is quick on the CPU."""
+    """Nothing here changes after a request, so threads can share it."""
 
-    def __init__(
-        self, trained: Trained, catalogue: Catalogue, device: torch.device
-    ) -> None:
-        self.catalogue = catalogue
-        self.trained = moved(trained, torch.device("cpu"))
-        self._on_device = moved(trained, device)
-        self._has_history = (self.trained.seen.degree > 0).numpy()
-
-    def candidates(self, allow: Any, block: Any) -> Tensor | None:
-        if allow is None and block is None:
-            return None
-        is_open = torch.full((len(self.catalogue.item_ids),), allow is None)
-        if allow is not None:
-            is_open[self._known_items(allow, "allow list")] = True
-        if block is not None:
-            is_open[self._known_items(block, "block list")] = False
-        return is_open.nonzero().flatten()
+    model: Model
+    catalogue: Catalogue
 
     def recommend(
-        self, users: Any, rules: dict[str, Any], fall_back: bool
+        self,
+        ids: Any,
+        history: Any,
+        k: int,
+        filters: Filters,
+        novelty: float,
+        fall_back: bool,
+        progress: bool,
     ) -> pd.DataFrame:
-        ids, ranker = self.catalogue.user_ids, self._on_device.ranker
-        rules = self._bounded(rules)
-        if users is None:
-            found = np.flatnonzero(self._has_history | fall_back)
+        if history is None:
+            names, users = self._by_id(ids, fall_back)
+        elif ids is None:
+            names, users = self._by_history(history, fall_back)
         else:
-            users = as_list(users)
-            found = (
-                self.catalogue.find("user", users) if fall_back else self._users(users)
+            raise InputError(
+                "Pass either 'users' or 'history'; a known user brings their latest "
+                "items as history={user: items}"
             )
-        is_served = (found >= 0) & self._has_history[found]
-        lists = [
-            t.cpu()
-            for t in ranker.recommend(torch.from_numpy(found[is_served]), **rules)
-        ]
-        names = ids.array.take(found)
+        check_number("novelty", novelty)
+        rank: Any = self._with_fallback if fall_back else self.model.recommend
+        rank = partial(rank, progress=progress)
+        if novelty:
+            rank = partial(self._with_novelty, rank, novelty)
+        lists = self._filtered(rank, users, names, k, filters)
         if not fall_back:
             return self.catalogue.table(*lists, user=names)
+        source = np.where(users.log.pairs.degree.numpy() > 0, "model", "popular")
+        return self.catalogue.table(*lists, user=names, source=source)
 
-        if (found < 0).any():
-            mixed = [
-                name if at >= 0 else user
-                for name, at, user in zip(names, found, users, strict=True)
-            ]
-            names = pd.Index(mixed).array
-        nobody = Csr(
-            torch.zeros(2, dtype=torch.long),
-            torch.empty(0).int(),
-            self.trained.seen.num_cols,
+    def similar_items(self, ids: Any, k: int, filters: Filters) -> pd.DataFrame:
+        items = self.catalogue.require("item", as_ids("item", ids)).numpy()
+        size, names = (
+            (len(items), self.model.log.size[1]),
+            self.catalogue.item_ids[items],
         )
-        popular = self.trained.by_popularity(nobody).recommend(**rules)
-        items, scores = (part.repeat(len(found), 1) for part in popular)
-        served = torch.from_numpy(is_served)
-        items[served], scores[served] = lists
-        source = np.where(is_served, "model", "popular")
-        return self.catalogue.table(items, scores, user=names, source=source)
-
-    def recommend_new(self, history: Any, rules: dict[str, Any]) -> pd.DataFrame:
-        ranker = self.trained.ranker.for_users(self._new_user(history)[0])
-        lists = ranker.recommend(**self._bounded(rules))
-        return self.catalogue.table(*lists, user=np.array(["new"]))
-
-    def similar_items(self, item: Any, k: int) -> pd.DataFrame:
-        k = min(k, len(self.catalogue.item_ids))
-        return self.catalogue.table(*self.trained.similar_items(self._item(item), k))
+        alone = self.model.strangers(Log.of(np.arange(len(items)), items, size))
+        lists = self._filtered(
+            self.model.similar_items, alone, names, k, filters, "item"
+        )
+        return self.catalogue.table(
+            *lists, **{} if is_one_id(ids) else {"query": names}
+        )
 
     def explain(self, user: Any, history: Any, item: Any) -> pd.DataFrame:
         if history is None:
-            who, weight = self.trained.known_user(int(self._users([user])[0]))
+            users = self._by_id(user, False)[1]
         else:
-            who, weight = self._new_user(history)
-        parts = self.trained.contributions(who, weight, self._item(item))
+            users = self._by_history(history, False)[1]
+        items = self.catalogue.require("item", as_ids("item", item))
+        if len(users) != 1 or len(items) != 1:
+            raise InputError(
+                "An explanation is for one user and one item; ask for each"
+            )
+        parts = self.model.contributions(users, int(items))
         parts, order = parts.sort(descending=True, stable=True)
-        table = self.catalogue.table(who.history.col[order][None], parts[None])
+        table = self.catalogue.table(users.history.col[order][None], parts[None])
         return table.rename(columns={"score": "contribution"})
 
-    def evaluate(
-        self, held_out: Interactions, k: int | Iterable[int], progress: bool
-    ) -> dict[str, float]:
-        cut_offs = as_list(k)
-        for cut_off in cut_offs or [0]:
-            check_integer("k", cut_off)
-        seen, ids = self.trained.seen, self.catalogue
-        edges = torch.stack([seen.row, seen.col]).numpy()
-        test = labelled(
-            *align(Interactions(ids.user_ids, ids.item_ids, edges), held_out)
-        )
-        lists = lists_for_test(self._on_device, test, max(cut_offs), progress=progress)
-        return ranking_metrics(lists["model"], test, cut_offs).mean()
-
     def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        ranker, ids = self.trained.ranker, self.catalogue
-        if ranker.users.embedding is None or ranker.item_embedding is None:
-            raise InputError(
-                "This model scores by paths alone and has no embeddings; train with "
-                "blend=0 (--blend 0)"
-            )
-        return (
-            pd.DataFrame(
-                ranker.users.embedding.numpy(), ids.user_ids.rename("user"), copy=True
-            ),
-            pd.DataFrame(
-                ranker.item_embedding.numpy(), ids.item_ids.rename("item"), copy=True
-            ),
+        for scorer in self.model.scorers:
+            if isinstance(scorer, InnerProducts):
+                users, items = scorer.user_table.cpu(), scorer.item_table.cpu()
+                ids = self.catalogue
+                return (
+                    pd.DataFrame(users.numpy(), ids.user_ids.rename("user"), copy=True),
+                    pd.DataFrame(items.numpy(), ids.item_ids.rename("item"), copy=True),
+                )
+        raise InputError("This model has no embeddings; train with blend=0")
+
+    @cached_property
+    def _has_history(self) -> np.ndarray:
+        return (self.model.log.pairs.degree > 0).numpy()
+
+    def _by_id(self, ids: Any, fall_back: bool) -> tuple[Any, Users]:
+        catalogue = self.catalogue
+        if ids is None:
+            found = np.flatnonzero(self._has_history | fall_back)
+        elif fall_back:
+            found = catalogue.find("user", ids := as_ids("users", ids))
+        else:
+            found = catalogue.require(
+                "user", as_ids("users", ids), _UNKNOWN_USER
+            ).numpy()
+            for position in found[~self._has_history[found]][:1]:
+                name = catalogue.user_ids[position]
+                raise InputError(
+                    f"The user {name!r} has no interactions. {_UNKNOWN_USER}"
+                )
+        names = catalogue.user_ids.array.take(found)
+        if (found >= 0).all():
+            return names, self.model.users(torch.from_numpy(found))
+        mixed = [
+            n if at >= 0 else i for n, at, i in zip(names, found, ids, strict=True)
+        ]
+        nothing = requests.ItemsByName(mixed, found[:0], found[:0])
+        return pd.Index(mixed).array, requests.with_histories(
+            self.model, catalogue, nothing
         )
 
-    def _bounded(self, rules: dict[str, Any]) -> dict[str, Any]:
-        check_integer("k", rules["k"])
-        return rules | {"k": min(rules["k"], len(self.catalogue.item_ids))}
-
-    def _users(self, ids: Any) -> np.ndarray:
-        found = self.catalogue.require("user", ids, _UNKNOWN_USER).numpy()
-        for position in found[~self._has_history[found]][:1]:
-            name = self.catalogue.user_ids[position]
-            raise InputError(f"The user {name!r} has no interactions. {_UNKNOWN_USER}")
-        return found
-
-    def _item(self, item: Any) -> int:
-        return int(self.catalogue.require("item", [item]))
-
-    def _new_user(self, history: Any) -> tuple[Users, Tensor | None]:
-        items = self._known_items(history, "history")
-        if not len(items):
+    def _by_history(self, history: Any, fall_back: bool) -> tuple[Any, Users]:
+        if requests.is_by_name(history):
+            given = requests.items_by_name(self.catalogue, "history", history)
+            names = given.names
+        else:
+            items = as_ids("history", history)
+            given = requests.items_by_name(self.catalogue, "history", {"": items})
+            # No id is an empty text, so this is nobody whom the model knows.
+            names = [_NEW_USER]
+        users = requests.with_histories(self.model, self.catalogue, given)
+        for place in (users.log.pairs.degree == 0).nonzero()[: 1 - fall_back, 0]:
             raise InputError(
-                "The history holds no item that the model knows; its items look like "
-                f"{self.catalogue.item_ids[:3].tolist()}"
+                f"The history of {names[place]!r} holds no item that the model knows; "
+                f"its items look like {self.catalogue.item_ids[:3].tolist()}. Pass "
+                f"such items, or {_POPULAR}"
             )
-        return self.trained.new_user(items)
+        return pd.Index(names, tupleize_cols=False).array, users
 
-    def _known_items(self, ids: Any, name: str) -> Tensor:
-        ids = as_list(ids)
-        found = self.catalogue.find("item", ids)
-        if len(missing := np.flatnonzero(found < 0)):
-            warnings.warn(
-                f"The model does not know {len(missing):,} of the {len(found):,} items "
-                f"in the {name}, such as {ids[missing[0]]!r}; they are left out",
-                stacklevel=4,
+    def _with_fallback(
+        self, users: Users, k: int, rules: Rules, progress: bool
+    ) -> Lists:
+        is_served, parts, order = users.log.pairs.degree > 0, [], []
+        for model, is_in in (self.model, is_served), (self.model.fallback, ~is_served):
+            order.append(positions := is_in.nonzero()[:, 0])
+            some = users.select(positions), k, rules.select(positions)
+            parts.append(model.recommend(*some, progress and model is self.model))
+        back = torch.cat(order).argsort()
+        items, scores = (
+            torch.cat(each).cpu()[back] for each in zip(*parts, strict=True)
+        )
+        return items, scores
+
+    def _with_novelty(
+        self, rank: Rank, novelty: float, users: Users, k: int, rules: Rules
+    ) -> Lists:
+        deep = rank(users, novelty_depth(k), rules)[0]
+        return favour_novel(deep, self.model.graph.transposed[0].degree, novelty, k)
+
+    def _filtered(
+        self,
+        rank: Rank,
+        users: Users,
+        names: Any,
+        k: int,
+        filters: Filters,
+        role: str = "user",
+    ) -> Lists:
+        check_integer("k", k)
+        catalogue, cap = self.catalogue, filters.max_per_category
+        lists = {"allow": filters.allow, "block": filters.block}
+        rules = requests.rules_for(self.model, catalogue, names, role, **lists)
+        rules = replace(rules, exclude_seen=filters.exclude_seen)
+        if cap is None:
+            if filters.categories is not None:
+                raise InputError("'categories' has no effect; pass 'max_per_category'")
+            return rank(users, k, rules)
+        check_integer("max_per_category", cap)
+        if filters.categories is not None:
+            bare = Catalogue(catalogue.user_ids, catalogue.item_ids)
+            catalogue = bare.labelled(categories=filters.categories)
+        k = min(k, len(catalogue.item_ids))
+        return _capped(rank, users, k, rules, catalogue.category_codes, cap, 4 * k)
+
+
+def _capped(
+    rank: Rank,
+    users: Users,
+    k: int,
+    rules: Rules,
+    category: torch.Tensor,
+    cap: int,
+    depth: int,
+) -> Lists:
+    """Looks ever deeper into the lists of those whom the cap leaves short."""
+    parts = []
+    for positions in torch.arange(len(users)).split(max(2**22 // depth, 1)):
+        some, own = users.select(positions), rules.select(positions)
+        deep = [each.cpu() for each in rank(some, depth, own)]
+        items, scores = (
+            t[:, :k].clone() for t in capped((deep[0], deep[1]), category, cap)
+        )
+        short = ((items[:, -1] < 0) & (deep[0][:, -1] >= 0)).nonzero()[:, 0]
+        if len(short) and depth < len(category):
+            items[short], scores[short] = _capped(
+                rank, some.select(short), k, own.select(short), category, cap, 8 * depth
             )
-        return torch.from_numpy(found[found >= 0])
+        parts.append((items, scores))
+    return torch.cat([p[0] for p in parts]), torch.cat([p[1] for p in parts])

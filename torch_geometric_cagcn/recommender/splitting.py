@@ -1,27 +1,61 @@
-"""From what the user gave to the graphs of a job."""
+"""From what the user gave to the folds of a job."""
 
-from dataclasses import replace
+import logging
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch_geometric.data import HeteroData
-from torch_geometric.transforms import BaseTransform
+from torch import Tensor
 
-from torch_geometric_cagcn.data import (
-    GivenSplit,
-    Interactions,
-    LeaveLastOutSplit,
-    RandomUserSplit,
-    TemporalSplit,
-    align,
-)
-from torch_geometric_cagcn.data.pairs import is_among, pair_keys
+from torch_geometric_cagcn import data
+from torch_geometric_cagcn.data import Interactions, align
+from torch_geometric_cagcn.data.pairs import is_among
+from torch_geometric_cagcn.data.split_base import TEST, TRAIN, VAL, Pairs, Split
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
-from torch_geometric_cagcn.relations import USER_TO_ITEM
-from torch_geometric_cagcn.training import Settings
-from torch_geometric_cagcn.training.job import Splits
+from torch_geometric_cagcn.recommender.evaluation import check_targets
+from torch_geometric_cagcn.recommender.folds import (
+    Fold,
+    cut_at,
+    latest_share,
+    percentile,
+)
+from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.recommender.tuning.settings import Settings
 
-SPLITS = ("random", "time", "last", "order")
+logger = logging.getLogger(__name__)
+
+SPLITS = ("auto", "random", "time", "last", "order")
+_MIN_RETURNING_USERS = 50  # Or a quarter of all users, if that is fewer.
+_MOSTLY = 0.95
+_MANY_REPEATS = 0.1
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Under the published protocol, ``val`` is ``test``."""
+
+    kind: str  # One of `SPLITS` but "auto"; "order" holds out each user's last share.
+    val: Fold
+    final: Log  # What the saved model learns.
+    test: Fold | None = None
+
+    def further_folds(self, settings: Settings) -> Iterator[Fold]:
+        """More folds like ``val``: other draws, or ever earlier cuts."""
+        fold, known = self.val, self.final if self.test is None else self.test.past
+        known = known.without_times(settings.repeats)
+        share = settings.num_val
+        while True:
+            settings = replace(settings, seed=settings.seed + 1)
+            if self.kind == "time":
+                fold = latest_share(fold.past, share).without_later_nodes()
+            else:
+                log = known if self.kind == "random" else fold.past
+                fold = _divide(log, self.kind, settings, 0.0)[0]
+            if not len(fold.scored_users(settings.repeats)):
+                return
+            yield fold
 
 
 def make_splits(
@@ -29,68 +63,211 @@ def make_splits(
     val: Interactions | None,
     test: Interactions | None,
     split: str,
-    test_size: float,
+    test_size: float | None,
     settings: Settings,
+    keep_numbering: bool = False,
 ) -> tuple[Splits, Interactions, Interactions]:
-    """The graphs, the ids that the model knows, and those of the test graph."""
+    """The folds, the ids that the model knows, and those of the test fold.
+
+    Without ``keep_numbering``, the past of a split by time has no later user or item.
+    """
     check_choice("split", split, SPLITS)
-    check_number("test_size", test_size)
-    if test is None and (val is not None and test_size):
-        raise InputError("With a validation file, pass --test too, or --test-size 0")
+    check_number("test_size", test_size or 0)
+    if test is None and val is not None and test_size != 0:
+        raise InputError("With 'val', pass 'test' too, or a 'test_size' of 0")
     if settings.protocol == "published":
         if test is None:
-            raise InputError("The published protocol needs a test file; pass --test")
+            raise InputError("The published protocol needs a test file; pass 'test'")
         train, test = align(train, test)
-        graph = labelled(train, test)
-        return Splits(graph, graph, graph), train, train
-
-    if val is None:
-        transform = _transform(split, settings, test_size if test is None else 0)
-    else:
-        train, val = align(train, val)
-        transform = GivenSplit(np.empty((2, 0), np.int64), val.edge_index)
-    everything = train.to_data()
-    _, held_out, known = transform(everything)
-    if test is not None:
-        merged = replace(
-            train, edge_index=known[USER_TO_ITEM].edge_index.numpy(), time=None
+        past, future = (
+            Log.read(each, False, settings.repeats) for each in (train, test)
         )
-        named, test = align(merged, test)
-        return Splits(held_out, known, labelled(named, test)), train, named
-    if not test_size:
-        return Splits(held_out, known), train, train
-    if not known[USER_TO_ITEM].edge_label_index.numel():
+        fold = Fold(past, future)
+        check_targets(fold, settings.repeats)
+        return Splits("random", fold, fold.past, fold), train, train
+
+    if val is not None:
+        train, val = align(train, val)
+    named, aligned = (train, None) if test is None else align(train, test)
+    kind = split
+    if split == "auto":
+        held_out = (train, val) if val is not None else (named, aligned)
+        kind = _suitable_kind(*held_out, test_size, settings)
+    elif split != "random" and val is None:
+        _check_times(train)
+    if test_size is None:
+        test_size = 0.1 if split == "auto" and kind == "time" else 0.2
+    test_size = test_size if test is None else 0.0
+    final = Log.read(train, split != "random", settings.repeats)
+    log = final if kind != "random" else final.without_times(settings.repeats)
+
+    held: Fold | None = None
+    if val is not None:
+        tuned, final = _given_validation(log, final, val, settings.repeats)
+        kind = kind if tuned.past.time is not None else "random"
+    elif kind == "time" and (split == "auto" or settings.repeats):
+        tuned, held = _divide_rows_by_time(train, log, settings.num_val, test_size)
+    else:
+        tuned, held = _divide(log, kind, settings, test_size)
+    if kind == "time" and not keep_numbering:
+        tuned, held = tuned.without_later_nodes(), held and held.without_later_nodes()
+
+    if aligned is not None:
+        held = Fold(final, Log.read(aligned, False, False))
+        check_targets(held, settings.repeats)
+    elif held is not None and not len(held.targets(settings.repeats).col):
         raise InputError(
             f"The interactions ({train.num_edges:,}) are too few to hold out a test "
-            "slice, since each user keeps one to train on; add data, or pass "
-            "--test-size 0"
+            "slice, since each user keeps one to train on; add data, or pass a "
+            "'test_size' of 0"
         )
-    return Splits(held_out, known, known, everything), train, train
+    elif held is not None and held.origin is not None:
+        users, items = (positions.numpy() for positions in held.origin)
+        named = replace(train, user_ids=train.user_ids[users])
+        named = replace(named, item_ids=train.item_ids[items])
+    if not settings.repeats:
+        _warn_of_repeats(train)
+    return Splits(kind, tuned, final, held), train, named
 
 
-def labelled(seen: Interactions, held_out: Interactions) -> HeteroData:
-    """The graph of ``seen``, with the aligned ``held_out`` as its labels."""
-    tested, known = (
-        pair_keys(each.edge_index[0], each.edge_index[1], seen.num_items)
-        for each in (held_out, seen)
-    )
-    if is_among(tested, known).all():
+def _suitable_kind(
+    train: Interactions,
+    held_out: Interactions | None,
+    test_size: float | None,
+    settings: Settings,
+) -> str:
+    """By time where the times allow it, or the way that ``held_out`` was cut."""
+    if train.time is None:
+        return "random"
+    log, kind = Log.read(train, True, settings.repeats), "time"
+    if train.time.dtype.kind == "f" and np.isnan(train.time).mean() > 1 - _MOSTLY:
+        return _at_random("many rows have no time")
+    if log.time is None or log.time.min() == log.time.max():
+        return _at_random("all times are equal")
+    if held_out is not None:
+        if held_out.time is None:
+            return _at_random("the held-out file has no times")
+        kind, test_size = _evident_kind(log, Log.read(held_out, True, False)), 0.0
+        if kind == "random":
+            return _at_random("the held-out rows are not later than the others")
+    if kind != "time":
+        return kind
+    test_size = 0.1 if test_size is None else test_size
+    if settings.num_val + test_size >= 1:
+        return "random"  # Which refuses such shares.
+    folds = _divide_rows_by_time(train, log, settings.num_val, test_size)
+    needed = max(min(_MIN_RETURNING_USERS, train.num_users // 4), 1)
+    for fold, share in zip(folds, (settings.num_val, test_size), strict=True):
+        if fold and share and (n := len(fold.scored_users(settings.repeats))) < needed:
+            if held_out is not None:
+                return "order"
+            return _at_random(f"only {n} users of the latest rows had come before")
+    return "time"
+
+
+def _evident_kind(log: Log, held_out: Log) -> str:
+    time, users = held_out.last_time, held_out.pairs.row
+    if (time >= log.now).float().mean() >= _MOSTLY:
+        return "time"
+    is_known = log.pairs.degree[users] > 0
+    is_later = (time >= log.user_last_time[users])[is_known]
+    if is_later.float().mean() < _MOSTLY:
+        return "random"
+    is_last = (time == held_out.user_last_time[users]).float().mean() >= _MOSTLY
+    return "last" if is_last else "order"
+
+
+def _at_random(reason: str) -> str:
+    logger.warning("Splitting at random, and not by time: %s", reason)
+    return "random"
+
+
+def _divide(
+    log: Log, kind: str, settings: Settings, test_size: float
+) -> tuple[Fold, Fold | None]:
+    """Cuts the pairs, or with repeats the rows, by that kind's PyG transform."""
+    num_val, seed = settings.num_val, settings.seed
+    if kind == "random":
+        transform: Split = data.RandomUserSplit(num_val, test_size, seed)
+    elif kind == "time":
+        transform = data.TemporalSplit(num_val, test_size)
+    elif kind == "order":
+        transform = data.LeaveLastOutSplit(float(num_val), float(test_size), seed)
+    else:
+        transform = data.LeaveLastOutSplit(int(num_val > 0), int(test_size > 0), seed)
+    keys, time = torch.from_numpy(log.keys), log.time
+    if settings.repeats:
+        keys = log.per_row(keys)
+    elif time is not None:
+        time = log.first_time
+    pairs = Pairs(keys.numpy(), None if time is None else time.numpy(), *log.size)
+    part = torch.from_numpy(transform.divide(pairs)[1])
+    if not settings.repeats:
+        part = _with_later_repeats(log, log.per_row(part), by_user=kind != "time")
+    is_train, is_val, is_test = (part.eq(int(label)) for label in (TRAIN, VAL, TEST))
+    val = Fold(log.where(is_train), log.where(is_val))
+    if not test_size:
+        return val, None
+    return val, Fold(log.where(~is_test), log.where(is_test))
+
+
+def _with_later_repeats(log: Log, part: Tensor, by_user: bool) -> Tensor:
+    """Moves the rows that repeat an early pair to the part in whose time they fall."""
+    if log.time is None or log.row_ptr is None:
+        return part
+    owner = log.per_row(log.pairs.row) * by_user
+    moved = part.clone()
+    for label in VAL, TEST:
+        is_in = part == label
+        start = log.time.new_full((log.size[0],), torch.inf)
+        start.scatter_reduce_(0, owner[is_in], log.time[is_in], "amin")
+        moved[log.time >= start[owner]] = int(label)
+    return moved
+
+
+def _divide_rows_by_time(
+    source: Interactions, log: Log, num_val: float, test_size: float
+) -> tuple[Fold, Fold | None]:
+    times = source.time if source.row_time is None else source.row_time
+    assert times is not None
+    times = times[times == times]
+    test = cut_at(log, percentile(times, 1 - test_size)) if test_size else None
+    end = percentile(times, max(1 - test_size - num_val, 0))
+    return cut_at(test.past if test else log, end), test
+
+
+def _given_validation(
+    log: Log, final: Log, val: Interactions, repeats: bool
+) -> tuple[Fold, Log]:
+    """The validation fold, and all rows together."""
+    later = Log.read(val, final.time is not None, repeats)
+    if later.time is None:
+        log, final = log.without_times(repeats), final.without_times(repeats)
+    if log.time is None and not repeats:
+        is_held_out = torch.from_numpy(is_among(log.keys, later.keys))
+        log = log.where(log.per_row(~is_held_out))
+    return Fold(log, later), Log.joined(final, later)
+
+
+def _check_times(train: Interactions) -> None:
+    if train.time is None:
         raise InputError(
-            "Every test pair is in the training data too; test on interactions that "
-            "the model has not seen"
+            "A split by time needs times; name their column with 'time_column', or "
+            "split at random"
         )
-    data = seen.to_data()
-    data[USER_TO_ITEM].edge_label_index = torch.tensor(held_out.edge_index)
-    return data
+    if missing := np.isnan(train.time).sum():
+        raise InputError(
+            f"{missing:,} interactions have no time; remove them, or split at random"
+        )
 
 
-def _transform(split: str, settings: Settings, test_size: float) -> BaseTransform:
-    if split == "random":
-        return RandomUserSplit(settings.num_val, test_size, settings.seed)
-    if split == "time":
-        return TemporalSplit(settings.num_val, test_size)
-    if split == "order":
-        return LeaveLastOutSplit(float(settings.num_val), test_size, settings.seed)
-    return LeaveLastOutSplit(
-        int(settings.num_val > 0), int(test_size > 0), settings.seed
-    )
+def _warn_of_repeats(train: Interactions) -> None:
+    if train.count is None:
+        return
+    rows = int(train.count.sum())
+    if (share := 1 - train.num_edges / rows) >= _MANY_REPEATS:
+        warnings.warn(
+            f"{share:.0%} of the rows repeat a user's earlier item, and such items are "
+            "never recommended or scored; pass 'repeats' if they should be",
+            stacklevel=4,
+        )

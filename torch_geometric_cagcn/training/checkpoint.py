@@ -55,7 +55,7 @@ class TrainerCheckpoint:
             identity = header["identity"].items()
             changed = [key for key, then in identity if self._identity.get(key) != then]
             runs = {
-                name: TrainState.restore(facts, _under(f"{name}/", tensors))
+                name: TrainState.restore(facts, storage.under(f"{name}/", tensors))
                 for name, facts in header["runs"].items()
             }
         except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -66,9 +66,3 @@ class TrainerCheckpoint:
                 f"repeat that run's arguments, or {_CURE}"
             )
         return runs
-
-
-def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {
-        k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)
-    }

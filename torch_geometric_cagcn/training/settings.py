@@ -1,6 +1,7 @@
-"""What can be set about a run."""
+"""How a setting is declared, and the settings of a training run."""
 
-from dataclasses import dataclass, fields
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, get_args
 
 from torch_geometric_cagcn.errors import (
     InputError,
@@ -9,139 +10,88 @@ from torch_geometric_cagcn.errors import (
     check_number,
     check_real,
 )
-from torch_geometric_cagcn.ops.cir import check_cir_options
-from torch_geometric_cagcn.ops.fusion import FUSIONS
 
-LOSSES = ("bpr", "softmax")
-PROTOCOLS = ("clean", "published")
+
+def setting(
+    default: Any,
+    help: str,
+    *,
+    within: str | tuple[str, ...] = "",
+    grid: tuple[Any, ...] = (),
+) -> Any:
+    """A dataclass field from which a check, a flag and a search follow.
+
+    ``within`` lists a name's choices, or says which numbers are valid: ``"real"``,
+    ``"positive"``, ``"share"`` (0 to 1), or by default any that is not negative.
+    ``grid`` holds the values that a search may try.
+    """
+    facts = {"help": help, "within": within, "grid": grid}
+    return field(default=default, metadata=facts)
+
+
+def kind_of(declared: Field) -> Any:
+    """The type of a setting's values, other than ``None``."""
+    return (get_args(declared.type) or [declared.type])[0]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings:
     r"""How embeddings are trained. The defaults are the paper's recipe.
 
-    Args:
-        loss (str): :obj:`"bpr"` or :obj:`"softmax"`.
-        lr (float): Adam's learning rate.
-        lr_decay (bool): Whether the rate falls in a straight line, to 0 after
-            :obj:`epochs`.
-        epochs (int): The most passes over the data.
-        batch_size (int): Pairs in a step of BPR.
-        l2 (float): BPR's penalty, as in :meth:`CAGCN.recommendation_loss`.
-        steps_per_epoch (int): The softmax loss cuts the users into this many batches.
-        temperature (float): That of the softmax loss.
-        num_negatives (int): The items that a step of the softmax loss samples.
-        eval_every (int): Epochs between validations.
-        patience (int): Training stops this many epochs after its best one.
-        num_val (float): The share of each user's items that is cut for validation.
-        max_val_users (int): Validation scores a fixed sample of this many users.
-        k (int): The length of the lists that are scored.
-        seed (int): Decides the split, the first weights and all sampling.
+    :obj:`cagcn train --help` describes each field, under its flag.
     """
 
-    loss: str = "bpr"
-    lr: float = 1e-3
-    lr_decay: bool = False
-    epochs: int = 1000
-    batch_size: int = 2048
-    l2: float = 1e-4
-    steps_per_epoch: int = 3
-    temperature: float = 0.1
-    num_negatives: int = 1024
-    eval_every: int = 5
-    patience: int = 100
-    num_val: float = 0.1
-    max_val_users: int = 10_000
-    k: int = 20
-    seed: int = 0
+    seed: int = setting(0, "Decides the split, the first weights and all sampling.")
+    loss: str = setting("bpr", "The loss.", within=("bpr", "softmax"))
+    lr: float = setting(1e-3, "Adam's learning rate.", within="positive")
+    lr_decay: bool = setting(False, "Whether the rate falls to 0 over all epochs.")
+    epochs: int = setting(1000, "The most passes over the data.", within="positive")
+    batch_size: int = setting(2048, "Pairs in a step of BPR.", within="positive")
+    l2: float = setting(1e-4, "BPR's penalty on the embeddings of a batch.")
+    steps_per_epoch: int = setting(
+        3, "The softmax loss cuts the users into this many batches.", within="positive"
+    )
+    temperature: float = setting(
+        0.1,
+        "The softmax loss's temperature.",
+        within="positive",
+        grid=(0.04, 0.07, 0.1, 0.15, 0.22, 0.33, 0.5, 0.75),
+    )
+    num_negatives: int = setting(
+        1024, "The items that a step of the softmax loss samples.", within="positive"
+    )
+    eval_every: int = setting(5, "Epochs between validations.", within="positive")
+    patience: int = setting(
+        100, "Training stops this many epochs after its best one.", within="positive"
+    )
+    num_val: float = setting(0.1, "The share to cut for validation.")
+    max_val_users: int = setting(
+        10_000, "Validation scores a sample of this many users.", within="positive"
+    )
+    k: int = setting(20, "The length of the lists that are scored.", within="positive")
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if field.type is int:
-                least = 0 if field.name in ("seed", "num_layers") else 1
-                check_integer(field.name, getattr(self, field.name), least)
-        check_choice("loss", self.loss, LOSSES)
-        check_number("lr", self.lr, positive=True)
-        check_number("temperature", self.temperature, positive=True)
-        check_number("l2", self.l2)
-        check_number("num_val", self.num_val)
+        for declared in fields(self):
+            value = getattr(self, declared.name)
+            is_unset = value is None and type(None) in get_args(declared.type)
+            if declared.metadata and not is_unset:
+                _check(declared, value)
         if self.num_val >= 1:
             raise InputError(f"'num_val' must be a share below 1 (got {self.num_val})")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings(TrainSettings):
-    r"""A whole recommender: :class:`TrainSettings`, and the following.
-
-    Args:
-        embedding_dim, num_layers, gamma, fusion: As in :class:`CAGCN`.
-        L, metric, beta: As in :class:`AddCIRWeights`.
-        popularity (float or None): Embeddings score by their cosine, times the item's
-            degree to this power. :obj:`None` means the plain inner product.
-        path_gamma, path_fusion, path_popularity, path_activity, path_sharpen: As in
-            :class:`PathScore`.
-        blend (float): The path score's share: 0 for embeddings alone, and 1 for paths
-            alone, which needs no training.
-        tune (tuple): The names of the settings to choose on validation data.
-        search_seconds (float or None): No further candidate is tried after this time.
-            With a bound, the choice may depend on the machine's speed.
-        stop_epoch (int or None): Training ends here. :obj:`None` lets validation say.
-        protocol (str): :obj:`"clean"`, or :obj:`"published"`, under which negatives
-            avoid the test items and the best epoch is picked on the test data.
-    """
-
-    embedding_dim: int = 64
-    num_layers: int = 3
-    gamma: float = 1.0
-    fusion: str = "sum"
-    L: int = 1
-    metric: str = "jc"
-    beta: float = 1.0
-    popularity: float | None = None
-    path_gamma: float = 1.0
-    path_fusion: str = "sum"
-    path_popularity: float = 0.0
-    path_activity: float = 0.0
-    path_sharpen: float = 0.0
-    blend: float = 0.0
-    tune: tuple[str, ...] = ()
-    search_seconds: float | None = None
-    stop_epoch: int | None = None
-    protocol: str = "clean"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "tune", tuple(self.tune))
-        check_cir_options(self.L, self.metric, self.beta)
-        check_choice("protocol", self.protocol, PROTOCOLS)
-        for prefix in ("", "path_"):
-            gamma, fusion = (
-                getattr(self, f"{prefix}gamma"),
-                getattr(self, f"{prefix}fusion"),
-            )
-            check_choice(f"{prefix}fusion", fusion, FUSIONS)
-            check_number(f"{prefix}gamma", gamma, positive=fusion == "replace")
-        check_real("popularity", 0 if self.popularity is None else self.popularity)
-        check_real("path_popularity", self.path_popularity)
-        check_real("path_activity", self.path_activity)
-        check_number("path_sharpen", self.path_sharpen)
-        check_number("search_seconds", self.search_seconds or 0)
-        check_integer("stop_epoch", 1 if self.stop_epoch is None else self.stop_epoch)
-        check_number("blend", self.blend)
-        if self.blend > 1:
-            raise InputError(f"'blend' must lie between 0 and 1 (got {self.blend})")
-        for name in self.tune:
-            check_choice("tune", name, TUNABLE)
-
-
-PATH_SETTINGS = (
-    "path_gamma",
-    "path_fusion",
-    "path_popularity",
-    "path_activity",
-    "path_sharpen",
-)
-TUNABLE = (
-    *("metric", *PATH_SETTINGS),
-    *("temperature", "gamma", "fusion", "popularity", "blend"),
-)
+def _check(declared: Field, value: Any) -> None:
+    name, within, kind = declared.name, declared.metadata["within"], kind_of(declared)
+    if isinstance(within, tuple):
+        check_choice(name, value, within)
+    elif kind is bool:
+        if value not in (True, False):
+            raise InputError(f"'{name}' must be True or False (got {value!r})")
+    elif kind is int:
+        check_integer(name, value, minimum=int(within == "positive"))
+    elif within == "real":
+        check_real(name, value)
+    else:
+        check_number(name, value, positive=within == "positive")
+        if within == "share" and value > 1:
+            raise InputError(f"'{name}' must lie between 0 and 1 (got {value})")

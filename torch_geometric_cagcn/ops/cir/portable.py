@@ -5,10 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.ops.backend import as_precise
 from torch_geometric_cagcn.ops.cir.graph import Side
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.sharing import current_share
 from torch_geometric_cagcn.ops.spmm import bag_sum
 
 BLOCK_ENTRIES = 2**22  # Of one dense block of nodes by sources.
@@ -20,13 +20,14 @@ def walk_sums(
     decay: float,
     exponent: float | None,
     report: Callable[[float], None],
+    cluster: Cluster,
 ) -> Tensor:
     """As :func:`.compiled.walk_sums`, for any ``length``."""
     graph, back = side.forward, side.backward
     out = as_precise(torch.zeros_like(graph.col))
     sources = graph.degree.nonzero().flatten()
     ptr = graph.ptr.cpu()
-    for block in current_share().of(_blocks(graph, sources)):
+    for block in cluster.share(_blocks(graph, sources)):
         first, last = int(block[0]), int(block[-1])  # Isolated nodes come last.
         edges = graph.select(block)[0]
         similarity = _similarity(graph, back, block, length, decay, exponent)
@@ -34,7 +35,7 @@ def walk_sums(
         sums = bag_sum(back.select(targets)[0], similarity)
         out[ptr[first] : ptr[last + 1]] = sums[place, edges.row]
         report((last + 1) / len(sources))
-    return current_share().combine(out)
+    return cluster.sum(out)
 
 
 def sums_within(

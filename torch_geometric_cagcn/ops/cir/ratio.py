@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.errors import (
     InputError,
     check_choice,
@@ -53,6 +54,7 @@ def cir(
     *,
     backward: bool = False,
     progress: bool = False,
+    cluster: Cluster = ONE_PROCESS,
 ) -> Ratios:
     """The ratio ``phi_u(j)`` of each edge ``j -> u`` of a bipartite graph."""
     check_cir_options(L, metric, beta)
@@ -62,7 +64,9 @@ def cir(
         ratios = [torch.ones_like(mirror) for _ in sides]
     else:
         _warn_if_slow(sides, L, metric)
-        sums = _path_sums(side, other, mirror, len(sides), L, metric, beta, progress)
+        sums = _path_sums(
+            side, other, mirror, len(sides), L, metric, beta, progress, cluster
+        )
         ratios = [
             total.mul_(beta**2).div_(each.backward.degree[each.forward.col])
             for each, total in zip(sides, sums, strict=False)
@@ -101,6 +105,7 @@ def _path_sums(
     metric: str,
     beta: float,
     progress: bool,
+    cluster: Cluster,
 ) -> list[Tensor]:
     exponent = _EXPONENTS.get(metric)
     layout = "{l_bar}{bar}| {elapsed}<{remaining}"
@@ -110,16 +115,20 @@ def _path_sums(
             bar.update((part + done) / parts - bar.n)
 
         if is_compiled(mirror) and L == 1 and exponent is not None:
-            return list(compiled.factored_sums(side, other, mirror, exponent, report))
+            return list(
+                compiled.factored_sums(side, other, mirror, exponent, report, cluster)
+            )
         sums = []
         for part, each in enumerate([side, other][:num_sides]):
             report_part = partial(report, part=part, parts=num_sides)
             if is_compiled(mirror) and L == 1:
-                sums.append(compiled.jaccard_sums(each, report_part))
+                sums.append(compiled.jaccard_sums(each, report_part, cluster))
             else:
                 path = compiled if is_compiled(mirror) else portable
                 decay = float(beta) ** 2
-                sums.append(path.walk_sums(each, int(L), decay, exponent, report_part))
+                sums.append(
+                    path.walk_sums(each, int(L), decay, exponent, report_part, cluster)
+                )
         return sums
 
 

@@ -4,7 +4,16 @@ from dataclasses import fields, replace
 from typing import Any
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.training.settings import PATH_SETTINGS, TUNABLE, Settings
+from torch_geometric_cagcn.recommender.tuning.settings import GRIDS, Settings
+
+
+def _named(prefix: str) -> tuple[str, ...]:
+    return tuple(name for name in GRIDS if name.startswith(prefix))
+
+
+_PATHS = ("metric", *_named("path_"))
+_TIME = ("recency", "trend_share")  # Searched only where there are times.
+_FIRST_STAGE = (*_PATHS, "temperature", "gamma", "fusion", "popularity", "blend")
 
 _DEFAULT = Settings(
     loss="softmax",
@@ -19,7 +28,8 @@ _DEFAULT = Settings(
     popularity=0.15,
     path_activity=0.3,
     blend=0.35,
-    tune=TUNABLE,
+    rerank=True,
+    tune=(*_FIRST_STAGE, *_TIME, *_named("ease_")),
 )
 
 PRESETS = {
@@ -31,9 +41,20 @@ PRESETS = {
         num_layers=1,
         temperature=0.15,
         max_val_users=5000,
-        tune=("metric", "path_popularity", "path_sharpen", "blend"),
+        tune=(
+            "metric",
+            "path_popularity",
+            "path_sharpen",
+            "blend",
+            *_TIME,
+            "ease_share",
+        ),
     ),
-    "paths": replace(_DEFAULT, blend=1.0, tune=("metric", *PATH_SETTINGS)),
+    "paths": replace(_DEFAULT, blend=1.0, rerank=False, tune=_PATHS),
+    "ease": Settings(
+        ease_share=1.0,
+        tune=("recency", *(n for n in _named("ease_") if n != "ease_share")),
+    ),
     "mf": Settings(num_layers=0, gamma=0.0),
     "lightgcn": Settings(gamma=0.0),
     "cagcn": Settings(fusion="replace"),
@@ -70,11 +91,29 @@ def make_settings(preset: str = "default", **changes: Any) -> Settings:
     names = [field.name for field in fields(Settings)]
     if unknown := sorted(set(changes) - set(names)):
         raise InputError(f"There is no setting {unknown[0]!r}; choose from {names}")
-    base = PRESETS[preset]
-    implied: dict[str, Any] = {"tune": tuple(n for n in base.tune if n not in changes)}
+    base, implied = PRESETS[preset], dict[str, Any]()
+    tune = [name for name in base.tune if name not in changes]
+    is_published = changes.get("protocol") == "published"
+    if "blend" in changes or is_published:
+        # These ask for the paths and the embeddings, and for nothing else.
+        implied["rerank"] = False
+        tune = [name for name in tune if name not in _TIME]
+    if not base.ease_share and not (implied | changes).get("rerank", base.rerank):
+        has_ease = bool(changes.get("ease_share"))
+        tune = [name for name in tune if has_ease or name not in _named("ease_")]
+    if changes.get("repeats"):
+        implied["repeat_share"] = 0.5
+        tune += [name for name in _named("repeat_") if name not in changes]
     if changes.get("fusion") == "replace" and base.gamma == 0:
         implied["gamma"] = 1.0
-    if changes.get("protocol") == "published":
+    if is_published:
         # The paper looks at every test user, and at every one of its epochs.
         implied |= {"max_val_users": 2**31, "patience": base.epochs}
+    implied["tune"] = tuple(tune)
     return replace(base, **implied | changes)
+
+
+def as_in_version_1(settings: Settings) -> Settings:
+    """Without what release 0.1 lacked, to finish a job that it began."""
+    tune = tuple(name for name in settings.tune if name in _FIRST_STAGE)
+    return replace(settings, rerank=False, tune=tune)

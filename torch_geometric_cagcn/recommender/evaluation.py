@@ -1,0 +1,163 @@
+"""Scoring a model on a fold's future, beside the baselines that it has to beat."""
+
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn import data
+from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.metrics import ranking_metrics
+from torch_geometric_cagcn.recommender.folds import Fold
+from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.rules import Rules
+from torch_geometric_cagcn.recommender.tuning.settings import Settings
+from torch_geometric_cagcn.relations import USER_TO_ITEM
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+Means = dict[str, float]
+
+
+class Validator:
+    """Recall and NDCG on one fixed sample of a fold's users."""
+
+    def __init__(
+        self,
+        fold: Fold,
+        settings: Settings,
+        cluster: Cluster = ONE_PROCESS,
+        users: Tensor | None = None,
+    ) -> None:
+        self.k, self.cluster = settings.k, cluster
+        self.rules = Rules(exclude_seen=not settings.repeats)
+        if users is None:
+            users = fold.scored_users(settings.repeats)
+        generator = torch.Generator().manual_seed(settings.seed)
+        sample = torch.randperm(len(users), generator=generator)
+        self.users = users[sample[: settings.max_val_users].sort().values]
+        targets = fold.targets(settings.repeats)
+        self._truth = _as_truth(torch.stack([targets.row, targets.col]), fold)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def __call__(self, model: Model) -> Means:
+        return {name: float(each.mean()) for name, each in self.per_user(model).items()}
+
+    def per_user(self, model: Model) -> dict[str, Tensor]:
+        lists = lists_of(model, self.users, self.k, self.rules, cluster=self.cluster)
+        scores = ranking_metrics(lists, self._truth, self.k, src_index=self.users)
+        names = f"recall@{self.k}", f"ndcg@{self.k}"
+        return {name: scores.per_user[name] for name in names}
+
+
+def lists_of(
+    model: Model, users: Tensor, k: int, rules: Rules, **options: Any
+) -> Tensor:
+    """A user without a history gets what is popular now, as they would in service."""
+    degree = model.log.pairs.degree
+    is_known = (users < len(degree)) & (degree[users.clamp(max=len(degree) - 1)] > 0)
+    known = model.recommend(model.users(users[is_known]), k, rules, **options)[0].cpu()
+    if is_known.all():
+        return known
+    lists = model.fallback.recommend(model.nobody(1), k, rules)[0].cpu()
+    return lists.repeat(len(users), 1).index_put_((is_known,), known)
+
+
+def lists_for_test(
+    model: Model, fold: Fold, k: int, repeats: bool, **options: Any
+) -> Tensor:
+    """A row for each user of the future; it is empty for those with nothing to find."""
+    users = fold.targets(repeats).degree.nonzero()[:, 0]
+    found = lists_of(model, users, k, Rules(exclude_seen=not repeats), **options)
+    lists = found.new_full((fold.future.size[0], found.size(1)), -1)
+    return lists.index_put_((users,), found)
+
+
+def baselines(model: Model, own_half_life: float | None) -> dict[str, Model]:
+    """What could be served with no model at all."""
+    found = {"popularity": model.by_popularity(None)}
+    if model.log.time is not None:
+        found["recent_popularity"] = model.fallback
+    if model.settings.repeats:
+        found["own_items"] = model.by_own_items(own_half_life)
+    return found
+
+
+def summarise(
+    lists: dict[str, Tensor], fold: Fold, settings: Settings
+) -> dict[str, Any]:
+    """The mean scores of ``lists["model"]``, with the others' under their names.
+
+    The same follows for users with and without a past, and for repeats and new items.
+    """
+
+    k, repeats = settings.k, settings.repeats
+
+    def means(truth: "HeteroData", users: Tensor) -> dict[str, Any]:
+        scores = {
+            name: ranking_metrics(
+                each[users, :k], truth, k, src_index=users, exclude_seen=not repeats
+            )
+            for name, each in lists.items()
+        }
+        ours = scores.pop("model")
+        others = {name: each.mean() for name, each in scores.items()}
+        return ours.mean() | others | {"counts": ours.counts}
+
+    def part(truth: "HeteroData", is_in: Tensor) -> dict[str, Any]:
+        users = is_in.nonzero()[:, 0]
+        found = means(truth, users) if len(users) else {}
+        return {key: found[key] for key in found if key != "counts"} | {
+            "users": len(users)
+        }
+
+    truth, is_scored = fold.to_data(), fold.targets(repeats).degree > 0
+    found = means(truth, torch.arange(len(is_scored)))
+    found["known_users"] = part(truth, is_scored & fold.has_past)
+    found["new_users"] = part(truth, is_scored & ~fold.has_past)
+    if repeats:
+        for name, is_in in ("repeat", fold.is_repeat), ("new", ~fold.is_repeat):
+            pairs = fold.future.edge_index[:, is_in]
+            has_any = pairs[0].bincount(minlength=len(is_scored)) > 0
+            found[f"{name}_items"] = part(
+                _as_truth(pairs, fold), has_any & fold.has_past
+            )
+    return found
+
+
+def check_targets(fold: Fold, repeats: bool) -> None:
+    """Says how many of a test file's pairs cannot be scored."""
+    if repeats or not (count := int(fold.is_repeat.sum())):
+        return
+    if count == len(fold.is_repeat):
+        raise InputError(
+            "Every test pair is in the training data too; test on interactions that "
+            "the model has not seen, or pass 'repeats'"
+        )
+    warnings.warn(
+        f"{count:,} of the {len(fold.is_repeat):,} test pairs are in the training data "
+        "too, and are not scored; pass 'repeats' to score them",
+        stacklevel=4,
+    )
+
+
+def evaluate(
+    model: Model, fold: Fold, cutoffs: Iterable[int], repeats: bool, progress: bool
+) -> Means:
+    check_targets(fold, repeats)
+    lists = lists_for_test(model, fold, max(cutoffs), repeats, progress=progress)
+    return ranking_metrics(
+        lists, fold.to_data(), cutoffs, exclude_seen=not repeats
+    ).mean()
+
+
+def _as_truth(pairs: Tensor, fold: Fold) -> "HeteroData":
+    truth = data.interaction_graph(pairs[:, :0], *fold.future.size)
+    truth[USER_TO_ITEM].edge_label_index = pairs
+    return truth

@@ -1,0 +1,313 @@
+"""Who had which items and when, by position: all that a model is fitted on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.data.pairs import pair_keys, sort_order
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.csr import Csr, pointers
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+    from torch_geometric_cagcn.data import Interactions
+
+_PRIOR_USERS = 5
+_FAR = 1000  # In `Log.time_scale`.
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Each user's distinct items, and the rows behind each such pair, on the CPU.
+
+    The rows of pair ``p`` are ``row_ptr[p]`` up to ``row_ptr[p + 1]``, and their times
+    rise. Without ``row_ptr``, every pair has one row.
+    """
+
+    pairs: Csr
+    row_ptr: Tensor | None = None
+    time: Tensor | None = None
+    is_row_order: bool = False  # Whether the times are only the places of the rows.
+
+    @classmethod
+    def of(
+        cls,
+        users: np.ndarray,
+        items: np.ndarray,
+        size: tuple[int, int],
+        time: np.ndarray | None = None,
+    ) -> "Log":
+        """From rows in any order. Rows of one pair at one time count once."""
+        keys = pair_keys(users, items, size[1])
+        if time is not None:
+            time = time.astype(np.float64)
+        if not (keys[1:] > keys[:-1]).all():
+            order = np.arange(len(keys)) if time is None else time.argsort()
+            order = order[sort_order(keys[order])]
+            keys, time = keys[order], None if time is None else time[order]
+        if time is not None:
+            is_new = np.ones(len(keys), bool)
+            is_new[1:] = (keys[1:] != keys[:-1]) | (time[1:] != time[:-1])
+            keys, time = keys[is_new], time[is_new]
+        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        users, items = np.divmod(keys[starts], max(size[1], 1))
+        ptr = pointers(torch.from_numpy(np.bincount(users, minlength=size[0])))
+        has_repeats = len(starts) < len(keys)
+        return cls(
+            Csr(ptr, torch.from_numpy(items.astype(np.int32)), size[1]),
+            torch.from_numpy(np.append(starts, len(keys))) if has_repeats else None,
+            None if time is None else torch.from_numpy(time),
+        )
+
+    @classmethod
+    def read(cls, source: "Interactions", with_times: bool, repeats: bool) -> "Log":
+        """A row without a time counts as the oldest. If no row has one, a pair keeps
+        its number of rows only for the sake of ``repeats``.
+        """
+        size, ends, time = (source.num_users, source.num_items), source.edge_index, None
+        if with_times and source.time is not None and not np.isnan(source.time).all():
+            time = source.time
+            if source.row_edge is not None and source.row_time is not None:
+                ends, time = ends[:, source.row_edge], source.row_time
+            time = np.nan_to_num(time, nan=np.nanmin(time))
+        elif repeats and source.count is not None:
+            ends = ends.repeat(source.count, axis=1)
+        log = cls.of(ends[0], ends[1], size, time)
+        return replace(log, is_row_order=source.is_row_order and time is not None)
+
+    @classmethod
+    def joined(cls, first: "Log", second: "Log") -> "Log":
+        """The rows of both, in the size of ``second``; shared rows count once."""
+        logs = first.widened(*second.size), second
+        users, items = torch.cat([log.row_index for log in logs], 1).numpy()
+        # Without times, a pair's first, second and further rows are what can be shared.
+        time = torch.cat(
+            [log.row_places if log.time is None else log.time for log in logs]
+        )
+        both = cls.of(users, items, second.size, time.numpy())
+        if first.time is None:
+            return replace(both, time=None)
+        return replace(both, is_row_order=first.is_row_order)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pairs.num_rows, self.pairs.num_cols
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.pairs.col) if self.row_ptr is None else int(self.row_ptr[-1])
+
+    @property
+    def edge_index(self) -> Tensor:
+        return torch.stack([self.pairs.row, self.pairs.col.long()])
+
+    @property
+    def keys(self) -> np.ndarray:
+        return pair_keys(self.pairs.row.numpy(), self.pairs.col.numpy(), self.size[1])
+
+    @property
+    def row_index(self) -> Tensor:
+        """The user and the item of each row."""
+        return torch.stack([self.per_row(end) for end in self.edge_index])
+
+    @property
+    def row_places(self) -> Tensor:
+        """For each row, how many rows of its pair come before it."""
+        if self.row_ptr is None:
+            return torch.zeros(self.num_rows, dtype=torch.long)
+        return torch.arange(self.num_rows) - self.per_row(self.row_ptr[:-1])
+
+    @property
+    def count(self) -> Tensor:
+        """The number of rows of each pair."""
+        if self.row_ptr is None:
+            return torch.ones(len(self.pairs.col), dtype=torch.long)
+        return self.row_ptr.diff()
+
+    def per_row(self, values: Tensor) -> Tensor:
+        """Each pair's value, once for each of its rows."""
+        return values if self.row_ptr is None else values.repeat_interleave(self.count)
+
+    def per_pair(self, values: Tensor) -> Tensor:
+        """For each pair, the sum of its rows' values."""
+        if self.row_ptr is None:
+            return values
+        return torch.segment_reduce(values, "sum", offsets=self.row_ptr)
+
+    def where(self, is_kept: Tensor) -> "Log":
+        """The log of some of the rows."""
+        users, items = self.row_index.numpy()[:, is_kept.numpy()]
+        time = None if self.time is None else self.time[is_kept].numpy()
+        return Log.of(users, items, self.size, time)
+
+    def renumbered(self, users: Tensor, items: Tensor, size: tuple[int, int]) -> "Log":
+        """``users`` and ``items`` hold each one's new position."""
+        user, item = self.row_index
+        time = None if self.time is None else self.time.numpy()
+        return Log.of(users[user].numpy(), items[item].numpy(), size, time)
+
+    def without_times(self, repeats: bool) -> "Log":
+        if self.time is None:
+            return self
+        return Log(self.pairs, self.row_ptr if repeats else None)
+
+    def without_repeats(self) -> "Log":
+        return Log(self.pairs)
+
+    def times_for_new_rows(
+        self, count: int, time: np.ndarray | None
+    ) -> np.ndarray | None:
+        """Times on this log's scale. Rows without one follow :attr:`now` in order."""
+        if self.time is None:
+            return None
+        step = max(self.time_scale * 1e-9, 4 * float(np.spacing(abs(self.now))))
+        order = np.arange(count)
+        if time is not None and self.is_row_order:
+            order, time = np.unique(time, return_inverse=True)[1], None
+        latest = self.now + (order + 1) * (1.0 if self.is_row_order else step)
+        if time is None:
+            return latest
+        time = np.where(np.isnan(time), latest, time)
+        if len(time) and abs(np.median(time) - self.now) > _FAR * self.time_scale:
+            raise InputError(
+                f"The new times, such as {time[0]:g}, lie far from the model's, which "
+                f"end at {self.now:g}; write both in the same unit"
+            )
+        return time
+
+    def select(self, users: Tensor) -> "Log":
+        """The log of ``users``, who are numbered anew."""
+        pairs, entries = self.pairs.select(users)
+        row_ptr = None
+        if self.row_ptr is not None:
+            start = self.row_ptr[entries]
+            count = self.row_ptr[entries + 1] - start
+            row_ptr = pointers(count)
+            entries = (start - row_ptr[:-1]).repeat_interleave(count)
+            entries += torch.arange(len(entries))
+        return Log(pairs, row_ptr, None if self.time is None else self.time[entries])
+
+    def widened(self, num_users: int, num_items: int) -> "Log":
+        """With further users and items, who have no rows."""
+        ptr = self.pairs.ptr
+        ptr = torch.cat([ptr, ptr[-1:].expand(num_users + 1 - len(ptr))])
+        return replace(self, pairs=Csr(ptr, self.pairs.col, num_items))
+
+    def to_data(self) -> "HeteroData":
+        from torch_geometric_cagcn.data import interaction_graph  # Imports PyG.
+
+        return interaction_graph(self.edge_index, *self.size)
+
+    @property
+    def first_time(self) -> Tensor:
+        assert self.time is not None
+        return self.time if self.row_ptr is None else self.time[self.row_ptr[:-1]]
+
+    @property
+    def last_time(self) -> Tensor:
+        assert self.time is not None
+        return self.time if self.row_ptr is None else self.time[self.row_ptr[1:] - 1]
+
+    @cached_property
+    def now(self) -> float:
+        """The last time in the data."""
+        assert self.time is not None
+        return float(self.time.max())
+
+    @cached_property
+    def time_scale(self) -> float:
+        """The median age of the rows that are older than :attr:`now`.
+
+        Half-lives are multiples of it, so the unit of the times does not matter.
+        """
+        assert self.time is not None
+        ages = self.now - self.time[self.time < self.now]
+        return float(ages.median()) if len(ages) else 1.0
+
+    def popularity(self, half_life: float | None = None) -> Tensor:
+        """Each item's users. With a ``half_life``, in :attr:`time_scale`, a pair counts
+        half for each that has passed since it last occurred.
+        """
+        weight = None
+        if half_life is not None and self.time is not None:
+            weight = (
+                (self.last_time - self.now) / (half_life * self.time_scale)
+            ).exp2()
+        return self.pairs.col.bincount(weight, self.pairs.num_cols).float()
+
+    def decayed_count(self, half_life: float | None) -> Tensor:
+        """Each pair's rows. With a ``half_life``, in the times' own unit, a row counts
+        half for each by which it precedes its user's last row.
+        """
+        if half_life is None or self.time is None:
+            return self.count.float()
+        latest = self.per_row(self.user_last_time[self.pairs.row])
+        return self.per_pair(((self.time - latest) / half_life).exp2()).float()
+
+    @cached_property
+    def repeat_rate(self) -> Tensor:
+        """The share of each item's users who came back to it, drawn toward the mean."""
+        came_back = (self.count > 1).float()
+        returns = self.pairs.col.bincount(came_back, self.pairs.num_cols)
+        prior = came_back.mean().clamp(min=1e-6) * _PRIOR_USERS
+        return (returns + prior) / (self.popularity() + _PRIOR_USERS)
+
+    @cached_property
+    def user_last_time(self) -> Tensor:
+        """Minus infinity for a user without rows."""
+        ptr = self.pairs.ptr
+        return torch.segment_reduce(self.last_time, "max", offsets=ptr, initial=-np.inf)
+
+    @cached_property
+    def later_items(self) -> Tensor:
+        """For each pair, how many of its user's items were last seen after it."""
+        user, time = self.pairs.row.numpy(), self.last_time.numpy()
+        order = np.lexsort((time, user))
+        ends = np.flatnonzero(np.diff(time[order], append=np.inf) != 0)
+        ends = np.union1d(ends, self.pairs.ptr[1:].numpy() - 1)  # Of equal times.
+        last_tie = ends[np.searchsorted(ends, np.arange(len(order)))]
+        later = np.empty(len(order), np.float32)
+        later[order] = self.pairs.ptr.numpy()[user + 1] - 1 - last_tie
+        return torch.from_numpy(later)
+
+
+@dataclass(frozen=True, eq=False)
+class Users:
+    """Those whom a model is asked about.
+
+    ``row`` is each one's position among the model's users, or -1 for a new user.
+    ``is_stored`` marks those whose history is just what the model has of them.
+    ``weight`` says how much each item of ``history`` counts; by default all count 1.
+    """
+
+    log: Log
+    row: Tensor
+    is_stored: Tensor
+    weight: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    @cached_property
+    def history(self) -> Csr:
+        """Each one's items, on the device of ``row``."""
+        return self.log.pairs.to(self.row.device)
+
+    def select(self, positions: Tensor) -> "Users":
+        """The users at rising ``positions``."""
+        if len(positions) == len(self):
+            return self
+        log = self.log.select(positions.cpu())
+        return Users(log, self.row[positions], self.is_stored[positions])
+
+    def by_recency(self, half_life: float | None) -> "Users":
+        """With an item's weight halved by every ``half_life`` items that follow it."""
+        if half_life is None or self.log.time is None:
+            return self
+        weight = torch.exp2(-self.log.later_items / half_life)
+        return replace(self, weight=weight.to(self.row.device))

@@ -1,0 +1,190 @@
+"""A fitted model: a set of scorers over a log."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.topk import mean_of_top, mix, row_blocks
+from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.recommender.log import Log, Users
+from torch_geometric_cagcn.recommender.reranking.features import FeatureMaker
+from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
+from torch_geometric_cagcn.recommender.rules import Rules
+from torch_geometric_cagcn.recommender.scorers.base import Lists, Scorer
+from torch_geometric_cagcn.recommender.scorers.own_items import OwnItemScorer
+from torch_geometric_cagcn.recommender.scorers.popularity import PopularityScorer
+from torch_geometric_cagcn.recommender.tuning.settings import Settings
+
+SCALE_DEPTH = 20
+_USERS_PER_BATCH = 2**12
+
+
+class ScoreBlock(NamedTuple):
+    """The first stage's scores for a few users. They last until the next block."""
+
+    positions: Tensor  # Among the users that were asked about.
+    users: Users
+    total: Tensor  # [users, items]
+    parts: Tensor  # [scorers, users, items]
+    scales: Tensor  # [scorers, users]: what each part is divided by.
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The first stage adds up the scorers by their shares, after each is divided by its
+    mean size on the user's 20 best items. A ``reranker`` orders the best of those.
+    """
+
+    settings: Settings
+    log: Log
+    graph: Csr  # The log's pairs, on the scorers' device.
+    scorers: list[Scorer]
+    reranker: Reranker | None = None
+
+    @property
+    def device(self) -> torch.device:
+        return self.graph.ptr.device
+
+    @cached_property
+    def feature_maker(self) -> FeatureMaker:
+        settings, reranker = self.settings, self.reranker
+        is_timed = reranker.is_timed if reranker else self.log.time is not None
+        options = is_timed, settings.repeats, settings.candidate_cir
+        return FeatureMaker(self.log, self.graph, *options)
+
+    def users(self, rows: Tensor) -> Users:
+        log, rows = self.log.select(rows.cpu()), rows.to(self.device)
+        return Users(log, rows, torch.ones_like(rows, dtype=torch.bool))
+
+    def strangers(self, log: Log) -> Users:
+        rows = torch.full((log.size[0],), -1, device=self.device)
+        return Users(log, rows, rows >= 0)
+
+    def nobody(self, count: int) -> Users:
+        """Users of whom nothing is known."""
+        ptr, items = torch.zeros(count + 1, dtype=torch.long), self.log.pairs.col[:0]
+        return self.strangers(Log(Csr(ptr, items, self.log.size[1])))
+
+    @cached_property
+    def fallback(self) -> "Model":
+        """What is popular now, for users of whom nothing is known."""
+        return self.by_popularity(self.settings.half_life)
+
+    def by_popularity(self, half_life: float | None) -> "Model":
+        scorer = PopularityScorer(self.log.popularity(half_life).to(self.device))
+        settings = replace(self.settings, half_life=half_life, rerank=False)
+        return Model(settings.alone(PopularityScorer), self.log, self.graph, [scorer])
+
+    def by_own_items(self, half_life: float | None) -> "Model":
+        """A user's items by their decayed count, and then what is popular now."""
+        own = {"repeat_half_life": half_life, "repeat_rate_power": 0.0}
+        settings = replace(self.fallback.settings, repeat_share=1 - 1e-9, **own)  # type: ignore[arg-type]
+        scorers = [OwnItemScorer.of(self.log, settings), *self.fallback.scorers]
+        return Model(settings, self.log, self.graph, scorers)
+
+    @torch.no_grad()
+    def recommend(
+        self,
+        users: Users,
+        k: int,
+        rules: Rules,
+        progress: bool = False,
+        cluster: Cluster = ONE_PROCESS,
+    ) -> Lists:
+        """Each user's best items and their scores, for ``k`` up to the catalogue."""
+        k, lists = min(k, self.graph.num_cols), []
+        own = cluster.share(torch.arange(len(users)))
+        with progress_bar("Ranking", len(own), progress, unit="user") as bar:
+            for positions in own.split(_USERS_PER_BATCH):
+                batch = users.select(positions)
+                lists.append(self._lists(batch, k, rules.select(positions)))
+                bar.update(len(positions))
+        items, scores = joined(lists)
+        return cluster.all_rows(items, len(users)), cluster.all_rows(scores, len(users))
+
+    def _lists(self, users: Users, k: int, rules: Rules) -> Lists:
+        if not len(users):
+            return users.row.new_empty(0, k), self._shares.new_empty(0, k)
+        if self.reranker is not None:
+            return self.reranker.recommend(self, users, k, rules)
+        if len(self.scorers) == 1 and rules.allowed is None:
+            lists = self.scorers[0].top_k(users, k, rules.hidden(users), rules.items)
+            if lists is not None:
+                return lists
+        blocks = [
+            rules.select(block.positions).top(block.total, block.users, k)
+            for block in self.score_blocks(users)
+        ]
+        return joined(blocks)
+
+    def score_blocks(self, users: Users) -> Iterator[ScoreBlock]:
+        blocks = row_blocks(len(users), self.graph.num_cols, self.device)
+        shape = len(self.scorers) + 1, len(blocks[0]), self.graph.num_cols
+        scratch = self._shares.new_empty(shape).flatten()
+        for positions in blocks:
+            block, size = users.select(positions), (shape[0], len(positions), shape[2])
+            memory = scratch[: torch.Size(size).numel()].view(size)
+            total, parts = memory[0], memory[1:]
+            weighted = block.by_recency(self.settings.recency)
+            for scorer, out in zip(self.scorers, parts, strict=True):
+                scorer.scores(weighted, out)
+            if len(parts) == 1 and not self.settings.rerank:
+                yield ScoreBlock(
+                    positions, block, parts[0], parts, total.new_ones(1, len(block))
+                )
+                continue
+            scales = torch.stack(
+                [
+                    mean_of_top(
+                        part, SCALE_DEPTH, None if s.ranks_seen else block.history
+                    )
+                    for s, part in zip(self.scorers, parts, strict=True)
+                ]
+            )
+            mix(parts, self._shares[:, None] / scales, total)
+            yield ScoreBlock(positions, block, total, parts, scales)
+
+    def contributions(self, user: Users, item: int) -> Tensor:
+        """What each of one user's items adds to the first stage's score of ``item``."""
+        factors = self._shares / next(self.score_blocks(user)).scales[:, 0]
+        weight = user.by_recency(self.settings.recency).weight
+        total = factors.new_zeros(len(user.history.col))
+        for scorer, factor in zip(self.scorers, factors, strict=True):
+            part = factor * torch.as_tensor(scorer.contributions(user, item)).to(factor)
+            is_weighted = scorer.is_weighted_sum and weight is not None
+            total += part * weight if is_weighted else part
+        return total
+
+    @torch.no_grad()
+    def similar_items(self, alone: Users, k: int, rules: Rules) -> Lists:
+        """For users with one item each: the nearest by a scorer's own measure, or else
+        their lists from the first stage.
+        """
+        measures = [each for each in self.scorers if each.has_similarity]
+        if not measures or not len(alone):
+            return replace(self, reranker=None).recommend(alone, k, rules)
+        k, lists = min(k, self.graph.num_cols), []
+        for positions in row_blocks(len(alone), self.graph.num_cols, self.device):
+            block = alone.select(positions)
+            scores = measures[0].similarity(block.history.col.long())
+            lists.append(rules.select(positions).top(scores, block, k))
+        return joined(lists)
+
+    @cached_property
+    def _shares(self) -> Tensor:
+        shares = self.settings.shares()
+        values = [shares.get(type(scorer), 0.0) for scorer in self.scorers]
+        return torch.tensor(values, dtype=torch.float32, device=self.device)
+
+
+def joined(parts: list[Lists]) -> Lists:
+    if len(parts) == 1:
+        return parts[0]
+    items, scores = zip(*parts, strict=True)
+    return torch.cat(items), torch.cat(scores)

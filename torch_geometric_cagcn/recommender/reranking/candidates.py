@@ -1,0 +1,57 @@
+"""The first stage's best items, with what each scorer made of them."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.recommender.log import Users
+from torch_geometric_cagcn.recommender.rules import Rules
+
+if TYPE_CHECKING:
+    from torch_geometric_cagcn.recommender.model import Model
+
+# Features are relative to a user's best items under no rule, so that no rule changes an
+# item's score. Every row of candidates starts with these.
+CONTEXT = 20
+
+
+class Candidates(NamedTuple):
+    users: Users
+    items: Tensor  # [users, candidates], padded with -1.
+    scores: Tensor  # [users, candidates, 1 + scorers]: the total, and each scaled part.
+    scales: Tensor  # [users, scorers]
+
+    def columns(self, index: Tensor) -> "Candidates":
+        """Each row's candidates at the places in the same row of ``index``."""
+        rows = torch.arange(len(index), device=index.device)[:, None]
+        return self._replace(
+            items=self.items[rows, index], scores=self.scores[rows, index]
+        )
+
+
+def candidate_count(model: "Model") -> int:
+    return max(min(model.settings.num_candidates, model.graph.num_cols), CONTEXT)
+
+
+def propose(
+    model: "Model", users: Users, count: int, depth: int, rules: Rules
+) -> tuple[Candidates, Tensor, Tensor]:
+    """Candidates that end with the first stage's ``count`` best, and its lists of
+    ``depth``, which is no less.
+    """
+    plain = Rules(exclude_seen=not model.settings.repeats)
+    is_plain = not rules.is_restricted and rules.exclude_seen == plain.exclude_seen
+    found = []
+    for block in model.score_blocks(users):
+        lists = rules.select(block.positions).top(block.total, block.users, depth)
+        items = lists[0][:, :count]
+        if not is_plain:
+            context = plain.top(block.total, block.users, CONTEXT)[0]
+            items = torch.cat([context, items], 1)
+        index = items.clamp(min=0)
+        parts = block.parts.gather(2, index.expand(len(block.parts), -1, -1))
+        scores = [block.total.gather(1, index), *parts.div_(block.scales[:, :, None])]
+        found.append((items, torch.stack(scores, 2), block.scales.T, *lists))
+    items, values, scales, best, totals = map(torch.cat, zip(*found, strict=True))
+    return Candidates(users, items, values, scales), best, totals

@@ -1,0 +1,133 @@
+"""What the ranker knows of a candidate.
+
+Counts and ages are relative to the log's own size and time scale, so that they mean the
+same at every cut-off.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.ops.cir.features import candidate_features
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.recommender.log import Log, Users
+from torch_geometric_cagcn.recommender.reranking.candidates import CONTEXT, Candidates
+
+_TREND_HALF_LIVES = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1.0)  # In `Log.time_scale`.
+_OWN_HALF_LIVES = (1 / 8, 1.0)
+_RECENT_ITEMS = (1.0, 8.0)  # Half-lives, in a user's later items.
+_SMALL_AGE, _SMALL_TERM, _SMALL_SCORE = 1e-3, 1e-4, 0.05  # Keep logarithms finite.
+_CIR_MEANS = [0, 5, 8, 13]  # Jaccard's and Salton's, on both sides.
+
+
+class Features(NamedTuple):
+    """Those of the candidates are less their mean over the user's context."""
+
+    candidates: Tensor  # [users, candidates, features]
+    users: Tensor  # [users, features]: those means, and what is known of the user.
+
+
+class FeatureMaker:
+    """``cir`` is ``"terms"``, ``"means"`` or ``"none"``, as in the settings."""
+
+    def __init__(
+        self, log: Log, graph: Csr, is_timed: bool, repeats: bool, cir: str
+    ) -> None:
+        self.log, self.graph = log, graph
+        self.is_timed, self.repeats, self.cir = is_timed, repeats, cir
+
+    def __call__(self, candidates: Candidates) -> Features:
+        users, items, scores, scales = candidates
+        columns = [
+            scores,
+            scores.clamp(min=0).add_(_SMALL_SCORE).log_(),
+            self._item_table[items],
+        ]
+        if self.cir != "none":
+            columns.append(self._cir_terms(users, items))
+        if self.repeats:
+            columns.append(self._own_rows(users, items))
+        values = torch.cat(columns, 2)
+        is_there = (items[:, None, :CONTEXT] >= 0).to(values.dtype)
+        mean = is_there @ values[:, :CONTEXT] / is_there.sum(2, True).clamp(min=1)
+        known = [mean[:, 0], scales.log(), self._user_table(users).to(values)]
+        return Features(values.sub_(mean), torch.cat(known, 1))
+
+    @cached_property
+    def _item_table(self) -> Tensor:
+        log, degree = self.log, self.log.popularity()
+        user_degree = log.pairs.degree.float()[log.pairs.row]
+        reach = log.pairs.col.bincount(user_degree.log(), log.size[1]).float()
+        columns = [_relative(degree), reach / degree.clamp(min=1)]
+        if self.is_timed:
+            columns += [_relative(log.popularity(each)) for each in _TREND_HALF_LIVES]
+            item = log.pairs.col.long()
+            for time, end in (log.first_time, "amin"), (log.last_time, "amax"):
+                ends = time.new_full((log.size[1],), log.now)
+                ends.scatter_reduce_(0, item, time, end, include_self=False)
+                columns.append(self._age(ends))
+        if self.repeats:
+            columns.append(log.repeat_rate.log())
+        return torch.stack(columns, 1).float().to(self.graph.ptr.device)
+
+    def _user_table(self, users: Users) -> Tensor:
+        log = users.log
+
+        def mean(values: Tensor) -> Tensor:
+            total = torch.segment_reduce(
+                values, "sum", offsets=log.pairs.ptr, initial=0
+            )
+            return total / log.pairs.degree.clamp(min=1)
+
+        columns = [log.pairs.degree.float().log1p(), mean(self._fame[log.pairs.col])]
+        if self.is_timed:
+            age = self._age(log.last_time)
+            columns += [self._age(log.user_last_time), mean(age)]
+        if self.repeats:
+            columns.append(mean(log.count.float().log()))
+        return torch.stack(columns, 1)
+
+    @cached_property
+    def _fame(self) -> Tensor:
+        return _relative(self.log.popularity())
+
+    def _cir_terms(self, users: Users, items: Tensor) -> Tensor:
+        weights, log = None, users.log
+        if self.is_timed and self.cir == "terms":
+            recent = [torch.exp2(-log.later_items / each) for each in _RECENT_ITEMS]
+            idle = (log.user_last_time[log.pairs.row] - log.last_time).float()
+            recent.append(torch.exp2(-16 * idle / self.log.time_scale))
+            weights = torch.stack(recent, 1).to(items.device)
+        terms = candidate_features(
+            self.graph, users.history, items, own_rows=users.row, weights=weights
+        )
+        terms = terms if self.cir == "terms" else terms[..., _CIR_MEANS]
+        return terms.add_(_SMALL_TERM).log_()
+
+    def _own_rows(self, users: Users, items: Tensor) -> Tensor:
+        """How often and how lately the user has had the candidate; 0 if never."""
+        log, width = users.log, users.log.size[1]
+        columns = [torch.ones(len(log.pairs.col)), log.count.float().log()]
+        if self.is_timed:
+            scale = self.log.time_scale
+            columns += [log.decayed_count(h * scale).log1p() for h in _OWN_HALF_LIVES]
+            columns += [self._age(log.last_time), self._age(log.first_time)]
+            columns.append(log.later_items.log1p())
+        table = torch.stack(columns, 1).float().to(items.device)
+        if not len(table):
+            return table.new_zeros(*items.shape, len(columns))
+        keys = users.history.row * width + users.history.col
+        asked = items + width * torch.arange(len(items), device=items.device)[:, None]
+        place = torch.searchsorted(keys, asked).clamp_(max=len(keys) - 1)
+        return table[place] * (keys[place] == asked)[..., None]
+
+    def _age(self, time: Tensor) -> Tensor:
+        age = (self.log.now - time) / self.log.time_scale
+        return age.clamp(0, 1 / _SMALL_AGE).add(_SMALL_AGE).log().float()
+
+
+def _relative(counts: Tensor) -> Tensor:
+    """The logarithm of each count over the mean count."""
+    return (counts / counts.mean() + _SMALL_SCORE).log()

@@ -1,0 +1,183 @@
+"""Teaching the second stage, and checking that it beats the first."""
+
+import logging
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+import torch
+from torch import Generator, Tensor
+
+from torch_geometric_cagcn.cluster import Cluster
+from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.recommender.evaluation import Validator
+from torch_geometric_cagcn.recommender.folds import Fold
+from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.reranking.candidates import (
+    CONTEXT,
+    candidate_count,
+    propose,
+)
+from torch_geometric_cagcn.recommender.reranking.features import Features
+from torch_geometric_cagcn.recommender.reranking.network import Network
+from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
+from torch_geometric_cagcn.recommender.rules import Rules
+from torch_geometric_cagcn.recommender.tuning.settings import Settings
+from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
+
+logger = logging.getLogger(__name__)
+
+_GROUPS = (
+    5  # Of users. Each member of the network leaves one out, and is checked on it.
+)
+_MIN_USERS, _MAX_USERS = 50, 40_000  # Of a fold.
+_ENOUGH_TO_CHECK = 3000  # A group of this many users needs no further members.
+_WIDTH = 64  # The candidates of a list that are learned from.
+_USERS_PER_BATCH, _LISTS_PER_STEP = 4096, 128
+_EPOCHS, _LEARNING_RATE, _WEIGHT_DECAY = 8, 4e-3, 0.05
+
+
+class Examples(NamedTuple):
+    """Lists of candidates, each with at least one target among them."""
+
+    candidates: Tensor  # The two parts of `Features`.
+    users: Tensor
+    target: Tensor  # One over the user's number of targets, or 0.
+    offset: Tensor  # The logarithm of how many candidates a sampled one stands for.
+    group: Tensor
+
+
+def learn_reranker(
+    fold: Fold, model: Model, further: Iterable[tuple[Fold, Model]], options: JobOptions
+) -> tuple[Reranker | None, dict[str, Any]]:
+    """Each model is a first stage that was fitted on its fold's past.
+
+    Returns the second stage if it beats the first on users of ``fold`` whom it did not
+    learn from, and the scores of that check.
+    """
+    settings, cluster = model.settings, options.cluster
+    users = fold.scored_users(settings.repeats)
+    if len(users) < _MIN_USERS:
+        return None, {"kept": False, "users": len(users)}
+    parts = [
+        examples_of(*each, cluster, options.progress)
+        for each in chain([(fold, model)], further)
+    ]
+    examples = Examples(*map(torch.cat, zip(*parts, strict=True)))
+    del parts
+    if not len(examples.group):
+        return None, {"kept": False, "users": 0}
+    members = min(math.ceil(_ENOUGH_TO_CHECK * _GROUPS / len(users)), _GROUPS)
+    network = train_network(examples, members, settings.seed, options.progress)
+    reranker = Reranker(network, model.feature_maker.is_timed)
+    facts = _check(reranker, fold, model, users, cluster)
+    logger.info("Second stage: %s", facts)
+    return reranker if facts["kept"] else None, facts
+
+
+@torch.no_grad()
+def examples_of(fold: Fold, model: Model, cluster: Cluster, progress: bool) -> Examples:
+    settings, device = model.settings, model.device
+    everyone = Validator(fold, replace(settings, max_val_users=_MAX_USERS)).users
+    targets, num_items = fold.targets(settings.repeats), fold.future.size[1]
+    keys = (targets.row * num_items + targets.col).to(device)
+    count = candidate_count(model)
+    generator = Generator().manual_seed(settings.seed)
+    rules, parts = Rules(exclude_seen=not settings.repeats), []
+    with progress_bar("Candidates", len(everyone), progress, unit="user") as bar:
+        for batch in everyone.split(_USERS_PER_BATCH):
+            users = cluster.share(batch)
+            noise = cluster.share(torch.rand(len(batch), count, generator=generator))
+            candidates = propose(model, model.users(users), count, count, rules)[0]
+            asked = candidates.items + users.to(device)[:, None] * num_items
+            place = torch.searchsorted(keys, asked).clamp_(max=len(keys) - 1)
+            is_target = (keys[place] == asked) & (candidates.items >= 0)
+            index, offset = _sample(is_target, noise.to(device))
+            candidates = candidates.columns(index)
+            features = model.feature_maker(candidates)
+            own = (
+                features.candidates,
+                features.users,
+                is_target.gather(1, index) / targets.degree[users, None].to(device),
+                offset.masked_fill(candidates.items < 0, -torch.inf),
+                _group_of(fold, users, settings.seed).to(device),
+            )
+            whole = Examples(*(cluster.all_rows(each, len(batch)) for each in own))
+            parts.append([each[whole.target.any(1)] for each in whole])
+            bar.update(len(batch))
+    return Examples(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _sample(is_target: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """The places of the context, of the targets and of some other candidates, with the
+    offsets under which a softmax over these estimates the one over all.
+    """
+    width = min(_WIDTH, is_target.size(1))
+    is_sure = is_target & ((is_target * noise).argsort(1, True).argsort(1) < width // 3)
+    is_sure[:, :CONTEXT] = True
+    index = noise.masked_fill(is_sure, -1).topk(width, largest=False)[1].sort()[0]
+    sure = is_sure.sum(1, keepdim=True)
+    stands_for = (is_target.size(1) - sure) / (width - sure).clamp(min=1)
+    return index, stands_for.log().float().where(~is_sure.gather(1, index), 0)
+
+
+def _group_of(fold: Fold, users: Tensor, seed: int) -> Tensor:
+    """A user is in the same group in every fold."""
+    original = users if fold.origin is None else fold.origin[0][users]
+    return ((original + seed) * 2654435761 >> 16) % _GROUPS
+
+
+def train_network(
+    examples: Examples, members: int, seed: int, progress: bool = False
+) -> Network:
+    """By a softmax over each list. Member ``m`` learns nothing from group ``m``."""
+    generator, device = Generator().manual_seed(seed), examples.group.device
+    count = len(examples.group)
+    sample = Features(*(each[:: count // 4096 + 1] for each in examples[:2]))
+    network = Network.untrained(sample, members, generator)
+    parameters = [each.requires_grad_() for each in network.parameters().values()]
+    optimizer = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
+    is_taught = examples.group != torch.arange(members, device=device)[:, None]
+    size = min(_LISTS_PER_STEP, count // 32 + 1)
+    steps = [
+        rows.to(device)
+        for _ in range(_EPOCHS)
+        for rows in torch.randperm(count, generator=generator).split(size)
+    ]
+    with progress_bar("Second stage", len(steps), progress) as bar, torch.enable_grad():
+        for step, rows in enumerate(steps):
+            optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / len(steps))
+            batch = Examples(*(each[rows] for each in examples))
+            logits = network(Features(*batch[:2])) + batch.offset
+            surprise = -logits.log_softmax(2).where(batch.target > 0, 0)
+            loss = ((surprise * batch.target).sum(2) * is_taught[:, rows]).sum() / size
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            bar.update()
+    return replace(network, **{k: t.detach() for k, t in network.parameters().items()})
+
+
+def _check(
+    reranker: Reranker, fold: Fold, model: Model, users: Tensor, cluster: Cluster
+) -> dict[str, Any]:
+    settings: Settings = model.settings
+    group, first, second = _group_of(fold, users, settings.seed), [], []
+    for index in range(len(reranker.network.skip_weight)):
+        if validator := Validator(fold, settings, cluster, users[group == index]):
+            alone = replace(reranker, network=reranker.network.member(index))
+            first.append(validator.per_user(model))
+            second.append(validator.per_user(replace(model, reranker=alone)))
+    before, after = (
+        {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        for parts in (first, second)
+    )
+    gain = torch.stack([after[name] - before[name] for name in after]).sum(0)
+    return {
+        "kept": bool(gain.mean() > 0),
+        "users": len(gain),
+        "first_stage": {name: float(each.mean()) for name, each in before.items()},
+        "second_stage": {name: float(each.mean()) for name, each in after.items()},
+    }

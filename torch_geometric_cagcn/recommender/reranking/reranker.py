@@ -1,0 +1,67 @@
+"""A learned second stage in service."""
+
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Self
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.recommender.log import Users
+from torch_geometric_cagcn.recommender.reranking.candidates import (
+    candidate_count,
+    propose,
+)
+from torch_geometric_cagcn.recommender.reranking.features import Features
+from torch_geometric_cagcn.recommender.reranking.network import Network
+from torch_geometric_cagcn.recommender.rules import Rules
+from torch_geometric_cagcn.recommender.scorers.base import Lists
+
+if TYPE_CHECKING:
+    from torch_geometric_cagcn.recommender.model import Model
+    from torch_geometric_cagcn.recommender.model_file import Saved
+
+_ROWS_PER_PASS = 2**12  # Few enough for the hidden layers to stay in the cache.
+
+
+@dataclass(frozen=True, eq=False)
+class Reranker:
+    network: Network
+    is_timed: bool  # Whether it learned from times.
+
+    def recommend(self, model: "Model", users: Users, k: int, rules: Rules) -> Lists:
+        """The candidates in the ranker's order, then the first stage's next items."""
+        count = candidate_count(model)
+        candidates, items, first = propose(model, users, count, max(k, count), rules)
+        scores = self.scores(model.feature_maker(candidates))[:, -count:]
+        scores = scores.masked_fill(items[:, :count] < 0, -torch.inf)
+        scores, order = scores.sort(dim=1, descending=True, stable=True)
+        best = items.gather(1, order)
+        if k <= count:
+            return best[:, :k], scores[:, :k]
+        below = first[:, count:] - first[:, count - 1, None] + scores[:, -1:]
+        below = below.masked_fill(items[:, count:] < 0, -torch.inf)
+        return torch.cat([best, items[:, count:]], 1), torch.cat([scores, below], 1)
+
+    def scores(self, features: Features) -> Tensor:
+        """The mean over the network's members."""
+        size = max(_ROWS_PER_PASS // features.candidates.size(1), 1)
+        size = size if features.users.is_cpu else 64 * size
+        parts = zip(*(each.split(size) for each in features), strict=True)
+        return torch.cat([self.network(Features(*part)).mean(0) for part in parts])
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {f"ranker_{name}": t for name, t in self.network.tensors().items()}
+
+    @classmethod
+    def load(cls, saved: "Saved", is_timed: bool) -> Self:
+        members, candidates, _ = saved(
+            "ranker_candidate_weight", None, None, None
+        ).shape
+        shapes = Network.shapes(
+            members, candidates, len(saved("ranker_user_shift", None))
+        )
+        names = (f"ranker_{field.name}" for field in fields(Network))
+        tensors = (
+            saved(name, *shape) for name, shape in zip(names, shapes, strict=True)
+        )
+        return cls(Network(*tensors), is_timed)

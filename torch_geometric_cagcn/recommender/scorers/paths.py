@@ -1,0 +1,128 @@
+"""Scores from the paths item - user - item, as in :class:`nn.PathScore`."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from torch_geometric_cagcn import ops
+from torch_geometric_cagcn.recommender.scorers.base import Cost, Scorer, Weights
+from torch_geometric_cagcn.recommender.scorers.propagation import FUSIONS, fusion_move
+from torch_geometric_cagcn.training.settings import setting
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from torch_geometric_cagcn.recommender.log import Users
+    from torch_geometric_cagcn.recommender.model_file import Saved
+    from torch_geometric_cagcn.recommender.tuning.budget import Degrees
+    from torch_geometric_cagcn.recommender.tuning.settings import Settings
+    from torch_geometric_cagcn.recommender.tuning.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+_MAX_STEPS = 2e11  # To score every user.
+
+
+@dataclass(frozen=True, kw_only=True)
+class PathSettings:
+    blend: float = setting(
+        0.0,
+        "The paths' share against the embeddings: 0 embeddings alone, 1 paths alone.",
+        within="share",
+        grid=(0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0),
+    )
+    path_gamma: float = setting(
+        1.0, "The weight of CIR in the path score.", grid=(0.0, 1.0, 3.0)
+    )
+    path_fusion: str = setting(
+        "sum", "How the path score fuses CIR.", within=FUSIONS, grid=FUSIONS
+    )
+    path_popularity: float = setting(
+        0.0,
+        "The power of the item's degree in the path score.",
+        within="real",
+        grid=tuple(step / 10 for step in range(-6, 9)),
+    )
+    path_activity: float = setting(
+        0.0,
+        "The power of the middle user's degree in a path.",
+        within="real",
+        grid=(0.0, 0.3, 0.6),
+    )
+    path_sharpen: float = setting(
+        0.0, "The share of a second round of paths to take off.", grid=(0.0, 0.8, 1.0)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class PathScorer(Scorer):
+    paths: "ops.Paths"
+
+    name = "paths"
+    share_setting = "blend"
+    # Sharpening is last, since it slows every later trial.
+    searched = ("metric", "path_gamma", "path_fusion", "path_activity", "path_sharpen")
+    refined = "path_popularity"
+    searched_again = ("path_gamma",)
+    is_weighted_sum = True
+
+    @classmethod
+    def fit(cls, work: "Workspace", settings: "Settings", weights: Weights) -> Self:
+        def unscaled() -> ops.Paths:
+            matrix = work.fused(settings, settings.path_gamma, settings.path_fusion)
+            paths = ops.Paths.along(work.graph, matrix.value, settings.path_activity)
+            return paths.sharpened(settings.path_sharpen)
+
+        paths = work.cached(cls.name, cls.fit_key(settings), unscaled)
+        boost = ops.popularity_boost(work.graph, settings.path_popularity)
+        return cls(paths.scaled(boost))
+
+    @classmethod
+    def load(cls, saved: "Saved", settings: "Settings") -> Self:
+        graph = saved.graph
+        hops = (saved(f"path_to_{end}", len(graph.col)) for end in ("users", "items"))
+        paths = ops.Paths.over(graph, *hops)
+        if settings.path_sharpen:
+            paths = replace(paths, feedback=saved("path_feedback", graph.num_cols))
+        return cls(paths)
+
+    def tensors(self) -> dict[str, "Tensor | None"]:
+        return {
+            "path_to_users": self.paths.to_users.value,
+            "path_to_items": self.paths.to_items.value,
+            "path_feedback": self.paths.feedback,
+        }
+
+    def scores(self, users: "Users", out: "Tensor") -> "Tensor":
+        return self.paths.from_items(users.history, out, users.weight)
+
+    def contributions(self, user: "Users", item: int) -> "Tensor":
+        return self.paths.to_item(item)[user.history.col]
+
+    @classmethod
+    def key(cls, settings: "Settings") -> dict[str, Any]:
+        key = super().key(settings)
+        if not settings.path_gamma:
+            del key["metric"]
+        return key
+
+    @classmethod
+    def move(cls, settings: "Settings", name: str, value: Any) -> dict[str, Any]:
+        return fusion_move(settings, name, value, "path_gamma", "path_fusion")
+
+    @classmethod
+    def cost(cls, degrees: "Degrees", settings: "Settings") -> Cost:
+        steps = degrees.three_step_paths / degrees.num_users + degrees.num_items
+        # Sharpening crosses all edges twice for each user, but for many users at once.
+        steps += degrees.num_edges / 2 if settings.path_sharpen else 0
+        return Cost(steps_per_user=steps)
+
+    @classmethod
+    def within_budget(cls, degrees: "Degrees", settings: "Settings") -> "Settings":
+        if degrees.num_users * degrees.num_edges / 2 > _MAX_STEPS:
+            settings = settings.fixing("path_sharpen", 0.0)
+        plain = cls.cost(degrees, replace(settings, path_sharpen=0.0))
+        is_slow = plain.steps_per_user * degrees.num_users > _MAX_STEPS
+        if is_slow and "blend" in settings.tune:
+            logger.warning("This graph is too large for the paths; 'blend' forces them")
+            settings = settings.fixing("blend", 0.0)
+        return settings

@@ -1,0 +1,1 @@
+"""From settings and a split to a fitted model: search, budget and checkpoint."""

@@ -1,0 +1,116 @@
+"""What a run can afford, in time and in memory.
+
+Costs are estimated from the graph's degrees and never from a clock, so the same data
+and seed give the same search on any machine.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import psutil
+import torch
+
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.recommender.scorers import Scorer
+from torch_geometric_cagcn.recommender.tuning.settings import Settings
+
+_SEARCH_STEPS = 1.2e11  # For all the training runs of a search.
+_TRIAL_STEPS, _MIN_TRIAL_USERS = 1e9, 1500
+_FOLD_STEPS, _MAX_FURTHER_FOLDS = 3e10, 4
+_JACCARD_STEPS = 2e10
+_BYTES_PER_EDGE = 200
+_CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # cgroup v2 and v1.
+
+
+class Degrees:
+    """The sizes of a graph, from which scorers estimate their costs."""
+
+    def __init__(self, graph: Csr, num_ranks: int = 1) -> None:
+        self.num_users, self.num_items = graph.num_rows, graph.num_cols
+        self.num_edges, self.num_ranks = len(graph.col), num_ranks
+        self._graph, self._users = graph, graph.degree.double()
+        self._items = graph.col.bincount(minlength=graph.num_cols).double()
+
+    @cached_property
+    def two_step_paths(self) -> float:
+        return float(self._users.square().sum() + self._items.square().sum())
+
+    @cached_property
+    def three_step_paths(self) -> float:
+        """From every user, each of whom crosses an edge once at most."""
+        user, item = self._graph.row, self._graph.col
+        per_item = torch.zeros_like(self._items).index_add_(0, item, self._users[user])
+        per_user = torch.zeros_like(self._users).index_add_(0, user, per_item[item])
+        return float(per_user.clamp(max=self.num_edges).sum())
+
+
+def is_cir_cheap(degrees: Degrees, settings: Settings) -> bool:
+    """Whether the search may try this metric. One that was asked for is run."""
+    is_optional = settings.metric == "jc" and "metric" in settings.tune
+    return not is_optional or degrees.two_step_paths <= _JACCARD_STEPS
+
+
+def affordable_runs(degrees: Degrees, kind: type[Scorer], settings: Settings) -> int:
+    """How many sets of weights a search may train."""
+    steps = kind.cost(degrees, settings).fit_steps
+    return max(int(_SEARCH_STEPS / max(steps, 1)), 1)
+
+
+def trial_users(degrees: Degrees, settings: Settings) -> int:
+    """How many users score a trial. Before a second stage, a rough choice will do."""
+    if not settings.rerank:
+        return settings.max_val_users
+    kinds = settings.possible_scorers()
+    steps = sum(kind.cost(degrees, settings).steps_per_user for kind in kinds)
+    affordable = max(int(_TRIAL_STEPS / steps), _MIN_TRIAL_USERS)
+    return min(affordable, settings.max_val_users)
+
+
+def further_folds(
+    degrees: Degrees, kinds: list[type[Scorer]], settings: Settings
+) -> int:
+    """How many first stages may be fitted just to teach the second."""
+    costs = [kind.cost(degrees, settings) for kind in kinds]
+    steps = sum(c.fit_steps + c.steps_per_user * degrees.num_users for c in costs)
+    return min(int(_FOLD_STEPS / steps), _MAX_FURTHER_FOLDS)
+
+
+def within_budget(degrees: Degrees, settings: Settings) -> Settings:
+    """Leaves out what the search was free to choose, but is too slow here."""
+    if not is_cir_cheap(degrees, settings):
+        settings = replace(settings, metric="sc")
+    for kind in settings.possible_scorers():
+        settings = kind.within_budget(degrees, settings)
+    return settings
+
+
+def check_memory(
+    degrees: Degrees,
+    settings: Settings,
+    device: torch.device,
+    kinds: list[type[Scorer]] | None = None,
+) -> None:
+    kinds = kinds or settings.possible_scorers()
+    parts = {kind: kind.cost(degrees, settings).memory for kind in kinds}
+    needed = degrees.num_edges * _BYTES_PER_EDGE + sum(parts.values())
+    if needed > (limit := _memory_limit(device)):
+        cure = max(parts, key=parts.__getitem__).memory_cure
+        raise InputError(
+            f"This run needs about {needed / 1e9:,.1f} GB, and {limit / 1e9:,.1f} GB "
+            f"can be had; {cure and f'{cure}, or '}thin the data with 'k_core'"
+        )
+
+
+def _memory_limit(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    limits, process = [psutil.virtual_memory().total], psutil.Process()
+    for name in _CONTAINER_LIMITS:
+        file = Path("/sys/fs/cgroup", name)
+        if file.is_file() and (text := file.read_text().strip()).isdecimal():
+            limits.append(int(text))
+    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        limits.append(max(cap - process.memory_info().vms, 0))
+    return min(limits)

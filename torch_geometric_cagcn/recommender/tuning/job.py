@@ -1,0 +1,195 @@
+"""The whole job: choose, learn a second stage, score on test, and refit on all."""
+
+import warnings
+import zlib
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
+from torch_geometric_cagcn.recommender import evaluation
+from torch_geometric_cagcn.recommender.evaluation import Validator
+from torch_geometric_cagcn.recommender.folds import Fold, latest_share
+from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.reranking.learning import learn_reranker
+from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
+from torch_geometric_cagcn.recommender.scorers.base import Scorer
+from torch_geometric_cagcn.recommender.splitting import Splits
+from torch_geometric_cagcn.recommender.tuning import budget
+from torch_geometric_cagcn.recommender.tuning.search import Choice, Search, Trial
+from torch_geometric_cagcn.recommender.tuning.settings import GRIDS, Settings
+from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace
+from torch_geometric_cagcn.training.state import History
+
+_MAX_LIST_ENTRIES = 4 * 10**7
+_RECENT_SHARE = 0.1
+
+
+class JobResult(NamedTuple):
+    model: Model
+    metrics: dict[str, Any]
+    history: History
+    lists: dict[str, Tensor]  # The model's and the baselines', for the test fold.
+
+
+class Job:
+    def __init__(self, splits: Splits, settings: Settings, options: JobOptions) -> None:
+        self.splits, self.settings, self.options = splits, settings, options
+        self._known = splits.final if splits.test is None else splits.test.past
+        self._best: Trial | None = None
+        self._best_origin = splits.val.past_origin
+
+    def run(self) -> JobResult:
+        splits, options = self.splits, self.options
+        degrees = budget.Degrees(self._known.pairs, options.cluster.size)
+        settings = self.settings
+        if splits.val.past.time is None:
+            settings = settings.fixing("recency", None).fixing("trend_share", 0.0)
+        settings = budget.within_budget(degrees, settings)
+        whole = budget.Degrees(splits.final.pairs, options.cluster.size)
+        budget.check_memory(whole, settings, options.device)
+        options.checkpoint.begin(self._identity(), options.device)
+        if settings.half_life is None:
+            timed = splits.final if self._known.time is None else self._known
+            settings = replace(settings, half_life=self._half_life(timed))
+
+        work = Workspace(splits.val.past, options)
+        choice = self._choose(work, settings)
+        kinds, reranker = choice.settings.possible_scorers(), None
+        metrics: dict[str, Any] = {"protocol": settings.protocol, "split": splits.kind}
+        metrics |= {"tuned": list(settings.tune), "validation": choice.scores}
+        if settings.rerank and choice.scores:
+            reranker, metrics["second_stage"] = self._second_stage(work, choice, kinds)
+        settings = replace(choice.settings, rerank=reranker is not None, tune=())
+        kinds = kinds if reranker else list(settings.shares())
+
+        if settings.protocol == "published":
+            model = work.model(settings, choice.weights)
+        else:
+            del work
+            model = self._refit(self._known, "known", settings, kinds, splits.test)
+        model, lists = replace(model, reranker=reranker), {}
+        if splits.test is not None:
+            lists = self._test_lists(model, splits.test)
+            metrics = evaluation.summarise(lists, splits.test, settings) | metrics
+        if splits.final is not self._known:
+            del model
+            model = self._refit(splits.final, "everything", settings, kinds, None)
+        return JobResult(
+            replace(model, reranker=reranker), metrics, choice.history, lists
+        )
+
+    def best_so_far(self) -> Model | None:
+        """After Ctrl-C: the best first stage, on all rows. No collective call is safe
+        then, so a cluster has only its checkpoint.
+        """
+        if self._best is None or self.options.cluster.size > 1:
+            return None
+        settings, weights = self._best.settings, self._best.weights
+        settings, log = replace(settings, rerank=False, tune=()), self.splits.final
+        if (kind := settings.trained_scorer()) and self._best_origin:
+            weights = kind.carried(weights, self._best_origin, log.size)
+        return Workspace(log, self.options).model(settings, weights)
+
+    def _choose(self, work: Workspace, settings: Settings) -> Choice:
+        fold, avoid = self.splits.val, None
+        if settings.protocol == "published":
+            avoid = fold.future.edge_index
+        sample = budget.trial_users(budget.Degrees(work.log.pairs), settings)
+        validator = Validator(
+            fold, replace(settings, max_val_users=sample), self.options.cluster
+        )
+        if len(validator):
+            choice = Search(work, validator, self._remember, avoid).run(settings)
+            self._best = Trial(torch.inf, choice.settings, choice.weights)
+            return choice
+        if settings.num_val:
+            warnings.warn(
+                "Too few interactions to cut validation data, so nothing is tuned",
+                stacklevel=2,
+            )
+        return Choice(settings, {}, [], {})
+
+    def _second_stage(
+        self, work: Workspace, choice: Choice, kinds: list[type[Scorer]]
+    ) -> tuple[Reranker | None, dict[str, Any]]:
+        """Each fold has a first stage of its own, which has not seen its future."""
+        settings, degrees = choice.settings, budget.Degrees(work.log.pairs)
+        count = budget.further_folds(degrees, kinds, settings)
+        folds = zip(range(count), self.splits.further_folds(settings), strict=False)
+        further = (
+            (fold, self._refit(fold.past, f"fold {number}", settings, kinds, fold))
+            for number, fold in folds
+        )
+        model = work.model(settings, choice.weights, kinds)
+        return learn_reranker(self.splits.val, model, further, self.options)
+
+    def _refit(
+        self,
+        log: Log,
+        stage: str,
+        settings: Settings,
+        kinds: list[type[Scorer]],
+        fold: Fold | None,
+    ) -> Model:
+        work, weights = Workspace(log, self.options, stage), {}
+
+        def remember(state: Any) -> None:
+            if self._best is None or not self._best.merit:  # Nothing was validated.
+                self._best = Trial(0, settings, state.weights)
+                self._best_origin = fold.past_origin if fold else None
+
+        for kind in kinds:
+            if kind.is_trained:
+                weights = work.train(kind, settings, on_epoch=remember).weights
+        return work.model(settings, weights, kinds)
+
+    def _test_lists(self, model: Model, fold: Fold) -> dict[str, Tensor]:
+        k, repeats = model.settings.k, model.settings.repeats
+        depth = max(min(DEPTH_FACTOR * k, _MAX_LIST_ENTRIES // fold.future.size[0]), k)
+        half_life = None
+        if repeats:
+            past = self.splits.val.past
+            plain = Model(model.settings, past, past.pairs, [])
+            validator = Validator(self.splits.val, model.settings)
+            half_life = _best_of("repeat_half_life", validator, plain.by_own_items)
+        models = {"model": model} | evaluation.baselines(model, half_life)
+        options = {"cluster": self.options.cluster, "progress": self.options.progress}
+        return {
+            name: evaluation.lists_for_test(each, fold, depth, repeats, **options)
+            for name, each in models.items()
+        }
+
+    def _half_life(self, log: Log) -> float | None:
+        """That under which popularity best foretells the log's own latest rows."""
+        if log.time is None or self.options.checkpoint.began_in_version_1:
+            return None
+        fold = latest_share(log, _RECENT_SHARE).without_later_nodes()
+        users = fold.targets(self.settings.repeats).degree.nonzero()[:, 0]
+        validator = Validator(fold, self.settings, users=users)
+        plain = Model(self.settings, fold.past, fold.past.pairs, [])
+        return _best_of("half_life", validator, plain.by_popularity)
+
+    def _remember(self, trial: Trial) -> None:
+        if self._best is None or trial.merit >= self._best.merit:
+            self._best = trial
+
+    def _identity(self) -> dict[str, Any]:
+        """What a checkpoint must share with this job."""
+        crc = times = 0
+        for fold in filter(None, (self.splits.val, self.splits.test)):
+            for log in fold.past, fold.future:
+                crc = zlib.crc32(log.edge_index.numpy().data, crc)
+            if fold.past.time is not None:
+                times = zlib.crc32(fold.past.time.numpy().data, times)
+        return {"data or split": crc, "set of times": times, **asdict(self.settings)}
+
+
+def _best_of(name: str, validator: Validator, build: Any) -> Any:
+    """The value of a setting's grid whose model validates best."""
+    if not len(validator):
+        return None
+    return max(GRIDS[name], key=lambda value: sum(validator(build(value)).values()))

@@ -1,0 +1,5 @@
+from .settings import TrainSettings as TrainSettings
+from .trainer import Trainer as Trainer
+
+PRESETS: dict[str, TrainSettings]
+Settings: type[TrainSettings]
