@@ -1,6 +1,6 @@
 import pytest
 
-from torch_geometric_cagcn.data.formats import text
+from torch_geometric_cagcn.data.readers import text
 
 
 @pytest.fixture

@@ -89,7 +89,7 @@ def test_a_value_that_python_cannot_show():
 
 @pytest.mark.parametrize("format", ["%Q", "%Q%f", "%Y%Y%f"])
 def test_a_faulty_time_format(write, format):
-    with pytest.raises(InputError, match=f"check '{format}' in --time-format"):
+    with pytest.raises(InputError, match=f"check '{format}' in 'time_format'"):
         read_interactions(write("user,item,date\na,x,2024\n"), time_format=format)
 
 

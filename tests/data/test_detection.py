@@ -45,14 +45,14 @@ def test_tables(write, content):
 @pytest.mark.parametrize(
     ("content", "options", "flag"),
     [
-        (table("{n},{user},{item}"), (2, 3), "--user-column and --item-column"),
-        (table("2024-05-01,{user},{item}"), (2, 3), "--user-column and --item-column"),
-        (table("{user},{rating},{item}"), (1, "3"), "--item-column"),
+        (table("{n},{user},{item}"), (2, 3), "'user_column' and 'item_column'"),
+        (table("2024-05-01,{user},{item}"), (2, 3), "'user_column' and 'item_column'"),
+        (table("{user},{rating},{item}"), (1, "3"), "'item_column'"),
         (table("{user},{item}", "who,what\n"), ("who", "What"), "1: 'who', 2: 'what'"),
         (
             table("0,{user},{item}", "user_id,customer_id,item\n"),
             ("customer_id", None),
-            "'user_id' or 'customer_id'.*--user-column",
+            "'user_id' or 'customer_id'.*'user_column'",
         ),
     ],
     ids=lambda value: str(value)[:20],
@@ -65,7 +65,7 @@ def test_unclear_columns_need_their_flags(write, content, options, flag):
 
 @pytest.mark.parametrize("column", ["nobody", 0, 3, "item"])
 def test_a_wrong_column(write, column):
-    with pytest.raises(InputError, match="--user-column"):
+    with pytest.raises(InputError, match="'user_column'"):
         read(write("user,item\n1,2\n"), user_column=column, item_column=2)
 
 
@@ -101,7 +101,7 @@ def test_counted_lists_number_their_users(write, small_blocks):
     ],
 )
 def test_two_plausible_formats_need_the_flag(write, content, readings):
-    flags = " or ".join(f"--format {format}" for format in readings)
+    flags = " or ".join(f"format={format!r}" for format in readings)
     with pytest.raises(InputError, match=flags):
         read(write(content))
     for format, size in readings.items():
@@ -110,7 +110,7 @@ def test_two_plausible_formats_need_the_flag(write, content, readings):
 
 def test_lists_that_start_like_a_table_are_not_cut(write, small_blocks):
     lines = "".join(f"{user} 1\n" for user in range(50)) + "50 1 2 3\n"
-    with pytest.raises(InputError, match=r"line 51.*--format lists"):
+    with pytest.raises(InputError, match=r"line 51.*format='lists'"):
         read(write(lines))
 
 

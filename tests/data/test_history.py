@@ -10,6 +10,7 @@ from tests.data.helpers import pairs_of, skips_of
 from torch_geometric_cagcn import InputError
 from torch_geometric_cagcn.data import (
     align,
+    interaction_graph,
     read_held_out,
     read_interactions,
     read_with_held_out,
@@ -41,8 +42,6 @@ def test_times_and_counts_survive_every_step():
 
 
 def test_a_graph_keeps_its_repeated_edges():
-    from torch_geometric_cagcn.data import interaction_graph
-
     graph = interaction_graph(LOG.to_numpy().T[:2].copy(), 30, 40, LOG.time.tolist())
     graph["user", "likes", "item"].edge_index = graph["user", "item"].edge_index[:, :1]
     assert_describes(read_interactions(graph, edge_type=("user", "to", "item")), LOG)

@@ -47,9 +47,9 @@ def test_labels_still_serve_as_names(write):
 def test_numbers_that_can_be_data_earn_a_warning(write, width):
     frame = NUMBERS.iloc[:, :width] + 1
     path = write(frame.to_csv(index=False))
-    with pytest.warns(UserWarning, match=r"0, 1.*--header.*--no-header"):
+    with pytest.warns(UserWarning, match=r"0, 1.*header=True.*header=False"):
         assert read(path) == pairs_in(frame) | {("0", "1")}
-    with pytest.warns(UserWarning, match="--header"):
+    with pytest.warns(UserWarning, match="header=True"):
         assert len(read_ranked_lists(write("0,1\n5,7\n", "lists.csv"))) == 2
     assert read(path, header=False) == pairs_in(frame) | {("0", "1")}
     assert read(path, header=True) == pairs_in(frame)
@@ -67,14 +67,14 @@ def test_appended_labels_go_and_the_pair_0_1_stays(write, frame):
 @pytest.mark.parametrize("rows", [3, 60])
 def test_an_index_may_hold_ids_so_it_needs_the_flags(write, rows):
     path = write(NUMBERS[:rows].to_csv())
-    with pytest.raises(InputError, match="--user-column"):
+    with pytest.raises(InputError, match="'user_column'"):
         read(path)
     assert read(path, user_column="2", item_column="3") == pairs_in(NUMBERS[:rows])
 
 
 def test_lists_earn_the_warning_only_if_they_form_a_grid(write):
     grid = write("0,1,2\n7,5,6\n8,6,5\n")
-    with pytest.warns(UserWarning, match="--header"):
+    with pytest.warns(UserWarning, match="header=True"):
         assert len(read(grid, format="lists")) == 6
     assert len(read(grid, format="lists", header=True)) == 4
     assert len(read(write("0 1 2 3\n1 5\n2 5 6\n"))) == 6

@@ -69,7 +69,7 @@ def test_min_rating(write):
         read_interactions(path, min_rating=6)
     with pytest.raises(InputError, match="line 2: the rating 'good' is not a number"):
         read_interactions(write("user,item,rating\n1,a,good\n"), min_rating=3)
-    with pytest.raises(InputError, match="--rating-column"):
+    with pytest.raises(InputError, match="'rating_column'"):
         read_interactions(write("0 1 2 3\n1 2\n"), min_rating=3)
 
 
@@ -84,7 +84,7 @@ def test_k_core_equals_repeated_filtering(k):
     assert pairs_of(data) == sorted(core.itertuples(index=False))
     assert data.num_users == core.user.nunique()
     assert data.summary.outside_core == len(frame) - len(core)
-    with pytest.raises(InputError, match="lower --k-core"):
+    with pytest.raises(InputError, match="lower 'k_core'"):
         read_interactions(frame, k_core=50)
 
 
@@ -121,8 +121,8 @@ def test_times(write, small_blocks, dates):
 def test_unclear_times_are_not_guessed(write, dates):
     data = read_interactions(dated(write, dates))
     assert data.time is None
-    assert "--time-format" in data.summary.notes[0]
-    with pytest.raises(InputError, match="--time-format"):
+    assert "'time_format'" in data.summary.notes[0]
+    with pytest.raises(InputError, match="'time_format'"):
         read_interactions(dated(write, dates), time_column="date")
 
 

@@ -10,14 +10,20 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import scipy.sparse
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.data.helpers import pairs_of
 from torch_geometric_cagcn.data import read_interactions, write_csv
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # Odd ids earn them.
-seeded = settings(max_examples=15, derandomize=True, deadline=None, database=None)
+seeded = settings(
+    max_examples=15,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],
+)
 
 WORDS = st.one_of(
     st.sampled_from(["7", "007", "10", "-3", "NA", "1e3", "=1+1", "9" * 19, "<b>"]),

@@ -154,7 +154,7 @@ def test_no_edges(split):
         (lambda: LeaveLastOutSplit(-1), "num_val"),
         (lambda: GivenSplit(EDGES, EDGES, num_val=0.1), "not both"),
         (lambda: GivenSplit(EDGES + 100)(GRAPH), "holds the user 299"),
-        (lambda: TemporalSplit()(synthetic_graph(5, 5, 9)), "--time-column"),
+        (lambda: TemporalSplit()(synthetic_graph(5, 5, 9)), "'time_column'"),
         (lambda: TemporalSplit()(interaction_graph(EDGES, 200, 150, TIME * 0)), "few"),
         (lambda: interaction_graph(EDGES.t(), 200, 150), "shape"),
         (lambda: interaction_graph(EDGES, 200, 150, TIME[:5]), "one value for each"),

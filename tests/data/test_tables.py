@@ -86,7 +86,7 @@ def test_csv_quotes_only_where_needed(tmp_path):
 
 def test_formulas_stay_with_a_warning_or_are_escaped():
     frame = pd.DataFrame({"item": ["=1+1", "@x", "<script>"]})
-    with pytest.warns(UserWarning, match="--spreadsheet-safe") as caught:
+    with pytest.warns(UserWarning, match="spreadsheet_safe") as caught:
         write_csv(frame, plain := io.StringIO())
     assert (plain.getvalue(), len(caught)) == ("item\n=1+1\n@x\n<script>\n", 1)
     write_csv(frame, safe := io.StringIO(), spreadsheet_safe=True)

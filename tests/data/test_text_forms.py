@@ -68,7 +68,7 @@ def test_saved_forms_give_the_clean_result(write, form):
 
 
 def test_latin_1_is_read_and_named(write):
-    with pytest.warns(UserWarning, match="Latin-1.*--encoding"):
+    with pytest.warns(UserWarning, match="Latin-1.*'encoding'"):
         assert pairs_of(read_interactions(write(CLEAN.encode("latin-1")))) == PAIRS
 
 
@@ -76,7 +76,7 @@ def test_a_named_encoding(write):
     path = write("user,item\n太郎,寿司\n".encode("shift_jis"))
     assert pairs_of(read_interactions(path, encoding="shift_jis")) == [("太郎", "寿司")]
     for encoding in "utf-8", "klingon":
-        with pytest.raises(InputError, match="--encoding"):
+        with pytest.raises(InputError, match="'encoding'"):
             read_interactions(path, encoding=encoding)
 
 

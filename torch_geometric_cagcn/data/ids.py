@@ -1,21 +1,17 @@
-"""When two ids are the same, and when one looks damaged."""
+"""When two ids are the same."""
 
 import re
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from torch_geometric_cagcn.data.formats.cells import PLACEHOLDER
-from torch_geometric_cagcn.data.formats.table import to_mask
 
 WITH_POINT = r"^(-?\d+)\.0+$"  # How spreadsheets and data frames save whole numbers.
 WHOLE = re.compile(r"0|-?[1-9][0-9]{0,19}")
-ROUNDED = r"^\d([.,]\d{1,14})?E\+[1-9]\d$"
-LIST = r"^(\[.*\]|\d+([ ,;|]+\d+)+)$"
+DIGITS = re.compile(r"[0-9]{1,20}")
 
 
 def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
@@ -46,63 +42,21 @@ def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
         return next((known.get_loc(s) for s in spellings if s in known), -1)
 
     values = asked.tolist() if hasattr(asked, "tolist") else list(asked)
-    return np.fromiter(map(find, values), dtype=np.int64, count=len(values))
+    position = np.fromiter(map(find, values), dtype=np.int64, count=len(values))
+    _warn_of_lost_zeros(known, (str(values[n]) for n in np.flatnonzero(position < 0)))
+    return position
 
 
-def merge_spellings(ids: pa.Array, role: str) -> tuple[pa.Array, np.ndarray, list[str]]:
-    """Where both ``1234.0`` and ``1234`` occur, they are one id.
-
-    Returns the ids that remain, the new position of each old one, and any warning.
-    """
-    if to_mask(pc.ends_with(ids, ".0")).any():
-        short = pc.replace_substring_regex(ids, WITH_POINT, r"\1")
-        has_twin = pc.and_(pc.not_equal(short, ids), pc.is_in(short, ids))
-        if twins := ids.filter(has_twin):
-            merged = pc.if_else(has_twin, short, ids).dictionary_encode()
-            doubt = (
-                f"Some {role}s are written in two ways, as a spreadsheet does; "
-                f"'{twins[0]}' and '{short.filter(has_twin)[0]}' count as the same"
+def _warn_of_lost_zeros(known: pd.Index, unknown: Iterable[str]) -> None:
+    """A spreadsheet or a data frame turns ``0001`` into ``1``."""
+    for text in islice(filter(DIGITS.fullmatch, unknown), 1_000):
+        spellings: list[Any] = [int(text)]
+        if known.dtype.kind not in "iu":
+            spellings = [str(int(text)).zfill(width) for width in range(1, 21)]
+        for twin in (spelling for spelling in spellings if spelling in known):
+            warnings.warn(
+                f"The id '{text}' looks like '{twin}' but counts as another, since ids "
+                "stay as written; if they are one, keep the leading zeros everywhere",
+                stacklevel=3,
             )
-            return merged.dictionary, merged.indices.to_numpy(), [doubt]
-    return ids, np.arange(len(ids)), []
-
-
-def find_damage(ids: pa.Array, role: str) -> Iterator[str]:
-    """Warnings about ids that stay as written, but may not be what was meant."""
-    words = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
-    odd = words.filter(pc.match_substring_regex(words, PLACEHOLDER))
-    if len(words) <= min(3, len(ids) / 4):  # A row of totals or units, perhaps.
-        odd = words.filter(pc.invert(pc.match_substring_regex(words, r"\d")))
-    if odd:
-        yield (
-            f"Among the {role}s, {', '.join(map(repr, odd.to_pylist()))} counted as "
-            "an id; if it is none, remove its rows"
-        )
-    if rounded := words.filter(pc.match_substring_regex(words, ROUNDED)):
-        yield (
-            f"A spreadsheet seems to have rounded {role} ids such as '{rounded[0]}', "
-            "which merges them; export them as text"
-        )
-    lists = words.filter(pc.match_substring_regex(words, LIST))
-    if len(lists) > len(ids) / 2:
-        yield (
-            f"A cell such as '{str(lists[0])[:40]}' counts as one {role}; if it is a "
-            "list, write one interaction a row"
-        )
-    if alike := _lookalikes(words):
-        yield (
-            f"The {role}s {alike[0]!r} and {alike[1]!r} count as two, since ids stay "
-            "as written; if they are one, write them alike"
-        )
-
-
-def _lookalikes(words: pa.Array) -> list[str]:
-    """Some ids that differ only in case, Unicode form or what surrounds them."""
-    is_ascii = pc.all(pc.string_is_ascii(words)).as_py()
-    plain = words if is_ascii else pc.utf8_normalize(words, "NFKC")
-    plain = pc.utf8_trim(pc.utf8_lower(plain), " \t.")
-    if plain.equals(words):
-        return []
-    codes = plain.dictionary_encode().indices.to_numpy()
-    alike = words.filter(pa.array(codes == np.bincount(codes).argmax()))
-    return alike.to_pylist() if len(alike) > 1 else []
+            return

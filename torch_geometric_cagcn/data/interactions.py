@@ -150,7 +150,7 @@ def k_core_of(data: Interactions, k: int) -> Interactions:
     if not is_kept.any():
         raise InputError(
             f"No part of the {data.num_edges:,} interactions gives every user and item "
-            f"{k} of them; lower --k-core"
+            f"{k} of them; lower 'k_core'"
         )
     edge_index, ids = data.edge_index[:, is_kept].copy(order="C"), []
     for row, all_ids in zip(edge_index, (data.user_ids, data.item_ids), strict=True):
@@ -215,7 +215,7 @@ def _check_shared(
         raise InputError(
             f"The training and test data share no {role}: the first has ids such as "
             f"{known[:3].tolist()}, the second {other[:3].tolist()}. Check that both "
-            f"write ids alike, and that --{role}-column suits both"
+            f"write ids alike, and that '{role}_column' suits both"
         )
 
 

@@ -176,7 +176,7 @@ def _required_time(pairs: Pairs) -> np.ndarray:
     if pairs.time is None:
         raise InputError(
             "A split by time needs the edge attribute 'time'; name the file's column "
-            "with --time-column, or split at random"
+            "with 'time_column', or split at random"
         )
     if missing := np.isnan(pairs.time).sum():
         raise InputError(

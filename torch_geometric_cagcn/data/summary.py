@@ -1,6 +1,8 @@
 """The account of how a source was read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
@@ -40,12 +42,16 @@ class SourceSummary:
             f"  {self.rows:,} row{'s' * (self.rows != 1)} = {' + '.join(counts)}",
         ]
 
-    def count_skipped(self, reason: str, rows: int, first: str) -> None:
-        for entry in self.skipped:
-            if entry.reason == reason:
-                entry.rows += rows
-                return
-        self.skipped.append(Skipped(reason, rows, first))
+    def add(self, used: int, skipped: Mapping[str, Any], unit: str) -> None:
+        """Counts a batch. ``skipped`` holds the lines set aside, by reason."""
+        self.used += used
+        self.rows += used + sum(map(len, skipped.values()))
+        for reason, lines in skipped.items():
+            known = [entry for entry in self.skipped if entry.reason == reason]
+            if known:
+                known[0].rows += len(lines)
+            elif len(lines):
+                self.skipped.append(Skipped(reason, len(lines), f"{unit} {lines[0]}"))
 
 
 @dataclass

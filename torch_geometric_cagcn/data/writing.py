@@ -45,7 +45,7 @@ def write_csv(
         # The same words each time, so that Python shows them once for many calls.
         warnings.warn(
             "Some text starts with =, +, - or @, which a spreadsheet would run as a "
-            "formula. It was written as it is; --spreadsheet-safe escapes it",
+            "formula. It was written as it is; spreadsheet_safe=True escapes it",
             stacklevel=2,
         )
 

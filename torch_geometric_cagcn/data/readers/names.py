@@ -3,12 +3,19 @@
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import product
+
+ADDRESSES = "postcode", "postno", "postnumber"
+# These can as well say where or how something was bought, as what.
+VAGUE = r"(business|venue|place|location|post|content|listing|offer|stock$)"
+GOODS = r"(item|product|prod|article|movie|book|track)(name|title)$"
 
 
 def _ids(stems: str) -> dict[str, str]:
     """Every spelling of an id's name, with the thing that it identifies."""
     endings = "id", "ids", "idx", "key", "uuid", "no", "number", "code", ""
-    return {stem + end: stem for stem in stems.split() for end in endings}
+    names = {stem + end: stem for stem in stems.split() for end in endings}
+    return {name: stem for name, stem in names.items() if name not in ADDRESSES}
 
 
 def _each(names: str) -> list[dict[str, str]]:
@@ -41,22 +48,31 @@ USUAL_NAMES: dict[str, list[dict[str, str]]] = {
             "lineitemname page url"
         ),
         _ids("i target dst destination to"),
+        _ids("prodname recommendeditems recommendations recommendation recs itemlist"),
     ],
     "rating": _each(
         "rating ratings bookrating stars starrating overall score rate label weight "
-        "playcount plays count quantity"
+        "playcount plays count quantity qty"
     ),
     "time": _each(
         "timestamp ts datetime eventtime eventtimestamp unixreviewtime unixtime "
         "createdat created orderdate invoicedate purchasedate eventdate "
         "transactiondate reviewdate ratedat tdat date time"
     ),
-    "event": _each("eventtype event eventname action behavior behaviortype"),
+    "event": _each(
+        "eventtype event eventname action actiontype behavior behaviortype behaviour "
+        "interactiontype"
+    ),
     "rank": _each("rank ranking position pos"),
     "score": _each(
-        "score prediction pred predictedrating relevance probability rating"
+        "score scores prediction pred predictedrating predictedscore est estimate "
+        "relevance probability rating"
     ),
-    "title": _each("title movietitle booktitle itemname productname name description"),
+    "title": _each(
+        "title movietitle booktitle itemname productname name description prodname "
+        "itemtitle producttitle articlename moviename trackname"
+    ),
+    "key": _each("id"),  # In a file of items.
 }
 
 
@@ -69,10 +85,13 @@ def plain(name: str) -> str:
 
 def usual_columns(role: str, header: list[str]) -> list[int]:
     """The positions of the columns whose names suit ``role`` best."""
-    names = [plain(name) for name in header]
-    for group in USUAL_NAMES[role]:
-        found = [position for position, name in enumerate(names) if name in group]
-        if found:
+    whole = [plain(name) for name in header]
+    nested = [plain(name.rpartition(".")[2]) for name in header]  # As `input.userId`.
+    for names, group in product((whole, nested), USUAL_NAMES[role]):
+        if found := [position for position, name in enumerate(names) if name in group]:
             specific = {group[names[p]] for p in found if names[p] != group[names[p]]}
-            return [p for p in found if names[p] not in specific]
+            found = [p for p in found if names[p] not in specific]
+            if role == "item" and re.match(VAGUE, names[found[0]]):
+                found += [p for p, name in enumerate(names) if re.match(GOODS, name)]
+            return found
     return []

@@ -4,11 +4,10 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from torch_geometric_cagcn.data.formats.cells import NUMBER, PLACEHOLDER
-from torch_geometric_cagcn.data.formats.labels import find_proof, is_numbering
+from torch_geometric_cagcn.data.readers.cells import NUMBER, PLACEHOLDER, Kind, kind_of
 
 SEPARATORS = {
     "\t": "tabs",
@@ -21,19 +20,21 @@ SEPARATORS = {
 SAMPLE_LINES = 10_000
 TOP_LINES = 50  # How far down a header may be.
 REMARK = re.compile(r"(#+|%+|//)(\s|$)|```|sep=.$")
-QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]++|"")*+"(?=[,;|\s])')
+QUOTED = r'"[^"]*(?:""[^"]*)*"'
+TREC_RUN = ["user", "Q0", "item", "rank", "score", "run"]
 
 Row = list[str]
 NameCounter = Callable[[Row], int]  # How many wanted columns a row names.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layout:
     separator: str
     header: Row | None
     start: int  # The number of lines above the data.
     rows: list[Row]  # The first rows of data.
-    # Cells, by position, that give away a header which only numbers the columns.
+    titles: list[int] = field(default_factory=list)  # Lines that may have been rows.
+    # A cell, by position, that gives away a header which only numbers the columns.
     proof: dict[int, str] = field(default_factory=dict)
     may_hold_header: bool = False  # The first row can be such a header, or data.
 
@@ -72,26 +73,29 @@ def find_layout(text: str, count_names: NameCounter, has_header: bool | None) ->
     if data and lines[data[0]][0] in "#%" and separator not in lines[data[0]]:
         del data[0]
     rows = [split(lines[n], separator) for n in data]
+    if not rows:
+        return layout(separator, None, len(lines))
+    if all(len(row) == len(TREC_RUN) and row[1] == "Q0" for row in rows):
+        return layout(separator, TREC_RUN, data[0])
     above = 0 if has_header is False else _count_labels(rows, count_names)
-    if has_header and rows:
-        above = max(above, 1)
+    above = max(above, bool(has_header))
     last = rows[above - 1] if above else []
     is_named = len(last) > 1 and (separator != " " or len(last) == width)
-    start = data[above - 1] + 1 if above else data[0] if data else len(lines)
+    start = data[above - 1] + 1 if above else data[0]
     found = layout(separator, last if is_named else None, start)
 
     top = above - is_named  # The header, or else the first row.
     labels = rows[top] if has_header is not False and top < len(rows) else []
-    if len(labels) < width or not is_numbering(labels) or count_names(labels):
-        return found
-    others = [row for row in rows[top:] if row != labels]  # Appending repeats them.
-    position = find_proof(labels, others)
-    if position is None and not (is_named or has_header):
-        return replace(found, may_hold_header=True)
-    below = layout(separator, None, data[top] + 1)
-    if position is None:
-        return below
-    return replace(below, rows=others, proof={position: labels[position]})
+    if len(labels) >= width and _is_numbering(labels) and not count_names(labels):
+        others = [row for row in rows[top:] if row != labels]  # Appending repeats it.
+        proof = _find_proof(labels, others)
+        if proof or is_named or has_header:
+            found = layout(separator, None, data[top] + 1)
+            found.rows, found.proof = others if proof else found.rows, proof
+        else:
+            found.may_hold_header = True
+    found.titles = [n + 1 for n in data[:top]]
+    return found
 
 
 def split(line: str, separator: str) -> Row:
@@ -102,6 +106,8 @@ def split(line: str, separator: str) -> Row:
     is_open = separator == "\t" and line.count('"') % 2  # Then it quotes nothing.
     if '"' in line and len(separator) == 1 and not is_open:
         line = line[: csv.field_size_limit()]
+        if '\\"' in line:  # Spark's escape, unless it is the last quote.
+            line = re.sub(r'\\"(?=.*")', "'", line)
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
@@ -118,7 +124,8 @@ def _first_lines(text: str) -> list[str]:
     """A row whose cells hold line breaks is joined, and blank lines fill its place."""
     sample = "\n".join([*text.split("\n", SAMPLE_LINES)[:-1], ""])
     if '"' in sample:
-        sample = QUOTED.sub(lambda cell: cell[0].replace("\n", "\r"), sample)
+        cell = rf'(?<![^,;|\s])(?:"[^"\n]*\\"[^\n]*"|{QUOTED})(?=[,;|\s])'
+        sample = re.sub(cell, lambda found: found[0].replace("\n", "\r"), sample)
     return [
         line
         for row in sample.split("\n")[:-1]
@@ -134,15 +141,9 @@ def _find_separator(lines: list[str]) -> str:
 
     def merit(separator: str) -> tuple[float, bool, float, int]:
         rows = [row for line in lines if len(row := split(line, separator)) > 1]
-        width = usual_width(rows)
-        steady = sum(len(row) == width for row in rows) / len(lines)
-        is_rare_in_text = separator in ("\t", "::")
-        return (
-            round(len(rows) / len(lines), 1),
-            is_rare_in_text,
-            round(steady, 1),
-            width,
-        )
+        width, is_rare_in_text = usual_width(rows), separator in ("\t", "::")
+        steady = round(sum(len(row) == width for row in rows) / len(lines), 1)
+        return round(len(rows) / len(lines), 1), is_rare_in_text, steady, width
 
     used = [s for s in SEPARATORS if 2 * sum(s in x for x in lines) > len(lines)]
     return max((s for s in used if s != " "), key=merit, default=" ")
@@ -157,6 +158,7 @@ def _count_labels(rows: list[Row], count_names: NameCounter) -> int:
     has_digits = any(len(c) > 2 and all(map(_has_digit, c)) for c in columns)
     num_known = sum(any(counts[cell] > 1 for cell in row[:2]) for row in rows[1:])
     do_ids_recur = len(rows) > 20 and num_known >= 0.98 * (len(rows) - 1)
+    shapes = [set(map(_shape, column)) for column in columns]
 
     def is_label(row: Row) -> bool:
         ids = [cell for cell in row[:2] if cell]
@@ -165,6 +167,9 @@ def _count_labels(rows: list[Row], count_names: NameCounter) -> int:
         if len(row) > 1 and any(map(NUMBER.fullmatch, ids)):
             return False
         if any(map(_has_digit, row)):
+            cells = zip(row, shapes, strict=False)
+            if len(row) > 1 and any(_has_digit(c) and _shape(c) in s for c, s in cells):
+                return False
             return any(is_numeric[:2]) and len(below) > 1 and not row[0].isdecimal()
         if row is rows[0] and do_ids_recur:
             return True
@@ -172,6 +177,35 @@ def _count_labels(rows: list[Row], count_names: NameCounter) -> int:
         return any(is_numeric) or has_digits or bool(is_technical and count_names(row))
 
     return next((n for n, row in enumerate(rows[:TOP_LINES]) if not is_label(row)), 0)
+
+
+def _is_numbering(row: Row) -> bool:
+    """``0,1,2``, ``V1,V2`` or ``_c0,_c1``, perhaps after the empty name of an index."""
+    labels = row[1:] if row[:1] == [""] else row
+    found = re.fullmatch(r"([^\W\d]\D*|)\d+", labels[0]) if len(labels) > 1 else None
+    return found is not None and any(
+        labels == [f"{found[1]}{start + n}" for n in range(len(labels))]
+        for start in ((0, 1) if found[1] else (0,))
+    )
+
+
+def _find_proof(labels: Row, rows: list[Row]) -> dict[int, str]:
+    """A label that cannot be one of its column's values, if there is any."""
+    if not labels[0]:
+        return {0: ""}
+    alike = re.compile(rf"{re.escape(labels[0].rstrip('0123456789'))}[-+]?\d[\d.,]*")
+    for position, label in enumerate(labels[:20]):
+        cells = [row[position] for row in rows if any(row[position : position + 1])]
+        # Ids can be as large as times, so only later columns are judged by size.
+        is_time = position > 1 and kind_of(cells) in (Kind.EPOCH, Kind.DATE)
+        if cells and (is_time or not any(map(alike.fullmatch, cells))):
+            return {position: label}
+    return {}
+
+
+def _shape(cell: str) -> str:
+    """What ids of one kind share: ``A77`` and ``B100`` both give ``a9``."""
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d_]+", "a", cell))
 
 
 def _has_digit(cell: str) -> bool:

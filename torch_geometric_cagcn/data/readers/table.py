@@ -7,22 +7,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+Positions = dict[str, int]  # The column of each role, such as "user".
+ID_ROLES = "user", "item"
+
 
 @dataclass
-class Batch:
-    """Some rows of the wanted columns, with the line that each row came from."""
+class Rows:
+    """A batch of rows: its columns by role, and the line that each row came from."""
 
-    columns: list[pa.Array]
+    columns: dict[str, pa.Array]
     lines: np.ndarray
-    skipped: dict[str, np.ndarray] = field(default_factory=dict)  # Reason: lines.
+    skipped: dict[str, np.ndarray] = field(default_factory=dict)  # Lines, by reason.
 
     def skip(self, mask: np.ndarray, reason: str | None) -> None:
-        """Removes rows. Without a reason they are not worth counting."""
+        """Sets rows aside. Only what is no row, such as a blank line, has no reason."""
         if mask.any():
             if reason:
                 self.skipped[reason] = self.lines[mask]
             kept = pa.array(~mask)
-            self.columns = [column.filter(kept) for column in self.columns]
+            self.columns = {role: c.filter(kept) for role, c in self.columns.items()}
             self.lines = self.lines[~mask]
 
 
@@ -31,11 +34,12 @@ class Table:
     name: str
     format: str
     header: list[str] | None
-    batches: Callable[[list[int]], Iterator[Batch]]  # Takes positions; runs once.
+    batches: Callable[[Positions], Iterator[Rows]]  # Can run only once.
     sample: list[list[str]] = field(default_factory=list)  # Columns, if no header.
     unit: str = "line"
     has_index: bool = False  # The first column is a data frame's unnamed index.
-    doubts: dict[str, str] = field(default_factory=dict)  # One warning for each topic.
+    warnings: dict[str, str] = field(default_factory=dict)  # One for each topic.
+    skipped: dict[str, np.ndarray] = field(default_factory=dict)  # Before any batch.
 
     @property
     def width(self) -> int:
@@ -43,7 +47,7 @@ class Table:
 
 
 def is_text(values: pa.Array) -> bool:
-    return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+    return values.type in (pa.string(), pa.large_string())
 
 
 def is_empty(values: pa.Array) -> np.ndarray:
@@ -56,5 +60,5 @@ def to_mask(flags: pa.Array, missing: bool = False) -> np.ndarray:
     return flags.fill_null(missing).to_numpy(zero_copy_only=False)
 
 
-def split_lines(block: str) -> pa.Array:
-    return pc.split_pattern(pa.array([block[:-1]], pa.string()), "\n").flatten()
+def matches(values: pa.Array, pattern: str) -> np.ndarray:
+    return to_mask(pc.match_substring_regex(values, pattern))

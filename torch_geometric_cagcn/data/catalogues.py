@@ -1,0 +1,131 @@
+"""Reading what is known of items: titles, other columns, and plain lists of ids."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from torch_geometric_cagcn.data.readers.cells import DATE, NUMBER
+from torch_geometric_cagcn.data.readers.columns import Column, locate, unclear
+from torch_geometric_cagcn.data.readers.names import plain, usual_columns
+from torch_geometric_cagcn.data.readers.scanning import Scan
+from torch_geometric_cagcn.data.readers.streams import open_streams
+from torch_geometric_cagcn.data.readers.table import Positions, Table, is_empty
+from torch_geometric_cagcn.data.readers.text import read_blocks
+from torch_geometric_cagcn.errors import InputError
+
+MOVIELENS_ITEMS = r"movies\.(csv|dat)|u\.item"
+
+
+def read_titles(
+    source: Any,
+    *,
+    encoding: str | None = None,
+    item_column: Column = None,
+    title_column: Column = None,
+) -> pd.Series:
+    r"""Returns item titles, indexed by id. Of an id's titles, the first counts.
+
+    Args:
+        source: A table with a column of ids and one called ``title`` or ``name``.
+            Without a header, they are the first column and the next one with text.
+        encoding (str, optional): The encoding of text. (default: :obj:`None`)
+        item_column (str or int, optional): A name, or a position counted from 1.
+        title_column (str or int, optional): The same, for titles.
+    """
+    return _read(source, item_column, "title", title_column, encoding).rename("title")
+
+
+def read_item_column(
+    source: Any,
+    column: str | int,
+    *,
+    encoding: str | None = None,
+    item_column: Column = None,
+) -> pd.Series:
+    r"""Returns one column of a file of items as text, indexed by id. Items whose cell
+    is empty are left out, and of an id's values the first counts.
+
+    Args:
+        source: What :func:`read_titles` takes, whose options apply here too.
+        column (str or int): A name such as :obj:`"category"`, or a position counted
+            from 1.
+    """
+    return _read(source, item_column, "value", column, encoding).rename(column)
+
+
+def read_ids(path: str | os.PathLike[str], encoding: str | None = None) -> list[str]:
+    r"""Returns the ids in a file that has one a line. Blank lines are passed over."""
+    ids: list[str] = []
+    for stream in open_streams(Path(path)):
+        for block in read_blocks(stream, encoding):
+            ids += filter(None, map(str.strip, block.split("\n")))
+        for message in stream.warnings.values():
+            warnings.warn(message, stacklevel=2)
+    if not ids:
+        warnings.warn(f"'{path}' lists no id", stacklevel=2)
+    return ids
+
+
+def _read(
+    source: Any, item_column: Column, role: str, column: Column, encoding: str | None
+) -> pd.Series:
+    asked = {"item": item_column, role: column}
+    scan = Scan(
+        {"key": None, "title": None} | asked,
+        lambda table: _choose(table, asked),
+        format="table",
+        encoding=encoding,
+        preferred=MOVIELENS_ITEMS,
+    )
+    texts: list[str] = []
+    for table, rows in scan.rows(source):
+        rows.skip(is_empty(rows.columns[role]), f"an empty {role}")
+        try:
+            texts += rows.columns[role].cast(pa.large_string()).to_pylist()
+        except pa.ArrowException:
+            raise InputError(
+                f"{table.name}: the {role} column holds {rows.columns[role].type}; it "
+                "needs one text a row"
+            ) from None
+    ((ids, codes),) = scan.finish()
+    for each in scan.table_warnings:
+        if "encoding" in each:
+            warnings.warn(each["encoding"], stacklevel=3)
+    series = pd.Series(texts, index=ids[codes])
+    return series[~series.index.duplicated()]
+
+
+def _choose(table: Table, asked: dict[str, Column]) -> Positions:
+    found: dict[str, list[int]] = {}
+    for role, column in asked.items():
+        if column is not None:
+            if (position := locate(table, column)) is None:
+                problem = f"there is no single column {column!r}"
+                raise unclear(table, problem, role.removeprefix("value"))
+            found[role] = [position]
+    role, header = list(asked)[1], table.header or []
+    values = found.get(role) or usual_columns("title", header)
+    others = ["" if p in values else name for p, name in enumerate(header)]
+    items = usual_columns("item", others)
+    # Beside `id`, a column such as `artist_id` is the less likely key.
+    is_generic = len(items) == 1 and plain(header[items[0]]).startswith("item")
+    keys = [] if is_generic else usual_columns("key", others)
+    ids = found.get("item") or keys or items
+    if table.width == 2 or (table.header is None and not table.has_index):
+        free = [p for p in range(table.width) if p not in values[:1] + ids[:1]]
+        ids = ids or [free.pop(0)]
+        values = values or sorted(free, key=lambda p: not _holds_words(table, p))
+    if not ids or not values or ids[0] == values[0]:
+        missing = ["title"] if ids else ["item"] if values else ["item", "title"]
+        raise unclear(table, "it needs a column 'item' and a column 'title'", *missing)
+    return {"item": ids[0], role: values[0]}
+
+
+def _holds_words(table: Table, position: int) -> bool:
+    cells = [c for column in table.sample[position : position + 1] for c in column if c]
+    words = [c for c in cells if not (NUMBER.fullmatch(c) or DATE.fullmatch(c))]
+    return 2 * len(words) > len(cells)

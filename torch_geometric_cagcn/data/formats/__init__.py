@@ -1,1 +1,0 @@
-"""Parsers. Each presents a file or a frame as a ``Table`` that is read in batches."""

@@ -1,0 +1,152 @@
+"""Deciding which column plays which role."""
+
+import re
+from collections.abc import Collection
+from numbers import Integral
+
+from torch_geometric_cagcn.data.readers.cells import CLOCK, Kind, kind_of
+from torch_geometric_cagcn.data.readers.lists import UNPIVOT
+from torch_geometric_cagcn.data.readers.names import USUAL_NAMES, plain, usual_columns
+from torch_geometric_cagcn.data.readers.table import Positions, Table
+from torch_geometric_cagcn.errors import InputError
+
+Column = str | int | None  # A name, a position counted from 1, or "find it".
+
+MAX_GUESSED_WIDTH = 6
+MEASURES = {"rating": (Kind.FRACTION, Kind.SMALL), "time": (Kind.DATE, Kind.EPOCH)}
+
+
+def count_names(asked: dict[str, Column], row: list[str]) -> int:
+    """For how many roles ``row``, taken as a header, has a column."""
+    row = row[:1_000]
+    names = {plain(cell) for cell in row if not cell.isdecimal()}
+    return sum(
+        (isinstance(column, str) and plain(column) in names)
+        or (role in USUAL_NAMES and bool(usual_columns(role, row)))
+        for role, column in asked.items()
+    )
+
+
+def choose_columns(
+    table: Table,
+    asked: dict[str, Column],
+    optional: Collection[str] = (),
+    decisive: Collection[str] = (),
+) -> Positions:
+    """The first two roles of ``asked`` are required. Those, and the ``decisive`` ones,
+    must be beyond doubt. The table may lack a column named for an ``optional`` one."""
+    chosen, required = {}, list(asked)[:2]
+    for role, column in asked.items():
+        if column is not None and (position := locate(table, column)) is not None:
+            chosen[role] = position
+        elif column is not None and role not in optional:
+            raise unclear(table, f"there is no single column {column!r}", role)
+    if chosen.get(required[0], -1) == chosen.get(required[1]):
+        raise InputError("'{}_column' and '{}_column' must differ".format(*required))
+    if table.header is None:
+        _choose_by_content(table, list(asked), chosen)
+    else:
+        _choose_by_name(table, list(asked), chosen, [*required, *decisive])
+    chosen = {role: chosen[role] for role in asked if role in chosen}
+    return chosen | _find_clock(table, chosen["time"]) if "time" in chosen else chosen
+
+
+def locate(table: Table, column: str | int) -> int | None:
+    header = table.header or []
+    if isinstance(column, str):
+        exact = [p for p, name in enumerate(header) if name == column]
+        alike = [p for p, name in enumerate(header) if plain(name) == plain(column)]
+        if len(exact or alike) == 1:
+            return (exact or alike)[0]
+    is_position = isinstance(column, Integral) or str(column).isdecimal()
+    return int(column) - 1 if is_position and 1 <= int(column) <= table.width else None
+
+
+def unclear(table: Table, problem: str, *roles: str) -> InputError:
+    labels = table.header or [column[0] for column in table.sample]
+    listed = ", ".join(f"{n}: {name[:40]!r}" for n, name in enumerate(labels[:30], 1))
+    what = "Its columns are" if table.header else "Its first row is"
+    arguments = " and ".join(repr(f"{role}_column".lstrip("_")) for role in roles)
+    return InputError(
+        f"{table.name}: {problem}. {what} {listed}{', ...' * (len(labels) > 30)}. "
+        f"Pass {arguments}, with a name or a position counted from 1"
+    )
+
+
+def _choose_by_name(
+    table: Table, roles: list[str], chosen: Positions, decisive: list[str]
+) -> None:
+    header = table.header or []
+    for role in (role for role in roles if role not in chosen):
+        free = ["" if p in chosen.values() else name for p, name in enumerate(header)]
+        if len(header) == 2 and len(chosen) == 1 and role == "score":
+            break  # A "prediction" beside the user alone is a list of items.
+        found = usual_columns(role, free)
+        if len(found) > 1 and role in decisive:
+            rivals = " or ".join(dict.fromkeys(repr(header[p]) for p in found))
+            verb = "can be" if " or " in rivals else "has several columns called"
+            raise unclear(table, f"the {role} {verb} {rivals}", role)
+        if found:
+            chosen[role] = found[0]
+
+    missing = [role for role in roles[:2] if role not in chosen]
+    if len(missing) == 1 and len(header) == 2 and len(chosen) == 1:
+        chosen[missing[0]] = 1 - next(iter(chosen.values()))
+    elif missing:
+        problem = f"no column has a usual name for the {' or the '.join(missing)}"
+        if len(missing) == 2 and table.format.startswith("table"):
+            problem += " (if the first row is data, pass header=False)"
+        if len(header) > 3 and "item" in missing:
+            problem += f". If it is a pivot table, with a column an item, {UNPIVOT}"
+        raise unclear(table, problem, *missing)
+
+
+def _choose_by_content(table: Table, roles: list[str], chosen: Positions) -> None:
+    """Takes the first two columns, unless others are as likely to hold the ids."""
+    kinds = [kind_of(column) for column in table.sample]
+    missing = [role for role in roles[:2] if role not in chosen]
+    free = [p for p in range(table.width) if p not in chosen.values()]
+    if len(free) < len(missing):
+        raise InputError(
+            f"{table.name} has only one column ({table.sample[0][0][:40]!r}); separate "
+            "user and item by a comma, a semicolon, a tab or a space"
+        )
+    taken, others = free[: len(missing)], free[len(missing) :]
+    is_doubtful = any(_is_doubtful(table.sample, kinds, p, others) for p in taken)
+    is_doubtful |= table.has_index and 0 in taken  # Row numbers, or ids.
+    if is_doubtful or (missing and table.width > MAX_GUESSED_WIDTH):
+        raise unclear(table, "there is no header to tell the columns apart", *missing)
+    chosen.update(zip(missing, taken, strict=True))
+    row_numbers = list(map(str, range(len(table.sample[0]))))
+    others = [
+        p for p in others if len(row_numbers) < 2 or table.sample[p] != row_numbers
+    ]
+    for role, suitable in MEASURES.items():
+        found = [position for position in others if kinds[position] in suitable]
+        if found and role in roles:
+            chosen.setdefault(role, found[0])
+
+
+def _is_doubtful(
+    sample: list[list[str]], kinds: list[Kind], position: int, others: list[int]
+) -> bool:
+    cells, kind, rest = sample[position], kinds[position], [kinds[p] for p in others]
+    if kind in (Kind.DATE, Kind.FRACTION) or Kind.ID in rest:
+        return bool(others)
+    if kind == Kind.EPOCH and others:
+        return not {Kind.EPOCH, Kind.DATE} & set(rest)
+    # A row number first, or a rating second, while a later column varies as ids do.
+    variety = [len(set(sample[p])) for p in others if kinds[p] == Kind.SMALL]
+    is_odd = len(set(cells)) <= 5 if position else len(set(cells)) == len(cells)
+    return is_odd and max(variety, default=0) > 11
+
+
+def _find_clock(table: Table, date: int) -> Positions:
+    """The column with the time of day, where the date has one of its own."""
+    if table.header is None:
+        after = table.sample[date + 1 : date + 2]
+        return {"clock": date + 1} if after and re.match(CLOCK, after[0][0]) else {}
+    names = [plain(name) for name in table.header]
+    suitable = re.sub("date|day", "time", names[date]), "time", "timeofday", "clock"
+    found = [p for p, name in enumerate(names) if name in suitable and p != date]
+    return {"clock": found[0]} if found else {}

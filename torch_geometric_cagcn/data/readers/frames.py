@@ -1,0 +1,115 @@
+"""Sources that have typed columns: data frames, sparse matrices and Parquet."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from torch_geometric_cagcn.data.readers.streams import Stream, reporting_damage
+from torch_geometric_cagcn.data.readers.table import Positions, Rows, Table
+from torch_geometric_cagcn.errors import InputError
+
+BATCH_ROWS = 1 << 20
+PARQUET_DAMAGE = pa.ArrowException, UnicodeError, KeyError
+NO_VALUE = "a stored zero or NaN"
+
+
+def frame_table(source: Any) -> Table:
+    if isinstance(source, pd.DataFrame):
+        return _pandas_table(source)
+    if hasattr(source, "tocoo"):
+        return _matrix_table(source)
+    if not hasattr(source, "__arrow_c_stream__") or isinstance(source, pd.Series):
+        raise InputError(
+            "Expected a path, a list of paths, a data frame or a SciPy sparse matrix "
+            f"(got {type(source).__name__!r}); put pairs in a 'pandas.DataFrame'"
+        )
+    table = pa.table(source)
+
+    def batches(wanted: Positions) -> Iterator[Rows]:
+        for start in range(0, len(table), BATCH_ROWS):
+            part = table.slice(start, BATCH_ROWS)
+            yield _to_rows({role: part[p] for role, p in wanted.items()}, start)
+
+    return Table("The table", "Arrow table", table.column_names, batches, unit="row")
+
+
+def parquet_table(stream: Stream) -> Table:
+    from pyarrow.parquet import ParquetFile
+
+    if getattr(stream.file, "raw", 0) is not stream.disk or not stream.disk.seekable():
+        raise InputError(f"{stream.name}: unpack or save a Parquet file to read it")
+    with reporting_damage(stream.name, *PARQUET_DAMAGE):
+        file = ParquetFile(stream.file, pre_buffer=False)
+        header = file.schema_arrow.names
+
+    def batches(wanted: Positions) -> Iterator[Rows]:
+        names, done = {role: header[p] for role, p in wanted.items()}, 0
+        read = list(dict.fromkeys(names.values()))
+        for role, name in names.items():
+            if header.index(name) != wanted[role]:
+                raise InputError(
+                    f"{stream.name} has several columns called {name!r}; rename them"
+                )
+        with reporting_damage(stream.name, *PARQUET_DAMAGE):
+            for part in file.iter_batches(BATCH_ROWS, columns=read, use_threads=False):
+                part.validate(full=True)  # The reader trusts text and offsets.
+                find = part.schema.names.index
+                yield _to_rows({role: part[find(n)] for role, n in names.items()}, done)
+                stream.check_expansion(done := done + len(part))  # A byte a row.
+
+    return Table(stream.name, "Parquet", header, batches, unit="row")
+
+
+def _pandas_table(frame: pd.DataFrame) -> Table:
+    if any(name is not None and name not in frame for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+
+    def convert(column: pd.Series) -> pa.Array:
+        try:
+            return pa.array(column, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # Mixed types, or huge integers.
+            return pa.array(column.astype("string"), from_pandas=True)
+
+    def batches(wanted: Positions) -> Iterator[Rows]:
+        yield _to_rows({role: convert(frame.iloc[:, p]) for role, p in wanted.items()})
+
+    table = Table("The data frame", "data frame", None, batches, unit="row")
+    if list(frame.columns) == list(range(frame.shape[1])):  # Pandas' default labels.
+        head = frame.head(1_000).astype("string").fillna("")
+        table.sample = [head[label].tolist() for label in head]
+    else:
+        table.header = [str(label) for label in frame.columns]
+    return table
+
+
+def _matrix_table(matrix: Any) -> Table:
+    if matrix.ndim != 2:
+        raise InputError(f"Expected a users-by-items matrix (got {matrix.shape})")
+    entries = matrix.tocoo()
+    columns = entries.row, entries.col, entries.data
+
+    def batches(wanted: Positions) -> Iterator[Rows]:
+        rows = _to_rows({role: pa.array(columns[p]) for role, p in wanted.items()})
+        rows.skip((entries.data == 0) | np.isnan(entries.data), NO_VALUE)
+        yield rows
+
+    header = ["user", "item", "rating"]
+    return Table("The matrix", "sparse matrix", header, batches, unit="entry")
+
+
+def _to_rows(columns: dict[str, Any], rows_before: int = 0) -> Rows:
+    def plain(column: Any) -> pa.Array:
+        if isinstance(column, pa.ChunkedArray):
+            parts = [plain(chunk) for chunk in column.chunks]
+            return pa.concat_arrays(parts or [pa.array([], pa.null())])
+        if pa.types.is_dictionary(column.type):
+            return plain(column.dictionary).take(column.indices)
+        is_view = pa.types.is_string_view(column.type)
+        return column.cast(pa.large_string()) if is_view else column
+
+    size = len(next(iter(columns.values())))
+    lines = np.arange(rows_before + 1, rows_before + size + 1)
+    return Rows({role: plain(column) for role, column in columns.items()}, lines)

@@ -1,0 +1,145 @@
+"""Giving each distinct id a position, and noticing ids that look damaged."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from torch_geometric_cagcn.data.ids import WITH_POINT
+from torch_geometric_cagcn.data.readers.cells import PLACEHOLDER
+from torch_geometric_cagcn.data.readers.table import is_text, matches, to_mask
+from torch_geometric_cagcn.errors import InputError
+
+TEXT = pa.large_string()
+ROUNDED = r"^(\d([.,]\d{1,17})?(E\+[1-9]\d|e\+[12]\d)|\d{17,}\.0)$"
+LIST = r"^(\[.*\]|\d+([ ,;|]+\d+)+)$"
+
+
+class IdColumn:
+    """Collects a column of ids, batch by batch, and then numbers them."""
+
+    def __init__(self, role: str) -> None:
+        self.role, self.is_text = role, False
+        self.warnings: list[str] = []
+        self.parts: list[pa.Array] = []
+
+    def add(self, values: pa.Array, source: str) -> None:
+        values = _as_ids(values, self.role, source)
+        if is_text(values):
+            self.is_text = True
+            # Integers are far quicker to number, but 007 would come back as 7.
+            with suppress(pa.ArrowInvalid):
+                values[:100].cast(pa.int64())  # Failing costs time per row.
+                if (integers := values.cast(pa.int64())).cast(values.type) == values:
+                    values = integers
+        self.parts.append(values)
+
+    def finish(self) -> tuple[pd.Index, np.ndarray]:
+        """The ids in their natural order, and for each row the position of its id."""
+        if all(part.type == pa.int64() for part in self.parts):
+            values = np.concatenate(self.parts)
+            self.parts.clear()
+            codes, numbers = pd.factorize(values, sort=True)
+            ids = pa.array(numbers).cast(TEXT if self.is_text else pa.int64())
+            return pd.Index(ids.to_pandas()), codes.astype(np.int32)
+        column = pa.chunked_array(p.cast(TEXT) for p in self.parts).dictionary_encode()
+        self.parts.clear()
+        ids = column.chunks[-1].dictionary
+        ids, merged, self.warnings = _merge_spellings(ids, self.role)
+        self.warnings += _find_damage(ids, self.role)
+        keys = {"text": ids}
+        if matches(ids, r"^\d+(\.0)?$").all():  # Whole numbers go by value.
+            digits = pc.binary_length(pc.replace_substring(ids, ".0", ""))
+            keys = {"digits": digits, **keys}
+        order = pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys])
+        position = np.argsort(order.to_numpy()).astype(np.int32)[merged]
+        codes = np.concatenate([position[part.indices] for part in column.chunks])
+        return pd.Index(ids.take(order).to_pandas()), codes
+
+
+def _as_ids(values: pa.Array, role: str, source: str) -> pa.Array:
+    """64-bit integers, or else text."""
+    if pa.types.is_floating(values.type):  # What a gap turns integers into.
+        numbers = np.abs(values.to_numpy())
+        is_exact = numbers < 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+        for bad in numbers[~is_exact | (numbers != np.floor(numbers))][:1]:
+            raise InputError(
+                f"{source}: the {role} column holds floating-point numbers such as "
+                f"{bad}, which cannot be exact ids; store them as text, or pass "
+                f"'{role}_column'"
+            )
+        return values.cast(pa.int64())
+    if pa.types.is_decimal(values.type):  # Without the zeros after the point.
+        with suppress(pa.ArrowInvalid):
+            values = values.cast(pa.decimal128(38, 0))
+    if isinstance(values.type, pa.UuidType):
+        values = pa.array(map(str, values.to_pylist()), TEXT)
+    is_whole = pa.types.is_integer(values.type) or values.type == pa.decimal128(38, 0)
+    for target in (pa.int64(), TEXT) if is_whole else [TEXT]:
+        with suppress(pa.ArrowException):
+            return values if is_text(values) else values.cast(target)
+    raise InputError(
+        f"{source}: the {role} column holds {values.type}; it needs one text or "
+        "number a row"
+    )
+
+
+def _merge_spellings(
+    ids: pa.Array, role: str
+) -> tuple[pa.Array, np.ndarray, list[str]]:
+    """Where both ``1234.0`` and ``1234`` occur, they are one id."""
+    if to_mask(pc.ends_with(ids, ".0")).any():
+        short = pc.replace_substring_regex(ids, WITH_POINT, r"\1")
+        has_twin = pc.and_(pc.not_equal(short, ids), pc.is_in(short, ids))
+        if twins := ids.filter(has_twin):
+            merged = pc.if_else(has_twin, short, ids).dictionary_encode()
+            warning = (
+                f"Some {role}s are written in two ways, as a spreadsheet does; "
+                f"'{twins[0]}' and '{short.filter(has_twin)[0]}' count as the same"
+            )
+            return merged.dictionary, merged.indices.to_numpy(), [warning]
+    return ids, np.arange(len(ids)), []
+
+
+def _find_damage(ids: pa.Array, role: str) -> Iterator[str]:
+    """Warnings about ids that stay as written, but may not be what was meant."""
+    words = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
+    odd = words.filter(pc.match_substring_regex(words, PLACEHOLDER))
+    if len(words) <= min(3, len(ids) / 4):  # A row of totals or units, perhaps.
+        odd = words.filter(pc.invert(pc.match_substring_regex(words, r"\d")))
+    if odd:
+        yield (
+            f"Among the {role}s, {', '.join(map(repr, odd.to_pylist()))} counted as "
+            "an id; if it is none, remove its rows"
+        )
+    if rounded := words.filter(pc.match_substring_regex(words, ROUNDED)):
+        yield (
+            f"A spreadsheet seems to have rounded {role} ids such as '{rounded[0]}', "
+            "which merges them; export them as text"
+        )
+    lists = words.filter(pc.match_substring_regex(words, LIST))
+    if len(lists) > len(ids) / 2:
+        yield (
+            f"A cell such as '{str(lists[0])[:40]}' counts as one {role}; if it is a "
+            "list, write one interaction a row"
+        )
+    if alike := _lookalikes(words):
+        yield (
+            f"The {role}s {alike[0]!r} and {alike[1]!r} count as two, since ids stay "
+            "as written; if they are one, write them alike"
+        )
+
+
+def _lookalikes(words: pa.Array) -> list[str]:
+    """Some ids that differ only in case, Unicode form or what surrounds them."""
+    is_ascii = pc.all(pc.string_is_ascii(words)).as_py()
+    plain = words if is_ascii else pc.utf8_normalize(words, "NFKC")
+    plain = pc.utf8_trim(pc.utf8_lower(plain), " \t.")
+    if plain.equals(words):
+        return []
+    codes = plain.dictionary_encode().indices.to_numpy()
+    alike = words.filter(pa.array(codes == np.bincount(codes).argmax()))
+    return alike.to_pylist() if len(alike) > 1 else []
