@@ -1,5 +1,7 @@
 """The formulas, written out densely in NumPy. Nothing here imports the package."""
 
+import math
+
 import numpy as np
 
 
@@ -39,6 +41,25 @@ def cir(a, length=1, metric="jc", beta=1.0):
                 [walks[j, i] / normaliser(neighbours[i], neighbours[j]) for i in around]
             )
     return phi
+
+
+def enumerated_lengths(a, length, of_ends, of_inner, walks=True):
+    """`terms[l - 1, u, j]`, each length's part of `phi` at beta 1, path by path.
+
+    `of_ends` takes the neighbours of `i` and of `j`, and `of_inner` takes a degree.
+    """
+    neighbours = [set(np.flatnonzero(row).tolist()) for row in a]
+    between = np.zeros((length, *a.shape))
+    paths = [(j,) for j in range(len(a))]
+    for half in range(length):
+        for _ in range(2):
+            paths = [(*path, node) for path in paths for node in neighbours[path[-1]]]
+        for path in paths:
+            if walks or half == 0 or len(set(path)) == len(path):
+                j, *inner, i = (neighbours[node] for node in path)
+                divisor = of_ends(i, j) * math.prod(of_inner(len(k)) for k in inner)
+                between[half, path[-1], path[0]] += 1 / divisor
+    return a @ between / np.maximum(a.sum(1, keepdims=True), 1) * a
 
 
 def fused(a, phi, gamma=1.0, fusion="sum"):

@@ -7,7 +7,7 @@ import torch
 from tests import oracle
 from tests.graphs import assert_close, random_pairs
 from torch_geometric_cagcn import InputError
-from torch_geometric_cagcn.ops.cir import terms
+from torch_geometric_cagcn.ops.cir import spgemm
 from torch_geometric_cagcn.ops.cir.features import (
     COLUMNS,
     candidate_features,
@@ -35,7 +35,7 @@ def test_against_the_oracle(
     device, monkeypatch, block_size, num_users, num_items, density
 ):
     """Known users, new ones, an empty history, padding, and items of the history."""
-    monkeypatch.setattr(terms, "BLOCK_SIZE", block_size)
+    monkeypatch.setattr(spgemm, "BLOCK_SIZE", block_size)
     torch.manual_seed(0)
     seen = dense(num_users, num_items, 0, density)
     new = dense(3, num_items, 1)

@@ -16,6 +16,7 @@ from tests.graphs import (
     random_undirected,
 )
 from torch_geometric_cagcn import AddCIRFeatures, InputError
+from torch_geometric_cagcn.ops.cir import cost
 
 METRICS = ("jc", "sc", "lhn", "cn")
 
@@ -112,6 +113,14 @@ def test_overwriting_warns():
     data.edge_label_index, data.edge_label_attr = data.edge_index, torch.zeros(1)
     with pytest.warns(UserWarning, match="Overwriting 'edge_label_attr'"):
         AddCIRFeatures()(data)
+
+
+def test_slow_work_is_announced(device, monkeypatch):
+    monkeypatch.setattr(cost, "WARN_SECONDS", 0)
+    data = random_undirected()
+    data.edge_label_index = data.edge_index
+    with pytest.warns(UserWarning, match="CIR features takes about .* fewer pairs"):
+        AddCIRFeatures()(data.to(device))
 
 
 def test_bad_input():

@@ -11,9 +11,18 @@ import torch_geometric.transforms as T
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Data, HeteroData
 
-from tests.graphs import REV, TO, WORKED, assert_close, hetero, random_hetero
+from tests.graphs import (
+    REV,
+    TO,
+    WORKED,
+    assert_close,
+    hetero,
+    random_hetero,
+    random_undirected,
+)
 from torch_geometric_cagcn import AddCIRWeights
-from torch_geometric_cagcn.ops.cir import ratio
+from torch_geometric_cagcn.ops import use_backend
+from torch_geometric_cagcn.ops.cir import cost
 
 RATES = ("reader", "rates", "book")
 
@@ -126,7 +135,8 @@ def test_empty_and_tiny_graphs(device, options):
 
 def test_repr_shows_every_argument_that_shapes_the_result():
     changes = [{}, {"L": 2}, {"metric": "sc"}, {"beta": 0.5}, {"attr_name": "w"}]
-    changes.append({"edge_types": [TO]})
+    changes += [{"edge_types": [TO]}, {"walks": False}, {"beta": "auto"}]
+    changes += [{"inner": torch.sqrt}, {"metric": torch.add}, {"metric": torch.maximum}]
     assert len({repr(AddCIRWeights(**change)) for change in changes}) == len(changes)
 
 
@@ -139,6 +149,11 @@ def test_repr_shows_every_argument_that_shapes_the_result():
         {"beta": 1e308},
         {"metric": "co"},
         {"beta": -1},
+        {"beta": "best"},
+        {"inner": "ra"},
+        {"inner": torch.sqrt, "metric": "uniform"},
+        {"walks": "no"},
+        {"walks": False, "L": 3},
         {"beta": float("nan")},
     ],
 )
@@ -158,12 +173,29 @@ def test_overflow_is_an_error():
         AddCIRWeights(L=60)(random_hetero())
 
 
-def test_slow_work_is_announced(monkeypatch):
+def test_slow_work_is_announced_for_the_path_that_will_run(monkeypatch):
     with warnings.catch_warnings(action="error"):
         AddCIRWeights(L=2)(random_hetero())
-    monkeypatch.setattr(ratio, "_WARN_SECONDS", 0)
-    with pytest.warns(UserWarning, match="steps on this graph"):
-        AddCIRWeights(L=2)(random_hetero())
+    monkeypatch.setattr(cost, "WARN_SECONDS", 0)
+    with use_backend("compiled"):
+        with pytest.warns(UserWarning, match="steps on this graph.* threads; "):
+            AddCIRWeights(L=2)(random_hetero())
+        with warnings.catch_warnings(action="error"):
+            AddCIRWeights(metric="sc")(random_hetero())
+    with use_backend("portable"), pytest.warns(UserWarning, match="the portable path"):
+        AddCIRWeights(metric="sc")(random_hetero())
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "ra"}, {"L": 2, "walks": False}])
+def test_cost_follows_the_nodes_that_have_edges(device, options):
+    """An array over these nodes would take 8 GB."""
+    transform, data = AddCIRWeights(**options), random_undirected().to(device)
+    spread = Data(edge_index=data.edge_index * 70_000_000, num_nodes=10**9)
+    assert_close(transform(spread).edge_weight, transform(data).edge_weight)
+    data = random_hetero().to(device)
+    spread = hetero(data[TO].edge_index * 70_000_000, 10**9, 10**9)
+    spread[REV].edge_index = spread[REV].edge_index.flip(1)
+    assert_close(transform(spread)[TO].edge_weight, transform(data)[TO].edge_weight)
 
 
 class Weighted(torch.utils.data.Dataset):

@@ -21,7 +21,7 @@ from tests.graphs import (
 )
 from torch_geometric_cagcn import AddCIRWeights
 from torch_geometric_cagcn.ops import use_backend
-from torch_geometric_cagcn.ops.cir import compiled, portable
+from torch_geometric_cagcn.ops.cir import compiled, cost, portable, spgemm
 
 METRICS = ["jc", "sc", "lhn", "cn"]
 
@@ -121,8 +121,11 @@ def test_threads_blocks_and_path_change_nothing(
     monkeypatch.setattr(compiled, "_ENTRIES_PER_CHUNK", 7)
     assert weights().equal(expected)
     monkeypatch.setattr(portable, "BLOCK_ENTRIES", 1500)
-    with use_backend("portable"):
-        assert_close(weights(), expected, atol=0)
+    monkeypatch.setattr(spgemm, "BLOCK_SIZE", 20_000)
+    for is_dense in (False, True):
+        monkeypatch.setattr(cost, "dense_is_cheaper", lambda _, dense=is_dense: dense)
+        with use_backend("portable"):
+            assert_close(weights(), expected, atol=0)
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -13,14 +13,13 @@ from torch_geometric_cagcn.kernels import neighbours, simd
 from torch_geometric_cagcn.kernels.jit import inline, kernel
 from torch_geometric_cagcn.kernels.threads import claim
 
+END, INNER = 0, 1  # A node has a weight as the end of a path, and one as its middle.
+
 
 @kernel
 def cycle_sums(
     queue: ndarray,
-    ptr: ndarray,
-    col: ndarray,
-    back_ptr: ndarray,
-    back_col: ndarray,
+    graph: neighbours.Graph,
     num_larger: ndarray,
     larger_end: ndarray,
     weight: ndarray,
@@ -30,13 +29,16 @@ def cycle_sums(
 ) -> None:
     """Sums over each edge's cycles whose largest node is on the side of the rows.
 
-    ``outward`` gets the weights of the nodes opposite the edge's row, and ``inward``
-    those opposite its column. The first ``num_larger[x]`` columns are larger than the
-    row ``x``, and the neighbours that are larger than the column ``b`` are
-    ``back_col[back_ptr[b] : larger_end[b]]``.
+    ``outward`` gets the paths that start at the edge's row, and ``inward`` those that
+    start at its column, without the weight of that start. The first ``num_larger[x]``
+    columns are larger than the row ``x``, and the neighbours that are larger than the
+    column ``b`` are ``back_col[back_ptr[b] : larger_end[b]]``.
     """
-    wedges = np.zeros((len(weight), 2))  # From x to y: count, and sum of mid weights.
-    marks, middles = np.zeros(len(weight), np.uint8), np.empty(len(col_weight))
+    ptr, col, back_ptr, back_col = graph
+    wedges = np.zeros(
+        (len(weight), 2)
+    )  # From x to y: the sums of the middles' weights.
+    marks = np.zeros(len(weight), np.uint8)
     spans, ends, bounds = neighbours.buffers(len(col_weight), back_col)
     start, stop = claim(queue)
     while start >= 0:
@@ -45,26 +47,26 @@ def cycle_sums(
             for t, b in enumerate(col[first : first + size]):
                 # If x is larger than b, y need not be.
                 end = larger_end[b] if b < num_larger[x] else back_ptr[b + 1]
-                spans[t, 0], spans[t, 1], middles[t] = back_ptr[b], end, col_weight[b]
+                spans[t, 0], spans[t, 1] = back_ptr[b], end
             neighbours.concatenate(back_col, spans[:size], ends, bounds)
             _keep_repeated(ends, bounds[: size + 1], x, marks)
 
             for t in range(size):
-                middle = middles[t]
+                middle = simd.load(col_weight, col[first + t], 0, 2)
                 for k in range(bounds[t], bounds[t + 1]):
                     ahead = ends[k + np.uint64(neighbours.LOOK_AHEAD)]
                     simd.prefetch_at(wedges, 2 * ahead)
-                    simd.prefetch_at(weight, ahead)
+                    simd.prefetch_at(weight, 2 * ahead)
                     y = ends[k]
-                    wedges[y, 0] += 1.0
-                    wedges[y, 1] += middle
+                    simd.store(wedges, y, 0, simd.load(wedges, y, 0, 2) + middle)
             for t in range(size):
-                middle = middles[t]
+                b = col[first + t]
+                as_end, as_inner = col_weight[b, END], col_weight[b, INNER]
                 opposite_x = opposite_b = 0.0
                 for k in range(bounds[t], bounds[t + 1]):
                     y = ends[k]
-                    opposite_x += weight[y] * (wedges[y, 0] - 1.0)
-                    opposite_b += wedges[y, 1] - middle
+                    opposite_x += weight[y, END] * (wedges[y, INNER] - as_inner)
+                    opposite_b += weight[y, INNER] * (wedges[y, END] - as_end)
                 outward[first + t], inward[first + t] = opposite_x, opposite_b
             for y in ends[: bounds[size]]:
                 wedges[y, 0] = wedges[y, 1] = marks[y] = 0
@@ -77,16 +79,24 @@ def add_short_paths(
     ptr: ndarray,
     col: ndarray,
     weight: ndarray,
+    col_weight: ndarray,
     around: ndarray,
     sums: ndarray,
 ) -> None:
-    """Completes ``sums``. ``around[b]`` is the total weight of ``b``'s neighbours."""
+    """Adds the paths through an edge's column, and those back to its row.
+
+    ``around[b]`` is the total weight of ``b``'s neighbours as ends.
+    """
     start, stop = claim(queue)
     while start >= 0:
         for x in range(start, stop):
-            returning = weight[x] * (ptr[x + 1] - ptr[x] - 1)
+            own, middles = weight[x, END], 0.0
+            for b in col[ptr[x] : ptr[x + 1]]:
+                middles += col_weight[b, INNER]
             for p in range(ptr[x], ptr[x + 1]):
-                sums[p] = (sums[p] + around[col[p]] + returning) * weight[x]
+                middle = col_weight[col[p], INNER]
+                short = middle * around[col[p]] + own * (middles - middle)
+                sums[p] = (sums[p] + short) * own
         start, stop = claim(queue)
 
 

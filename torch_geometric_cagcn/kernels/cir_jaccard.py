@@ -12,32 +12,30 @@ from torch_geometric_cagcn.kernels import neighbours, simd
 from torch_geometric_cagcn.kernels.jit import inline, kernel
 from torch_geometric_cagcn.kernels.threads import claim
 
-# What is known of a node shares a cache line. Its tally is 1 if it is a neighbour of
-# the hub, plus 2 for each other neighbour that it shares with the source.
+# A node's two numbers are read at once. Its tally exceeds `base` by the neighbours that
+# it shares with the source, apart from the hub; raising `base` clears all tallies. Its
+# degree is negated while it is a neighbour of the hub.
 _TALLY, _DEGREE = 0, 1
+_LARGEST_TALLY = 2**31 - 1
+_LANES = 8
+_FIRST_LANES = np.tri(_LANES + 1, _LANES, -1)  # Row `n` starts with `n` ones.
 
 
 @kernel
 def jaccard_sums(
-    queue: ndarray,
-    sources: ndarray,
-    ptr: ndarray,
-    col: ndarray,
-    back_ptr: ndarray,
-    back_col: ndarray,
-    degree: ndarray,
-    out: ndarray,
+    queue: ndarray, sources: ndarray, graph: neighbours.Graph, out: ndarray
 ) -> None:
     """For each edge ``j -> u``, sums ``j``'s Jaccard index with ``u``'s neighbours.
 
     It is quickest if ``sources`` are grouped by hub, then degree, with twins adjacent.
     """
-    nodes = np.zeros((len(degree), 2), np.uint32)
-    nodes[:, _DEGREE] = degree
+    ptr, col, back_ptr, back_col = graph
+    nodes = np.zeros((len(ptr) - 1, 2), np.int32)
+    for i in range(len(nodes)):
+        nodes[i, _DEGREE] = ptr[i + 1] - ptr[i]
     spans, ends, bounds = neighbours.buffers(len(back_ptr), back_col)
-    reached = np.empty(len(degree) + 1, np.uint32)
     hub_members = back_col[:0]
-    previous, hub_only = -1, 0.0
+    previous, base, hub_only = -1, 0, 0.0
     start, stop = claim(queue)
     while start >= 0:
         for j in sources[start:stop]:
@@ -45,61 +43,60 @@ def jaccard_sums(
             hub = col[first]
             same_hub = previous >= 0 and hub == col[ptr[previous]]
             if not same_hub:
-                _mark(nodes, hub_members, 0)
+                _negate_degrees(nodes, hub_members)
                 hub_members = back_col[back_ptr[hub] : back_ptr[hub + 1]]
-                _mark(nodes, hub_members, 1)
-            if not same_hub or size != degree[previous]:
+                _negate_degrees(nodes, hub_members)
+            if not same_hub or size != ptr[previous + 1] - ptr[previous]:
                 hub_only = 0.0
                 for i in hub_members:
-                    hub_only += 1.0 / (degree[i] + size - 1)
-            elif _copy_twin(col, out, first, ptr[previous], size):
+                    hub_only += 1.0 / (size - 1 - nodes[i, _DEGREE])
+            elif neighbours.copy_twin(col, out, first, ptr[previous], size):
                 continue
             previous = j
+            if base + size > _LARGEST_TALLY:
+                nodes[:, _TALLY] = base = 0
 
             for t, u in enumerate(col[first + 1 : first + size]):
                 spans[t, 0], spans[t, 1] = back_ptr[u], back_ptr[u + 1]
             count = neighbours.concatenate(back_col, spans[: size - 1], ends, bounds)
-            num_reached = np.uint64(0)
             for k in range(count):
                 simd.prefetch_at(nodes, 2 * ends[k + np.uint64(neighbours.LOOK_AHEAD)])
-                i = ends[k]
-                tally = nodes[i, _TALLY]
-                reached[num_reached], nodes[i, _TALLY] = i, tally + 2
-                num_reached += np.uint64(tally < 2)
-            for t in range(size - 1):
-                total = 0.0
-                for k in range(bounds[t], bounds[t + 1]):
-                    total += _similarity(nodes, ends[k], size)
-                out[first + 1 + t] = total
-            beyond_hub = 0.0
-            for i in reached[:num_reached]:
-                in_hub = nodes[i, _TALLY] & 1
-                if in_hub:
-                    counted = 1.0 / (nodes[i, _DEGREE] + size - 1)
-                    beyond_hub += _similarity(nodes, i, size) - counted
-                nodes[i, _TALLY] = in_hub
-            out[first] = hub_only + beyond_hub
+                nodes[ends[k], _TALLY] = max(nodes[ends[k], _TALLY], base) + 1
+            for lane in range(_LANES):  # The last vector reads this far.
+                ends[count + np.uint64(lane)] = j
+            lists = bounds[:size]
+            out[first] = hub_only + _sum_lists(nodes, base, ends, lists, out[first:])
+            base += size
         start, stop = claim(queue)
 
 
 @inline
-def _similarity(nodes: ndarray, node: int, size: int) -> float:
-    common = (np.int64(nodes[node, _TALLY]) + 1) >> 1
-    return common / (nodes[node, _DEGREE] + size - common)
+def _sum_lists(
+    nodes: ndarray, base: int, ends: ndarray, bounds: ndarray, out: ndarray
+) -> float:
+    """Fills ``out[1:]``, and returns what the hub's edge gains beyond ``hub_only``.
+
+    With ``s`` the sum of two degrees, a neighbour of the hub that has ``c`` in common
+    gains ``c / (s - c) - 1 / (s - 1)``. It is on ``c - 1`` of these lists, so each adds
+    ``s / ((s - c) * (s - 1))``, and one division serves both sums.
+    """
+    gain = simd.zeros(out, _LANES)
+    for t in range(1, len(bounds)):
+        total, high = simd.zeros(out, _LANES), np.int64(bounds[t])
+        for k in range(np.int64(bounds[t - 1]), high, _LANES):
+            tally, signed = simd.gather_pairs(nodes, ends, k, _LANES)
+            in_hub = simd.minimum(simd.maximum(signed * -1, 0), 1)
+            common = simd.maximum(tally - base, 0) + in_hub
+            degrees = simd.maximum(signed, signed * -1) + len(bounds)
+            in_list = simd.load(_FIRST_LANES, min(high - k, _LANES), 0, _LANES)
+            inverse = in_list / ((degrees - common) * (degrees - 1))
+            total = total + common * (degrees - 1) * inverse
+            gain = gain + in_hub * degrees * inverse
+        out[t] = simd.sum_lanes(total)
+    return simd.sum_lanes(gain)
 
 
 @inline
-def _mark(nodes: ndarray, members: ndarray, value: int) -> None:
+def _negate_degrees(nodes: ndarray, members: ndarray) -> None:
     for node in members:
-        nodes[node, _TALLY] = value
-
-
-@inline
-def _copy_twin(col: ndarray, out: ndarray, first: int, twin: int, size: int) -> bool:
-    """Copies the results of the row at ``twin``, if it has the same neighbours."""
-    for offset in range(size):
-        if col[first + offset] != col[twin + offset]:
-            return False
-    for offset in range(size):
-        out[first + offset] = out[twin + offset]
-    return True
+        nodes[node, _DEGREE] = -nodes[node, _DEGREE]

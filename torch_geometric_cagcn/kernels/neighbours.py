@@ -6,6 +6,10 @@ from numpy import ndarray
 from torch_geometric_cagcn.kernels import simd
 from torch_geometric_cagcn.kernels.jit import inline
 
+Graph = tuple[
+    ndarray, ndarray, ndarray, ndarray
+]  # `ptr` and `col`, then the transpose's.
+
 LOOK_AHEAD = 32  # How far past the copied entries a prefetching loop may read.
 
 _LISTS_AHEAD = 6
@@ -40,3 +44,14 @@ def concatenate(
         total += np.uint64(len(source))
         bounds[t + 1] = total
     return total
+
+
+@inline
+def copy_twin(col: ndarray, out: ndarray, first: int, twin: int, size: int) -> bool:
+    """Copies the results of the row at ``twin``, if it has the same neighbours."""
+    for offset in range(size):
+        if col[first + offset] != col[twin + offset]:
+            return False
+    for offset in range(size):
+        out[first + offset] = out[twin + offset]
+    return True

@@ -24,7 +24,7 @@ try:
 except RuntimeError:  # LLVM cannot tell on this platform.
     HAS_WIDE_REGISTERS = False
 
-_INT32 = ir.IntType(32)
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
@@ -62,6 +62,31 @@ def load(_: Any, matrix: Any, row: Any, column: Any, width: Any) -> Any:
         )
 
     return vector(matrix, types.intp, types.intp, width), generate
+
+
+@intrinsic(prefer_literal=True)
+def gather_pairs(_: Any, pairs: Any, rows: Any, start: Any, width: Any) -> Any:
+    """Both ``int32`` columns of ``pairs[rows[start : start + width]]``, as doubles.
+
+    It loads row by row, since gather instructions are slower on many processors.
+    """
+    vector, lanes = Vector(types.float64, width.literal_value), width.literal_value
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        found = ir.Constant(ir.VectorType(_INT64, lanes), ir.Undefined)
+        for lane in range(lanes):
+            place = builder.add(args[2], _INT64(lane))
+            row = builder.load(_element(context, builder, rows, args[1], [place]))
+            index = [builder.zext(row, _INT64), _INT64(0)]
+            pair = _element(context, builder, pairs, args[0], index)
+            both = builder.load(builder.bitcast(pair, _INT64.as_pointer()), align=4)
+            found = builder.insert_element(found, both, _INT32(lane))
+        numbers = builder.bitcast(found, ir.VectorType(_INT32, 2 * lanes))
+        columns = [_lanes(builder, numbers, range(c, 2 * lanes, 2)) for c in (0, 1)]
+        doubles = [builder.sitofp(c, context.get_value_type(vector)) for c in columns]
+        return context.make_tuple(builder, signature.return_type, doubles)
+
+    return types.UniTuple(vector, 2)(pairs, rows, types.int64, width), generate
 
 
 @intrinsic
@@ -105,7 +130,7 @@ def lanes_above(_: Any, vector: Any, limit: Any) -> Any:
         limits = _broadcast(context, builder, args[1], vector.dtype, vector)
         above = builder.fcmp_ordered(">", args[0], limits)
         mask = builder.bitcast(above, ir.IntType(vector.width))
-        return builder.zext(mask, ir.IntType(64))
+        return builder.zext(mask, _INT64)
 
     return types.int64(vector, vector.dtype), generate
 
@@ -133,6 +158,25 @@ def sqrt(_: Any, vector: Any) -> Any:
     return vector(vector), generate
 
 
+@intrinsic
+def sum_lanes(_: Any, vector: Any) -> Any:
+    """Adds the halves of a vector whose width is a power of 2, down to one number."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total = args[0]
+        while half := total.type.count // 2:
+            low, high = (_lanes(builder, total, range(k, k + half)) for k in (0, half))
+            total = builder.fadd(low, high)
+        return builder.extract_element(total, _INT32(0))
+
+    return vector.dtype(vector), generate
+
+
+def _lanes(builder: Any, vector: Any, lanes: range) -> Any:
+    chosen = ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
+    return builder.shuffle_vector(vector, vector, chosen)
+
+
 def _choice(comparison: str) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, other = signature.args
@@ -144,19 +188,20 @@ def _choice(comparison: str) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
-    matrix_type = signature.args[0]
-    matrix = context.make_array(matrix_type)(context, builder, args[0])
-
     def element(column: Any) -> Any:
-        index, checked = [args[1], column], context.enable_boundscheck
-        return cgutils.get_item_pointer(
-            context, builder, matrix_type, matrix, index, boundscheck=checked
-        )
+        return _element(context, builder, signature.args[0], args[0], [args[1], column])
 
     if context.enable_boundscheck:
         element(builder.add(args[2], args[2].type(vector.width - 1)))
     pointer_type = context.get_value_type(vector).as_pointer()
     return builder.bitcast(element(args[2]), pointer_type)
+
+
+def _element(context: Any, builder: Any, kind: Any, value: Any, index: list) -> Any:
+    array = context.make_array(kind)(context, builder, value)
+    return cgutils.get_item_pointer(
+        context, builder, kind, array, index, boundscheck=context.enable_boundscheck
+    )
 
 
 def _prefetch(builder: Any, address: Any, num_bytes: int) -> None:

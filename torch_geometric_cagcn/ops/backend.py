@@ -56,8 +56,8 @@ def as_device(name: str | torch.device) -> torch.device:
 
 
 def as_precise(tensor: Tensor) -> Tensor:
-    """In double precision, unless the device has none."""
-    return tensor.float() if tensor.is_mps else tensor.double()
+    """In double precision, on the devices that are sure to have it."""
+    return tensor.double() if tensor.is_cpu or tensor.is_cuda else tensor.float()
 
 
 def empty(like: Tensor, *shape: int) -> Tensor:
@@ -114,6 +114,8 @@ def _spans(bounds: np.ndarray) -> np.ndarray:
 
 
 def _as_array(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_as_array, value))
     if not isinstance(value, Tensor):
         return value
     array = (value.detach() if value.requires_grad else value).contiguous().numpy()

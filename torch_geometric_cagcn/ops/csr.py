@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.kernels import sorting
-from torch_geometric_cagcn.ops.backend import call, is_compiled
+from torch_geometric_cagcn.ops.backend import call, empty, is_compiled
 
 MAX_NODES = 2**31 - 1
 
@@ -31,16 +31,14 @@ class Csr:
             ptr = pointers(row.bincount(minlength=size[0]))
             slot = torch.arange(len(col), device=col.device)
             return Csr(ptr, col.clone(), size[1]), slot
-        order = group_by(col, size[1])[1]
-        ptr, by_row = group_by(row[order], size[0])
-        order = order[by_row]
-        col = col[order]
-        is_new = torch.ones(len(col) + 1, dtype=torch.bool, device=col.device)
-        is_new[1:-1] = col[1:] != col[:-1]
-        is_new[ptr] = True
-        sorted_slot = is_new.cumsum(0).sub_(1)
-        slot = torch.empty_like(order).scatter_(0, order, sorted_slot[:-1])
-        return Csr(sorted_slot[ptr], col[is_new[:-1]], size[1]), slot
+        if is_compiled(col):
+            ptr = torch.empty(size[0] + 1, dtype=torch.long, device=col.device)
+            slot = empty(ptr, len(col))
+            columns = call(sorting.compress, row, col, size[1], ptr, slot)
+            return Csr(ptr, torch.from_numpy(columns), size[1]), slot
+        keys, slot = (row.long() * size[1] + col).unique(return_inverse=True)
+        ptr = pointers((keys // size[1]).bincount(minlength=size[0]))
+        return Csr(ptr, (keys % size[1]).int(), size[1]), slot
 
     @property
     def num_rows(self) -> int:
@@ -58,8 +56,14 @@ class Csr:
     @cached_property
     def transposed(self) -> tuple["Csr", Tensor]:
         """The transpose, and the position here of each of its entries."""
-        ptr, order = group_by(self.col, self.num_cols)
-        return Csr(ptr, self.row.int()[order], self.num_rows), order
+        if not is_compiled(self.col):
+            ptr = pointers(self.col.bincount(minlength=self.num_cols))
+            order = self.col.argsort(stable=True)
+            return Csr(ptr, self.row.int()[order], self.num_rows), order
+        ptr = self.ptr.new_empty(self.num_cols + 1)
+        col, order = empty(self.col, len(self.col)), empty(ptr, len(self.col))
+        call(sorting.transpose, self.ptr, self.col, ptr, col, order)
+        return Csr(ptr, col, self.num_rows), order
 
     def to(self, device: torch.device) -> "Csr":
         if self.ptr.device == device:
@@ -68,10 +72,10 @@ class Csr:
 
     def select(self, rows: Tensor) -> tuple["Csr", Tensor]:
         """The matrix of ``rows``, and the position here of each of its entries."""
-        if len(rows) == 1 and rows.is_cpu:  # One user's lists should not wait for more.
-            low, high = self.ptr[int(rows) : int(rows) + 2].tolist()
-            row = Csr(torch.tensor([0, high - low]), self.col[low:high], self.num_cols)
-            return row, torch.arange(low, high)
+        if is_compiled(self.col):
+            arrays = call(sorting.select_rows, self.ptr, self.col, rows.long())
+            ptr, col, entries = map(torch.from_numpy, arrays)
+            return Csr(ptr, col, self.num_cols), entries
         start = self.ptr[rows]
         degree = self.ptr[rows + 1] - start
         ptr = pointers(degree)
@@ -108,16 +112,6 @@ def pointers(counts: Tensor) -> Tensor:
     return torch.cat([counts.new_zeros(1), counts.cumsum(0)])
 
 
-def group_by(keys: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Pointers to the groups of equal ``keys``, and their stable sorting order."""
-    if not is_compiled(keys):
-        return pointers(keys.bincount(minlength=size)), keys.argsort(stable=True)
-    ptr = keys.new_empty(size + 1, dtype=torch.long)
-    order = torch.empty_like(keys, dtype=torch.long)
-    call(sorting.group_by, keys.int(), ptr, order)
-    return ptr, order
-
-
 def _is_coalesced(row: Tensor, col: Tensor) -> bool:
     is_later = (row[1:] > row[:-1]) | ((row[1:] == row[:-1]) & (col[1:] > col[:-1]))
     return bool(is_later.all())
@@ -127,6 +121,12 @@ def match_edges(edges: Tensor, others: Tensor, size: tuple[int, int]) -> Tensor 
     """For each of ``others`` an equal one of ``edges``, if both hold the same pairs."""
     if torch.equal(edges, others):
         return torch.arange(edges.size(1), device=edges.device)
+    if edges.size(1) + others.size(1) < max(size):  # Most nodes have no edge.
+        for each in (edges, others):
+            check_edge_index(each, size)
+        nodes, both = torch.cat([edges, others], dim=1).unique(return_inverse=True)
+        edges, others = both[:, : edges.size(1)], both[:, edges.size(1) :]
+        size = (len(nodes), len(nodes))
     pairs, slot = Csr.from_edges(edges, size)
     other_pairs, other_slot = Csr.from_edges(others, size)
     if not (pairs.ptr.equal(other_pairs.ptr) and pairs.col.equal(other_pairs.col)):

@@ -53,6 +53,14 @@ def check_undirected(edge_index: Tensor, size: tuple[int, int]) -> None:
         )
 
 
+def is_homogeneous(data: HeteroData, edge_type: EdgeType) -> bool:
+    """Whether a relation is an undirected graph on one type of node."""
+    if edge_type[0] != edge_type[2]:
+        return False
+    edge_index, size = edges_of(data[edge_type]), size_of(data, edge_type)
+    return match_edges(edge_index, edge_index.flip(0), size) is not None
+
+
 def find_mirror(
     data: HeteroData, edge_type: EdgeType
 ) -> tuple[EdgeType | None, Tensor]:

@@ -11,11 +11,12 @@ from torch_geometric.transforms import BaseTransform
 from torch_geometric_cagcn.errors import InputError, check_choice
 from torch_geometric_cagcn.ops.cir.features import COLUMNS, pair_features
 from torch_geometric_cagcn.ops.cir.terms import METRICS
-from torch_geometric_cagcn.ops.csr import Csr, check_index, match_edges
+from torch_geometric_cagcn.ops.csr import Csr, check_index
 from torch_geometric_cagcn.ops.mirror import (
     check_undirected,
     edges_of,
     find_mirror,
+    is_homogeneous,
     size_of,
 )
 
@@ -90,10 +91,7 @@ class AddCIRFeatures(BaseTransform):
         else:
             size = size_of(data, store._key)
             find_mirror(data, store._key)  # Refuses held-out edges left in a reverse.
-            homogeneous = (
-                not store.is_bipartite()
-                and match_edges(edge_index, edge_index.flip(0), size) is not None
-            )
+            homogeneous = is_homogeneous(data, store._key)
         features = pair_features(
             Csr.from_edges(edge_index, size)[0],
             _checked_pairs(store.edge_label_index, size).to(edge_index.device),

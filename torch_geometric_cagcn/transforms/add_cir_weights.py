@@ -1,5 +1,6 @@
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
@@ -12,6 +13,7 @@ from torch_geometric_cagcn.ops.mirror import (
     check_undirected,
     edges_of,
     find_mirror,
+    is_homogeneous,
     size_of,
 )
 from torch_geometric_cagcn.relations import EdgeType
@@ -26,40 +28,64 @@ class AddCIRWeights(BaseTransform):
     The edge :math:`j \to u` gets
 
     .. math::
-        \phi_u(j) = \frac{1}{d_u} \sum_{i \in \mathcal{N}(u)} \sum_{l=1}^{L}
-        \beta^{2l} \frac{(\mathbf{A}^{2l})_{j,i}}{f(i, j)}.
+        \phi_u(j) = \frac{1}{d_u} \sum_{i \in \mathcal{N}(u)} \sum_{l=1}^{L} \beta^{2l}
+        \sum_{P \in \mathcal{P}^{2l}_{ji}} \frac{1}{f(i, j) \prod_{k \in P} h(d_k)},
+
+    over the walks :math:`P` of :math:`2l` steps from :math:`j` to :math:`i`, and their
+    inner nodes :math:`k`.
 
     Apply it last, after :class:`~torch_geometric.transforms.ToUndirected` and after any
     split, so that each direction gets its own value and no held-out edge shapes one.
 
+    .. note::
+        Each further length multiplies the number of walks by about the product of two
+        degrees, and their weight by :math:`\beta^2`. At :obj:`beta=1` the longest walks
+        therefore make up nearly all of a weight; :obj:`beta="auto"` balances them.
+
     Args:
         L (int, optional): Walks of up to :obj:`2 * L` steps are counted.
             (default: :obj:`1`)
-        metric (str, optional): The normaliser :math:`f`: :obj:`"jc"` (the size of the
-            joint neighbourhood), :obj:`"sc"` (:math:`\sqrt{d_i d_j}`), :obj:`"lhn"`
-            (:math:`d_i d_j`) or :obj:`"cn"` (1). The control :obj:`"uniform"` gives
-            every edge 1. (default: :obj:`"jc"`)
-        beta (float, optional): The weight of one step. (default: :obj:`1.0`)
+        metric (str or callable, optional): The normaliser. As :math:`f`, :obj:`"jc"` is
+            the size of the joint neighbourhood, :obj:`"sc"` is :math:`\sqrt{d_i d_j}`,
+            :obj:`"lhn"` is :math:`d_i d_j`, :obj:`"cn"` is 1, and a function maps two
+            tensors of degrees, :math:`d_i` and :math:`d_j`, to values above 0. As
+            :math:`h`, :obj:`"ra"` is :math:`d_k` and :obj:`"aa"` is
+            :math:`\log(1 + d_k)`. The control :obj:`"uniform"` gives every edge 1.
+            (default: :obj:`"jc"`)
+        beta (float or str, optional): The weight of one step. Under :obj:`"auto"`, the
+            shortest and the longest walks weigh the same at the median edge.
+            (default: :obj:`1.0`)
         attr_name (str, optional): The edge attribute to write.
             (default: :obj:`"edge_weight"`)
         edge_types (list, optional): The relations of a
             :class:`~torch_geometric.data.HeteroData` to weight. (default: all)
+        inner (callable, optional): A function :math:`h` that maps a tensor of degrees
+            to values above 0. It divides in addition to :obj:`metric`.
+            (default: :obj:`None`)
+        walks (bool, optional): If :obj:`False`, only the paths that repeat no node
+            count at four steps, and :obj:`L` can be 2 at most. (default: :obj:`True`)
         progress (bool, optional): Whether long runs show a progress bar.
             (default: :obj:`False`)
     """
 
+    inner: Callable[[Tensor], Tensor] | None = None  # Older pickles lack these two.
+    walks = True
+
     def __init__(
         self,
         L: int = 1,
-        metric: str = "jc",
-        beta: float = 1.0,
+        metric: str | Callable[[Tensor, Tensor], Tensor] = "jc",
+        beta: float | str = 1.0,
         attr_name: str = "edge_weight",
         edge_types: Sequence[EdgeType] | EdgeType | None = None,
         *,
+        inner: Callable[[Tensor], Tensor] | None = None,
+        walks: bool = True,
         progress: bool = False,
     ) -> None:
-        check_cir_options(L, metric, beta)
+        check_cir_options(L, metric, beta, inner=inner, walks=walks)
         self.L, self.metric, self.beta = L, metric, beta
+        self.inner, self.walks = inner, walks
         self.attr_name = attr_name
         self.edge_types: list | None = None
         if edge_types is not None:
@@ -94,11 +120,19 @@ class AddCIRWeights(BaseTransform):
     def _weights(
         self, data: Data | HeteroData
     ) -> tuple[dict[EdgeType | None, Tensor], int]:
-        options = (self.L, self.metric, self.beta)
+        ratios_of = partial(
+            cir,
+            L=self.L,
+            metric=self.metric,
+            beta=self.beta,
+            inner=self.inner,
+            walks=self.walks,
+            progress=self.progress,
+        )
         if isinstance(data, Data):
             edge_index, size = edges_of(data), (data.num_nodes, data.num_nodes)
             check_undirected(edge_index, size)
-            ratios = cir(edge_index, size, *options, progress=self.progress)
+            ratios = ratios_of(edge_index, size, homogeneous=True)
             return {None: ratios.forward}, ratios.num_repeats
 
         wanted = self.edge_types
@@ -116,12 +150,11 @@ class AddCIRWeights(BaseTransform):
                 continue
             reverse, position = find_mirror(data, key)
             edge_index, size = edges_of(data[key]), size_of(data, key)
-            ratios = cir(
+            ratios = ratios_of(
                 edge_index,
                 size,
-                *options,
+                homogeneous=is_homogeneous(data, key),
                 backward=reverse in wanted,
-                progress=self.progress,
             )
             weights[key] = ratios.forward
             num_repeats += ratios.num_repeats
@@ -131,8 +164,20 @@ class AddCIRWeights(BaseTransform):
         return weights, num_repeats
 
     def __repr__(self) -> str:
+        # PyG compares this text to tell whether a processed data set is out of date.
+        extra = "" if self.inner is None else f", inner={_describe(self.inner)}"
+        extra += "" if self.walks else ", walks=False"
         return (
-            f"{self.__class__.__name__}(L={self.L}, metric={self.metric!r}, "
-            f"beta={self.beta}, attr_name={self.attr_name!r}, "
-            f"edge_types={self.edge_types})"
+            f"{self.__class__.__name__}(L={self.L}, metric={_describe(self.metric)}, "
+            f"beta={_describe(self.beta)}, attr_name={self.attr_name!r}, "
+            f"edge_types={self.edge_types}{extra})"
         )
+
+
+def _describe(option: object) -> str:
+    """A function goes by its name, since its address differs from run to run."""
+    return (
+        repr(option)
+        if isinstance(option, str)
+        else getattr(option, "__name__", str(option))
+    )

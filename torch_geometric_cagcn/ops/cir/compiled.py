@@ -6,117 +6,133 @@ Each function gives, for the entries ``j -> u`` of a side, the sum over the neig
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.cluster import Cluster
-from torch_geometric_cagcn.kernels import cir_cycles, cir_jaccard, cir_walks, sorting
-from torch_geometric_cagcn.ops.backend import call, chunks, chunks_by_work, launch
-from torch_geometric_cagcn.ops.cir.graph import Side
+from torch_geometric_cagcn.kernels import (
+    cir_cycles,
+    cir_jaccard,
+    cir_pairs,
+    cir_walks,
+    sorting,
+)
+from torch_geometric_cagcn.ops.backend import (
+    call,
+    chunks,
+    chunks_by_work,
+    empty,
+    launch,
+)
+from torch_geometric_cagcn.ops.cir.graph import Side, Walks
+from torch_geometric_cagcn.ops.cir.normaliser import Normaliser, PathWeights
+from torch_geometric_cagcn.ops.cir.repeats import Repeats
 from torch_geometric_cagcn.ops.csr import pointers
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 Report = Callable[[float], None]
 
-SOURCES_PER_BLOCK = cir_walks.LANES
 _ENTRIES_PER_CHUNK = 2048
 
 
 def factored_sums(
-    side: Side,
-    other: Side,
+    sides: tuple[Side, Side],
     mirror: Tensor,
-    exponent: float,
+    normaliser: Normaliser,
     report: Report,
     cluster: Cluster,
-) -> tuple[Tensor, Tensor]:
-    """Both directions at ``L = 1``, for a normaliser ``(d_i * d_j) ** exponent``."""
-    sums, inward = _cycle_sums(
-        side, other, exponent, lambda done: report(done / 2), cluster
-    )
+) -> list[Tensor]:
+    """Both directions of two steps, for a normaliser that has an ``exponent``."""
+    weights = [_node_weights(side, normaliser) for side in sides]
+    sums, inward = _cycle_sums(sides, weights, lambda done: report(done / 2), cluster)
     other_sums, other_inward = _cycle_sums(
-        other, side, exponent, lambda done: report((1 + done) / 2), cluster
+        sides[::-1], weights[::-1], lambda done: report((1 + done) / 2), cluster
     )
     sums.index_add_(0, mirror, other_inward)
-    other_sums += inward[mirror]
-    return _add_short_paths(side, sums, exponent), _add_short_paths(
-        other, other_sums, exponent
-    )
+    other_sums += inward.index_select(0, mirror)
+    _add_short_paths(sides[0], weights, sums)
+    _add_short_paths(sides[1], weights[::-1], other_sums)
+    return [sums, other_sums]
 
 
-def jaccard_sums(side: Side, report: Report, cluster: Cluster) -> Tensor:
-    """One direction at ``L = 1``, for the Jaccard normaliser."""
-    graph, out = side.forward, _one_per_entry(side)
-    sources, degree = _sources_by_hub(side), graph.degree
-    spans = cluster.share(chunks_by_work(pointers(degree[sources]), _ENTRIES_PER_CHUNK))
-    arguments = (sources, *_arrays(side), degree.int(), out)
-    launch(cir_jaccard.jaccard_sums, spans, *arguments, on_progress=report)
+def two_step_sums(
+    side: Side, weights: PathWeights, report: Report, cluster: Cluster
+) -> Tensor:
+    """One direction of two steps, for any normaliser."""
+    sources, out = _sources_by_hub(side), _one_per_entry(side)
+    work = pointers(side.forward.degree[sources])
+    spans = cluster.share(chunks_by_work(work, _ENTRIES_PER_CHUNK))
+    request = (spans, sources, side.arrays)
+    if len(weights.table) or weights.col.ne(1).any():
+        launch(cir_pairs.pair_sums, *request, *weights[1:], out, on_progress=report)
+    else:
+        launch(cir_jaccard.jaccard_sums, *request, out, on_progress=report)
     return cluster.sum(out)
 
 
 def walk_sums(
     side: Side,
-    length: int,
-    decay: float,
-    exponent: float | None,
+    weights: PathWeights,
+    walks: Walks,
+    repeats: Repeats | None,
     report: Report,
     cluster: Cluster,
 ) -> Tensor:
-    """One direction at ``L >= 2``. No ``exponent`` means Jaccard."""
+    """One direction of four steps or more, less the ``repeats`` if given."""
     sources, out = _sources_by_hub(side), _one_per_entry(side)
-    weight = out[:0] if exponent is None else side.weight(exponent)
-    spans = cluster.share(chunks(len(sources), SOURCES_PER_BLOCK))
-    arguments = (sources, *_arrays(side), length, decay, weight, out)
-    launch(cir_walks.walk_sums, spans, *arguments, on_progress=report)
+    steps = side if repeats is None else repeats.steps
+    counts = (out[:0],) * 3 if repeats is None else repeats[1:]
+    launch(
+        cir_walks.walk_sums,
+        cluster.share(chunks(len(sources), cir_walks.LANES)),
+        *(sources, side.arrays, steps.arrays, weights, counts, *walks, out),
+        on_progress=report,
+    )
     return cluster.sum(out)
 
 
+def _node_weights(side: Side, normaliser: Normaliser) -> Tensor:
+    """Each row's weight as an end, and as an inner node."""
+    degree = side.forward.degree
+    as_end = degree.double().pow_(-(normaliser.exponent or 0))
+    return torch.stack([as_end, normaliser.inner_weight(degree)], dim=1)
+
+
 def _cycle_sums(
-    side: Side, other: Side, exponent: float, report: Report, cluster: Cluster
+    sides: tuple[Side, Side], weights: list[Tensor], report: Report, cluster: Cluster
 ) -> tuple[Tensor, Tensor]:
-    back = side.backward
+    (side, other), back = sides, sides[0].backward
     num_larger = torch.searchsorted(-other.rank_key, -side.rank_key)
     larger_end = torch.empty_like(back.ptr[1:])
     limits = torch.searchsorted(-side.rank_key, -other.rank_key)
     call(sorting.first_not_below, back.ptr, back.col, limits, larger_end)
     outward, inward = _one_per_entry(side), _one_per_entry(side)
-    weights = side.weight(exponent), other.weight(exponent)
     spans = cluster.share(chunks_by_work(side.forward.ptr, _ENTRIES_PER_CHUNK))
-    arguments = (*_arrays(side), num_larger, larger_end, *weights, outward, inward)
+    arguments = (side.arrays, num_larger, larger_end, *weights, outward, inward)
     launch(cir_cycles.cycle_sums, spans, *arguments, on_progress=report)
     return cluster.sum(outward), cluster.sum(inward)
 
 
-def _add_short_paths(side: Side, cycles: Tensor, exponent: float) -> Tensor:
+def _add_short_paths(side: Side, weights: list[Tensor], sums: Tensor) -> None:
     """Adds the paths that close no cycle: through ``u`` itself, and back to ``j``."""
-    graph, back, weight = side.forward, side.backward, side.weight(exponent)
-    around = Matrix(back, weight.new_ones(len(back.col))).matmul(weight[:, None])
+    graph, back = side.forward, side.backward
+    as_end = weights[0][:, [cir_cycles.END]]
+    around = Matrix(back, as_end.new_ones(len(back.col))).matmul(as_end)[:, 0]
     spans = chunks_by_work(graph.ptr, 32 * _ENTRIES_PER_CHUNK)
-    launch(
-        cir_cycles.add_short_paths,
-        spans,
-        graph.ptr,
-        graph.col,
-        weight,
-        around[:, 0],
-        cycles,
-    )
-    return cycles
+    arguments = (graph.ptr, graph.col, *weights, around, sums)
+    launch(cir_cycles.add_short_paths, spans, *arguments)
 
 
 def _sources_by_hub(side: Side) -> Tensor:
-    """The rows that have entries, by first neighbour, then degree, then content."""
+    """The rows by first neighbour, then degree, then content."""
     graph = side.forward
-    sources = graph.degree.nonzero().flatten()
-    checksum = pointers(graph.col.long())[graph.ptr].diff()
-    sources = sources[checksum[sources].argsort(stable=True)]
-    hub = graph.col[graph.ptr[sources]].long()
-    return sources[((hub << 32) + graph.degree[sources]).argsort(stable=True)]
-
-
-def _arrays(side: Side) -> tuple[Tensor, ...]:
-    return side.forward.ptr, side.forward.col, side.backward.ptr, side.backward.col
+    starts, col = graph.ptr[:-1], graph.col.numpy()
+    checksum = torch.from_numpy(np.add.reduceat(col, starts.numpy(), dtype=col.dtype))
+    sources = checksum.argsort(stable=True)  # Twins have equal checksums.
+    keys = (graph.col[starts].long() << 32) + graph.degree
+    return sources[keys[sources].argsort(stable=True)]
 
 
 def _one_per_entry(side: Side) -> Tensor:
-    return torch.zeros_like(side.forward.col, dtype=torch.float64)
+    return empty(side.forward.ptr[:0].double(), len(side.forward.col)).zero_()

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.cir import cost
 from torch_geometric_cagcn.ops.cir.terms import SUMMARIES, Terms
 from torch_geometric_cagcn.ops.csr import Csr, check_index
 from torch_geometric_cagcn.progress import progress_bar
@@ -92,6 +93,8 @@ def pair_features(
     rows = torch.arange(len(users), device=pairs.device)
     out = rows.new_zeros((len(rows), len(COLUMNS)), dtype=torch.float32)
     sides = terms(by_item, graph), terms(graph, by_item)
+    steps = sides[0].steps(items, users) + sides[1].steps(users, items)
+    cost.warn_if_slow("Computing CIR features", steps, pairs, "fewer pairs")
     _fill(out, *sides, (users, items, rows), progress)
     return out
 

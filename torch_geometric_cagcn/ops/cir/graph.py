@@ -1,20 +1,29 @@
 """A graph laid out for counting paths."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.ops.backend import as_precise
+from torch_geometric_cagcn.ops.backend import empty
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
+
+
+class Walks(NamedTuple):
+    """The walks of ``2 * l`` steps count ``decay ** (l - 1)``, for ``l = length``."""
+
+    length: int
+    decay: float = 1.0
+    with_shorter: bool = False  # So do those of each smaller `l`.
 
 
 @dataclass(frozen=True)
 class Side:
     """One direction of a bipartite graph whose nodes are numbered by falling degree.
 
-    A homogeneous graph is taken as two copies of its nodes, which have the same walks.
+    Nodes without edges are left out. A homogeneous graph is taken as two copies of its
+    nodes, which have the same walks.
     """
 
     forward: Csr
@@ -23,23 +32,29 @@ class Side:
 
     @classmethod
     def both(
-        cls, edge_index: Tensor, size: tuple[int, int]
+        cls, edge_index: Tensor, size: tuple[int, int], homogeneous: bool = False
     ) -> tuple[Self, Self, Tensor, Tensor]:
-        """Both sides, each edge's entry in the first, and the second's entries' too."""
+        """Both sides, each edge's entry in the first, and the second's entries' too.
+
+        The two copies of a ``homogeneous`` graph's nodes get the same numbers.
+        """
         check_edge_index(edge_index, size)
-        keys, renumbered = [], []
-        for side, (index, count) in enumerate(zip(edge_index, size, strict=True)):
-            degree, order = index.bincount(minlength=count).sort(
-                descending=True, stable=True
-            )
-            rank = torch.arange(count, dtype=torch.int32, device=order.device)
-            keys.append(2 * degree + side)
-            renumbered.append(torch.empty_like(rank).scatter_(0, order, rank)[index])
-        forward, slot = Csr.from_edges(torch.stack(renumbered), size)
+        renumbered = empty(edge_index[:, :0].int(), *edge_index.shape)
+        keys: list[Tensor] = []
+        for side, index in enumerate(edge_index):
+            if size[side] > len(index):
+                index = index.unique(return_inverse=True)[1]
+            if side == 0 or not homogeneous:
+                degree, order = index.bincount().sort(descending=True, stable=True)
+                rank = order.argsort().int()
+            keys.append(2 * degree[degree > 0] + side)
+            torch.index_select(rank, 0, index, out=renumbered[side])
+        forward, slot = Csr.from_edges(renumbered, (len(keys[0]), len(keys[1])))
         backward, mirror = forward.transposed
         sides = cls(forward, backward, keys[0]), cls(backward, forward, keys[1])
         return *sides, slot, mirror
 
-    def weight(self, exponent: float) -> Tensor:
-        """Each row's share of the normaliser: its degree to the power ``-exponent``."""
-        return as_precise(self.forward.degree.clamp(min=1)).pow(-exponent)
+    @property
+    def arrays(self) -> tuple[Tensor, ...]:
+        """As the kernels take a graph."""
+        return self.forward.ptr, self.forward.col, self.backward.ptr, self.backward.col

@@ -1,4 +1,7 @@
-"""Path sums in plain torch, on any device: the formula, on blocks of sources."""
+"""The path sums of :mod:`.compiled` in plain torch, on any device.
+
+Two steps are a sparse product. Longer walks reach most nodes, and take dense blocks.
+"""
 
 from collections.abc import Callable
 
@@ -6,55 +9,81 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.cluster import Cluster
-from torch_geometric_cagcn.ops.backend import as_precise
-from torch_geometric_cagcn.ops.cir.graph import Side
+from torch_geometric_cagcn.ops.cir import cost, spgemm
+from torch_geometric_cagcn.ops.cir.graph import Side, Walks
+from torch_geometric_cagcn.ops.cir.normaliser import Normaliser, PathWeights
+from torch_geometric_cagcn.ops.cir.repeats import Repeats
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import bag_sum
+
+Report = Callable[[float], None]
 
 BLOCK_ENTRIES = 2**22  # Of one dense block of nodes by sources.
 
 
+def two_step_sums(
+    side: Side, weights: PathWeights, report: Report, cluster: Cluster
+) -> Tensor:
+    if cost.dense_is_cheaper(side):
+        return walk_sums(side, weights, Walks(1), None, report, cluster)
+    graph, back, degree = side.forward, side.backward, side.forward.degree
+    out = weights.row.new_zeros(len(graph.col))
+    sources = torch.arange(graph.num_rows, device=out.device)
+    for block in cluster.share(spgemm.blocks(spgemm.cumulative_paths(graph, back))):
+        edges, entries = graph.select(sources[block])
+        edge, keys = spgemm.expand(edges, back, sources[block])
+        keys, pair, common = keys.unique(return_inverse=True, return_counts=True)
+        inner = weights.col[edges.col].index_select(0, edge)
+        similarity = out.new_zeros(len(keys)).index_add_(0, pair, inner)
+        source, end = keys // graph.num_rows, keys % graph.num_rows
+        similarity *= weights.of_ends(source, end, degree, common)
+        sums = out.new_zeros(len(entries))
+        out[entries] = sums.index_add_(0, edge, similarity.index_select(0, pair))
+        report(block.stop / graph.num_rows)
+    return cluster.sum(out)
+
+
 def walk_sums(
     side: Side,
-    length: int,
-    decay: float,
-    exponent: float | None,
-    report: Callable[[float], None],
+    weights: PathWeights,
+    walks: Walks,
+    repeats: Repeats | None,
+    report: Report,
     cluster: Cluster,
 ) -> Tensor:
-    """As :func:`.compiled.walk_sums`, for any ``length``."""
     graph, back = side.forward, side.backward
-    out = as_precise(torch.zeros_like(graph.col))
-    sources = graph.degree.nonzero().flatten()
-    ptr = graph.ptr.cpu()
-    for block in cluster.share(_blocks(graph, sources)):
-        first, last = int(block[0]), int(block[-1])  # Isolated nodes come last.
-        edges = graph.select(block)[0]
-        similarity = _similarity(graph, back, block, length, decay, exponent)
+    out = weights.row.new_zeros(len(graph.col))
+    sources = torch.arange(graph.num_rows, device=out.device)
+    blocks = cluster.share(_dense_blocks(graph, sources))
+    for number, block in enumerate(blocks, 1):
+        edges, entries = graph.select(block)
+        similarity = _similarity(graph, back, block, weights, walks, repeats)
         targets, place = edges.col.long().unique(return_inverse=True)
-        sums = bag_sum(back.select(targets)[0], similarity)
-        out[ptr[first] : ptr[last + 1]] = sums[place, edges.row]
-        report((last + 1) / len(sources))
+        out[entries] = bag_sum(back.select(targets)[0], similarity)[place, edges.row]
+        report(number / len(blocks))
     return cluster.sum(out)
 
 
 def sums_within(
-    graph: Csr, sources: Tensor, length: int, decay: float, exponent: float | None
+    graph: Csr, sources: Tensor, normaliser: Normaliser, walks: Walks
 ) -> Tensor:
     """The sums of a target that is not in ``graph``, and has the given neighbours."""
     back = graph.transposed[0]
-    if length == 1:  # No other node takes part, and only the degrees of these matter.
-        graph = graph.select(sources)[0]
-        back, sources = graph.transposed[0], torch.arange(len(sources)).to(sources)
-    return torch.cat(
-        [
-            _similarity(graph, back, block, length, decay, exponent)[sources].sum(0)
-            for block in _blocks(graph, sources)
-        ]
-    )
+    col_degree = back.degree
+    if walks.length == 1:  # Only these nodes and their neighbours take part.
+        own = graph.select(sources)[0]
+        columns, place = own.col.unique(return_inverse=True)
+        graph, col_degree = Csr(own.ptr, place.int(), len(columns)), col_degree[columns]
+        sources = torch.arange(len(sources), device=sources.device)
+    weights = normaliser.weights(graph.degree, col_degree)
+    sums = [
+        _similarity(graph, back, block, weights, walks)[sources].sum(0)
+        for block in _dense_blocks(graph, sources)
+    ]
+    return torch.cat([weights.row[:0], *sums])
 
 
-def _blocks(graph: Csr, sources: Tensor) -> tuple[Tensor, ...]:
+def _dense_blocks(graph: Csr, sources: Tensor) -> tuple[Tensor, ...]:
     width = max(BLOCK_ENTRIES // max(graph.num_rows, graph.num_cols, 1), 1)
     return sources.split(width) if len(sources) else ()
 
@@ -63,17 +92,37 @@ def _similarity(
     graph: Csr,
     back: Csr,
     block: Tensor,
-    length: int,
-    decay: float,
-    exponent: float | None,
+    weights: PathWeights,
+    walks: Walks,
+    repeats: Repeats | None = None,
 ) -> Tensor:
-    """The normalised walks between all sources and those of ``block``."""
-    degree, edges = as_precise(graph.degree.clamp(min=1)), graph.select(block)[0]
-    first_step = degree.new_zeros(graph.num_cols, len(block))
+    """The normalised walks from the sources of ``block``, as columns, to all rows."""
+    row_weight, col_weight = weights.row[:, None], weights.col[:, None]
+    lane = torch.arange(len(block), device=block.device)
+    edges = graph.select(block)[0]
+    first_step = row_weight.new_zeros(graph.num_cols, len(block))
     first_step[edges.col, edges.row] = 1
-    shared = walks = bag_sum(graph, first_step)
-    for _ in range(length - 1):
-        walks = shared + decay * bag_sum(graph, bag_sum(back, walks))
-    if exponent is None:
-        return walks / (degree[:, None] + degree[block] - shared)
-    return walks / torch.outer(degree, degree[block]).pow_(exponent)
+    common = two_steps = bag_sum(graph, first_step)
+    rows = torch.arange(graph.num_rows, device=block.device)[:, None]
+    ends = weights.of_ends(block, rows, graph.degree.clamp(min=1), common)
+
+    if repeats is not None:
+        graph, back = repeats.steps.forward, repeats.steps.backward
+        edges, entries = graph.select(block)
+        first_step.zero_()[edges.col, edges.row] = 1
+    if repeats is not None or weights.col.ne(1).any():
+        two_steps = bag_sum(graph, first_step.mul_(col_weight))
+    total = two_steps
+    for _ in range(walks.length - 1):
+        middle = bag_sum(back, total * (walks.decay * row_weight)).mul_(col_weight)
+        total = bag_sum(graph, middle).add_(two_steps, alpha=int(walks.with_shorter))
+
+    if repeats is not None:
+        twice = first_step * col_weight
+        total -= two_steps * (repeats.detours[:, None] + repeats.detours[block])
+        total -= bag_sum(graph, twice * repeats.around[:, None])
+        total += bag_sum(graph, twice) * (row_weight + weights.row[block])
+        if len(repeats.triangles):
+            total[edges.col, edges.row] -= repeats.triangles[entries]
+        total[block, lane] = 0  # A path does not end where it began.
+    return total * ends

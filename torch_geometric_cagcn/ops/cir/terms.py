@@ -1,8 +1,7 @@
 """The CIR terms of one side of node pairs, reduced to a few summaries."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -15,6 +14,7 @@ from torch_geometric_cagcn.ops.backend import (
     is_compiled,
     launch,
 )
+from torch_geometric_cagcn.ops.cir import cost, spgemm
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 
 METRICS = cir_terms.METRICS
@@ -29,7 +29,6 @@ SUMMARIES = (
     "damped_max",
 )
 
-BLOCK_SIZE = 2**21  # The paths, or the terms, that the portable path holds at once.
 _PAIRS_PER_CHUNK = 1024
 
 
@@ -64,6 +63,12 @@ class Terms:
         """
         path = self._compiled if is_compiled(out) else self._portable
         path(*pairs, out, column, report)
+
+    def steps(self, source: Tensor, lists: Tensor) -> float:
+        """The work of :meth:`summarise`, in the unit of :mod:`.cost`."""
+        first_step = self.sources.select(source.unique())[0]
+        paths = self.back.degree[first_step.col].sum() + self.lists.degree[lists].sum()
+        return cost.path_steps(source, float(paths))
 
     def _compiled(
         self,
@@ -103,13 +108,12 @@ class Terms:
         lists, rows = lists[order], rows[order]
         active, num_pairs = source.unique_consecutive(return_counts=True)
         pair_ptr = pointers(num_pairs).cpu()
-        first_step = self.sources.select(active)[0]
-        paths = pointers(self.back.degree[first_step.col])[first_step.ptr]
+        paths = spgemm.cumulative_paths(self.sources.select(active)[0], self.back)
         terms = pointers(self.lists.degree[lists] + 1)
-        for block in _blocks(paths):
+        for block in spgemm.blocks(paths):
             keys, counts = self._common_neighbours(active[block])
             low, high = int(pair_ptr[block.start]), int(pair_ptr[block.stop])
-            for part in _blocks(terms[low : high + 1] - terms[low]):
+            for part in spgemm.blocks(terms[low : high + 1] - terms[low]):
                 pairs = slice(low + part.start, low + part.stop)
                 plain, weighted = self._reduce(
                     source[pairs], lists[pairs], keys, counts
@@ -122,14 +126,9 @@ class Terms:
 
     def _common_neighbours(self, sources: Tensor) -> tuple[Tensor, Tensor]:
         """The rising keys of (source, node) two steps apart, and their path counts."""
-        first = self.sources.select(sources)[0]
-        second = self.back.select(first.col.long())[0]
-        keys = self._key(sources[first.row][second.row], second.col)
+        keys = spgemm.expand(self.sources.select(sources)[0], self.back, sources)[1]
         past_all = keys.new_full((1,), torch.iinfo(torch.long).max)  # Ends any search.
         return torch.cat([keys, past_all]).unique(return_counts=True)
-
-    def _key(self, source: Tensor, node: Tensor) -> Tensor:
-        return source * self.nodes.num_rows + node
 
     def _reduce(
         self, source: Tensor, lists: Tensor, keys: Tensor, counts: Tensor
@@ -140,7 +139,7 @@ class Terms:
         is_edge = pair[is_itself].bincount(minlength=len(source))
         removed = is_edge * self.without_edge
 
-        wanted = self._key(source[pair], node)
+        wanted = source[pair] * self.back.num_cols + node
         place = torch.searchsorted(keys, wanted)
         is_reached = ((keys[place] == wanted) & ~is_itself).nonzero().flatten()
         pair, node, entry, place = (t[is_reached] for t in (pair, node, entry, place))
@@ -195,9 +194,3 @@ class Terms:
         weights = () if self.weights is None else self.weights[entry].T
         weighted = [reduce(term * w) for w in weights for reduce in (total, largest)]
         return torch.stack(plain, dim=1), weighted
-
-
-def _blocks(cumulative: Tensor) -> Iterator[slice]:
-    """Runs of about ``BLOCK_SIZE`` work, given its running sum from 0."""
-    bounds = sorted(set(chunks_by_work(cumulative, BLOCK_SIZE).ravel().tolist()))
-    return (slice(*span) for span in pairwise(bounds))

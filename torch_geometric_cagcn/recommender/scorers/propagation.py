@@ -16,7 +16,7 @@ class CirSettings:
     metric: str = setting(
         "jc",
         "The CIR metric.",
-        within=("jc", "sc", "lhn", "cn", "uniform"),
+        within=("jc", "sc", "lhn", "cn", "ra", "aa", "uniform"),
         grid=("jc", "sc", "uniform"),
     )
     L: int = setting(1, "CIR counts walks of up to 2L steps.", within="positive")

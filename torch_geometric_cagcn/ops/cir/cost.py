@@ -1,0 +1,68 @@
+"""How long exact CIR takes, to an order of magnitude, on the path that will run it."""
+
+import warnings
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.kernels.cir_walks import LANES
+from torch_geometric_cagcn.ops.backend import is_compiled
+from torch_geometric_cagcn.ops.cir.graph import Side
+
+WARN_SECONDS = 600
+
+# A step is one scattered read or update in a kernel. Torch needs more or less than that
+# to expand and sort a path, and to add one number of a dense block.
+_STEPS_PER_THREAD_SECOND = 4e8
+_STEPS_PER_SORTED_PATH, _STEPS_PER_DENSE_TERM = 60, 0.6
+_THREADS_PER_ACCELERATOR = 100
+
+
+def dense_is_cheaper(side: Side) -> bool:
+    """Whether a graph's two-step paths are too many to be worth listing."""
+    return _dense_steps(side, 1) < path_steps(side.forward.col, _num_paths(side))
+
+
+def path_steps(like: Tensor, num_paths: float) -> float:
+    """The steps that it takes to count paths, and to read the counts."""
+    return num_paths * (2 if is_compiled(like) else _STEPS_PER_SORTED_PATH)
+
+
+def ratio_steps(side: Side, length: int) -> float:
+    graph = side.forward
+    if not is_compiled(graph.col):
+        dense = _dense_steps(side, length)
+        return (
+            dense if length > 1 else min(dense, path_steps(graph.col, _num_paths(side)))
+        )
+    if length > 1:
+        return graph.num_rows / LANES * len(graph.col) * 2 * (length - 1)
+    through_hubs = side.backward.degree[graph.col[graph.ptr[:-1]]].sum()  # Not walked.
+    return path_steps(graph.col, _num_paths(side) - float(through_hubs))
+
+
+def warn_if_slow(work: str, steps: float, like: Tensor, cure: str) -> None:
+    """``like`` is a tensor of the graph, and ``cure`` a cheaper request."""
+    threads = torch.get_num_threads() if like.is_cpu else _THREADS_PER_ACCELERATOR
+    seconds = steps / _STEPS_PER_THREAD_SECOND / threads
+    if seconds <= WARN_SECONDS:
+        return
+    where = f"{threads} threads" if like.is_cpu else str(like.device)
+    if not is_compiled(like):
+        where += " by the portable path"
+        cure += ", on the CPU's compiled path"
+    warnings.warn(
+        f"{work} takes about {steps:.0e} steps on this graph, roughly "
+        f"{seconds / 60:,.0f} minutes on {where}; for far less, use {cure}",
+        stacklevel=3,
+    )
+
+
+def _num_paths(side: Side) -> float:
+    return float(side.backward.degree.square().sum())
+
+
+def _dense_steps(side: Side, length: int) -> float:
+    graph = side.forward
+    terms = len(graph.col) * 2 * length + 4 * graph.num_rows + graph.num_cols
+    return graph.num_rows * terms * _STEPS_PER_DENSE_TERM
