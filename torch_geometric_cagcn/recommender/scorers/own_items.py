@@ -27,7 +27,7 @@ class OwnItemSettings:
         None,
         "The half-life of a user's own counts, as a multiple of the rows' median age.",
         within="positive",
-        grid=(None, *(2.0**power for power in range(2, -6, -1))),
+        grid=(None, *(2.0**power for power in range(2, -5, -1))),
     )
     repeat_rate_power: float = setting(
         0.0,

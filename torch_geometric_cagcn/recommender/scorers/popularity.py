@@ -22,7 +22,7 @@ class PopularitySettings:
         0.0,
         "The share of what is popular now in the first stage.",
         within="share",
-        grid=(0.0, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9),
+        grid=(0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9),
     )
     half_life: float | None = setting(
         None,

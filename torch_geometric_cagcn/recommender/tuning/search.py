@@ -64,7 +64,8 @@ class Search:
                 self._scores(best, is_required=True)
                 best = self._climb(best, kind.refined, kind)
                 for name in names:
-                    best = self._climb(best, name, kind, refine=True)
+                    best = self._climb(best, name, kind, refine=not best.rerank)
+                best = self._climb(best, kind.refined, kind)
         best = best.with_shares_of(settings)
         if len(kinds) > 1:
             best = self._combine(best, kinds[::-1])
@@ -82,9 +83,9 @@ class Search:
         self._scores(best, is_required=True)
         for kind in kinds:
             best = self._climb(best, kind.share_setting)
-        if best.rerank:  # The second stage does the fine tuning.
-            return self._climb(best, "recency")
         best = self._climb(best, "recency")
+        if best.rerank:  # The second stage does the fine tuning.
+            return best
         for kind in kinds:
             best = self._climb(best, kind.refined, kind)
         for kind in kinds:
@@ -116,7 +117,7 @@ class Search:
                 if not self._wins(moved, best):
                     break
                 best = moved
-            if not isinstance(start, str) and getattr(best, name) != start:
+            if isinstance(start, float | int) and getattr(best, name) != start:
                 break
         return best
 
@@ -180,15 +181,11 @@ class Search:
 
 
 def _routes(start: Any, grid: tuple[Any, ...]) -> list[list[Any]]:
-    """The sequences of values to try, each until one loses. ``None`` is the largest."""
-    if isinstance(start, str):
+    """The sequences of values to try, each until one of them loses."""
+    if start is None or isinstance(start, str):
         return [[value] for value in grid if value != start]
-
-    def size(value: float | None) -> float:
-        return math.inf if value is None else value
-
-    rising = sorted(grid, key=size)
+    numbers = sorted(value for value in grid if value is not None)
     return [
-        [value for value in rising if size(value) > size(start)],
-        [value for value in rising[::-1] if size(value) < size(start)],
+        [value for value in numbers if value > start],
+        [value for value in numbers[::-1] if value < start],
     ]

@@ -37,7 +37,7 @@ class Settings(ScorerSettings, TrainSettings):
         None,
         "In the first stage, an item's weight halves with each this many later items.",
         within="positive",
-        grid=(None, 256.0, 64.0, 16.0, 8.0, 4.0, 2.0, 1.0),
+        grid=(None, 2.0, 4.0, 8.0, 16.0, 64.0),
     )
     protocol: str = setting(
         "clean",
