@@ -12,6 +12,8 @@ import warnings
 
 PARTS = (
     "cir",
+    "formula",
+    "portable",
     "features",
     "hard",
     "step",
@@ -28,7 +30,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--root", help="the folder of the benchmark data sets")
     parser.add_argument(
-        "--device", default="cpu", help="for step, layer, loop and topk"
+        "--device", default="cpu", help="for portable, step, layer, loop and topk"
     )
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
@@ -50,6 +52,10 @@ def run(parts: tuple[str, ...], root: str | None, device: str) -> None:
     header("Work", "By", "Median", "First call", "Peak memory added", "Times ours")
     if "cir" in parts:
         speed_cir.against_peers(data)
+    if "formula" in parts:
+        speed_cir.formula(data)
+    if "portable" in parts:
+        speed_cir.portable(data, device)
     if "features" in parts:
         speed_cir.features("Gowalla", data)
         speed_cir.features("Loseit", training_graph("loseit", root))

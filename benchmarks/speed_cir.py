@@ -1,16 +1,20 @@
 """CIR against SciPy and GraphBLAS, and on the graphs that are hard for it."""
 
 import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch_geometric.data import HeteroData
 
-from benchmarks.harness import measure, report, row
+from benchmarks.harness import Timing, measure, report, row
 from torch_geometric_cagcn import AddCIRFeatures, AddCIRWeights
 from torch_geometric_cagcn.data import interaction_graph, synthetic_graph
 from torch_geometric_cagcn.nn import PathScore
+from torch_geometric_cagcn.ops import use_backend
 from torch_geometric_cagcn.ops.cir.features import candidate_features
 from torch_geometric_cagcn.ops.csr import Csr
 
@@ -18,9 +22,9 @@ EXPONENTS = {"sc": 0.5, "lhn": 1.0, "cn": 0.0}
 METRICS = ("jc", *EXPONENTS)
 
 
-def ours(data: HeteroData, metric: str, length: int = 1) -> np.ndarray:
-    out = AddCIRWeights(length, metric)(data)
-    return torch.cat([store.edge_weight for store in out.edge_stores]).numpy()
+def ours(data: HeteroData, metric: Any, length: int = 1, **options: Any) -> np.ndarray:
+    out = AddCIRWeights(length, metric, **options)(data)
+    return torch.cat([store.edge_weight for store in out.edge_stores]).cpu().numpy()
 
 
 def scipy_jaccard(source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -54,19 +58,50 @@ def graphblas(source: np.ndarray, target: np.ndarray, metric: str) -> np.ndarray
 
 
 def against_peers(data: HeteroData) -> None:
-    ends = [store.edge_index.numpy() for store in data.edge_stores]
     for metric in METRICS:
         work, own = f"CIR {metric}, L=1", measure(lambda m=metric: ours(data, m))
         report(work, "ours", own)
-        peers = {"GraphBLAS, masked": lambda e, m=metric: graphblas(*e, m)}
-        if metric == "jc":
-            peers["SciPy"] = lambda e: scipy_jaccard(*e)
-        for name, peer in peers.items():
-            timing = measure(
-                lambda f=peer: np.concatenate([f(e) for e in ends]), once=True
-            )
-            np.testing.assert_allclose(timing.result, own.result, rtol=1e-4)
-            report(work, name, timing, own)
+        peer = partial(graphblas, metric=metric)
+        beside(work, "GraphBLAS, masked", peer, data, own)
+
+
+def beside(work: str, name: str, peer: Callable, data: HeteroData, own: Timing) -> None:
+    ends = [store.edge_index.numpy() for store in data.edge_stores]
+    timing = measure(lambda: np.concatenate([peer(*e) for e in ends]), once=True)
+    np.testing.assert_allclose(timing.result, own.result, rtol=1e-4)
+    report(work, name, timing, own)
+
+
+def portable(data: HeteroData, device: str) -> None:
+    """Jaccard CIR in plain torch beside the kernels and, on the CPU, SciPy."""
+    work, compiled = "CIR jc, L=1", measure(lambda: ours(data, "jc"))
+    report(work, "ours", compiled)
+    with use_backend("portable"):
+        moved = data.clone().to(device)
+        own = measure(lambda: ours(moved, "jc"), once=device == "cpu")
+    np.testing.assert_allclose(own.result, compiled.result, rtol=1e-5)
+    report(work, f"ours, portable on {device}", own, compiled)
+    if device == "cpu":
+        beside(work, "SciPy", scipy_jaccard, data, compiled)
+
+
+def formula(data: HeteroData) -> None:
+    """The other normalisers beside Jaccard, and paths beside walks."""
+    jaccard = measure(lambda: ours(data, "jc"))
+    report("CIR jc, L=1", "ours", jaccard)
+    for name, work in {
+        "ra": lambda: ours(data, "ra"),
+        "aa": lambda: ours(data, "aa"),
+        "with a function of the ends": lambda: ours(data, torch.maximum),
+        "jc with a function of inner nodes": lambda: ours(data, "jc", inner=torch.sqrt),
+    }.items():
+        report(f"CIR {name}, L=1", "ours", measure(work), jaccard)
+    ours(synthetic_graph(50, 50, 200), "jc", 2)  # Compiles.
+    walks = measure(lambda: ours(data, "jc", 2), once=True)
+    report("CIR jc, L=2", "ours", walks)
+    for name, value in (("walks", False), ("beta", "auto")):
+        timing = measure(partial(ours, data, "jc", 2, **{name: value}), once=True)
+        report(f"CIR jc, L=2, {name}={value}", "ours", timing, walks)
 
 
 def alone(name: str, data: HeteroData, length: int) -> None:
