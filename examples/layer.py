@@ -1,4 +1,11 @@
-"""CAGCNConv in the place of LGConv, in a model of your own, on synthetic data."""
+"""CAGCNConv in the place of LGConv, in a model of your own.
+
+python examples/layer.py [FILE]
+
+Without a file of interactions it runs on synthetic data.
+"""
+
+import argparse
 
 import torch
 from torch import Tensor
@@ -6,7 +13,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn import LGConv
 
 from torch_geometric_cagcn import AddCIRWeights, CAGCNConv
-from torch_geometric_cagcn.data import synthetic_graph
+from torch_geometric_cagcn.data import read_interactions, synthetic_graph
 
 
 class Encoder(torch.nn.Module):
@@ -22,6 +29,10 @@ class Encoder(torch.nn.Module):
         return torch.stack(layers).mean(0)
 
 
-data = synthetic_graph(500, 800, 10_000).to_homogeneous()
+parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+parser.add_argument("file", nargs="?")
+file = parser.parse_args().file
+data = read_interactions(file).to_data() if file else synthetic_graph(500, 800, 10_000)
+data = data.to_homogeneous()
 for layer, graph in ((LGConv, data), (CAGCNConv, AddCIRWeights()(data))):
     print(layer.__name__, Encoder(data.num_nodes, layer)(graph).shape)

@@ -1,4 +1,11 @@
-"""A small, untuned link predictor with and without CIR features, on synthetic data."""
+"""A small, untuned link predictor with and without CIR features.
+
+python examples/link_features.py [FILE]
+
+Without a file of interactions it runs on synthetic data.
+"""
+
+import argparse
 
 import torch
 import torch_geometric.transforms as T
@@ -8,7 +15,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn import MLP, GraphSAGE
 
 from torch_geometric_cagcn import AddCIRFeatures
-from torch_geometric_cagcn.data import synthetic_graph
+from torch_geometric_cagcn.data import read_interactions, synthetic_graph
 
 TO, REV = ("user", "to", "item"), ("item", "rev_to", "user")
 
@@ -35,7 +42,8 @@ def auc(model: LinkPredictor, data: Data) -> float:
     """The chance that a true pair outscores a false one."""
     with torch.no_grad():
         scores, is_true = model.eval()(data), data.edge_label == 1
-    return float((scores[is_true, None] > scores[~is_true]).float().mean())
+    false = scores[~is_true].sort().values
+    return float(torch.searchsorted(false, scores[is_true]).float().mean()) / len(false)
 
 
 def as_one_graph(data: HeteroData) -> Data:
@@ -50,8 +58,11 @@ def as_one_graph(data: HeteroData) -> Data:
     )
 
 
+parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+parser.add_argument("file", nargs="?")
+file = parser.parse_args().file
+graph = read_interactions(file).to_data() if file else synthetic_graph(400, 600, 8_000)
 torch.manual_seed(0)
-graph = synthetic_graph(400, 600, 8_000)
 # The supervised pairs are kept out of message passing, which the encoder needs.
 split = T.RandomLinkSplit(disjoint_train_ratio=0.3, edge_types=TO, rev_edge_types=REV)
 train, val, test = (AddCIRFeatures()(as_one_graph(part)) for part in split(graph))

@@ -1,53 +1,61 @@
-"""Mini-batches from LinkNeighborLoader, on synthetic data. It needs the extra `sparse`.
+"""CAGCN on mini-batches from LinkNeighborLoader. It needs the extra `sparse`.
 
-A sampled subgraph has the wrong degrees, so the weights are fused once, over the whole
-graph, and the layers take them as they are.
+python examples/neighbor_loader.py [FILE]
+
+Without a file of interactions it runs on synthetic data. A sampled subgraph has the
+wrong degrees, so the weights are fused once, over the whole graph, and the model takes
+them as they are.
 """
 
+import argparse
+
 import torch
-from torch import Tensor
-from torch_geometric.data import Data
+import torch_geometric.transforms as T
 from torch_geometric.loader import LinkNeighborLoader
 
-from torch_geometric_cagcn import AddCIRWeights, CAGCNConv, cagcn_norm
-from torch_geometric_cagcn.data import synthetic_graph
-from torch_geometric_cagcn.nn import bpr_loss
-from torch_geometric_cagcn.ops import NegativeSampler
+from torch_geometric_cagcn import CAGCN, AddCIRWeights, CAGCNNorm
+from torch_geometric_cagcn.data import (
+    RandomUserSplit,
+    read_interactions,
+    synthetic_graph,
+)
+from torch_geometric_cagcn.metrics import ranking_metrics
+
+parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+parser.add_argument("file", nargs="?")
+file = parser.parse_args().file
+data = read_interactions(file).to_data() if file else synthetic_graph(300, 400, 6000)
+steps = [
+    RandomUserSplit(num_val=0, num_test=0.2),
+    AddCIRWeights(),
+    CAGCNNorm(gamma=1.0),
+]
+train, _, test = T.Compose(steps)(data)
 
 torch.manual_seed(0)
-num_users, num_items = 500, 800
-interactions = synthetic_graph(num_users, num_items, 10_000)
-graph = AddCIRWeights()(interactions.to_homogeneous())
-edge_index, weight = cagcn_norm(graph.edge_index, graph.edge_weight, graph.num_nodes)
-graph = Data(edge_index=edge_index, edge_weight=weight, num_nodes=graph.num_nodes)
+size = data["user"].num_nodes, data["item"].num_nodes
+model = CAGCN(*size, embedding_dim=32, num_layers=2, normalize=False)
+optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+loader = LinkNeighborLoader(
+    train,
+    num_neighbors=[20, 20],
+    edge_label_index=("user", "to", "item"),
+    neg_sampling="triplet",
+    batch_size=1024,
+    shuffle=True,
+)
 
-embedding = torch.nn.Embedding(graph.num_nodes, 32)
-torch.nn.init.xavier_uniform_(embedding.weight)
-conv = CAGCNConv(normalize=False)
-optimizer = torch.optim.Adam(embedding.parameters(), lr=0.01)
-pairs = interactions["user", "to", "item"].edge_index
-sample = NegativeSampler(pairs, (num_users, num_items))
-
-
-def scores(batch: Data) -> Tensor:
-    layers = [embedding(batch.n_id)]
-    for _ in range(2):
-        layers.append(conv(layers[-1], batch.edge_index, batch.edge_weight))
-    users, items = torch.stack(layers).mean(0)[batch.edge_label_index]
-    return (users * items).sum(1)
-
-
-for epoch in range(1, 6):
-    users, liked = pairs[:, torch.randperm(pairs.size(1))]
-    # Each liked item is followed by a sampled one, so that a batch holds whole pairs.
-    items = torch.stack([liked, sample(users)], dim=1).flatten() + num_users
-    labels = torch.stack([users.repeat_interleave(2), items])
-    loader = LinkNeighborLoader(
-        graph, [20, 20], edge_label_index=labels, batch_size=2048
-    )
+for _ in range(10):
     for batch in loader:
+        user, item = batch["user"], batch["item"]
+        items = torch.cat([item.dst_pos_index, item.dst_neg_index])
+        scores = model(batch, torch.stack([user.src_index.repeat(2), items]))
+        # Pairs are in the batch's numbering, and the penalty in the whole graph's.
+        penalised = user.n_id[user.src_index], item.n_id[items]
         optimizer.zero_grad()
-        loss = bpr_loss(*scores(batch).view(-1, 2).T)
-        loss.backward()
+        model.recommendation_loss(*scores.chunk(2), *penalised).backward()
         optimizer.step()
-    print(f"Synthetic data, epoch {epoch}: loss {loss.item():.3f}")
+
+lists, _ = model.recommend(test, k=20)
+recall = ranking_metrics(lists, test).mean()["recall@20"]
+print(f"{file or 'Synthetic data'}: Recall@20 {recall:.3f}")

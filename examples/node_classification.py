@@ -1,12 +1,14 @@
-"""A 2-layer GCN with and without CIR weights, on Cora or CiteSeer.
+"""A 2-layer GCN with and without CIR weights, on Cora, CiteSeer or your own graph.
 
-python examples/node_classification.py [Cora|CiteSeer] [--root DIR]
+python examples/node_classification.py [Cora|CiteSeer|FILE.npz] [--root DIR]
 
+A file holds the NumPy arrays `x`, `y` and `edge_index`, and gets CiteSeer's settings.
 Without a name it makes a short run on Zachary's karate club, which ships with PyG.
 """
 
 import argparse
 
+import numpy as np
 import torch
 import torch_geometric.transforms as T
 from torch import Tensor
@@ -68,20 +70,30 @@ def accuracy(model: GCN, data: Data, decay: float, epochs: int) -> float:
 
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-parser.add_argument("name", nargs="?", choices=list(SETTINGS))
+parser.add_argument("name", nargs="?")
 parser.add_argument("--root", default="data", help="where data sets are kept")
 parser.add_argument("--runs", type=int, default=10)
+parser.add_argument("--epochs", type=int, help="by default 1,000, or 20 on the club")
 args = parser.parse_args()
 
-data = Planetoid(args.root, args.name)[0] if args.name else KarateClub()[0]
-if not args.name:
+if args.name in SETTINGS:
+    data = Planetoid(args.root, args.name)[0]
+elif args.name:
+    x, y, edges = (
+        torch.tensor(np.load(args.name)[k]) for k in ("x", "y", "edge_index")
+    )
+    data = T.ToUndirected()(Data(x.float(), edges.long(), y=y.long()))
+    torch.manual_seed(0)
+    data = T.RandomNodeSplit(num_val=0.2, num_test=0.2)(data)
+else:
+    data = KarateClub()[0]
     is_odd = torch.arange(data.num_nodes) % 2 == 1
     data.val_mask, data.test_mask = (
         ~data.train_mask & is_odd,
         ~data.train_mask & ~is_odd,
     )
-gamma, rate, decay = SETTINGS[args.name or "CiteSeer"]
-epochs = 1000 if args.name else 20
+gamma, rate, decay = SETTINGS.get(args.name, SETTINGS["CiteSeer"])
+epochs = args.epochs or (1000 if args.name else 20)
 
 for label, metric, weight in (("GCN", "uniform", 0), ("With CIR", "sc", gamma)):
     steps = [

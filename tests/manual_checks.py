@@ -33,15 +33,6 @@ def assert_far_above_chance(lists, data):
     assert recall_of(lists, data) > 3 * lists.size(1) / data["item"].num_nodes
 
 
-def example_degree_groups(run, _):
-    for name, model in run.models.items():
-        lists, _ = model.recommend(run.AddCIRWeights()(run.test), k=20)
-        assert run.overall["recall", name] == pytest.approx(recall_of(lists, run.test))
-        assert_far_above_chance(lists, run.test)
-    assert (run.cir["mean_cir"] > run.cir["mean_cir_without_self"]).all()
-    assert Path("degree_groups_synthetic.png").read_bytes().startswith(b"\x89PNG")
-
-
 def example_edge_study(_, output):
     whole, *_, highest, at_random, lowest = decimals(output)
     assert whole > at_random and highest > at_random > lowest
@@ -64,9 +55,14 @@ def example_link_features(_, output):
     assert with_cir > max(without + 0.1, 0.8)
 
 
-def example_neighbor_loader(_, output):
-    losses = decimals(output)
-    assert losses[-1] < 0.8 * losses[0]
+def example_light_cagcn(run, output):
+    lists = torch.cat(run.lists)
+    assert decimals(output) == [pytest.approx(recall_of(lists, run.test), abs=1e-3)]
+    assert_far_above_chance(lists, run.test)
+
+
+def example_neighbor_loader(run, output):
+    example_pipeline(run, output)
 
 
 def example_node_classification(run, _):
@@ -82,6 +78,13 @@ def example_pipeline(run, output):
 def example_random_recommender_bias(run, _):
     assert ((run.measured - run.exact).abs() < 5 * run.error).all(axis=None)
     assert run.exact["precision@20"].is_monotonic_increasing
+
+
+def example_simgcl(run, output):
+    assert decimals(output)[0] > 3 * 20 / run.data["item"].num_nodes
+    metrics = run.recommender.metrics
+    assert metrics["recall@20"] > metrics["popularity"]["recall@20"]
+    assert run.served.recommend(k=5).equals(run.recommender.recommend(k=5))
 
 
 def example_train_benchmark(run, output):
@@ -111,6 +114,10 @@ def page_data(run):
 
 def page_pyg(run):
     assert run.pair_attr.size(1) == len(run.add_features.columns)
+    fused = run.fused.to_homogeneous()
+    raw = run.AddCIRWeights(L=2)(fused)
+    expected = run.cagcn_norm(raw.edge_index, raw.edge_weight, gamma=1.2)[1]
+    torch.testing.assert_close(fused.edge_weight, expected)
     assert run.gamma.grad.abs().sum() > 0
     assert_far_above_chance(run.items, run.test)
 

@@ -7,7 +7,7 @@ import torch
 from torch.nn import Embedding, Module, Parameter
 
 from tests.graphs import assert_close, random_hetero
-from torch_geometric_cagcn import CAGCN, AddCIRWeights, CAGCNConv, CAGCNNorm
+from torch_geometric_cagcn import CAGCN, AddCIRWeights, CAGCNConv, CAGCNNorm, LightCAGCN
 from torch_geometric_cagcn.nn import bpr_loss
 from torch_geometric_cagcn.training import Trainer, TrainSettings
 
@@ -173,6 +173,11 @@ def test_a_resumed_fit_equals_an_unbroken_one(device, tmp_path, monkeypatch):
     trainer.fit(data, checkpoint=file, resume=True)
     assert epochs[0] == 3
     torch.testing.assert_close(model.state_dict(), fitted(Factors().to(device)))
+
+
+def test_a_model_that_takes_an_edge_index_is_refused():
+    with pytest.raises(ValueError, match="use 'CAGCN'"):
+        Trainer(LightCAGCN(70, 8, 1))
 
 
 def test_weights_fused_by_the_transform():

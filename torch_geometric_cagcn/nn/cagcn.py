@@ -10,9 +10,9 @@ from torch_geometric.nn.inits import reset
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
 from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
 from torch_geometric_cagcn.nn.losses import bpr_loss
-from torch_geometric_cagcn.nn.ranker import Ranker, Users
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size
+from torch_geometric_cagcn.ops.request import ListRequest
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.propagation import adjacency, traceable
 from torch_geometric_cagcn.propagation.fusion_options import FusionOptions
@@ -163,9 +163,10 @@ class CAGCN(FusionOptions, torch.nn.Module):
             exclude_seen (bool, optional): Whether to hide the items that a user has
                 an edge to. (default: :obj:`True`)
         """
-        users, items = self.get_embedding(data)
-        ranker = Ranker(Users(self.seen(data), users), items)
-        return ranker.recommend(src_index, dst_index, k, exclude_seen)
+        edge_type, _, size = self._nodes(data)
+        seen = Csr.from_edges(adjacency.of_store(data[edge_type])[0], size)[0]
+        request = ListRequest(seen, src_index, dst_index, k, exclude_seen)
+        return request.by_embeddings(*self.get_embedding(data))
 
     def link_pred_loss(self, pred: Tensor, edge_label: Tensor) -> Tensor:
         """The mean binary cross entropy of the scores :obj:`pred`."""
@@ -198,14 +199,6 @@ class CAGCN(FusionOptions, torch.nn.Module):
                 squares = self.embedding(index + offset).square().sum()
                 loss = loss + l2 / 2 * squares / pos_edge_rank.numel()
         return loss
-
-    def seen(self, data: HeteroData) -> Csr:
-        """Each user's items.
-
-        :meta private:
-        """
-        edge_type, _, size = self._nodes(data)
-        return Csr.from_edges(adjacency.of_store(data[edge_type])[0], size)[0]
 
     def fused_matrix(self, data: HeteroData) -> Matrix:
         """What each of the layers multiplies by, unless it has been changed.

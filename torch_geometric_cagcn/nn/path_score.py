@@ -3,11 +3,11 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import check_number, check_real
-from torch_geometric_cagcn.nn.ranker import Ranker, Users
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
 from torch_geometric_cagcn.ops.mirror import edges_of, find_mirror, size_of
-from torch_geometric_cagcn.ops.paths import Paths
+from torch_geometric_cagcn.ops.paths import Paths, popularity_boost
+from torch_geometric_cagcn.ops.request import ListRequest
 from torch_geometric_cagcn.propagation.fusion_options import FusionOptions
 from torch_geometric_cagcn.propagation.joint_graph import JointGraph
 from torch_geometric_cagcn.propagation.memo import Memo
@@ -60,6 +60,7 @@ class PathScore(FusionOptions, torch.nn.Module):
         self.edge_type = edge_type
         self._graphs = Memo()
 
+    @torch.no_grad()
     def recommend(
         self,
         data: HeteroData,
@@ -69,26 +70,14 @@ class PathScore(FusionOptions, torch.nn.Module):
         exclude_seen: bool = True,
     ) -> tuple[Tensor, Tensor]:
         """As :meth:`CAGCN.recommend`."""
-        return self.ranker(data).recommend(src_index, dst_index, k, exclude_seen)
-
-    @torch.no_grad()
-    def ranker(self, data: HeteroData) -> Ranker:
-        """:meta private:"""
         edge_type = interaction_type(data, self.edge_type)
         size = size_of(data, edge_type)
         graph = JointGraph(data, edge_type, size, self._graphs)
         find_mirror(data, edge_type)  # The paths use one pattern for both directions.
-        weight = graph.fused_weights(self.gamma, self.fusion, torch.float32)
-        value = graph.prepared.matrix(weight).value
-        to_items, to_users = value.chunk(2) if len(value) else (value, value)
         seen = Csr.from_edges(edges_of(data[edge_type]), size)[0]
-        activity = seen.degree.float().pow(self.activity)[seen.transposed[0].col]
-        paths = Paths.over(seen, to_users * activity, to_items).sharpened(self.sharpen)
+        request = ListRequest(seen, src_index, dst_index, k, exclude_seen)
+        weight = graph.fused_weights(self.gamma, self.fusion, torch.float32)
+        paths = Paths.along(seen, graph.prepared.matrix(weight).value, self.activity)
+        paths = paths.sharpened(self.sharpen)
         paths = paths.scaled(popularity_boost(seen, self.popularity))
-        return Ranker(Users(seen, None), paths=paths)
-
-
-def popularity_boost(seen: Csr, power: float) -> Tensor:
-    """Each item's degree to the given power; 0 for an item that nobody has."""
-    degree = seen.transposed[0].degree
-    return degree.float().pow(power).where(degree > 0, 0)
+        return request.by_histories(paths.from_items, like=weight)

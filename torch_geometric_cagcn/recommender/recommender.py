@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
+from torch_geometric_cagcn.ops.backend import as_device
 from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.recommender import model_file
 from torch_geometric_cagcn.recommender.catalogue import Catalogue, as_ids
@@ -74,7 +75,7 @@ class Recommender:
                 "'trainer_options' are for a 'module' of your own; pass one"
             )
         self.settings: Settings = make_settings(preset, **settings)
-        self.device = _as_device(device)
+        self.device = as_device(device)
         self.progress = on_terminal() if progress is None else progress
         self.metrics: dict[str, Any] = {}
         self.history: list[dict[str, float]] = []
@@ -349,7 +350,7 @@ class Recommender:
     ) -> Self:
         r"""Opens a file, or a folder, that :meth:`save` or :obj:`cagcn train` wrote."""
         file = model_file.locate(path)
-        saved = model_file.load(file, _as_device(device))
+        saved = model_file.load(file, as_device(device))
         if saved.metrics.get("interrupted"):
             warnings.warn(
                 f"'{file}' is the best model so far of a run that was interrupted, and "
@@ -387,13 +388,3 @@ class Recommender:
         if not self.is_fitted:
             return "Recommender(not fitted)"
         return f"Recommender(users={len(self.user_ids)}, items={len(self.item_ids)})"
-
-
-def _as_device(name: str | torch.device) -> torch.device:
-    try:
-        return torch.zeros(1, device=name).cpu().to(name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).splitlines()[0][:100]
-        raise InputError(
-            f"Cannot use the device {name!r} ({cause}); try 'cpu'"
-        ) from error

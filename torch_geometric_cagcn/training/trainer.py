@@ -1,3 +1,4 @@
+import inspect
 import math
 import os
 import time
@@ -5,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Generator, Tensor
@@ -18,7 +19,6 @@ from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.data import RandomUserSplit
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN
-from torch_geometric_cagcn.nn.ranker import recommend_with
 from torch_geometric_cagcn.ops.mirror import edges_of
 from torch_geometric_cagcn.ops.modules import in_mode
 from torch_geometric_cagcn.progress import progress_bar
@@ -29,7 +29,7 @@ from torch_geometric_cagcn.training.objective import Loss, Objective, is_plain_c
 from torch_geometric_cagcn.training.settings import TrainSettings
 from torch_geometric_cagcn.training.softmax import Softmax
 from torch_geometric_cagcn.training.state import History, TrainState
-from torch_geometric_cagcn.training.validation import Validation
+from torch_geometric_cagcn.training.validation import Validation, recommend_with
 from torch_geometric_cagcn.training.weights import derived_seed, seeded
 from torch_geometric_cagcn.transforms import AddCIRWeights
 
@@ -81,6 +81,11 @@ class Trainer:
             raise InputError(
                 "'model' must be a torch module whose 'get_embedding(data)' returns "
                 f"user and item embeddings (got {type(model).__name__!r})"
+            )
+        if "edge_index" in inspect.signature(cast(Any, model).get_embedding).parameters:
+            raise InputError(
+                f"{type(model).__name__!r} takes an 'edge_index', and 'Trainer' passes "
+                "a 'HeteroData'; use 'CAGCN', which is LightGCN at 'gamma=0'"
             )
         for name, function, form in (
             ("loss", loss, "model, data, edge_label_index, neg_index"),

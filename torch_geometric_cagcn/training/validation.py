@@ -1,13 +1,18 @@
-"""Scoring candidates on held-out edges."""
+"""Scoring a model on held-out edges."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.metrics import ranking_metrics
+from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.mirror import size_of
+from torch_geometric_cagcn.ops.modules import in_mode
+from torch_geometric_cagcn.ops.request import ListRequest
+from torch_geometric_cagcn.propagation.adjacency import of_store
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
 from torch_geometric_cagcn.training.settings import TrainSettings
 
@@ -42,3 +47,19 @@ class Validation:
             lists, self.split, self.k, src_index=self.users, edge_type=self.edge_type
         ).mean()
         return {name: means[name] for name in (f"recall@{self.k}", f"ndcg@{self.k}")}
+
+
+@torch.no_grad()
+def recommend_with(
+    model: Any, data: HeteroData, **options: Any
+) -> tuple[Tensor, Tensor]:
+    """The lists of a model in evaluation mode: by its own ``recommend`` if it has one,
+    and otherwise by the inner products of its ``get_embedding``.
+    """
+    with in_mode(model, training=False):
+        if hasattr(model, "recommend"):
+            return model.recommend(data, **options)
+        users, items = model.get_embedding(data)
+    store = data[interaction_type(data, getattr(model, "edge_type", None))]
+    seen = Csr.from_edges(of_store(store)[0], (len(users), len(items)))[0]
+    return ListRequest(seen, **options).by_embeddings(users, items)
