@@ -62,9 +62,22 @@ def test_column_names_reach_the_lists_that_have_them(run, tmp_path):
     assert status == 2 and "'second' is not a number" in output
 
 
+def test_each_file_can_have_its_own_columns(run, tmp_path):
+    (tmp_path / "test.csv").write_text("c,007\nd,007\na,7\n")
+    (tmp_path / "own.csv").write_text("who,what,rank,fit\n7,b,1,0\n7,a,2,9\n007,c,1,1\n")
+    flags = "--recs m=own.csv --columns test:user=2,item=1"
+    status, output = run(flags)
+    assert status == 2 and "--columns m:user=COLUMN,item=COLUMN" in output
+    status, output = run(f"{flags} --columns m:user=who,item=what,score=fit")
+    assert status == 0 and "own.csv: user = who, item = what, score = fit" in output
+    assert pd.read_csv(tmp_path / "out/per_user.csv")["recall"].sum() == 1.5
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        ("--recs m=ranked.csv --columns n:user=1", "it can name ['m', 'test'"),
+        ("--recs m=ranked.csv --columns m:time=1", "NAME:ROLE=COLUMN"),
         ("--recs m=missing.csv", "no file 'missing.csv'"),
         ("--recs m=ranked.csv --recs m=scored.tsv", "a name of its own"),
         ("--recs ranked.csv --groups 5,2", "ascending"),

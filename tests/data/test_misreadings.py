@@ -153,6 +153,13 @@ def test_the_title_is_text_or_else_named(write):
         read_item_column(shop, "kind")
 
 
+def test_a_category_is_never_the_title(write):
+    assert read_item_column(write("item,title,genre\n1,Owl,Drama\n"))["1"] == "Drama"
+    assert read_item_column(write("item,shelf\n1,Drama\n"))["1"] == "Drama"
+    with pytest.raises(InputError, match="Pass 'column'"):
+        read_item_column(write("1,Owl,Drama\n2,Fox,Horror\n"))
+
+
 def test_an_encoding_applies_to_items_and_lists_of_ids(write):
     path = write("item,種類\n寿司,和食\n".encode("shift_jis"))
     assert read_item_column(path, "種類", encoding="shift_jis")["寿司"] == "和食"

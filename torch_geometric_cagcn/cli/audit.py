@@ -14,7 +14,12 @@ from torch_geometric_cagcn.cli.output import (
     overwrite_option,
     spreadsheet_option,
 )
-from torch_geometric_cagcn.cli.reading import reading_options
+from torch_geometric_cagcn.cli.reading import (
+    columns_option,
+    read_lists,
+    read_split,
+    reading_options,
+)
 from torch_geometric_cagcn.cli.results import AUDIT_FILES, MODEL, holds, model_inputs
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder
@@ -81,6 +86,7 @@ def _parse_groups(_: click.Context, __: Any, text: str) -> str | list[float]:
 )
 @spreadsheet_option
 @reading_options
+@columns_option
 def audit_lists(
     train: str,
     test: str,
@@ -89,6 +95,7 @@ def audit_lists(
     overwrite: bool,
     spreadsheet_safe: bool,
     reading: dict[str, Any],
+    columns: dict[str, dict[str, str]],
     **options: Any,
 ) -> None:
     """Find out whom a recommender serves: light users or heavy ones.
@@ -96,18 +103,26 @@ def audit_lists(
     The lists can come from any system. The verdict needs them deeper than the cut-off:
     for the top 20, write each user's top 200.
     """
+    files = {"train", "test"} ^ {n for n, path in recs.items() if not _is_model(path)}
+    if unknown := sorted(columns.keys() - files):
+        raise InputError(f"--columns names {unknown}; it can name {sorted(files)}")
     inputs: list[str | Path] = [train, test]
     for path in recs.values():
         inputs += model_inputs(path) if _is_model(path) else [path]
     with OutputFolder(out, AUDIT_FILES, inputs) as folder:
         check_may_replace(folder, overwrite)
         from torch_geometric_cagcn.analysis import audit
-        from torch_geometric_cagcn.data import read_with_held_out
 
         progress = on_terminal()
-        seen, held_out = read_with_held_out(train, test, **reading, progress=progress)
-        lists = {name: _lists(path, reading) for name, path in recs.items()}
+        seen, held_out = read_split(train, test, columns, **reading, progress=progress)
+        lists = {
+            name: _lists(path, reading, name, **columns.get(name, {}))
+            for name, path in recs.items()
+        }
         result = audit(seen, held_out, lists, progress=progress, **options)
+        for name, table in lists.items():
+            if hasattr(table, "summary"):
+                result.reading[f"lists of {name}"] = table.summary
         with folder.replacing() as new:
             result.save(new, spreadsheet_safe)
     echo_reading(result.reading)
@@ -122,24 +137,9 @@ def _is_model(path: Path) -> bool:
     return path.suffix == ".safetensors" or holds(path, MODEL)
 
 
-def _lists(path: Path, reading: dict[str, Any]) -> Any:
-    """Lists may share the data's column names and encoding, but not its positions."""
+def _lists(path: Path, reading: dict[str, Any], name: str = "", **columns: str) -> Any:
     from torch_geometric_cagcn import Recommender
-    from torch_geometric_cagcn.data import read_ranked_lists
 
     if _is_model(path):
         return Recommender.load(path)
-    shared = {
-        name: reading[name]
-        for name in ("user_column", "item_column", "encoding")
-        if name in reading and not reading[name].isdecimal()
-    }
-    if not shared:
-        return path
-    faults = []
-    for options in (shared, {}):
-        try:
-            return read_ranked_lists(path, **options)
-        except InputError as error:
-            faults.append(str(error))
-    raise InputError("\nRead without the flags: ".join(dict.fromkeys(faults)))
+    return read_lists(path, reading, name, **columns)

@@ -1,10 +1,14 @@
-"""The flags that say how to read a file of interactions."""
+"""The flags that say how to read a file of interactions or of lists."""
 
+import re
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
+
+from torch_geometric_cagcn.errors import InputError
 
 # Each is the argument of `read_interactions` of the same name; --event is `events`.
 FLAGS: dict[str, dict[str, Any]] = {
@@ -61,3 +65,76 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for flag, settings in reversed(FLAGS.items()):
         decorated = click.option(flag, names[flag], default=None, **settings)(decorated)
     return decorated
+
+
+def _parse_columns(
+    _: click.Context, __: Any, given: tuple[str, ...]
+) -> dict[str, dict[str, str]]:
+    columns: dict[str, dict[str, str]] = {}
+    for text in given:
+        name, _colon, pairs = text.partition(":")
+        is_log = name in ("train", "test")
+        roles = "user|item|" + ("rating|time|event" if is_log else "rank|score")
+        for pair in pairs.split(","):
+            if not (found := re.fullmatch(f"({roles})=(.+)", pair.strip())):
+                raise click.BadParameter(
+                    f"write {text!r} as NAME:ROLE=COLUMN,... with the roles "
+                    + roles.replace("|", ", ")
+                )
+            columns.setdefault(name, {})[f"{found[1]}_column"] = found[2]
+    return columns
+
+
+columns_option = click.option(
+    "--columns",
+    multiple=True,
+    metavar="NAME:ROLE=COLUMN,...",
+    callback=_parse_columns,
+    help="The columns of one file alone, such as mine:user=uid,item=3,score=est. NAME "
+    "is train, test or that of a model.",
+)
+
+
+def read_split(
+    train: str, test: str, columns: dict[str, dict[str, str]], **reading: Any
+) -> list[Any]:
+    """Both files, each with its own ``columns`` over the flags that they share."""
+    from torch_geometric_cagcn.data import read_held_out, read_with_held_out
+
+    held_out = read_held_out(test, **reading | columns.get("test", {}))
+    return read_with_held_out(train, held_out, **reading | columns.get("train", {}))
+
+
+def read_lists(
+    path: Path, reading: dict[str, Any], name: str = "", **own_columns: str
+) -> Any:
+    """Lists may share the data's column names and encoding, but not its positions."""
+    from torch_geometric_cagcn.data.ranked_lists import scan_ranked_lists
+
+    shared = {
+        key: reading[key]
+        for key in ("user_column", "item_column", "encoding")
+        if key in reading and not reading[key].isdecimal()
+    }
+
+    def own_flag(arguments: re.Match[str]) -> str:
+        roles = re.findall(r"(\w+)_column", arguments[0])
+        joint = f" or --columns {name}:" if " or " in arguments[0] else ","
+        return f"--columns {name}:" + joint.join(f"{role}=COLUMN" for role in roles)
+
+    faults = []
+    for options in (shared, {}) if shared else ({},):
+        try:
+            lists = scan_ranked_lists(path, **options | own_columns)
+        except InputError as error:
+            faults.append(str(error))
+            continue
+        if "score_column" in own_columns and "rank_column" not in own_columns:
+            lists.drop(columns="rank", errors="ignore", inplace=True)
+            for source in lists.summary.sources:
+                source.columns.pop("rank", None)
+        return lists
+    # The flags that all files share would then fail on the training file.
+    message = "\nRead without the flags: ".join(dict.fromkeys(faults))
+    advice = r"'\w+_column'( (and|or) '\w+_column')*"
+    raise InputError(re.sub(advice, own_flag, message) if name else message)

@@ -41,7 +41,7 @@ def read_titles(
 
 def read_item_column(
     source: Any,
-    column: str | int,
+    column: Column = None,
     *,
     encoding: str | None = None,
     item_column: Column = None,
@@ -51,10 +51,10 @@ def read_item_column(
 
     Args:
         source: What :func:`read_titles` takes, whose options apply here too.
-        column (str or int): A name such as :obj:`"category"`, or a position counted
-            from 1.
+        column (str or int, optional): A name, or a position counted from 1. By
+            default, the column with a name such as ``category`` or ``genre``.
     """
-    return _read(source, item_column, "value", column, encoding).rename(column)
+    return _read(source, item_column, "category", column, encoding).rename(column)
 
 
 def read_ids(path: str | os.PathLike[str], encoding: str | None = None) -> list[str]:
@@ -105,10 +105,10 @@ def _choose(table: Table, asked: dict[str, Column]) -> Positions:
         if column is not None:
             if (position := locate(table, column)) is None:
                 problem = f"there is no single column {column!r}"
-                raise unclear(table, problem, role.removeprefix("value"))
+                raise unclear(table, problem, role.removeprefix("category"))
             found[role] = [position]
     role, header = list(asked)[1], table.header or []
-    values = found.get(role) or usual_columns("title", header)
+    values = found.get(role) or usual_columns(role, header)
     others = ["" if p in values else name for p, name in enumerate(header)]
     items = usual_columns("item", others)
     # Beside `id`, a column such as `artist_id` is the less likely key.
@@ -118,10 +118,15 @@ def _choose(table: Table, asked: dict[str, Column]) -> Positions:
     if table.width == 2 or (table.header is None and not table.has_index):
         free = [p for p in range(table.width) if p not in values[:1] + ids[:1]]
         ids = ids or [free.pop(0)]
-        values = values or sorted(free, key=lambda p: not _holds_words(table, p))
+        if not values and (role == "title" or len(free) == 1):
+            values = sorted(free, key=lambda p: not _holds_words(table, p))
     if not ids or not values or ids[0] == values[0]:
-        missing = ["title"] if ids else ["item"] if values else ["item", "title"]
-        raise unclear(table, "it needs a column 'item' and a column 'title'", *missing)
+        missing = ["item"] * (not ids) + [role.removeprefix("category")] * bool(
+            ids or not values
+        )
+        raise unclear(
+            table, f"it needs a column 'item' and a column {role!r}", *missing
+        )
     return {"item": ids[0], role: values[0]}
 
 

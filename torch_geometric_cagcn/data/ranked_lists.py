@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from torch_geometric_cagcn.data.readers.columns import Column, choose_columns
+from torch_geometric_cagcn.data.readers.frames import decoded
 from torch_geometric_cagcn.data.readers.lists import NO_ITEMS
 from torch_geometric_cagcn.data.readers.names import usual_columns
 from torch_geometric_cagcn.data.readers.scanning import Scan
@@ -121,12 +122,12 @@ class _Unpacker:
         lists = _as_lists(rows.columns["item"])
         sizes, owner = _sizes(lists), pc.list_parent_indices(lists).to_numpy()
         places = np.arange(1, len(owner) + 1) - (sizes.cumsum() - sizes)[owner]
-        items = lists.flatten()
+        items = decoded(lists.flatten())
         columns = {"user": rows.columns["user"].take(owner), "item": items}
         if pa.types.is_struct(items.type):  # As Spark's [{item, rating}, ...].
             names = [field.name for field in items.type]
             found = usual_columns("item", names) or usual_columns("key", names)
-            columns["item"] = items.flatten()[found[0]] if found else items
+            columns["item"] = decoded(items.flatten()[found[0]]) if found else items
         columns["rank"] = pa.array(places)
         for role in ROLES[2:]:
             values = rows.columns.get(role, pa.array([]))

@@ -57,15 +57,21 @@ class Catalogue:
             )
         return found
 
-    def labelled(self, titles: Any = None, categories: Any = None) -> "Catalogue":
+    def labelled(
+        self, titles: Any = None, categories: Any = None, encoding: str | None = None
+    ) -> "Catalogue":
         """With further texts, each from a file, a frame or a mapping."""
         return replace(
             self,
-            titles=self._labels("titles", titles, self.titles),
-            categories=self._labels("categories", categories, self.categories),
+            titles=self._labels("titles", titles, self.titles, encoding),
+            categories=self._labels(
+                "categories", categories, self.categories, encoding
+            ),
         )
 
-    def _labels(self, name: str, source: Any, base: pd.Index | None) -> pd.Index | None:
+    def _labels(
+        self, name: str, source: Any, base: pd.Index | None, encoding: str | None
+    ) -> pd.Index | None:
         if source is None and base is None:
             return None
         labels = np.full(len(self.item_ids), "", dtype=object)
@@ -73,7 +79,8 @@ class Catalogue:
             labels[: len(base)] = base
         if source is not None:
             is_table = isinstance(source, str | os.PathLike) or is_frame(source)
-            given = data.read_titles(source) if is_table else pd.Series(source)
+            read = data.read_titles if name == "titles" else data.read_item_column
+            given = read(source, encoding=encoding) if is_table else pd.Series(source)
             position = self.find("item", given.index.tolist())
             if not (is_known := position >= 0).any():
                 raise InputError(

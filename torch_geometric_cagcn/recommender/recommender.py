@@ -134,7 +134,7 @@ class Recommender:
         plan = fitting.plan(
             (interactions, val, test), reading, split, test_size, self._asked, options
         )
-        catalogue = plan.catalogue.labelled(titles, categories)
+        catalogue = plan.catalogue.labelled(titles, categories, reading.get("encoding"))
         try:
             model, metrics, history, lists = plan.job.run()
         except KeyboardInterrupt:
@@ -175,7 +175,7 @@ class Recommender:
         log, catalogue = updating.with_rows(
             model.log, catalogue, rows, self.settings.repeats
         )
-        catalogue = catalogue.labelled(titles, categories)
+        catalogue = catalogue.labelled(titles, categories, reading.get("encoding"))
         metrics, added = self.metrics, log.num_rows - model.log.num_rows
         if refit:
             sources = fitting.interactions_of(log, catalogue), None, None

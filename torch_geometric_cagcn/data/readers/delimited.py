@@ -28,7 +28,7 @@ from torch_geometric_cagcn.data.readers.text import cut_at, split_lines
 from torch_geometric_cagcn.errors import InputError
 
 MAX_COLUMNS = 10_000
-MAX_RECORD_BYTES = 1 << 20  # Of a row that spans lines.
+MAX_RECORD_LENGTH = 1 << 20  # Of a row that spans lines.
 HEADER_AGAIN = "the header again"
 UNIT_SEPARATOR = "\x1f"  # Stands in for "::", since Arrow takes one character.
 AS_LISTS = "for lines of 'user item item ...', pass format='lists'"
@@ -105,7 +105,7 @@ class _Parser:
                 last_lines = self._last_lines(content, records, ends)
                 records = cut_at(content, ends[last_lines + 1])
                 rest = content[ends[last_lines.max(initial=-1) + 1] :].decode()
-            if rest and (not coming or len(rest) > MAX_RECORD_BYTES):
+            if rest and (not coming or len(rest) > MAX_RECORD_LENGTH):
                 if self.separator != "\t":
                     raise InputError(
                         f"{name}, line {line + last_lines.max(initial=-1) + 1}: a "

@@ -63,6 +63,16 @@ def parquet_table(stream: Stream) -> Table:
     return Table(stream.name, "Parquet", header, batches, unit="row")
 
 
+def decoded(column: Any) -> pa.Array:
+    """In one piece, and without the encodings that Arrow's functions do not take."""
+    if isinstance(column, pa.ChunkedArray):
+        return pa.concat_arrays([*map(decoded, column.chunks)] or [pa.array([])])
+    if pa.types.is_dictionary(column.type):
+        return decoded(column.dictionary).take(column.indices)
+    is_view = pa.types.is_string_view(column.type)
+    return column.cast(pa.large_string()) if is_view else column
+
+
 def _pandas_table(frame: pd.DataFrame) -> Table:
     if any(name is not None and name not in frame for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
@@ -101,15 +111,6 @@ def _matrix_table(matrix: Any) -> Table:
 
 
 def _to_rows(columns: dict[str, Any], rows_before: int = 0) -> Rows:
-    def plain(column: Any) -> pa.Array:
-        if isinstance(column, pa.ChunkedArray):
-            parts = [plain(chunk) for chunk in column.chunks]
-            return pa.concat_arrays(parts or [pa.array([], pa.null())])
-        if pa.types.is_dictionary(column.type):
-            return plain(column.dictionary).take(column.indices)
-        is_view = pa.types.is_string_view(column.type)
-        return column.cast(pa.large_string()) if is_view else column
-
     size = len(next(iter(columns.values())))
     lines = np.arange(rows_before + 1, rows_before + size + 1)
-    return Rows({role: plain(column) for role, column in columns.items()}, lines)
+    return Rows({role: decoded(column) for role, column in columns.items()}, lines)

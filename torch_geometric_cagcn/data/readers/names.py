@@ -72,6 +72,10 @@ USUAL_NAMES: dict[str, list[dict[str, str]]] = {
         "title movietitle booktitle itemname productname name description prodname "
         "itemtitle producttitle articlename moviename trackname"
     ),
+    "category": _each(
+        "category categoryname categories genre genres productgroupname producttype "
+        "department type categoryid"
+    ),
     "key": _each("id"),  # In a file of items.
 }
 

@@ -107,10 +107,10 @@ def _merge_spellings(
 def _find_damage(ids: pa.Array, role: str) -> Iterator[str]:
     """Warnings about ids that stay as written, but may not be what was meant."""
     words = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
-    odd = words.filter(pc.match_substring_regex(words, PLACEHOLDER))
+    is_odd = matches(words, PLACEHOLDER)
     if len(words) <= min(3, len(ids) / 4):  # A row of totals or units, perhaps.
-        odd = words.filter(pc.invert(pc.match_substring_regex(words, r"\d")))
-    if odd:
+        is_odd |= ~matches(words, r"\d")
+    if odd := words.filter(pa.array(is_odd)):
         yield (
             f"Among the {role}s, {', '.join(map(repr, odd.to_pylist()))} counted as "
             "an id; if it is none, remove its rows"
