@@ -110,7 +110,7 @@ def test_weights_survive_a_change_to_sparse_matrices(data, layout):
     assert "edge_weight" not in sparse[TO]
     assert_close(embeddings(model, sparse), embeddings(model, data))
     assert model.recommend(sparse, k=3)[0].equal(model.recommend(data, k=3)[0])
-    assert_close(model(sparse).sum(), model(data).sum())
+    assert_close(torch.compile(model, backend="eager")(sparse).sum(), model(data).sum())
 
 
 def dropped(data):

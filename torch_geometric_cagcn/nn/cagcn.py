@@ -246,8 +246,8 @@ class CAGCN(FusionOptions, torch.nn.Module):
 
     def _pairs(self, data: HeteroData, pairs: Tensor | None) -> Tensor:
         edge_type, _, size = self._nodes(data)
-        if pairs is None:
-            pairs = data[edge_type].get("edge_label_index")
+        if pairs is None and "edge_label_index" in data[edge_type]:
+            pairs = data[edge_type].edge_label_index
         if pairs is None:
             pairs = adjacency.of_store(data[edge_type])[0]
         if traceable.is_active():

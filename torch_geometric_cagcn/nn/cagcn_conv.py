@@ -45,8 +45,8 @@ class CAGCNConv(FusionOptions, MessagePassing):
         normalize (bool, optional): If :obj:`False`, the weights are taken as final, as
             :func:`cagcn_norm` gives them. (default: :obj:`True`)
         cached (bool, optional): If :obj:`True`, the first graph is used for all later
-            calls. Otherwise its preparation is reused only for a graph with the same
-            contents. (default: :obj:`False`)
+            calls that are not compiled or traced. Otherwise its preparation is reused
+            only for a graph with the same contents. (default: :obj:`False`)
         **kwargs (optional): Additional arguments of
             :class:`torch_geometric.nn.conv.MessagePassing`.
 

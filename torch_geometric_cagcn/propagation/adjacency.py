@@ -110,7 +110,14 @@ def of_store(store: Any) -> tuple[Tensor, Tensor | None]:
     """The edges of a graph or a relation and their weights, also from an ``adj_t``."""
     if "edge_index" in store or "adj_t" not in store:
         return edges_of(store), store.get("edge_weight")
+    return _of_sparse_store(store)
+
+
+@torch.compiler.disable
+def _of_sparse_store(store: Any) -> tuple[Tensor, Tensor | None]:
     edges, values, _ = unpack(store["adj_t"], None)
+    if values is not None:  # The compiler fails on a view into a sparse matrix.
+        values = values.clone()
     return edges, store.get("edge_weight", values)
 
 
