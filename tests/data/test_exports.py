@@ -97,6 +97,12 @@ def test_quotes_escaped_with_a_backslash(write):
     assert [item for _, item in pairs_of(data)] == list(cells.values())
 
 
+def test_escaped_quotes_and_line_breaks_across_blocks(write, small_blocks):
+    rows = "".join(f'{n},"a \\"must\\" see\n5, stars",x\n' for n in range(30))
+    data = read_interactions(write("user,review,item\n" + rows))
+    assert pairs_of(data) == [(str(n), "x") for n in range(30)]
+
+
 def test_nested_json(write):
     path = write('{"user": {"id": 1}, "context": {"productId": "a"}}\n')
     assert pairs_of(read_interactions(path)) == [("1", "a")]

@@ -13,6 +13,7 @@ from torch_geometric_cagcn.data.readers.layout import (
     QUOTED,
     SEPARATORS,
     Layout,
+    standard_quotes,
     usual_width,
 )
 from torch_geometric_cagcn.data.readers.table import (
@@ -97,7 +98,9 @@ class _Parser:
         for block, coming in pairwise(chain(filter(None, blocks), [""])):
             block, rest = self._with_one_separator(rest + block), ""
             is_quoted = self.has_quotes and '"' in block
-            content = (self._standard_quotes(block) if is_quoted else block).encode()
+            content = (
+                standard_quotes(block, self.separator) if is_quoted else block
+            ).encode()
             records = split_lines(content)
             last_lines = np.arange(len(records))
             if is_quoted:
@@ -174,28 +177,13 @@ class _Parser:
                 return re.sub(" +", " ", block).replace("\n ", "\n").lstrip(" ")
         return block
 
-    def _standard_quotes(self, block: str) -> str:
-        """Without spaces before a quoted cell, and with ``""`` for Spark's ``\\"``."""
-        if '\\"' not in block and f'{self.separator} "' not in block:
-            return block
-
-        def respell(cell: re.Match[str]) -> str:
-            if '\\"' not in (cell[1] or ""):
-                return cell[1] or cell[2]
-            return re.sub(r'\\(\\)|\\"', lambda found: found[1] or '""', cell[1])
-
-        edge = f"[^{self.separator}\n]"
-        escaped = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
-        pattern = rf"(?<!{edge}) *(?:({escaped})(?!{edge})|({QUOTED}))"
-        return re.sub(pattern, respell, block)
-
     def _last_lines(
         self, content: bytes, lines: pa.Array, offsets: np.ndarray
     ) -> np.ndarray:
         """The last line of each row, up to the first whose quote is not closed."""
         plain = f'[^"{self.separator}\n][^{self.separator}\n]*'
         # Text may follow a closing quote, unless that could be a stray one.
-        mixed = "" if self.separator == "\t" else rf'(?:"[^"\n]*")+{plain}'
+        mixed = "" if self.separator == "\t" else rf'(?:"(?:[^"\n]*[^"\n\\])?")+{plain}'
         cell = f"(?:{QUOTED}|{plain}|{mixed}{'|' * bool(mixed)})"
         record = f"{cell}(?:[{self.separator}]{cell})*\n"
         is_last, done = np.ones(len(lines), bool), 0

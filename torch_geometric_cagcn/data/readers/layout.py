@@ -21,6 +21,7 @@ SAMPLE_LINES = 10_000
 TOP_LINES = 50  # How far down a header may be.
 REMARK = re.compile(r"(#+|%+|//)(\s|$)|```|sep=.$")
 QUOTED = r'"[^"]*(?:""[^"]*)*"'
+ESCAPED = r'"[^"\\]*(?:\\.[^"\\]*)*"'  # As Spark writes it, with \" for a quote.
 TREC_RUN = ["user", "Q0", "item", "rank", "score", "run"]
 
 Row = list[str]
@@ -105,14 +106,27 @@ def split(line: str, separator: str) -> Row:
     cells = line.split(separator)
     is_open = separator == "\t" and line.count('"') % 2  # Then it quotes nothing.
     if '"' in line and len(separator) == 1 and not is_open:
-        line = line[: csv.field_size_limit()]
-        if '\\"' in line:  # Spark's escape, unless it is the last quote.
-            line = re.sub(r'\\"(?=.*")', "'", line)
+        line = standard_quotes(line, separator)[: csv.field_size_limit()]
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+def standard_quotes(text: str, separator: str) -> str:
+    """Without spaces before a quoted cell, and with ``""`` for Spark's ``\\"``."""
+    if '\\"' not in text and f'{separator} "' not in text:
+        return text
+
+    def respell(cell: re.Match[str]) -> str:
+        if '\\"' not in (cell[1] or ""):
+            return cell[1] or cell[2]
+        return re.sub(r'\\(\\)|\\"', lambda found: found[1] or '""', cell[1])
+
+    edge = f"[^{separator}\n]"
+    pattern = rf"(?<!{edge}) *(?:({ESCAPED})(?!{edge})|({QUOTED}))"
+    return re.sub(pattern, respell, text)
 
 
 def usual_width(rows: list[Row]) -> int:
@@ -124,7 +138,7 @@ def _first_lines(text: str) -> list[str]:
     """A row whose cells hold line breaks is joined, and blank lines fill its place."""
     sample = "\n".join([*text.split("\n", SAMPLE_LINES)[:-1], ""])
     if '"' in sample:
-        cell = rf'(?<![^,;|\s])(?:"[^"\n]*\\"[^\n]*"|{QUOTED})(?=[,;|\s])'
+        cell = rf"(?<![^,;|\s])(?:{ESCAPED}|{QUOTED})(?=[,;|\s])"
         sample = re.sub(cell, lambda found: found[0].replace("\n", "\r"), sample)
     return [
         line
