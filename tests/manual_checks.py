@@ -129,3 +129,6 @@ def page_audit(run):
     assert means["arbitrary"] < expected / 2
     assert json.loads(Path("audit/audit.json").read_text())["k"] == 20
     assert set(pd.read_csv("audit/per_user.csv")["model"]) == set(run.recs)
+    gain = run.comparison.differences().iloc[0]
+    assert (gain["model"], gain["metric"]) == ("paths", "recall@20")
+    assert gain["difference"] > 0.1

@@ -1,3 +1,4 @@
+import html
 import io
 import json
 import re
@@ -37,11 +38,15 @@ def read_page(folder):
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
-def test_the_page_is_offline_and_starts_with_the_verdict(saved):
-    page = read_page(saved[1])
-    sections = re.findall(r'<section id="(\w+)"', page)
-    assert sections[:3] == ["verdicts", "metrics", "cir"]
-    assert {"training", "comparisons", "tables", "checks"} <= set(sections)
+def test_the_page_is_offline_and_folds_all_but_the_findings(saved):
+    result, page = saved[0], read_page(saved[1])
+    first_screen = html.unescape(page[page.index("<body") : page.index("<details")])
+    shown = re.findall(r'<p class="sentence">(.*)</p>', first_screen)
+    assert shown == [finding.sentence for finding in result.findings[NAME]]
+    assert len(shown) <= 3
+    folded = re.findall(r'<section id="(\w+)"><details>', page)
+    assert len(folded) == page.count("<section") - 1
+    assert {"others", "verdicts", "novelty", "training", "checks"} <= set(folded)
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
 
 

@@ -64,7 +64,9 @@ def test_column_names_reach_the_lists_that_have_them(run, tmp_path):
 
 def test_each_file_can_have_its_own_columns(run, tmp_path):
     (tmp_path / "test.csv").write_text("c,007\nd,007\na,7\n")
-    (tmp_path / "own.csv").write_text("who,what,rank,fit\n7,b,1,0\n7,a,2,9\n007,c,1,1\n")
+    (tmp_path / "own.csv").write_text(
+        "who,what,rank,fit\n7,b,1,0\n7,a,2,9\n007,c,1,1\n"
+    )
     flags = "--recs m=own.csv --columns test:user=2,item=1"
     status, output = run(flags)
     assert status == 2 and "--columns m:user=COLUMN,item=COLUMN" in output
@@ -90,3 +92,29 @@ def test_bad_input_exits_with_status_2(run, tmp_path, arguments, message):
     status, output = run(arguments)
     assert status == 2 and message in output
     assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_of_embeddings(run, tmp_path):
+    (tmp_path / "tables").mkdir()
+    (tmp_path / "tables/users.csv").write_text("user,e0\n007,1\n7,-1\n")
+    (tmp_path / "tables/items.csv").write_text("item,e0\na,3\nb,2\nc,1\nd,0\n")
+    assert run("--recs tables")[0] == 0
+    users = pd.read_csv(tmp_path / "out/per_user.csv", dtype={"user": str})
+    assert users.set_index("user")["recall"].to_dict() == {"007": 0.5, "7": 0}
+
+
+def test_repeats_are_counted_or_scored(run, tmp_path):
+    (tmp_path / "test.csv").write_text("user,item\n007,a\n007,d\n")
+    (tmp_path / "ranked.csv").write_text("user,item,rank\n007,a,1\n007,c,2\n")
+    with pytest.warns(UserWarning, match="1 of the 2 test pairs .*--repeats"):
+        run("--recs ranked.csv")
+    assert run("--recs ranked.csv --repeats --overwrite")[0] == 0
+    assert pd.read_csv(tmp_path / "out/per_user.csv")["recall"].tolist() == [0.5]
+
+
+def test_reorder(run, cagcn, tmp_path):
+    (tmp_path / "train.csv").write_text("user,item\n1,a\n2,a\n3,a\n1,c\n")
+    command = "reorder", "scored.tsv", "--train", "train.csv", "-k", 1, "--novelty"
+    assert "\n7,a,1," in cagcn(*command, 0)[1]
+    assert "\n7,b,1," in cagcn(*command, 1)[1]
+    assert "--novelty must be" in cagcn(*command, -1)[2]

@@ -32,7 +32,7 @@ def test_train_writes_a_model_scores_and_a_report(model):
     metrics = json.loads((model / "metrics.json").read_text())
     per_user = pd.read_csv(model / "per_user.csv").query("model == 'model'")
     assert per_user.ndcg.mean() == pytest.approx(metrics["ndcg@20"], abs=1e-5)
-    assert "<h2>Training</h2>" in (model / "report.html").read_text()
+    assert "<summary>Training</summary>" in (model / "report.html").read_text()
     assert not (model / "checkpoint.safetensors").exists()
 
 

@@ -1,7 +1,6 @@
-"""Auditing any recommender for degree bias."""
+"""Auditing any recommender for degree bias, and comparing models over seeds."""
 
-from torch_geometric_cagcn.analysis.auditing import audit, audit_split
-from torch_geometric_cagcn.analysis.result import Audit
-from torch_geometric_cagcn.analysis.verdict import Verdict
+import lazy_loader
 
-__all__ = ["Audit", "Verdict", "audit", "audit_split"]
+# The names in __init__.pyi load on first use, so only a report needs matplotlib.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

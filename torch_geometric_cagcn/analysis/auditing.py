@@ -3,30 +3,36 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import torch
 from torch_geometric.data import HeteroData
 
+from torch_geometric_cagcn.analysis.experiment import HistoryExperiment, cut_histories
 from torch_geometric_cagcn.analysis.groups import Grouping, check_grouping
-from torch_geometric_cagcn.analysis.lists import clean_lists
+from torch_geometric_cagcn.analysis.references import score_references
 from torch_geometric_cagcn.analysis.result import Audit
 from torch_geometric_cagcn.analysis.scores import (
-    ModelTables,
     describe_users,
     score_lists,
 )
-from torch_geometric_cagcn.analysis.sources import NamedSplit, entries_of
-from torch_geometric_cagcn.analysis.wording import irregularities
+from torch_geometric_cagcn.analysis.sources import (
+    ListsWithExperiment,
+    NamedSplit,
+    checked_clean_lists,
+    history_server,
+    paths_among,
+)
 from torch_geometric_cagcn.data import Interactions, align, read_interactions
 from torch_geometric_cagcn.errors import InputError, check_number
 from torch_geometric_cagcn.metrics.chance import check_cutoff
+from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.progress import progress_bar
-from torch_geometric_cagcn.relations import USER_TO_ITEM, EdgeType
+from torch_geometric_cagcn.relations import EdgeType
 
 InteractionSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Interactions
 Ids: TypeAlias = Sequence[Any] | np.ndarray | pd.Index
@@ -50,9 +56,12 @@ def audit(
     Args:
         train (path, DataFrame or Interactions): What the models were trained on.
         test (path, DataFrame or Interactions): The held-out interactions.
-        recs (dict[str, Any]): For each model's name, a file or frame with the columns
-            ``user``, ``item`` and ``rank`` or ``score``, or a fitted ``Recommender``.
-            The verdict wants lists about ten times as deep as ``k``.
+        recs (dict[str, Any]): For each model's name, its lists: a file or frame with
+            the columns ``user``, ``item`` and ``rank`` or ``score``, or a dict of each
+            user's items. They should be about ten times as deep as ``k``. Or a frame
+            of scores, users by items; a pair of frames of embeddings, indexed by id; or
+            a model whose ``recommend(k=)`` gives lists, such as a ``Recommender``. The
+            report's first screen is about the first model.
         k (int): The cut-off. (default: ``20``)
         margin (float): The largest relative gap between light and heavy users that
             counts as none. (default: ``0.05``)
@@ -65,15 +74,20 @@ def audit(
             items stay in their list and may be targets. (default: ``True``)
         progress (bool): Whether long runs show a progress bar. (default: ``False``)
     """
-    _check_options(recs, k, margin, groups, num_groups)
+    options = _checked_options(recs, k, margin, groups, num_groups)
     seen, held_out = _read_aligned(train, test)
-    data = seen.to_data()
-    data[USER_TO_ITEM].edge_label_index = torch.as_tensor(held_out.edge_index)
-    split = NamedSplit(Truth(data, None, exclude_seen), seen.user_ids, seen.item_ids)
+    split = NamedSplit.of(seen, held_out, exclude_seen)
+    if split.truth.num_also_seen:
+        warnings.warn(
+            f"{split.truth.num_also_seen:,} of the {held_out.num_edges:,} test pairs "
+            "are in the training data too, and are not scored; to score them, pass "
+            "exclude_seen=False (--repeats)",
+            stacklevel=2,
+        )
     scored = _score(split, recs, k, progress)
     reading = {"train": seen.summary, "test": held_out.summary}
-    inputs = _paths(train, test, *recs.values())
-    return Audit(*scored, k, margin, groups, num_groups, note, (), reading, inputs)
+    inputs = paths_among(train, test, *recs.values())
+    return Audit(**scored, **options, note=note, reading=reading, inputs=inputs)
 
 
 def audit_split(
@@ -97,8 +111,10 @@ def audit_split(
     Args:
         data (HeteroData): The test part of a split: ``edge_index`` is what was seen,
             and ``edge_label_index`` what is held out.
-        recs (dict[str, Any]): What :func:`audit` takes, a ``CAGCN`` model, or a tensor
-            with one row of item positions for each user, padded with ``-1``.
+        recs (dict[str, Any]): What :func:`audit` takes, or the same by position: a
+            row of items for each user, padded with ``-1``; a dense or sparse matrix of
+            scores; a pair of embedding tables; or a model with ``recommend(data, k=)``
+            or ``get_embedding``, such as ``CAGCN`` or PyG's ``LightGCN``.
         user_ids (list, optional): The name of each user. (default: their positions)
         item_ids (list, optional): The name of each item. (default: their positions)
         edge_type (tuple[str, str, str], optional): The relation from users to items,
@@ -106,22 +122,15 @@ def audit_split(
         history (list[dict], optional): A training curve to draw. Each entry has an
             ``"epoch"``, and any of ``"loss"`` and keys such as ``"recall@20"``.
     """
-    _check_options(recs, k, margin, groups, num_groups)
+    options = _checked_options(recs, k, margin, groups, num_groups)
     if not all("epoch" in entry for entry in history):
         raise InputError("Every entry of 'history' needs an 'epoch'")
     truth = Truth(data, edge_type, exclude_seen)
     users = _checked_ids("user_ids", user_ids, truth.num_users)
     items = _checked_ids("item_ids", item_ids, truth.num_items)
-    scored = _score(NamedSplit(truth, users, items, data), recs, k, progress)
-    inputs = _paths(*recs.values())
-    return Audit(*scored, k, margin, groups, num_groups, note, history, {}, inputs)
-
-
-def _paths(*sources: Any) -> list[Path]:
-    """The files and folders among ``sources``, which saving must not replace."""
-    flat = [x for each in sources for x in (each if isinstance(each, list) else [each])]
-    paths = [each for each in flat if isinstance(each, str | os.PathLike)]
-    return [Path(path).expanduser().absolute() for path in paths]
+    scored = _score(NamedSplit(truth, users, items, data, edge_type), recs, k, progress)
+    inputs = paths_among(*recs.values())
+    return Audit(**scored, **options, note=note, history=history, inputs=inputs)
 
 
 def _read_aligned(*tables: InteractionSource) -> tuple[Interactions, Interactions]:
@@ -134,23 +143,19 @@ def _read_aligned(*tables: InteractionSource) -> tuple[Interactions, Interaction
 
 def _score(
     split: NamedSplit, recs: Mapping[str, Any], k: int, progress: bool
-) -> tuple[pd.DataFrame, dict[str, ModelTables], dict[str, int]]:
+) -> dict[str, Any]:
+    """The arguments of :class:`Audit` that take work to compute."""
     truth = split.truth
     with progress_bar("Auditing", len(recs) + 1, progress, unit="step") as bar:
         lists = {}
         for name, source in recs.items():
-            try:
-                lists[name] = clean_lists(entries_of(source, split, k), truth, k)
-                if len(lists[name].hits.users) == 0:
-                    raise InputError("none is for a user who has test interactions")
-            except InputError as error:
-                raise InputError(f"The lists of {name!r}: {error}") from None
-            if faults := irregularities(lists[name].counts):
-                message = " ".join([f"Check the lists of {name!r}.", *faults])
-                warnings.warn(message, stacklevel=3)
+            lists[name] = checked_clean_lists(name, source, split, k, DEPTH_FACTOR * k)
             bar.update()
         users = describe_users(truth, split.user_ids, progress)
-        scores = {name: score_lists(lists[name], truth, users, k) for name in recs}
+        scores = {name: score_lists(lists.pop(name), truth, users, k) for name in recs}
+    for name, source in recs.items():
+        experiment = _experiment(name, source, split, k, progress)
+        scores[name] = replace(scores[name], experiment=experiment)
     counts = {
         "users": truth.num_users,
         "items": truth.num_items,
@@ -158,12 +163,36 @@ def _score(
         "test_interactions": len(truth.keys),
         "skipped_users": truth.num_users - len(users),
     }
-    return users, scores, counts | truth.counts()
+    counts |= truth.counts()
+    return {
+        "users": users,
+        "scores": scores,
+        "counts": counts,
+        "references": partial(score_references, truth, k, progress),
+    }
 
 
-def _check_options(
+def _experiment(
+    name: str, source: Any, split: NamedSplit, k: int, progress: bool
+) -> HistoryExperiment | None:
+    if isinstance(source, ListsWithExperiment):
+        return source.experiment
+    if (serve := history_server(source, split)) is None:
+        return None
+    try:
+        return cut_histories(serve, split.truth, k, progress)
+    except Exception as error:  # Its `history` may mean something else.
+        warnings.warn(
+            f"{name!r} could not serve histories given by name, so the audit has no "
+            f"experiment with shorter ones: {error}",
+            stacklevel=4,
+        )
+        return None
+
+
+def _checked_options(
     recs: Mapping[str, Any], k: int, margin: float, groups: Grouping, num_groups: int
-) -> None:
+) -> dict[str, Any]:
     is_named = isinstance(recs, Mapping) and all(isinstance(n, str) for n in recs)
     if not is_named or not recs:
         raise InputError("'recs' must name each model, as in {'mine': 'lists.csv'}")
@@ -172,6 +201,7 @@ def _check_options(
     if margin >= 1:
         raise InputError(f"'margin' is a share: write 5% as 0.05 (got {margin!r})")
     check_grouping(groups, num_groups)
+    return {"k": k, "margin": margin, "groups": groups, "num_groups": num_groups}
 
 
 def _checked_ids(argument: str, ids: Ids | None, count: int) -> pd.Index:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from torch_geometric_cagcn.analysis.exposure import Exposure
 from torch_geometric_cagcn.analysis.groups import Groups
 from torch_geometric_cagcn.analysis.intervals import (
     THIN,
@@ -61,14 +62,12 @@ def cir_breakdown(users: pd.DataFrame, groups: Groups) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def item_breakdown(items: pd.DataFrame, groups: Groups) -> pd.DataFrame:
+def item_breakdown(
+    items: pd.DataFrame, exposure: Exposure, groups: Groups
+) -> pd.DataFrame:
     """How often one model lists the items of each group, and how often it is right."""
     count = len(groups.labels)
-
-    def shares(column: str) -> np.ndarray:
-        totals = np.bincount(groups.index, items[column].to_numpy(), count)
-        return totals / max(totals.sum(), 1)
-
+    shares = exposure.shares(groups.index, count)
     is_tested = (items["targets"] > 0).to_numpy()
     tested, index = items[is_tested], groups.index[is_tested]
     recall = group_samples(
@@ -83,8 +82,8 @@ def item_breakdown(items: pd.DataFrame, groups: Groups) -> pd.DataFrame:
                 items["popularity"].to_numpy(), groups.index, count
             ),
             "items": np.bincount(groups.index),
-            "list_share": shares("listings"),
-            "test_share": shares("targets"),
+            "list_share": shares.pop("list_share"),
+            "test_share": shares.pop("test_share"),
             "tested_items": recall.size,
             "thin": recall.size < THIN,
             "recall": recall.mean,
@@ -92,4 +91,4 @@ def item_breakdown(items: pd.DataFrame, groups: Groups) -> pd.DataFrame:
             "ci_high": high,
             "chance": group_means(chance, index, count),
         }
-    )
+    ).join(shares)

@@ -59,6 +59,11 @@ def make_groups(
     return Groups(index[which], _labels(distinct[first], distinct[last]))
 
 
+def sample_of(count: int, limit: int) -> np.ndarray:
+    """At most ``limit`` rising positions below ``count``; the same on every call."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:limit])
+
+
 def _log_cuts(positive: np.ndarray, num_groups: int) -> np.ndarray:
     """Zero lies below the first cut, and so gets a group of its own."""
     if len(positive) == 0:

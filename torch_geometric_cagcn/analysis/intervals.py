@@ -1,12 +1,49 @@
 """Means within groups, and their confidence intervals."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-ALPHA = 0.05
+ALPHA, Z_95 = 0.05, 1.96
 THIN = 30  # A group with fewer members is marked: its interval is only a rough guide.
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval, whose ends are NaN if the data give none."""
+
+    value: float
+    low: float
+    high: float
+
+    @staticmethod
+    def around(value: float, half_width: float) -> "Estimate":
+        return Estimate(*map(float, (value, value - half_width, value + half_width)))
+
+    def scaled(self, factor: float) -> "Estimate":
+        ends = sorted((self.low * factor, self.high * factor))
+        return Estimate(*map(float, (self.value * factor, *ends)))
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        """For independent estimates with symmetric intervals."""
+        half_width = np.hypot(self.high - self.value, other.high - other.value)
+        return Estimate.around(self.value - other.value, half_width)
+
+
+def mean_estimate(values: np.ndarray) -> Estimate:
+    return ratio_estimate(values, np.ones_like(values))
+
+
+def ratio_estimate(parts: np.ndarray, totals: np.ndarray) -> Estimate:
+    """``sum(parts) / sum(totals)`` over independent members, by the delta method."""
+    size, total = len(parts), totals.sum()
+    if not total:
+        return Estimate(0.0, np.nan, np.nan)
+    ratio = parts.sum() / total
+    squares = np.square(parts - ratio * totals).sum() * size / max(size - 1, 1)
+    return Estimate.around(ratio, t_quantile(size, ALPHA) * np.sqrt(squares) / total)
 
 
 class Sample(NamedTuple):
@@ -30,7 +67,7 @@ def group_samples(values: np.ndarray, index: np.ndarray, count: int) -> Sample:
     return Sample(size, mean, spread / np.maximum(size - 1, 1))
 
 
-def t_quantile(size: np.ndarray, alpha: float) -> np.ndarray:
+def t_quantile(size: np.ndarray | int, alpha: float) -> np.ndarray:
     """The half-width of a two-sided interval in standard errors; NaN for one member."""
     return stdtrit(size - 1, 1 - alpha / 2)
 

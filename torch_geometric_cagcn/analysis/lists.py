@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
+from torch import Tensor
 
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys
 from torch_geometric_cagcn.metrics.ranking import Hits
@@ -28,9 +30,40 @@ class Entries:
 
 @dataclass(frozen=True)
 class CleanLists:
+    """The lists of ``hits.users``; ``item`` holds them end to end."""
+
     hits: Hits
-    listings: np.ndarray  # How many of the scored top-k lists hold each item.
+    item: np.ndarray
     counts: dict[str, int]
+
+    def as_matrix(self, rows: np.ndarray, depth: int, unknown: int) -> Tensor:
+        """Some of the lists, padded with -1, with ``unknown`` for unknown items."""
+        length = self.hits.length.numpy()
+        item = np.where(self.item == UNKNOWN, unknown, self.item)
+        return padded(item, (np.cumsum(length) - length)[rows], length[rows], depth)
+
+    def slots(self, k: int, num_items: int) -> sparse.csr_array:
+        """Which known items are in the top ``k`` of each list."""
+        length = self.hits.length.numpy()
+        is_slot = (_places(length) < k) & (self.item != UNKNOWN)
+        row = np.repeat(np.arange(len(length), dtype=np.int32), length)[is_slot]
+        entries = np.ones(len(row), np.float32), (row, self.item[is_slot])
+        return sparse.csr_array(entries, (len(length), num_items))
+
+
+def entries_of_lists(lists: Tensor) -> Entries:
+    """From a row for each user, padded with -1."""
+    items = lists.cpu().numpy()
+    is_filled = items >= 0
+    return Entries(np.repeat(np.arange(len(items)), is_filled.sum(1)), items[is_filled])
+
+
+def padded(
+    item: np.ndarray, start: np.ndarray, length: np.ndarray, depth: int
+) -> Tensor:
+    place = np.arange(depth)
+    found = item.take(start[:, None] + place, mode="clip")
+    return torch.from_numpy(np.where(place < length[:, None], found, -1)).long()
 
 
 def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
@@ -53,13 +86,13 @@ def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
     user, item = user[is_kept], item[is_kept]
 
     length = np.bincount(user, minlength=truth.num_users)
-    place = np.arange(len(user)) - (np.cumsum(length) - length)[user]
+    place = _places(length)
     row = (np.cumsum(has_list) - 1)[user[is_hit]]
     hits = np.flatnonzero(has_list), length[has_list], row, place[is_hit], item[is_hit]
     full_length = np.minimum(k, truth.num_candidates.numpy())
     return CleanLists(
         Hits(*(torch.from_numpy(array).long() for array in hits)),
-        np.bincount(item[(place < k) & (item != UNKNOWN)], minlength=truth.num_items),
+        item,
         {
             "missing_users": int((is_tested & ~has_list).sum()),
             "unknown_users": entries.unknown_users,
@@ -70,6 +103,11 @@ def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
             "short_lists": int((has_list & (length < full_length)).sum()),
         },
     )
+
+
+def _places(length: np.ndarray) -> np.ndarray:
+    """Each entry's place in its list, for lists that lie end to end."""
+    return np.arange(length.sum()) - np.repeat(np.cumsum(length) - length, length)
 
 
 def _repeats(keys: np.ndarray) -> np.ndarray:

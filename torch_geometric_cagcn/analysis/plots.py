@@ -8,11 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from torch_geometric_cagcn.analysis.experiment import MATCHED
+from torch_geometric_cagcn.analysis.intervals import THIN
 from torch_geometric_cagcn.analysis.wording import TITLES
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 GREY = "#667085"
+USER_COLOURS = {"all": GREY, "light": "#0e9384", "heavy": "#6941c6"}
 ROOT_TICKS = (0, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1)
 
 
@@ -39,6 +42,30 @@ def plot_items(table: pd.DataFrame, k: int) -> Figure:
     _draw_level(axes, table, "popularity", "chance", "--")
     _scale_x(axes, table["popularity"])
     _scale_y_by_root(axes, 1)
+    return figure
+
+
+def plot_novelty(curve: pd.DataFrame, suggested: float | None, k: int) -> Figure:
+    figure, axes = _blank("The tail's share of the slots", f"Recall@{k}")
+    for users, rows in curve.groupby("users", sort=False):
+        colour = USER_COLOURS[str(users)]
+        points = rows["tail_share"], rows["recall"]
+        axes.plot(*points, "o-", c=colour, ms=3.5, label=f"{users} users")
+        ring = rows.loc[rows["novelty"] == suggested, ["tail_share", "recall"]]
+        axes.plot(*ring.to_numpy().T, "o", c=colour, mfc="none", ms=10, gid="marks")
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    return figure
+
+
+def plot_cut_histories(curve: pd.DataFrame, k: int) -> Figure:
+    figure, axes = _blank("Mean items in the history", f"Filtered recall@{k}")
+    shown = curve[curve["history"] != MATCHED].assign(thin=curve["count"] < THIN)
+    for users, rows in shown.groupby("users", sort=False):
+        colour = USER_COLOURS[str(users)]
+        _draw_band(axes, rows, "length", "filtered_recall", f"{users} users", colour)
+    _scale_x(axes, curve["length"])
+    axes.set_ylim(0, 1.15 * curve["ci_high"].max())
     return figure
 
 

@@ -1,21 +1,21 @@
 """The result of an audit, and its renderings."""
 
-import json
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from torch_geometric_cagcn.analysis import breakdowns, plots, wording
-from torch_geometric_cagcn.analysis.comparison import compare_models
+from torch_geometric_cagcn.analysis.causes import Cause, find_cause
+from torch_geometric_cagcn.analysis.exposure import coverage_and_gini
+from torch_geometric_cagcn.analysis.findings import Finding, ranked_findings
 from torch_geometric_cagcn.analysis.groups import Grouping, Groups, make_groups
-from torch_geometric_cagcn.analysis.report import render_report
+from torch_geometric_cagcn.analysis.paired_tests import compare_models
+from torch_geometric_cagcn.analysis.saving import USER_TRAITS, audit_texts
 from torch_geometric_cagcn.analysis.scores import ModelTables
 from torch_geometric_cagcn.analysis.verdict import dividing_degree, judge
 from torch_geometric_cagcn.data import write_csv
@@ -24,11 +24,9 @@ from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.files import atomic_path
 from torch_geometric_cagcn.output_folder import OutputFolder
 
-USER_TRAITS = ("train_degree", "test_degree", "mean_cir")
-
 
 class Audit:
-    """What :func:`audit` and :func:`audit_split` find. Printing it gives the verdicts.
+    """What :func:`audit` and :func:`audit_split` find. Printing it gives the findings.
 
     Tables are data frames, and plots are matplotlib figures. Where a method takes
     ``by``, that is ``"train_degree"``, ``"test_degree"`` or ``"mean_cir"``. Its
@@ -36,7 +34,9 @@ class Audit:
 
     Attributes:
         k (int): The cut-off.
-        verdicts (dict[str, Verdict]): Each model's verdict.
+        verdicts (dict[str, Verdict]): Each model's gap between light and heavy users.
+        experiments (dict[str, HistoryExperiment]): For the models that can serve a
+            given history, what a longer one is worth.
         counts (dict[str, int]): The size and the irregularities of the split.
         list_counts (dict[str, dict[str, int]]): Those of each model's lists.
         reading (dict[str, Summary]): How the files of ``"train"``, ``"test"`` and so on
@@ -56,6 +56,7 @@ class Audit:
         history: Sequence[Mapping[str, float]] = (),
         reading: Mapping[str, Summary] | None = None,
         inputs: Sequence[Path] = (),
+        references: Callable[[], Mapping[str, pd.DataFrame]] = dict,
     ) -> None:
         self.reading, self._inputs = dict(reading or {}), inputs
         self._users, self._scores = users, scores
@@ -63,14 +64,40 @@ class Audit:
         self._note, self._history = note, pd.DataFrame(list(history))
         self.k, self.counts = int(k), counts
         self.list_counts = {name: of.counts for name, of in scores.items()}
+        self._score_references = references
+        self.experiments = {
+            n: of.experiment for n, of in scores.items() if of.experiment
+        }
         self.verdicts = {
             name: judge(of.users, k, margin) for name, of in scores.items()
         }
 
     @cached_property
+    def findings(self) -> dict[str, list[Finding]]:
+        """At most three for each model, the largest first."""
+        return {
+            name: ranked_findings(of, self.verdicts[name], self.causes[name], self.k)
+            for name, of in self._scores.items()
+        }
+
+    @cached_property
+    def causes(self) -> dict[str, Cause]:
+        """Where each model's gap comes from. The first use runs the references."""
+        references = self._score_references()
+        return {
+            name: find_cause(self.verdicts[name], of.users, references)
+            for name, of in self._scores.items()
+        }
+
+    @property
+    def suggested_novelty(self) -> dict[str, float | None]:
+        """For each model, the row of :meth:`novelty_curve` that the report names."""
+        return {name: of.suggested_novelty for name, of in self._scores.items()}
+
+    @cached_property
     def per_user(self) -> pd.DataFrame:
         """One row for each model and scored user."""
-        table = _stacked({name: of.users for name, of in self._scores.items()})
+        table = self._each_model(lambda of: of.users)
         table.insert(2, "k", self.k)
         return table
 
@@ -86,11 +113,8 @@ class Audit:
     ) -> pd.DataFrame:
         """The columns of :meth:`overall` for each group of users."""
         grouped = self._group_users(by, groups, num_groups)
-        return _stacked(
-            {
-                name: breakdowns.user_breakdown(of.users, by, grouped)
-                for name, of in self._scores.items()
-            }
+        return self._each_model(
+            lambda of: breakdowns.user_breakdown(of.users, by, grouped)
         )
 
     def compare(
@@ -110,12 +134,21 @@ class Audit:
         """Share of the lists, and mean recall per item, by the items' popularity."""
         popularity = next(iter(self._scores.values())).items["popularity"].to_numpy()
         grouped = self._group(popularity, popularity, groups, num_groups)
-        return _stacked(
-            {
-                name: breakdowns.item_breakdown(of.items, grouped)
-                for name, of in self._scores.items()
-            }
+        return self._each_model(
+            lambda of: breakdowns.item_breakdown(of.items, of.exposure, grouped)
         )
+
+    def exposure(self) -> pd.DataFrame:
+        """The tail's, the middle's and the head's share of slots and of test pairs."""
+        return self._each_model(lambda of: of.tiers)
+
+    def concentration(self) -> pd.DataFrame:
+        """Coverage and Gini of the lists, and of the test pairs."""
+        return self._each_model(lambda of: coverage_and_gini(of.items))
+
+    def novelty_curve(self) -> pd.DataFrame:
+        """Tail share and accuracy at each novelty, for all, light and heavy users."""
+        return self._each_model(lambda of: of.novelty)
 
     def cir_breakdown(
         self, groups: Grouping | None = None, num_groups: int | None = None
@@ -152,43 +185,30 @@ class Audit:
         names = "report.html", "audit.json", "per_user.csv"
         sources = [each for of in self.reading.values() for each in of.sources]
         inputs = [*self._inputs, *(Path(each.name.strip("'")) for each in sources)]
+        texts = audit_texts(
+            self, dividing_degree(self._users), self._note, self._history
+        )
         with OutputFolder(folder, names, inputs) as out, out.replacing() as new:
             write_csv(self.per_user, new / "per_user.csv", spreadsheet_safe)
-            for name, text in self._texts().items():
+            for name, text in texts.items():
                 with atomic_path(new / name) as path:
                     path.write_text(text, encoding="utf-8", errors="replace")
 
     def __repr__(self) -> str:
-        return "\n\n".join(
-            f"{name}: {wording.paragraph(verdict, self.k)}"
-            for name, verdict in self.verdicts.items()
-        )
+        first, findings = next(iter(self.findings.items()))
+        lines = [f"Findings for {first}:"]
+        for place, each in enumerate(findings, start=1):
+            lines.append(f"{place}. {each.sentence} Next: {each.next_step}")
+        lines += [f"{name}: {wording.headline(v)}" for name, v in self.verdicts.items()]
+        return "\n\n".join(lines)
 
-    def _texts(self) -> dict[str, str]:
-        degree = dividing_degree(self._users)
-        tables = {
-            "overall": self.overall(),
-            **{f"by_{trait}": self.breakdown(trait) for trait in USER_TRAITS},
-            "by_popularity": self.item_breakdown(),
-            "cir": self.cir_breakdown(),
-            "comparisons": self.compare(degree),
-            "history": self._history,
-        }
-        findings = self._findings() | {name: _records(t) for name, t in tables.items()}
-        return {
-            "audit.json": json.dumps(findings, indent=2, allow_nan=False) + "\n",
-            "report.html": render_report(self, tables, degree, self._note),
-        }
-
-    def _findings(self) -> dict[str, Any]:
-        verdicts = {
-            name: {**asdict(verdict), "text": wording.paragraph(verdict, self.k)}
-            for name, verdict in self.verdicts.items()
-        }
-        counts = {"counts": self.counts, "list_counts": self.list_counts}
-        reading = {role: asdict(summary) for role, summary in self.reading.items()}
-        about = {"k": self.k, "note": self._note, "reading": reading}
-        return {**about, "verdicts": verdicts, **counts}
+    def _each_model(
+        self, table_of: Callable[[ModelTables], pd.DataFrame]
+    ) -> pd.DataFrame:
+        tables = {name: table_of(of) for name, of in self._scores.items()}
+        filled = {name: table for name, table in tables.items() if len(table)}
+        table = pd.concat(filled or tables, names=["model"]).reset_index(level="model")
+        return table.reset_index(drop=True)
 
     def _group_users(
         self, by: str, groups: Grouping | None, num_groups: int | None
@@ -210,14 +230,3 @@ class Audit:
         groups = self._groups if groups is None else groups
         num_groups = self._num_groups if num_groups is None else num_groups
         return make_groups(values, groups, num_groups, interactions)
-
-
-def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    table = pd.concat(tables, names=["model"]).reset_index(level="model")
-    return table.reset_index(drop=True)
-
-
-def _records(table: pd.DataFrame) -> list[dict]:
-    """Rows for JSON, with null for NaN and infinity."""
-    is_valid = table.notna() & ~table.isin([np.inf, -np.inf])
-    return table.astype(object).where(is_valid, None).to_dict("records")

@@ -1,13 +1,20 @@
 """The per-user and per-item tables from which every finding is computed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch_geometric.data import HeteroData
 
+from torch_geometric_cagcn.analysis.experiment import HistoryExperiment
+from torch_geometric_cagcn.analysis.exposure import TAIL, Exposure, tier_breakdown
 from torch_geometric_cagcn.analysis.lists import CleanLists
+from torch_geometric_cagcn.analysis.remedy import novelty_curve, suggest_novelty
+from torch_geometric_cagcn.analysis.verdict import halves_of
 from torch_geometric_cagcn.metrics import RankingMetrics, chance_level
 from torch_geometric_cagcn.metrics.chance import METRICS, adjust_for_chance
 from torch_geometric_cagcn.metrics.truth import Truth
@@ -22,6 +29,21 @@ class ModelTables:
     users: pd.DataFrame
     items: pd.DataFrame
     counts: dict[str, int]
+    exposure: Exposure
+    measure_novelty: Callable[[], pd.DataFrame]
+    experiment: HistoryExperiment | None = None
+
+    @cached_property
+    def novelty(self) -> pd.DataFrame:
+        return self.measure_novelty()
+
+    @cached_property
+    def tiers(self) -> pd.DataFrame:
+        return tier_breakdown(self.exposure, self.items["popularity"].to_numpy())
+
+    @cached_property
+    def suggested_novelty(self) -> float | None:
+        return suggest_novelty(self.novelty, self.tiers["test_share"].iloc[TAIL])
 
 
 def describe_users(truth: Truth, user_ids: pd.Index, progress: bool) -> pd.DataFrame:
@@ -73,15 +95,26 @@ def score_lists(
         "ceiling_filtered_recall": ceiling,
         "adjusted_filtered_recall": adjust_for_chance(lower, chance, ceiling),
     }
+    pairs = np.ones(len(truth.keys), np.float32), (truth.user, truth.item)
+    demand = sparse.csr_array(pairs, (truth.num_users, truth.num_items))
+    exposure = Exposure(
+        lists.slots(k, truth.num_items), demand[lists.hits.users.numpy()]
+    )
     return ModelTables(
         users.assign(**{name: values.numpy() for name, values in columns.items()}),
-        _describe_items(lists, truth, metrics.chance[f"recall@{k}"], k),
+        _describe_items(lists, exposure, truth, metrics.chance[f"recall@{k}"], k),
         {"scored_users": len(users), **lists.counts},
+        exposure,
+        partial(novelty_curve, lists, truth, halves_of(users).index, k),
     )
 
 
 def _describe_items(
-    lists: CleanLists, truth: Truth, chance_recall: torch.Tensor, k: int
+    lists: CleanLists,
+    exposure: Exposure,
+    truth: Truth,
+    chance_recall: torch.Tensor,
+    k: int,
 ) -> pd.DataFrame:
     hits = lists.hits
     chance = torch.zeros(truth.num_users, dtype=torch.float64)
@@ -94,7 +127,7 @@ def _describe_items(
     return pd.DataFrame(
         {
             "popularity": truth.popularity.numpy(),
-            "listings": lists.listings,
+            "listings": np.bincount(exposure.slots.indices, minlength=truth.num_items),
             "targets": totals(truth.item[chance > 0]),
             "hits": totals(hits.item[hits.place < k]),
             "chance_hits": totals(truth.item, chance),

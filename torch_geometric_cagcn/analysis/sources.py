@@ -1,94 +1,225 @@
-"""From a file, a frame, a tensor or a trained model to the entries of its lists."""
+"""From whatever stands for a model in ``recs`` to the entries of its lists."""
 
+import inspect
 import os
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
+from scipy import sparse
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.analysis.lists import UNKNOWN, Entries
-from torch_geometric_cagcn.data import match_ids, read_ranked_lists
+from torch_geometric_cagcn.analysis.experiment import HistoryExperiment, HistoryServer
+from torch_geometric_cagcn.analysis.lists import (
+    CleanLists,
+    Entries,
+    clean_lists,
+    entries_of_lists,
+)
+from torch_geometric_cagcn.analysis.matrices import MatrixRanker
+from torch_geometric_cagcn.analysis.references import seen_matrix
+from torch_geometric_cagcn.analysis.tables import entries_of_table
+from torch_geometric_cagcn.analysis.wording import irregularities
+from torch_geometric_cagcn.data import Interactions, match_ids, read_ranked_lists
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR, checked_lists
+from torch_geometric_cagcn.metrics.ranking import checked_lists
 from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.ops.modules import in_mode
+from torch_geometric_cagcn.relations import USER_TO_ITEM, EdgeType, interaction_type
 
 
 @dataclass(frozen=True)
 class NamedSplit:
-    """What lists are scored against. ``graph`` is there only if the caller made it."""
+    """What lists are scored against. ``graph`` is there only if the caller knows it."""
 
     truth: Truth
     user_ids: pd.Index
     item_ids: pd.Index
     graph: HeteroData | None = None
+    edge_type: EdgeType | None = None
+    time: np.ndarray | None = None  # Of each seen pair.
+
+    @staticmethod
+    def of(
+        seen: Interactions, held_out: Interactions, exclude_seen: bool
+    ) -> "NamedSplit":
+        """From two sets of interactions that have the same ids."""
+        data = seen.to_data()
+        data[USER_TO_ITEM].edge_label_index = torch.as_tensor(held_out.edge_index)
+        truth = Truth(data, None, exclude_seen)
+        return NamedSplit(truth, seen.user_ids, seen.item_ids, time=seen.time)
+
+    @property
+    def rules(self) -> dict[str, bool]:
+        """For ``recommend``. A user's own model need not take the default."""
+        return {} if self.truth.exclude_seen else {"exclude_seen": False}
+
+    def known_graph(self) -> HeteroData:
+        if self.graph is None:
+            raise InputError(
+                "tensors and PyG models know positions in a graph, not the ids of a "
+                "file; pass that graph to 'audit_split', or frames indexed by id"
+            )
+        return self.graph
 
 
-def entries_of(source: Any, split: NamedSplit, k: int) -> Entries:
-    depth = min(DEPTH_FACTOR * k, split.truth.num_items)
-    # Passed only where it is not the default, which a user's own model need not take.
-    rules = {} if split.truth.exclude_seen else {"exclude_seen": False}
-    if isinstance(source, str | os.PathLike | pd.DataFrame):
-        return _from_table(read_ranked_lists(source), split)
-    if hasattr(source, "recommend") and hasattr(source, "user_ids"):
-        table = source.recommend(k=depth, **rules)
-        return _from_table(read_ranked_lists(table), split)
-    if not (isinstance(source, Tensor | np.ndarray) or hasattr(source, "recommend")):
-        raise InputError(
-            "expected a file, a data frame, a tensor of lists or a trained model "
-            f"(got {type(source).__name__!r})"
+class ListsWithExperiment(NamedTuple):
+    """Stands for a model that no longer exists, such as one that was then refitted."""
+
+    lists: Tensor
+    experiment: HistoryExperiment | None
+
+
+def paths_among(*sources: Any) -> list[Path]:
+    """The files and folders among ``sources``, which saving must not replace."""
+    flat = [x for each in sources for x in (each if isinstance(each, list) else [each])]
+    paths = [each for each in flat if isinstance(each, str | os.PathLike)]
+    return [Path(path).expanduser().absolute() for path in paths]
+
+
+def checked_clean_lists(
+    name: str, source: Any, split: NamedSplit, k: int, depth: int
+) -> CleanLists:
+    """A model is asked for lists of ``depth``. Errors and warnings give its name."""
+    depth = min(depth, split.truth.num_items)
+    try:
+        lists = clean_lists(_entries_of(source, split, depth), split.truth, k)
+        if len(lists.hits.users) == 0:
+            raise InputError("none is for a user who has test interactions")
+    except InputError as error:
+        raise InputError(f"The lists of {name!r}: {error}") from None
+    if faults := irregularities(lists.counts):
+        warnings.warn(
+            " ".join([f"Check the lists of {name!r}.", *faults]), stacklevel=4
         )
-    if split.graph is None:
-        raise InputError(
-            "tensors and 'CAGCN' models know positions in a graph, not the ids of a "
-            "file; pass that graph to 'audit_split'"
+    return lists
+
+
+def history_server(source: Any, split: NamedSplit) -> HistoryServer | None:
+    """For a model that takes ``recommend(history={name: items}, k=)``, oldest first."""
+    if not _serves_ids(source, split) or "history" not in _arguments(source.recommend):
+        return None
+
+    seen, can_block = seen_matrix(split.truth), "block" in _arguments(source.recommend)
+
+    def serve(users: Tensor, is_kept: Tensor, depth: int) -> Entries:
+        whole, pairs = seen.select(users)
+        names = pd.Index([f"cut history {row}" for row in range(len(users))])
+        table = pd.DataFrame(
+            {
+                "name": names[whole.row.numpy()],
+                "item": split.item_ids[whole.col.numpy()],
+            }
         )
-    if hasattr(source, "recommend"):
-        source, _ = source.recommend(split.graph, k=depth, **rules)
-    lists = checked_lists(source, None, split.truth)[0].numpy()
-    is_filled = lists >= 0
-    return Entries(np.repeat(np.arange(len(lists)), is_filled.sum(1)), lists[is_filled])
-
-
-def _from_table(table: pd.DataFrame, split: NamedSplit) -> Entries:
-    user, unknown_users = _positions(table["user"], split.user_ids)
-    item, _ = _positions(table["item"], split.item_ids)
-    if "rank" in table and not table["rank"].isna().all():
-        rank = table["rank"].to_numpy()
-    elif "score" in table:
-        rank = -table["score"].to_numpy()
-    else:
-        rank = np.full(len(table), np.nan)
-    order = _order(user, rank)[np.count_nonzero(user == UNKNOWN) :]
-    return Entries(user[order], item[order], unknown_users, int(np.isnan(rank).sum()))
-
-
-def _order(user: np.ndarray, rank: np.ndarray) -> np.ndarray:
-    """By user and then by rank, with NaN last and ties in the order of the rows."""
-    order = np.argsort(user, kind="stable")
-    grouped, ranked = user[order], rank[order]
-    is_sorted = (ranked[1:] >= ranked[:-1]) | (grouped[1:] != grouped[:-1])
-    # Most files list each user's items in order, so the slower two-key sort is rare.
-    return (
-        order if is_sorted[grouped[1:] != UNKNOWN].all() else np.lexsort((rank, user))
-    )
-
-
-def _positions(column: pd.Series, known: pd.Index) -> tuple[np.ndarray, int]:
-    """The position of each entry's id, and the number of ids that have none."""
-    listed = column.cat.categories
-    positions = match_ids(known, listed).astype(np.int32)
-    is_unknown = positions == UNKNOWN
-    if is_unknown.all():
-        raise InputError(
-            f"no {column.name} id matches. The lists have {_some(listed)}; the "
-            f"training and test data have {_some(known)}. Write the lists with the "
-            "data's own ids, and check which column is which"
+        table["is_kept"] = is_kept.numpy()
+        if split.time is not None:
+            table = table.iloc[split.time[pairs.numpy()].argsort(kind="stable")]
+        kept, cut = (
+            table[table["is_kept"] == side].groupby("name")["item"].agg(list).to_dict()
+            for side in (True, False)
         )
-    return positions[column.cat.codes.to_numpy()], int(is_unknown.sum())
+        rules: dict[str, Any] = dict(split.rules)
+        if cut and split.truth.exclude_seen and can_block:
+            rules["block"] = cut
+        else:
+            depth += max(map(len, cut.values()), default=0)
+        lists = source.recommend(history=kept, k=depth, **rules)
+        return entries_of_table(_as_table(lists), names, split.item_ids)
+
+    return serve
 
 
-def _some(ids: pd.Index) -> str:
-    return ", ".join(repr(str(name)) for name in ids[:4]) or "none"
+def _entries_of(source: Any, split: NamedSplit, depth: int) -> Entries:
+    if isinstance(source, ListsWithExperiment):
+        source = source.lists
+    if hasattr(source, "recommend") or hasattr(source, "get_embedding"):
+        with torch.no_grad(), in_mode(source, training=False):
+            source = _output_of(source, split, depth)
+    ranker = MatrixRanker(split.truth, split.user_ids, split.item_ids, depth)
+    if isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "shape"):
+        if not all(isinstance(table, pd.DataFrame) for table in source):
+            split.known_graph()
+        if not _is_lists(source[0]):
+            return ranker.by_embeddings(*source)
+        source = source[0]  # Lists with their scores.
+    if isinstance(source, pd.DataFrame) and _is_score_frame(source, split):
+        return ranker.by_scores(source)
+    if isinstance(source, str | os.PathLike | pd.DataFrame | Mapping):
+        return entries_of_table(_as_table(source), split.user_ids, split.item_ids)
+    if not (isinstance(source, Tensor | np.ndarray | list) or sparse.issparse(source)):
+        raise InputError(
+            "expected a file, a data frame, lists, a matrix of scores, a pair of "
+            f"embedding tables or a trained model (got {type(source).__name__!r})"
+        )
+    split.known_graph()
+    if isinstance(source, list):  # Its rows may differ in length.
+        rows = [np.asarray(row).tolist() for row in source]
+        width = max(map(len, rows), default=0)
+        source = np.array([row + [-1] * (width - len(row)) for row in rows])
+    if (
+        sparse.issparse(source)
+        or getattr(source, "layout", torch.strided) != torch.strided
+    ):
+        return ranker.by_stored_scores(source)
+    if _is_lists(source):
+        return entries_of_lists(checked_lists(source, None, split.truth)[0])
+    return ranker.by_scores(source)
+
+
+def _output_of(model: Any, split: NamedSplit, depth: int) -> Any:
+    if _serves_ids(model, split):
+        return model.recommend(k=depth, **split.rules)
+    graph, truth = split.known_graph(), split.truth
+    if hasattr(model, "recommend") and "edge_index" not in _arguments(model.recommend):
+        return model.recommend(graph, k=depth, **split.rules)
+    if not hasattr(model, "get_embedding"):
+        raise InputError(
+            "this model takes an 'edge_index'; pass its lists or its scores"
+        )
+    if "edge_index" not in _arguments(model.get_embedding):
+        return tuple(model.get_embedding(graph))
+    # As PyG's LightGCN, which numbers the items after the users.
+    edges = graph[interaction_type(graph, split.edge_type)].edge_index
+    edges = edges + edges.new_tensor([[0], [truth.num_users]])
+    nodes = model.get_embedding(torch.cat([edges, edges.flip(0)], dim=1))
+    return nodes[: truth.num_users], nodes[truth.num_users :]
+
+
+def _serves_ids(model: Any, split: NamedSplit) -> bool:
+    """Whether ``model.recommend`` speaks in ids, and needs no graph."""
+    is_plain = split.graph is None and not isinstance(model, torch.nn.Module)
+    return hasattr(model, "recommend") and (hasattr(model, "user_ids") or is_plain)
+
+
+def _arguments(function: Any) -> Mapping[str, Any]:
+    return inspect.signature(function).parameters
+
+
+def _as_table(lists: Any) -> pd.DataFrame:
+    if isinstance(lists, Mapping):
+        rows = [
+            (user, item, rank)
+            for user, items in lists.items()
+            for rank, item in enumerate(np.atleast_1d(items).tolist(), start=1)
+        ]
+        lists = pd.DataFrame(rows, columns=["user", "item", "rank"])
+    return read_ranked_lists(lists)
+
+
+def _is_lists(table: Any) -> bool:
+    if isinstance(table, Tensor):
+        return not table.is_floating_point()
+    return isinstance(table, np.ndarray) and table.dtype.kind != "f"
+
+
+def _is_score_frame(frame: pd.DataFrame, split: NamedSplit) -> bool:
+    """Whether it holds only floats, in columns of which most are named after items."""
+    if frame.empty or not all(dtype.kind == "f" for dtype in frame.dtypes):
+        return False
+    return bool((match_ids(split.item_ids, frame.columns) >= 0).mean() > 0.5)

@@ -1,12 +1,12 @@
 """Whether a model serves light and heavy users differently, beyond a margin."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from torch_geometric_cagcn.analysis.groups import make_groups
+from torch_geometric_cagcn.analysis.groups import Groups, make_groups
 from torch_geometric_cagcn.analysis.intervals import (
     Sample,
     group_means,
@@ -46,7 +46,8 @@ class Verdict:
         depth_needed (int, optional): If some lists end too early, a depth at which
             none can.
         parts (dict[str, dict]): For each metric, the ``light`` and ``heavy`` means,
-            their ``gap``, and its parts ``from_model`` and ``from_metric``.
+            their ``gap``, and its parts ``from_metric`` and ``from_model``. The latter
+            is all that is not the metric's; :class:`Cause` says if the data give it.
     """
 
     outcome: Conclusion
@@ -65,32 +66,70 @@ def dividing_degree(users: pd.DataFrame) -> str:
     return "train_degree" if varies else "test_degree"
 
 
+class Gap(NamedTuple):
+    """Heavy minus light in filtered recall, beyond chance, as a share of their mean."""
+
+    value: float
+    slack: float  # The width of the range that shallow lists leave open.
+    low: float
+    high: float
+    means: list[float]  # Of the light and of the heavy half.
+    skill: float  # The mean of those, less the chance level.
+    beats_chance: bool
+    influence: pd.Series  # Each user's term in the linearised error of `value`.
+
+
+def halves_of(scores: pd.DataFrame) -> Groups:
+    return make_groups(scores[dividing_degree(scores)].to_numpy(), "equal_users", 2)
+
+
 def judge(scores: pd.DataFrame, k: int, margin: float) -> Verdict:
     """The verdict on one model, from its rows of the per-user table."""
-    by = dividing_degree(scores)
-    groups = make_groups(scores[by].to_numpy(), "equal_users", 2)
+    by, groups = dividing_degree(scores), halves_of(scores)
     if len(groups.labels) < 2:
         return Verdict("cannot_tell", "one_group", margin, by, (), None, None, None, {})
+    found = measure_gap(scores, groups.index)
+    is_shallow, interval = found.slack > margin, (found.low, found.high)
+    gap = None if is_shallow else found.value
+    outcome, reason = _decide(*interval, margin, is_shallow, found.beats_chance)
 
-    def means(column: str) -> np.ndarray:
-        return group_means(scores[column].to_numpy(), groups.index, 2)
-
-    least = group_samples(scores["filtered_recall"].to_numpy(), groups.index, 2)
-    most = group_samples(scores["filtered_recall_upper"].to_numpy(), groups.index, 2)
-    chance = means("chance_filtered_recall")
-    middle, slack, low, high = _relative_gap(least, most, chance)
-    is_shallow = slack > margin
-    gap = None if is_shallow else middle
-    has_skill = bool((share_interval(least, SKILL_ALPHA)[0] > chance).any())
-    outcome, reason = _decide(low, high, margin, is_shallow, has_skill)
-
+    sizes = np.bincount(groups.index)
     halves = tuple(
-        {"group": label, "users": int(size), "filtered_recall": float(mean)}
-        for label, size, mean in zip(groups.labels, least.size, least.mean, strict=True)
+        {"group": label, "users": int(size), "filtered_recall": mean}
+        for label, size, mean in zip(groups.labels, sizes, found.means, strict=True)
     )
-    parts = {metric: _split_gap(means(metric), gap) for metric in METRICS}
+    parts = {
+        metric: _split_gap(group_means(scores[metric].to_numpy(), groups.index, 2), gap)
+        for metric in METRICS
+    }
     depth = _depth_needed(scores, k)
-    return Verdict(outcome, reason, margin, by, halves, gap, (low, high), depth, parts)
+    return Verdict(outcome, reason, margin, by, halves, gap, interval, depth, parts)
+
+
+def measure_gap(scores: pd.DataFrame, half: np.ndarray) -> Gap:
+    """``half`` is 0 for each light user of ``scores``, and 1 for each heavy one."""
+    recall = scores["filtered_recall"]
+    least = group_samples(recall.to_numpy(), half, 2)
+    most = group_samples(scores["filtered_recall_upper"].to_numpy(), half, 2)
+    chance = group_means(scores["chance_filtered_recall"].to_numpy(), half, 2)
+    value, slack, low, high = _relative_gap(least, most, chance)
+    base = max(least.mean.mean(), chance.mean())
+    slope = (np.array([-1, 1]) - value / 2) / (least.size * base)
+    return Gap(
+        value,
+        slack,
+        low,
+        high,
+        means=least.mean.tolist(),
+        skill=float((least.mean - chance).mean()),
+        beats_chance=bool((share_interval(least, SKILL_ALPHA)[0] > chance).any()),
+        influence=(recall - least.mean[half]) * slope[half],
+    )
+
+
+def relative_difference(first: float, second: float) -> float:
+    """As a share of the mean of the two."""
+    return 2 * (first - second) / (first + second) if first != second else 0.0
 
 
 def _relative_gap(least: Sample, most: Sample, chance: np.ndarray) -> list[float]:
@@ -127,7 +166,7 @@ def _decide(
 
 def _split_gap(means: np.ndarray, from_model: float | None) -> dict:
     light, heavy = means.tolist()
-    gap = 2 * (heavy - light) / (heavy + light) if heavy != light else 0.0
+    gap = relative_difference(heavy, light)
     return {
         "light": light,
         "heavy": heavy,

@@ -18,6 +18,18 @@ TITLES = {
     "mean_cir": "Mean CIR",
 }
 
+REFERENCES = {
+    "popularity": "plain popularity",
+    "neighbourhood": "a simple neighbourhood model",
+}
+ORIGINS = {
+    "metric": "The metric",
+    "data": "The data",
+    "model": "The model",
+    "no_gap": "No gap",
+    "cannot_tell": "Cannot tell",
+}
+
 # What each count means, and the rule that was applied.
 IRREGULARITIES = {
     "missing_users": "test users without a list (left out)",
@@ -57,11 +69,11 @@ def explanation(verdict: Verdict, k: int) -> list[str]:
         known = f"; it is {span}" if verdict.reason is None else ""
         return [
             f"The lists end too early to put one number on the gap{known}.",
-            _depth_advice(verdict.depth_needed or k, k),
+            depth_advice(verdict.depth_needed or k, k),
         ]
 
     sentences = [
-        f"With the metric's own bias removed, the gap is {_lead(verdict.gap)} (95% "
+        f"With the metric's own bias removed, the gap is {lead(verdict.gap)} (95% "
         f"interval: {span})."
     ]
     if verdict.reason == "chance_level":
@@ -73,7 +85,7 @@ def explanation(verdict: Verdict, k: int) -> list[str]:
             f"{_size(verdict.margin)}; more test users would narrow it."
         )
         if verdict.depth_needed:
-            sentences.append(_depth_advice(verdict.depth_needed, k))
+            sentences.append(depth_advice(verdict.depth_needed, k))
     sentences += [
         _attribution(f"{TITLES[metric]}@{k}", verdict.parts[metric])
         for metric in ("recall", "ndcg")
@@ -89,7 +101,7 @@ def irregularities(counts: dict[str, int]) -> list[str]:
     ]
 
 
-def _depth_advice(depth: int, k: int) -> str:
+def depth_advice(depth: int, k: int) -> str:
     advice = f"Lists of {depth:,} unseen items would be deep enough for every user"
     usual = DEPTH_FACTOR * k
     return f"{advice}; {usual:,} are often enough." if depth > usual else f"{advice}."
@@ -99,10 +111,10 @@ def _attribution(title: str, part: dict) -> str:
     gap, bias = part["gap"], part["from_metric"]
     points = f"{abs(bias) * 100:.1f} points"
     if gap * bias < 0:
-        return f"{title} shows only {_lead(gap)}; the metric hides {points} more."
+        return f"{title} shows only {lead(gap)}; the metric hides {points} more."
     if abs(bias) > abs(gap):
-        return f"{title} shows {_lead(gap)}, but only because of the metric ({points})."
-    return f"{title} shows {_lead(gap)}, of which {points} come from the metric."
+        return f"{title} shows {lead(gap)}, but only because of the metric ({points})."
+    return f"{title} shows {lead(gap)}, of which {points} come from the metric."
 
 
 def _span(low: float, high: float) -> str:
@@ -112,8 +124,12 @@ def _span(low: float, high: float) -> str:
     return f"{near:,.1%} to {far:,.1%}"
 
 
-def _lead(gap: float) -> str:
-    return f"{abs(gap):.1%} in favour of {'heavy' if gap > 0 else 'light'} users"
+def lead(gap: float, digits: int = 1) -> str:
+    return f"{abs(gap):.{digits}%} in favour of {'heavy' if gap > 0 else 'light'} users"
+
+
+def share(value: float) -> str:
+    return f"{value:.0%}" if value >= 0.095 else f"{value:.1%}"
 
 
 def _size(share: float) -> str:

@@ -11,7 +11,8 @@ import click
 
 from torch_geometric_cagcn import __version__
 from torch_geometric_cagcn.cli import serve
-from torch_geometric_cagcn.cli.audit import audit_lists
+from torch_geometric_cagcn.cli.audit import audit_lists, reorder
+from torch_geometric_cagcn.cli.compare import compare
 from torch_geometric_cagcn.cli.demo import demo
 from torch_geometric_cagcn.cli.failures import message_for
 from torch_geometric_cagcn.cli.flags import show_flags_in_errors, with_flags
@@ -42,7 +43,9 @@ def cagcn() -> None:
     """Train graph recommenders, and audit any recommender for degree bias."""
 
 
-for _command in (demo, inspect, train, update, audit_lists, study, *serve.COMMANDS):
+_FITTING = demo, inspect, train, update
+_ANALYSIS = audit_lists, reorder, compare, study
+for _command in (*_FITTING, *_ANALYSIS, *serve.COMMANDS):
     cagcn.add_command(show_flags_in_errors(_command))
 
 

@@ -1,7 +1,9 @@
 """``cagcn audit``: degree bias in the lists of any recommender."""
 
 import shutil
+import sys
 import textwrap
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,8 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
 
+_EMBEDDING_FILES = ("users.csv", "items.csv")
+
 
 def _parse_recs(_: click.Context, __: Any, given: tuple[str, ...]) -> dict[str, Path]:
     recs: dict[str, Path] = {}
@@ -47,6 +51,17 @@ def _parse_groups(_: click.Context, __: Any, text: str) -> str | list[float]:
     return text.replace("-", "_")
 
 
+def groups_option(default: str) -> Callable[..., Any]:
+    return click.option(
+        "--groups",
+        default=default,
+        show_default=True,
+        callback=_parse_groups,
+        help="How to group degrees: log, fixed-width, equal-users, equal-interactions, "
+        "or where groups start, as in 10,50,100.",
+    )
+
+
 @click.command("audit")
 @click.option("--train", required=True, metavar="FILE", help="What was trained on.")
 @click.option("--test", required=True, metavar="FILE", help="What was held out.")
@@ -57,7 +72,8 @@ def _parse_groups(_: click.Context, __: Any, text: str) -> str | list[float]:
     metavar="NAME=FILE",
     callback=_parse_recs,
     help="A model's lists (user, item, and rank or score), or a folder that 'cagcn "
-    "train' wrote. Repeat it to compare models.",
+    "train' or 'cagcn export' wrote. Repeat it to compare models; the findings are "
+    "about the first.",
 )
 @click.option(
     "-k", type=click.IntRange(min=1), default=20, show_default=True, help="The cut-off."
@@ -76,13 +92,9 @@ def _parse_groups(_: click.Context, __: Any, text: str) -> str | list[float]:
     show_default=True,
     help="The largest relative gap between light and heavy users that counts as none.",
 )
+@groups_option("log")
 @click.option(
-    "--groups",
-    default="log",
-    show_default=True,
-    callback=_parse_groups,
-    help="How to group degrees: log, fixed-width, equal-users, equal-interactions, or "
-    "where groups start, as in 10,50,100.",
+    "--repeats", is_flag=True, help="A user's training items may be listed, and count."
 )
 @spreadsheet_option
 @reading_options
@@ -93,12 +105,13 @@ def audit_lists(
     recs: dict[str, Path],
     out: Path,
     overwrite: bool,
+    repeats: bool,
     spreadsheet_safe: bool,
     reading: dict[str, Any],
     columns: dict[str, dict[str, str]],
     **options: Any,
 ) -> None:
-    """Find out whom a recommender serves: light users or heavy ones.
+    """Find out which users and items a recommender serves, why, and what to do.
 
     The lists can come from any system. The verdict needs them deeper than the cut-off:
     for the top 20, write each user's top 200.
@@ -119,7 +132,8 @@ def audit_lists(
             name: _lists(path, reading, name, **columns.get(name, {}))
             for name, path in recs.items()
         }
-        result = audit(seen, held_out, lists, progress=progress, **options)
+        options |= {"exclude_seen": not repeats, "progress": progress}
+        result = audit(seen, held_out, lists, **options)
         for name, table in lists.items():
             if hasattr(table, "summary"):
                 result.reading[f"lists of {name}"] = table.summary
@@ -133,13 +147,69 @@ def audit_lists(
     click.echo(f"Report: {out / 'report.html'}")
 
 
+@click.command()
+@click.argument("lists", type=click.Path(exists=True, path_type=Path))
+@click.option("--train", required=True, metavar="FILE", help="What was trained on.")
+@click.option(
+    "--novelty",
+    required=True,
+    type=float,
+    help="0 keeps the order; an audit names one.",
+)
+@click.option(
+    "-k",
+    type=click.IntRange(min=1),
+    default=20,
+    show_default=True,
+    help="How many items.",
+)
+@spreadsheet_option
+@reading_options
+@columns_option
+def reorder(
+    lists: Path,
+    train: str,
+    novelty: float,
+    k: int,
+    spreadsheet_safe: bool,
+    reading: dict[str, Any],
+    columns: dict[str, dict[str, str]],
+) -> None:
+    """Move any system's lists toward less popular items, and write them as CSV."""
+    from torch_geometric_cagcn import analysis
+    from torch_geometric_cagcn.data import read_interactions, write_csv
+
+    if _is_model(lists) or holds(lists, *_EMBEDDING_FILES):
+        raise InputError(f"'{lists}' is a model; use 'cagcn recommend --novelty'")
+    if columns.keys() - {"lists"}:
+        raise InputError("Here --columns can name only the file called 'lists'")
+    seen = read_interactions(train, **reading, progress=on_terminal())
+    table = analysis.reorder(
+        _lists(lists, reading, "lists", **columns.get("lists", {})), seen, novelty, k
+    )
+    write_csv(table, sys.stdout.buffer, spreadsheet_safe)
+
+
+def _read_embeddings(path: Path) -> Any:
+    """A table whose first column holds the ids, as ``cagcn export`` writes it."""
+    import pandas as pd
+
+    try:
+        table = pd.read_csv(path, converters={0: str})
+    except ValueError as error:
+        raise InputError(f"'{path}' is not a table of embeddings: {error}") from None
+    return table.set_index(table.columns[0])
+
+
 def _is_model(path: Path) -> bool:
     return path.suffix == ".safetensors" or holds(path, MODEL)
 
 
-def _lists(path: Path, reading: dict[str, Any], name: str = "", **columns: str) -> Any:
+def _lists(path: Path, reading: dict[str, Any], name: str, **columns: str) -> Any:
     from torch_geometric_cagcn import Recommender
 
     if _is_model(path):
         return Recommender.load(path)
+    if holds(path, *_EMBEDDING_FILES) and not columns:
+        return tuple(_read_embeddings(path / each) for each in _EMBEDDING_FILES)
     return read_lists(path, reading, name, **columns)

@@ -104,7 +104,7 @@ def train(
         device, rank = stack.enter_context(joined(device))
         progress = not rank and on_terminal()
         model = Recommender(preset, device=device, progress=progress, **given)
-        data = _read_data(files, val, test, data_root, reading, split, progress)
+        data = read_data(files, val, test, data_root, reading, split, progress)
         summaries = {role: each.summary for role, each in data.items()}
         data |= read_item_labels(items, reading.get("encoding"))
         run = record_run(data)
@@ -166,7 +166,7 @@ def _check_may_start(folder: OutputFolder, resume: bool, overwrite: bool) -> Non
     check_may_replace(folder, overwrite or (resume and is_ours))
 
 
-def _read_data(
+def read_data(
     files: tuple[str, ...],
     val: tuple[str, ...],
     test: tuple[str, ...],

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from torch_geometric_cagcn import data
 from torch_geometric_cagcn.cluster import ProcessGroup
@@ -19,6 +18,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.catalogue import Catalogue
 from torch_geometric_cagcn.recommender.folds import Fold
 from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.recommender.self_audit import TestedModel
 from torch_geometric_cagcn.recommender.splitting import make_splits
 from torch_geometric_cagcn.recommender.tuning.checkpoint import Checkpoint
 from torch_geometric_cagcn.recommender.tuning.job import Job
@@ -41,13 +41,10 @@ class Plan:
     catalogue: Catalogue
     tested: Interactions  # Has the ids of the test fold.
 
-    def audit(self, lists: dict[str, Tensor], history: Any) -> Callable[..., "Audit"]:
-        assert self.job.splits.test is not None
+    def audit(self, tested: TestedModel, history: Any) -> Callable[..., "Audit"]:
         settings = self.job.settings
         return partial(
-            _audit,
-            self.job.splits.test,
-            lists,
+            tested.audit,
             k=settings.k,
             user_ids=self.tested.user_ids,
             item_ids=self.tested.item_ids,
@@ -119,9 +116,3 @@ def fold_of(log: Log, catalogue: Catalogue, held_out: Any, **reading: Any) -> Fo
     known = Interactions(catalogue.user_ids, catalogue.item_ids, np.empty((2, 0), int))
     test = as_interactions(data.read_held_out(held_out, **reading))
     return Fold(log, Log.read(data.align(known, test)[1], False, False))
-
-
-def _audit(fold: Fold, lists: dict[str, Tensor], **options: Any) -> "Audit":
-    from torch_geometric_cagcn.analysis import audit_split  # Fitting needs no plots.
-
-    return audit_split(fold.to_data(), lists, **options)

@@ -136,14 +136,14 @@ class Recommender:
         )
         catalogue = plan.catalogue.labelled(titles, categories, reading.get("encoding"))
         try:
-            model, metrics, history, lists = plan.job.run()
+            model, metrics, history, tested = plan.job.run()
         except KeyboardInterrupt:
             if best := plan.job.best_so_far():
                 self._adopt(best, catalogue, {"interrupted": True})
             raise
         self._adopt(model, catalogue, metrics)
         self.history = history
-        self._audit = plan.audit(lists, history) if lists else None
+        self._audit = plan.audit(tested, history) if tested else None
         return self
 
     def update(

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from torch_geometric_cagcn.analysis import plots, wording
 from torch_geometric_cagcn.analysis.intervals import THIN
+from torch_geometric_cagcn.analysis.remedy import MAX_RECALL_LOSS
 from torch_geometric_cagcn.analysis.verdict import Verdict
 
 DASH = "\N{EN DASH}"
@@ -47,6 +48,7 @@ def render_report(
         plots=plots,
         wording=wording,
         thin=THIN,
+        max_recall_loss=MAX_RECALL_LOSS,
     )
 
 

@@ -17,6 +17,7 @@ from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.reranking.learning import learn_reranker
 from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
 from torch_geometric_cagcn.recommender.scorers.base import Scorer
+from torch_geometric_cagcn.recommender.self_audit import TestedModel
 from torch_geometric_cagcn.recommender.splitting import Splits
 from torch_geometric_cagcn.recommender.tuning import budget
 from torch_geometric_cagcn.recommender.tuning.search import Choice, Search, Trial
@@ -32,7 +33,7 @@ class JobResult(NamedTuple):
     model: Model
     metrics: dict[str, Any]
     history: History
-    lists: dict[str, Tensor]  # The model's and the baselines', for the test fold.
+    tested: TestedModel | None
 
 
 class Job:
@@ -71,15 +72,17 @@ class Job:
         else:
             del work
             model = self._refit(self._known, "known", settings, kinds, splits.test)
-        model, lists = replace(model, reranker=reranker), {}
+        model, tested = replace(model, reranker=reranker), None
         if splits.test is not None:
             lists = self._test_lists(model, splits.test)
             metrics = evaluation.summarise(lists, splits.test, settings) | metrics
+            tested = TestedModel(splits.test, lists, model)
         if splits.final is not self._known:
+            tested = tested and tested.without_model(options.progress)
             del model
             model = self._refit(splits.final, "everything", settings, kinds, None)
         return JobResult(
-            replace(model, reranker=reranker), metrics, choice.history, lists
+            replace(model, reranker=reranker), metrics, choice.history, tested
         )
 
     def best_so_far(self) -> Model | None:

@@ -1,0 +1,79 @@
+"""What two remedies buy: novelty for the tail, and weighting users in the second stage.
+
+python -m benchmarks.remedies gowalla --root DIR [--preset fast]
+
+One model is fitted. Its second stage is then trained again on the same examples, with
+those of the light or of the heavy half of the users weighted up.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.datasets import train_and_test
+from benchmarks.harness import header, row
+from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.analysis import audit
+from torch_geometric_cagcn.recommender.reranking import learning
+from torch_geometric_cagcn.recommender.service import Service
+
+LOG_DEGREE = -2  # Among the users' features, in data without times.
+WEIGHTS = [("light", 4), ("heavy", 4), ("heavy", 16)]
+
+
+def show_novelty(model, train, test):
+    header("Novelty", "Recall@20", "Change", "Tail's slots", "Change")
+    results = {}
+    for novelty in 0, 0.2, 0.3, 0.4, 0.5:
+        result = audit(train, test, {"m": model.recommend(k=20, novelty=novelty)})
+        found = result.per_user["recall"].mean(), result.exposure()["list_share"][0]
+        results[novelty] = np.array(found)
+        change = results[novelty] / results[0] - 1
+        cells = f"{found[0]:.4f}", f"{change[0]:+.1%}", f"{found[1]:.1%}"
+        row(novelty, *cells, f"{change[1]:+.0%}")
+
+
+def weighted_lists(model, half, weight, examples, members, seed, *_):
+    degree = examples.users[:, LOG_DEGREE]
+    is_chosen = (degree > degree.median()) == (half == "heavy")
+    weights = 1 + (weight - 1) * is_chosen.float()
+    target = examples.target * (weights / weights.mean())[:, None]
+    network = learning.train_network(examples._replace(target=target), members, seed)
+    service = model._service
+    reranker = replace(service.model.reranker, network=network)
+    other = Service(replace(service.model, reranker=reranker), service.catalogue)
+    with patch.object(model, "_fitted", other):
+        return model.recommend(k=200)
+
+
+def show_weighting(model, train, test, training):
+    recs = {f"{h} x{w}": weighted_lists(model, h, w, *training) for h, w in WEIGHTS}
+    result = audit(train, test, recs | {"equal": model})
+    gains = result.compare(groups="equal_users", num_groups=2)
+    gains = gains.query("metric == 'recall' and baseline == 'equal'")
+    header("Weights", "Gap", "Recall@20 gained: all", "light", "heavy")
+    for name, verdict in result.verdicts.items():
+        cells = [
+            f"{each.difference:+.4f} ± {each.ci_high - each.difference:.4f}"
+            for each in gains[gains["model"] == name].itertuples()
+        ]
+        row(name, f"{verdict.gap:+.1%}", *cells)
+    print(f"\n{result.causes['equal']}\n\n{result.experiments['equal']}\n")
+    print(*result.findings["equal"], sep="\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("name", help="a data set without times")
+    parser.add_argument("--root", type=Path, required=True)
+    parser.add_argument("--preset", default="fast")
+    args = parser.parse_args()
+    train, test = train_and_test(args.name, args.root)
+    with patch.object(learning, "train_network", wraps=learning.train_network) as spy:
+        model = Recommender(args.preset, rerank=True).fit(train)
+    show_novelty(model, train, test)
+    if model.settings.rerank:
+        show_weighting(model, train, test, spy.call_args.args)

@@ -1,0 +1,31 @@
+import shutil
+
+import pandas as pd
+
+from tests.cli.test_faults import contents, raising
+from torch_geometric_cagcn import Recommender
+
+QUICK = "--preset", "paths", "--preset", "mf", "--epochs", 1, "--search-seconds", 0
+
+
+def test_compare_and_resume(cagcn, log, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    command = "compare", log, *QUICK, "--seeds", 2, "-k", 5, "--out", out
+    status, output, _ = cagcn(*command)
+    means = pd.read_csv(out / "comparison.csv").set_index(["metric", "model"])["mean"]
+    assert status == 0 and f"| paths | {means['recall@5', 'paths']:.4f} ±" in output
+    assert means["recall@5", "paths"] > 2 * means["recall@5", "mf"]
+
+    before = contents(out)
+    monkeypatch.setattr(Recommender, "fit", raising(KeyboardInterrupt()))
+    assert "pass --resume" in cagcn(*command)[2]
+    assert "differs in its" in cagcn(*command, "--resume", "--test-size", 0.3)[2]
+    assert cagcn(*command, "--resume")[0] == 0
+    assert cagcn(*command, "--resume", "--lr", 0.1)[0] == 130  # Other runs are needed.
+    assert contents(out) == before
+
+
+def test_an_input_is_never_replaced(cagcn, log, tmp_path):
+    runs = shutil.copy(log, tmp_path / "runs.csv")
+    status, _, errors = cagcn("compare", runs, *QUICK, "--out", tmp_path, "--overwrite")
+    assert status == 2 and "is an input" in errors

@@ -1,0 +1,9 @@
+from .auditing import audit as audit
+from .auditing import audit_split as audit_split
+from .causes import Cause as Cause
+from .comparing import compare as compare
+from .comparison import Comparison as Comparison
+from .findings import Finding as Finding
+from .reordering import reorder as reorder
+from .result import Audit as Audit
+from .verdict import Verdict as Verdict

@@ -1,0 +1,224 @@
+"""Fitting several models with several seeds, on splits that they share."""
+
+import json
+import os
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from torch_geometric_cagcn.analysis.comparison import Comparison
+from torch_geometric_cagcn.analysis.groups import Grouping, check_grouping, make_groups
+from torch_geometric_cagcn.analysis.seed_splits import SeedSplits
+from torch_geometric_cagcn.analysis.sources import NamedSplit, checked_clean_lists
+from torch_geometric_cagcn.data import Interactions
+from torch_geometric_cagcn.errors import InputError, check_integer
+from torch_geometric_cagcn.files import atomic_path
+from torch_geometric_cagcn.metrics.chance import check_cutoff
+from torch_geometric_cagcn.metrics.ranking import RankingMetrics
+from torch_geometric_cagcn.progress import progress_bar
+
+Fit = Callable[[Interactions, int], Any]
+
+
+def compare(
+    interactions: Any,
+    models: Iterable[str] | Mapping[str, str | Mapping[str, Any] | Fit],
+    seeds: int | Iterable[int] = 3,
+    *,
+    test: Any = None,
+    test_size: float = 0.2,
+    split: str = "random",
+    k: int = 20,
+    groups: Grouping = "equal_users",
+    num_groups: int = 4,
+    checkpoint: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    progress: bool = False,
+    **reading: Any,
+) -> Comparison:
+    """Fits and scores each model once for each seed.
+
+    A seed decides the split and the training, and all models share it. Scored users
+    are those with both training and test items; one without a list scores 0.
+
+    Args:
+        interactions: What :func:`data.read_interactions` takes, or its result.
+        models (list[str] or dict): Presets. Or for each model's name a preset, a dict
+            of arguments for ``Recommender``, or a function ``fit(train, seed)`` that
+            gets ``Interactions`` and returns anything that :func:`audit_split` takes.
+        seeds (int or list[int]): How many, counted from 0, or which. (default: ``3``)
+        test (optional): Interactions to score on, the same for every seed.
+        test_size (float): Without ``test``, the share to hold out. (default: ``0.2``)
+        split (str): ``"random"``, ``"time"``, ``"last"`` or ``"order"``, as in
+            ``Recommender.fit``. (default: ``"random"``)
+        k (int): The cut-off. (default: ``20``)
+        groups (str or list[float]): How to group users by training degree, as in
+            :func:`audit`. (default: ``"equal_users"``)
+        num_groups (int): How many groups a named scheme aims for. (default: ``4``)
+        checkpoint (path, optional): A file that keeps the scores of finished runs.
+        resume (bool): Whether to skip the runs that ``checkpoint`` has. A function is
+            known only by its model's name. (default: ``False``)
+        progress (bool): Whether to show progress bars. (default: ``False``)
+        **reading: Options of :func:`data.read_interactions`.
+    """
+    check_cutoff(k)
+    check_grouping(groups, num_groups)
+    if resume and checkpoint is None:
+        raise InputError("'resume' needs the path of a 'checkpoint'")
+    seed_list, specs = _checked_seeds(seeds), _checked_models(models)
+    fits = {name: _fit_of(spec, split, k, progress) for name, spec in specs.items()}
+    splits = SeedSplits(interactions, test, test_size, split, progress, reading)
+    starts = _group_starts(splits.named(0)[1], groups, num_groups)
+    job = {"data": splits.digest(), "split": split, "test_size": test_size, "k": k}
+    runs = _Runs(checkpoint, resume, job | {"groups": starts}, splits.paths)
+
+    rows = []
+    with progress_bar("Comparing", len(seed_list) * len(fits), progress) as bar:
+        for seed in seed_list:
+            for name, fit in fits.items():
+                key = _run_key(name, specs[name], seed)
+                if key not in runs.scores:
+                    train, named = splits.named(seed)
+                    runs.add(key, _score_run(name, fit(train, seed), named, k, starts))
+                rows += [{"model": name, "seed": seed, **r} for r in runs.scores[key]]
+                bar.update()
+    return Comparison(pd.DataFrame(rows), k, splits.reading, splits.paths)
+
+
+class _Runs:
+    """The scores of finished runs, which are saved after each one."""
+
+    def __init__(
+        self, path: Any, resume: bool, job: dict[str, Any], inputs: list[Path]
+    ) -> None:
+        self._path = None if path is None else Path(path)
+        self._job = json.loads(json.dumps(job, default=float))
+        self.scores: dict[str, list[dict[str, Any]]] = {}
+        if self._path is None:
+            return
+        if self._path.exists() and any(map(self._path.samefile, inputs)):
+            raise InputError(f"'{path}' is an input; choose another 'checkpoint'")
+        if resume and self._path.exists():
+            self._load(self._path)
+        self._save()  # A path that cannot be written should fail before any training.
+
+    def add(self, key: str, scores: list[dict[str, Any]]) -> None:
+        self.scores[key] = scores
+        self._save()
+
+    def _save(self) -> None:
+        if self._path is not None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with atomic_path(self._path) as scratch:
+                scratch.write_text(json.dumps({"job": self._job, "runs": self.scores}))
+
+    def _load(self, path: Path) -> None:
+        cure = "start afresh, without 'resume'"
+        try:
+            saved = json.loads(path.read_bytes())
+            other = [
+                name for name in self._job if saved["job"][name] != self._job[name]
+            ]
+            self.scores = dict(saved["runs"])
+        except (ValueError, LookupError, TypeError):
+            raise InputError(
+                f"'{path}' is not a comparison's checkpoint; {cure}"
+            ) from None
+        if other:
+            raise InputError(
+                f"'{path}' holds a comparison that differs in its {', '.join(other)}; "
+                f"repeat its arguments, or {cure}"
+            )
+
+
+def _checked_seeds(seeds: Any) -> list[int]:
+    if not isinstance(seeds, Iterable):
+        check_integer("seeds", seeds)
+        return list(range(seeds))
+    given = list(seeds)
+    for seed in given:
+        check_integer("seeds", seed, minimum=0)
+    if not given or len(set(given)) < len(given):
+        raise InputError(f"'seeds' must be a count, or different seeds (got {given})")
+    return list(map(int, given))
+
+
+def _checked_models(models: Any) -> dict[str, Any]:
+    """Each model's function, or its arguments for ``Recommender``."""
+    if not isinstance(models, Mapping):
+        is_list = isinstance(models, Iterable) and not isinstance(models, str)
+        models = {str(each): each for each in (models if is_list else [models])}
+        if not all(isinstance(each, str) for each in models.values()):
+            raise InputError("Name each of the 'models', as in {'mine': fit}")
+    specs = {n: {"preset": m} if isinstance(m, str) else m for n, m in models.items()}
+    is_usable = (isinstance(spec, Mapping) or callable(spec) for spec in specs.values())
+    if (
+        not specs
+        or not all(is_usable)
+        or any(hasattr(s, "forward") for s in specs.values())
+    ):
+        raise InputError(
+            "'models' must hold presets, dicts of settings or functions "
+            "fit(train, seed). A model that is already fitted goes to 'audit'"
+        )
+    return specs
+
+
+def _fit_of(spec: Any, split: str, k: int, progress: bool) -> Fit:
+    if callable(spec):
+        return spec
+    # The one import against the layers: presets are the recommender's.
+    from torch_geometric_cagcn.recommender import Recommender
+
+    if "seed" in spec:
+        raise InputError("A model cannot have a seed of its own; pass 'seeds'")
+    if spec.get("repeats"):
+        raise InputError("A comparison scores new items only; run it without 'repeats'")
+    options = {"k": k, "progress": progress, **spec}
+    Recommender(**options)  # A bad setting should fail before any training.
+    return lambda train, seed: Recommender(**options, seed=seed).fit(train, split=split)
+
+
+def _run_key(name: str, spec: Any, seed: int) -> str:
+    settings = (
+        {} if callable(spec) else {n: v for n, v in spec.items() if n != "device"}
+    )
+    digest = zlib.crc32(repr(sorted(settings.items())).encode())
+    return f"{name}, settings {digest:08x}, seed {seed}"
+
+
+def _group_starts(split: NamedSplit, groups: Grouping, num_groups: int) -> list[int]:
+    """The degrees at which groups start, which then hold for every seed."""
+    degree = split.truth.train_degree[split.truth.test_degree > 0].numpy()
+    if not isinstance(groups, str):
+        return sorted({1, *(int(np.ceil(start)) for start in groups if start > 1)})
+    index = make_groups(degree, groups, num_groups, degree).index
+    return [1, *pd.Series(degree).groupby(index).min().tolist()[1:]]
+
+
+def _score_run(
+    name: str, model: Any, split: NamedSplit, k: int, starts: list[int]
+) -> list[dict[str, Any]]:
+    """Each metric's mean over all users, and over each group that has any."""
+    truth = split.truth
+    metrics = RankingMetrics(
+        checked_clean_lists(name, model, split, k, 2 * k).hits, truth, [k]
+    )
+    tested = np.flatnonzero(truth.test_degree.numpy())
+    scores = pd.DataFrame(metrics.per_user, metrics.users.numpy())
+    scores = scores.reindex(tested, fill_value=0)
+    group = (
+        np.searchsorted(starts, truth.train_degree.numpy()[tested], side="right") - 1
+    )
+    ends = [f"\N{EN DASH}{start - 1}" for start in starts[1:]] + ["+"]
+    parts = {"all": scores}
+    parts |= {f"{starts[at]}{ends[at]}": part for at, part in scores.groupby(group)}
+    return [
+        {"group": label, "users": len(part), "metric": metric, "value": value}
+        for label, part in parts.items()
+        for metric, value in part.mean().items()
+    ]

@@ -1,0 +1,118 @@
+"""History or taste: heavy users, served from histories as short as light users' are."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.analysis.groups import make_groups, sample_of
+from torch_geometric_cagcn.analysis.intervals import Estimate, mean_estimate
+from torch_geometric_cagcn.analysis.lists import Entries, clean_lists
+from torch_geometric_cagcn.analysis.references import seen_matrix
+from torch_geometric_cagcn.metrics.ranking import RankingMetrics
+from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.progress import progress_bar
+
+# Takes users, a mask over their training pairs, and a depth. It serves the kept pairs
+# as new users' histories, and gives lists with that many items beyond the seen ones.
+HistoryServer = Callable[[Tensor, Tensor, int], Entries]
+
+# Heavy users are scored several times, and their recall varies less.
+_MAX_LIGHT_USERS, _MAX_HEAVY_USERS = 2000, 1000
+_LENGTHS = (0.5, 1, 2, 4)  # As multiples of the light users' median length.
+MATCHED = "as long as light users'"
+
+
+@dataclass(frozen=True)
+class HistoryExperiment:
+    """Both estimates are shares of the mean filtered recall of light and heavy users,
+    and they add up to the gap between the two.
+
+    Attributes:
+        curve (pandas.DataFrame): Filtered recall by ``users`` and ``history``.
+        from_history (Estimate): Heavy users with their whole history, minus the same
+            users cut to the light users' lengths.
+        from_taste (Estimate): Heavy users so cut, minus light users.
+    """
+
+    curve: pd.DataFrame
+    from_history: Estimate
+    from_taste: Estimate
+
+
+def cut_histories(
+    serve: HistoryServer, truth: Truth, k: int, progress: bool = False
+) -> HistoryExperiment | None:
+    """``None`` if there are not two groups, or the model finds nothing for them."""
+    tested = truth.test_degree.nonzero().flatten()
+    half = make_groups(truth.train_degree[tested].numpy(), "equal_users", 2).index
+    has_history = (truth.train_degree[tested] > 0).numpy()
+    light, heavy = tested[(half == 0) & has_history], tested[half == 1]
+    if min(len(light), len(heavy)) < 2:
+        return None
+    light = light[sample_of(len(light), _MAX_LIGHT_USERS)]
+    heavy = heavy[sample_of(len(heavy), _MAX_HEAVY_USERS)]
+    short, long = truth.train_degree[light], truth.train_degree[heavy]
+    matched = np.random.default_rng(0).choice(short, len(heavy))
+    limits = {max(round(times * int(short.median())), 1) for times in _LENGTHS}
+    arms = {
+        ("light", "whole"): (light, short),
+        ("heavy", MATCHED): (heavy, torch.from_numpy(matched)),
+        **{
+            ("heavy", f"at most {limit}"): (heavy, long.clamp(max=limit))
+            for limit in sorted(limits)
+            if limit < long.max()
+        },
+        ("heavy", "whole"): (heavy, long),
+    }
+    seen, recalls, rows = seen_matrix(truth), [], []
+    with progress_bar("Cutting histories", len(arms), progress, unit="cut") as bar:
+        for names, (users, length) in arms.items():
+            recalls.append(_filtered_recall(serve, seen, users, length, truth, k))
+            mean = mean_estimate(recalls[-1])
+            interval = max(mean.low, 0), min(mean.high, 1)
+            sizes = len(users), float(length.double().mean())
+            rows.append((*names, *sizes, mean.value, *interval))
+            bar.update()
+    of_light, of_cut, *_, of_heavy = recalls
+    if not (base := (of_light.mean() + of_heavy.mean()) / 2):
+        return None
+    columns = "users", "history", "count", "length", "filtered_recall"
+    return HistoryExperiment(
+        pd.DataFrame(rows, columns=[*columns, "ci_low", "ci_high"]),
+        mean_estimate(of_heavy - of_cut).scaled(1 / base),
+        mean_estimate(of_cut).minus(mean_estimate(of_light)).scaled(1 / base),
+    )
+
+
+def _random_part(history: Csr, length: Tensor) -> Tensor:
+    """Every length gets the same draw, so a shorter cut lies within a longer one."""
+    row = history.row.numpy()
+    draw = np.random.default_rng(0).random(len(row))
+    place = torch.from_numpy(np.lexsort((draw, row)).argsort()) - history.ptr[row]
+    return place < length[row]
+
+
+def _filtered_recall(
+    serve: HistoryServer, seen: Csr, users: Tensor, length: Tensor, truth: Truth, k: int
+) -> np.ndarray:
+    """The items that were cut stay hidden, so every cut has the same candidates."""
+    needed = (min(k, truth.num_items) + truth.test_degree[users]).clamp(
+        max=truth.num_items
+    )
+    size_class = (
+        needed.log2() / 3
+    ).ceil()  # So that one deep list does not deepen all.
+    recall = torch.zeros(truth.num_users, dtype=torch.float64)
+    for is_in in size_class == size_class.unique()[:, None]:
+        some = users[is_in]
+        is_kept = _random_part(seen.select(some)[0], length[is_in])
+        lists = serve(some, is_kept, int(needed[is_in].max()))
+        entries = Entries(some.numpy()[lists.user], lists.item)
+        metrics = RankingMetrics(clean_lists(entries, truth, k).hits, truth, [k])
+        recall[metrics.users] = metrics.filtered_recall(k)[0]
+    return recall[users].numpy()

@@ -1,0 +1,71 @@
+"""What ``novelty`` would do to a model's lists: exposure gained, and accuracy paid."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from torch_geometric_cagcn.analysis.exposure import TAIL, tiers_of
+from torch_geometric_cagcn.analysis.groups import sample_of
+from torch_geometric_cagcn.analysis.intervals import ratio_estimate
+from torch_geometric_cagcn.analysis.lists import UNKNOWN, CleanLists
+from torch_geometric_cagcn.metrics.ranking import RankingMetrics, find_hits
+from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.ops.novelty import favour_novel, novelty_depth
+
+NOVELTIES = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1, 1.5, 2)
+MAX_RECALL_LOSS = 0.03
+_MAX_ENTRIES = 10**7  # Beyond these, the curve is that of a sample of users.
+
+NOVELTY_COLUMNS = (
+    *("novelty", "users", "tail_share", "recall", "ndcg"),
+    *("recall_change", "recall_change_ci_low", "recall_change_ci_high"),
+)
+
+
+def novelty_curve(
+    lists: CleanLists, truth: Truth, half: np.ndarray, k: int
+) -> pd.DataFrame:
+    """A row for each novelty and group of users; none if no list goes beyond ``k``."""
+    depth = min(novelty_depth(k), int(lists.hits.length.max()))
+    if depth <= k:
+        return pd.DataFrame(columns=NOVELTY_COLUMNS)
+    rows = sample_of(len(half), max(_MAX_ENTRIES // depth, 1))
+    users, half = lists.hits.users[rows], half[rows]
+    groups = {"all": half >= 0}
+    if half.min() < half.max():
+        groups |= {"light": half == 0, "heavy": half == 1}
+    # Unknown items take part as one more item, which nobody had in training.
+    unknown = truth.num_items
+    candidates = lists.as_matrix(rows, depth, unknown)
+    popularity = torch.nn.functional.pad(truth.popularity, (0, 1))
+    is_tail = torch.from_numpy(tiers_of(truth.popularity.numpy()) == TAIL)
+
+    table, first_recall = [], None
+    for novelty in NOVELTIES:
+        best = favour_novel(candidates, popularity, novelty, k)[0]
+        best[best == unknown] = UNKNOWN
+        metrics = RankingMetrics(find_hits(best, users, truth), truth, [k]).per_user
+        recall, ndcg = metrics[f"recall@{k}"].numpy(), metrics[f"ndcg@{k}"].numpy()
+        first_recall = recall if first_recall is None else first_recall
+        slots, in_tail = (best >= 0).numpy(), is_tail[best].numpy()
+        for name, chosen in groups.items():
+            tail_share = (in_tail & slots)[chosen].sum() / max(slots[chosen].sum(), 1)
+            means = tail_share, recall[chosen].mean(), ndcg[chosen].mean()
+            change = ratio_estimate(
+                (recall - first_recall)[chosen], first_recall[chosen]
+            )
+            table.append((novelty, name, *means, change.value, change.low, change.high))
+    return pd.DataFrame(table, columns=NOVELTY_COLUMNS)
+
+
+def suggest_novelty(curve: pd.DataFrame, tail_demand: float) -> float | None:
+    """The first to give the tail its share of demand, or the last within the cost."""
+    chosen, reached = None, None
+    for row in curve[curve["users"] == "all"].itertuples():
+        if row.recall_change < -MAX_RECALL_LOSS:
+            break
+        if reached is None or row.tail_share > reached:
+            chosen, reached = float(row.novelty), row.tail_share
+        if reached >= tail_demand:
+            break
+    return chosen or None
