@@ -175,15 +175,19 @@ def reorder(
     reading: dict[str, Any],
     columns: dict[str, dict[str, str]],
 ) -> None:
-    """Move any system's lists toward less popular items, and write them as CSV."""
+    """Move any system's lists toward less popular items, and write them as CSV.
+
+    In --columns, the two files are called lists and train.
+    """
     from torch_geometric_cagcn import analysis
     from torch_geometric_cagcn.data import read_interactions, write_csv
 
     if _is_model(lists) or holds(lists, *_EMBEDDING_FILES):
         raise InputError(f"'{lists}' is a model; use 'cagcn recommend --novelty'")
-    if columns.keys() - {"lists"}:
-        raise InputError("Here --columns can name only the file called 'lists'")
-    seen = read_interactions(train, **reading, progress=on_terminal())
+    if unknown := sorted(columns.keys() - {"train", "lists"}):
+        raise InputError(f"--columns names {unknown}; it can name ['lists', 'train']")
+    own = columns.get("train", {})
+    seen = read_interactions(train, **reading | own, progress=on_terminal())
     table = analysis.reorder(
         _lists(lists, reading, "lists", **columns.get("lists", {})), seen, novelty, k
     )

@@ -130,7 +130,8 @@ def read_lists(
             faults.append(str(error))
             continue
         if "score_column" in own_columns and "rank_column" not in own_columns:
-            lists.drop(columns="rank", errors="ignore", inplace=True)
+            if "rank" in lists:
+                del lists["rank"]
             for source in lists.summary.sources:
                 source.columns.pop("rank", None)
         return lists
