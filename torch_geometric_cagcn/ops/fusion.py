@@ -27,7 +27,7 @@ def check_fusion_options(gamma: Gamma, fusion: Fusion) -> None:
 
 
 def check_gamma_size(gamma: Gamma, num_targets: int) -> None:
-    if isinstance(gamma, Tensor) and gamma.numel() not in (1, num_targets):
+    if isinstance(gamma, Tensor) and gamma.numel() != 1 and len(gamma) != num_targets:
         raise InputError(
             f"'gamma' has {len(gamma)} values, but there are {num_targets} target nodes"
         )

@@ -1,5 +1,8 @@
 """Whether a layer's message passing may be replaced by one sparse product."""
 
+from typing import Any
+
+import torch
 from torch_geometric.nn.aggr import SumAggregation
 from torch_geometric.nn.conv import MessagePassing
 
@@ -21,14 +24,20 @@ def sums_messages(conv: MessagePassing, base: type) -> bool:
         or conv.aggr_module._forward_pre_hooks
         or conv.aggr_module._forward_hooks
     )
-    # PyG generates a `propagate` for each subclass, so only its module tells it apart.
-    home = getattr(conv.propagate, "__module__", "")
     is_overridden = (
         overrides(conv, base, "message")
         or overrides(conv, base, "aggregate")
         or overrides(conv, base, "update")
         or conv.fuse  # A subclass has a `message_and_aggregate`.
-        or not (home == MessagePassing.__module__ or home.endswith("_propagate"))
+        or _has_own_propagate(type(conv))
+        or (not torch.compiler.is_compiling() and _has_own_propagate(conv))
     )
     is_sum = type(conv.aggr_module) is SumAggregation
     return is_sum and not (is_watched or is_overridden)
+
+
+@torch.compiler.assume_constant_result
+def _has_own_propagate(owner: Any) -> bool:
+    """PyG generates a ``propagate`` for each subclass, so only the module tells."""
+    home = getattr(owner.propagate, "__module__", "")
+    return not (home == MessagePassing.__module__ or home.endswith("_propagate"))
