@@ -4,9 +4,15 @@ from pathlib import Path
 import pytest
 import torch
 
+from tests import simulated_device
 from torch_geometric_cagcn.ops import use_backend
+from torch_geometric_cagcn.training import weights
 
-PATHS = ["compiled", "portable", *["cuda"] * torch.cuda.is_available()]
+DEVICES = {"compiled": "cpu", "portable": "cpu"}
+if torch.cuda.is_available():
+    DEVICES["cuda"] = "cuda:0"
+if simulated_device.IS_AVAILABLE:
+    DEVICES["simulated"] = simulated_device.NAME
 
 
 @pytest.fixture(scope="session")
@@ -18,11 +24,16 @@ def real_data():
     return Path(folder)
 
 
-@pytest.fixture(params=PATHS)
-def device(request):
+@pytest.fixture(params=DEVICES)
+def device(request, monkeypatch):
     """Runs a test on each compute path, and gives the device for its tensors."""
+    if request.param == "simulated":
+        if request.node.get_closest_marker("real_device"):
+            pytest.skip("the simulated device cannot run this test")
+        # Only a backend that is written in C++ can have generators of its own.
+        monkeypatch.setattr(weights, "Generator", lambda *_: torch.Generator())
     with use_backend("compiled" if request.param == "compiled" else "portable"):
-        yield torch.device("cuda" if request.param == "cuda" else "cpu")
+        yield torch.device(DEVICES[request.param])
 
 
 @pytest.fixture

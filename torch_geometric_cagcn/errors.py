@@ -9,7 +9,11 @@ from typing import Any
 # How torch, C++, the dynamic loader and Python's threads report running out of memory.
 _LACK_OF_MEMORY = re.compile(
     "allocate memory|out of memory|bad_alloc|failed to map segment|start new thread"
+    "|not enough memory|bad allocation|paging file is too small"  # On Windows.
+    "|_ALLOC_FAILED",  # NVIDIA's libraries.
+    re.IGNORECASE,
 )
+_GPU = re.compile(r"\b(CUDA|HIP|MPS|XPU)\b")
 
 
 class InputError(ValueError):
@@ -26,6 +30,12 @@ def is_out_of_memory(error: BaseException | None) -> bool:
         or (is_from_system and bool(_LACK_OF_MEMORY.search(str(error))))
         or is_out_of_memory(error.__context__)
     )
+
+
+def is_out_of_gpu_memory(error: BaseException | None) -> bool:
+    if error is None or not is_out_of_memory(error):
+        return False
+    return bool(_GPU.search(str(error))) or is_out_of_gpu_memory(error.__context__)
 
 
 def check_integer(name: str, value: Any, minimum: int = 1) -> None:

@@ -5,11 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from torch_geometric_cagcn import Recommender, storage
 from torch_geometric_cagcn.analysis import Audit
+from torch_geometric_cagcn.cli import failures
 
 PATHS = ("--preset", "paths", "--search-seconds", 0)
 EMBEDDINGS = ("--epochs", 2, "--embedding-dim", 4, "--search-seconds", 0)
@@ -117,6 +119,22 @@ def test_a_lack_of_memory(cagcn, log, tmp_path, monkeypatch, error):
     monkeypatch.setattr(Recommender, "fit", raising(error))
     status, _, errors = cagcn("train", log, "--out", tmp_path / "out")
     assert status == 2 and errors.startswith("Error: Out of memory; ")
+
+
+@pytest.mark.parametrize(
+    ("platform", "text", "advice"),
+    [
+        ("linux", "CUDA out of memory. Tried to allocate 2 GiB", "--device cpu"),
+        ("linux", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED", "--device cpu"),
+        ("darwin", "MPS backend out of memory", "--device cpu"),
+        ("win32", "DefaultCPUAllocator: not enough memory", "paging file"),
+        ("win32", "[WinError 1455] The paging file is too small", "paging file"),
+    ],
+)
+def test_advice_on_memory_fits_the_machine(monkeypatch, platform, text, advice):
+    monkeypatch.setattr(failures, "sys", SimpleNamespace(platform=platform))
+    message = failures.message_for(RuntimeError(text))
+    assert advice in message and "ulimit" not in message
 
 
 def test_a_bug_is_not_dressed_up_as_bad_input(cagcn, log, tmp_path, monkeypatch):

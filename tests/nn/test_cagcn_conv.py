@@ -141,6 +141,7 @@ def test_heterogeneous_wrappers(device, wrapper):
     assert_is_product(torch.cat([out["user"], out["item"]]), matrix, x)
 
 
+@pytest.mark.real_device
 def test_gradients_reach_gamma_fusion_and_weights(device):
     class Mix(torch.nn.Linear):
         def forward(self, r, s):
@@ -239,6 +240,7 @@ def test_an_unchanged_graph_is_prepared_once(monkeypatch):
     assert len(built) == 1
 
 
+@pytest.mark.real_device
 def test_copies_precisions_and_inference_mode(device):
     data, conv = weighted().to(device), CAGCNConv(torch.nn.Parameter(torch.ones(N)))
     x, graph = features(N, 3, device=device), (data.edge_index, data.edge_weight)
@@ -252,6 +254,7 @@ def test_copies_precisions_and_inference_mode(device):
         assert_close(out, dense(data) @ x.cpu(), atol=tolerance)
 
 
+@pytest.mark.real_device
 def test_compiles_as_one_graph(device):
     data, x = weighted().to(device), features(N, 3, device=device)
     conv = CAGCNConv(torch.nn.Parameter(torch.ones(N))).to(device)

@@ -79,6 +79,7 @@ def test_gnn_explainer_credits_only_edges_that_reach_the_pair(data):
 
 
 @pytest.mark.parametrize("learned", [False, True])
+@pytest.mark.real_device
 def test_compiles_as_one_graph(device, data, learned):
     gamma = torch.nn.Parameter(torch.tensor(1.2)) if learned else 1.2
     model, data = CAGCN(USERS, ITEMS, 4, 2, gamma).to(device), data.to(device)

@@ -98,6 +98,7 @@ def test_overrides_run_as_in_lgconv(name, graph, x):
 
 @pytest.mark.filterwarnings("ignore:Got no edge weights")
 @pytest.mark.parametrize("is_weighted", [True, False])
+@pytest.mark.real_device
 def test_function_transforms(device, graph, x, is_weighted):
     conv, x = CAGCNConv(), x.to(device)
     edges, weight = (torch.cat([t, t[..., :2]], dim=-1).to(device) for t in graph)
@@ -224,6 +225,7 @@ def test_the_model_takes_random_edges_with_repeats():
     assert len({str(warning.message) for warning in caught}) == 1
 
 
+@pytest.mark.real_device
 def test_the_model_compiles_as_one_graph(device, graph):
     model, (edges, weight) = models()[0].to(device), (t.to(device) for t in graph)
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")

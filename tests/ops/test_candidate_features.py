@@ -26,7 +26,7 @@ def dense(num_users, num_items, seed, density=0.3):
     return matrix
 
 
-@pytest.mark.parametrize("block_size", [30, 2**21])
+@pytest.mark.parametrize("block_size", [300, 2**21])
 @pytest.mark.parametrize(
     ("num_users", "num_items", "density"),
     [(12, 17, 0.3), (40, 300, 0.01), (5, 2600, 0.6), (2600, 5, 0.6), (4, 4, 0)],

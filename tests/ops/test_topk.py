@@ -21,9 +21,12 @@ def sorted_by_hand(scores, hidden, allowed, k):
 )
 @pytest.mark.parametrize("step", [1, 3])
 def test_equals_a_full_sort(device, users, items, k, step, monkeypatch):
+    """The scores are exact, and many of them are equal."""
     monkeypatch.setattr(topk, "BLOCK_SCORES", 2000)
     generator = torch.manual_seed(0)
-    x, y = (torch.randn(n, 7, generator=generator).double() for n in (users, items))
+    x, y = (
+        torch.randint(-4, 5, (n, 7), generator=generator) / 2 for n in (users, items)
+    )
     pairs, allowed = random_pairs(users, items), range(0, items, step)
     hidden = Csr.from_edges(pairs.to(device), (users, items))[0]
     subset = None if step == 1 else torch.tensor(allowed, device=device)

@@ -14,6 +14,7 @@ LOG = TIMED.drop(columns="time")
 TRAIN, TEST = LOG.drop(LOG.index[::5]), LOG[::5]
 
 
+@pytest.mark.real_device
 def test_the_search_improves_on_its_start_and_keeps_what_was_given(device):
     start = Recommender(**FIXED, path_gamma=2.0, device=device).fit(LOG)
     tuned = Recommender(**QUICK, path_gamma=2.0, device=device).fit(LOG)

@@ -63,6 +63,7 @@ MODELS = {
 }
 
 
+@pytest.mark.real_device
 @pytest.mark.parametrize("name", MODELS)
 def test_a_step_follows_the_models_own_code(device, name):
     data = AddCIRWeights()(random_hetero(*SIZE).to(device))

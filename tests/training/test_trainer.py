@@ -16,6 +16,7 @@ from torch_geometric_cagcn.training import Trainer, TrainSettings, softmax
 @pytest.mark.parametrize(
     ("loss", "batch_size"), [("bpr", 8), ("bpr", 200), ("softmax", 1)]
 )
+@pytest.mark.real_device
 def test_fast_steps_equal_plain_autograd(
     device, num_layers, loss, batch_size, monkeypatch
 ):
@@ -85,6 +86,7 @@ def fitted(data, seed=0, device="cpu", **changes):
 
 
 @pytest.mark.parametrize("loss", ["bpr", "softmax"])
+@pytest.mark.real_device
 def test_learns_communities(device, loss):
     train, _, test = RandomUserSplit(0, 0.2)(synthetic_graph(300, 400, 6000))
     model, _ = fitted(train, device=device, loss=loss, num_negatives=128)

@@ -7,18 +7,22 @@ from typing import Any
 
 from numba import njit
 
+from torch_geometric_cagcn.kernels import simd
+
 # No `prange`: its OpenMP runtime kills forked loader workers and resets torch's thread
 # count. Kernels release the GIL instead, and `threads.py` runs them side by side.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 # numba's cache notices changes in a kernel's own file, but not in the files whose code
 # is compiled into every kernel. Their checksum therefore goes into each entry's name.
+# So does the vector width, which NUMBA_CPU_NAME can hide from numba's own key.
 _SHARED = (
     Path(__file__).with_name(f"{name}.py")
     for name in ("jit", "neighbours", "simd", "threads")
 )
 _CHECKSUM = zlib.crc32(
-    b"".join(path.read_bytes() for path in _SHARED if path.is_file())
+    b"".join(path.read_bytes() for path in _SHARED if path.is_file()),
+    simd.HAS_WIDE_REGISTERS,
 )
 
 

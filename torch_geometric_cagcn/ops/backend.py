@@ -55,9 +55,20 @@ def as_device(name: str | torch.device) -> torch.device:
         ) from error
 
 
+def has_doubles(device: torch.device) -> bool:
+    """Apple's GPUs, and some of Intel's, have no double precision."""
+    return device.type in ("cpu", "cuda")
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """Doubles, such as times, stay where they are if the device cannot hold them."""
+    stays = tensor.dtype == torch.float64 and not has_doubles(device)
+    return tensor if stays else tensor.to(device)
+
+
 def as_precise(tensor: Tensor) -> Tensor:
-    """In double precision, on the devices that are sure to have it."""
-    return tensor.double() if tensor.is_cpu or tensor.is_cuda else tensor.float()
+    """In double precision, unless the device may have none."""
+    return tensor.double() if has_doubles(tensor.device) else tensor.float()
 
 
 def empty(like: Tensor, *shape: int) -> Tensor:

@@ -2,7 +2,7 @@
 
 The ``top_`` functions return items and scores of shape ``[rows, k]``, best first.
 Row ``r`` of ``hidden`` lists the items to leave out, and places that cannot be filled
-hold ``-1`` and ``-inf``.
+hold ``-1`` and ``-inf``. Among equal scores the lower item comes first.
 """
 
 from functools import lru_cache
@@ -40,7 +40,7 @@ def top_scores(
         scores[hidden.row, hidden.col] = -torch.inf
     if items is not None:
         scores = scores[:, items]
-    found, columns = scores.topk(min(k, scores.size(1)))
+    found, columns = _stable_top(scores, min(k, scores.size(1)))
     best[:, : found.size(1)] = found
     best_item[:, : found.size(1)] = columns if items is None else items[columns]
     return best_item.masked_fill_(best == -torch.inf, -1), best
@@ -96,6 +96,21 @@ def row_blocks(num_rows: int, num_cols: int, device: torch.device) -> list[Tenso
     size = max(BLOCK_SCORES // max(num_cols, 1), 1)
     size = 1 << size.bit_length() - 1  # A power of 2 fills whole vectors.
     return list(torch.arange(num_rows, device=device).split(size))
+
+
+def _stable_top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """``scores.topk(k)``, where the lower column wins a tie, as in the kernels."""
+    found, columns = scores.topk(min(k + 1, scores.size(1)))
+    if 0 < k < scores.size(1):  # Rows with a tie at the cut are chosen from again.
+        cut = found[:, k]
+        rows = ((found[:, k - 1] == cut) & (cut > -torch.inf)).nonzero().flatten()
+        tied, cut = scores[rows], cut[rows, None]
+        order = torch.arange(tied.size(1), 0, -1, dtype=torch.int32, device=cut.device)
+        order = (order * (tied == cut)).masked_fill_(tied > cut, len(order) + 1)
+        columns[rows, :k] = order.topk(k).indices
+    columns = columns[:, :k].sort().values
+    found, order = scores.gather(1, columns).sort(descending=True, stable=True)
+    return found, columns.gather(1, order)
 
 
 def _empty_lists(like: Tensor, k: int) -> tuple[Tensor, Tensor]:

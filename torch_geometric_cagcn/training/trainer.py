@@ -19,6 +19,7 @@ from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.data import RandomUserSplit
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN
+from torch_geometric_cagcn.ops.backend import to_device
 from torch_geometric_cagcn.ops.mirror import edges_of
 from torch_geometric_cagcn.ops.modules import in_mode
 from torch_geometric_cagcn.progress import progress_bar
@@ -316,8 +317,9 @@ class Trainer:
 
     def _weighted(self, data: HeteroData) -> HeteroData:
         """The transformed graph on the model's device. It also sizes lazy layers."""
+        device = next(self.model.parameters()).device
         with seeded(self.settings.seed, self.model):
-            data = self.transform(data.to(next(self.model.parameters()).device))
+            data = self.transform(data.apply(lambda value: to_device(value, device)))
             if any(map(is_lazy, self.model.parameters())):
                 with in_mode(self.model, training=False), torch.no_grad():
                     self.model.get_embedding(data)

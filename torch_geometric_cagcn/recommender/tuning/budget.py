@@ -6,14 +6,13 @@ and seed give the same search on any machine.
 
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
-import psutil
 import torch
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.scorers import Scorer
+from torch_geometric_cagcn.recommender.tuning.memory import memory_limit
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
 
 _SEARCH_STEPS = 1.2e11  # For all the training runs of a search.
@@ -21,7 +20,6 @@ _TRIAL_STEPS, _MIN_TRIAL_USERS = 1e9, 1500
 _FOLD_STEPS, _MAX_FURTHER_FOLDS = 3e10, 4
 _JACCARD_STEPS = 2e10
 _BYTES_PER_EDGE = 200
-_CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # cgroup v2 and v1.
 
 
 class Degrees:
@@ -95,22 +93,9 @@ def check_memory(
     kinds = kinds or settings.possible_scorers()
     parts = {kind: kind.cost(degrees, settings).memory for kind in kinds}
     needed = degrees.num_edges * _BYTES_PER_EDGE + sum(parts.values())
-    if needed > (limit := _memory_limit(device)):
+    if needed > (limit := memory_limit(device)):
         cure = max(parts, key=parts.__getitem__).memory_cure
         raise InputError(
             f"This run needs about {needed / 1e9:,.1f} GB, and {limit / 1e9:,.1f} GB "
             f"can be had; {cure and f'{cure}, or '}thin the data with 'k_core'"
         )
-
-
-def _memory_limit(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory
-    limits, process = [psutil.virtual_memory().total], psutil.Process()
-    for name in _CONTAINER_LIMITS:
-        file = Path("/sys/fs/cgroup", name)
-        if file.is_file() and (text := file.read_text().strip()).isdecimal():
-            limits.append(int(text))
-    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        limits.append(max(cap - process.memory_info().vms, 0))
-    return min(limits)

@@ -1,0 +1,49 @@
+"""What differs from one machine to the next."""
+
+import runpy
+
+import pytest
+import torch
+
+from torch_geometric_cagcn import InputError, cluster
+from torch_geometric_cagcn.kernels import jit, simd
+from torch_geometric_cagcn.recommender.tuning import memory
+
+
+def test_processors_of_different_width_share_no_cached_kernel(monkeypatch):
+    def cache_name(is_wide):
+        def function():
+            pass
+
+        monkeypatch.setattr(simd, "HAS_WIDE_REGISTERS", is_wide)
+        runpy.run_path(jit.__file__)["kernel"](function)
+        return function.__qualname__  # numba names its cache files after this.
+
+    assert cache_name(True) == cache_name(True) != cache_name(False)
+
+
+@pytest.mark.parametrize(
+    ("groups", "folder", "name"),
+    [
+        ("0::/jobs/17/step", "", "memory.max"),
+        ("5:cpu:/\n4:memory:/jobs/17/step", "memory", "memory.limit_in_bytes"),
+    ],
+)
+@pytest.mark.parametrize("tightest", ["", "jobs/17", "jobs/17/step"])
+def test_nested_cgroups(tmp_path, monkeypatch, groups, folder, name, tightest):
+    limits = {"jobs": "max", "jobs/17/step": 9000, "jobs/18": 10, tightest: 5000}
+    for group, limit in limits.items():
+        (tmp_path / folder / group).mkdir(parents=True, exist_ok=True)
+        (tmp_path / folder / group / name).write_text(f"{limit}\n")
+    (tmp_path / "own").write_text(groups)
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    assert memory.memory_limit(torch.device("cpu")) == 5000
+
+
+def test_a_numbered_gpu_under_torchrun_is_refused(monkeypatch):
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "job")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    with pytest.raises(InputError, match="CUDA_VISIBLE_DEVICES"):
+        cluster.joined("cuda:1").__enter__()
