@@ -160,6 +160,7 @@ def test_matrices_ignore_stored_zeros():
     assert pairs_of(read_interactions(matrix, min_rating=2)) == [(0, 2)]
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # From importing PyG.
 def test_to_a_graph_and_back(write):
     data = read_interactions(write("user,item,time\nb,y,1\na,y,2\nb,x,3\n"))
     assert read_interactions(data) is data

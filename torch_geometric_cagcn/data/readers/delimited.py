@@ -165,7 +165,7 @@ class _Parser:
             order = np.argsort(np.where(widths == usual, 0, widths), kind="stable")
             table = pa.concat_tables([table, *parts]).take(np.argsort(order))
             self.usual_width = int(np.bincount(widths).argmax())
-        *columns, is_too_wide = (column.combine_chunks() for column in table.columns)
+        *columns, is_too_wide = (c.chunk(0) for c in table.combine_chunks().columns)
         return dict(zip(self.positions, columns, strict=True)), to_mask(is_too_wide)
 
     def _with_one_separator(self, block: str) -> str:

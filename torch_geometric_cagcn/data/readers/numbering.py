@@ -42,9 +42,9 @@ class IdColumn:
         if all(part.type == pa.int64() for part in self.parts):
             values = np.concatenate(self.parts)
             self.parts.clear()
-            codes, numbers = pd.factorize(values, sort=True)
+            codes, numbers = _factorize(values)
             ids = pa.array(numbers).cast(TEXT if self.is_text else pa.int64())
-            return pd.Index(ids.to_pandas()), codes.astype(np.int32)
+            return pd.Index(ids.to_pandas()), codes
         column = pa.chunked_array(p.cast(TEXT) for p in self.parts).dictionary_encode()
         self.parts.clear()
         ids = column.chunks[-1].dictionary
@@ -58,6 +58,18 @@ class IdColumn:
         position = np.argsort(order.to_numpy()).astype(np.int32)[merged]
         codes = np.concatenate([position[part.indices] for part in column.chunks])
         return pd.Index(ids.take(order).to_pandas()), codes
+
+
+def _factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    low, high = int(values.min()), int(values.max())
+    if high - low > 2 * len(values):
+        codes, numbers = pd.factorize(values, sort=True)
+        return codes.astype(np.int32), numbers
+    values -= low  # Ids lie close together, so a table can stand in for hashing.
+    is_used = np.zeros(high - low + 1, dtype=bool)
+    is_used[values] = True
+    position = np.cumsum(is_used, dtype=np.int32) - 1
+    return position[values], np.flatnonzero(is_used) + low
 
 
 def _as_ids(values: pa.Array, role: str, source: str) -> pa.Array:

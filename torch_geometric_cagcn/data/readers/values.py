@@ -103,7 +103,8 @@ class Times:
         if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
             self._parts.append(_seconds(values))
             return np.zeros(0, bool)
-        if self.format is None and not to_numbers(values[:100])[1].any():
+        is_dated = is_text(values) and matches(values[:1], r"\d[-/:]").any()
+        if self.format is None and not is_dated:
             numbers, is_bad = to_numbers(values)
             if not is_bad.any():
                 self._parts.append(numbers)
