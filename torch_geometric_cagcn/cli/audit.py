@@ -186,7 +186,7 @@ def reorder(
         raise InputError(f"'{lists}' is a model; use 'cagcn recommend --novelty'")
     if unknown := sorted(columns.keys() - {"train", "lists"}):
         raise InputError(f"--columns names {unknown}; it can name ['lists', 'train']")
-    own = columns.get("train", {})
+    own: dict[str, Any] = columns.get("train", {})
     seen = read_interactions(train, **reading | own, progress=on_terminal())
     table = analysis.reorder(
         _lists(lists, reading, "lists", **columns.get("lists", {})), seen, novelty, k
