@@ -1,8 +1,14 @@
 """The real data sets of the accuracy benchmarks, as training and test interactions."""
 
+import json
+import subprocess
+import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+from benchmarks.harness import timed
 from torch_geometric_cagcn.data import (
     Interactions,
     RandomUserSplit,
@@ -15,6 +21,44 @@ FILES = {
     "filmtrust": "filmtrust/ratings.txt",
     "ml-latest-small": "ml-latest-small/ratings.csv",
 }
+
+
+class DataJob(NamedTuple):
+    file: str
+    split: str = "auto"
+    repeats: bool = False
+    reading: tuple[tuple[str, object], ...] = ()
+
+
+_RETAIL = DataJob(
+    "online-retail/online_retail.csv.gz",
+    reading=(("rating_column", "Quantity"), ("min_rating", 1)),
+)
+JOBS = {
+    "online-retail": _RETAIL,
+    "online-retail-repeats": _RETAIL._replace(repeats=True),
+    "movietweetings": DataJob("movietweetings/ratings.dat"),
+    "ml-latest-small-last": DataJob(FILES["ml-latest-small"], "last"),
+    **{name: DataJob(file, "random") for name, file in FILES.items()},
+}
+
+
+def read_job(name: str, root: Path) -> Interactions:
+    return read_interactions(root / JOBS[name].file, **dict(JOBS[name].reading))
+
+
+def train_command(name: str, root: Path) -> tuple[dict, float]:
+    """The metrics and the seconds of the whole `cagcn train`."""
+    job = JOBS[name]
+    flags = [f"--{key.replace('_', '-')}={value}" for key, value in job.reading]
+    flags += [f"--split={job.split}", *["--repeats"] * job.repeats]
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "torch_geometric_cagcn", "train", "--out", out]
+        command += [str(root / job.file), *flags]
+        seconds = timed(lambda: subprocess.run(command, check=True, stdout=sys.stderr))[
+            0
+        ]
+        return json.loads(Path(out, "metrics.json").read_text()), seconds
 
 
 def train_and_test(

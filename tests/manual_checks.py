@@ -132,3 +132,11 @@ def page_audit(run):
     gain = run.comparison.differences().iloc[0]
     assert (gain["model"], gain["metric"]) == ("paths", "recall@20")
     assert gain["difference"] > 0.1
+
+
+def example_web_endpoint(run, output):
+    before, after = (
+        [each["item"] for each in lists] for lists in (run.before, run.after)
+    )
+    assert before[0] not in after
+    assert after == run.model.recommend(run.user, k=5)["item"].tolist()

@@ -38,17 +38,17 @@ def item_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def read_item_labels(items: dict[str, Any], encoding: str | None) -> dict[str, Any]:
     """The arguments ``titles`` and ``categories``, as far as they were asked for."""
-    from torch_geometric_cagcn.data import read_titles
+    from torch_geometric_cagcn import data
 
-    def read(flag: str) -> Any:
-        columns = {"item_column": items["title_id_column"], "title_column": items[flag]}
-        try:
-            return read_titles(items["titles"], encoding=encoding, **columns)
-        except InputError as error:  # --item-column is that of the interactions.
-            message = str(error).replace("'item_column'", "'title_id_column'")
-            raise InputError(message.replace("'title_column'", f"'{flag}'")) from None
-
-    labels = {"titles": read("title_column")} if items["titles"] else {}
-    if items["category_column"]:
-        labels["categories"] = read("category_column")
+    path, labels = items["titles"], {}
+    options = {"item_column": items["title_id_column"], "encoding": encoding}
+    try:
+        if path is not None:
+            column = items["title_column"]
+            labels["titles"] = data.read_titles(path, title_column=column, **options)
+        if column := items["category_column"]:
+            labels["categories"] = data.read_item_column(path, column, **options)
+    except InputError as error:  # --item-column is that of the interactions.
+        message = str(error).replace("'item_column'", "'title_id_column'")
+        raise InputError(message.replace("'column'", "'category_column'")) from None
     return labels

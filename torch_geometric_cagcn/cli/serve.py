@@ -252,11 +252,12 @@ def _filters(
     from torch_geometric_cagcn import data
 
     found: dict[str, Any] = {"max_per_category": max_per_category}
-    if (categories is None) != (category_column is None):
-        raise InputError("--categories and --category-column need each other")
     if categories is not None:
-        options = {"title_column": category_column, "encoding": encoding}
-        found["categories"] = data.read_titles(categories, **options)
+        found["categories"] = data.read_item_column(
+            categories, category_column, encoding=encoding
+        )
+    elif category_column is not None:
+        raise InputError("--category-column needs --categories")
     for rule in "allow", "block":
         if path := files[rule]:
             found[rule] = data.read_ids(path, encoding)

@@ -1,5 +1,6 @@
 """Answering questions in ids, from a fitted model."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -24,6 +25,11 @@ _POPULAR = "ask for what is popular with unknown='popular'"
 _UNKNOWN_USER = f"For a new user, pass 'history', or {_POPULAR}"
 
 Rank = Callable[[Users, int, Rules], Lists]
+
+if hasattr(os, "register_at_fork"):
+    # torch's OpenMP threads do not survive a fork, and a child would wait for them
+    # forever. `DataLoader` gives its workers one thread for the same reason.
+    os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))
 
 
 @dataclass(frozen=True)

@@ -42,20 +42,25 @@ class Splits:
     test: Fold | None = None
 
     def further_folds(self, settings: Settings) -> Iterator[Fold]:
-        """More folds like ``val``: other draws, or ever earlier cuts."""
-        fold, known = self.val, self.final if self.test is None else self.test.past
-        known = known.without_times(settings.repeats)
-        share = settings.num_val
+        """More folds like ``val``: other draws, or ever earlier cuts. Their ``origin``
+        is in the past of ``val``.
+        """
+        known = self.final if self.test is None else self.test.past
+        fold = replace(self.val, origin=None)
         while True:
             settings = replace(settings, seed=settings.seed + 1)
             if self.kind == "time":
-                fold = latest_share(fold.past, share).without_later_nodes()
-            else:
-                log = known if self.kind == "random" else fold.past
+                fold = latest_share(fold.past, settings.num_val)
+            elif self.kind == "random":
+                log = known.without_times(settings.repeats)
                 fold = _divide(log, self.kind, settings, 0.0)[0]
+            elif (fold.past.later_items > 0).any():
+                fold = _divide(fold.past, self.kind, settings, 0.0)[0]
+            else:
+                return
             if not len(fold.scored_users(settings.repeats)):
                 return
-            yield fold
+            yield fold.without_later_nodes() if self.val.origin else fold
 
 
 def make_splits(

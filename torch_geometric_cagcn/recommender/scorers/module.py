@@ -68,12 +68,6 @@ class ModuleScorer(InnerProducts):
         with torch.no_grad():
             tables = trainer.model.eval().get_embedding(trainer.transform(work.data()))
         users, items = (table.float().clone() for table in tables)
-        if (len(users), len(items)) != work.log.size:
-            raise InputError(
-                f"The 'module' embeds {len(users)} users and {len(items)} items, but "
-                "the data has {} and {}; pass a function of these two numbers that "
-                "builds it".format(*work.log.size)
-            )
         apply_popularity(users, items, work.graph, settings.popularity)
         return cls(users, items)
 

@@ -122,13 +122,16 @@ class Job:
         """Each fold has a first stage of its own, which has not seen its future."""
         settings, degrees = choice.settings, budget.Degrees(work.log.pairs)
         count = budget.further_folds(degrees, kinds, settings)
+        count *= settings.num_val > 0
         folds = zip(range(count), self.splits.further_folds(settings), strict=False)
         further = (
             (fold, self._refit(fold.past, f"fold {number}", settings, kinds, fold))
             for number, fold in folds
         )
         model = work.model(settings, choice.weights, kinds)
-        return learn_reranker(self.splits.val, model, further, self.options)
+        return learn_reranker(
+            replace(self.splits.val, origin=None), model, further, self.options
+        )
 
     def _refit(
         self,

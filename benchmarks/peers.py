@@ -1,0 +1,110 @@
+"""Other recommenders, each tuned on a validation fold and scored on a test fold."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from implicit import nearest_neighbours as knn
+from implicit.cpu.als import AlternatingLeastSquares
+from threadpoolctl import threadpool_limits
+
+from torch_geometric_cagcn.metrics import ranking_metrics
+from torch_geometric_cagcn.ops import Matrix, RidgeInverse
+from torch_geometric_cagcn.recommender.folds import Fold
+from torch_geometric_cagcn.recommender.log import Log
+
+# Each ladder starts from its middle value.
+HALF_LIVES = [4.0**power for power in range(-4, 3)]  # In the rows' median age.
+RECENT_ITEMS = [1, 2, 4, 8, 16, 64, 256]
+ALS = {
+    "factors": [4, 8, 16, 32, 64, 128, 256, 512, 1024],
+    "penalty": [0.01, 0.1, 1, 3, 10, 30, 100, 300, 1000],
+    "alpha": [0.1, 0.3, 1, 2, 5, 12, 25, 60, 150],
+}
+KNN = {"kind": ["Cosine", "TFIDF", "BM25"], "size": [5, 10, 30, 100, 300, 1000, 3000]}
+EASE = {"ridge": [3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000]}
+
+
+def as_matrix(log: Log, half_life: float | None = None) -> sp.csr_matrix:
+    values = torch.ones(len(log.pairs.col))
+    if half_life:
+        values = ((log.last_time - log.now) / (half_life * log.time_scale)).exp2()
+    parts = values.numpy(), log.pairs.col.numpy(), log.pairs.ptr.numpy()
+    return sp.csr_matrix(parts, shape=log.size, dtype=np.float32)
+
+
+def implicit_lists(model, matrix, users, repeats):
+    model.fit(matrix, show_progress=False)
+    options = {"N": 20, "filter_already_liked_items": not repeats}
+    lists = model.recommend(users.numpy(), matrix[users.numpy()], **options)[0]
+    return torch.from_numpy(lists).long()
+
+
+def als(log, users, repeats, factors, penalty, alpha, half_life=None):
+    matrix = as_matrix(log, half_life) * alpha
+    if half_life:
+        matrix.data += 1  # An old pair still counts as much as an absent one.
+    with threadpool_limits(1, "blas"):
+        model = AlternatingLeastSquares(factors, penalty, random_state=0)
+        return implicit_lists(model, matrix, users, repeats)
+
+
+def item_knn(log, users, repeats, kind, size):
+    model = getattr(knn, f"{kind}Recommender")(K=size)
+    return implicit_lists(model, as_matrix(log).astype(np.float64), users, repeats)
+
+
+@lru_cache(maxsize=3)
+def ease_inverse(log, ridge):
+    users, items = log.size
+    inverse = RidgeInverse.of(log.pairs, torch.ones(users), torch.ones(items) * ridge)
+    return inverse, inverse.diagonal()
+
+
+def ease(log, users, repeats, ridge, recent_items=None):
+    """Plain EASE. With ``recent_items``, that many later items halve an item's weight."""
+    (inverse, diagonal), lists = ease_inverse(log, ridge), []
+    for block in users.split(512):
+        own = log.select(block)
+        seen, weight = tuple(own.edge_index), torch.ones(len(own.pairs.col))
+        if recent_items:
+            weight = torch.exp2(-own.later_items / recent_items)
+        scores = torch.empty(own.size)
+        inverse.left_product(Matrix(own.pairs, weight), scores).div_(-diagonal)
+        scores[seen] += weight if repeats else -torch.inf
+        lists.append(scores.topk(20)[1])
+    return torch.cat(lists)
+
+
+def score(peer: Callable, fold: Fold, repeats: bool, **settings) -> list[float]:
+    """Recall@20 and NDCG@20 of the users who have a past."""
+    users = fold.scored_users(repeats)
+    lists = peer(fold.past, users, repeats, **settings)
+    options = {"src_index": users, "exclude_seen": not repeats}
+    means = ranking_metrics(lists, fold.to_data(), **options).mean()
+    return [means["recall@20"], means["ndcg@20"]]
+
+
+def tuned(peer: Callable, ladders: dict, fold: Fold, repeats: bool, start=()) -> dict:
+    """Moves one setting by one rung at a time, until no such move gains."""
+    best = {name: rungs[len(rungs) // 2] for name, rungs in ladders.items()} | dict(
+        start
+    )
+
+    @lru_cache(maxsize=None)
+    def merit(**settings):
+        return sum(score(peer, fold, repeats, **settings))
+
+    before = None
+    while best != before:
+        before = best
+        for name, rungs in ladders.items():
+            for step in 1, -1:
+                while 0 <= (place := rungs.index(best[name]) + step) < len(rungs):
+                    moved = best | {name: rungs[place]}
+                    if merit(**moved) <= merit(**best):
+                        break
+                    best = moved
+    return best

@@ -1,0 +1,101 @@
+from dataclasses import asdict
+
+import pandas as pd
+import pytest
+import torch
+
+from tests.clicks import FIXED, QUICK, shop
+from tests.graphs import assert_close
+from tests.release import jobs
+from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.data import read_interactions
+from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.recommender.tuning.presets import make_settings
+from torch_geometric_cagcn.recommender.tuning.search import Search
+from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace
+
+pytestmark = [
+    pytest.mark.usefixtures("short_second_stage"),
+    pytest.mark.filterwarnings("ignore:.*'repeats'"),
+]
+LOG = shop()
+LOG.loc[2950:, "user"] = LOG.user[2950:].str.replace("u1", "new")
+LOG.loc[2900::3, "item"] = "fresh"
+OLD, NEW = LOG[:2800], LOG[2800:]
+
+
+def scores(model):
+    return model.recommend(k=1000).set_index(["user", "item"]).score.sort_index()
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("columns", [["user", "item", "time"], ["user", "item"]])
+def test_closed_form_scorers_end_as_if_fitted_on_everything(columns, repeats):
+    options = {"tune": (), "repeats": repeats, "half_life": 0.25, "path_sharpen": 0.5}
+    options |= {"ease_share": 0.3, "trend_share": 0.2, "recency": 4.0}
+    # Without times, an update cannot tell a further row of a pair from a known one.
+    rows = (
+        LOG if "time" in columns else LOG[LOG.groupby(["user", "item"]).cumcount() < 1]
+    )
+    model = Recommender("paths", **options).fit(rows.loc[:2799, columns])
+    model.update(rows.loc[2700:, columns])
+    expected = scores(Recommender("paths", **options).fit(rows[columns]))
+    pd.testing.assert_series_equal(scores(model), expected, atol=1e-4)
+
+
+def test_new_users_and_items_are_served_and_a_rerun_changes_nothing(tmp_path, device):
+    model = Recommender(**FIXED, trend_share=0.3, device=device)
+    model.fit(OLD, titles={"i3": "Three"}).update(NEW, titles={"fresh": "Fresh"})
+    assert model.settings.rerank
+    assert model.recommend("new2", k=3).user.tolist() == ["new2"] * 3
+    assert {"Three", "Fresh"} <= set(model.recommend(k=40).title)
+    model.save(tmp_path / "once")
+    again = Recommender.load(tmp_path / "once", device=device)
+    again.update(NEW).update(LOG[::7]).save(tmp_path / "twice")
+    assert (tmp_path / "once").read_bytes() == (tmp_path / "twice").read_bytes()
+
+
+@pytest.mark.parametrize("layers", range(5))
+@pytest.mark.parametrize("fusion", ["sum", "replace"])
+def test_embeddings_go_on_from_the_table_that_made_them(layers, fusion, device):
+    popularity = 0.2 if layers else None
+    options = {"num_layers": layers, "fusion": fusion, "popularity": popularity}
+    settings = make_settings(**FIXED, **options, blend=0.0, gamma=1.0)
+    work = Workspace(Log.read(read_interactions(OLD), False, False), JobOptions(device))
+    table = torch.randn(sum(work.log.size), 8, generator=torch.manual_seed(0)).to(
+        device
+    )
+    scorer = work.model(settings, {"embedding.weight": table}).scorers[0]
+    assert_close(scorer.weights(work)["embedding.weight"], table, atol=5e-3)
+
+
+@pytest.mark.parametrize("job", jobs.JOBS)
+def test_a_version_1_model_takes_an_update(job):
+    model = Recommender.load(jobs.FIXTURES / f"{job}-model.safetensors")
+    before = model.recommend("u3", k=5).item
+    model.update(
+        pd.DataFrame({"user": ["u3", "x", "x"], "item": [before[0], "i5", "y"]})
+    )
+    after = model.recommend("u3", k=100).item
+    assert before[0] not in set(after)
+    assert set(after[:8]) >= set(before[1:4])
+    assert "y" in set(after) and len(model.recommend("x", k=3)) == 3
+
+
+def test_rows_without_times_or_in_another_unit():
+    model = Recommender("paths", tune=()).fit(OLD)
+    with pytest.raises(ValueError, match="same unit"):
+        model.update(NEW.assign(time=NEW.time * 1000))
+    assert "fresh" not in model.item_ids
+    with pytest.warns(UserWarning, match="no times"):
+        once = scores(model.update(NEW[["user", "item"]]))
+        assert scores(model.update(NEW[["user", "item"]])).equals(once)
+
+
+def test_a_refit_keeps_the_settings_and_searches_nothing(monkeypatch):
+    model = Recommender(**QUICK, tune=("blend", "trend_share")).fit(OLD)
+    chosen = model.settings
+    monkeypatch.setattr(Search, "_wins", lambda *_: pytest.fail("It searched"))
+    fresh = Recommender(**asdict(chosen)).fit(LOG)
+    assert model.update(NEW, refit=True).settings == chosen == fresh.settings
+    assert set(model.item_ids) == set(LOG.item)
