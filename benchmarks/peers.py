@@ -1,7 +1,7 @@
 """Other recommenders, each tuned on a validation fold and scored on a test fold."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 import scipy.sparse as sp
@@ -64,7 +64,7 @@ def ease_inverse(log, ridge):
 
 
 def ease(log, users, repeats, ridge, recent_items=None):
-    """Plain EASE. With ``recent_items``, that many later items halve an item's weight."""
+    """Plain EASE. Every ``recent_items`` later items halve an item's weight."""
     (inverse, diagonal), lists = ease_inverse(log, ridge), []
     for block in users.split(512):
         own = log.select(block)
@@ -93,7 +93,7 @@ def tuned(peer: Callable, ladders: dict, fold: Fold, repeats: bool, start=()) ->
         start
     )
 
-    @lru_cache(maxsize=None)
+    @cache
     def merit(**settings):
         return sum(score(peer, fold, repeats, **settings))
 

@@ -10,6 +10,6 @@ def short_second_stage():
     check = learning._check
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(budget, "_MAX_FURTHER_FOLDS", 1)
-        patch.setattr(learning, "_EPOCHS", 2)
+        patch.setattr(learning, "_EPOCHS", 1)
         patch.setattr(learning, "_check", lambda *args: check(*args) | {"kept": True})
         yield

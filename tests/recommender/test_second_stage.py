@@ -54,9 +54,9 @@ def test_it_learns_only_from_pairs_that_its_first_stage_has_not_seen(
 ):
     seen, examples_of = [], learning.examples_of
 
-    def spy(fold, model, *args):
-        seen.append((set(model.log.keys), set(fold.future.keys)))
-        return examples_of(fold, model, *args)
+    def spy(fold, maker, *args):
+        seen.append((set(maker.log.keys), set(fold.future.keys)))
+        return examples_of(fold, maker, *args)
 
     monkeypatch.setattr(learning, "examples_of", spy)
     fitted = Recommender(**OPTIONS, device=device).fit(LOG, test_size=0.2)

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from tests.clicks import FIXED, QUICK, shop
 from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.cluster import ONE_PROCESS
 from torch_geometric_cagcn.data import read_interactions
+from torch_geometric_cagcn.recommender.reranking.features import FeatureMaker
 from torch_geometric_cagcn.recommender.reranking.learning import examples_of
 from torch_geometric_cagcn.recommender.splitting import make_splits
 from torch_geometric_cagcn.recommender.tuning.job import Job
@@ -75,9 +77,8 @@ def test_later_rows_move_no_earlier_feature(seed, repeats):
         splits = make_splits(read_interactions(rows), None, None, "auto", 0.1, asked)[0]
         job, fold = Job(splits, asked, JobOptions()), splits.val
         model = job._refit(fold.past, "", asked, list(asked.shares()), fold)
-        return examples_of(
-            replace(fold, origin=None), model, job.options.cluster, False
-        )
+        maker = FeatureMaker.of(model, is_timed=True)
+        return examples_of(replace(fold, origin=None), maker, 5, ONE_PROCESS, False)
 
     for before, after in zip(examples(log), examples(changed), strict=True):
         assert len(before) > 20

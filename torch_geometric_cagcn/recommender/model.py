@@ -13,10 +13,10 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.topk import mean_of_top, mix, row_blocks
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.recommender.log import Log, Users
-from torch_geometric_cagcn.recommender.reranking.features import FeatureMaker
 from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.scorers.base import Lists, Scorer
+from torch_geometric_cagcn.recommender.scorers.embeddings import InnerProducts
 from torch_geometric_cagcn.recommender.scorers.own_items import OwnItemScorer
 from torch_geometric_cagcn.recommender.scorers.popularity import PopularityScorer
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
@@ -51,12 +51,9 @@ class Model:
     def device(self) -> torch.device:
         return self.graph.ptr.device
 
-    @cached_property
-    def feature_maker(self) -> FeatureMaker:
-        settings, reranker = self.settings, self.reranker
-        is_timed = reranker.is_timed if reranker else self.log.time is not None
-        options = is_timed, settings.repeats, settings.candidate_cir
-        return FeatureMaker(self.log, self.graph, *options)
+    @property
+    def embeddings(self) -> InnerProducts | None:
+        return next((s for s in self.scorers if isinstance(s, InnerProducts)), None)
 
     def users(self, rows: Tensor) -> Users:
         log, rows = self.log.select(rows.cpu()), rows.to(self.device)
@@ -112,7 +109,7 @@ class Model:
         if not len(users):
             return users.row.new_empty(0, k), self._shares.new_empty(0, k)
         if self.reranker is not None:
-            return self.reranker.recommend(self, users, k, rules)
+            return self.reranker.recommend(users, k, rules)
         if len(self.scorers) == 1 and rules.allowed is None:
             lists = self.scorers[0].top_k(users, k, rules.hidden(users), rules.items)
             if lists is not None:
@@ -163,16 +160,15 @@ class Model:
 
     @torch.no_grad()
     def similar_items(self, alone: Users, k: int, rules: Rules) -> Lists:
-        """For users with one item each: the nearest by a scorer's own measure, or else
-        their lists from the first stage.
+        """For users with one item each: the nearest by the cosine of embeddings, or
+        else their lists from the first stage.
         """
-        measures = [each for each in self.scorers if each.has_similarity]
-        if not measures or not len(alone):
+        if self.embeddings is None or not len(alone):
             return replace(self, reranker=None).recommend(alone, k, rules)
         k, lists = min(k, self.graph.num_cols), []
         for positions in row_blocks(len(alone), self.graph.num_cols, self.device):
             block = alone.select(positions)
-            scores = measures[0].similarity(block.history.col.long())
+            scores = self.embeddings.similarity(block.history.col.long())
             lists.append(rules.select(positions).top(scores, block, k))
         return joined(lists)
 

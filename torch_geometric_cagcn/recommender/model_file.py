@@ -94,7 +94,7 @@ def save(path: Path, contents: Contents) -> None:
         "searched": contents.searched,
         "scorers": [scorer.name for scorer in model.scorers],
         "is_row_order": log.is_row_order,
-        "ranker": model.reranker and {"is_timed": model.reranker.is_timed},
+        "ranker": model.reranker and {"is_timed": model.reranker.features.is_timed},
         "metrics": contents.metrics,
     }
     tensors: dict[str, Tensor | None] = {
@@ -129,7 +129,9 @@ def load(path: Path, device: torch.device) -> Contents:
         log = replace(saved.log, is_row_order=bool(header.get("is_row_order")))
         model = Model(settings, log, saved.graph, scorers)
         if header["ranker"] is not None:
-            model = replace(model, reranker=Reranker.load(saved, **header["ranker"]))
+            model = replace(
+                model, reranker=Reranker.load(saved, model, **header["ranker"])
+            )
         return Contents(
             model, catalogue, dict(header["metrics"]), dict(header["searched"])
         )

@@ -18,7 +18,6 @@ from torch_geometric_cagcn.recommender.log import Log, Users
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.rules import Rules, capped
 from torch_geometric_cagcn.recommender.scorers.base import Lists
-from torch_geometric_cagcn.recommender.scorers.embeddings import InnerProducts
 
 _NEW_USER = "new"
 _POPULAR = "ask for what is popular with unknown='popular'"
@@ -110,15 +109,13 @@ class Service:
         return table.rename(columns={"score": "contribution"})
 
     def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        for scorer in self.model.scorers:
-            if isinstance(scorer, InnerProducts):
-                users, items = scorer.user_table.cpu(), scorer.item_table.cpu()
-                ids = self.catalogue
-                return (
-                    pd.DataFrame(users.numpy(), ids.user_ids.rename("user"), copy=True),
-                    pd.DataFrame(items.numpy(), ids.item_ids.rename("item"), copy=True),
-                )
-        raise InputError("This model has no embeddings; train with blend=0")
+        if (scorer := self.model.embeddings) is None:
+            raise InputError("This model has no embeddings; train with blend=0")
+        users, items, ids = scorer.user_table, scorer.item_table, self.catalogue
+        return (
+            pd.DataFrame(users.cpu().numpy(), ids.user_ids.rename("user"), copy=True),
+            pd.DataFrame(items.cpu().numpy(), ids.item_ids.rename("item"), copy=True),
+        )
 
     @cached_property
     def _has_history(self) -> np.ndarray:

@@ -84,4 +84,5 @@ def updated(model: Model, log: Log, options: JobOptions) -> Model:
             )
             start = scorer.carried(weights, (users, items), log.size)
             weights = work.train(type(scorer), brief, start=start).weights
-    return replace(work.model(settings, weights, kinds), reranker=model.reranker)
+    first_stage = work.model(settings, weights, kinds)
+    return model.reranker.over(first_stage) if model.reranker else first_stage

@@ -4,16 +4,24 @@ Counts and ages are relative to the log's own size and time scale, so that they 
 same at every cut-off.
 """
 
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.cir.features import candidate_features
-from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.log import Log, Users
 from torch_geometric_cagcn.recommender.reranking.candidates import CONTEXT, Candidates
+from torch_geometric_cagcn.recommender.reranking.cosines import (
+    candidate_cosines,
+    item_cosines,
+)
+
+if TYPE_CHECKING:
+    from torch_geometric_cagcn.recommender.model import Model
+    from torch_geometric_cagcn.recommender.tuning.settings import Settings
 
 _TREND_HALF_LIVES = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1.0)  # In `Log.time_scale`.
 _OWN_HALF_LIVES = (1 / 8, 1.0)
@@ -29,48 +37,67 @@ class Features(NamedTuple):
     users: Tensor  # [users, features]: those means, and what is known of the user.
 
 
+@dataclass(frozen=True, eq=False)
 class FeatureMaker:
-    """``cir`` is ``"terms"``, ``"means"`` or ``"none"``, as in the settings."""
+    """``item_table`` has a row of features for each item, its degree first."""
 
-    def __init__(
-        self, log: Log, graph: Csr, is_timed: bool, repeats: bool, cir: str
-    ) -> None:
-        self.log, self.graph = log, graph
-        self.is_timed, self.repeats, self.cir = is_timed, repeats, cir
+    first_stage: "Model"
+    is_timed: bool
+    item_table: Tensor
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, model: "Model", is_timed: bool) -> Self:
+        log, settings, degree = model.log, model.settings, model.log.popularity()
+
+        def mean(per_pair: Tensor) -> Tensor:
+            total = log.pairs.col.bincount(per_pair.cpu().double(), log.size[1])
+            return total / degree.clamp(min=1)
+
+        columns = [_relative(degree), mean(log.pairs.degree[log.pairs.row].log())]
+        if settings.candidate_cir != "none":  # The yardstick for a candidate's CIR.
+            edges = log.edge_index.to(model.device)
+            ratios = cir(edges, log.size, 1, "jc", 1.0, backward=True)[:2]
+            columns += [(mean(r) + _SMALL_TERM).log() for r in ratios if r is not None]
+        if model.embeddings is not None:
+            columns += item_cosines(model.embeddings, model.graph)
+        if is_timed:
+            columns += [_relative(log.popularity(each)) for each in _TREND_HALF_LIVES]
+            for time, end in (log.first_time, "amin"), (log.last_time, "amax"):
+                ends, item = (
+                    time.new_full((log.size[1],), log.now),
+                    log.pairs.col.long(),
+                )
+                ends.scatter_reduce_(0, item, time, end, include_self=False)
+                columns.append(_age(log, ends))
+        if settings.repeats:
+            columns.append(log.repeat_rate.log())
+        table = torch.stack([each.float().to(model.device) for each in columns], 1)
+        return cls(model, is_timed, table)
+
+    @property
+    def log(self) -> Log:
+        return self.first_stage.log
+
+    @property
+    def settings(self) -> "Settings":
+        return self.first_stage.settings
 
     def __call__(self, candidates: Candidates) -> Features:
-        users, items, scores, scales = candidates
-        columns = [
-            scores,
-            scores.clamp(min=0).add_(_SMALL_SCORE).log_(),
-            self._item_table[items],
-        ]
-        if self.cir != "none":
+        (users, items, scores, scales), model = candidates, self.first_stage
+        logarithms = scores.clamp(min=0).add_(_SMALL_SCORE).log_()
+        columns = [scores, logarithms, self.item_table[items]]
+        if model.embeddings is not None:
+            columns.append(candidate_cosines(model.embeddings, users, items))
+        if self.settings.candidate_cir != "none":
             columns.append(self._cir_terms(users, items))
-        if self.repeats:
+        if self.settings.repeats:
             columns.append(self._own_rows(users, items))
         values = torch.cat(columns, 2)
         is_there = (items[:, None, :CONTEXT] >= 0).to(values.dtype)
         mean = is_there @ values[:, :CONTEXT] / is_there.sum(2, True).clamp(min=1)
         known = [mean[:, 0], scales.log(), self._user_table(users).to(values)]
         return Features(values.sub_(mean), torch.cat(known, 1))
-
-    @cached_property
-    def _item_table(self) -> Tensor:
-        log, degree = self.log, self.log.popularity()
-        user_degree = log.pairs.degree.float()[log.pairs.row]
-        reach = log.pairs.col.bincount(user_degree.log(), log.size[1]).float()
-        columns = [_relative(degree), reach / degree.clamp(min=1)]
-        if self.is_timed:
-            columns += [_relative(log.popularity(each)) for each in _TREND_HALF_LIVES]
-            item = log.pairs.col.long()
-            for time, end in (log.first_time, "amin"), (log.last_time, "amax"):
-                ends = time.new_full((log.size[1],), log.now)
-                ends.scatter_reduce_(0, item, time, end, include_self=False)
-                columns.append(self._age(ends))
-        if self.repeats:
-            columns.append(log.repeat_rate.log())
-        return torch.stack(columns, 1).float().to(self.graph.ptr.device)
 
     def _user_table(self, users: Users) -> Tensor:
         log = users.log
@@ -81,29 +108,34 @@ class FeatureMaker:
             )
             return total / log.pairs.degree.clamp(min=1)
 
-        columns = [log.pairs.degree.float().log1p(), mean(self._fame[log.pairs.col])]
+        columns = [
+            log.pairs.degree.float().log1p(),
+            mean(self.item_table[users.history.col, 0].cpu()),
+        ]
         if self.is_timed:
-            age = self._age(log.last_time)
-            columns += [self._age(log.user_last_time), mean(age)]
-        if self.repeats:
+            age = _age(self.log, log.last_time)
+            columns += [_age(self.log, log.user_last_time), mean(age)]
+        if self.settings.repeats:
             columns.append(mean(log.count.float().log()))
         return torch.stack(columns, 1)
 
-    @cached_property
-    def _fame(self) -> Tensor:
-        return _relative(self.log.popularity())
-
     def _cir_terms(self, users: Users, items: Tensor) -> Tensor:
         weights, log = None, users.log
-        if self.is_timed and self.cir == "terms":
+        if self.is_timed and self.settings.candidate_cir == "terms":
             recent = [torch.exp2(-log.later_items / each) for each in _RECENT_ITEMS]
             idle = (log.user_last_time[log.pairs.row] - log.last_time).float()
             recent.append(torch.exp2(-16 * idle / self.log.time_scale))
             weights = torch.stack(recent, 1).to(items.device)
         terms = candidate_features(
-            self.graph, users.history, items, own_rows=users.row, weights=weights
+            self.first_stage.graph,
+            users.history,
+            items,
+            own_rows=users.row,
+            weights=weights,
         )
-        terms = terms if self.cir == "terms" else terms[..., _CIR_MEANS]
+        terms = (
+            terms if self.settings.candidate_cir == "terms" else terms[..., _CIR_MEANS]
+        )
         return terms.add_(_SMALL_TERM).log_()
 
     def _own_rows(self, users: Users, items: Tensor) -> Tensor:
@@ -113,7 +145,7 @@ class FeatureMaker:
         if self.is_timed:
             scale = self.log.time_scale
             columns += [log.decayed_count(h * scale).log1p() for h in _OWN_HALF_LIVES]
-            columns += [self._age(log.last_time), self._age(log.first_time)]
+            columns += [_age(self.log, log.last_time), _age(self.log, log.first_time)]
             columns.append(log.later_items.log1p())
         table = torch.stack(columns, 1).float().to(items.device)
         if not len(table):
@@ -123,9 +155,10 @@ class FeatureMaker:
         place = torch.searchsorted(keys, asked).clamp_(max=len(keys) - 1)
         return table[place] * (keys[place] == asked)[..., None]
 
-    def _age(self, time: Tensor) -> Tensor:
-        age = (self.log.now - time) / self.log.time_scale
-        return age.clamp(0, 1 / _SMALL_AGE).add(_SMALL_AGE).log().float()
+
+def _age(log: Log, time: Tensor) -> Tensor:
+    age = (log.now - time) / log.time_scale
+    return age.clamp(0, 1 / _SMALL_AGE).add(_SMALL_AGE).log().float()
 
 
 def _relative(counts: Tensor) -> Tensor:

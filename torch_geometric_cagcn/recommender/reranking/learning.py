@@ -20,23 +20,22 @@ from torch_geometric_cagcn.recommender.reranking.candidates import (
     candidate_count,
     propose,
 )
-from torch_geometric_cagcn.recommender.reranking.features import Features
+from torch_geometric_cagcn.recommender.reranking.features import FeatureMaker, Features
 from torch_geometric_cagcn.recommender.reranking.network import Network
 from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
 from torch_geometric_cagcn.recommender.rules import Rules
-from torch_geometric_cagcn.recommender.tuning.settings import Settings
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
 
 logger = logging.getLogger(__name__)
 
-_GROUPS = (
-    5  # Of users. Each member of the network leaves one out, and is checked on it.
-)
 _MIN_USERS, _MAX_USERS = 50, 40_000  # Of a fold.
-_ENOUGH_TO_CHECK = 3000  # A group of this many users needs no further members.
+# Users fall into groups. Each member of the network leaves one out and is checked on
+# it, until enough users have been checked.
+_MIN_GROUPS, _ENOUGH_TO_CHECK = 5, 3000
 _WIDTH = 64  # The candidates of a list that are learned from.
 _USERS_PER_BATCH, _LISTS_PER_STEP = 4096, 128
-_EPOCHS, _LEARNING_RATE, _WEIGHT_DECAY = 8, 4e-3, 0.05
+_LEARNING_RATE, _EPOCHS, _FEW_LISTS = 8e-3, 6, 10_000  # Few get twice the epochs.
+_MAX_DECAY, _DECAY_TIMES_LISTS = 2.0, 3000
 
 
 class Examples(NamedTuple):
@@ -46,7 +45,7 @@ class Examples(NamedTuple):
     users: Tensor
     target: Tensor  # One over the user's number of targets, or 0.
     offset: Tensor  # The logarithm of how many candidates a sampled one stands for.
-    group: Tensor
+    group: Tensor  # That of the user.
 
 
 def learn_reranker(
@@ -61,24 +60,33 @@ def learn_reranker(
     users = fold.scored_users(settings.repeats)
     if len(users) < _MIN_USERS:
         return None, {"kept": False, "users": len(users)}
+    groups = max(_MIN_GROUPS, min(len(users), _MAX_USERS) // _ENOUGH_TO_CHECK)
+    is_timed = fold.past.time is not None
+    maker = FeatureMaker.of(model, is_timed)
+    others = ((each, FeatureMaker.of(first, is_timed)) for each, first in further)
     parts = [
-        examples_of(*each, cluster, options.progress)
-        for each in chain([(fold, model)], further)
+        examples_of(*each, groups, cluster, options.progress)
+        for each in chain([(fold, maker)], others)
     ]
     examples = Examples(*map(torch.cat, zip(*parts, strict=True)))
     del parts
     if not len(examples.group):
         return None, {"kept": False, "users": 0}
-    members = min(math.ceil(_ENOUGH_TO_CHECK * _GROUPS / len(users)), _GROUPS)
-    network = train_network(examples, members, settings.seed, options.progress)
-    reranker = Reranker(network, model.feature_maker.is_timed)
-    facts = _check(reranker, fold, model, users, cluster)
+    members = min(math.ceil(_ENOUGH_TO_CHECK * groups / len(users)), groups)
+    network = train_network(
+        examples, members, settings.seed, is_timed, options.progress
+    )
+    reranker = Reranker(network, maker)
+    facts = _check(reranker, fold, users, groups, cluster)
     logger.info("Second stage: %s", facts)
     return reranker if facts["kept"] else None, facts
 
 
 @torch.no_grad()
-def examples_of(fold: Fold, model: Model, cluster: Cluster, progress: bool) -> Examples:
+def examples_of(
+    fold: Fold, maker: FeatureMaker, groups: int, cluster: Cluster, progress: bool
+) -> Examples:
+    model = maker.first_stage
     settings, device = model.settings, model.device
     everyone = Validator(fold, replace(settings, max_val_users=_MAX_USERS)).users
     targets, num_items = fold.targets(settings.repeats), fold.future.size[1]
@@ -96,13 +104,13 @@ def examples_of(fold: Fold, model: Model, cluster: Cluster, progress: bool) -> E
             is_target = (keys[place] == asked) & (candidates.items >= 0)
             index, offset = _sample(is_target, noise.to(device))
             candidates = candidates.columns(index)
-            features = model.feature_maker(candidates)
+            features = maker(candidates)
             own = (
                 features.candidates,
                 features.users,
                 is_target.gather(1, index) / targets.degree[users, None].to(device),
                 offset.masked_fill(candidates.items < 0, -torch.inf),
-                _group_of(fold, users, settings.seed).to(device),
+                _group_of(fold, users, groups, settings.seed).to(device),
             )
             whole = Examples(*(cluster.all_rows(each, len(batch)) for each in own))
             parts.append([each[whole.target.any(1)] for each in whole])
@@ -123,14 +131,18 @@ def _sample(is_target: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     return index, stands_for.log().float().where(~is_sure.gather(1, index), 0)
 
 
-def _group_of(fold: Fold, users: Tensor, seed: int) -> Tensor:
+def _group_of(fold: Fold, users: Tensor, groups: int, seed: int) -> Tensor:
     """A user is in the same group in every fold."""
     original = users if fold.origin is None else fold.origin[0][users]
-    return ((original + seed) * 2654435761 >> 16) % _GROUPS
+    return ((original + seed) * 2654435761 >> 16) % groups
 
 
 def train_network(
-    examples: Examples, members: int, seed: int, progress: bool = False
+    examples: Examples,
+    members: int,
+    seed: int,
+    is_timed: bool = False,
+    progress: bool = False,
 ) -> Network:
     """By a softmax over each list. Member ``m`` learns nothing from group ``m``."""
     generator, device = Generator().manual_seed(seed), examples.group.device
@@ -138,17 +150,25 @@ def train_network(
     sample = Features(*(each[:: count // 4096 + 1] for each in examples[:2]))
     network = Network.untrained(sample, members, generator)
     parameters = [each.requires_grad_() for each in network.parameters().values()]
-    optimizer = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
+    # The last weighs the first stage's score, so decay draws toward that ranking.
+    decayed: list[dict[str, Any]] = [
+        {"params": parameters[:-1]},
+        {"params": parameters[-1:], "weight_decay": 0},
+    ]
+    # The lists of one window of time share its trends, so they count for less.
+    decay = _MAX_DECAY if is_timed else min(_DECAY_TIMES_LISTS / count, _MAX_DECAY)
+    optimizer = torch.optim.AdamW(decayed, weight_decay=decay, fused=True)
     is_taught = examples.group != torch.arange(members, device=device)[:, None]
     size = min(_LISTS_PER_STEP, count // 32 + 1)
     steps = [
         rows.to(device)
-        for _ in range(_EPOCHS)
+        for _ in range(_EPOCHS * (2 if count < _FEW_LISTS else 1))
         for rows in torch.randperm(count, generator=generator).split(size)
     ]
     with progress_bar("Second stage", len(steps), progress) as bar, torch.enable_grad():
         for step, rows in enumerate(steps):
-            optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / len(steps))
+            for options in optimizer.param_groups:
+                options["lr"] = _LEARNING_RATE * (1 - step / len(steps))
             batch = Examples(*(each[rows] for each in examples))
             logits = network(Features(*batch[:2])) + batch.offset
             surprise = -logits.log_softmax(2).where(batch.target > 0, 0)
@@ -161,10 +181,10 @@ def train_network(
 
 
 def _check(
-    reranker: Reranker, fold: Fold, model: Model, users: Tensor, cluster: Cluster
+    reranker: Reranker, fold: Fold, users: Tensor, groups: int, cluster: Cluster
 ) -> dict[str, Any]:
-    settings: Settings = model.settings
-    group, first, second = _group_of(fold, users, settings.seed), [], []
+    model, settings = reranker.features.first_stage, reranker.features.settings
+    group, first, second = _group_of(fold, users, groups, settings.seed), [], []
     for index in range(len(reranker.network.skip_weight)):
         if validator := Validator(fold, settings, cluster, users[group == index]):
             alone = replace(reranker, network=reranker.network.member(index))

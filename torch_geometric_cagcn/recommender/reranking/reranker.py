@@ -1,6 +1,6 @@
 """A learned second stage in service."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Self
 
 import torch
@@ -11,7 +11,7 @@ from torch_geometric_cagcn.recommender.reranking.candidates import (
     candidate_count,
     propose,
 )
-from torch_geometric_cagcn.recommender.reranking.features import Features
+from torch_geometric_cagcn.recommender.reranking.features import FeatureMaker, Features
 from torch_geometric_cagcn.recommender.reranking.network import Network
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.scorers.base import Lists
@@ -26,13 +26,19 @@ _ROWS_PER_PASS = 2**12  # Few enough for the hidden layers to stay in the cache.
 @dataclass(frozen=True, eq=False)
 class Reranker:
     network: Network
-    is_timed: bool  # Whether it learned from times.
+    features: FeatureMaker
 
-    def recommend(self, model: "Model", users: Users, k: int, rules: Rules) -> Lists:
+    def over(self, first_stage: "Model") -> "Model":
+        """The same network, behind a first stage that was fitted on other rows."""
+        features = FeatureMaker.of(first_stage, self.features.is_timed)
+        return replace(first_stage, reranker=replace(self, features=features))
+
+    def recommend(self, users: Users, k: int, rules: Rules) -> Lists:
         """The candidates in the ranker's order, then the first stage's next items."""
+        model = self.features.first_stage
         count = candidate_count(model)
         candidates, items, first = propose(model, users, count, max(k, count), rules)
-        scores = self.scores(model.feature_maker(candidates))[:, -count:]
+        scores = self.scores(self.features(candidates))[:, -count:]
         scores = scores.masked_fill(items[:, :count] < 0, -torch.inf)
         scores, order = scores.sort(dim=1, descending=True, stable=True)
         best = items.gather(1, order)
@@ -50,10 +56,11 @@ class Reranker:
         return torch.cat([self.network(Features(*part)).mean(0) for part in parts])
 
     def tensors(self) -> dict[str, Tensor]:
-        return {f"ranker_{name}": t for name, t in self.network.tensors().items()}
+        own = self.network.tensors() | {"items": self.features.item_table}
+        return {f"ranker_{name}": tensor for name, tensor in own.items()}
 
     @classmethod
-    def load(cls, saved: "Saved", is_timed: bool) -> Self:
+    def load(cls, saved: "Saved", first_stage: "Model", is_timed: bool) -> Self:
         members, candidates, _ = saved(
             "ranker_candidate_weight", None, None, None
         ).shape
@@ -64,4 +71,5 @@ class Reranker:
         tensors = (
             saved(name, *shape) for name, shape in zip(names, shapes, strict=True)
         )
-        return cls(Network(*tensors), is_timed)
+        items = saved("ranker_items", saved.graph.num_cols, None)
+        return cls(Network(*tensors), FeatureMaker(first_stage, is_timed, items))

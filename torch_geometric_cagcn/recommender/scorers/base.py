@@ -54,8 +54,6 @@ class Scorer(ABC):
     ranks_seen: ClassVar[bool] = False
     # Whether it learns weights by gradient, and so has a `trainer`.
     is_trained: ClassVar[bool] = False
-    # Whether it has a `similarity` of items.
-    has_similarity: ClassVar[bool] = False
 
     @classmethod
     def trainer(
@@ -102,10 +100,6 @@ class Scorer(ABC):
     def contributions(self, user: "Users", item: int) -> "Tensor | float":
         """What each item of one user's history adds to the score of ``item``."""
         return 0.0
-
-    def similarity(self, items: "Tensor") -> "Tensor":
-        """A row for each of ``items``, with its similarity to every item."""
-        raise NotImplementedError
 
     @classmethod
     def share(cls, settings: "Settings") -> float:

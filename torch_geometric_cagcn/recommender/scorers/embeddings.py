@@ -50,8 +50,6 @@ class InnerProducts(Scorer):
     user_table: "Tensor"
     item_table: "Tensor"
 
-    has_similarity = True
-
     def user_vectors(self, users: "Users") -> "Tensor":
         return self.user_table[users.row]
 
@@ -66,12 +64,12 @@ class InnerProducts(Scorer):
 
     def similarity(self, items: "Tensor") -> "Tensor":
         """The cosines of the embeddings."""
-        directions = self.item_table[items] * self.item_scale[items, None]
-        return ops.products(directions, self.item_table).mul_(self.item_scale)
+        return ops.products(self.directions[items], self.directions)
 
     @cached_property
-    def item_scale(self) -> "Tensor":
-        return unit_scale(self.item_table)
+    def directions(self) -> "Tensor":
+        """The items' rows, at length 1."""
+        return self.item_table * unit_scale(self.item_table)[:, None]
 
     def tensors(self) -> dict[str, "Tensor | None"]:
         return {"user_embedding": self.user_table, "item_embedding": self.item_table}

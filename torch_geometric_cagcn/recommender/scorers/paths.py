@@ -118,7 +118,9 @@ class PathScorer(Scorer):
 
     @classmethod
     def within_budget(cls, degrees: "Degrees", settings: "Settings") -> "Settings":
-        if degrees.num_users * degrees.num_edges / 2 > _MAX_STEPS:
+        # A second stage makes up for most of what sharpening gains.
+        limit = _MAX_STEPS / 100 if settings.rerank else _MAX_STEPS
+        if degrees.num_users * degrees.num_edges / 2 > limit:
             settings = settings.fixing("path_sharpen", 0.0)
         plain = cls.cost(degrees, replace(settings, path_sharpen=0.0))
         is_slow = plain.steps_per_user * degrees.num_users > _MAX_STEPS

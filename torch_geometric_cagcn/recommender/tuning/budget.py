@@ -17,7 +17,7 @@ from torch_geometric_cagcn.recommender.tuning.settings import Settings
 
 _SEARCH_STEPS = 1.2e11  # For all the training runs of a search.
 _TRIAL_STEPS, _MIN_TRIAL_USERS = 1e9, 1500
-_FOLD_STEPS, _MAX_FURTHER_FOLDS = 3e10, 4
+_FOLD_STEPS, _MAX_FURTHER_FOLDS = 2e10, 4
 _JACCARD_STEPS = 2e10
 _BYTES_PER_EDGE = 200
 
@@ -53,7 +53,9 @@ def is_cir_cheap(degrees: Degrees, settings: Settings) -> bool:
 def affordable_runs(degrees: Degrees, kind: type[Scorer], settings: Settings) -> int:
     """How many sets of weights a search may train."""
     steps = kind.cost(degrees, settings).fit_steps
-    return max(int(_SEARCH_STEPS / max(steps, 1)), 1)
+    # Further folds for a second stage pay better than further trials.
+    allowed = _SEARCH_STEPS / 4 if settings.rerank else _SEARCH_STEPS
+    return max(int(allowed / max(steps, 1)), 1)
 
 
 def trial_users(degrees: Degrees, settings: Settings) -> int:
@@ -67,12 +69,14 @@ def trial_users(degrees: Degrees, settings: Settings) -> int:
 
 
 def further_folds(
-    degrees: Degrees, kinds: list[type[Scorer]], settings: Settings
+    degrees: Degrees, kinds: list[type[Scorer]], settings: Settings, is_timed: bool
 ) -> int:
     """How many first stages may be fitted just to teach the second."""
     costs = [kind.cost(degrees, settings) for kind in kinds]
     steps = sum(c.fit_steps + c.steps_per_user * degrees.num_users for c in costs)
-    return min(int(_FOLD_STEPS / steps), _MAX_FURTHER_FOLDS)
+    # One window of time has its own trends, which the ranker must not learn by heart.
+    count = int(_FOLD_STEPS * (3 if is_timed else 1) / steps)
+    return min(max(count, steps < _SEARCH_STEPS), _MAX_FURTHER_FOLDS)
 
 
 def within_budget(degrees: Degrees, settings: Settings) -> Settings:

@@ -49,6 +49,8 @@ class Job:
         settings = self.settings
         if splits.val.past.time is None:
             settings = settings.fixing("recency", None).fixing("trend_share", 0.0)
+            if settings.recency and splits.final.time is None:
+                warnings.warn("'recency' has no effect without times", stacklevel=3)
         settings = budget.within_budget(degrees, settings)
         whole = budget.Degrees(splits.final.pairs, options.cluster.size)
         budget.check_memory(whole, settings, options.device)
@@ -72,7 +74,8 @@ class Job:
         else:
             del work
             model = self._refit(self._known, "known", settings, kinds, splits.test)
-        model, tested = replace(model, reranker=reranker), None
+        model, tested = reranker.over(model) if reranker else model, None
+        reranker = model.reranker  # Frees the first stage that it learned behind.
         if splits.test is not None:
             lists = self._test_lists(model, splits.test)
             metrics = evaluation.summarise(lists, splits.test, settings) | metrics
@@ -81,9 +84,8 @@ class Job:
             tested = tested and tested.without_model(options.progress)
             del model
             model = self._refit(splits.final, "everything", settings, kinds, None)
-        return JobResult(
-            replace(model, reranker=reranker), metrics, choice.history, tested
-        )
+            model = reranker.over(model) if reranker else model
+        return JobResult(model, metrics, choice.history, tested)
 
     def best_so_far(self) -> Model | None:
         """After Ctrl-C: the best first stage, on all rows. No collective call is safe
@@ -121,8 +123,9 @@ class Job:
     ) -> tuple[Reranker | None, dict[str, Any]]:
         """Each fold has a first stage of its own, which has not seen its future."""
         settings, degrees = choice.settings, budget.Degrees(work.log.pairs)
-        count = budget.further_folds(degrees, kinds, settings)
-        count *= settings.num_val > 0
+        count = budget.further_folds(
+            degrees, kinds, settings, work.log.time is not None
+        )
         folds = zip(range(count), self.splits.further_folds(settings), strict=False)
         further = (
             (fold, self._refit(fold.past, f"fold {number}", settings, kinds, fold))

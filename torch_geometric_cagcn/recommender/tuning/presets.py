@@ -48,6 +48,7 @@ PRESETS = {
             "blend",
             *_TIME,
             "ease_share",
+            "ease_ridge",
         ),
     ),
     "paths": replace(_DEFAULT, blend=1.0, rerank=False, tune=_PATHS),
