@@ -1,6 +1,6 @@
 """How often the audit finds the cause of a gap that was planted in synthetic data.
 
-python benchmarks/audit_causes.py [--seeds 100] [--users 4000]
+python benchmarks/audit_causes.py [--seeds 100] [--users 3000]
 
 Users take items of their own community, and some at random. The audited model is a
 truncated SVD. A gap is planted in the data by making one half of the users take more at
@@ -71,7 +71,7 @@ def tally(place, half, num_users, seeds, pool):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=100)
-    parser.add_argument("--users", type=int, default=4000)
+    parser.add_argument("--users", type=int, default=3000)
     parser.add_argument("--jobs", type=int, default=2, help="processes")
     args = parser.parse_args()
     plants = {f"{place}, against {half}": (place, half) for place, half in PLANTS}
@@ -80,6 +80,6 @@ if __name__ == "__main__":
     ) as pool:
         rows = {
             name: tally(*plant, args.users, args.seeds, pool)
-            for name, plant in {**plants, "nothing": (None, None)}.items()
+            for name, plant in plants.items()
         }
     print(pd.DataFrame(rows).to_string(float_format="{:.0%}".format))

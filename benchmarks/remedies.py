@@ -11,8 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
-import numpy as np
-
 from benchmarks.datasets import train_and_test
 from benchmarks.harness import header, row
 from torch_geometric_cagcn import Recommender
@@ -26,14 +24,11 @@ WEIGHTS = [("light", 4), ("heavy", 4), ("heavy", 16)]
 
 def show_novelty(model, train, test):
     header("Novelty", "Recall@20", "Change", "Tail's slots", "Change")
-    results = {}
-    for novelty in 0, 0.2, 0.3, 0.4, 0.5:
-        result = audit(train, test, {"m": model.recommend(k=20, novelty=novelty)})
-        found = result.per_user["recall"].mean(), result.exposure()["list_share"][0]
-        results[novelty] = np.array(found)
-        change = results[novelty] / results[0] - 1
-        cells = f"{found[0]:.4f}", f"{change[0]:+.1%}", f"{found[1]:.1%}"
-        row(novelty, *cells, f"{change[1]:+.0%}")
+    curve = audit(train, test, {"m": model.recommend(k=200)}).novelty_curve()
+    for each in curve[curve["users"] == "all"].itertuples():
+        gain = each.tail_share / curve["tail_share"][0] - 1
+        cells = f"{each.recall:.4f}", f"{each.recall_change:+.1%}"
+        row(each.novelty, *cells, f"{each.tail_share:.1%}", f"{gain:+.0%}")
 
 
 def weighted_lists(model, half, weight, examples, members, seed, *_):
@@ -51,7 +46,7 @@ def weighted_lists(model, half, weight, examples, members, seed, *_):
 
 def show_weighting(model, train, test, training):
     recs = {f"{h} x{w}": weighted_lists(model, h, w, *training) for h, w in WEIGHTS}
-    result = audit(train, test, recs | {"equal": model})
+    result = audit(train, test, recs | {"equal": model.recommend(k=200)})
     gains = result.compare(groups="equal_users", num_groups=2)
     gains = gains.query("metric == 'recall' and baseline == 'equal'")
     header("Weights", "Gap", "Recall@20 gained: all", "light", "heavy")
@@ -61,8 +56,6 @@ def show_weighting(model, train, test, training):
             for each in gains[gains["model"] == name].itertuples()
         ]
         row(name, f"{verdict.gap:+.1%}", *cells)
-    print(f"\n{result.causes['equal']}\n\n{result.experiments['equal']}\n")
-    print(*result.findings["equal"], sep="\n")
 
 
 if __name__ == "__main__":
@@ -70,10 +63,13 @@ if __name__ == "__main__":
     parser.add_argument("name", help="a data set without times")
     parser.add_argument("--root", type=Path, required=True)
     parser.add_argument("--preset", default="fast")
+    parser.add_argument("--search-seconds", type=float)
+    parser.add_argument("--no-rerank", dest="rerank", action="store_false")
     args = parser.parse_args()
+    options = {"rerank": args.rerank, "search_seconds": args.search_seconds}
     train, test = train_and_test(args.name, args.root)
     with patch.object(learning, "train_network", wraps=learning.train_network) as spy:
-        model = Recommender(args.preset, rerank=True).fit(train)
+        model = Recommender(args.preset, **options).fit(train)
     show_novelty(model, train, test)
     if model.settings.rerank:
         show_weighting(model, train, test, spy.call_args.args)

@@ -5,8 +5,9 @@ import torch
 from scipy import sparse
 from torch_geometric import metrics as pyg
 
-from torch_geometric_cagcn import InputError
-from torch_geometric_cagcn.analysis import audit_split, reorder
+from tests.clicks import clicks
+from torch_geometric_cagcn import InputError, Recommender
+from torch_geometric_cagcn.analysis import audit, audit_split, reorder
 from torch_geometric_cagcn.analysis.exposure import Exposure, tiers_of
 from torch_geometric_cagcn.analysis.remedy import suggest_novelty
 from torch_geometric_cagcn.data import Interactions
@@ -119,3 +120,14 @@ def test_reordering_in_a_systems_own_ids():
     assert reorder(lists, train, 3, k=2)["item"].tolist() == ["new", "007"]
     with pytest.raises(InputError, match="No item of 'recs' is in 'train'"):
         reorder(lists[3:], train, 1)
+
+
+def test_serving_with_novelty_gives_what_the_audit_foretells():
+    train, test = clicks().drop(clicks().index[::4]), clicks()[::4]
+    model = Recommender("paths", search_seconds=0, rerank=False).fit(train)
+    curve = audit(train, test, {"m": model.recommend(k=200)}).novelty_curve()
+    row = curve.set_index(["users", "novelty"]).loc["all", 0.5]
+    served = audit(train, test, {"m": model.recommend(novelty=0.5)})
+    assert row["recall"] == pytest.approx(served.per_user["recall"].mean())
+    assert row["tail_share"] == pytest.approx(served.exposure()["list_share"][0])
+    assert row["tail_share"] > curve["tail_share"][0]

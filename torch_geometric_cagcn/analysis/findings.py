@@ -41,7 +41,9 @@ def ranked_findings(
     found = [
         _user_finding(verdict, cause, tables.experiment, k),
         _item_finding(tables, verdict.margin, k),
-        _accuracy_finding(cause, tables.users["filtered_recall_upper"].mean(), k),
+        _accuracy_finding(
+            cause, float(tables.users["filtered_recall_upper"].mean()), k
+        ),
     ]
     return sorted(filter(None, found), key=lambda finding: -finding.size)
 
@@ -60,14 +62,19 @@ def _user_finding(
         step = _step_for_gap(verdict, cause, experiment, worse)
         return Finding("users", abs(gap), f"{abs(gap):.0%} gap", sentence, step)
 
-    number = "Gap unknown" if verdict.gap is None else f"{abs(verdict.gap):.0%} gap"
+    number = "No user gap" if verdict.outcome == "none" else "Gap unclear"
     sentence, step = wording.headline(verdict), _step_when_unsure(verdict, k)
+    if verdict.interval and verdict.gap is not None:
+        span = wording.interval_in_words(*verdict.interval)
+        gap = wording.lead(verdict.gap, digits=0)
+        sentence = f"{sentence[:-1]}: the gap is {gap} (95% interval: {span})."
     if cause.origin == "metric" and cause.evidence:
         shown = wording.lead(verdict.parts[cause.evidence]["gap"], digits=0)
         sentence = (
             f"{TITLES[cause.evidence]}@{k} shows {shown}, but that is the metric's "
             "doing: without its bias, no clear gap is left."
         )
+        number = "The metric"
         step = "Leave the model as it is, and compare user groups by filtered recall."
     return Finding("users", 0.0, number, sentence, step)
 
@@ -83,7 +90,7 @@ def _item_finding(tables: ModelTables, margin: float, k: int) -> Finding | None:
             or row["list_share_ci_high"] < row["test_share_ci_low"]
         )
         size = abs(relative_difference(row["list_share"], row["test_share"]))
-        return size if is_clear and size > margin else 0.0
+        return float(size) if is_clear and size > margin else 0.0
 
     tail, head = tiers.iloc[0], tiers.iloc[-1]
     row = max(tail, head, key=size_of)

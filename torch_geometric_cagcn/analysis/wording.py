@@ -64,7 +64,7 @@ def explanation(verdict: Verdict, k: int) -> list[str]:
     """The sentences that follow the headline."""
     if verdict.interval is None:
         return ["All scored users are equally active, so there is nobody to compare."]
-    span = _span(*verdict.interval)
+    span = interval_in_words(*verdict.interval)
     if verdict.gap is None:
         known = f"; it is {span}" if verdict.reason is None else ""
         return [
@@ -117,7 +117,7 @@ def _attribution(title: str, part: dict) -> str:
     return f"{title} shows {lead(gap)}, of which {points} come from the metric."
 
 
-def _span(low: float, high: float) -> str:
+def interval_in_words(low: float, high: float) -> str:
     if low < 0 < high:
         return f"{-low:,.1%} for light to {high:,.1%} for heavy"
     near, far = sorted((abs(low), abs(high)))
