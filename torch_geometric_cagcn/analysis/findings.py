@@ -41,9 +41,7 @@ def ranked_findings(
     found = [
         _user_finding(verdict, cause, tables.experiment, k),
         _item_finding(tables, verdict.margin, k),
-        _accuracy_finding(
-            cause, float(tables.users["filtered_recall_upper"].mean()), k
-        ),
+        _accuracy_finding(cause, tables.users, k),
     ]
     return sorted(filter(None, found), key=lambda finding: -finding.size)
 
@@ -120,19 +118,21 @@ def _item_finding(tables: ModelTables, margin: float, k: int) -> Finding | None:
     return Finding("items", size_of(row), f"{slots} of slots", sentence, step)
 
 
-def _accuracy_finding(cause: Cause, recall: float, k: int) -> Finding | None:
-    """Only if a reference clearly beats the model, whose filtered recall is given."""
+def _accuracy_finding(cause: Cause, scores: pd.DataFrame, k: int) -> Finding | None:
+    """Only if a reference clearly beats the most that the model's lists can score."""
     leads = {name: each.lead for name, each in cause.references.items()}
     name = max(leads, key=lambda name: leads[name].low, default=None)
     if name is None or not leads[name].low > 0:
         return None
+    least, recall = scores[["filtered_recall", "filtered_recall_upper"]].mean().tolist()
+    ours = f"{'at most ' if recall - least > 5e-4 else ''}{recall:.3f}"
     better = recall + leads[name].value
     return Finding(
         "accuracy",
         relative_difference(better, recall),
         f"{1 - recall / better:.0%} behind",
         f"{REFERENCES[name].capitalize()}, with no training, is more accurate: its "
-        f"filtered recall@{k} is {better:.3f}, against {recall:.3f}.",
+        f"filtered recall@{k} is {better:.3f}, against {ours}.",
         "Tune the model, or replace it; 'cagcn train' gives a tuned baseline.",
     )
 
