@@ -72,7 +72,7 @@ def compare(
     seed_list, specs = _checked_seeds(seeds), _checked_models(models)
     fits = {name: _fit_of(spec, split, k, progress) for name, spec in specs.items()}
     splits = SeedSplits(interactions, test, test_size, split, progress, reading)
-    starts = _group_starts(splits.named(0)[1], groups, num_groups)
+    starts = _first_degrees(splits.named(0)[1], groups, num_groups)
     job = {"data": splits.digest(), "split": split, "test_size": test_size, "k": k}
     runs = _Runs(checkpoint, resume, job | {"groups": starts}, splits.paths)
 
@@ -191,7 +191,7 @@ def _run_key(name: str, spec: Any, seed: int) -> str:
     return f"{name}, settings {digest:08x}, seed {seed}"
 
 
-def _group_starts(split: NamedSplit, groups: Grouping, num_groups: int) -> list[int]:
+def _first_degrees(split: NamedSplit, groups: Grouping, num_groups: int) -> list[int]:
     """The degrees at which groups start, which then hold for every seed."""
     degree = split.truth.train_degree[split.truth.test_degree > 0].numpy()
     if not isinstance(groups, str):

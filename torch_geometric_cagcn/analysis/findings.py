@@ -64,8 +64,8 @@ def _user_finding(
     sentence, step = wording.headline(verdict), _step_when_unsure(verdict, k)
     if verdict.interval and verdict.gap is not None:
         span = wording.interval_in_words(*verdict.interval)
-        gap = wording.lead(verdict.gap, digits=0)
-        sentence = f"{sentence[:-1]}: the gap is {gap} (95% interval: {span})."
+        lead = wording.lead(verdict.gap, digits=0)
+        sentence = f"{sentence[:-1]}: the gap is {lead} (95% interval: {span})."
     if cause.origin == "metric" and cause.evidence:
         shown = wording.lead(verdict.parts[cause.evidence]["gap"], digits=0)
         sentence = (

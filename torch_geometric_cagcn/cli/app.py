@@ -11,8 +11,8 @@ import click
 
 from torch_geometric_cagcn import __version__
 from torch_geometric_cagcn.cli import serve
-from torch_geometric_cagcn.cli.audit import audit_lists, reorder
-from torch_geometric_cagcn.cli.compare import compare
+from torch_geometric_cagcn.cli.audit import audit_lists, reorder_lists
+from torch_geometric_cagcn.cli.compare import compare_presets
 from torch_geometric_cagcn.cli.demo import demo
 from torch_geometric_cagcn.cli.failures import message_for
 from torch_geometric_cagcn.cli.flags import show_flags_in_errors, with_flags
@@ -44,7 +44,7 @@ def cagcn() -> None:
 
 
 _FITTING = demo, inspect, train, update
-_ANALYSIS = audit_lists, reorder, compare, study
+_ANALYSIS = audit_lists, reorder_lists, compare_presets, study
 for _command in (*_FITTING, *_ANALYSIS, *serve.COMMANDS):
     cagcn.add_command(show_flags_in_errors(_command))
 

@@ -147,7 +147,7 @@ def audit_lists(
     click.echo(f"Report: {out / 'report.html'}")
 
 
-@click.command()
+@click.command("reorder")
 @click.argument("lists", type=click.Path(exists=True, path_type=Path))
 @click.option("--train", required=True, metavar="FILE", help="What was trained on.")
 @click.option(
@@ -166,7 +166,7 @@ def audit_lists(
 @spreadsheet_option
 @reading_options
 @columns_option
-def reorder(
+def reorder_lists(
     lists: Path,
     train: str,
     novelty: float,

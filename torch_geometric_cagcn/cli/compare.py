@@ -28,7 +28,7 @@ _TABLES = (
 )
 
 
-@click.command()
+@click.command("compare")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option(
     "--preset",
@@ -72,7 +72,7 @@ _TABLES = (
 @spreadsheet_option
 @setting_options
 @reading_options
-def compare(
+def compare_presets(
     files: tuple[str, ...],
     presets: tuple[str, ...],
     seeds: int,

@@ -31,7 +31,7 @@ def record_run(inputs: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in click.get_current_context().params.items()
         if name not in _NOT_RECORDED and value not in (None, ())
     }
-    digests = {role: _digest(data) for role, data in inputs.items()}
+    digests = {role: _content_hash(data) for role, data in inputs.items()}
     return json.loads(json.dumps({"options": options, "inputs": digests}, default=str))
 
 
@@ -88,7 +88,7 @@ def _other_ids(out: Path, train: Any) -> Iterator[str]:
     )
 
 
-def _digest(data: Any) -> str:
+def _content_hash(data: Any) -> str:
     """A hash of titles, or of interactions with their ids, times and counts."""
     import numpy as np
     import pandas as pd

@@ -187,12 +187,12 @@ def checked_lists(
     pred_index_mat: Tensor, src_index: Tensor | None, truth: Truth
 ) -> tuple[Tensor, Tensor]:
     """The lists and their users, as 64-bit tensors on the CPU."""
-    lists = _as_index("pred_index_mat", pred_index_mat, dims=2)
+    lists = _checked_positions("pred_index_mat", pred_index_mat, dims=2)
     check_range("The listed items", lists, -1, truth.num_items)
     if src_index is None:
         users = torch.arange(truth.num_users)
     else:
-        users = _as_index("src_index", src_index, dims=1)
+        users = _checked_positions("src_index", src_index, dims=1)
         check_range("The users of 'src_index'", users, 0, truth.num_users)
         if (users.bincount() > 1).any():
             raise InputError("'src_index' names a user twice; give each one list")
@@ -204,7 +204,7 @@ def checked_lists(
     return lists, users
 
 
-def _as_index(name: str, value: Tensor, dims: int) -> Tensor:
+def _checked_positions(name: str, value: Tensor, dims: int) -> Tensor:
     index = torch.as_tensor(value)
     if index.dim() != dims or index.is_floating_point() or index.dtype == torch.bool:
         raise InputError(
