@@ -72,6 +72,29 @@ def test_latin_1_is_read_and_named(write):
         assert pairs_of(read_interactions(write(CLEAN.encode("latin-1")))) == PAIRS
 
 
+def test_lines_in_two_encodings_give_the_same_ids(write):
+    path = write(CLEAN.encode() + BODY.encode("latin-1"))
+    with pytest.warns(UserWarning, match="Latin-1"):
+        assert pairs_of(read_interactions(path)) == PAIRS
+
+
+@pytest.mark.parametrize("form", ["clean", "xz"])
+def test_a_wrong_extension(write, form):
+    assert pairs_of(read_interactions(write(FORMS[form], "data.csv.gz"))) == PAIRS
+
+
+def test_text_that_starts_as_bzip2_does(write):
+    assert pairs_of(read_interactions(write("BZhang,7\n"))) == [("BZhang", "7")]
+
+
+@pytest.mark.parametrize("form", ["gzip", "bzip2", "xz", "zstd"])
+def test_damaged_compression(write, form):
+    packed = FORMS[form]
+    for content in packed[:-12], packed[:6] + b"\xff" * len(packed):
+        with pytest.raises(InputError, match="damaged or cut short"):
+            read_interactions(write(content))
+
+
 def test_a_named_encoding(write):
     path = write("user,item\n太郎,寿司\n".encode("shift_jis"))
     assert pairs_of(read_interactions(path, encoding="shift_jis")) == [("太郎", "寿司")]

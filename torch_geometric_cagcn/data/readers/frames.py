@@ -12,7 +12,6 @@ from torch_geometric_cagcn.data.readers.table import Positions, Rows, Table
 from torch_geometric_cagcn.errors import InputError
 
 BATCH_ROWS = 1 << 20
-PARQUET_DAMAGE = pa.ArrowException, UnicodeError, KeyError
 NO_VALUE = "a stored zero or NaN"
 
 
@@ -41,7 +40,7 @@ def parquet_table(stream: Stream) -> Table:
 
     if getattr(stream.file, "raw", 0) is not stream.disk or not stream.disk.seekable():
         raise InputError(f"{stream.name}: unpack or save a Parquet file to read it")
-    with reporting_damage(stream.name, *PARQUET_DAMAGE):
+    with reporting_damage(stream.name):
         file = ParquetFile(stream.file, pre_buffer=False)
         header = file.schema_arrow.names
 
@@ -53,7 +52,7 @@ def parquet_table(stream: Stream) -> Table:
                 raise InputError(
                     f"{stream.name} has several columns called {name!r}; rename them"
                 )
-        with reporting_damage(stream.name, *PARQUET_DAMAGE):
+        with reporting_damage(stream.name):
             for part in file.iter_batches(BATCH_ROWS, columns=read, use_threads=False):
                 part.validate(full=True)  # The reader trusts text and offsets.
                 find = part.schema.names.index

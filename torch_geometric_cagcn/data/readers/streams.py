@@ -1,32 +1,18 @@
 """From paths to streams of bytes: folders, archives and compression."""
 
-import bz2
-import gzip
 import io
-import lzma
 import re
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from torch_geometric_cagcn.errors import InputError
 
 MAX_EXPANSION = 200  # Real tables shrink some 3 to 30 times.
 ALWAYS_ALLOWED_BYTES = 64 << 20
-# By the first bytes, since a pipe has no name and a download may have a wrong one.
-DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9]": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-    rb"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
-}
-DAMAGE = EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
 # Their folders keep the files of deleted rows, which only the log tells apart.
 LOGGED_TABLES = {
     "Delta Lake": r"(^|/)_delta_log/",
@@ -60,10 +46,11 @@ class Stream:
     warnings: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        from xopen import xopen
+
         with reporting_damage(self.name):
-            for magic, decompress in DECOMPRESSORS.items():
-                if self.starts_with(magic):
-                    self.file = io.BufferedReader(decompress(self.file))
+            if not self.starts_with(rb"BZh\D"):  # To xopen, the id BZhang is bzip2.
+                self.file = xopen(self.file, "rb", threads=0)
             if self.starts_with(rb"(?s).{257}ustar"):
                 raise InputError(f"{self.name} is a tar archive; unpack it first")
 
@@ -97,14 +84,12 @@ def open_streams(
     """The file or, from a ZIP archive, the ``preferred`` member or all parts."""
     with CountingFile(path) as disk, io.BufferedReader(disk) as file:
         disk.on_read = on_read
+        disk.name = ""  # So that xopen goes by the content, since names can be wrong.
         whole = Stream(f"'{path}'", file, disk, part)
         if not whole.starts_with(rb"PK(\x03\x04|\x05\x06)"):
             yield whole
             return
-        with (
-            reporting_damage(whole.name, NotImplementedError, UnicodeError),
-            zipfile.ZipFile(whole.file) as archive,
-        ):
+        with reporting_damage(whole.name), zipfile.ZipFile(whole.file) as archive:
             names = [info.filename for info in archive.infolist() if not info.is_dir()]
             if {"[Content_Types].xml", "mimetype"} & set(names):  # A workbook.
                 disk.consumed = path.stat().st_size
@@ -124,13 +109,14 @@ def open_streams(
 
 
 @contextmanager
-def reporting_damage(name: str, *others: type[Exception]) -> Iterator[None]:
-    """``others`` are the further errors by which one format's parser tells of it."""
-    signs: tuple[type[Exception], ...] = (*DAMAGE, *others)
+def reporting_damage(name: str) -> Iterator[None]:
+    """Wraps calls to decompressors and parsers, whose errors share no base class."""
     try:
         yield
-    except signs as error:
-        if getattr(error, "errno", None) or isinstance(error, MemoryError):
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        if getattr(error, "errno", None):
             raise  # The system's fault, not the file's.
         raise InputError(
             f"{name} is damaged or cut short ({error}); get a fresh copy"

@@ -20,20 +20,24 @@ WINDOWS_1252 = {
 
 def read_blocks(stream: Stream, encoding: str | None) -> Iterator[str]:
     """Reads once, front to back, so that pipes work. Every line ends in ``\\n``."""
+    size, num_lines = 0, 0
+    with reporting_damage(stream.name):
+        for block in _decode(stream, encoding):
+            stream.check_expansion(size := size + len(block))
+            block = block.replace("\ufeff", "")  # Joined files have several.
+            block += "" if block.endswith("\n") else "\n"
+            _check_lines(stream.name, block, num_lines)
+            num_lines += block.count("\n")
+            yield block
+
+
+def _decode(stream: Stream, encoding: str | None) -> Iterator[str]:
     if encoding is None and stream.starts_with(rb"\xff\xfe|\xfe\xff"):
         encoding = "utf-16"
-    errors, size, num_lines = "strict" if encoding else "surrogateescape", 0, 0
+    errors = "strict" if encoding else "surrogateescape"
     try:
-        with (
-            reporting_damage(stream.name),
-            io.TextIOWrapper(stream.file, encoding or "utf-8", errors) as text,
-        ):
+        with io.TextIOWrapper(stream.file, encoding or "utf-8", errors) as text:
             while block := text.read(BLOCK_SIZE) + text.readline(MAX_LINE_LENGTH + 1):
-                stream.check_expansion(size := size + len(block))
-                block = block.replace("\ufeff", "")  # Joined files have several.
-                block += "" if block.endswith("\n") else "\n"
-                _check_lines(stream.name, block, num_lines)
-                num_lines += block.count("\n")
                 yield block if block.isascii() else _mend(block, stream, encoding)
     except LookupError:
         raise InputError(f"'encoding' must be a known one (got {encoding!r})") from None
@@ -81,7 +85,8 @@ def _check_lines(name: str, block: str, lines_above: int) -> None:
 
 
 def _mend(block: str, stream: Stream, encoding: str | None) -> str:
-    """Byte by byte, since a log that several programs wrote to mixes encodings."""
+    """Byte by byte, since a log that several programs wrote to mixes encodings.
+    ``charset_normalizer`` picks one for all lines, and so splits an id in two."""
     try:
         block.encode()
     except UnicodeEncodeError:
