@@ -80,7 +80,8 @@ def test_lines_in_two_encodings_give_the_same_ids(write):
 
 @pytest.mark.parametrize("form", ["clean", "xz"])
 def test_a_wrong_extension(write, form):
-    assert pairs_of(read_interactions(write(FORMS[form], "data.csv.gz"))) == PAIRS
+    for content in FORMS[form], zipped({"data.csv.gz": FORMS[form]}):
+        assert pairs_of(read_interactions(write(content, "data.csv.gz"))) == PAIRS
 
 
 def test_text_that_starts_as_bzip2_does(write):

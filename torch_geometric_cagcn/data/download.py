@@ -9,6 +9,7 @@ from torch_geometric_cagcn.files import atomic_path
 
 def download(url: str, path: Path, md5: str | None, progress: bool) -> None:
     import pooch
+    from requests.exceptions import ChunkedEncodingError
 
     fetch = pooch.HTTPDownloader(progress, 1 << 16, hooks={"response": _check_response})
     try:
@@ -19,8 +20,9 @@ def download(url: str, path: Path, md5: str | None, progress: bool) -> None:
             if not has_checksum(scratch, md5):
                 raise OSError("its checksum is wrong")
     except OSError as error:
+        reason = "it stopped early" if type(error) is ChunkedEncodingError else error
         raise InputError(
-            f"The download failed or stopped ({error}). Try again, or fetch {url} "
+            f"The download failed ({reason}). Try again, or fetch {url} "
             f"yourself and save it as '{path}'"
         ) from None
 

@@ -48,6 +48,8 @@ class Stream:
     def __post_init__(self) -> None:
         from xopen import xopen
 
+        # Without a name, which can be wrong, xopen goes by the content.
+        getattr(self.file, "raw", self.file).name = ""
         with reporting_damage(self.name):
             if not self.starts_with(rb"BZh\D"):  # To xopen, the id BZhang is bzip2.
                 self.file = xopen(self.file, "rb", threads=0)
@@ -84,7 +86,6 @@ def open_streams(
     """The file or, from a ZIP archive, the ``preferred`` member or all parts."""
     with CountingFile(path) as disk, io.BufferedReader(disk) as file:
         disk.on_read = on_read
-        disk.name = ""  # So that xopen goes by the content, since names can be wrong.
         whole = Stream(f"'{path}'", file, disk, part)
         if not whole.starts_with(rb"PK(\x03\x04|\x05\x06)"):
             yield whole
