@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from torch_geometric_cagcn.data.readers.cells import DATE, NUMBER
-from torch_geometric_cagcn.data.readers.columns import Column, locate, unclear
+from torch_geometric_cagcn.data.readers.columns import Column, locate_asked, unclear
 from torch_geometric_cagcn.data.readers.names import plain, usual_columns
 from torch_geometric_cagcn.data.readers.scanning import Scan
 from torch_geometric_cagcn.data.readers.streams import open_streams
@@ -100,13 +100,7 @@ def _read(
 
 
 def _choose(table: Table, asked: dict[str, Column]) -> Positions:
-    found: dict[str, list[int]] = {}
-    for role, column in asked.items():
-        if column is not None:
-            if (position := locate(table, column)) is None:
-                problem = f"there is no single column {column!r}"
-                raise unclear(table, problem, role.removeprefix("category"))
-            found[role] = [position]
+    found = {role: [p] for role, p in locate_asked(table, asked).items()}
     role, header = list(asked)[1], table.header or []
     values = found.get(role) or usual_columns(role, header)
     others = ["" if p in values else name for p, name in enumerate(header)]
@@ -121,9 +115,7 @@ def _choose(table: Table, asked: dict[str, Column]) -> Positions:
         if not values and (role == "title" or len(free) == 1):
             values = sorted(free, key=lambda p: not _holds_words(table, p))
     if not ids or not values or ids[0] == values[0]:
-        missing = ["item"] * (not ids) + [role.removeprefix("category")] * bool(
-            ids or not values
-        )
+        missing = ["item"] * (not ids) + [role] * bool(ids or not values)
         raise unclear(
             table, f"it needs a column 'item' and a column {role!r}", *missing
         )

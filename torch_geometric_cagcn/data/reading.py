@@ -20,6 +20,8 @@ from torch_geometric_cagcn.data.readers.scanning import Scan
 from torch_geometric_cagcn.data.readers.values import Times
 from torch_geometric_cagcn.errors import InputError, check_integer
 
+ROLES = "user", "item", "rating", "time", "event"
+
 
 def read_interactions(
     source: Any,
@@ -113,11 +115,6 @@ def _read(
     source: Any,
     optional: tuple[str, ...] = (),
     *,
-    user_column: Column = None,
-    item_column: Column = None,
-    rating_column: Column = None,
-    time_column: Column = None,
-    event_column: Column = None,
     time_format: str | None = None,
     min_rating: float | None = None,
     events: str | Collection[str] | None = None,
@@ -141,16 +138,10 @@ def _read(
         source = in_row_order(source) if in_order else source
         return k_core_of(source, k_core) if k_core else source
 
-    is_timed = time_column is not None or bool(time_format)
+    asked = {role: options.pop(f"{role}_column", None) for role in ROLES}
+    is_timed = asked["time"] is not None or bool(time_format)
     if in_order and is_timed:
         raise InputError("A split by order uses no time column; pass split='last'")
-    asked = {
-        "user": user_column,
-        "item": item_column,
-        "rating": rating_column,
-        "time": time_column,
-        "event": event_column,
-    }
     scan = Scan(
         asked, lambda t: choose_columns(t, asked, optional, filters.roles), **options
     )
@@ -172,9 +163,8 @@ def _read(
     summary.repeats = len(users) - result.num_edges
     result = replace(result, summary=summary, is_row_order=in_order)
     filters.comment(summary)
-    check_items(
-        result, is_guessed and item_column is None and not options.get("format")
-    )
+    is_told = asked["item"] is not None or options.get("format")
+    check_items(result, is_guessed and not is_told)
     for message in summary.warnings:
         warnings.warn(message, stacklevel=3)
     return k_core_of(result, k_core) if k_core else result

@@ -35,12 +35,7 @@ def choose_columns(
 ) -> Positions:
     """The first two roles of ``asked`` are required. Those, and the ``decisive`` ones,
     must be beyond doubt. The table may lack a column named for an ``optional`` one."""
-    chosen, required = {}, list(asked)[:2]
-    for role, column in asked.items():
-        if column is not None and (position := locate(table, column)) is not None:
-            chosen[role] = position
-        elif column is not None and role not in optional:
-            raise unclear(table, f"there is no single column {column!r}", role)
+    chosen, required = locate_asked(table, asked, optional), list(asked)[:2]
     if chosen.get(required[0], -1) == chosen.get(required[1]):
         raise InputError("'{}_column' and '{}_column' must differ".format(*required))
     if table.header is None:
@@ -51,7 +46,20 @@ def choose_columns(
     return chosen | _find_clock(table, chosen["time"]) if "time" in chosen else chosen
 
 
-def locate(table: Table, column: str | int) -> int | None:
+def locate_asked(
+    table: Table, asked: dict[str, Column], optional: Collection[str] = ()
+) -> Positions:
+    """The columns that the caller gave by name or position."""
+    chosen = {}
+    for role, column in asked.items():
+        if column is not None and (position := _locate(table, column)) is not None:
+            chosen[role] = position
+        elif column is not None and role not in optional:
+            raise unclear(table, f"there is no single column {column!r}", role)
+    return chosen
+
+
+def _locate(table: Table, column: str | int) -> int | None:
     header = table.header or []
     if isinstance(column, str):
         exact = [p for p, name in enumerate(header) if name == column]
@@ -66,7 +74,9 @@ def unclear(table: Table, problem: str, *roles: str) -> InputError:
     labels = table.header or [column[0] for column in table.sample]
     listed = ", ".join(f"{n}: {name[:40]!r}" for n, name in enumerate(labels[:30], 1))
     what = "Its columns are" if table.header else "Its first row is"
-    arguments = " and ".join(repr(f"{role}_column".lstrip("_")) for role in roles)
+    arguments = " and ".join(
+        repr(f"{r}_column".removeprefix("category_")) for r in roles
+    )
     return InputError(
         f"{table.name}: {problem}. {what} {listed}{', ...' * (len(labels) > 30)}. "
         f"Pass {arguments}, with a name or a position counted from 1"
