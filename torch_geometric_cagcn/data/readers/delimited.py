@@ -1,4 +1,7 @@
-"""CSV and its relatives. Arrow parses the cells; we find the line of each row."""
+"""CSV and its relatives. Arrow parses the cells; we find the line of each row.
+
+Arrow gives no line numbers, and lets an unclosed quote swallow the rows below it.
+"""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -66,7 +66,8 @@ def json_array_table(name: str, content: str) -> Table:
 
 
 def _read_flat(content: pa.Buffer, schema: pa.Schema) -> pa.Table | None:
-    """Arrow is fast, but takes no key of mixed types and no number past 64 bits."""
+    """Arrow is three times as fast as ``json``, which is left with what Arrow refuses:
+    a key of mixed types, a number past 64 bits, and naming a faulty line."""
     if not any("." in key for key in schema.names):
         with suppress(pa.ArrowInvalid):
             return pyarrow.json.read_json(

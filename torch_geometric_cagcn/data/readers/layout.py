@@ -1,4 +1,8 @@
-"""Finding, from its first lines, the separator and the header of a text file."""
+"""Finding, from its first lines, the separator and the header of a text file.
+
+``csv.Sniffer`` fails on titles, remarks and aligned columns, and DuckDB's sniffer on
+spaces, ``::`` and files without a header.
+"""
 
 import csv
 import re
