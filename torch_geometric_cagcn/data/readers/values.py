@@ -114,6 +114,8 @@ class Times:
         except pa.ArrowException:
             self._parts.append(np.full(len(values), np.nan))
             return ~is_empty(values)
+        if not self.format and matches(values[:1], r"^\d{4}-.* UTC$").any():
+            values = pc.replace_substring(values, " UTC", "Z")
         is_given = ~is_empty(values)
         seconds = None if self.format and is_given.any() else _from_iso(values)
         if seconds is not None:
@@ -146,21 +148,17 @@ def _with_clock(dates: pa.Array, clocks: pa.Array | None) -> pa.Array:
 
 
 def _from_iso(values: pa.Array) -> np.ndarray | None:
-    if matches(values[:1], " UTC$").any():
-        values = pc.replace_substring(values, " UTC", "Z")
     for zone in None, "UTC":
         with suppress(pa.ArrowInvalid):
             values[:100].cast(pa.timestamp("ns", zone))  # Failing costs time per row.
             return _seconds(values.cast(pa.timestamp("ns", zone)))
-    seconds = _from_format(values[:100], "ISO8601")  # Such as zones on some rows only.
-    if np.isnan(seconds).sum() == values[:100].null_count:
-        seconds = _from_format(values, "ISO8601")
-    is_whole = len(seconds) - np.isnan(seconds).sum() == len(values) - values.null_count
-    return seconds if is_whole else None
+    return None
 
 
 def _from_format(values: pa.Array, format: str) -> np.ndarray:
-    if not re.search("%f|%Z|ISO8601", format):  # Arrow knows none of these.
+    """Arrow is 30 times as fast as pandas, which is left with what Arrow lacks:
+    fractions of a second, names of zones, and zones on only some rows."""
+    if not re.search("%f|%Z|ISO8601", format):
         return _seconds(pc.strptime(values, format, "s", error_is_null=True))
     with suppress(ValueError, re.error):  # A faulty format matches nothing.
         texts = values.to_pandas()
@@ -176,7 +174,8 @@ def _formats_of(example: str, given: str | None) -> list[str]:
     # Pandas does not guess short years, nor most 12-hour clocks.
     year = "%Y" if re.search(r"\d{4}", example) else "%y"
     dates = [given] if given else [date.replace("%y", year) for date in DATES]
-    formats = [] if given else [f for f in guesses if f and not re.match("%Y.%d", f)]
+    formats = [f for f in guesses if f and not re.match("%Y.%d", f)]
+    formats = [] if given else ["ISO8601", *formats]
     formats += [date + clock for date in dates for clock in CLOCKS]
     cell = pa.array([example])
     return [f for f in dict.fromkeys(formats) if not np.isnan(_from_format(cell, f)[0])]
