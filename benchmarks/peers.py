@@ -19,9 +19,9 @@ from torch_geometric_cagcn.recommender.log import Log
 HALF_LIVES = [4.0**power for power in range(-4, 3)]  # In the rows' median age.
 RECENT_ITEMS = [1, 2, 4, 8, 16, 64, 256]
 ALS = {
-    "factors": [4, 8, 16, 32, 64, 128, 256, 512, 1024],
     "penalty": [0.01, 0.1, 1, 3, 10, 30, 100, 300, 1000],
     "alpha": [0.1, 0.3, 1, 2, 5, 12, 25, 60, 150],
+    "factors": [4, 8, 16, 32, 64, 128, 256, 512, 1024],
 }
 KNN = {"kind": ["Cosine", "TFIDF", "BM25"], "size": [5, 10, 30, 100, 300, 1000, 3000]}
 EASE = {"ridge": [3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000]}
@@ -88,7 +88,7 @@ def score(peer: Callable, fold: Fold, repeats: bool, **settings) -> list[float]:
 
 
 def tuned(peer: Callable, ladders: dict, fold: Fold, repeats: bool, start=()) -> dict:
-    """Moves one setting by one rung at a time, until no such move gains."""
+    """Moves one setting by one rung at a time, until no such move gains 1%."""
     best = {name: rungs[len(rungs) // 2] for name, rungs in ladders.items()} | dict(
         start
     )
@@ -104,7 +104,7 @@ def tuned(peer: Callable, ladders: dict, fold: Fold, repeats: bool, start=()) ->
             for step in 1, -1:
                 while 0 <= (place := rungs.index(best[name]) + step) < len(rungs):
                     moved = best | {name: rungs[place]}
-                    if merit(**moved) <= merit(**best):
+                    if merit(**moved) <= 1.01 * merit(**best):
                         break
                     best = moved
     return best

@@ -100,7 +100,7 @@ def page_readme(run):
 
 def page_recommender(run):
     log = clicks()
-    listed = set(run.model.recommend("u3", k=10, block=["i7"])["item"])
+    listed = set(run.model.recommend("u3", k=10, block={"u3": ["i7"]})["item"])
     assert len(listed) == 10
     assert not listed & {"i7", *log.loc[log["user"] == "u3", "item"]}
 

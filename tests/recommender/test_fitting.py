@@ -158,3 +158,8 @@ def test_large_graphs_lose_only_the_parts_that_were_left_open(monkeypatch):
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         Recommender(**options)
+
+
+def test_matrix_factorisation_is_scored_and_audited():
+    model = Recommender("mf", epochs=2, embedding_dim=4).fit(LOG, test_size=0.2)
+    assert model.audit().per_user["recall"].max() > 0

@@ -76,7 +76,7 @@ def test_later_rows_move_no_earlier_feature(seed, repeats):
     def examples(rows):
         splits = make_splits(read_interactions(rows), None, None, "auto", 0.1, asked)[0]
         job, fold = Job(splits, asked, JobOptions()), splits.val
-        model = job._refit(fold.past, "", asked, list(asked.shares()), fold)
+        model = job.refit(fold.past, "", asked, list(asked.shares()), fold)
         maker = FeatureMaker.of(model, is_timed=True)
         return examples_of(replace(fold, origin=None), maker, 5, ONE_PROCESS, False)
 

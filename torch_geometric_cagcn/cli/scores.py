@@ -30,10 +30,10 @@ def score_table(model: "Recommender", out: Path) -> str:
     names = [f"{n}@{settings.k}" for n in ("recall", "ndcg", "precision", "hit_rate")]
     known, new = metrics["known_users"], metrics["new_users"]
     lines.append(f"{'Test':24}" + "".join(f"{name:>14}" for name in names))
-    lines += _rows("known users", known, names)
+    lines += _section("known users", known, names)
     if settings.repeats:
-        lines += _rows("of them, on repeats", metrics["repeat_items"], names)
-        lines += _rows("of them, on new items", metrics["new_items"], names)
+        lines += _section("of them, on repeats", metrics["repeat_items"], names)
+        lines += _section("of them, on new items", metrics["new_items"], names)
     if new["users"]:
         lines.append(f"{new['users']:,} new users, who get what is popular now")
         lines += [
@@ -56,7 +56,7 @@ def _verdict(check: dict[str, Any], k: int) -> str:
     )
 
 
-def _rows(who: str, scores: dict[str, Any], names: list[str]) -> list[str]:
+def _section(who: str, scores: dict[str, Any], names: list[str]) -> list[str]:
     if not scores["users"]:
         return []
     rows = {"model": scores} | {n: scores[n] for n in _BASELINES if n in scores}

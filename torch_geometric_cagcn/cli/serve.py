@@ -88,7 +88,9 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
     "--block-pairs", type=Path, metavar="FILE", help="Users and items to leave out."
 )
 @click.option(
-    "--novelty", default=0.0, help="Above 0, favours less popular items; try 0.3."
+    "--novelty",
+    default=0.0,
+    help="Above 0, favours less popular items. The report names a value.",
 )
 @click.option(
     "--unknown",

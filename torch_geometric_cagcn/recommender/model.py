@@ -55,6 +55,14 @@ class Model:
     def embeddings(self) -> InnerProducts | None:
         return next((s for s in self.scorers if isinstance(s, InnerProducts)), None)
 
+    @property
+    def serves_histories(self) -> bool:
+        """A user's own module and matrix factorisation know only stored users."""
+        is_factorisation = (
+            self.scorers == [self.embeddings] and not self.settings.num_layers
+        )
+        return not (is_factorisation or self.settings.module_name)
+
     def users(self, rows: Tensor) -> Users:
         log, rows = self.log.select(rows.cpu()), rows.to(self.device)
         return Users(log, rows, torch.ones_like(rows, dtype=torch.bool))

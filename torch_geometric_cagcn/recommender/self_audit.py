@@ -57,7 +57,7 @@ def _cut_histories(
         rules = Rules(exclude_seen=False, blocked=blocked)
         return entries_of_lists(model.recommend(cut, depth, rules)[0])
 
-    if model.settings.module_name:  # It has no embedding for a new history.
+    if not model.serves_histories:
         return None
     truth = Truth(fold.to_data(), exclude_seen=not repeats)
     return cut_histories(serve, truth, model.settings.k, progress)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -49,13 +49,14 @@ class Examples(NamedTuple):
 
 
 def learn_reranker(
-    fold: Fold, model: Model, further: Iterable[tuple[Fold, Model]], options: JobOptions
+    stages: Iterator[tuple[Fold, Model]], options: JobOptions
 ) -> tuple[Reranker | None, dict[str, Any]]:
     """Each model is a first stage that was fitted on its fold's past.
 
-    Returns the second stage if it beats the first on users of ``fold`` whom it did not
-    learn from, and the scores of that check.
+    Returns the second stage if it beats the first on users of the first fold whom it
+    did not learn from, and the scores of that check.
     """
+    fold, model = next(stages)
     settings, cluster = model.settings, options.cluster
     users = fold.scored_users(settings.repeats)
     if len(users) < _MIN_USERS:
@@ -63,7 +64,7 @@ def learn_reranker(
     groups = max(_MIN_GROUPS, min(len(users), _MAX_USERS) // _ENOUGH_TO_CHECK)
     is_timed = fold.past.time is not None
     maker = FeatureMaker.of(model, is_timed)
-    others = ((each, FeatureMaker.of(first, is_timed)) for each, first in further)
+    others = ((each, FeatureMaker.of(first, is_timed)) for each, first in stages)
     parts = [
         examples_of(*each, groups, cluster, options.progress)
         for each in chain([(fold, maker)], others)

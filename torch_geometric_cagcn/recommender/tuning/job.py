@@ -2,7 +2,9 @@
 
 import warnings
 import zlib
+from collections.abc import Iterator
 from dataclasses import asdict, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
@@ -15,7 +17,6 @@ from torch_geometric_cagcn.recommender.folds import Fold, latest_share
 from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.reranking.learning import learn_reranker
-from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
 from torch_geometric_cagcn.recommender.scorers.base import Scorer
 from torch_geometric_cagcn.recommender.self_audit import TestedModel
 from torch_geometric_cagcn.recommender.splitting import Splits
@@ -45,35 +46,22 @@ class Job:
 
     def run(self) -> JobResult:
         splits, options = self.splits, self.options
-        degrees = budget.Degrees(self._known.pairs, options.cluster.size)
-        settings = self.settings
-        if splits.val.past.time is None:
-            settings = settings.fixing("recency", None).fixing("trend_share", 0.0)
-            if settings.recency and splits.final.time is None:
-                warnings.warn("'recency' has no effect without times", stacklevel=3)
-        settings = budget.within_budget(degrees, settings)
-        whole = budget.Degrees(splits.final.pairs, options.cluster.size)
-        budget.check_memory(whole, settings, options.device)
-        options.checkpoint.begin(self._identity(), options.device)
-        if settings.half_life is None:
-            timed = splits.final if self._known.time is None else self._known
-            settings = replace(settings, half_life=self._half_life(timed))
-
-        work = Workspace(splits.val.past, options)
-        choice = self._choose(work, settings)
-        kinds, reranker = choice.settings.possible_scorers(), None
+        work, choice = self.search()
+        settings = choice.settings
+        kinds, reranker = settings.possible_scorers(), None
         metrics: dict[str, Any] = {"protocol": settings.protocol, "split": splits.kind}
         metrics |= {"tuned": list(settings.tune), "validation": choice.scores}
         if settings.rerank and choice.scores:
-            reranker, metrics["second_stage"] = self._second_stage(work, choice, kinds)
-        settings = replace(choice.settings, rerank=reranker is not None, tune=())
+            stages = self.first_stages(work, choice)
+            reranker, metrics["second_stage"] = learn_reranker(stages, options)
+        settings = replace(settings, rerank=reranker is not None, tune=())
         kinds = kinds if reranker else list(settings.shares())
 
         if settings.protocol == "published":
             model = work.model(settings, choice.weights)
         else:
             del work
-            model = self._refit(self._known, "known", settings, kinds, splits.test)
+            model = self.refit(self._known, "known", settings, kinds, splits.test)
         model, tested = reranker.over(model) if reranker else model, None
         reranker = model.reranker  # Frees the first stage that it learned behind.
         if splits.test is not None:
@@ -83,7 +71,7 @@ class Job:
         if splits.final is not self._known:
             tested = tested and tested.without_model(options.progress)
             del model
-            model = self._refit(splits.final, "everything", settings, kinds, None)
+            model = self.refit(splits.final, "everything", settings, kinds, None)
             model = reranker.over(model) if reranker else model
         return JobResult(model, metrics, choice.history, tested)
 
@@ -99,10 +87,15 @@ class Job:
             weights = kind.carried(weights, self._best_origin, log.size)
         return Workspace(log, self.options).model(settings, weights)
 
-    def _choose(self, work: Workspace, settings: Settings) -> Choice:
-        fold, avoid = self.splits.val, None
-        if settings.protocol == "published":
-            avoid = fold.future.edge_index
+    def search(self) -> tuple[Workspace, Choice]:
+        """The validation fold's workspace, and the first stage that is best there."""
+        fold, settings = self.splits.val, self._affordable_settings()
+        self.options.checkpoint.begin(self._identity(), self.options.device)
+        if settings.half_life is None:
+            timed = self.splits.final if self._known.time is None else self._known
+            settings = replace(settings, half_life=self._half_life(timed))
+        work = Workspace(fold.past, self.options)
+        avoid = fold.future.edge_index if settings.protocol == "published" else None
         sample = budget.trial_users(budget.Degrees(work.log.pairs), settings)
         validator = Validator(
             fold, replace(settings, max_val_users=sample), self.options.cluster
@@ -110,33 +103,29 @@ class Job:
         if len(validator):
             choice = Search(work, validator, self._remember, avoid).run(settings)
             self._best = Trial(torch.inf, choice.settings, choice.weights)
-            return choice
+            return work, choice
         if settings.num_val:
             warnings.warn(
                 "Too few interactions to cut validation data, so nothing is tuned",
                 stacklevel=2,
             )
-        return Choice(settings, {}, [], {})
+        return work, Choice(settings, {}, [], {})
 
-    def _second_stage(
-        self, work: Workspace, choice: Choice, kinds: list[type[Scorer]]
-    ) -> tuple[Reranker | None, dict[str, Any]]:
-        """Each fold has a first stage of its own, which has not seen its future."""
-        settings, degrees = choice.settings, budget.Degrees(work.log.pairs)
-        count = budget.further_folds(
-            degrees, kinds, settings, work.log.time is not None
-        )
-        folds = zip(range(count), self.splits.further_folds(settings), strict=False)
-        further = (
-            (fold, self._refit(fold.past, f"fold {number}", settings, kinds, fold))
-            for number, fold in folds
-        )
-        model = work.model(settings, choice.weights, kinds)
-        return learn_reranker(
-            replace(self.splits.val, origin=None), model, further, self.options
-        )
+    def first_stages(
+        self, work: Workspace, choice: Choice
+    ) -> Iterator[tuple[Fold, Model]]:
+        """Folds to teach a second stage, each with a first stage fitted on its past."""
+        settings, kinds = choice.settings, choice.settings.possible_scorers()
+        fold = replace(self.splits.val, origin=None)
+        yield fold, work.model(settings, choice.weights, kinds)
+        degrees, is_timed = budget.Degrees(work.log.pairs), work.log.time is not None
+        count = budget.further_folds(degrees, kinds, settings, is_timed)
+        for number, fold in enumerate(
+            islice(self.splits.further_folds(settings), count)
+        ):
+            yield fold, self.refit(fold.past, f"fold {number}", settings, kinds, fold)
 
-    def _refit(
+    def refit(
         self,
         log: Log,
         stage: str,
@@ -155,6 +144,19 @@ class Job:
             if kind.is_trained:
                 weights = work.train(kind, settings, on_epoch=remember).weights
         return work.model(settings, weights, kinds)
+
+    def _affordable_settings(self) -> Settings:
+        settings, splits, ranks = self.settings, self.splits, self.options.cluster.size
+        if splits.val.past.time is None:
+            settings = settings.fixing("recency", None).fixing("trend_share", 0.0)
+            if settings.recency and splits.final.time is None:
+                warnings.warn("'recency' has no effect without times", stacklevel=5)
+        known, final = (
+            budget.Degrees(g.pairs, ranks) for g in (self._known, splits.final)
+        )
+        settings = budget.within_budget(known, settings)
+        budget.check_memory(final, settings, self.options.device)
+        return settings
 
     def _test_lists(self, model: Model, fold: Fold) -> dict[str, Tensor]:
         k, repeats = model.settings.k, model.settings.repeats
