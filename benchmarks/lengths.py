@@ -1,6 +1,6 @@
 """Do longer paths help as an edge weight, once the lengths are balanced?
 
-python -m benchmarks.lengths --root DIR [NAME...]
+python -m benchmarks.lengths --root DIR [--model embeddings] [NAME...]
 
 Nothing is tuned but the epoch, on validation pairs. A seed decides the split and the
 training, and all weights share it, so that differences are paired.
@@ -33,13 +33,16 @@ WEIGHTS = {
 SCHEDULE = {"loss": "softmax", "temperature": 0.15, "lr": 0.01, "epochs": 30}
 
 
-def recalls(data: HeteroData, test: HeteroData, weights: str, seed: int) -> list[float]:
-    """Of the path score, and of trained embeddings."""
-    model = CAGCN(data["user"].num_nodes, data["item"].num_nodes, num_layers=2)
-    Trainer(model, TrainSettings(seed=seed, **SCHEDULE), WEIGHTS[weights]).fit(data)
-    weighted = WEIGHTS[weights](data)
-    lists = (each.recommend(weighted)[0] for each in (PathScore(), model))
-    return [ranking_metrics(found, test).mean()["recall@20"] for found in lists]
+def recall(test: HeteroData, weights: str, model: str, seed: int) -> float:
+    data = test.clone()
+    del data["to"].edge_label_index
+    scorer = PathScore()
+    if model == "embeddings":
+        scorer = CAGCN(data["user"].num_nodes, data["item"].num_nodes, num_layers=2)
+        settings = TrainSettings(seed=seed, **SCHEDULE)
+        Trainer(scorer, settings, WEIGHTS[weights]).fit(data)
+    lists = scorer.recommend(WEIGHTS[weights](data))[0]
+    return ranking_metrics(lists, test).mean()["recall@20"]
 
 
 def short_share(data: HeteroData) -> float:
@@ -51,30 +54,27 @@ def short_share(data: HeteroData) -> float:
     return float((short / whole).median())
 
 
-def compare(name: str, root: Path, seeds: int) -> None:
-    scores: dict[str, list] = {weights: [] for weights in WEIGHTS}
+def compare(name: str, root: Path, model: str, seeds: int) -> None:
+    scores = {weights: np.zeros(seeds) for weights in WEIGHTS}
     for seed in range(seeds):
         train, held_out = train_and_test(name, root, seed)
-        data, test = train.to_data(), train.to_data()
+        test = train.to_data()
         test["to"].edge_label_index = torch.as_tensor(held_out.edge_index).long()
-        for weights, found in scores.items():
-            found.append(recalls(data, test, weights, seed))
-    for weights, found in scores.items():
-        values, gaps = np.array(found).T, (np.array(found) - scores[CONTROL]).T
-        cells = [
-            (interval(v), interval(g, "+")) for v, g in zip(values, gaps, strict=True)
-        ]
-        row(name, weights, *cells[0], *cells[1])
-    row(name, f"At beta=1, two steps are {short_share(data):.4%} of L=2", *[""] * 4)
+        for weights, values in scores.items():
+            values[seed] = recall(test, weights, model, seed)
+    for weights, values in scores.items():
+        gaps = (interval(values - scores[other], "+") for other in (CONTROL, "L=1"))
+        row(name, weights, interval(values), *gaps)
+    row(name, f"At beta=1, two steps are {short_share(test):.4%} of L=2", "", "", "")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=list(FILES))
     parser.add_argument("--root", type=Path, required=True)
+    parser.add_argument("--model", choices=["paths", "embeddings"], default="paths")
     parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
-    gap = "Less the control"
-    header("Data", "Weights", "Recall@20, paths", gap, "Recall@20, embeddings", gap)
+    header("Data", "Weights", "Recall@20", "Less the control", "Less L=1")
     for name in args.names:
-        compare(name, args.root, args.seeds)
+        compare(name, args.root, args.model, args.seeds)

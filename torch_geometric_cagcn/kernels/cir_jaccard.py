@@ -86,7 +86,7 @@ def _sum_lists(
         for k in range(np.int64(bounds[t - 1]), high, _LANES):
             tally, signed = simd.gather_pairs(nodes, ends, k, _LANES)
             in_hub = simd.minimum(simd.maximum(signed * -1, 0), 1)
-            common = simd.maximum(tally - base, 0) + in_hub
+            common = tally - base + in_hub
             degrees = simd.maximum(signed, signed * -1) + len(bounds)
             in_list = simd.load(_FIRST_LANES, min(high - k, _LANES), 0, _LANES)
             inverse = in_list / ((degrees - common) * (degrees - 1))

@@ -13,6 +13,7 @@ from torch_geometric_cagcn.kernels.neighbours import Graph
 from torch_geometric_cagcn.kernels.threads import claim
 
 LANES = 16
+_DEGREE, _WEIGHT, _DETOURS = 0, 1, 2
 
 
 @kernel
@@ -38,23 +39,28 @@ def walk_sums(
     step_ptr, step_col, step_back_ptr, step_back_col = steps
     row_weight, col_weight, degree_class, table = weights
     num_rows, num_cols = len(ptr) - 1, len(back_ptr) - 1
-    is_weighted, shorter = (col_weight != 1).any(), 1.0 if with_shorter else 0.0
-    drops_repeats = len(repeats[0]) > 0
+    detours, around, triangles = repeats
+    is_weighted = (row_weight != 1).any() or (col_weight != 1).any()
+    drops_repeats, shorter = len(detours) > 0, 1.0 if with_shorter else 0.0
+    has_triangles = triangles.any()
+    has_rest = drops_repeats and (is_weighted or has_triangles)
 
     first_step, walks = _zeros(num_cols), _zeros(num_cols)
     shared, longer = _zeros(num_rows), _zeros(num_rows if length > 2 else 0)
     has_loops = len(step_col) < len(col)
     is_apart = is_weighted or has_loops  # Otherwise two steps count shared neighbours.
-    spare = _zeros(num_rows if is_apart or drops_repeats else 0)
-    two_steps = spare if is_apart else shared
-    ends, degree = _zeros(len(table)), _zeros(1)  # Of each lane's source.
+    two_steps = _zeros(num_rows) if is_apart else shared
+    rest = _zeros(num_rows if has_rest else 0)  # To add back, times each row's weight.
+    ends, own = _zeros(len(table)), _zeros(3)  # Of each lane's source.
     is_target, is_near = np.zeros(num_cols, np.bool_), np.zeros(num_rows, np.bool_)
     start, stop = claim(queue)
     while start >= 0:
         for offset in range(start, stop, LANES):
             block = sources[offset : min(offset + LANES, stop)]
             for lane, j in enumerate(block):
-                degree[0, lane] = ptr[j + 1] - ptr[j]
+                own[_DEGREE, lane] = ptr[j + 1] - ptr[j]
+                own[_WEIGHT, lane] = row_weight[j]
+                own[_DETOURS, lane] = detours[j] if drops_repeats else 0
                 for other in range(len(table)):
                     ends[other, lane] = table[degree_class[j], other]
                 for u in col[ptr[j] : ptr[j + 1]]:
@@ -91,18 +97,31 @@ def walk_sums(
                     step = step + _pull(longer, back_ptr, back_col, u)
                     simd.store(walks, u, 0, step * col_weight[u])
             if drops_repeats:
-                reach = (block, targets, near, is_near)
-                counts = (first_step, two_steps)
-                _count_repeats(counts, reach, steps, weights, repeats, spare)
+                for u in targets:  # A detour at the middle, before the last step.
+                    twice = simd.load(first_step, u, 0, LANES) * col_weight[u] ** 2
+                    step = twice * (around[u] - (0 if is_weighted else 1))
+                    step = step - twice * simd.load(own, _WEIGHT, 0, LANES)
+                    simd.store(walks, u, 0, simd.load(walks, u, 0, LANES) - step)
+                    if is_weighted:
+                        _push(rest, step_back_ptr, step_back_col, u, twice)
+            if has_triangles:
+                for lane, j in enumerate(block):
+                    for p in range(step_ptr[j], step_ptr[j + 1]):
+                        i = step_col[p]
+                        rest[i, lane] -= is_near[i] * triangles[p] / row_weight[i]
 
             for i in near:
                 total = _pull(walks, step_ptr, step_col, i)
-                if drops_repeats:
-                    total = total - simd.load(spare, i, 0, LANES)
+                if drops_repeats:  # A detour at either end.
+                    at_ends = simd.load(own, _DETOURS, 0, LANES) + detours[i]
+                    total = total - simd.load(two_steps, i, 0, LANES) * at_ends
+                if has_rest:
+                    total = total + simd.load(rest, i, 0, LANES) * row_weight[i]
+                    simd.store(rest, i, 0, simd.zeros(rest, LANES))
                 if len(table):
                     total = total * simd.load(ends, degree_class[i], 0, LANES)
                 else:
-                    degrees = simd.load(degree, 0, 0, LANES) + (ptr[i + 1] - ptr[i])
+                    degrees = simd.load(own, _DEGREE, 0, LANES) + (ptr[i + 1] - ptr[i])
                     total = total / (degrees - simd.load(shared, i, 0, LANES))
                 simd.store(two_steps, i, 0, simd.zeros(shared, LANES))
                 simd.store(shared, i, 0, total)
@@ -116,39 +135,6 @@ def walk_sums(
             _clear(first_step, is_target, targets)
             _clear(shared, is_near, near)
         start, stop = claim(queue)
-
-
-@inline
-def _count_repeats(
-    counts: tuple[ndarray, ndarray],
-    reach: tuple[ndarray, ndarray, ndarray, ndarray],
-    steps: Graph,
-    weights: tuple[ndarray, ndarray, ndarray, ndarray],
-    repeats: tuple[ndarray, ndarray, ndarray],
-    out: ndarray,
-) -> None:
-    """From ``counts`` of one and two steps, the walks of four that repeat a node."""
-    first_step, two_steps = counts
-    block, targets, near, is_near = reach
-    ptr, col, back_ptr, back_col = steps
-    row_weight, col_weight = weights[:2]
-    detours, around, triangles = repeats
-    own = np.zeros((2, LANES))
-    for lane, j in enumerate(block):
-        own[0, lane], own[1, lane] = detours[j], row_weight[j]
-    own_detours, own_weight = simd.load(own, 0, 0, LANES), simd.load(own, 1, 0, LANES)
-    for i in near:
-        at_ends = simd.load(two_steps, i, 0, LANES) * (own_detours + detours[i])
-        simd.store(out, i, 0, at_ends)
-    for u in targets:
-        twice = simd.load(first_step, u, 0, LANES) * (col_weight[u] * col_weight[u])
-        at_middle = twice * around[u] - twice * own_weight
-        for i in back_col[back_ptr[u] : back_ptr[u + 1]]:
-            total = simd.load(out, i, 0, LANES) + at_middle
-            simd.store(out, i, 0, total - twice * row_weight[i])
-    for lane, j in enumerate(block):
-        for p in range(ptr[j], min(ptr[j + 1], len(triangles))):
-            out[col[p], lane] += triangles[p] * is_near[col[p]]
 
 
 @inline

@@ -73,13 +73,16 @@ def gather_pairs(_: Any, pairs: Any, rows: Any, start: Any, width: Any) -> Any:
     vector, lanes = Vector(types.float64, width.literal_value), width.literal_value
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        found = ir.Constant(ir.VectorType(_INT64, lanes), ir.Undefined)
+        # Loaded as a double, a pair goes straight into a vector register.
+        found = ir.Constant(context.get_value_type(vector), ir.Undefined)
         for lane in range(lanes):
             place = builder.add(args[2], _INT64(lane))
             row = builder.load(_element(context, builder, rows, args[1], [place]))
             index = [builder.zext(row, _INT64), _INT64(0)]
             pair = _element(context, builder, pairs, args[0], index)
-            both = builder.load(builder.bitcast(pair, _INT64.as_pointer()), align=4)
+            both = builder.load(
+                builder.bitcast(pair, found.type.element.as_pointer()), align=4
+            )
             found = builder.insert_element(found, both, _INT32(lane))
         numbers = builder.bitcast(found, ir.VectorType(_INT32, 2 * lanes))
         columns = [_lanes(builder, numbers, range(c, 2 * lanes, 2)) for c in (0, 1)]
