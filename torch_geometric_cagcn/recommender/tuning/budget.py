@@ -11,6 +11,7 @@ import torch
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.recommender.folds import Fold
 from torch_geometric_cagcn.recommender.scorers import Scorer
 from torch_geometric_cagcn.recommender.tuning.memory import memory_limit
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
@@ -18,6 +19,7 @@ from torch_geometric_cagcn.recommender.tuning.settings import Settings
 _SEARCH_STEPS = 1.2e11  # For all the training runs of a search.
 _TRIAL_STEPS, _MIN_TRIAL_USERS = 1e9, 1500
 _FOLD_STEPS, _MAX_FURTHER_FOLDS = 2e10, 4
+_LISTS_PER_VALIDATION_USER = 4  # With this many, the ranker needs no further fold.
 _JACCARD_STEPS = 2e10
 _BYTES_PER_EDGE = 200
 
@@ -68,15 +70,16 @@ def trial_users(degrees: Degrees, settings: Settings) -> int:
     return min(affordable, settings.max_val_users)
 
 
-def further_folds(
-    degrees: Degrees, kinds: list[type[Scorer]], settings: Settings, is_timed: bool
-) -> int:
-    """How many first stages may be fitted just to teach the second."""
+def further_folds(fold: Fold, kinds: list[type[Scorer]], settings: Settings) -> int:
+    """How many first stages to fit, beside that of ``fold``, to teach the second."""
+    degrees, users = Degrees(fold.past.pairs), len(fold.scored_users(settings.repeats))
     costs = [kind.cost(degrees, settings) for kind in kinds]
     steps = sum(c.fit_steps + c.steps_per_user * degrees.num_users for c in costs)
     # One window of time has its own trends, which the ranker must not learn by heart.
-    count = int(_FOLD_STEPS * (3 if is_timed else 1) / steps)
-    return min(max(count, steps < _SEARCH_STEPS), _MAX_FURTHER_FOLDS)
+    allowed = _FOLD_STEPS * (1 if fold.past.time is None else 3)
+    affordable = max(int(allowed / steps), steps < _SEARCH_STEPS)
+    wanted = _LISTS_PER_VALIDATION_USER * settings.max_val_users // users
+    return min(affordable, wanted, _MAX_FURTHER_FOLDS)
 
 
 def within_budget(degrees: Degrees, settings: Settings) -> Settings:

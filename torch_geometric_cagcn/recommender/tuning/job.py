@@ -118,8 +118,7 @@ class Job:
         settings, kinds = choice.settings, choice.settings.possible_scorers()
         fold = replace(self.splits.val, origin=None)
         yield fold, work.model(settings, choice.weights, kinds)
-        degrees, is_timed = budget.Degrees(work.log.pairs), work.log.time is not None
-        count = budget.further_folds(degrees, kinds, settings, is_timed)
+        count = budget.further_folds(fold, kinds, settings)
         for number, fold in enumerate(
             islice(self.splits.further_folds(settings), count)
         ):
