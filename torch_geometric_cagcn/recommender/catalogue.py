@@ -31,7 +31,8 @@ class Catalogue:
         known = self._ids(role)
         if len(ids) <= _FEW_IDS:
             return data.match_ids(known, ids)
-        found = known.get_indexer(ids).astype(np.int64)
+        places = self._user_places if role == "user" else self._item_places
+        found = np.array([places.get(each, -1) for each in ids], dtype=np.int64)
         others = np.flatnonzero(found < 0)  # Perhaps spelled in another way.
         found[others] = data.match_ids(known, [ids[place] for place in others])
         return found
@@ -113,6 +114,15 @@ class Catalogue:
         if self.titles is not None:
             columns["title"] = self.titles.array.take(padded[at])
         return pd.DataFrame(columns | dict(owned[1:]), copy=False)
+
+    # pandas would hash all known ids again for every request.
+    @cached_property
+    def _user_places(self) -> dict[Any, int]:
+        return {name: place for place, name in enumerate(self.user_ids.tolist())}
+
+    @cached_property
+    def _item_places(self) -> dict[Any, int]:
+        return {name: place for place, name in enumerate(self.item_ids.tolist())}
 
     def _ids(self, role: str) -> pd.Index:
         return self.user_ids if role == "user" else self.item_ids
