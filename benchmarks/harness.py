@@ -12,6 +12,8 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.data import load_benchmark
 
+clock = time.perf_counter
+
 
 class Timing(NamedTuple):
     result: Any  # Of the first call.
@@ -40,9 +42,9 @@ def measure(
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
+    start = clock()
     result = work()
-    return time.perf_counter() - start, result
+    return clock() - start, result
 
 
 def reset_peak() -> None:

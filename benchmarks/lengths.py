@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy import stats
 from torch_geometric.data import HeteroData
 
-from benchmarks.controls import interval
 from benchmarks.datasets import FILES, train_and_test
 from benchmarks.harness import header, row
 from torch_geometric_cagcn import CAGCN, AddCIRWeights
@@ -31,6 +31,12 @@ WEIGHTS = {
     "ra, L=2, auto": AddCIRWeights(L=2, metric="ra", beta="auto"),
 }
 SCHEDULE = {"loss": "softmax", "temperature": 0.15, "lr": 0.01, "epochs": 30}
+
+
+def interval(values: np.ndarray, sign: str = "") -> str:
+    """The mean over seeds, with its 95% Student interval."""
+    reach = stats.sem(values) * stats.t.ppf(0.975, len(values) - 1)
+    return f"{values.mean():{sign}.4f} ± {reach:.4f}"
 
 
 def recall(test: HeteroData, weights: str, model: str, seed: int) -> float:

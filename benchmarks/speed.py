@@ -8,6 +8,7 @@ Linux only. It needs the extra `benchmark`, and uses `sparse` if that is install
 import argparse
 import os
 import tempfile
+import time
 import warnings
 
 PARTS = (
@@ -32,21 +33,24 @@ def main() -> None:
     parser.add_argument(
         "--device", default="cpu", help="for portable, step, layer, loop and topk"
     )
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"unknown parts: {sorted(unknown)}")
     warnings.filterwarnings("ignore", "Sparse ")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["NUMBA_CACHE_DIR"] = cache  # So that first calls compile.
-        run(args.parts or PARTS, args.root, args.device)
+        run(args.parts or PARTS, args.root, args.device, args.cpu_time)
 
 
-def run(parts: tuple[str, ...], root: str | None, device: str) -> None:
+def run(parts: tuple[str, ...], root: str | None, device: str, cpu_time: bool) -> None:
     import torch
 
-    from benchmarks import speed_cir, speed_topk, speed_training
+    from benchmarks import harness, speed_cir, speed_topk, speed_training
     from benchmarks.harness import header, measure, report, training_graph
 
+    if cpu_time:
+        harness.clock = time.process_time
     data, threads = training_graph("gowalla", root), torch.get_num_threads()
     print(f"Gowalla unless noted; {threads} threads; torch {torch.__version__}")
     header("Work", "By", "Median", "First call", "Peak memory added", "Times ours")
