@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import peers
 from benchmarks.datasets import JOBS, read_job, train_command
-from benchmarks.harness import duration, header, row
+from benchmarks.harness import header, row
 from torch_geometric_cagcn.recommender.splitting import make_splits
 from torch_geometric_cagcn.recommender.tuning.presets import make_settings
 
@@ -19,9 +19,9 @@ NAMES = ("recall@20", "ndcg@20")
 
 
 def show_ours(name: str, root: Path) -> None:
-    metrics, seconds = train_command(name, root)
+    metrics, times = train_command(name, root)
     known = metrics["known_users"]
-    note = f"{duration(seconds)}, {known['users']:,} users"
+    note = f"{times}, {known['users']:,} users"
     row(name, "ours", *(f"{known[each]:.4f}" for each in NAMES), note)
     for baseline in "popularity", "recent_popularity", "own_items":
         if baseline in known:

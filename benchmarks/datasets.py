@@ -1,6 +1,8 @@
 """The real data sets of the accuracy benchmarks, as training and test interactions."""
 
 import json
+import operator
+import os
 import subprocess
 import sys
 import tempfile
@@ -8,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.harness import timed
+from benchmarks.harness import duration
 from torch_geometric_cagcn.data import (
     Interactions,
     RandomUserSplit,
@@ -47,18 +49,20 @@ def read_job(name: str, root: Path) -> Interactions:
     return read_interactions(root / JOBS[name].file, **dict(JOBS[name].reading))
 
 
-def train_command(name: str, root: Path) -> tuple[dict, float]:
-    """The metrics and the seconds of the whole `cagcn train`."""
+def train_command(name: str, root: Path) -> tuple[dict, str]:
+    """The metrics and the time of the whole `cagcn train`."""
     job = JOBS[name]
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in job.reading]
     flags += [f"--split={job.split}", *["--repeats"] * job.repeats]
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "torch_geometric_cagcn", "train", "--out", out]
         command += [str(root / job.file), *flags]
-        seconds = timed(lambda: subprocess.run(command, check=True, stdout=sys.stderr))[
-            0
-        ]
-        return json.loads(Path(out, "metrics.json").read_text()), seconds
+        before = os.times()
+        subprocess.run(command, check=True, stdout=sys.stderr)
+        spent = os.times_result(map(operator.sub, os.times(), before))
+        cpu = spent.children_user + spent.children_system
+        times = f"{duration(spent.elapsed)} ({duration(cpu)} of CPU time)"
+        return json.loads(Path(out, "metrics.json").read_text()), times
 
 
 def train_and_test(
