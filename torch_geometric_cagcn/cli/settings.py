@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
-from torch_geometric_cagcn.training.settings import kind_of
+from torch_geometric_cagcn.training.settings import value_type
 
 
 def setting_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -15,7 +15,9 @@ def setting_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for declared in reversed([each for each in fields(Settings) if each.metadata]):
         name, within = declared.name, declared.metadata["within"]
         flag = f"-{name}" if len(name) == 1 else f"--{name.replace('_', '-')}"
-        kind = click.Choice(within) if isinstance(within, tuple) else kind_of(declared)
+        kind = (
+            click.Choice(within) if isinstance(within, tuple) else value_type(declared)
+        )
         if kind is bool:
             flag = f"{flag}/--no-{flag[2:]}"
         text = declared.metadata["help"]

@@ -89,7 +89,7 @@ def baselines(model: Model, own_half_life: float | None) -> dict[str, Model]:
     return found
 
 
-def summarise(
+def score_test_lists(
     lists: dict[str, Tensor], fold: Fold, settings: Settings
 ) -> dict[str, Any]:
     """The mean scores of ``lists["model"]``, with the others' under their names.
@@ -147,7 +147,7 @@ def check_targets(fold: Fold, repeats: bool) -> None:
     )
 
 
-def evaluate(
+def mean_scores(
     model: Model, fold: Fold, cutoffs: Iterable[int], repeats: bool, progress: bool
 ) -> Means:
     check_targets(fold, repeats)

@@ -74,7 +74,7 @@ class Fold:
         return data
 
 
-def cut_at(log: Log, time: float) -> Fold:
+def fold_at(log: Log, time: float) -> Fold:
     """Rows at ``time`` itself belong to the past."""
     assert log.time is not None
     return Fold(log.where(log.time <= time), log.where(log.time > time))
@@ -87,4 +87,4 @@ def percentile(times: np.ndarray, share: float) -> float:
 
 def latest_share(log: Log, share: float) -> Fold:
     assert log.time is not None
-    return cut_at(log, percentile(log.time.numpy(), 1 - share))
+    return fold_at(log, percentile(log.time.numpy(), 1 - share))

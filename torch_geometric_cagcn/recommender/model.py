@@ -12,14 +12,15 @@ from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.topk import mean_of_top, mix, row_blocks
 from torch_geometric_cagcn.progress import progress_bar
-from torch_geometric_cagcn.recommender.log import Log, Users
+from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.scorers.base import Lists, Scorer
-from torch_geometric_cagcn.recommender.scorers.embeddings import InnerProducts
+from torch_geometric_cagcn.recommender.scorers.inner_products import InnerProducts
 from torch_geometric_cagcn.recommender.scorers.own_items import OwnItemScorer
 from torch_geometric_cagcn.recommender.scorers.popularity import PopularityScorer
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
+from torch_geometric_cagcn.recommender.users import Users
 
 SCALE_DEPTH = 20
 _USERS_PER_BATCH = 2**12
@@ -88,8 +89,12 @@ class Model:
 
     def by_own_items(self, half_life: float | None) -> "Model":
         """A user's items by their decayed count, and then what is popular now."""
-        own = {"repeat_half_life": half_life, "repeat_rate_power": 0.0}
-        settings = replace(self.fallback.settings, repeat_share=1 - 1e-9, **own)  # type: ignore[arg-type]
+        settings = replace(
+            self.fallback.settings,
+            repeat_share=1 - 1e-9,  # Popularity only orders the other items.
+            repeat_half_life=half_life,
+            repeat_rate_power=0.0,
+        )
         scorers = [OwnItemScorer.of(self.log, settings), *self.fallback.scorers]
         return Model(settings, self.log, self.graph, scorers)
 
@@ -110,7 +115,7 @@ class Model:
                 batch = users.select(positions)
                 lists.append(self._lists(batch, k, rules.select(positions)))
                 bar.update(len(positions))
-        items, scores = joined(lists)
+        items, scores = concatenated(lists)
         return cluster.all_rows(items, len(users)), cluster.all_rows(scores, len(users))
 
     def _lists(self, users: Users, k: int, rules: Rules) -> Lists:
@@ -126,7 +131,7 @@ class Model:
             rules.select(block.positions).top(block.total, block.users, k)
             for block in self.score_blocks(users)
         ]
-        return joined(blocks)
+        return concatenated(blocks)
 
     def score_blocks(self, users: Users) -> Iterator[ScoreBlock]:
         blocks = row_blocks(len(users), self.graph.num_cols, self.device)
@@ -178,7 +183,7 @@ class Model:
             block = alone.select(positions)
             scores = self.embeddings.similarity(block.history.col.long())
             lists.append(rules.select(positions).top(scores, block, k))
-        return joined(lists)
+        return concatenated(lists)
 
     @cached_property
     def _shares(self) -> Tensor:
@@ -187,7 +192,7 @@ class Model:
         return torch.tensor(values, dtype=torch.float32, device=self.device)
 
 
-def joined(parts: list[Lists]) -> Lists:
+def concatenated(parts: list[Lists]) -> Lists:
     if len(parts) == 1:
         return parts[0]
     items, scores = zip(*parts, strict=True)

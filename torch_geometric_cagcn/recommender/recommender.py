@@ -15,7 +15,7 @@ from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.recommender import model_file
 from torch_geometric_cagcn.recommender.catalogue import Catalogue, as_ids
 from torch_geometric_cagcn.recommender.model import Model
-from torch_geometric_cagcn.recommender.service import Filters, Service
+from torch_geometric_cagcn.recommender.service import ListOptions, Service
 from torch_geometric_cagcn.recommender.tuning.presets import make_settings
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
 
@@ -231,7 +231,7 @@ class Recommender:
         """
         check_choice("unknown", unknown, ("error", "popular"))
         hides = not self.settings.repeats if exclude_seen is None else exclude_seen
-        filters = Filters(allow, block, categories, max_per_category, hides)
+        filters = ListOptions(allow, block, categories, max_per_category, hides)
         return self._service.recommend(
             users, history, k, filters, novelty, unknown == "popular", self.progress
         )
@@ -252,7 +252,7 @@ class Recommender:
         For a list of items, a first column :obj:`query` tells them apart. The filters
         are those of :meth:`recommend`, with items in the place of users.
         """
-        filters = Filters(allow, block, categories, max_per_category)
+        filters = ListOptions(allow, block, categories, max_per_category)
         return self._service.similar_items(item, k, filters)
 
     def explain(
@@ -296,7 +296,7 @@ class Recommender:
         reading = self._reading(reading)
         fold = fitting.fold_of(model.log, self._service.catalogue, test, **reading)
         repeats = self.settings.repeats if repeats is None else repeats
-        return evaluation.evaluate(model, fold, cutoffs, repeats, self.progress)
+        return evaluation.mean_scores(model, fold, cutoffs, repeats, self.progress)
 
     def audit(self) -> "Audit":
         r"""The degree audit of the test lists of :meth:`fit`."""

@@ -19,9 +19,10 @@ from torch_geometric_cagcn.recommender.catalogue import (
     is_frame,
     is_one_id,
 )
-from torch_geometric_cagcn.recommender.log import Log, Users
+from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.rules import Rules
+from torch_geometric_cagcn.recommender.users import Users
 
 
 class ItemsByName(NamedTuple):

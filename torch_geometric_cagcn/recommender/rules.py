@@ -7,8 +7,8 @@ from torch import Tensor
 
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.topk import top_scores
-from torch_geometric_cagcn.recommender.log import Users
 from torch_geometric_cagcn.recommender.scorers.base import Lists
+from torch_geometric_cagcn.recommender.users import Users
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,10 +14,11 @@ from torch_geometric_cagcn.errors import InputError, check_integer, check_number
 from torch_geometric_cagcn.ops.novelty import favour_novel, novelty_depth
 from torch_geometric_cagcn.recommender import requests
 from torch_geometric_cagcn.recommender.catalogue import Catalogue, as_ids, is_one_id
-from torch_geometric_cagcn.recommender.log import Log, Users
+from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.rules import Rules, capped
 from torch_geometric_cagcn.recommender.scorers.base import Lists
+from torch_geometric_cagcn.recommender.users import Users
 
 _NEW_USER = "new"
 _POPULAR = "ask for what is popular with unknown='popular'"
@@ -32,7 +33,7 @@ if hasattr(os, "register_at_fork"):
 
 
 @dataclass(frozen=True)
-class Filters:
+class ListOptions:
     """The arguments that narrow a list, as :meth:`Recommender.recommend` takes them."""
 
     allow: Any = None
@@ -54,7 +55,7 @@ class Service:
         ids: Any,
         history: Any,
         k: int,
-        filters: Filters,
+        filters: ListOptions,
         novelty: float,
         fall_back: bool,
         progress: bool,
@@ -79,7 +80,7 @@ class Service:
         source = np.where(users.log.pairs.degree.numpy() > 0, "model", "popular")
         return self.catalogue.table(*lists, user=names, source=source)
 
-    def similar_items(self, ids: Any, k: int, filters: Filters) -> pd.DataFrame:
+    def similar_items(self, ids: Any, k: int, filters: ListOptions) -> pd.DataFrame:
         items = self.catalogue.require("item", as_ids("item", ids)).numpy()
         size, names = (
             (len(items), self.model.log.size[1]),
@@ -191,7 +192,7 @@ class Service:
         users: Users,
         names: Any,
         k: int,
-        filters: Filters,
+        filters: ListOptions,
         role: str = "user",
     ) -> Lists:
         check_integer("k", k)

@@ -1,6 +1,5 @@
 """From what the user gave to the folds of a job."""
 
-import logging
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,21 +13,20 @@ from torch_geometric_cagcn.data import Interactions, align
 from torch_geometric_cagcn.data.pairs import is_among
 from torch_geometric_cagcn.data.split_base import TEST, TRAIN, VAL, Pairs, Split
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
+from torch_geometric_cagcn.recommender.auto_split import (
+    FUTURE_SHARE,
+    divide_rows_by_time,
+    suitable_kind,
+)
 from torch_geometric_cagcn.recommender.evaluation import check_targets
 from torch_geometric_cagcn.recommender.folds import (
     Fold,
-    cut_at,
     latest_share,
-    percentile,
 )
 from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
 
-logger = logging.getLogger(__name__)
-
 SPLITS = ("auto", "random", "time", "last", "order")
-_MIN_RETURNING_USERS = 50  # Or a quarter of all users, if that is fewer.
-_MOSTLY = 0.95
 _MANY_REPEATS = 0.1
 
 
@@ -97,11 +95,11 @@ def make_splits(
     kind = split
     if split == "auto":
         held_out = (train, val) if val is not None else (named, aligned)
-        kind = _suitable_kind(*held_out, test_size, settings)
+        kind = suitable_kind(*held_out, test_size, settings)
     elif split != "random" and val is None:
         _check_times(train)
     if test_size is None:
-        test_size = 0.1 if split == "auto" and kind == "time" else 0.2
+        test_size = FUTURE_SHARE if split == "auto" and kind == "time" else 0.2
     test_size = test_size if test is None else 0.0
     final = Log.read(train, split != "random", settings.repeats)
     log = final if kind != "random" else final.without_times(settings.repeats)
@@ -111,7 +109,7 @@ def make_splits(
         tuned, final = _given_validation(log, final, val, settings.repeats)
         kind = kind if tuned.past.time is not None else "random"
     elif kind == "time" and (split == "auto" or settings.repeats):
-        tuned, held = _divide_rows_by_time(train, log, settings.num_val, test_size)
+        tuned, held = divide_rows_by_time(train, log, settings.num_val, test_size)
     else:
         tuned, held = _divide(log, kind, settings, test_size)
     if kind == "time" and not keep_numbering:
@@ -133,58 +131,6 @@ def make_splits(
     if not settings.repeats:
         _warn_of_repeats(train)
     return Splits(kind, tuned, final, held), train, named
-
-
-def _suitable_kind(
-    train: Interactions,
-    held_out: Interactions | None,
-    test_size: float | None,
-    settings: Settings,
-) -> str:
-    """By time where the times allow it, or the way that ``held_out`` was cut."""
-    if train.time is None:
-        return "random"
-    log, kind = Log.read(train, True, settings.repeats), "time"
-    if train.time.dtype.kind == "f" and np.isnan(train.time).mean() > 1 - _MOSTLY:
-        return _at_random("many rows have no time")
-    if log.time is None or log.time.min() == log.time.max():
-        return _at_random("all times are equal")
-    if held_out is not None:
-        if held_out.time is None:
-            return _at_random("the held-out file has no times")
-        kind, test_size = _evident_kind(log, Log.read(held_out, True, False)), 0.0
-        if kind == "random":
-            return _at_random("the held-out rows are not later than the others")
-    if kind != "time":
-        return kind
-    test_size = 0.1 if test_size is None else test_size
-    if settings.num_val + test_size >= 1:
-        return "random"  # Which refuses such shares.
-    folds = _divide_rows_by_time(train, log, settings.num_val, test_size)
-    needed = max(min(_MIN_RETURNING_USERS, train.num_users // 4), 1)
-    for fold, share in zip(folds, (settings.num_val, test_size), strict=True):
-        if fold and share and (n := len(fold.scored_users(settings.repeats))) < needed:
-            if held_out is not None:
-                return "order"
-            return _at_random(f"only {n} users of the latest rows had come before")
-    return "time"
-
-
-def _evident_kind(log: Log, held_out: Log) -> str:
-    time, users = held_out.last_time, held_out.pairs.row
-    if (time >= log.now).float().mean() >= _MOSTLY:
-        return "time"
-    is_known = log.pairs.degree[users] > 0
-    is_later = (time >= log.user_last_time[users])[is_known]
-    if is_later.float().mean() < _MOSTLY:
-        return "random"
-    is_last = (time == held_out.user_last_time[users]).float().mean() >= _MOSTLY
-    return "last" if is_last else "order"
-
-
-def _at_random(reason: str) -> str:
-    logger.warning("Splitting at random, and not by time: %s", reason)
-    return "random"
 
 
 def _divide(
@@ -228,17 +174,6 @@ def _with_later_repeats(log: Log, part: Tensor, by_user: bool) -> Tensor:
         start.scatter_reduce_(0, owner[is_in], log.time[is_in], "amin")
         moved[log.time >= start[owner]] = int(label)
     return moved
-
-
-def _divide_rows_by_time(
-    source: Interactions, log: Log, num_val: float, test_size: float
-) -> tuple[Fold, Fold | None]:
-    times = source.time if source.row_time is None else source.row_time
-    assert times is not None
-    times = times[times == times]
-    test = cut_at(log, percentile(times, 1 - test_size)) if test_size else None
-    end = percentile(times, max(1 - test_size - num_val, 0))
-    return cut_at(test.past if test else log, end), test
 
 
 def _given_validation(

@@ -29,7 +29,7 @@ def setting(
     return field(default=default, metadata=facts)
 
 
-def kind_of(declared: Field) -> Any:
+def value_type(declared: Field) -> Any:
     """The type of a setting's values, other than ``None``."""
     return (get_args(declared.type) or [declared.type])[0]
 
@@ -81,7 +81,11 @@ class TrainSettings:
 
 
 def _check(declared: Field, value: Any) -> None:
-    name, within, kind = declared.name, declared.metadata["within"], kind_of(declared)
+    name, within, kind = (
+        declared.name,
+        declared.metadata["within"],
+        value_type(declared),
+    )
     if isinstance(within, tuple):
         check_choice(name, value, within)
     elif kind is bool:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.recommender.log import Users
 from torch_geometric_cagcn.recommender.rules import Rules
+from torch_geometric_cagcn.recommender.users import Users
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.recommender.model import Model

@@ -8,12 +8,12 @@ from torch import Tensor
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.topk import top_products
-from torch_geometric_cagcn.recommender.log import Users
 from torch_geometric_cagcn.recommender.reranking.candidates import CONTEXT
-from torch_geometric_cagcn.recommender.scorers.embeddings import (
+from torch_geometric_cagcn.recommender.scorers.inner_products import (
     InnerProducts,
     unit_scale,
 )
+from torch_geometric_cagcn.recommender.users import Users
 
 _NEAREST_USERS, _MAX_USERS = (10, 50), 2**15
 _NUMBERS_PER_BLOCK = 2**20

@@ -12,12 +12,13 @@ from torch import Tensor
 
 from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.cir.features import candidate_features
-from torch_geometric_cagcn.recommender.log import Log, Users
+from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.reranking.candidates import CONTEXT, Candidates
 from torch_geometric_cagcn.recommender.reranking.cosines import (
     candidate_cosines,
     item_cosines,
 )
+from torch_geometric_cagcn.recommender.users import Users
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.recommender.model import Model

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Self
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.recommender.log import Users
 from torch_geometric_cagcn.recommender.reranking.candidates import (
     candidate_count,
     propose,
@@ -15,6 +14,7 @@ from torch_geometric_cagcn.recommender.reranking.features import FeatureMaker, F
 from torch_geometric_cagcn.recommender.reranking.network import Network
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.scorers.base import Lists
+from torch_geometric_cagcn.recommender.users import Users
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.recommender.model import Model

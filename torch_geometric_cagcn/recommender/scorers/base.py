@@ -13,11 +13,11 @@ from torch_geometric_cagcn import ops
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from torch_geometric_cagcn.recommender.log import Users
     from torch_geometric_cagcn.recommender.model_file import Saved
     from torch_geometric_cagcn.recommender.tuning.budget import Degrees
     from torch_geometric_cagcn.recommender.tuning.settings import Settings
     from torch_geometric_cagcn.recommender.tuning.workspace import Workspace
+    from torch_geometric_cagcn.recommender.users import Users
     from torch_geometric_cagcn.training import Trainer
     from torch_geometric_cagcn.training.state import TrainState
 

@@ -15,11 +15,11 @@ from torch_geometric_cagcn.training.settings import setting
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from torch_geometric_cagcn.recommender.log import Users
     from torch_geometric_cagcn.recommender.model_file import Saved
     from torch_geometric_cagcn.recommender.tuning.budget import Degrees
     from torch_geometric_cagcn.recommender.tuning.settings import Settings
     from torch_geometric_cagcn.recommender.tuning.workspace import Workspace
+    from torch_geometric_cagcn.recommender.users import Users
 
 # A search that is free to leave it out does so above this many users and items.
 _MAX_OPTIONAL_SIZE = 7000

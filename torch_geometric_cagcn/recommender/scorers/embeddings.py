@@ -1,23 +1,28 @@
 """Scores from the embeddings of a trained :class:`CAGCN`."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from torch_geometric_cagcn import ops
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.recommender.scorers.base import Cost, Lists, Scorer, Weights
+from torch_geometric_cagcn.recommender.scorers.base import Cost, Weights
+from torch_geometric_cagcn.recommender.scorers.inner_products import (
+    InnerProducts,
+    apply_popularity,
+    unit_scale,
+)
 from torch_geometric_cagcn.recommender.scorers.propagation import FUSIONS, fusion_move
 from torch_geometric_cagcn.training.settings import setting
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from torch_geometric_cagcn.recommender.log import Users
     from torch_geometric_cagcn.recommender.model_file import Saved
     from torch_geometric_cagcn.recommender.tuning.budget import Degrees
     from torch_geometric_cagcn.recommender.tuning.settings import Settings
     from torch_geometric_cagcn.recommender.tuning.workspace import Workspace
+    from torch_geometric_cagcn.recommender.users import Users
     from torch_geometric_cagcn.training import Trainer
     from torch_geometric_cagcn.training.state import TrainState
 
@@ -41,38 +46,6 @@ class EmbeddingSettings:
         within="real",
         grid=tuple(step / 20 for step in range(13)),
     )
-
-
-@dataclass(frozen=True, eq=False)
-class InnerProducts(Scorer):
-    """A score is the inner product of a user's row and an item's."""
-
-    user_table: "Tensor"
-    item_table: "Tensor"
-
-    def user_vectors(self, users: "Users") -> "Tensor":
-        return self.user_table[users.row]
-
-    def scores(self, users: "Users", out: "Tensor") -> "Tensor":
-        return ops.products(self.user_vectors(users), self.item_table, out)
-
-    def top_k(
-        self, users: "Users", k: int, hidden: "ops.Csr | None", items: "Tensor | None"
-    ) -> Lists:
-        vectors = self.user_vectors(users)
-        return ops.top_products(vectors, self.item_table, k, hidden, items)
-
-    def similarity(self, items: "Tensor") -> "Tensor":
-        """The cosines of the embeddings."""
-        return ops.products(self.directions[items], self.directions)
-
-    @cached_property
-    def directions(self) -> "Tensor":
-        """The items' rows, at length 1."""
-        return self.item_table * unit_scale(self.item_table)[:, None]
-
-    def tensors(self) -> dict[str, "Tensor | None"]:
-        return {"user_embedding": self.user_table, "item_embedding": self.item_table}
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,22 +241,3 @@ class EmbeddingScorer(InnerProducts):
             steps_per_user=degrees.num_items * (1 + width / 64),
             memory=4 * nodes * width * (2 + _TRAINING_TABLES / degrees.num_ranks),
         )
-
-
-def apply_popularity(
-    users: "Tensor", items: "Tensor", graph: "ops.Csr", power: float | None
-) -> "Tensor":
-    """Rescales both tables in place, so that their inner products are cosines times
-    the item's degree to ``power``, unless that is ``None``. Returns the users' factors.
-    """
-    if power is None:
-        return users.new_ones(len(users))
-    scale = unit_scale(users)
-    users.mul_(scale[:, None])
-    items.mul_((unit_scale(items) * ops.popularity_boost(graph, power))[:, None])
-    return scale
-
-
-def unit_scale(rows: "Tensor") -> "Tensor":
-    """What gives each row the length 1; a row of zeros stays as it is."""
-    return 1 / rows.norm(dim=1).clamp(min=1e-12)

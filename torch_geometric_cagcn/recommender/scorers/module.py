@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.scorers.base import Weights
-from torch_geometric_cagcn.recommender.scorers.embeddings import (
+from torch_geometric_cagcn.recommender.scorers.inner_products import (
     InnerProducts,
     apply_popularity,
 )
@@ -14,10 +14,10 @@ from torch_geometric_cagcn.recommender.scorers.embeddings import (
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from torch_geometric_cagcn.recommender.log import Users
     from torch_geometric_cagcn.recommender.model_file import Saved
     from torch_geometric_cagcn.recommender.tuning.settings import Settings
     from torch_geometric_cagcn.recommender.tuning.workspace import Workspace
+    from torch_geometric_cagcn.recommender.users import Users
     from torch_geometric_cagcn.training import Trainer
     from torch_geometric_cagcn.training.state import TrainState
 

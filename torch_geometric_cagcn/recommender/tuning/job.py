@@ -66,7 +66,9 @@ class Job:
         reranker = model.reranker  # Frees the first stage that it learned behind.
         if splits.test is not None:
             lists = self._test_lists(model, splits.test)
-            metrics = evaluation.summarise(lists, splits.test, settings) | metrics
+            metrics = (
+                evaluation.score_test_lists(lists, splits.test, settings) | metrics
+            )
             tested = TestedModel(splits.test, lists, model)
         if splits.final is not self._known:
             tested = tested and tested.without_model(options.progress)
