@@ -57,7 +57,7 @@ def run(parts: tuple[str, ...], root: str | None, device: str, cpu_time: bool) -
     if "cir" in parts:
         speed_cir.against_peers(data)
     if "formula" in parts:
-        speed_cir.formula(data)
+        speed_cir.formula(data, training_graph("loseit", root))
     if "portable" in parts:
         speed_cir.portable(data, device)
     if "features" in parts:

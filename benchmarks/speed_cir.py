@@ -85,7 +85,7 @@ def portable(data: HeteroData, device: str) -> None:
         beside(work, "SciPy", scipy_jaccard, data, compiled)
 
 
-def formula(data: HeteroData) -> None:
+def formula(data: HeteroData, loseit: HeteroData) -> None:
     """The other normalisers beside Jaccard, and paths beside walks."""
     jaccard = measure(lambda: ours(data, "jc"))
     report("CIR jc, L=1", "ours", jaccard)
@@ -97,11 +97,11 @@ def formula(data: HeteroData) -> None:
     }.items():
         report(f"CIR {name}, L=1", "ours", measure(work), jaccard)
     ours(synthetic_graph(50, 50, 200), "jc", 2)  # Compiles.
-    walks = measure(lambda: ours(data, "jc", 2), once=True)
-    report("CIR jc, L=2", "ours", walks)
+    walks = measure(lambda: ours(loseit, "jc", 2), once=True)
+    report("CIR jc, L=2, Loseit", "ours", walks)
     for name, value in (("walks", False), ("beta", "auto")):
-        timing = measure(partial(ours, data, "jc", 2, **{name: value}), once=True)
-        report(f"CIR jc, L=2, {name}={value}", "ours", timing, walks)
+        timing = measure(partial(ours, loseit, "jc", 2, **{name: value}), once=True)
+        report(f"CIR jc, L=2, Loseit, {name}={value}", "ours", timing, walks)
 
 
 def alone(name: str, data: HeteroData, length: int) -> None:
