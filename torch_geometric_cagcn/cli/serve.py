@@ -273,9 +273,9 @@ def _filters(
 def _read_pairs(path: Path | None, encoding: str | None) -> Any:
     if path is None:
         return None
-    from torch_geometric_cagcn.data import read_interactions
+    from torch_geometric_cagcn.recommender.requests import read_pairs
 
-    return read_interactions(path, encoding=encoding)
+    return read_pairs(path, encoding)
 
 
 def _print(table: "pd.DataFrame", spreadsheet_safe: bool) -> None:

@@ -87,8 +87,11 @@ def update(
 
 
 def _earlier_facts(out: Path) -> dict[str, Any]:
-    file = out / results.METRICS_FILE
-    return json.loads(file.read_bytes()) if file.is_file() else {}
+    """Empty if the file is missing or damaged; the model holds its own scores."""
+    try:
+        return dict(json.loads((out / results.METRICS_FILE).read_bytes()))
+    except (FileNotFoundError, TypeError, ValueError):
+        return {}
 
 
 def _was_updated_from(out: Path, source: Path) -> bool:

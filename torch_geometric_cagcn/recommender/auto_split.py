@@ -28,10 +28,10 @@ def suitable_kind(
     log, kind = Log.read(train, True, settings.repeats), "time"
     if train.time.dtype.kind == "f" and np.isnan(train.time).mean() > 1 - _MOSTLY:
         return _at_random("many rows have no time")
-    if log.time is None or log.time.min() == log.time.max():
+    if log.time is None or log.start == log.now:
         return _at_random("all times are equal")
     if held_out is not None:
-        if held_out.time is None:
+        if held_out.time is None or not np.isfinite(held_out.time).any():
             return _at_random("the held-out file has no times")
         kind, test_size = _evident_kind(log, Log.read(held_out, True, False)), 0.0
         if kind == "random":

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _PRIOR_USERS = 5
 _FAR = 1000  # In `Log.time_scale`.
+_OTHER_UNIT = 100  # A time this much smaller than all others has another unit.
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,15 +67,18 @@ class Log:
 
     @classmethod
     def read(cls, source: "Interactions", with_times: bool, repeats: bool) -> "Log":
-        """A row without a time counts as the oldest. If no row has one, a pair keeps
-        its number of rows only for the sake of ``repeats``.
+        """A row without a time counts as the oldest, and an infinite time as the
+        nearest finite one. If no row has a time, a pair keeps its number of rows only
+        for the sake of ``repeats``.
         """
         size, ends, time = (source.num_users, source.num_items), source.edge_index, None
-        if with_times and source.time is not None and not np.isnan(source.time).all():
+        if with_times and source.time is not None and np.isfinite(source.time).any():
             time = source.time
             if source.row_edge is not None and source.row_time is not None:
                 ends, time = ends[:, source.row_edge], source.row_time
-            time = np.nan_to_num(time, nan=np.nanmin(time))
+            finite = time[np.isfinite(time)]
+            first, last = finite.min(), finite.max()
+            time = np.nan_to_num(time, nan=first, neginf=first, posinf=last)
         elif repeats and source.count is not None:
             ends = ends.repeat(source.count, axis=1)
         log = cls.of(ends[0], ends[1], size, time)
@@ -172,13 +176,19 @@ class Log:
         latest = self.now + (order + 1) * (1.0 if self.is_row_order else step)
         if time is None:
             return latest
-        time = np.where(np.isnan(time), latest, time)
-        if len(time) and abs(np.median(time) - self.now) > _FAR * self.time_scale:
+        time = np.where(np.isfinite(time), time, latest)
+        if len(time) and self._is_in_other_unit(float(np.median(time))):
             raise InputError(
                 f"The new times, such as {time[0]:g}, lie far from the model's, which "
                 f"end at {self.now:g}; write both in the same unit"
             )
         return time
+
+    def _is_in_other_unit(self, time: float) -> bool:
+        if self.start == self.now:  # One time alone shows no unit.
+            return False
+        is_far = abs(time - self.now) > max(_FAR * self.time_scale, abs(self.now) / 2)
+        return is_far or _OTHER_UNIT * abs(time) < self.start
 
     def select(self, users: Tensor) -> "Log":
         """The log of ``users``, who are numbered anew."""
@@ -212,6 +222,12 @@ class Log:
     def last_time(self) -> Tensor:
         assert self.time is not None
         return self.time if self.row_ptr is None else self.time[self.row_ptr[1:] - 1]
+
+    @cached_property
+    def start(self) -> float:
+        """The first time in the data."""
+        assert self.time is not None
+        return float(self.time.min())
 
     @cached_property
     def now(self) -> float:

@@ -78,6 +78,8 @@ class Saved:
             log = replace(log, row_ptr=self._pointers("row_ptr", len(pairs.col), 1))
         if "row_time" in self._tensors:
             log = replace(log, time=self._take("row_time", torch.float64, log.num_rows))
+            if not np.isfinite([log.start, log.now]).all():
+                raise ValueError("'row_time' is not finite")
         return log
 
 
@@ -126,6 +128,8 @@ def load(path: Path, device: torch.device) -> Contents:
         size = len(catalogue.user_ids), len(catalogue.item_ids)
         saved, kinds = Saved(tensors, size, device), {k.name: k for k in SCORERS}
         scorers = [kinds[name].load(saved, settings) for name in header["scorers"]]
+        if not scorers:
+            raise ValueError("it has no scorer")
         log = replace(saved.log, is_row_order=bool(header.get("is_row_order")))
         model = Model(settings, log, saved.graph, scorers)
         if header["ranker"] is not None:

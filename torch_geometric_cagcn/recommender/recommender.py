@@ -181,10 +181,11 @@ class Recommender:
             sources = fitting.interactions_of(log, catalogue), None, None
             settings = replace(self.settings, protocol="clean")
             split = metrics.get("split", "random")
-            split = "auto" if split != "last" and log.time is not None else split
+            if log.time is not None and split != "last":
+                split = "order" if log.is_row_order else "auto"
             plan = fitting.plan(sources, {}, split, 0.0, settings, self._options())
             model, metrics = plan.job.run()[:2]
-        elif added:
+        elif added or log.size != model.log.size:
             model = updating.updated(model, log, self._options())
             metrics = metrics | {
                 "rows_since_fit": metrics.get("rows_since_fit", 0) + added

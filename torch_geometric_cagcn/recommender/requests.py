@@ -1,6 +1,7 @@
 """From the histories and the rules of a request, in ids, to positions."""
 
 import os
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -56,12 +57,25 @@ def items_by_name(catalogue: Catalogue, name: str, value: Any) -> ItemsByName:
         names, owner = list(lists), np.arange(len(ids)).repeat([*map(len, ids)])
         item = catalogue.find_items([each for own in ids for each in own], where)
     else:
-        pairs = data.read_interactions(value)
+        pairs = read_pairs(value)
         names, (owner, item), time = pairs.user_ids.tolist(), *rows_in_order(pairs)
         item = catalogue.find_items(pairs.item_ids.tolist(), where)[item]
     is_known = item >= 0
     time = None if time is None else time[is_known]
     return ItemsByName(names, owner[is_known], item[is_known], time)
+
+
+def read_pairs(source: Any, encoding: str | None = None) -> "data.Interactions":
+    """A request has no arguments that name columns, so errors must not advise any."""
+    try:
+        return data.read_interactions(source, encoding=encoding)
+    except InputError as error:
+        cause, *advice = re.split(r"(?i)[.;] pass '\w+_column'", str(error))
+        if not advice:
+            raise
+        raise InputError(
+            f"{cause}. Give it just the columns 'user', 'item' and perhaps 'time'"
+        ) from None
 
 
 def rows_in_order(pairs: "data.Interactions") -> tuple[np.ndarray, np.ndarray | None]:

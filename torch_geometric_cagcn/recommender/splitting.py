@@ -24,6 +24,7 @@ from torch_geometric_cagcn.recommender.folds import (
     latest_share,
 )
 from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.recommender.requests import rows_in_order
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
 
 SPLITS = ("auto", "random", "time", "last", "order")
@@ -81,6 +82,11 @@ def make_splits(
     if settings.protocol == "published":
         if test is None:
             raise InputError("The published protocol needs a test file; pass 'test'")
+        if val is not None:
+            warnings.warn(
+                "The published protocol validates on the test data, so 'val' is unused",
+                stacklevel=4,
+            )
         train, test = align(train, test)
         past, future = (
             Log.read(each, False, settings.repeats) for each in (train, test)
@@ -181,12 +187,26 @@ def _given_validation(
 ) -> tuple[Fold, Log]:
     """The validation fold, and all rows together."""
     later = Log.read(val, final.time is not None, repeats)
+    if final.is_row_order:  # Its rows follow those of the training file.
+        (users, items), time = rows_in_order(val)
+        time = final.times_for_new_rows(len(users), time)
+        later = Log.of(users, items, final.size, time)
     if later.time is None:
         log, final = log.without_times(repeats), final.without_times(repeats)
-    if log.time is None and not repeats:
-        is_held_out = torch.from_numpy(is_among(log.keys, later.keys))
-        log = log.where(log.per_row(~is_held_out))
-    return Fold(log, later), Log.joined(final, later)
+    # The training file may hold the validation rows too.
+    is_shared = torch.from_numpy(is_among(log.keys, later.keys))
+    is_held_out = log.per_row(is_shared)
+    if log.time is None or log.is_row_order:
+        is_held_out = is_held_out & (not repeats)
+    else:
+        place = torch.from_numpy(later.keys.searchsorted(log.keys)) * is_shared
+        is_held_out = is_held_out & (log.time >= log.per_row(later.first_time[place]))
+    if is_held_out.all():
+        raise InputError(
+            "Every training row is in the validation data too; leave out 'val', or "
+            "pass only a part of the rows"
+        )
+    return Fold(log.where(~is_held_out), later), Log.joined(final, later)
 
 
 def _check_times(train: Interactions) -> None:

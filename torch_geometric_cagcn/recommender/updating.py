@@ -52,7 +52,7 @@ def with_rows(
             )
         is_timed = np.zeros(len(user), bool)
         if time is not None and not log.is_row_order:
-            is_timed = ~np.isnan(time)
+            is_timed = np.isfinite(time)
         is_known = is_among(pair_keys(user, item, size[1]), log.widened(*size).keys)
         is_kept = is_timed | ~is_known
         user, item = user[is_kept], item[is_kept]

@@ -61,6 +61,8 @@ class Reranker:
 
     @classmethod
     def load(cls, saved: "Saved", first_stage: "Model", is_timed: bool) -> Self:
+        if is_timed and saved.log.time is None:
+            raise KeyError("row_time")
         members, candidates, _ = saved(
             "ranker_candidate_weight", None, None, None
         ).shape

@@ -54,6 +54,8 @@ class Job:
         if settings.rerank and choice.scores:
             stages = self.first_stages(work, choice)
             reranker, metrics["second_stage"] = learn_reranker(stages, options)
+        elif settings.rerank:
+            metrics["second_stage"] = {"kept": False, "users": 0}
         settings = replace(settings, rerank=reranker is not None, tune=())
         kinds = kinds if reranker else list(settings.shares())
 
