@@ -181,3 +181,50 @@ def test_every_past_row_precedes_the_future_and_equal_times_stay_together(
             ).all()
         else:
             assert fold.past.now < future.time.min()
+
+
+def test_infinite_times_count_as_the_first_and_the_last():
+    odd, plain = (LOG.astype({"time": float}) for _ in range(2))
+    odd.loc[[100, 200], "time"] = -np.inf, np.inf
+    plain.loc[[100, 200], "time"] = LOG.time.min(), LOG.time.max()
+    found, expected = (
+        paths(trend_share=0.3, half_life=0.25).fit(rows).recommend()
+        for rows in (odd, plain)
+    )
+    assert found.equals(expected)
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_validation_rows_that_the_training_file_holds_too_are_not_learned(repeats):
+    last = LOG.groupby("user").tail(1)
+    whole, apart = (
+        paths(repeats=repeats).fit(rows, val=last).metrics
+        for rows in (LOG, LOG.drop(last.index))
+    )
+    assert whole["split"] == "last"
+    assert whole["validation"] == pytest.approx(apart["validation"])
+    with pytest.raises(ValueError, match="Every training row"):
+        paths(repeats=repeats).fit(LOG, val=LOG, split="time")
+
+
+@pytest.mark.parametrize("columns", [["user", "item", "time"], ["user", "item"]])
+def test_in_row_order_a_validation_file_follows_the_training_file(columns):
+    rows = LOG.drop_duplicates(["user", "item"])[columns]
+    model = paths(recency=2.0).fit(rows[:1800], val=rows[1800:], split="order")
+    expected = paths(recency=2.0).fit(rows, split="order")
+    assert model.metrics["split"] == "order"
+    found, wanted = (
+        each.recommend(k=90).set_index(["user", "item"]).score.sort_index()
+        for each in (model, expected)
+    )
+    pd.testing.assert_series_equal(found, wanted, atol=1e-5)
+
+
+def test_a_second_stage_without_validation_data_is_reported_as_left_out():
+    metrics = paths(rerank=True, num_val=0).fit(LOG).metrics
+    assert metrics["second_stage"] == {"kept": False, "users": 0}
+
+
+def test_the_published_protocol_says_that_it_leaves_a_validation_file_unused():
+    with pytest.warns(UserWarning, match="'val' is unused"):
+        paths(protocol="published").fit(PAST[:2000], val=PAST[2000:], test=FUTURE)

@@ -99,3 +99,29 @@ def test_a_refit_keeps_the_settings_and_searches_nothing(monkeypatch):
     fresh = Recommender(**asdict(chosen)).fit(LOG)
     assert model.update(NEW, refit=True).settings == chosen == fresh.settings
     assert set(model.item_ids) == set(LOG.item)
+
+
+@pytest.mark.parametrize("seconds", [1, 60])
+def test_a_log_of_one_moment_takes_the_next_week(seconds):
+    first = OLD.assign(time=1_600_000_000 + OLD.index % seconds)
+    model = Recommender("paths", tune=()).fit(first)
+    assert "fresh" in model.update(NEW.assign(time=1_600_600_000)).item_ids
+
+
+def test_seconds_are_refused_by_a_model_in_milliseconds():
+    model = Recommender("paths", tune=()).fit(OLD.assign(time=OLD.time * 1000))
+    with pytest.raises(ValueError, match="same unit"):
+        model.update(NEW)
+
+
+def test_a_refit_keeps_the_split_by_row_order():
+    model = Recommender("paths", tune=()).fit(OLD, split="order")
+    assert model.update(NEW, refit=True).metrics["split"] == "order"
+
+
+def test_a_graph_that_brings_only_items_without_rows(tmp_path):
+    graph = read_interactions(OLD[["user", "item"]]).to_data()
+    model = Recommender(**FIXED, blend=0.0).fit(graph)
+    graph["item"].num_nodes += 2
+    model.update(graph).save(tmp_path)
+    assert len(Recommender.load(tmp_path).embeddings()[1]) == graph["item"].num_nodes
