@@ -89,3 +89,11 @@ def test_sessions_rules_and_categories(cagcn, folder, tmp_path):
     assert sorted(capped.item.str[-1]) == list("0123456789")
     near = lists(cagcn, "similar", "model", "--item", "i3", "--item", "i50", "-k", 2)
     assert near["query"].tolist() == ["i3", "i3", "i50", "i50"]
+
+
+def test_an_update_replaces_a_damaged_metrics_file(cagcn, folder, tmp_path):
+    file = tmp_path / "model/metrics.json"
+    recall = json.loads(file.read_text())["recall@20"]
+    file.write_text('{"recall')
+    assert cagcn("update", "model", "today.csv", "--out", "model")[0] == 0
+    assert json.loads(file.read_text())["recall@20"] == recall

@@ -119,3 +119,19 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (caught.value.errno, caught.value.filename) == (errno.EFBIG, str(path))
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.usefixtures("short_second_stage")
+def test_a_file_without_usable_times_or_scorers_is_refused(tmp_path):
+    path = tmp_path / "model"
+    Recommender("paths", tune=(), rerank=True).fit(clicks(), split="last").save(path)
+    header, tensors = storage.read(path, "model", 2, "")
+    time = tensors.pop("row_time")
+    for cause, contents in {
+        "lacks 'row_time'": (header, tensors),
+        "not finite": (header, tensors | {"row_time": time * torch.nan}),
+        "no scorer": (header | {"scorers": []}, tensors | {"row_time": time}),
+    }.items():
+        storage.write(path, "model", 2, *contents)
+        with pytest.raises(InputError, match=f"damaged.*{cause}"):
+            Recommender.load(path)
