@@ -178,3 +178,9 @@ model.similar_items("i3")
 sys.exit(" ".join({"torch_geometric", "matplotlib"} & set(sys.modules)) or 0)
 """
     subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
+
+
+def test_a_frame_without_users_is_told_which_columns_it_needs(model):
+    with pytest.raises(InputError, match="just the columns 'user', 'item'") as caught:
+        model.recommend("u3", block=LOG[["item"]])
+    assert "user_column" not in str(caught.value)
