@@ -5,13 +5,18 @@ from torch_geometric_cagcn import InputError
 from torch_geometric_cagcn.ops import favour_novel
 
 
+def fame(popularity, item):
+    percentile = (popularity < popularity[item]).float().mean()
+    return ((1 + popularity[item]) * (3 * percentile).exp()).sqrt()
+
+
 @pytest.mark.parametrize("novelty", [0, 0.3, 2])
 def test_lists_follow_the_formula(device, novelty):
     torch.manual_seed(0)
     lists, popularity = torch.rand(20, 50).argsort()[:, :30], torch.rand(50) * 100
     found, scores = favour_novel(lists.to(device), popularity, novelty, 10)
     for row, best in zip(lists.tolist(), found.tolist(), strict=True):
-        cost = {i: r * (1 + popularity[i]) ** novelty for r, i in enumerate(row, 1)}
+        cost = {i: r * fame(popularity, i) ** novelty for r, i in enumerate(row, 1)}
         assert best == sorted(row, key=cost.get)[:10]
     assert (scores.diff() <= 0).all()
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch_geometric_cagcn import data
 from torch_geometric_cagcn.errors import InputError
 
-_FEW_IDS = 32
+_FEW_IDS, _MANY_IDS = 32, 100_000  # A few ids do not pay for a table of many.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +29,13 @@ class Catalogue:
     def find(self, role: str, ids: list[Any]) -> np.ndarray:
         """The positions of ids; -1 for those that are unknown."""
         known = self._ids(role)
-        if len(ids) <= _FEW_IDS:
+        if len(ids) <= _FEW_IDS and len(known) > _MANY_IDS:
             return data.match_ids(known, ids)
         places = self._user_places if role == "user" else self._item_places
         found = np.array([places.get(each, -1) for each in ids], dtype=np.int64)
         others = np.flatnonzero(found < 0)  # Perhaps spelled in another way.
-        found[others] = data.match_ids(known, [ids[place] for place in others])
+        if len(others):
+            found[others] = data.match_ids(known, [ids[place] for place in others])
         return found
 
     def require(self, role: str, ids: list[Any], cure: str = "") -> Tensor:
