@@ -139,6 +139,7 @@ def test_novelty_lowers_the_popularity_of_lists(model):
         {"users": {"u3": 5}},
         {"users": LOG},
         {"categories": CATEGORIES},
+        {"categories": {"i3": ["tea", "gifts"]}, "max_per_category": 1},
         {"novelty": -1},
     ],
 )

@@ -228,3 +228,9 @@ def test_a_second_stage_without_validation_data_is_reported_as_left_out():
 def test_the_published_protocol_says_that_it_leaves_a_validation_file_unused():
     with pytest.warns(UserWarning, match="'val' is unused"):
         paths(protocol="published").fit(PAST[:2000], val=PAST[2000:], test=FUTURE)
+
+
+def test_a_placeholder_far_in_the_future_earns_a_warning():
+    log = LOG.assign(time=LOG.time.mask(LOG.index == 7, 253402214400))
+    with pytest.warns(UserWarning, match="1 rows have times far after all others"):
+        paths().fit(log)

@@ -83,6 +83,8 @@ class Catalogue:
             is_table = isinstance(source, str | os.PathLike) or is_frame(source)
             read = data.read_titles if name == "titles" else data.read_item_column
             given = read(source, encoding=encoding) if is_table else pd.Series(source)
+            if given.dtype == object and not all(map(is_one_id, given)):
+                raise InputError(f"'{name}' needs one text for each item, not a list")
             position = self.find("item", given.index.tolist())
             if not (is_known := position >= 0).any():
                 raise InputError(

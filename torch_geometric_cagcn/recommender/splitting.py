@@ -136,6 +136,8 @@ def make_splits(
         named = replace(named, item_ids=train.item_ids[items])
     if not settings.repeats:
         _warn_of_repeats(train)
+    if final.time is not None:
+        _warn_of_far_times(final.time.numpy())
     return Splits(kind, tuned, final, held), train, named
 
 
@@ -229,5 +231,17 @@ def _warn_of_repeats(train: Interactions) -> None:
         warnings.warn(
             f"{share:.0%} of the rows repeat a user's earlier item, and such items are "
             "never recommended or scored; pass 'repeats' if they should be",
+            stacklevel=4,
+        )
+
+
+def _warn_of_far_times(time: np.ndarray) -> None:
+    """A placeholder such as the year 9999 would become "now"."""
+    early, late = percentile(time, 0.01), percentile(time, 0.99)
+    if late > early and (count := (time > 2 * late - early).sum()):
+        warnings.warn(
+            f"{count:,} rows have times far after all others, up to {time.max():g} "
+            f"against {late:g}. The last time counts as now, so nothing else looks "
+            "recent; correct or remove those rows",
             stacklevel=4,
         )
