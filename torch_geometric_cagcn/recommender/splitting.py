@@ -19,10 +19,7 @@ from torch_geometric_cagcn.recommender.auto_split import (
     suitable_kind,
 )
 from torch_geometric_cagcn.recommender.evaluation import check_targets
-from torch_geometric_cagcn.recommender.folds import (
-    Fold,
-    latest_share,
-)
+from torch_geometric_cagcn.recommender.folds import Fold, latest_share, percentile
 from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.requests import rows_in_order
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
