@@ -14,6 +14,7 @@ from torch_geometric_cagcn.cluster import ONE_PROCESS
 from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.recommender.reranking.features import FeatureMaker
 from torch_geometric_cagcn.recommender.reranking.learning import examples_of
+from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.splitting import make_splits
 from torch_geometric_cagcn.recommender.tuning.job import Job
 from torch_geometric_cagcn.recommender.tuning.presets import make_settings
@@ -234,3 +235,13 @@ def test_a_placeholder_far_in_the_future_earns_a_warning():
     log = LOG.assign(time=LOG.time.mask(LOG.index == 7, 253402214400))
     with pytest.warns(UserWarning, match="1 rows have times far after all others"):
         paths().fit(log)
+
+
+def test_own_items_of_one_basket_are_ordered_by_popularity():
+    basket = pd.DataFrame({"user": "b", "item": PAST.item.unique(), "time": END})
+    model = paths(repeats=True).fit(pd.concat([PAST, basket]))
+    own = model._service.model.by_own_items(1.0)
+    user = own.users(torch.tensor([model.user_ids.get_loc("b")]))
+    items = own.recommend(user, 5, Rules(exclude_seen=False))[0][0]
+    popular = model.recommend("stranger", k=5, unknown="popular")
+    assert model.item_ids[items].tolist() == popular.item.tolist()

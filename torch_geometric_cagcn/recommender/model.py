@@ -91,7 +91,7 @@ class Model:
         """A user's items by their decayed count, and then what is popular now."""
         settings = replace(
             self.fallback.settings,
-            repeat_share=1 - 1e-9,  # Popularity only orders the other items.
+            repeat_share=1 - 1e-4,  # Popularity only breaks ties, and fills up.
             repeat_half_life=half_life,
             repeat_rate_power=0.0,
         )
