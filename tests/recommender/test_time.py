@@ -244,4 +244,4 @@ def test_own_items_of_one_basket_are_ordered_by_popularity():
     user = own.users(torch.tensor([model.user_ids.get_loc("b")]))
     items = own.recommend(user, 5, Rules(exclude_seen=False))[0][0]
     popular = model.recommend("stranger", k=5, unknown="popular")
-    assert model.item_ids[items].tolist() == popular.item.tolist()
+    assert model.item_ids[items.numpy()].tolist() == popular.item.tolist()
