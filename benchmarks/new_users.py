@@ -2,7 +2,7 @@
 
 python -m benchmarks.new_users --root DIR [NAME...]
 
-Every tenth user is left out of training. Both models use the preset `fast`.
+Every tenth user is left out of training. Both models are first stages of `fast`.
 """
 
 import argparse
@@ -31,8 +31,10 @@ header("Data", "Users", "Recall@20 as new users", "Recall@20 after retraining")
 for name in args.names:
     train, test = map(as_table, train_and_test(name, args.root))
     truth = test.groupby("user").item.agg(set)[::10]
-    without = Recommender("fast").fit(train[~train.user.isin(truth.index)])
-    retrained = Recommender("fast").fit(train)
+    without = Recommender("fast", rerank=False).fit(
+        train[~train.user.isin(truth.index)]
+    )
+    retrained = Recommender("fast", rerank=False).fit(train)
     histories = train[train.item.isin(without.item_ids)].groupby("user").item.agg(list)
     recalls = [
         [

@@ -62,11 +62,10 @@ if __name__ == "__main__":
         if args.model:
             model = Recommender.load(args.model)
         else:
-            from torch_geometric_cagcn.data import synthetic_graph
+            from torch_geometric_cagcn.data import read_interactions, synthetic_graph
 
-            model = Recommender("paths").fit(
-                args.file or synthetic_graph(200, 300, 4000)
-            )
+            log = read_interactions(args.file or synthetic_graph(200, 300, 4000))
+            model = Recommender("paths").fit(log)
         model.save(scratch)  # The demonstration updates this copy.
         folder = args.model if args.model and args.port else Path(scratch)
         with make_server("127.0.0.1", args.port or 0, make_app(folder)) as server:

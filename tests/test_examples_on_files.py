@@ -38,6 +38,8 @@ def test_example_on_a_file(path, tmp_path, monkeypatch, capsys):
 
     monkeypatch.setattr(sys, "argv", [str(path), file, *FLAGS.get(path.stem, [])])
     names = runpy.run_path(str(path), run_name="__main__")
+    if "log" in names:
+        names["data"] = names["log"].to_data()
     assert names["data" if "data" in names else "graph"].num_nodes == num_nodes
     output = capsys.readouterr().out
     assert output and "nan" not in output and "ynthetic" not in output

@@ -33,7 +33,7 @@ def torchrun(ranks, folder, settings, *more):
 
 
 def assert_equals_one_process(folder, settings):
-    expected = Recommender(**settings).fit(clicks(), test_size=0.2)
+    expected = Recommender(**settings).fit(clicks(), test_size=None)
     actual = Recommender.load(folder / "out")
     assert actual.settings == expected.settings
     assert actual.metrics["recall@20"] == pytest.approx(expected.metrics["recall@20"])

@@ -6,6 +6,7 @@ from typing import Self
 
 import torch
 from torch import Generator, Tensor
+from torch.nn.functional import silu
 
 from torch_geometric_cagcn.recommender.reranking.features import Features
 
@@ -77,6 +78,8 @@ class Network:
         members = len(bias)
         hidden = torch.bmm(x.expand(members, -1, -1), self.candidate_weight)
         hidden = hidden.view(members, num_users, width, -1)
-        hidden = (hidden + (bias + self.first_bias)[:, :, None]).relu_().flatten(1, 2)
-        hidden = torch.baddbmm(self.second_bias, hidden, self.second_weight).relu_()
+        # Training through ReLU's kink blows up rounding errors, so that a cluster
+        # would end with another ranker. A smooth unit does not.
+        hidden = silu(hidden + (bias + self.first_bias)[:, :, None]).flatten(1, 2)
+        hidden = silu(torch.baddbmm(self.second_bias, hidden, self.second_weight))
         return first_stage + (hidden @ self.output_weight).view_as(first_stage)
