@@ -59,6 +59,9 @@ def _parse_starts(_: click.Context, __: Any, text: str) -> list[int]:
     type=float,
     help="The learning rate.  [default: 0.001 times the root of batch size / 2048]",
 )
+@click.option(
+    "--lr-decay", is_flag=True, help="Let the learning rate fall to 0 over all epochs."
+)
 @click.option("--eval-every", type=_COUNT, help="Epochs between looks.  [default: 5]")
 @click.option("-k", type=_COUNT, help="The cut-off.  [default: 20]")
 @click.option(
