@@ -1,10 +1,13 @@
-"""The file from which :meth:`Trainer.fit` resumes."""
+"""What all checkpoints share, and the one from which :meth:`Trainer.fit` resumes."""
 
 import json
 import time
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
@@ -18,32 +21,61 @@ _CURE = "delete it, or train without 'resume'"
 _SECONDS_BETWEEN_SAVES = 10.0
 
 
+class SaveTimer:
+    """Spaces saves out, so that they take a twentieth of the time at most."""
+
+    def __init__(self) -> None:
+        self._next_save = time.monotonic()
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._next_save
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        ended = time.monotonic()
+        self._next_save = ended + max(_SECONDS_BETWEEN_SAVES, 20 * (ended - started))
+
+
+def as_saved(facts: dict[str, Any]) -> dict[str, Any]:
+    """In the form that a JSON header gives back, such as lists for tuples."""
+    return json.loads(json.dumps(facts, default=float))
+
+
+def check_identity(
+    path: Path | None, saved: dict[str, Any], current: dict[str, Any], cure: str
+) -> None:
+    """Refuses the checkpoint of another run. It may lack a later release's settings."""
+    if changed := [name for name in saved if current.get(name) != saved[name]]:
+        raise InputError(
+            f"'{path}' is from a run with another {' and '.join(changed)}; "
+            f"repeat that run's arguments, or {cure}"
+        )
+
+
 class TrainerCheckpoint:
     """Training runs by name, with the settings and the edges that they belong to."""
 
     def __init__(self, path: Path, settings: TrainSettings, edge_index: Tensor) -> None:
-        self.path, self._next_save = path, time.monotonic()
+        self.path, self._timer = path, SaveTimer()
         crc = zlib.crc32(edge_index.cpu().contiguous().numpy().data)
-        identity = {"graph": crc, **asdict(settings)}
-        self._identity = json.loads(json.dumps(identity, default=float))
+        self._identity = as_saved({"graph": crc, **asdict(settings)})
 
     def save(self, runs: dict[str, TrainState]) -> None:
-        started = time.monotonic()
         facts = {name: state.facts() for name, state in runs.items()}
-        tensors = {
-            f"{name}/{key}": tensor.to("cpu", copy=True)  # Also unties shared weights.
-            for name, state in runs.items()
-            for key, tensor in state.tensors().items()
-        }
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         header = {"identity": self._identity, "runs": facts}
-        storage.write(self.path, _KIND, _VERSION, header, tensors)
-        ended = time.monotonic()
-        self._next_save = ended + max(_SECONDS_BETWEEN_SAVES, 20 * (ended - started))
+        with self._timer.saving():
+            tensors = {
+                f"{name}/{key}": tensor
+                for name, state in runs.items()
+                for key, tensor in state.tensors().items()
+            }
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            storage.write(self.path, _KIND, _VERSION, header, tensors)
 
     def save_if_due(self, runs: dict[str, TrainState]) -> None:
-        """Saves now and then, taking a twentieth of the time at most."""
-        if time.monotonic() >= self._next_save:
+        if self._timer.is_due():
             self.save(runs)
 
     def load(self) -> dict[str, TrainState]:
@@ -52,17 +84,12 @@ class TrainerCheckpoint:
             return {}
         header, tensors = storage.read(self.path, _KIND, _VERSION, _CURE)
         try:
-            identity = header["identity"].items()
-            changed = [key for key, then in identity if self._identity.get(key) != then]
+            identity = dict(header["identity"])
             runs = {
                 name: TrainState.restore(facts, storage.under(f"{name}/", tensors))
                 for name, facts in header["runs"].items()
             }
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"'{self.path}' is damaged ({error}); {_CURE}") from error
-        if changed:
-            raise InputError(
-                f"'{self.path}' is from a run with another {' and '.join(changed)}; "
-                f"repeat that run's arguments, or {_CURE}"
-            )
+        check_identity(self.path, identity, self._identity, _CURE)
         return runs

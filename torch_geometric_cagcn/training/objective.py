@@ -25,6 +25,7 @@ from torch_geometric_cagcn.ops.modules import has_hooks, overrides
 from torch_geometric_cagcn.propagation.adjacency import of_store
 from torch_geometric_cagcn.propagation.joint_graph import sampled_rows
 from torch_geometric_cagcn.relations import interaction_type
+from torch_geometric_cagcn.training.checks import check_fits_cluster
 from torch_geometric_cagcn.training.settings import TrainSettings
 
 # Takes the model, the graph, a batch's observed pairs and its sampled items.
@@ -102,12 +103,8 @@ class Objective(ABC):
     def inspect_model(self) -> None:
         """Chooses how gradients are computed; call it again if the model changes."""
         self.is_by_hand = self.own_loss is None and is_plain_cagcn(self.model)
-        vars(self).pop("layers", None)
-        if self.cluster.size > 1 and not self.is_by_hand:
-            raise InputError(
-                "Several processes can train only a plain 'CAGCN' with a built-in "
-                "loss; train this model in one process"
-            )
+        vars(self).pop("layers", None)  # Drops the cached property.
+        check_fits_cluster(self.cluster.size, self.is_by_hand)
 
     def embeddings(self) -> tuple[Tensor, Tensor]:
         result = self.model.get_embedding(self.data)

@@ -81,11 +81,8 @@ class TrainSettings:
 
 
 def _check(declared: Field, value: Any) -> None:
-    name, within, kind = (
-        declared.name,
-        declared.metadata["within"],
-        value_type(declared),
-    )
+    name, kind = declared.name, value_type(declared)
+    within = declared.metadata["within"]
     if isinstance(within, tuple):
         check_choice(name, value, within)
     elif kind is bool:

@@ -17,7 +17,7 @@ from torch_geometric_cagcn.ops.rows import add_rows
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.training.objective import Objective
 
-_LOGITS_PER_BLOCK = {"cpu": 2**20}  # Stays in the cache; other devices like more.
+_LOGITS_PER_BLOCK = {"cpu": 2**20}  # Fits the CPU's cache; GPUs take larger blocks.
 _TINY = 1e-12
 
 

@@ -1,5 +1,6 @@
 """Where a training run stands, as plain data."""
 
+import math
 from dataclasses import dataclass, field
 from operator import index
 from typing import Any, Self
@@ -29,6 +30,13 @@ class TrainState:
     @property
     def epoch(self) -> int:
         return len(self.history)
+
+    def keep_if_best(self, metric: str) -> None:
+        """Copies the weights if the latest epoch beats the best one so far."""
+        best, latest = self.history[self.best_epoch - 1], self.history[-1]
+        if not self.best_epoch or latest[metric] > best.get(metric, -math.inf):
+            self.best_weights = {name: w.clone() for name, w in self.weights.items()}
+            self.best_epoch = self.epoch
 
     def tensors(self) -> dict[str, Tensor]:
         """Every tensor, under a name such as ``"weights/embedding.weight"``."""

@@ -1,4 +1,3 @@
-import inspect
 import math
 import os
 import time
@@ -6,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
@@ -18,12 +17,11 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.data import RandomUserSplit
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.backend import to_device
 from torch_geometric_cagcn.ops.mirror import edges_of
 from torch_geometric_cagcn.ops.modules import in_mode
 from torch_geometric_cagcn.progress import progress_bar
-from torch_geometric_cagcn.training import weights
+from torch_geometric_cagcn.training import checks, weights
 from torch_geometric_cagcn.training.bpr import Bpr
 from torch_geometric_cagcn.training.checkpoint import TrainerCheckpoint
 from torch_geometric_cagcn.training.objective import Loss, Objective, is_plain_cagcn
@@ -78,36 +76,9 @@ class Trainer:
         callback: Callable[[Any, dict[str, float]], Any] | None = None,
         cluster: Cluster = ONE_PROCESS,
     ) -> None:
-        if not (isinstance(model, Module) and hasattr(model, "get_embedding")):
-            raise InputError(
-                "'model' must be a torch module whose 'get_embedding(data)' returns "
-                f"user and item embeddings (got {type(model).__name__!r})"
-            )
-        if "edge_index" in inspect.signature(cast(Any, model).get_embedding).parameters:
-            raise InputError(
-                f"{type(model).__name__!r} takes an 'edge_index', and 'Trainer' passes "
-                "a 'HeteroData'; use 'CAGCN', which is LightGCN at 'gamma=0'"
-            )
-        for name, function, form in (
-            ("loss", loss, "model, data, edge_label_index, neg_index"),
-            ("optimizer", optimizer, "parameters"),
-            ("callback", callback, "model, record"),
-        ):
-            if not (function is None or callable(function)):
-                raise InputError(
-                    f"'{name}' must be a function of ({form}) "
-                    f"(got {type(function).__name__!r})"
-                )
-        if cluster.size > 1 and not (loss is None and is_plain_cagcn(model)):
-            raise InputError(
-                "Several processes can train only a plain 'CAGCN' with a built-in "
-                "loss; train this model in one process"
-            )
-        if transform is None and isinstance(model, CAGCN) and not model.normalize:
-            raise InputError(
-                "A model with 'normalize=False' needs a 'transform' that ends in "
-                "'CAGCNNorm'"
-            )
+        checks.check_model(model, has_transform=transform is not None)
+        checks.check_functions(loss=loss, optimizer=optimizer, callback=callback)
+        checks.check_fits_cluster(cluster.size, loss is None and is_plain_cagcn(model))
         self.model: Any = model
         self.settings = settings or TrainSettings()
         self.transform = transform or AddCIRWeights(progress=progress)
@@ -146,7 +117,7 @@ class Trainer:
             raise InputError("'resume' needs the file to resume from, as 'checkpoint'")
         if self.cluster.size > 1:
             raise InputError("To train in several processes, use 'Recommender'")
-        self._check_trainable()
+        checks.check_trainable(self.model)
         settings, edge_type = self.settings, getattr(self.model, "edge_type", None)
         split = RandomUserSplit(settings.num_val, 0.0, settings.seed, edge_type)
         train, held_out, whole = split(data)
@@ -187,7 +158,7 @@ class Trainer:
 
         :meta private:
         """
-        self._check_trainable()
+        checks.check_trainable(self.model)
         if reset:
             columns = slice(None) if width is None else self.cluster.columns(width)
             if self.cluster.size > 1 and (
@@ -242,7 +213,7 @@ class Trainer:
                         with in_mode(self.model, training=False), torch.no_grad():
                             scores = validate()
                         record.update(scores)
-                        self._keep_if_best(state)
+                        state.keep_if_best(f"recall@{settings.k}")
                         bar.set_postfix(scores, refresh=False)
                     if self.callback is not None:
                         self.callback(self.model, record)
@@ -308,13 +279,6 @@ class Trainer:
         state.history.append({"epoch": epoch, "seconds": seconds, "loss": loss})
         return state.history[-1]
 
-    def _keep_if_best(self, state: TrainState) -> None:
-        name = f"recall@{self.settings.k}"
-        best, latest = state.history[state.best_epoch - 1], state.history[-1]
-        if not state.best_epoch or latest[name] > best.get(name, -math.inf):
-            state.best_weights = weights.copy_of(state.weights)
-            state.best_epoch = state.epoch
-
     def _weighted(self, data: HeteroData) -> HeteroData:
         """The transformed graph on the model's device. It also sizes lazy layers."""
         device = next(self.model.parameters()).device
@@ -330,10 +294,3 @@ class Trainer:
         if self._make_optimizer is None:
             return torch.optim.Adam(parameters, self.settings.lr, fused=True)
         return self._make_optimizer(parameters)
-
-    def _check_trainable(self) -> None:
-        if not any(parameter.requires_grad for parameter in self.model.parameters()):
-            raise InputError(
-                "The model has no parameter to train; unfreeze one with "
-                "'requires_grad_()'"
-            )

@@ -32,9 +32,8 @@ class Validation:
         self.edge_type = interaction_type(split, edge_type)
         users = split[self.edge_type].edge_label_index[0].unique()
         generator = torch.Generator().manual_seed(settings.seed)
-        sample = torch.randperm(len(users), generator=generator)[
-            : settings.max_val_users
-        ]
+        order = torch.randperm(len(users), generator=generator)
+        sample = order[: settings.max_val_users]
         self.users = users[sample.sort().values.to(users.device)]
 
     def __bool__(self) -> bool:

@@ -1,7 +1,5 @@
 """What a job has done so far, kept on disk so that it can go on after a kill."""
 
-import json
-import time
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +9,14 @@ from torch import Tensor
 from torch_geometric_cagcn import storage
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.training.checkpoint import (
+    SaveTimer,
+    as_saved,
+    check_identity,
+)
 from torch_geometric_cagcn.training.state import TrainState
 
 FORMAT_VERSION = 2
-_SECONDS_BETWEEN_SAVES = 10.0
 _CURE = "delete it, and train again without 'resume'"
 
 Key = frozenset[tuple[str, Any]]  # The items of a dictionary of settings.
@@ -38,7 +40,7 @@ class Checkpoint:
         # A job begun by release 0.1 has to end as it would have there.
         self.began_in_version_1 = False
         self._job: dict[str, Any] = {}
-        self._next_save = time.monotonic()
+        self._timer = SaveTimer()
 
     def load(self) -> None:
         """Takes up the saved work, if there is any."""
@@ -63,13 +65,8 @@ class Checkpoint:
 
     def begin(self, job: dict[str, Any], device: torch.device) -> None:
         """Checks that any saved work is that of ``job``, and moves it to ``device``."""
-        job = json.loads(json.dumps(job, default=float))
-        # A setting that a later release adds is missing from older checkpoints.
-        if changed := [name for name in self._job if job.get(name) != self._job[name]]:
-            raise InputError(
-                f"'{self.path}' is from a run with another {' and '.join(changed)}; "
-                f"repeat that run's arguments, or {_CURE}"
-            )
+        job = as_saved(job)
+        check_identity(self.path, self._job, job, _CURE)
         self._job = job
         for key, state in self.runs.items():
             own = {k: self._own_part(t).to(device) for k, t in state.tensors().items()}
@@ -79,14 +76,9 @@ class Checkpoint:
         return InputError(f"'{self.path}' is damaged ({cause}); {_CURE}")
 
     def save_if_due(self) -> None:
-        """Saves now and then, taking a twentieth of the time at most."""
-        started = time.monotonic()
-        if self.path is not None and self.cluster.any(started >= self._next_save):
-            self._save(self.path)
-            ended = time.monotonic()
-            self._next_save = ended + max(
-                _SECONDS_BETWEEN_SAVES, 20 * (ended - started)
-            )
+        if self.path is not None and self.cluster.any(self._timer.is_due()):
+            with self._timer.saving():
+                self._save(self.path)
 
     def _save(self, path: Path) -> None:
         tensors = {
