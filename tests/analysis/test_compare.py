@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from tests.clicks import clicks
+from tests.clicks import clicks, shop
 from torch_geometric_cagcn import InputError, Recommender
 from torch_geometric_cagcn.analysis import compare
 
@@ -88,6 +88,29 @@ def test_models_share_a_split_and_never_see_its_test_pairs(split):
     assert not result.differences()["significant"].any()
 
 
+@pytest.mark.parametrize("split", ["time", "last", "order"])
+def test_with_repeats_a_later_row_of_a_seen_pair_is_a_target(split):
+    """Each user has four items, and then the first of them again."""
+    rows = [(u, (u + step % 4) % 9, step) for step in range(5) for u in range(9)]
+    log = pd.DataFrame(rows, columns=["user", "item", "time"])
+
+    def first_item(train, seed):
+        assert train.count.tolist() == [1] * 36
+        return np.eye(9)
+
+    result = compare(log, {"m": first_item}, 1, split=split, repeats=True, k=1)
+    assert (result.runs.query("metric == 'recall@1'")["value"] == 1).all()
+
+
+@pytest.mark.parametrize("columns", [["user", "item"], ["user", "item", "time"]])
+def test_with_repeats_a_random_split_holds_out_a_share_of_the_rows(columns):
+    def counting(train, seed):
+        assert train.count.sum() == pytest.approx(0.8 * len(shop()), rel=0.01)
+        return at_random(train, seed)
+
+    compare(shop()[columns], {"m": counting}, 1, repeats=True)
+
+
 def test_a_preset_scores_as_it_does_alone():
     train, test = clicks()[::2], clicks()[1::2]
     test = test[test["user"].isin(train["user"])]
@@ -140,6 +163,7 @@ def test_resuming_fits_only_what_is_missing(compared, tmp_path):
         ({"models": [at_random]}, "Name each"),
         ({"models": ["paths", "nothing"]}, "no preset 'nothing'"),
         ({"models": {"m": {"seed": 1}}}, "pass 'seeds'"),
+        ({"models": {"m": {"repeats": True}}}, "pass 'repeats' to 'compare'"),
         ({"seeds": 0}, "'seeds' must be"),
         ({"seeds": [1, 1]}, "different seeds"),
         ({"test_size": 0}, "'test_size' must be"),

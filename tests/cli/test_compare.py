@@ -3,6 +3,7 @@ import shutil
 import pandas as pd
 
 from tests.cli.test_faults import contents, raising
+from tests.clicks import shop
 from torch_geometric_cagcn import Recommender
 
 QUICK = "--preset", "paths", "--preset", "mf", "--epochs", 1, "--search-seconds", 0
@@ -23,6 +24,19 @@ def test_compare_and_resume(cagcn, log, tmp_path, monkeypatch):
     assert cagcn(*command, "--resume")[0] == 0
     assert cagcn(*command, "--resume", "--lr", 0.1)[0] == 130  # Other runs are needed.
     assert contents(out) == before
+
+
+def test_repeats_reach_the_models_and_the_scores(cagcn, tmp_path):
+    """Only the items that users come back to can be foreseen here."""
+    log = shop().assign(item=lambda rows: rows.user + rows.item.str[-1])
+    log.to_csv(tmp_path / "log.csv", index=False)
+    flags = "--preset", "paths", "--search-seconds", 0, "--seeds", 1, "--split", "time"
+    out = tmp_path / "out"
+    status = cagcn("compare", tmp_path / "log.csv", *flags, "--repeats", "--out", out)[
+        0
+    ]
+    means = pd.read_csv(out / "comparison.csv").set_index("metric")["mean"]
+    assert status == 0 and means["recall@20"] > 0.5
 
 
 def test_an_input_is_never_replaced(cagcn, log, tmp_path):

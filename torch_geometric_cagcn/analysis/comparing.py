@@ -32,6 +32,7 @@ def compare(
     test: Any = None,
     test_size: float = 0.2,
     split: str = "random",
+    repeats: bool = False,
     k: int = 20,
     groups: Grouping = "equal_users",
     num_groups: int = 4,
@@ -55,6 +56,8 @@ def compare(
         test_size (float): Without ``test``, the share to hold out. (default: ``0.2``)
         split (str): ``"random"``, ``"time"``, ``"last"`` or ``"order"``, as in
             ``Recommender.fit``. (default: ``"random"``)
+        repeats (bool): Whether a user's own items may be listed, and count. The split
+            then cuts rows and not pairs. (default: ``False``)
         k (int): The cut-off. (default: ``20``)
         groups (str or list[float]): How to group users by training degree, as in
             :func:`audit`. (default: ``"equal_users"``)
@@ -70,11 +73,15 @@ def compare(
     if resume and checkpoint is None:
         raise InputError("'resume' needs the path of a 'checkpoint'")
     seed_list, specs = _checked_seeds(seeds), _checked_models(models)
-    fits = {name: _fit_of(spec, split, k, progress) for name, spec in specs.items()}
-    splits = SeedSplits(interactions, test, test_size, split, progress, reading)
+    shared = {"k": k, "repeats": repeats, "progress": progress}
+    fits = {name: _fit_of(spec, split, shared) for name, spec in specs.items()}
+    splits = SeedSplits(
+        interactions, test, test_size, split, repeats, progress, reading
+    )
     starts = _first_degrees(splits.named(0)[1], groups, num_groups)
     job = {"data": splits.digest(), "split": split, "test_size": test_size, "k": k}
-    runs = _Runs(checkpoint, resume, job | {"groups": starts}, splits.paths)
+    job |= {"groups": starts, "repeats": repeats}
+    runs = _Runs(checkpoint, resume, job, splits.paths)
 
     rows = []
     with progress_bar("Comparing", len(seed_list) * len(fits), progress) as bar:
@@ -168,17 +175,17 @@ def _checked_models(models: Any) -> dict[str, Any]:
     return specs
 
 
-def _fit_of(spec: Any, split: str, k: int, progress: bool) -> Fit:
+def _fit_of(spec: Any, split: str, shared: dict[str, Any]) -> Fit:
     if callable(spec):
         return spec
-    # The one import against the layers: presets are the recommender's.
+    # The one exception to the order of imports: only the recommender knows presets.
     from torch_geometric_cagcn.recommender import Recommender
 
     if "seed" in spec:
         raise InputError("A model cannot have a seed of its own; pass 'seeds'")
-    if spec.get("repeats"):
-        raise InputError("A comparison scores new items only; run it without 'repeats'")
-    options = {"k": k, "progress": progress, **spec}
+    if spec.get("repeats") and not shared["repeats"]:
+        raise InputError("All models are scored alike; pass 'repeats' to 'compare'")
+    options = {**shared, **spec}
     Recommender(**options)  # A bad setting should fail before any training.
     return lambda train, seed: Recommender(**options, seed=seed).fit(train, split=split)
 

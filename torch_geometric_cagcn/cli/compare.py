@@ -95,6 +95,7 @@ def compare_presets(
     """
     given = {name: value for name, value in settings.items() if value is not None}
     first_seed, k = given.pop("seed", 0), given.pop("k", 20)
+    repeats = given.pop("repeats", False)
     with OutputFolder(out, (*_TABLES, _FINISHED_RUNS), [*files, *test]) as folder:
         has_runs = holds(out, _FINISHED_RUNS)
         if has_runs and not (resume or overwrite):
@@ -113,6 +114,7 @@ def compare_presets(
             test=data.get("test"),
             test_size=test_size,
             split=split,
+            repeats=repeats,
             k=k,
             groups=groups,
             checkpoint=out / _FINISHED_RUNS,
