@@ -3,31 +3,40 @@
 import io
 import json
 import shutil
+from contextlib import chdir, redirect_stdout
 
 import pandas as pd
 import pytest
 
 from tests.clicks import shop
 from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.cli.train import train
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*repeat")
 LOG = shop()
 TODAY = pd.concat([LOG[2800:], LOG[-1:].assign(user="newcomer", item="novel")])
 
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A folder with the files and a model, and what training printed."""
+    path = tmp_path_factory.mktemp("shop")
+    with chdir(path), redirect_stdout(io.StringIO()) as out:
+        LOG[:2800].to_csv("log.csv", index=False)
+        TODAY.to_csv("today.csv", index=False)
+        items = pd.DataFrame({"item": LOG.item.unique()})
+        items = items.assign(title=items.item.str.upper(), aisle=items.item.str[-1])
+        items.to_csv("items.csv", index=False)
+        flags = "--preset paths --titles items.csv --category-column aisle --out model"
+        train.main(["log.csv", *flags.split()], standalone_mode=False)
+    return path, out.getvalue()
+
+
 @pytest.fixture
-def folder(cagcn, tmp_path, monkeypatch):
+def folder(trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    LOG[:2800].to_csv("log.csv", index=False)
-    TODAY.to_csv("today.csv", index=False)
-    items = pd.DataFrame({"item": LOG.item.unique()})
-    items.assign(title=items.item.str.upper(), aisle=items.item.str[-1]).to_csv(
-        "items.csv", index=False
-    )
-    flags = "--preset", "paths", "--titles", "items.csv", "--category-column", "aisle"
-    status, out, _ = cagcn("train", "log.csv", "--out", "model", *flags)
-    assert status == 0
-    return out
+    shutil.copytree(trained[0], tmp_path, symlinks=True, dirs_exist_ok=True)
+    return trained[1]
 
 
 def lists(cagcn, *args):
@@ -89,6 +98,47 @@ def test_sessions_rules_and_categories(cagcn, folder, tmp_path):
     assert sorted(capped.item.str[-1]) == list("0123456789")
     near = lists(cagcn, "similar", "model", "--item", "i3", "--item", "i50", "-k", 2)
     assert near["query"].tolist() == ["i3", "i3", "i50", "i50"]
+
+
+def test_a_quiet_day_leaves_the_model_as_it_is(cagcn, folder, tmp_path):
+    before = (tmp_path / "model/model.safetensors").read_bytes()
+    TODAY[:0].to_csv("header.csv", index=False)
+    TODAY[:0].to_parquet("header.parquet")
+    TODAY.assign(event="view").to_csv("views.csv", index=False)
+    for source in ["header.csv"], ["header.parquet"], ["views.csv", "--event=buy"]:
+        for out in "model", "new":
+            status, output, _ = cagcn("update", "model", *source, "--out", out)
+            assert status == 0 and "No new rows" in output
+            assert (tmp_path / out / "model.safetensors").read_bytes() == before
+    with pytest.warns(UserWarning, match="--refit and --titles do nothing"):
+        assert cagcn("update", "model", "header.csv", "--refit", "--out=model")[0] == 0
+
+    for broken in "", "user,item\nu1,\n":
+        (tmp_path / "broken.csv").write_text(broken)
+        status, _, err = cagcn("update", "model", "broken.csv", "--out", "model")
+        assert status == 2 and "No usable rows" in err
+
+
+def test_a_header_alone_holds_no_pairs_and_no_sessions(cagcn, folder, tmp_path):
+    (tmp_path / "none.csv").write_text("user,item\n")
+    (tmp_path / "block.txt").write_text("i80")
+    for ask in ["recommend", "model"], ["recommend", "model", "--block=block.txt"]:
+        for flag in "--block-pairs", "--allow-pairs":
+            assert lists(cagcn, *ask, flag, "none.csv").equals(lists(cagcn, *ask))
+    with pytest.warns(UserWarning, match="holds no history"):
+        assert lists(cagcn, "recommend", "model", "--histories", "none.csv").empty
+
+
+def test_advice_on_a_file_of_items_names_flags_that_exist(cagcn, folder, tmp_path):
+    (tmp_path / "odd.csv").write_text("what,title,shelf\ni1,Owl,low\n")
+    update = "update", "model", "today.csv", "--out", "model", "--titles"
+    assert "Pass --title-id-column, " in cagcn(*update, "odd.csv")[2]
+    wrong = "items.csv", "--category-column", "shelf"
+    assert "Pass --category-column, " in cagcn(*update, *wrong)[2]
+    ask = "recommend", "model", "--max-per-category", 1, "--categories"
+    assert "Pass --category-column, " in cagcn(*ask, *wrong)[2]
+    (tmp_path / "odd.csv").write_text("what,genre,shelf\n1,Drama,low\n2,Epic,top\n")
+    assert "Name the column of ids 'item'" in cagcn(*ask, "odd.csv")[2]
 
 
 def test_an_update_replaces_a_damaged_metrics_file(cagcn, folder, tmp_path):

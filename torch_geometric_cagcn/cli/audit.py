@@ -13,6 +13,7 @@ import click
 from torch_geometric_cagcn.cli.output import (
     check_may_replace,
     echo_reading,
+    k_option,
     overwrite_option,
     spreadsheet_option,
 )
@@ -22,12 +23,16 @@ from torch_geometric_cagcn.cli.reading import (
     read_split,
     reading_options,
 )
-from torch_geometric_cagcn.cli.results import AUDIT_FILES, MODEL, holds, model_inputs
+from torch_geometric_cagcn.cli.results import (
+    AUDIT_FILES,
+    EMBEDDING_FILES,
+    MODEL,
+    holds,
+    model_inputs,
+)
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
-
-_EMBEDDING_FILES = ("users.csv", "items.csv")
 
 
 def _parse_recs(_: click.Context, __: Any, given: tuple[str, ...]) -> dict[str, Path]:
@@ -75,9 +80,7 @@ def groups_option(default: str) -> Callable[..., Any]:
     "train' or 'cagcn export' wrote. Repeat it to compare models; the findings are "
     "about the first.",
 )
-@click.option(
-    "-k", type=click.IntRange(min=1), default=20, show_default=True, help="The cut-off."
-)
+@k_option(20, "The cut-off.")
 @click.option(
     "--out",
     required=True,
@@ -116,9 +119,9 @@ def audit_lists(
     The lists can come from any system. The verdict needs them deeper than the cut-off:
     for the top 20, write each user's top 200.
     """
+    # A model called train or test would be ambiguous, so that name is left out.
     files = {"train", "test"} ^ {n for n, path in recs.items() if not _is_model(path)}
-    if unknown := sorted(columns.keys() - files):
-        raise InputError(f"--columns names {unknown}; it can name {sorted(files)}")
+    _check_columns(columns, files)
     inputs: list[str | Path] = [train, test]
     for path in recs.values():
         inputs += model_inputs(path) if _is_model(path) else [path]
@@ -156,13 +159,7 @@ def audit_lists(
     type=float,
     help="0 keeps the order; an audit names one.",
 )
-@click.option(
-    "-k",
-    type=click.IntRange(min=1),
-    default=20,
-    show_default=True,
-    help="How many items.",
-)
+@k_option(20)
 @spreadsheet_option
 @reading_options
 @columns_option
@@ -182,16 +179,20 @@ def reorder_lists(
     from torch_geometric_cagcn import analysis
     from torch_geometric_cagcn.data import read_interactions, write_csv
 
-    if _is_model(lists) or holds(lists, *_EMBEDDING_FILES):
+    if _is_model(lists) or holds(lists, *EMBEDDING_FILES):
         raise InputError(f"'{lists}' is a model; use 'cagcn recommend --novelty'")
-    if unknown := sorted(columns.keys() - {"train", "lists"}):
-        raise InputError(f"--columns names {unknown}; it can name ['lists', 'train']")
+    _check_columns(columns, {"train", "lists"})
     own: dict[str, Any] = columns.get("train", {})
     seen = read_interactions(train, **reading | own, progress=on_terminal())
     table = analysis.reorder(
         _lists(lists, reading, "lists", **columns.get("lists", {})), seen, novelty, k
     )
     write_csv(table, sys.stdout.buffer, spreadsheet_safe)
+
+
+def _check_columns(columns: dict[str, Any], files: set[str]) -> None:
+    if unknown := sorted(columns.keys() - files):
+        raise InputError(f"--columns names {unknown}; it can name {sorted(files)}")
 
 
 def _read_embeddings(path: Path) -> Any:
@@ -214,6 +215,6 @@ def _lists(path: Path, reading: dict[str, Any], name: str, **columns: str) -> An
 
     if _is_model(path):
         return Recommender.load(path)
-    if holds(path, *_EMBEDDING_FILES) and not columns:
-        return tuple(_read_embeddings(path / each) for each in _EMBEDDING_FILES)
+    if holds(path, *EMBEDDING_FILES) and not columns:
+        return tuple(_read_embeddings(path / each) for each in EMBEDDING_FILES)
     return read_lists(path, reading, name, **columns)

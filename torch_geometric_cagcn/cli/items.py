@@ -39,6 +39,7 @@ def item_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def read_item_labels(items: dict[str, Any], encoding: str | None) -> dict[str, Any]:
     """The arguments ``titles`` and ``categories``, as far as they were asked for."""
     from torch_geometric_cagcn import data
+    from torch_geometric_cagcn.data.readers.columns import UnclearColumnsError
 
     path, labels = items["titles"], {}
     options = {"item_column": items["title_id_column"], "encoding": encoding}
@@ -48,7 +49,8 @@ def read_item_labels(items: dict[str, Any], encoding: str | None) -> dict[str, A
             labels["titles"] = data.read_titles(path, title_column=column, **options)
         if column := items["category_column"]:
             labels["categories"] = data.read_item_column(path, column, **options)
-    except InputError as error:  # --item-column is that of the interactions.
-        message = str(error).replace("'item_column'", "'title_id_column'")
-        raise InputError(message.replace("'column'", "'category_column'")) from None
+    except UnclearColumnsError as error:
+        raise error.naming(
+            item="title_id_column", title="title_column", category="category_column"
+        ) from None
     return labels

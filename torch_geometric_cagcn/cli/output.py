@@ -1,7 +1,7 @@
 """What the commands share when they write results."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -22,6 +22,12 @@ spreadsheet_option = click.option(
 device_option = click.option(
     "--device", default="cpu", show_default=True, help="Such as cpu, cuda or cuda:1."
 )
+
+
+def k_option(default: int, help: str = "How many items.") -> Callable[..., Any]:
+    return click.option(
+        "-k", type=click.IntRange(min=1), default=default, show_default=True, help=help
+    )
 
 
 def check_may_replace(folder: OutputFolder, overwrite: bool) -> None:

@@ -20,6 +20,7 @@ MODEL = "model.safetensors"
 METRICS_FILE = "metrics.json"
 CHECKPOINT = "checkpoint.safetensors"
 AUDIT_FILES = ("report.html", "audit.json", "per_user.csv")
+EMBEDDING_FILES = ("users.csv", "items.csv")
 RESULTS = (MODEL, METRICS_FILE, "history.csv", *AUDIT_FILES)
 # Marks a run that has not ended. It holds `_INTERRUPTED` if Ctrl-C saved the model.
 _UNFINISHED = ".unfinished"

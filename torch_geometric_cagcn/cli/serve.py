@@ -3,21 +3,22 @@
 import json
 import sys
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from torch_geometric_cagcn.cli.filters import filter_options, read_filters
 from torch_geometric_cagcn.cli.output import (
     check_may_replace,
     device_option,
     echo_reading,
+    k_option,
     overwrite_option,
     spreadsheet_option,
 )
 from torch_geometric_cagcn.cli.reading import reading_options
-from torch_geometric_cagcn.cli.results import model_inputs
+from torch_geometric_cagcn.cli.results import EMBEDDING_FILES, model_inputs
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
@@ -31,32 +32,6 @@ model_argument = click.argument("model", type=click.Path(exists=True), metavar="
 history_option = click.option(
     "--history", multiple=True, metavar="ITEM", help="An item of a new user; repeat it."
 )
-
-
-def k_option(default: int) -> Callable[..., Any]:
-    return click.option(
-        "-k",
-        type=click.IntRange(min=1),
-        default=default,
-        show_default=True,
-        help="How many items.",
-    )
-
-
-def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the flags that narrow a list. :func:`_filters` turns them into arguments."""
-    for flag, kind, metavar, text in reversed(
-        [
-            ("--allow", Path, "FILE", "The only items, one id a line."),
-            ("--block", Path, "FILE", "Items to leave out, one id a line."),
-            ("--max-per-category", int, "N", "The most items of one category."),
-            ("--categories", Path, "FILE", "A table of items.  [default: as trained]"),
-            ("--category-column", str, "COLUMN", "The categories in --categories."),
-            ("--encoding", str, "NAME", "The text encoding of all files."),
-        ]
-    ):
-        command = click.option(flag, type=kind, metavar=metavar, help=text)(command)
-    return command
 
 
 @click.command()
@@ -119,16 +94,21 @@ def recommend(
         raise InputError(
             "--histories names its own users; leave out --user and --history"
         )
+    from torch_geometric_cagcn.recommender.requests import read_pairs
+
+    given = read_pairs(histories, flags["encoding"]) if histories else history or None
     lists = _load(model, device).recommend(
         users or None,
         k,
-        history=_read_pairs(histories, flags["encoding"]) or history or None,
+        history=given,
         exclude_seen=None if include_seen is None else not include_seen,
         novelty=novelty,
         unknown=unknown,
-        **_filters(**flags),
+        **read_filters(**flags),
     )
-    if lists.empty:
+    if getattr(given, "num_edges", None) == 0:
+        warnings.warn(f"'{histories}' holds no history", stacklevel=1)
+    elif lists.empty:
         warnings.warn(
             "No item is left to recommend; see --include-seen, --allow and --block",
             stacklevel=1,
@@ -153,7 +133,8 @@ def similar(
 ) -> None:
     """Write the items nearest to an item, as CSV."""
     asked = item[0] if len(item) == 1 else item
-    _print(_load(model).similar_items(asked, k, **_filters(**flags)), spreadsheet_safe)
+    lists = _load(model).similar_items(asked, k, **read_filters(**flags))
+    _print(lists, spreadsheet_safe)
 
 
 @click.command()
@@ -222,16 +203,16 @@ def evaluate(
 @spreadsheet_option
 def export(model: str, out: Path, overwrite: bool, spreadsheet_safe: bool) -> None:
     """Write the final embeddings with their ids: users.csv and items.csv."""
-    names = "users.csv", "items.csv"
-    with OutputFolder(out, names, model_inputs(Path(model))) as folder:
+    with OutputFolder(out, EMBEDDING_FILES, model_inputs(Path(model))) as folder:
         check_may_replace(folder, overwrite)
         from torch_geometric_cagcn.data import write_csv
 
         with folder.replacing() as new:
-            for name, frame in zip(names, _load(model).embeddings(), strict=True):
+            frames = _load(model).embeddings()
+            for name, frame in zip(EMBEDDING_FILES, frames, strict=True):
                 table = frame.add_prefix("e").reset_index()
                 write_csv(table, new / name, spreadsheet_safe)
-    for name in names:
+    for name in EMBEDDING_FILES:
         click.echo(out / name)
 
 
@@ -242,40 +223,6 @@ def _load(path: str, device: str = "cpu") -> "Recommender":
     from torch_geometric_cagcn import Recommender
 
     return Recommender.load(path, device=device)
-
-
-def _filters(
-    encoding: str | None,
-    categories: Path | None,
-    category_column: str | None,
-    max_per_category: int | None,
-    **files: Path | None,
-) -> dict[str, Any]:
-    from torch_geometric_cagcn import data
-
-    found: dict[str, Any] = {"max_per_category": max_per_category}
-    if categories is not None:
-        found["categories"] = data.read_item_column(
-            categories, category_column, encoding=encoding
-        )
-    elif category_column is not None:
-        raise InputError("--category-column needs --categories")
-    for rule in "allow", "block":
-        if path := files[rule]:
-            found[rule] = data.read_ids(path, encoding)
-        if pairs := _read_pairs(files.get(f"{rule}_pairs"), encoding):
-            users, items = pairs.edge_index
-            own = pairs.item_ids[items].groupby(pairs.user_ids[users])
-            found[rule] = {None: found[rule]} | own if path else own
-    return found
-
-
-def _read_pairs(path: Path | None, encoding: str | None) -> Any:
-    if path is None:
-        return None
-    from torch_geometric_cagcn.recommender.requests import read_pairs
-
-    return read_pairs(path, encoding)
 
 
 def _print(table: "pd.DataFrame", spreadsheet_safe: bool) -> None:

@@ -43,7 +43,11 @@ def _parse_starts(_: click.Context, __: Any, text: str) -> list[int]:
     help="Interactions to score on.  [default: a fifth of each user's]",
 )
 @click.option(
-    "--seeds", type=_COUNT, default=3, show_default=True, help="Runs a model."
+    "--seeds",
+    type=_COUNT,
+    default=3,
+    show_default=True,
+    help="How many runs of each model.",
 )
 @click.option(
     "--protocol",
@@ -62,7 +66,9 @@ def _parse_starts(_: click.Context, __: Any, text: str) -> list[int]:
 @click.option(
     "--lr-decay", is_flag=True, help="Let the learning rate fall to 0 over all epochs."
 )
-@click.option("--eval-every", type=_COUNT, help="Epochs between looks.  [default: 5]")
+@click.option(
+    "--eval-every", type=_COUNT, help="Epochs between validations.  [default: 5]"
+)
 @click.option("-k", type=_COUNT, help="The cut-off.  [default: 20]")
 @click.option(
     "--groups",

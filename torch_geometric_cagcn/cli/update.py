@@ -1,6 +1,8 @@
 """``cagcn update``."""
 
+import hashlib
 import json
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -50,7 +52,8 @@ def update(
 ) -> None:
     """Add interactions, with any new users and items, to a model. Nothing is searched.
 
-    Rows that the model has are skipped, so running it twice does no harm.
+    Rows that the model has are skipped, so running it twice does no harm. A file with
+    a header and no rows leaves the model as it is.
     """
     source = model / results.MODEL if model.is_dir() else model
     is_in_place = source.resolve() == (out / results.MODEL).resolve()
@@ -65,25 +68,43 @@ def update(
             check_may_replace(folder, overwrite or _was_updated_from(out, source))
 
         from torch_geometric_cagcn import Recommender
-        from torch_geometric_cagcn.data import read_interactions
 
         loaded = Recommender.load(source, device=device)
         users, known_items = len(loaded.user_ids), len(loaded.item_ids)
-        rows = read_interactions(list(files), **reading, progress=on_terminal())
-        echo_reading({"update": rows.summary})
+        rows = _read_rows(files, reading)
         labels = read_item_labels(items, reading.get("encoding"))
-        loaded.update(rows, refit=refit, **labels)
-        # In place, the reports stay: they tell of the fit, as the scores do.
+        if rows is not None:
+            loaded.update(rows, refit=refit, **labels)
+        elif refit or labels:
+            warnings.warn("Without rows, --refit and --titles do nothing", stacklevel=1)
+        if rows is None and is_in_place:
+            return
+        # In place, the reports stay: like the scores, they describe the last fit.
         with folder.replacing(keep=results.RUN_FILES if is_in_place else ()) as new:
             loaded.save(new / results.MODEL)
             facts = _earlier_facts(out) if is_in_place and not refit else {}
             facts |= loaded.metrics | {"settings": asdict(loaded.settings)}
-            facts["update"] = {"of": _digest(source), "reading": asdict(rows.summary)}
+            summary = None if rows is None else asdict(rows.summary)
+            facts["update"] = {"of": _digest(source), "reading": summary}
             (new / results.METRICS_FILE).write_text(json.dumps(facts, indent=2) + "\n")
     click.echo(
         f"Wrote the model to {out}, with {len(loaded.user_ids) - users:,} new users "
         f"and {len(loaded.item_ids) - known_items:,} new items"
     )
+
+
+def _read_rows(files: tuple[str, ...], reading: dict[str, Any]) -> Any:
+    """Says what was read. ``None`` stands for no rows."""
+    from torch_geometric_cagcn.data import read_interactions
+    from torch_geometric_cagcn.data.readers.scanning import NoRowsError
+
+    try:
+        rows = read_interactions(list(files), **reading, progress=on_terminal())
+    except NoRowsError as error:
+        click.echo(f"{error}\nNo new rows, so the model stays as it is")
+        return None
+    echo_reading({"update": rows.summary})
+    return rows
 
 
 def _earlier_facts(out: Path) -> dict[str, Any]:
@@ -100,7 +121,5 @@ def _was_updated_from(out: Path, source: Path) -> bool:
 
 
 def _digest(model: Path) -> str:
-    import hashlib
-
     with model.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -1,7 +1,6 @@
 """From the histories and the rules of a request, in ids, to positions."""
 
 import os
-import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -66,16 +65,17 @@ def items_by_name(catalogue: Catalogue, name: str, value: Any) -> ItemsByName:
 
 
 def read_pairs(source: Any, encoding: str | None = None) -> "data.Interactions":
-    """A request has no arguments that name columns, so errors must not advise any."""
+    """There may be none. A request has no arguments that name columns."""
+    from torch_geometric_cagcn.data.readers.columns import UnclearColumnsError
+    from torch_geometric_cagcn.data.readers.scanning import NoRowsError
+
     try:
         return data.read_interactions(source, encoding=encoding)
-    except InputError as error:
-        cause, *advice = re.split(r"(?i)[.;] pass '\w+_column'", str(error))
-        if not advice:
-            raise
-        raise InputError(
-            f"{cause}. Give it just the columns 'user', 'item' and perhaps 'time'"
-        ) from None
+    except NoRowsError:
+        return data.Interactions(pd.Index([]), pd.Index([]), np.empty((2, 0), np.int64))
+    except UnclearColumnsError as error:
+        cure = "Give it just the columns 'user', 'item' and perhaps 'time'"
+        raise error.advising(cure) from None
 
 
 def rows_in_order(pairs: "data.Interactions") -> tuple[np.ndarray, np.ndarray | None]:

@@ -1,7 +1,7 @@
 """Deciding which column plays which role."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral
 
 from torch_geometric_cagcn.data.readers.cells import CLOCK, Kind, kind_of
@@ -14,6 +14,21 @@ Column = str | int | None  # A name, a position counted from 1, or "find it".
 
 MAX_GUESSED_WIDTH = 6
 MEASURES = {"rating": (Kind.FRACTION, Kind.SMALL), "time": (Kind.DATE, Kind.EPOCH)}
+
+
+class UnclearColumnsError(InputError):
+    """It cannot be told which columns play the ``roles``. A caller that has other
+    arguments than the readers can put its own advice after the ``problem``."""
+
+    problem: str
+    roles: tuple[str, ...]
+
+    def advising(self, cure: str) -> InputError:
+        return InputError(f"{self.problem}. {cure}")
+
+    def naming(self, **arguments: str) -> InputError:
+        """Advises the caller's argument for each role."""
+        return self.advising(_advice(arguments[role] for role in self.roles))
 
 
 def count_names(asked: dict[str, Column], row: list[str]) -> int:
@@ -74,13 +89,17 @@ def unclear(table: Table, problem: str, *roles: str) -> InputError:
     labels = table.header or [column[0] for column in table.sample]
     listed = ", ".join(f"{n}: {name[:40]!r}" for n, name in enumerate(labels[:30], 1))
     what = "Its columns are" if table.header else "Its first row is"
-    arguments = " and ".join(
-        repr(f"{r}_column".removeprefix("category_")) for r in roles
-    )
-    return InputError(
-        f"{table.name}: {problem}. {what} {listed}{', ...' * (len(labels) > 30)}. "
-        f"Pass {arguments}, with a name or a position counted from 1"
-    )
+    problem = f"{table.name}: {problem}. {what} {listed}{', ...' * (len(labels) > 30)}"
+    # In `read_item_column`, the category's argument is plain `column`.
+    arguments = ("column" if role == "category" else f"{role}_column" for role in roles)
+    error = UnclearColumnsError(f"{problem}. {_advice(arguments)}")
+    error.problem, error.roles = problem, roles
+    return error
+
+
+def _advice(arguments: Iterable[str]) -> str:
+    names = " and ".join(map(repr, arguments))
+    return f"Pass {names}, with a name or a position counted from 1"
 
 
 def _choose_by_name(

@@ -54,10 +54,10 @@ def parquet_table(stream: Stream) -> Table:
                 )
         with reporting_damage(stream.name):
             for part in file.iter_batches(BATCH_ROWS, columns=read, use_threads=False):
-                part.validate(full=True)  # The reader trusts text and offsets.
+                part.validate(full=True)  # Arrow does not check while reading.
                 find = part.schema.names.index
                 yield _to_rows({role: part[find(n)] for role, n in names.items()}, done)
-                stream.check_expansion(done := done + len(part))  # A byte a row.
+                stream.check_expansion(done := done + len(part))  # One byte a row.
 
     return Table(stream.name, "Parquet", header, batches, unit="row")
 

@@ -116,7 +116,7 @@ def _flatten(record: dict[str, Any], depth: int = 3) -> dict[str, Any]:
 
 def _keys(records: Records) -> list[str]:
     keys = dict.fromkeys(chain.from_iterable(records.values()))
-    # JSON can escape half a character, which no text may hold.
+    # JSON can hold an unpaired surrogate, which is not valid text.
     return [key for key in keys if not re.search("[\ud800-\udfff]", key)]
 
 

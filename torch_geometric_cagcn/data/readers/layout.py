@@ -39,7 +39,7 @@ class Layout:
     start: int  # The number of lines above the data.
     rows: list[Row]  # The first rows of data.
     titles: list[int] = field(default_factory=list)  # Lines that may have been rows.
-    # A cell, by position, that gives away a header which only numbers the columns.
+    # Of a header that only numbers the columns: a label that cannot be a value.
     proof: dict[int, str] = field(default_factory=dict)
     may_hold_header: bool = False  # The first row can be such a header, or data.
 

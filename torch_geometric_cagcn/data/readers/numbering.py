@@ -32,7 +32,7 @@ class IdColumn:
             self.is_text = True
             # Integers are far quicker to number, but 007 would come back as 7.
             with suppress(pa.ArrowInvalid):
-                values[:100].cast(pa.int64())  # Failing costs time per row.
+                values[:100].cast(pa.int64())  # Fails fast on other text.
                 if (integers := values.cast(pa.int64())).cast(values.type) == values:
                     values = integers
         self.parts.append(values)
@@ -74,7 +74,7 @@ def _factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _as_ids(values: pa.Array, role: str, source: str) -> pa.Array:
     """64-bit integers, or else text."""
-    if pa.types.is_floating(values.type):  # What a gap turns integers into.
+    if pa.types.is_floating(values.type):  # As pandas stores integers with gaps.
         numbers = np.abs(values.to_numpy())
         is_exact = numbers < 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
         for bad in numbers[~is_exact | (numbers != np.floor(numbers))][:1]:

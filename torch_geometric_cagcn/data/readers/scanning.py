@@ -28,8 +28,14 @@ from torch_geometric_cagcn.errors import InputError
 
 LOW_RATING = "a rating below the minimum"
 OTHER_EVENT = "another kind of event"
-# Rows set aside for these reasons are counted, and earn no warning.
+# Rows set aside for these reasons are counted, and give no warning.
 EXPECTED = LOW_RATING, OTHER_EVENT, NO_ITEMS, NO_VALUE, HEADER_AGAIN, ABOVE_TABLE
+
+
+class NoRowsError(InputError):
+    """The columns are in order, but there are no rows, or a filter left none. To a
+    nightly job that is a quiet day. A file of no bytes is not: its export may have
+    failed."""
 
 
 class Scan:
@@ -54,7 +60,7 @@ class Scan:
         self, source: Any, prepare: Callable[[Table, Rows], Rows] | None = None
     ) -> Iterator[tuple[Table, Rows]]:
         """Batches without empty ids. What the caller skips in them is counted."""
-        headed: dict[int, Positions] = {}  # Of a cut file, only one piece has a header.
+        headed: dict[int, Positions] = {}  # A split file has one header for all parts.
         with closing(self.opener.tables(source)) as tables:
             for table in tables:
                 chosen = {} if table.header else headed.get(table.width, {})
@@ -72,7 +78,9 @@ class Scan:
         if not self._ids["item"].parts:
             names = [f"'{source.name}'" for source in self.summary.sources[:3]]
             causes = self._skips()[:3] or ["It is empty, or holds only a header"]
-            raise InputError(
+            has_columns = all(source.columns for source in self.summary.sources)
+            is_sound = has_columns and not self._skips(but=EXPECTED)
+            raise (NoRowsError if is_sound else InputError)(
                 f"No usable rows in {', '.join(names)}. {'. '.join(causes)}"
             )
 

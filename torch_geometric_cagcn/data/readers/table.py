@@ -20,7 +20,7 @@ class Rows:
     skipped: dict[str, np.ndarray] = field(default_factory=dict)  # Lines, by reason.
 
     def skip(self, mask: np.ndarray, reason: str | None) -> None:
-        """Sets rows aside. Only what is no row, such as a blank line, has no reason."""
+        """Sets rows aside, and counts them if there is a reason to report."""
         if mask.any():
             if reason:
                 self.skipped[reason] = self.lines[mask]

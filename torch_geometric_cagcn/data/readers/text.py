@@ -24,7 +24,7 @@ def read_blocks(stream: Stream, encoding: str | None) -> Iterator[str]:
     with reporting_damage(stream.name):
         for block in _decode(stream, encoding):
             stream.check_expansion(size := size + len(block))
-            block = block.replace("\ufeff", "")  # Joined files have several.
+            block = block.replace("\ufeff", "")  # Joined files have a BOM each.
             block += "" if block.endswith("\n") else "\n"
             _check_lines(stream.name, block, num_lines)
             num_lines += block.count("\n")
@@ -90,7 +90,7 @@ def _mend(block: str, stream: Stream, encoding: str | None) -> str:
     try:
         block.encode()
     except UnicodeEncodeError:
-        if encoding:  # Some codecs let half characters by.
+        if encoding:  # Some codecs let unpaired surrogates through.
             raise
         stream.warnings["encoding"] = (
             f"{stream.name} is not UTF-8, and was read as Latin-1 (Windows-1252); if "

@@ -29,7 +29,7 @@ CLOCKS = "", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"
 def to_numbers(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Floats, with NaN for empty cells, and which cells are no numbers."""
     with suppress(pa.ArrowException):
-        _floats(values[:100])  # Failing costs time per row.
+        _floats(values[:100])  # Fails fast; Arrow is slow on many bad cells.
         return _floats(values), np.zeros(len(values), bool)
     if not is_text(values):
         return np.full(len(values), np.nan), ~is_empty(values)
@@ -150,7 +150,7 @@ def _with_clock(dates: pa.Array, clocks: pa.Array | None) -> pa.Array:
 def _from_iso(values: pa.Array) -> np.ndarray | None:
     for zone in None, "UTC":
         with suppress(pa.ArrowInvalid):
-            values[:100].cast(pa.timestamp("ns", zone))  # Failing costs time per row.
+            values[:100].cast(pa.timestamp("ns", zone))  # Fails fast on other forms.
             return _seconds(values.cast(pa.timestamp("ns", zone)))
     return None
 

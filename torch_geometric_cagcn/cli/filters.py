@@ -1,0 +1,63 @@
+"""The flags that narrow a list."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torch_geometric_cagcn.errors import InputError
+
+
+def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the flags. :func:`read_filters` turns them into arguments."""
+    for flag, kind, metavar, text in reversed(
+        [
+            ("--allow", Path, "FILE", "The only items, one id a line."),
+            ("--block", Path, "FILE", "Items to leave out, one id a line."),
+            ("--max-per-category", int, "N", "The most items of one category."),
+            ("--categories", Path, "FILE", "A table of items.  [default: as trained]"),
+            ("--category-column", str, "COLUMN", "The categories in --categories."),
+            ("--encoding", str, "NAME", "The text encoding of all files."),
+        ]
+    ):
+        command = click.option(flag, type=kind, metavar=metavar, help=text)(command)
+    return command
+
+
+def read_filters(
+    encoding: str | None,
+    categories: Path | None,
+    category_column: str | None,
+    max_per_category: int | None,
+    **files: Path | None,
+) -> dict[str, Any]:
+    from torch_geometric_cagcn.data import read_ids
+    from torch_geometric_cagcn.recommender.requests import read_pairs
+
+    found: dict[str, Any] = {"max_per_category": max_per_category}
+    if categories is not None:
+        found["categories"] = _read_categories(categories, category_column, encoding)
+    elif category_column is not None:
+        raise InputError("--category-column needs --categories")
+    for rule in "allow", "block":
+        if path := files[rule]:
+            found[rule] = read_ids(path, encoding)
+        if pairs_path := files.get(f"{rule}_pairs"):
+            pairs = read_pairs(pairs_path, encoding)
+            users, items = pairs.edge_index
+            by_user = pairs.item_ids[items].groupby(pairs.user_ids[users])
+            found[rule] = {None: found[rule]} | by_user if path else by_user
+    return found
+
+
+def _read_categories(path: Path, column: str | None, encoding: str | None) -> Any:
+    from torch_geometric_cagcn.data import read_item_column
+    from torch_geometric_cagcn.data.readers.columns import UnclearColumnsError
+
+    try:
+        return read_item_column(path, column, encoding=encoding)
+    except UnclearColumnsError as error:
+        if "item" in error.roles:
+            raise error.advising("Name the column of ids 'item'") from None
+        raise error.naming(category="category_column") from None
