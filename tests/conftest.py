@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from tests import simulated_device
+from tests.clicks import shorten_second_stage
 from torch_geometric_cagcn.ops import use_backend
 from torch_geometric_cagcn.training import weights
 
@@ -34,6 +35,14 @@ def device(request, monkeypatch):
         monkeypatch.setattr(weights, "Generator", lambda *_: torch.Generator())
     with use_backend("compiled" if request.param == "compiled" else "portable"):
         yield torch.device(DEVICES[request.param])
+
+
+@pytest.fixture(scope="module")
+def short_second_stage():
+    """At full length, it is most of the time of a fit on small data."""
+    with pytest.MonkeyPatch.context() as patch:
+        shorten_second_stage(patch.setattr)
+        yield
 
 
 @pytest.fixture

@@ -11,6 +11,8 @@ from torch_geometric_cagcn import CAGCN, Recommender
 from torch_geometric_cagcn.ops import use_backend
 from torch_geometric_cagcn.training import Trainer, TrainSettings
 
+pytestmark = pytest.mark.usefixtures("short_second_stage")
+
 
 @pytest.mark.skipif(not simulated_device.IS_AVAILABLE, reason="there is a real one")
 def test_the_simulated_device_refuses_what_a_real_one_does():

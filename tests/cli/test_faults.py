@@ -13,6 +13,7 @@ from torch_geometric_cagcn import Recommender, storage
 from torch_geometric_cagcn.analysis import Audit
 from torch_geometric_cagcn.cli import failures
 
+pytestmark = pytest.mark.usefixtures("short_second_stage")
 PATHS = ("--preset", "paths", "--search-seconds", 0)
 EMBEDDINGS = ("--epochs", 2, "--embedding-dim", 4, "--search-seconds", 0)
 

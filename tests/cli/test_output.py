@@ -13,6 +13,7 @@ from torch_geometric_cagcn.analysis import audit
 from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.output_folder import OutputFolder
 
+pytestmark = pytest.mark.usefixtures("short_second_stage")
 QUICK = (*PATHS, "--test-size", 0)
 
 

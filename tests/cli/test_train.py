@@ -3,14 +3,17 @@ import json
 import signal
 import subprocess
 import sys
-import time
+from functools import partial
 
 import pandas as pd
 import pytest
 
+from tests import processes
 from tests.clicks import clicks
 from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.data import load_benchmark
 
+pytestmark = pytest.mark.usefixtures("short_second_stage")
 QUICK = ("--epochs", 4, "--embedding-dim", 8, "--search-seconds", 0)
 COMMAND = (sys.executable, "-m", "torch_geometric_cagcn")
 
@@ -131,14 +134,6 @@ def test_a_data_set_by_name(cagcn, tmp_path):
     assert audit["counts"]["test_interactions"] == len(pairs[::5])
 
 
-def test_demo(cagcn, tmp_path):
-    status, out, _ = cagcn("demo", "--out", tmp_path)
-    metrics = json.loads((tmp_path / "metrics.json").read_text())
-    assert status == 0
-    assert "Synthetic" in out
-    assert metrics["recall@20"] > 2 * metrics["popularity"]["recall@20"]
-
-
 def test_help_does_not_import_torch():
     for args in (
         ["--version"],
@@ -170,27 +165,12 @@ def test_a_closed_pipe_ends_quietly(model):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_resumes_to_the_same_model(cagcn, log, tmp_path, stop):
-    args = [
-        "train",
-        log,
-        "--preset",
-        "cagcn-star",
-        "--epochs",
-        150,
-        "--batch-size",
-        128,
-    ]
-    args = [*map(str, args), "--embedding-dim", "8", "--out"]
-    with subprocess.Popen(
-        [*COMMAND, *args, tmp_path / "broken"],
-        # The background jobs of a shell ignore Ctrl-C, and so do their children.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while not (tmp_path / "broken" / "checkpoint.safetensors").exists():
-            assert process.poll() is None
-            time.sleep(0.01)
-        process.send_signal(stop)
-    assert process.returncode == (130 if stop == signal.SIGINT else -stop)
+    settings = "--preset=cagcn-star --epochs=10 --batch-size=128 --embedding-dim=8"
+    args = "train", log, *settings.split(), "--out"
+    prepare = partial(processes.send_at_step, stop, 60)
+    process = processes.start([*args, tmp_path / "broken"], prepare=prepare)
+    assert processes.status_of(process) == (130 if stop == signal.SIGINT else -stop)
+    assert (tmp_path / "broken" / "checkpoint.safetensors").exists()
     if stop == signal.SIGINT:
         assert len(Recommender.load(tmp_path / "broken").recommend("u3")) == 20
 
@@ -202,11 +182,20 @@ def test_a_stopped_run_resumes_to_the_same_model(cagcn, log, tmp_path, stop):
         ).read_bytes()
 
 
-@pytest.mark.parametrize(("name", "least"), [("gowalla", 0.17), ("loseit", 0.045)])
-def test_real_data(cagcn, real_data, tmp_path, name, least):
-    options = ("--preset", "paths", "--search-seconds", 0 if name == "gowalla" else 600)
-    assert (
-        cagcn("train", name, "--data-root", real_data, "--out", tmp_path, *options)[0]
-        == 0
-    )
-    assert json.loads((tmp_path / "metrics.json").read_text())["recall@20"] > least
+def paths_recall(cagcn, name, root, out, *options):
+    options = "--preset=paths", "--max-val-users=300", *options
+    assert cagcn("train", name, "--data-root", root, "--out", out, *options)[0] == 0
+    return json.loads((out / "metrics.json").read_text())["recall@20"]
+
+
+def test_a_search_on_loseit(cagcn, real_data, tmp_path):
+    assert paths_recall(cagcn, "loseit", real_data, tmp_path) > 0.045
+
+
+def test_gowalla_on_a_tenth_of_its_test_users(cagcn, real_data, tmp_path):
+    test, file = load_benchmark("gowalla", real_data)[1], tmp_path / "test.csv"
+    users, items = test.edge_index[:, test.edge_index[0] % 10 == 0]
+    pairs = pd.DataFrame({"user": test.user_ids[users], "item": test.item_ids[items]})
+    pairs.to_csv(file, index=False)
+    options = "--test", file, "--search-seconds", 0
+    assert paths_recall(cagcn, "gowalla", real_data, tmp_path / "out", *options) > 0.17

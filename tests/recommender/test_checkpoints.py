@@ -10,6 +10,7 @@ from torch_geometric_cagcn import InputError, Recommender, storage
 from torch_geometric_cagcn.recommender.tuning import checkpoint
 from torch_geometric_cagcn.training import Trainer
 
+pytestmark = pytest.mark.usefixtures("short_second_stage")
 LOG = clicks()
 TRAIN = LOG.drop(LOG.index[::5])
 

@@ -9,6 +9,7 @@ from torch_geometric_cagcn.recommender.tuning.search import Search
 from torch_geometric_cagcn.recommender.tuning.workspace import Workspace
 from torch_geometric_cagcn.training import PRESETS
 
+pytestmark = pytest.mark.usefixtures("short_second_stage")
 TIMED = clicks()
 LOG = TIMED.drop(columns="time")
 TRAIN, TEST = LOG.drop(LOG.index[::5]), LOG[::5]

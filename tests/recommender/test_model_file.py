@@ -13,6 +13,7 @@ from tests.clicks import FIXED, clicks
 from tests.graphs import assert_close
 from torch_geometric_cagcn import InputError, Recommender, storage
 
+pytestmark = pytest.mark.usefixtures("short_second_stage")
 FIXTURES = Path(__file__).parent / "fixtures"
 VERSION_1 = FIXTURES / "version-1.safetensors"
 

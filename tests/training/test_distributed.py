@@ -1,35 +1,50 @@
 import os
+import signal
+import socket
 import subprocess
 import sys
-import time
+from functools import partial
 
-import psutil
 import pytest
 
-from tests.clicks import clicks
+from tests import processes
+from tests.clicks import clicks, shorten_second_stage
 from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender
 
-BPR = {"preset": "cagcn-star", "epochs": 60, "batch_size": 256, "embedding_dim": 7}
+BPR = {"preset": "cagcn-star", "epochs": 10, "batch_size": 256, "embedding_dim": 7}
 SOFTMAX = {"preset": "default", "epochs": 4, "embedding_dim": 7, "search_seconds": 0}
 SOFTMAX |= {"gamma": 1, "metric": "sc", "lr": 0.001}
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
-def torchrun(ranks, folder, settings, *more):
+def train_command(folder, settings):
     clicks().to_csv(folder / "clicks.csv", index=False)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
-    launcher = [
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        f"--nproc-per-node={ranks}",
+    return ["train", folder / "clicks.csv", "--out", folder / "out", *flags]
+
+
+def prepare_rank(is_killed):
+    shorten_second_stage(setattr)
+    if is_killed:
+        processes.send_at_step(signal.SIGKILL, 8)
+
+
+def run_ranks(count, args, killed=None):
+    """Starts the ranks as torchrun does, and gives their exit statuses."""
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    env = LOOPBACK | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    env |= {"TORCHELASTIC_RUN_ID": "test", "WORLD_SIZE": str(count)}
+    ranks = [
+        processes.start(
+            args,
+            env=env | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
+            prepare=partial(prepare_rank, rank == killed),
+        )
+        for rank in range(count)
     ]
-    command = ["-m", "torch_geometric_cagcn", "train", "clicks.csv", "--out", "out"]
-    return subprocess.Popen(
-        [sys.executable, *launcher, "--local-addr=127.0.0.1", *command, *flags, *more],
-        cwd=folder,
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
-    )
+    return [processes.status_of(rank) for rank in ranks]
 
 
 def assert_equals_one_process(folder, settings):
@@ -41,18 +56,19 @@ def assert_equals_one_process(folder, settings):
     assert_close(*scores, rtol=1e-3, atol=1e-4)
 
 
-def test_three_ranks_equal_one_process(tmp_path):
-    assert torchrun(3, tmp_path, SOFTMAX).wait(300) == 0
-    assert_equals_one_process(tmp_path, SOFTMAX)
-
-
-def test_a_killed_rank_ends_the_job_and_it_resumes(tmp_path):
-    with torchrun(2, tmp_path, BPR) as job:
-        while not (tmp_path / "out" / "checkpoint.safetensors").exists():
-            assert job.poll() is None
-            time.sleep(0.01)
-        psutil.Process(job.pid).children()[-1].kill()
-        assert job.wait(120) != 0
-    assert not (tmp_path / "out" / "model.safetensors").exists()
-    assert torchrun(2, tmp_path, BPR, "--resume").wait(300) == 0
+def test_two_ranks_under_torchrun_equal_one_process(tmp_path):
+    torchrun = "-m torch.distributed.run --standalone --local-addr=127.0.0.1"
+    launch = f"{torchrun} --nproc-per-node=2 -m torch_geometric_cagcn".split()
+    command = [sys.executable, *launch, *train_command(tmp_path, BPR)]
+    subprocess.run(command, env=os.environ | LOOPBACK, check=True, timeout=300)
     assert_equals_one_process(tmp_path, BPR)
+
+
+def test_a_killed_rank_ends_the_job_and_three_resume_it(tmp_path, short_second_stage):
+    train = train_command(tmp_path, SOFTMAX)
+    survivor, killed = run_ranks(2, train, killed=1)
+    assert survivor > 0 and killed == -signal.SIGKILL
+    assert (tmp_path / "out" / "checkpoint.safetensors").exists()
+    assert not (tmp_path / "out" / "model.safetensors").exists()
+    assert run_ranks(3, [*train, "--resume"]) == [0, 0, 0]
+    assert_equals_one_process(tmp_path, SOFTMAX)
