@@ -23,11 +23,8 @@ file = parser.parse_args().file
 data = read_interactions(file).to_data() if file else synthetic_graph(300, 400, 6000)
 train, _, test = RandomUserSplit(num_val=0, num_test=0.2)(data)
 graph = AddCIRWeights()(train.to_homogeneous(edge_attrs=[]))
-edge_index, weight, num_users = (
-    graph.edge_index,
-    graph.edge_weight,
-    data["user"].num_nodes,
-)
+edge_index, weight = graph.edge_index, graph.edge_weight
+num_users = data["user"].num_nodes
 pairs = edge_index[:, edge_index[0] < num_users]
 
 torch.manual_seed(0)

@@ -57,9 +57,8 @@ def accuracy(model: GCN, data: Data, decay: float, epochs: int) -> float:
     optimizer, results = torch.optim.Adam(groups, lr=1e-3, fused=True), []
     for _ in range(epochs):
         optimizer.zero_grad()
-        cross_entropy(
-            model.train()()[data.train_mask], data.y[data.train_mask]
-        ).backward()
+        out = model.train()()
+        cross_entropy(out[data.train_mask], data.y[data.train_mask]).backward()
         optimizer.step()
         with torch.no_grad():
             out = model.eval()()
@@ -88,10 +87,8 @@ elif args.name:
 else:
     data = KarateClub()[0]
     is_odd = torch.arange(data.num_nodes) % 2 == 1
-    data.val_mask, data.test_mask = (
-        ~data.train_mask & is_odd,
-        ~data.train_mask & ~is_odd,
-    )
+    data.val_mask = ~data.train_mask & is_odd
+    data.test_mask = ~data.train_mask & ~is_odd
 gamma, rate, decay = SETTINGS.get(args.name, SETTINGS["CiteSeer"])
 epochs = args.epochs or (1000 if args.name else 20)
 

@@ -31,7 +31,7 @@ parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument(
     "name", nargs="?", help="a file, or a data set; else synthetic data"
 )
-parser.add_argument("--root", help="the folder of the benchmarks")
+parser.add_argument("--root", help="where data sets are kept")
 parser.add_argument("--draws", type=int, default=50, help="random lists for each user")
 args = parser.parse_args()
 

@@ -181,7 +181,7 @@ def _experiment(
         return None
     try:
         return cut_histories(serve, split.truth, k, progress)
-    except Exception as error:  # Its `history` may mean something else.
+    except Exception as error:  # Another library's `history` may differ from ours.
         warnings.warn(
             f"{name!r} could not serve histories given by name, so the audit has no "
             f"experiment with shorter ones: {error}",

@@ -174,11 +174,8 @@ class Comparison:
             ),
         }
         if len(gaps):
-            pair = (
-                gaps["model"].astype(str)
-                + " \N{MINUS SIGN} "
-                + gaps["baseline"].astype(str)
-            )
+            first, second = gaps["model"].astype(str), gaps["baseline"].astype(str)
+            pair = first + " \N{MINUS SIGN} " + second
             caption = (
                 f"Paired differences in {titles[recall]}; † marks significant ones."
             )

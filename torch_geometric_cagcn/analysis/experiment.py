@@ -21,7 +21,7 @@ from torch_geometric_cagcn.progress import progress_bar
 # as new users' histories, and gives lists with that many items beyond the seen ones.
 HistoryServer = Callable[[Tensor, Tensor, int], Entries]
 
-# Heavy users are scored several times, and their recall varies less.
+# Fewer heavy users are sampled: each is scored several times, and varies less.
 _MAX_LIGHT_USERS, _MAX_HEAVY_USERS = 2000, 1000
 _LENGTHS = (0.5, 1, 2, 4)  # As multiples of the light users' median length.
 MATCHED = "as long as light users'"
@@ -101,12 +101,10 @@ def _filtered_recall(
     serve: HistoryServer, seen: Csr, users: Tensor, length: Tensor, truth: Truth, k: int
 ) -> np.ndarray:
     """The items that were cut stay hidden, so every cut has the same candidates."""
-    needed = (min(k, truth.num_items) + truth.test_degree[users]).clamp(
-        max=truth.num_items
-    )
-    size_class = (
-        needed.log2() / 3
-    ).ceil()  # So that one deep list does not deepen all.
+    needed = min(k, truth.num_items) + truth.test_degree[users]
+    needed = needed.clamp(max=truth.num_items)
+    # Users are served in groups of similar depth, so one deep list does not slow all.
+    size_class = (needed.log2() / 3).ceil()
     recall = torch.zeros(truth.num_users, dtype=torch.float64)
     for is_in in size_class == size_class.unique()[:, None]:
         some = users[is_in]

@@ -13,7 +13,7 @@ from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.ops.topk import row_blocks, top_scores
 from torch_geometric_cagcn.progress import progress_bar
 
-# On a large graph, the references score as many sampled users as these steps allow.
+# Limits the work on a large graph, where the references score a sample of the users.
 _MAX_STEPS, _MIN_USERS = 10**10, 2000
 
 

@@ -22,7 +22,7 @@ from torch_geometric_cagcn.metrics.chance import (
 from torch_geometric_cagcn.metrics.truth import Truth, check_range, find_keys
 from torch_geometric_cagcn.relations import EdgeType
 
-DEPTH_FACTOR = 10  # Lists of 10 k items give most users' filtered recall exactly.
+DEPTH_FACTOR = 10  # Lists 10 times as deep as k give most filtered recalls exactly.
 
 
 class Hits(NamedTuple):

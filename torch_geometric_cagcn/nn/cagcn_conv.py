@@ -168,12 +168,10 @@ class CAGCNConv(FusionOptions, MessagePassing):
         if self.flow == "target_to_source":
             edges, size = edges.flip(0), size[::-1]
         x = call.x
-        if (
-            call.is_bipartite
-            and self.flow == "target_to_source"
-            and not call.is_flipped
-        ):
-            x = x[::-1]  # A sparse matrix leads from `x[0]` to `x[1]` in either flow.
+        # A sparse matrix leads from `x[0]` to `x[1]` in either flow.
+        is_against_flow = self.flow == "target_to_source" and not call.is_flipped
+        if call.is_bipartite and is_against_flow:
+            x = x[::-1]
         return self.propagate(edges, x=x, edge_weight=weight, size=size)
 
     def _graph(self, call: LayerCall) -> tuple[Tensor, OptTensor, tuple[int, int]]:

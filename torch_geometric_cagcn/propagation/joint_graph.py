@@ -51,10 +51,8 @@ class JointGraph:
         self.relations = edge_type, _reverse_type(data, edge_type)
         self.is_sampled = "e_id" in data[edge_type]
         forward, backward = (adjacency.of_store(data[key]) for key in self.relations)
-        self._edges, self._weights = (
-            (forward[0], backward[0]),
-            (forward[1], backward[1]),
-        )
+        self._edges = forward[0], backward[0]
+        self._weights = forward[1], backward[1]
         if traceable.is_active():
             self.edge_index = self._joined(
                 traceable.checked(self._edges[0], *size),

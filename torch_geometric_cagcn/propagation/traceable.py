@@ -22,7 +22,7 @@ _recent: deque[PreparedGraph] = deque(maxlen=2)
 
 
 def is_active() -> bool:
-    """Whether one of the three is following this call."""
+    """Whether this call is being compiled, traced or transformed by ``torch.func``."""
     return (
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()

@@ -65,9 +65,8 @@ def recipes(
     if "lr" not in changes:
         growth = math.sqrt(paper.batch_size / TrainSettings.batch_size)
         paper = replace(paper, lr=paper.lr * growth)
-    if (
-        protocol == "published"
-    ):  # The paper looks at every test user, to the last epoch.
+    if protocol == "published":
+        # The paper scores every test user, and never stops early.
         paper = replace(paper, max_val_users=2**31, patience=paper.epochs)
     found = []
     for seed in range(seeds):

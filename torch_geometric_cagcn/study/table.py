@@ -68,7 +68,7 @@ def study_table(
 
 
 def learning_curve(run: FinishedRun) -> pd.DataFrame:
-    """The ``epoch``, ``seconds`` and ``recall`` of each look, with CIR in the time."""
+    """The ``epoch``, ``seconds`` and ``recall`` of each validation, timed with CIR."""
     history = pd.DataFrame(run.history)
     history["recall"] = history.get(f"recall@{run.recipe.settings.k}", np.nan)
     history["seconds"] += run.cir_seconds

@@ -68,7 +68,8 @@ class AddCIRWeights(BaseTransform):
             (default: :obj:`False`)
     """
 
-    inner: Callable[[Tensor], Tensor] | None = None  # Older pickles lack these two.
+    # Defaults for instances that release 0.1 pickled, which lack these attributes.
+    inner: Callable[[Tensor], Tensor] | None = None
     walks = True
 
     def __init__(
