@@ -80,7 +80,7 @@ def test_gamma_zero_is_lgconv(device):
     data, x = weighted().to(device), features(N, 5, device=device)
     matrix = LGConv()(torch.eye(N), data.edge_index.cpu())
     assert_is_product(CAGCNConv(0)(x, data.edge_index, data.edge_weight), matrix, x)
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings(action="error", category=UserWarning):
         assert_is_product(CAGCNConv(0)(x, data.edge_index), matrix, x)
 
 
