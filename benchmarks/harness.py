@@ -2,7 +2,11 @@
 
 import ctypes
 import gc
+import json
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -45,6 +49,44 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     start = clock()
     result = work()
     return clock() - start, result
+
+
+class Run(NamedTuple):
+    metrics: dict[str, Any]
+    seconds: float
+    cpu_seconds: float
+    peak: float  # In bytes, of the largest process.
+
+    @property
+    def costs(self) -> list[str]:
+        return [
+            f"{self.seconds:,.0f} s",
+            f"{self.cpu_seconds:,.0f} s",
+            f"{self.peak / 1e9:.1f} GB",
+        ]
+
+
+def train(*arguments: Any, out: Path, ranks: int | None = None) -> Run:
+    """``cagcn train`` in a new process, or in a number of ranks of one thread each."""
+    command = ["-m", "torch_geometric_cagcn", "train", *arguments, "--out", out]
+    if ranks and ranks > 1:
+        launcher = ["-m", "torch.distributed.run", "--standalone"]
+        command = [*launcher, f"--nproc-per-node={ranks}", *command]
+    environment = os.environ | ({"OMP_NUM_THREADS": "1"} if ranks else {})
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, *command, "--overwrite"],
+        env=environment,
+        stdout=subprocess.DEVNULL,
+    ) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status:
+        raise SystemExit(f"{command} failed")
+    metrics = json.loads((out / "metrics.json").read_text())
+    return Run(
+        metrics, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
+    )
 
 
 def reset_peak() -> None:

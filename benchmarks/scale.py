@@ -1,27 +1,22 @@
-"""Time and peak memory of each stage, on synthetic skewed graphs of growing size.
+"""The whole of `cagcn train --preset fast`, on synthetic skewed graphs of growing size.
 
-python -m benchmarks.scale [--millions 1 10 50]
+python -m benchmarks.scale [--millions 1 10] [FLAG...]
 
-Each size runs in a new process, with 50 edges a user and 100 an item. Linux only.
+The graphs have 50 edges a user and 100 an item. Further flags go to the command.
 """
 
 import argparse
 import tempfile
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
-import torch
 
-from benchmarks.harness import duration, header, memory, reset_peak, row, timed
-from torch_geometric_cagcn import CAGCN, AddCIRWeights
-from torch_geometric_cagcn.data import read_interactions, synthetic_graph, write_csv
-from torch_geometric_cagcn.training import Trainer, TrainSettings
+from benchmarks.harness import duration, header, row, timed, train
+from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.data import synthetic_graph, write_csv
+from torch_geometric_cagcn.recommender.tuning import budget
 
-SAMPLE = 10_000
+SAMPLE = 4096
 
 
 def write(path: Path, edges: int, skew: float) -> None:
@@ -30,69 +25,29 @@ def write(path: Path, edges: int, skew: float) -> None:
     write_csv(pd.DataFrame({"user": users, "item": items}), path)
 
 
-def stages(path: Path, label: str | None) -> None:
-    def stage(name: str, work: Callable[[], Any], amount: float, unit: str) -> Any:
-        reset_peak()
-        seconds, result = timed(work)
-        if label:
-            peak, rate = memory("VmHWM") / 1e9, seconds / amount * 1e9
-            work_done = f"{amount:.2g} {unit}"
-            row(
-                label,
-                name,
-                duration(seconds),
-                f"{peak:.1f} GB",
-                work_done,
-                f"{rate:.3g}",
-            )
-        return result
-
-    data = stage(
-        "Reading",
-        lambda: read_interactions(path).to_data(),
-        path.stat().st_size,
-        "bytes",
-    )
-    pairs = data["to"].edge_index
-    users, items = pairs[0].bincount(), pairs[1].bincount()
-    paths = float(users.square().sum() + items.square().sum())
-    ordered = float(torch.minimum(users[pairs[0]], items[pairs[1]]).sum())
-    stage("CIR jc", lambda: AddCIRWeights()(data) and None, paths, "paths")
-    data = stage(
-        "CIR sc", lambda: AddCIRWeights(metric="sc")(data), ordered, "ordered paths"
-    )
-
-    model = CAGCN(len(users), len(items), num_layers=1)
-    stage("Fusing", lambda: model.fused_matrix(data), pairs.size(1), "edges")
-    trainer = Trainer(model, TrainSettings(loss="softmax", lr=0.01, epochs=1))
-    stage("Softmax epoch", lambda: trainer.run(data) and None, pairs.size(1), "edges")
-    sample = torch.randperm(len(users))[:SAMPLE]
-    stage(
-        "Top 20, sample",
-        lambda: model.recommend(data, sample),
-        len(sample) * len(items),
-        "scores",
-    )
-
-
-def run(folder: Path, label: str) -> None:
-    stages(folder / "small.csv", None)  # Compiles.
-    stages(folder / "large.csv", label)
+def served(folder: Path) -> tuple[str, str]:
+    """The estimate of the run's memory, and the time for a list among many."""
+    model = Recommender.load(folder)
+    degrees = budget.Degrees(model._service.model.graph)
+    settings = budget.within_budget(degrees, model._asked)
+    estimate = budget.memory_needed(degrees, settings)
+    users = model.user_ids[:: len(model.user_ids) // SAMPLE + 1]
+    model.recommend(users[:100])
+    seconds = timed(lambda: model.recommend(users))[0]
+    return f"{estimate / 1e9:.1f} GB", duration(seconds / len(users))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--millions", type=int, nargs="+", default=[1, 10, 50])
+    parser.add_argument("--millions", type=int, nargs="+", default=[1, 10])
     parser.add_argument("--skew", type=float, default=0.5)
-    args = parser.parse_args()
-    header("Edges", "Stage", "Time", "Process peak", "Work", "ns a unit")
-    with (
-        tempfile.TemporaryDirectory() as name,
-        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
-    ):
-        write(Path(name, "small.csv"), 20_000, args.skew)
+    args, flags = parser.parse_known_args()
+    header("Edges", "Second stage", "Time", "CPU time", "Peak", "Estimate", "A list")
+    with tempfile.TemporaryDirectory() as name:
+        file, out = Path(name, "edges.csv"), Path(name, "out")
         for millions in args.millions:
-            pool.submit(
-                write, Path(name, "large.csv"), millions * 10**6, args.skew
-            ).result()
-            pool.submit(run, Path(name), f"{millions}M").result()
+            write(file, millions * 10**6, args.skew)
+            run = train(file, "--preset", "fast", *flags, out=out)
+            is_kept = run.metrics["settings"]["rerank"]
+            stage = "kept" if is_kept else "left out"
+            row(f"{millions}M", stage, *run.costs, *served(out))

@@ -44,8 +44,8 @@ class Ablation(Job):
         for cir in "none", "means", "terms":
             stages = ((fold, seeing(model, cir)) for fold, model in folds)
             with patch.object(learning, "_check", return_value={"kept": True}):
-                reranker = learning.learn_reranker(stages, self.options)[0]
-            found.append(validator.per_user(reranker.over(seeing(final, cir))))
+                ranker = learning.learn_ranker(stages, self.options)[0]
+            found.append(validator.per_user(ranker.over(seeing(final, cir))))
         return [each["recall@20"] for each in found]
 
 

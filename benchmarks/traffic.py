@@ -28,7 +28,9 @@ with joined("cpu") as (_, rank):
         work = Workspace(log, JobOptions(cluster=ProcessGroup(torch.device("cpu"))))
         settings = PRESETS[preset]
         trainer, state = EmbeddingScorer.trainer(work, settings)
-        objective = trainer.objective(trainer.transform(work.data()))
+        objective = trainer.objective(
+            EmbeddingScorer.training_graph(work, settings, trainer)
+        )
         batch = objective.batches(torch.manual_seed(0))[0]
         with patch.object(dist, "all_reduce", wraps=dist.all_reduce) as spy:
             trainer.step(objective, batch, state, settings.lr)

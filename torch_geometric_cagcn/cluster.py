@@ -1,8 +1,8 @@
 """The processes that share one job: this one alone, or the ranks of ``torchrun``.
 
 Propagation treats the columns of the embedding table independently, so each rank owns
-some columns and their optimiser state, and ranks exchange only partial scores. CIR and
-ranking are split by node. Every rank holds the whole graph.
+some columns and their optimiser state, and ranks exchange only what a batch needs. CIR
+and ranking are split by node. Every rank holds the whole graph.
 """
 
 import os
@@ -27,6 +27,14 @@ class Cluster:
     def sum(self, tensor: Tensor) -> Tensor:
         """The sum of every rank's ``tensor``, which it may overwrite."""
         return tensor
+
+    def add_up(self, tensors: list[Tensor]) -> None:
+        """Replaces each of some small ``tensors`` by its :meth:`sum`, in one call."""
+        if self.size > 1:
+            total = self.sum(torch.cat([each.flatten() for each in tensors]))
+            parts = total.split([each.numel() for each in tensors])
+            for each, part in zip(tensors, parts, strict=True):
+                each.copy_(part.view_as(each))
 
     def any(self, decision: bool) -> bool:
         """Settles a decision that ranks may make differently, as by their clocks."""

@@ -1,7 +1,7 @@
 """Progress bars, on standard error."""
 
 import sys
-from typing import Any
+from typing import Any, Self
 
 from tqdm import tqdm
 
@@ -13,13 +13,22 @@ def on_terminal() -> bool:
     return sys.stderr is not None and sys.stderr.isatty()
 
 
-def progress_bar(label: str, total: float | None, show: bool, **options: Any) -> tqdm:
+class _HiddenBar:
+    """Even a disabled ``tqdm`` is slow to make, beside a request for one list."""
+
+    n = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def _nothing(self, *args: Any, **options: Any) -> None:
+        pass
+
+    __exit__ = update = set_postfix = close = _nothing
+
+
+def progress_bar(label: str, total: float | None, show: bool, **options: Any) -> Any:
     """A bar with the time left. It stays hidden for work that ends in a second."""
-    return tqdm(
-        desc=label,
-        total=total,
-        disable=not show,
-        leave=False,
-        delay=_DELAY_SECONDS,
-        **options,
-    )
+    if not show:
+        return _HiddenBar()
+    return tqdm(desc=label, total=total, leave=False, delay=_DELAY_SECONDS, **options)

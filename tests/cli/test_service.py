@@ -110,8 +110,12 @@ def test_a_quiet_day_leaves_the_model_as_it_is(cagcn, folder, tmp_path):
             status, output, _ = cagcn("update", "model", *source, "--out", out)
             assert status == 0 and "No new rows" in output
             assert (tmp_path / out / "model.safetensors").read_bytes() == before
-    with pytest.warns(UserWarning, match="--refit and --titles do nothing"):
-        assert cagcn("update", "model", "header.csv", "--refit", "--out=model")[0] == 0
+    (tmp_path / "titles.csv").write_text("item,title\ni3,Tea\n")
+    quiet = "update", "model", "header.csv", "--out=model"
+    assert cagcn(*quiet, "--titles=titles.csv")[0] == 0
+    assert (
+        "Tea" in lists(cagcn, "similar", "model", "--item=i4", "-k", 999).title.values
+    )
 
     for broken in "", "user,item\nu1,\n":
         (tmp_path / "broken.csv").write_text(broken)

@@ -140,7 +140,7 @@ def test_a_run_that_cannot_fit_is_refused():
 def test_large_graphs_lose_only_the_parts_that_were_left_open(monkeypatch):
     monkeypatch.setattr(paths, "_MAX_STEPS", 0)
     monkeypatch.setattr(budget, "_JACCARD_STEPS", 0)
-    free = Recommender(**QUICK).fit(LOG).settings
+    free = Recommender(**QUICK, rerank=False).fit(LOG).settings
     assert free.blend == 0
     assert free.metric != "jc"
     given = Recommender(**QUICK, blend=0.3, metric="jc").fit(LOG).settings

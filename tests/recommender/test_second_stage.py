@@ -102,11 +102,13 @@ def test_a_ranker_that_loses_its_check_is_left_out(monkeypatch):
 
     monkeypatch.setattr(learning, "_check", CHECK)
     monkeypatch.setattr(learning, "train_network", upside_down)
-    fitted = Recommender(**OPTIONS).fit(LOG)
+    options = QUICK | {"num_candidates": 30}
+    fitted = Recommender("fast", **options).fit(LOG)
     check = fitted.metrics["second_stage"]
     assert check["second_stage"]["ndcg@20"] < check["first_stage"]["ndcg@20"]
     assert not check["kept"] and not fitted.settings.rerank
-    plain = Recommender(**OPTIONS, rerank=False).fit(LOG)
+    plain = Recommender("fast", **options, rerank=False).fit(LOG)
+    assert fitted.settings == plain.settings
     assert fitted.recommend().equals(plain.recommend())
 
 

@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 import pytest
 
-from tests.release.jobs import FIXTURES, JOBS, answers, log
+from tests.release.jobs import FIXTURES, JOBS, SPLITS, answers, log, log_with_baskets
 from torch_geometric_cagcn import Recommender
 
 EXPECTED = json.loads((FIXTURES / "answers.json").read_text())
@@ -43,3 +43,15 @@ def test_a_checkpoint_from_mid_search_ends_with_the_released_model(job, tmp_path
     model = Recommender(**JOBS[job])
     model.fit(log(), test_size=0.2, checkpoint=path, resume=True)
     assert_as_released(model, job, 2e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*repeat a user's earlier item")
+@pytest.mark.parametrize("split", SPLITS)
+def test_a_checkpoint_on_baskets_and_repeats_keeps_its_split(split, tmp_path):
+    path = shutil.copy(FIXTURES / f"{split}-checkpoint.safetensors", tmp_path)
+    model = Recommender(**JOBS["bpr"])
+    options = {"split": split, "test_size": 0.2, "checkpoint": path, "resume": True}
+    model.fit(log_with_baskets(), **options)
+    expected = json.loads((FIXTURES / "split-answers.json").read_text())[split]
+    assert model.metrics["recall@5"] == pytest.approx(expected["recall@5"])
+    assert model.recommend(["u3", "u20"], k=4)["item"].tolist() == expected["items"]

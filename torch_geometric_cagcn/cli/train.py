@@ -118,8 +118,12 @@ def train(
 
         try:
             model.fit(
+                # Handed over, so that `fit` can free them.
                 data.pop("train"),
-                **data,
+                val=data.pop("val", None),
+                test=data.pop("test", None),
+                titles=data.get("titles"),
+                categories=data.get("categories"),
                 test_size=test_size,
                 split=split,
                 checkpoint=out / results.CHECKPOINT,

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -53,7 +52,7 @@ def update(
     """Add interactions, with any new users and items, to a model. Nothing is searched.
 
     Rows that the model has are skipped, so running it twice does no harm. A file with
-    a header and no rows leaves the model as it is.
+    a header and no rows adds nothing.
     """
     source = model / results.MODEL if model.is_dir() else model
     is_in_place = source.resolve() == (out / results.MODEL).resolve()
@@ -73,12 +72,9 @@ def update(
         users, known_items = len(loaded.user_ids), len(loaded.item_ids)
         rows = _read_rows(files, reading)
         labels = read_item_labels(items, reading.get("encoding"))
-        if rows is not None:
-            loaded.update(rows, refit=refit, **labels)
-        elif refit or labels:
-            warnings.warn("Without rows, --refit and --titles do nothing", stacklevel=1)
-        if rows is None and is_in_place:
+        if rows is None and is_in_place and not (refit or labels):
             return
+        loaded.update(rows, refit=refit, **labels)
         # In place, the reports stay: like the scores, they describe the last fit.
         with folder.replacing(keep=results.RUN_FILES if is_in_place else ()) as new:
             loaded.save(new / results.MODEL)
@@ -101,7 +97,7 @@ def _read_rows(files: tuple[str, ...], reading: dict[str, Any]) -> Any:
     try:
         rows = read_interactions(list(files), **reading, progress=on_terminal())
     except NoRowsError as error:
-        click.echo(f"{error}\nNo new rows, so the model stays as it is")
+        click.echo(f"{error}\nNo new rows")
         return None
     echo_reading({"update": rows.summary})
     return rows

@@ -2,10 +2,13 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from torch_geometric_cagcn.kernels import simd
 
@@ -18,7 +21,7 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 # So does the vector width, which NUMBA_CPU_NAME can hide from numba's own key.
 _SHARED = (
     Path(__file__).with_name(f"{name}.py")
-    for name in ("jit", "neighbours", "simd", "threads")
+    for name in ("heap", "jit", "neighbours", "simd", "threads")
 )
 _CHECKSUM = zlib.crc32(
     b"".join(path.read_bytes() for path in _SHARED if path.is_file()),
@@ -26,13 +29,25 @@ _CHECKSUM = zlib.crc32(
 )
 
 
+class _QuickCache(FunctionCache):
+    """numba's cache, without first setting up its compiler, which takes most of a
+    second. Saved code needs only the runtime.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compiles on first call, and keeps the result on disk where that is possible."""
     function.__qualname__ += f"_{_CHECKSUM:08x}"
-    try:
-        return njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # No writable cache folder.
-        return njit(**_OPTIONS)(function)
+    compiled = njit(**_OPTIONS)(function)
+    if compiled is not function:  # It is under NUMBA_DISABLE_JIT.
+        with suppress(RuntimeError):  # No writable cache folder.
+            compiled._cache = _QuickCache(function)
+    return compiled
 
 
 def inline(function: Callable[..., Any]) -> Any:

@@ -37,6 +37,8 @@ def spmm(
                 column += _strip(operands, start, stop, column, 128)
             elif left >= 64:
                 column += _strip(operands, start, stop, column, 64)
+            elif left >= 32:
+                column += _strip(operands, start, stop, column, 32)
             elif left >= 16:
                 column += _strip(operands, start, stop, column, 16)
             elif left >= 4:

@@ -34,7 +34,8 @@ def run(
     interrupted.
     """
     num_chunks = len(spans)
-    queue = np.concatenate(([0], spans.ravel()), dtype=np.int64)
+    queue = np.zeros(1 + spans.size, np.int64)
+    queue[1:] = spans.ravel()
     num_helpers = max(min(num_threads, num_chunks), 1) - (on_progress is None)
     helpers = [_pool().submit(kernel, queue, *args) for _ in range(num_helpers)]
     try:

@@ -1,8 +1,6 @@
 """The best ``k`` columns of each row, leaving out the row's hidden ones.
 
-Each row keeps a heap with its worst entry on top, filled at first with ``-inf`` and
-``-1``. Most scores are turned away by one vector comparison with that entry. Among
-equal scores the lower column wins.
+Most scores are turned away by one vector comparison with the top of the row's heap.
 """
 
 import numpy as np
@@ -10,7 +8,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
 
 from torch_geometric_cagcn.kernels import simd
-from torch_geometric_cagcn.kernels.jit import inline, kernel
+from torch_geometric_cagcn.kernels.heap import holds, replace_top, sort_heap
+from torch_geometric_cagcn.kernels.jit import kernel
 from torch_geometric_cagcn.kernels.threads import claim
 
 TILE = 64 if simd.HAS_WIDE_REGISTERS else 16  # Four rows of it fit in the registers.
@@ -39,7 +38,7 @@ def select(
                     _offer(*lists, row, scores[row, column:], column, mask)
             rest = (1 << (len(labels) - whole)) - 1
             _offer(*lists, row, scores[row, whole:], whole, rest)
-            _sort_heap(best, best_label, row)
+            sort_heap(best, best_label, row)
         start, stop = claim(queue)
 
 
@@ -89,7 +88,7 @@ def multiply_and_select(
                         if masks[r]:
                             _offer(*lists, r0 + r, spill[r], column, masks[r])
         for row in range(start, stop):
-            _sort_heap(best, best_label, row)
+            sort_heap(best, best_label, row)
         start, stop = claim(queue)
 
 
@@ -110,45 +109,5 @@ def _offer(
         lane = trailing_zeros(mask)
         mask &= mask - 1
         score, label = scores[lane], labels[column + lane]
-        if score > best[row, 0] and not _holds(hidden_ptr, hidden, row, label):
-            _replace_top(best, best_label, row, best.shape[1], score, label)
-
-
-@inline
-def _holds(ptr: ndarray, col: ndarray, row: int, label: int) -> bool:
-    low, size = ptr[row], ptr[row + 1] - ptr[row]
-    while size > 1:
-        half = size // 2
-        low += half * (col[low + half] <= label)
-        size -= half
-    return size == 1 and col[low] == label
-
-
-@inline
-def _is_worse(score: float, label: int, other: float, other_label: int) -> bool:
-    return (score < other) | ((score == other) & (label > other_label))
-
-
-@inline
-def _replace_top(
-    best: ndarray, labels: ndarray, row: int, size: int, score: float, label: int
-) -> None:
-    slot, child = 0, 1
-    while child < size:
-        right = min(child + 1, size - 1)
-        child += _is_worse(
-            best[row, right], labels[row, right], best[row, child], labels[row, child]
-        )
-        if not _is_worse(best[row, child], labels[row, child], score, label):
-            break
-        best[row, slot], labels[row, slot] = best[row, child], labels[row, child]
-        slot, child = child, 2 * child + 1
-    best[row, slot], labels[row, slot] = score, label
-
-
-@kernel
-def _sort_heap(best: ndarray, labels: ndarray, row: int) -> None:
-    for end in range(best.shape[1] - 1, 0, -1):
-        score, label = best[row, end], labels[row, end]
-        best[row, end], labels[row, end] = best[row, 0], labels[row, 0]
-        _replace_top(best, labels, row, end, score, label)
+        if score > best[row, 0] and not holds(hidden_ptr, hidden, row, label):
+            replace_top(best, best_label, row, best.shape[1], score, label)

@@ -19,7 +19,8 @@ from torch_geometric_cagcn.metrics.chance import (
     discount,
     metric_values,
 )
-from torch_geometric_cagcn.metrics.truth import Truth, check_range, find_keys
+from torch_geometric_cagcn.metrics.truth import Truth, check_range
+from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.relations import EdgeType
 
 DEPTH_FACTOR = 10  # Lists 10 times as deep as k give most filtered recalls exactly.

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
 
 
@@ -98,14 +99,6 @@ class Truth:
         check_range(f"The users of '{name}'", pairs[0], 0, self.num_users)
         check_range(f"The items of '{name}'", pairs[1], 0, self.num_items)
         return pairs
-
-
-def find_keys(sorted_keys: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
-    """Where each of ``keys`` lies in ``sorted_keys``, and whether it is there."""
-    if len(sorted_keys) == 0:
-        return torch.zeros_like(keys), torch.zeros_like(keys, dtype=torch.bool)
-    position = torch.searchsorted(sorted_keys, keys).clamp_(max=len(sorted_keys) - 1)
-    return position, sorted_keys.take(position) == keys
 
 
 def check_range(what: str, index: Tensor, start: int, stop: int) -> None:

@@ -5,11 +5,12 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError, check_choice
@@ -21,6 +22,7 @@ _LARGE_BYTES, _CACHE_LINE = 2**22, 64
 _DEFAULT = os.environ.get("CAGCN_BACKEND", "compiled")
 check_choice("CAGCN_BACKEND", _DEFAULT, BACKENDS)
 _backend = ContextVar("backend", default=_DEFAULT)
+_kernel_threads = ContextVar("kernel_threads", default=0)
 
 
 @contextmanager
@@ -42,6 +44,24 @@ def is_compiled(tensor: Tensor) -> bool:
     """Whether the kernels take the work on ``tensor``."""
     is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
     return tensor.is_cpu and not is_narrow and _backend.get() == "compiled"
+
+
+@contextmanager
+def serial_torch() -> Iterator[None]:
+    """For a run of small operations, where waking torch's threads costs more than it
+    saves. It binds only the calling thread, and the kernels keep their threads.
+    """
+    token = _kernel_threads.set(_kernel_threads.get() or torch.get_num_threads())
+    try:
+        with _openmp().limit(limits=1):
+            yield
+    finally:
+        _kernel_threads.reset(token)
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def as_device(name: str | torch.device) -> torch.device:
@@ -102,7 +122,7 @@ def launch(
         kernel,
         spans,
         *map(_as_array, args),
-        num_threads=torch.get_num_threads(),
+        num_threads=_kernel_threads.get() or torch.get_num_threads(),
         on_progress=on_progress,
     )
 
@@ -116,6 +136,8 @@ def chunks(total: int, size: int) -> np.ndarray:
 def chunks_by_work(cumulative: Tensor, work: int) -> np.ndarray:
     """The spans of chunks of about equal ``work``, given its running sum from 0."""
     sums = cumulative.cpu().numpy()
+    if sums[-1] <= work:
+        return np.array([[0, len(sums) - 1]])
     inner = np.searchsorted(sums, np.arange(work, sums[-1], work))
     return _spans(np.concatenate(([0], inner, [len(sums) - 1])))
 
@@ -125,9 +147,7 @@ def _spans(bounds: np.ndarray) -> np.ndarray:
 
 
 def _as_array(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_as_array, value))
     if not isinstance(value, Tensor):
-        return value
-    array = (value.detach() if value.requires_grad else value).contiguous().numpy()
-    return array.view(np.uint32) if array.dtype == np.int32 else array
+        return tuple(map(_as_array, value)) if isinstance(value, tuple) else value
+    array = value.contiguous().numpy(force=value.requires_grad)
+    return array.view(np.uint32) if value.dtype is torch.int32 else array

@@ -42,7 +42,7 @@ class Csr:
 
     @property
     def num_rows(self) -> int:
-        return len(self.ptr) - 1
+        return self.ptr.numel() - 1
 
     @property
     def degree(self) -> Tensor:
@@ -83,28 +83,32 @@ class Csr:
         entries += torch.arange(len(entries), device=entries.device)
         return Csr(ptr, self.col[entries], self.num_cols), entries
 
+    def where(self, is_kept: Tensor) -> "Csr":
+        """The matrix of some of the entries."""
+        return Csr(pointers(is_kept)[self.ptr], self.col[is_kept], self.num_cols)
+
 
 @dataclass(frozen=True, eq=False)
 class SymmetricCsr(Csr):
-    """A pattern that is its own transpose; ``mirror`` gives each entry's twin."""
+    """The pattern ``[[0, block], [block.T, 0]]``, which is its own transpose."""
 
-    mirror: Tensor
+    block: Csr
 
     @classmethod
     def joining(cls, block: Csr) -> Self:
-        """The pattern ``[[0, block], [block.T, 0]]``."""
-        (back, order), count = block.transposed, len(block.col)
-        later = torch.arange(count, 2 * count, device=order.device)
-        return cls(
-            torch.cat([block.ptr, back.ptr[1:] + count]),
-            torch.cat([block.col + block.num_rows, back.col]),
-            block.num_rows + block.num_cols,
-            torch.cat([torch.empty_like(order).scatter_(0, order, later), order]),
-        )
+        back, count = block.transposed[0], len(block.col)
+        ptr = torch.cat([block.ptr, back.ptr[1:] + count])
+        col = torch.cat([block.col, back.col])
+        col[:count] += block.num_rows
+        return cls(ptr, col, block.num_rows + block.num_cols, block)
 
     @property
     def transposed(self) -> tuple[Csr, Tensor]:
-        return self, self.mirror
+        order = self.block.transposed[1]
+        count, mirror = len(order), order.new_empty(2 * len(order))
+        mirror[order] = torch.arange(count, 2 * count, device=order.device)
+        mirror[count:] = order
+        return self, mirror
 
 
 def pointers(counts: Tensor) -> Tensor:

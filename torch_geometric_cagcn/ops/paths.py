@@ -33,8 +33,10 @@ class Paths:
         A path also counts the degree of its middle user, to the power ``activity``.
         """
         to_items, to_users = fused.split([len(seen.col)] * 2)
-        boost = seen.degree.float().pow(activity)[seen.transposed[0].col]
-        return cls.over(seen, to_users * boost, to_items)
+        boost = (
+            seen.degree.float().pow(activity).index_select(0, seen.transposed[0].col)
+        )
+        return cls.over(seen, boost.mul_(to_users), to_items)
 
     @classmethod
     def over(cls, seen: Csr, to_users: Tensor, to_items: Tensor) -> Self:

@@ -11,9 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.kernels import products as dense
 from torch_geometric_cagcn.kernels import topk as kernels
-from torch_geometric_cagcn.kernels.products import mix_rows
-from torch_geometric_cagcn.kernels.products import products as few_products
 from torch_geometric_cagcn.ops.backend import chunks, is_compiled, launch
 from torch_geometric_cagcn.ops.csr import Csr
 
@@ -29,9 +28,9 @@ def top_scores(
     """Ranks a matrix of scores; only the rising columns ``items``, if given."""
     if items is not None and is_compiled(scores):
         scores = scores[:, items]
-    best_item, best = _empty_lists(scores, k)
+    best_item, best = empty_lists(scores, k)
     if is_compiled(scores):
-        rules = _rules(len(scores), scores.size(1), hidden, items)
+        rules = kernel_rules(len(scores), scores.size(1), hidden, items)
         launch(kernels.select, chunks(len(scores), 8), scores, *rules, best, best_item)
         return best_item, best
 
@@ -50,10 +49,10 @@ def top_products(
     x: Tensor, y: Tensor, k: int, hidden: Csr | None = None, items: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Ranks ``x @ y.T``; only the rising rows ``items`` of ``y``, if given."""
-    best_item, best = _empty_lists(x, k)
+    best_item, best = empty_lists(x, k)
     if is_compiled(x) and len(x) >= _MIN_ROWS_TO_PACK:
         y = y if items is None else y[items]
-        arguments = (x, _tiles(y), *_rules(len(x), len(y), hidden, items))
+        arguments = (x, _tiles(y), *kernel_rules(len(x), len(y), hidden, items))
         spans = chunks(len(x), _ROWS_PER_CHUNK)
         launch(kernels.multiply_and_select, spans, *arguments, best, best_item)
         return best_item, best
@@ -69,21 +68,24 @@ def products(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
     if not is_compiled(x) or len(x) > _FEW_ROWS:
         return torch.mm(x, y.T, out=out)
     out = x.new_empty(len(x), len(y)) if out is None else out
-    launch(few_products, chunks(len(y), 4096), x, y, out)
+    launch(dense.products, chunks(len(y), 4096), x, y, out)
     return out
 
 
-def mean_of_top(scores: Tensor, k: int, hidden: Csr | None) -> Tensor:
-    """The mean size of each row's ``k`` best scores, or 1 if there is none but 0."""
-    best = top_scores(scores, k, hidden)[1].abs_()
-    mean = best.nan_to_num_(posinf=torch.nan).nanmean(1)
-    return mean.where(mean > 0, 1)
+def products_at(x: Tensor, y: Tensor, columns: Tensor) -> Tensor:
+    """``(x @ y.T).gather(1, columns)``, without the other products."""
+    if is_compiled(x):
+        out = x.new_empty(columns.shape)
+        launch(dense.products_at, chunks(len(x), 32), x, y, columns, out)
+        return out
+    blocks = row_blocks(len(x), columns.size(1) * x.size(1), x.device)
+    return torch.cat([(y[columns[r]] @ x[r, :, None])[..., 0] for r in blocks])
 
 
 def mix(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
     """Fills ``out`` with the sum of the matrices ``parts``, weighted by row."""
     if is_compiled(out):
-        launch(mix_rows, chunks(len(out), 8), parts, shares, out)
+        launch(dense.mix_rows, chunks(len(out), 8), parts, shares, out)
         return out
     out.zero_()
     for part, share in zip(parts, shares, strict=True):
@@ -95,7 +97,8 @@ def row_blocks(num_rows: int, num_cols: int, device: torch.device) -> list[Tenso
     """Runs of rows whose scores fit in one block."""
     size = max(BLOCK_SCORES // max(num_cols, 1), 1)
     size = 1 << size.bit_length() - 1  # A power of 2 fills whole vectors.
-    return list(torch.arange(num_rows, device=device).split(size))
+    rows = torch.arange(num_rows, device=device)
+    return [rows] if num_rows <= size else list(rows.split(size))
 
 
 def _stable_top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -113,14 +116,15 @@ def _stable_top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return found, columns.gather(1, order)
 
 
-def _empty_lists(like: Tensor, k: int) -> tuple[Tensor, Tensor]:
+def empty_lists(like: Tensor, k: int) -> tuple[Tensor, Tensor]:
     shape = (len(like), k)
     return like.new_full(shape, -1, dtype=torch.long), like.new_full(shape, -torch.inf)
 
 
-def _rules(
+def kernel_rules(
     num_rows: int, num_cols: int, hidden: Csr | None, items: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
+    """The columns to choose from, and the pointers and columns of the hidden ones."""
     labels = _all_columns(num_cols) if items is None else items.long()
     if hidden is None:
         return labels, labels.new_zeros(num_rows + 1), labels[:0].int()

@@ -4,7 +4,8 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Catalogue:
         if len(ids) <= _FEW_IDS and len(known) > _MANY_IDS:
             return data.match_ids(known, ids)
         places = self._user_places if role == "user" else self._item_places
-        found = np.array([places.get(each, -1) for each in ids], dtype=np.int64)
+        found = np.fromiter(map(places.get, ids, repeat(-1)), np.int64, len(ids))
         others = np.flatnonzero(found < 0)  # Perhaps spelled in another way.
         if len(others):
             found[others] = data.match_ids(known, [ids[place] for place in others])
@@ -116,7 +117,11 @@ class Catalogue:
         columns |= {"rank": place + 1, "score": scores.cpu().numpy()[at]}
         if self.titles is not None:
             columns["title"] = self.titles.array.take(padded[at])
-        return pd.DataFrame(columns | dict(owned[1:]), copy=False)
+        columns |= owned[1:]
+        # pandas needs longer for an index of the names than for all the rest.
+        table = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
+        table.columns = _column_index(*columns).view()
+        return table
 
     # pandas would hash all known ids again for every request.
     @cached_property
@@ -129,6 +134,11 @@ class Catalogue:
 
     def _ids(self, role: str) -> pd.Index:
         return self.user_ids if role == "user" else self.item_ids
+
+
+@cache
+def _column_index(*names: str) -> pd.Index:
+    return pd.Index(names)
 
 
 def is_frame(value: Any) -> bool:

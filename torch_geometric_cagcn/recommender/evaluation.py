@@ -37,11 +37,10 @@ class Validator:
         self.rules = Rules(exclude_seen=not settings.repeats)
         if users is None:
             users = fold.scored_users(settings.repeats)
-        generator = torch.Generator().manual_seed(settings.seed)
-        sample = torch.randperm(len(users), generator=generator)
-        self.users = users[sample[: settings.max_val_users].sort().values]
-        targets = fold.targets(settings.repeats)
-        self._truth = _as_truth(torch.stack([targets.row, targets.col]), fold)
+        self.users = sample_of(users, settings.max_val_users, settings.seed)
+        targets = fold.targets(settings.repeats).select(self.users)[0]
+        pairs = torch.stack([self.users[targets.row], targets.col])
+        self._truth = _as_truth(pairs, fold)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -54,6 +53,11 @@ class Validator:
         scores = ranking_metrics(lists, self._truth, self.k, src_index=self.users)
         names = f"recall@{self.k}", f"ndcg@{self.k}"
         return {name: scores.per_user[name] for name in names}
+
+
+def sample_of(users: Tensor, count: int, seed: int) -> Tensor:
+    order = torch.randperm(len(users), generator=torch.Generator().manual_seed(seed))
+    return users[order[:count].sort().values]
 
 
 def lists_of(

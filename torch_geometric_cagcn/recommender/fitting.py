@@ -39,7 +39,7 @@ _PUBLISHED_NOTE = (
 class Plan:
     job: Job
     catalogue: Catalogue
-    tested: Interactions  # Has the ids of the test fold.
+    tested: Catalogue  # The ids of the test fold.
 
     def audit(self, tested: TestedModel, history: Any) -> Callable[..., "Audit"]:
         settings = self.job.settings
@@ -77,12 +77,13 @@ def plan(
         each and as_interactions(each)
         for each in data.read_with_held_out(*sources, **reading)
     )
-    is_fixed = options.checkpoint.began_in_version_1 or options.module is not None
     splits, known, tested = make_splits(
-        train, val, test, split, test_size, settings, keep_numbering=is_fixed
+        *(train, val, test, split, test_size, settings),
+        keep_numbering=options.module is not None,
+        as_in_version_1=options.checkpoint.began_in_version_1,
     )
-    catalogue = Catalogue(known.user_ids, known.item_ids)
-    return Plan(Job(splits, settings, options), catalogue, tested)
+    catalogues = (Catalogue(each.user_ids, each.item_ids) for each in (known, tested))
+    return Plan(Job(splits, settings, options), *catalogues)
 
 
 def shared_and_saved(

@@ -60,7 +60,11 @@ class Fold:
 
     def targets(self, repeats: bool) -> Csr:
         """The pairs to find: all of the future's, or only the new ones."""
-        if repeats or not self.is_repeat.any():
+        return self.future.pairs if repeats else self._new_pairs
+
+    @cached_property
+    def _new_pairs(self) -> Csr:
+        if not self.is_repeat.any():
             return self.future.pairs
         return self.future.where(self.future.per_row(~self.is_repeat)).pairs
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.data.pairs import pair_keys, sort_order
+from torch_geometric_cagcn.data.pairs import pair_keys, sort_order, starts_run
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 
@@ -55,13 +55,15 @@ class Log:
             is_new = np.ones(len(keys), bool)
             is_new[1:] = (keys[1:] != keys[:-1]) | (time[1:] != time[:-1])
             keys, time = keys[is_new], time[is_new]
-        starts = np.flatnonzero(np.diff(keys, prepend=-1))
-        users, items = np.divmod(keys[starts], max(size[1], 1))
-        ptr = pointers(torch.from_numpy(np.bincount(users, minlength=size[0])))
-        has_repeats = len(starts) < len(keys)
+        row_ptr = None
+        if not (is_first := starts_run(keys)).all():
+            row_ptr = torch.from_numpy(np.append(np.flatnonzero(is_first), len(keys)))
+            keys = keys[is_first]
+        ptr = torch.from_numpy(keys.searchsorted(np.arange(size[0] + 1) * size[1]))
+        col = torch.from_numpy((keys % max(size[1], 1)).astype(np.int32))
         return cls(
-            Csr(ptr, torch.from_numpy(items.astype(np.int32)), size[1]),
-            torch.from_numpy(np.append(starts, len(keys))) if has_repeats else None,
+            Csr(ptr, col, size[1]),
+            row_ptr,
             None if time is None else torch.from_numpy(time),
         )
 
@@ -145,9 +147,12 @@ class Log:
 
     def where(self, is_kept: Tensor) -> "Log":
         """The log of some of the rows."""
-        users, items = self.row_index.numpy()[:, is_kept.numpy()]
-        time = None if self.time is None else self.time[is_kept].numpy()
-        return Log.of(users, items, self.size, time)
+        time = None if self.time is None else self.time[is_kept]
+        if self.row_ptr is None:
+            return Log(self.pairs.where(is_kept), None, time)
+        count = pointers(is_kept)[self.row_ptr].diff()
+        row_ptr = pointers(count[count > 0]) if (count > 1).any() else None
+        return Log(self.pairs.where(count > 0), row_ptr, time)
 
     def renumbered(self, users: Tensor, items: Tensor, size: tuple[int, int]) -> "Log":
         """``users`` and ``items`` hold each one's new position."""

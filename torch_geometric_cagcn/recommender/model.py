@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.ops.backend import serial_torch
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.topk import mean_of_top, mix, row_blocks
+from torch_geometric_cagcn.ops.topk import row_blocks
 from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.recommender.blocks import Block, DenseBlock, Shortlists
 from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
 from torch_geometric_cagcn.recommender.rules import Rules
@@ -22,18 +23,7 @@ from torch_geometric_cagcn.recommender.scorers.popularity import PopularityScore
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
 from torch_geometric_cagcn.recommender.users import Users
 
-SCALE_DEPTH = 20
-_USERS_PER_BATCH = 2**12
-
-
-class ScoreBlock(NamedTuple):
-    """The first stage's scores for a few users. They last until the next block."""
-
-    positions: Tensor  # Among the users that were asked about.
-    users: Users
-    total: Tensor  # [users, items]
-    parts: Tensor  # [scorers, users, items]
-    scales: Tensor  # [scorers, users]: what each part is divided by.
+_FEW_USERS, _USERS_PER_BATCH = 4, 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +99,9 @@ class Model:
     ) -> Lists:
         """Each user's best items and their scores, for ``k`` up to the catalogue."""
         k, lists = min(k, self.graph.num_cols), []
+        if len(users) <= _FEW_USERS and cluster.size == 1:
+            with serial_torch():
+                return self._lists(users, k, rules)
         own = cluster.share(torch.arange(len(users)))
         with progress_bar("Ranking", len(own), progress, unit="user") as bar:
             for positions in own.split(_USERS_PER_BATCH):
@@ -120,49 +113,33 @@ class Model:
 
     def _lists(self, users: Users, k: int, rules: Rules) -> Lists:
         if not len(users):
-            return users.row.new_empty(0, k), self._shares.new_empty(0, k)
+            return users.row.new_empty(0, k), self.shares.new_empty(0, k)
         if self.reranker is not None:
             return self.reranker.recommend(users, k, rules)
         if len(self.scorers) == 1 and rules.allowed is None:
-            lists = self.scorers[0].top_k(users, k, rules.hidden(users), rules.items)
+            weighted = users.by_recency(self.settings.recency)
+            lists = self.scorers[0].top_k(weighted, k, rules.hidden(users), rules.items)
             if lists is not None:
                 return lists
-        blocks = [
-            rules.select(block.positions).top(block.total, block.users, k)
-            for block in self.score_blocks(users)
-        ]
-        return concatenated(blocks)
+        blocks = self.blocks(users, rules)
+        return concatenated([block.top(own, k) for block, own in blocks])
 
-    def score_blocks(self, users: Users) -> Iterator[ScoreBlock]:
-        blocks = row_blocks(len(users), self.graph.num_cols, self.device)
-        shape = len(self.scorers) + 1, len(blocks[0]), self.graph.num_cols
-        scratch = self._shares.new_empty(shape).flatten()
-        for positions in blocks:
-            block, size = users.select(positions), (shape[0], len(positions), shape[2])
-            memory = scratch[: torch.Size(size).numel()].view(size)
-            total, parts = memory[0], memory[1:]
-            weighted = block.by_recency(self.settings.recency)
-            for scorer, out in zip(self.scorers, parts, strict=True):
-                scorer.scores(weighted, out)
-            if len(parts) == 1 and not self.settings.rerank:
-                yield ScoreBlock(
-                    positions, block, parts[0], parts, total.new_ones(1, len(block))
-                )
-                continue
-            scales = torch.stack(
-                [
-                    mean_of_top(
-                        part, SCALE_DEPTH, None if s.ranks_seen else block.history
-                    )
-                    for s, part in zip(self.scorers, parts, strict=True)
-                ]
-            )
-            mix(parts, self._shares[:, None] / scales, total)
-            yield ScoreBlock(positions, block, total, parts, scales)
+    def blocks(self, users: Users, rules: Rules) -> Iterator[tuple[Block, Rules]]:
+        """The first stage, for a few of the users at a time, with their own rules."""
+        is_bounded = self.settings.num_neighbors and rules.allowed is None
+        if is_bounded and all(scorer.can_shortlist for scorer in self.scorers):
+            yield Shortlists(self, users), rules
+            return
+        spans = row_blocks(len(users), self.graph.num_cols, self.device)
+        size = (len(self.scorers) + 1) * len(spans[0]) * self.graph.num_cols
+        scratch = self.shares.new_empty(size)
+        for positions in spans:
+            block = DenseBlock(self, users.select(positions), scratch)
+            yield block, rules.select(positions)
 
     def contributions(self, user: Users, item: int) -> Tensor:
         """What each of one user's items adds to the first stage's score of ``item``."""
-        factors = self._shares / next(self.score_blocks(user)).scales[:, 0]
+        factors = self.shares / next(self.blocks(user, Rules()))[0].scales[:, 0]
         weight = user.by_recency(self.settings.recency).weight
         total = factors.new_zeros(len(user.history.col))
         for scorer, factor in zip(self.scorers, factors, strict=True):
@@ -186,7 +163,8 @@ class Model:
         return concatenated(lists)
 
     @cached_property
-    def _shares(self) -> Tensor:
+    def shares(self) -> Tensor:
+        """One for each of ``scorers``."""
         shares = self.settings.shares()
         values = [shares.get(type(scorer), 0.0) for scorer in self.scorers]
         return torch.tensor(values, dtype=torch.float32, device=self.device)

@@ -49,6 +49,12 @@ class Saved:
         """A float32 tensor on the device; ``None`` stands for any length."""
         return self._take(name, torch.float32, *shape).to(self.device)
 
+    def items(self, name: str, *shape: int | None) -> Tensor:
+        """An int32 tensor of the items' positions, on the device."""
+        tensor = self._take(name, torch.int32, *shape)
+        check_index(name, tensor, self.graph.num_cols)
+        return tensor.to(self.device)
+
     def _take(self, name: str, dtype: torch.dtype, *shape: int | None) -> Tensor:
         tensor = self._tensors[name]
         if dtype == torch.float32 and tensor.dtype == torch.float64:

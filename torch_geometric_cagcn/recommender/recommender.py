@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 # A fit replaces these by its outcome, so a saved model keeps what was asked for too.
-_SEARCH_OPTIONS = ("tune", "rerank", "half_life")
+_SEARCH_OPTIONS = ("tune", "rerank", "half_life", "num_neighbors")
 
 
 class Recommender:
@@ -134,6 +134,7 @@ class Recommender:
         plan = fitting.plan(
             (interactions, val, test), reading, split, test_size, self._asked, options
         )
+        del interactions, val, test  # The folds hold them, in far less memory.
         catalogue = plan.catalogue.labelled(titles, categories, reading.get("encoding"))
         try:
             model, metrics, history, tested = plan.job.run()
@@ -159,7 +160,8 @@ class Recommender:
         rows that the model has are skipped. Other threads can go on asking meanwhile.
 
         Args:
-            interactions: What :meth:`fit` takes.
+            interactions: What :meth:`fit` takes. It may have no rows, or be
+                :obj:`None`.
             refit (bool, optional): Whether to train from the start, second stage
                 included, with the model's settings. Otherwise the embeddings go on
                 from where they were, and the second stage stays.
@@ -171,10 +173,10 @@ class Recommender:
         from torch_geometric_cagcn.recommender import fitting, updating
 
         model, catalogue = self._service.model, self._service.catalogue
-        rows = fitting.as_interactions(interactions, **self._reading(reading))
-        log, catalogue = updating.with_rows(
-            model.log, catalogue, rows, self.settings.repeats
-        )
+        log, rows = model.log, updating.read_rows(interactions, self._reading(reading))
+        if rows is not None:
+            repeats = self.settings.repeats
+            log, catalogue = updating.with_rows(log, catalogue, rows, repeats)
         catalogue = catalogue.labelled(titles, categories, reading.get("encoding"))
         metrics, added = self.metrics, log.num_rows - model.log.num_rows
         if refit:

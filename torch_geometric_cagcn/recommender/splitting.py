@@ -67,11 +67,16 @@ def make_splits(
     test_size: float | None,
     settings: Settings,
     keep_numbering: bool = False,
+    as_in_version_1: bool = False,
 ) -> tuple[Splits, Interactions, Interactions]:
     """The folds, the ids that the model knows, and those of the test fold.
 
     Without ``keep_numbering``, the past of a split by time has no later user or item.
+    Version 1 knew only each pair's first row, and cut baskets in two.
     """
+    if as_in_version_1:
+        train = replace(train, row_edge=None, row_time=None)
+        val = val and replace(val, row_edge=None, row_time=None)
     check_choice("split", split, SPLITS)
     check_number("test_size", test_size or 0)
     if test is None and val is not None and test_size != 0:
@@ -114,8 +119,8 @@ def make_splits(
     elif kind == "time" and (split == "auto" or settings.repeats):
         tuned, held = divide_rows_by_time(train, log, settings.num_val, test_size)
     else:
-        tuned, held = _divide(log, kind, settings, test_size)
-    if kind == "time" and not keep_numbering:
+        tuned, held = _divide(log, kind, settings, test_size, as_in_version_1)
+    if kind == "time" and not (keep_numbering or as_in_version_1):
         tuned, held = tuned.without_later_nodes(), held and held.without_later_nodes()
 
     if aligned is not None:
@@ -139,7 +144,7 @@ def make_splits(
 
 
 def _divide(
-    log: Log, kind: str, settings: Settings, test_size: float
+    log: Log, kind: str, settings: Settings, test_size: float, cut_baskets: bool = False
 ) -> tuple[Fold, Fold | None]:
     """Cuts the pairs, or with repeats the rows, by that kind's PyG transform."""
     num_val, seed = settings.num_val, settings.seed
@@ -156,6 +161,9 @@ def _divide(
         keys = log.per_row(keys)
     elif time is not None:
         time = log.first_time
+    if cut_baskets and time is not None and kind != "time":  # Ties fall at random.
+        order = torch.from_numpy(np.random.default_rng(seed).permutation(len(time)))
+        time = order[time[order].argsort(stable=True)].argsort().double()
     pairs = Pairs(keys.numpy(), None if time is None else time.numpy(), *log.size)
     part = torch.from_numpy(transform.divide(pairs)[1])
     if not settings.repeats:

@@ -3,13 +3,15 @@
 import math
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
-from torch_geometric_cagcn.data import Interactions
+from torch_geometric_cagcn.data import Interactions, read_interactions
 from torch_geometric_cagcn.data.interactions import extend_ids
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys
+from torch_geometric_cagcn.data.readers.scanning import NoRowsError
 from torch_geometric_cagcn.recommender.catalogue import Catalogue
 from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.model import Model
@@ -19,6 +21,16 @@ from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Works
 
 # Training goes on for this share of the first run's epochs, at this share of its rate.
 _EPOCH_SHARE, _RATE_SHARE = 0.05, 0.3
+
+
+def read_rows(source: Any, reading: dict[str, Any]) -> Interactions | None:
+    """``None`` if there are none, as on a quiet day."""
+    try:
+        rows = None if source is None else read_interactions(source, **reading)
+    except NoRowsError as error:
+        warnings.warn(f"{error}. Nothing is added", stacklevel=3)
+        return None
+    return rows if rows is not None and rows.num_edges else None
 
 
 def with_rows(
@@ -85,4 +97,4 @@ def updated(model: Model, log: Log, options: JobOptions) -> Model:
             start = scorer.carried(weights, (users, items), log.size)
             weights = work.train(type(scorer), brief, start=start).weights
     first_stage = work.model(settings, weights, kinds)
-    return model.reranker.over(first_stage) if model.reranker else first_stage
+    return model.reranker.ranker.over(first_stage) if model.reranker else first_stage

@@ -8,7 +8,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Generator, Tensor
@@ -22,6 +22,7 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
 from torch_geometric_cagcn.ops.mirror import size_of
 from torch_geometric_cagcn.ops.modules import has_hooks, overrides
+from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.propagation.adjacency import of_store
 from torch_geometric_cagcn.propagation.joint_graph import sampled_rows
 from torch_geometric_cagcn.relations import interaction_type
@@ -32,6 +33,13 @@ from torch_geometric_cagcn.training.settings import TrainSettings
 Loss = Callable[[Any, HeteroData, Tensor, Tensor], Tensor]
 
 
+class FusedGraph(NamedTuple):
+    """All that a plain :class:`CAGCN` needs of a graph, in far less memory."""
+
+    seen: Csr  # Users by items.
+    matrix: Matrix  # As `CAGCN.fused_matrix` gives it.
+
+
 class Objective(ABC):
     # The methods of a `CAGCN` that `built_in_loss` calls.
     calls: tuple[str, ...]
@@ -39,25 +47,15 @@ class Objective(ABC):
     def __init__(
         self,
         model: Any,
-        data: HeteroData,
+        data: HeteroData | FusedGraph,
         settings: TrainSettings,
         own_loss: Loss | None,
         cluster: Cluster,
     ) -> None:
         self.model, self.data, self.settings = model, data, settings
         self.own_loss, self.cluster = own_loss, cluster
-        edge_type = interaction_type(data, getattr(model, "edge_type", None))
-        if isinstance(model, CAGCN):
-            self.size = model.num_users, model.num_items
-        else:
-            self.size = size_of(data, edge_type)
-        rows = sampled_rows(data, edge_type, self.size)[0]
-        if rows is not None and not rows.cpu().equal(torch.arange(sum(self.size))):
-            raise InputError(
-                "'Trainer' takes a whole graph, but this one has the 'n_id' of a "
-                "sampled batch; delete that, or train on batches in your own loop"
-            )
-        self.seen = Csr.from_edges(of_store(data[edge_type])[0], self.size)[0]
+        self.seen = data.seen if isinstance(data, FusedGraph) else _pairs(model, data)
+        self.size = self.seen.num_rows, self.seen.num_cols
         self.dtype = next(model.parameters()).dtype
         self.inspect_model()
         if own_loss is None:
@@ -123,7 +121,9 @@ class Objective(ABC):
 
     @cached_property
     def layers(self) -> LayerSum:
-        matrix = self.model.fused_matrix(self.data)
+        data = self.data
+        is_fused = isinstance(data, FusedGraph)
+        matrix = data.matrix if is_fused else self.model.fused_matrix(data)
         return LayerSum(matrix, self.model.alpha, self.table)
 
     @cached_property
@@ -143,6 +143,21 @@ class Objective(ABC):
                 "to train with it, give 'Trainer' a 'loss' that does",
                 stacklevel=2,
             )
+
+
+def _pairs(model: Any, data: HeteroData) -> Csr:
+    edge_type = interaction_type(data, getattr(model, "edge_type", None))
+    if isinstance(model, CAGCN):
+        size = model.num_users, model.num_items
+    else:
+        size = size_of(data, edge_type)
+    rows = sampled_rows(data, edge_type, size)[0]
+    if rows is not None and not rows.cpu().equal(torch.arange(sum(size))):
+        raise InputError(
+            "'Trainer' takes a whole graph, but this one has the 'n_id' of a "
+            "sampled batch; delete that, or train on batches in your own loop"
+        )
+    return Csr.from_edges(of_store(data[edge_type])[0], size)[0]
 
 
 _LOSS_METHODS = ("forward", "get_embedding", "recommendation_loss")

@@ -6,6 +6,7 @@ in the loss, and an item's chance to be sampled.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -47,8 +48,10 @@ class Softmax(Objective):
             )
             chances = self._cumulative_chance
             negatives = torch.searchsorted(chances, draws * chances[-1], right=True)
+            # From a copy, so that the order of the transpose's entries is not kept.
+            liked_by = Matrix(replace(pattern), liked.value).T
             batches.append(
-                UserBatch(users, weight, liked, liked.T, negatives.to(device))
+                UserBatch(users, weight, liked, liked_by, negatives.to(device))
             )
         return batches
 
@@ -77,7 +80,8 @@ class Softmax(Objective):
             users, scale=-1 / temperature, out=grad[split:]
         )
         loss = self.cluster.sum(_row_products(users, user_grad).sum())
-        log_sums, negative_grad = self._contrast(
+        contrast = self._contrast if self.cluster.size == 1 else self._shared_contrast
+        log_sums, negative_grad = contrast(
             users, items[batch.negatives] / temperature, batch.user_weight, user_grad
         )
         add_rows(grad[split:], batch.negatives, negative_grad, 1 / temperature)
@@ -99,7 +103,7 @@ class Softmax(Objective):
         for rows, share, grad in zip(
             users.split(size), weight.split(size), user_grad.split(size), strict=True
         ):
-            logits = self.cluster.sum(rows @ negatives.T)
+            logits = rows @ negatives.T
             largest = logits.amax(1, keepdim=True)
             sums = logits.sub_(largest).exp_().sum(1, keepdim=True)
             total += share @ (sums.log() + largest).flatten()
@@ -107,6 +111,20 @@ class Softmax(Objective):
             grad.addmm_(logits, negatives)
             negative_grad.addmm_(logits.T, rows)
         return total, negative_grad
+
+    def _shared_contrast(
+        self, users: Tensor, negatives: Tensor, weight: Tensor, user_grad: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """:meth:`_contrast`, where each rank takes all columns of some of the users."""
+        cluster = self.cluster
+        width = int(cluster.sum(torch.tensor(users.size(1))))
+        own = cluster.share(cluster.all_columns(users, width)).contiguous()
+        own_grad, columns = torch.zeros_like(own), cluster.columns(width)
+        total, negative_grad = self._contrast(
+            own, cluster.all_columns(negatives, width), cluster.share(weight), own_grad
+        )
+        user_grad += cluster.all_rows(own_grad, len(users))[:, columns]
+        return cluster.sum(total), cluster.sum(negative_grad)[:, columns]
 
     @cached_property
     def _cumulative_chance(self) -> Tensor:

@@ -43,15 +43,18 @@ def propose(
     plain = Rules(exclude_seen=not model.settings.repeats)
     is_plain = not rules.is_restricted and rules.exclude_seen == plain.exclude_seen
     found = []
-    for block in model.score_blocks(users):
-        lists = rules.select(block.positions).top(block.total, block.users, depth)
-        items = lists[0][:, :count]
+    for block, own in model.blocks(users, rules):
+        lists = block.top(own, depth)
+        items, totals = (each[:, :count] for each in lists)
         if not is_plain:
-            context = plain.top(block.total, block.users, CONTEXT)[0]
-            items = torch.cat([context, items], 1)
-        index = items.clamp(min=0)
-        parts = block.parts.gather(2, index.expand(len(block.parts), -1, -1))
-        scores = [block.total.gather(1, index), *parts.div_(block.scales[:, :, None])]
-        found.append((items, torch.stack(scores, 2), block.scales.T, *lists))
-    items, values, scales, best, totals = map(torch.cat, zip(*found, strict=True))
+            context = block.top(plain, CONTEXT)
+            items, totals = (
+                torch.cat(both, 1)
+                for both in zip(context, (items, totals), strict=True)
+            )
+        parts = block.parts_at(items.clamp(min=0)).div_(block.scales[:, :, None])
+        scores = torch.stack([totals.where(items >= 0, 0), *parts], 2)
+        found.append((items, scores, block.scales.T, *lists))
+    joined = found[0] if len(found) == 1 else map(torch.cat, zip(*found, strict=True))
+    items, values, scales, best, totals = joined
     return Candidates(users, items, values, scales), best, totals

@@ -5,13 +5,17 @@ same at every cut-off.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.cir.features import candidate_features
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.reranking.candidates import CONTEXT, Candidates
 from torch_geometric_cagcn.recommender.reranking.cosines import (
@@ -28,6 +32,7 @@ _TREND_HALF_LIVES = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1.0)  # In `Log.time_scale`
 _OWN_HALF_LIVES = (1 / 8, 1.0)
 _RECENT_ITEMS = (1.0, 8.0)  # Half-lives, in a user's later items.
 _SMALL_AGE, _SMALL_TERM, _SMALL_SCORE = 1e-3, 1e-4, 0.05  # Keep logarithms finite.
+_USERS_PER_NEIGHBOR, _SAMPLED_USERS = 4, 32  # Of an item, under `num_neighbors`.
 _CIR_MEANS = [0, 5, 8, 13]  # Jaccard's and Salton's, on both sides.
 
 
@@ -48,20 +53,18 @@ class FeatureMaker:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, model: "Model", is_timed: bool) -> Self:
+    def of(cls, model: "Model", is_timed: bool, cluster: Cluster = ONE_PROCESS) -> Self:
         log, settings, degree = model.log, model.settings, model.log.popularity()
 
-        def mean(per_pair: Tensor) -> Tensor:
-            total = log.pairs.col.bincount(per_pair.cpu().double(), log.size[1])
-            return total / degree.clamp(min=1)
-
-        columns = [_relative(degree), mean(log.pairs.degree[log.pairs.row].log())]
-        if settings.candidate_cir != "none":  # The yardstick for a candidate's CIR.
-            edges = log.edge_index.to(model.device)
-            ratios = cir(edges, log.size, 1, "jc", 1.0, backward=True)[:2]
-            columns += [(mean(r) + _SMALL_TERM).log() for r in ratios if r is not None]
+        sizes = log.pairs.degree
+        activity = _item_means(log.pairs, sizes.log().repeat_interleave(sizes))
+        columns = [_relative(degree), activity]
+        if settings.candidate_cir != "none":
+            columns += _cir_of_own_edges(
+                model.graph, bool(settings.num_neighbors), cluster
+            )
         if model.embeddings is not None:
-            columns += item_cosines(model.embeddings, model.graph)
+            columns += item_cosines(model.embeddings, model.graph, cluster)
         if is_timed:
             columns += [_relative(log.popularity(each)) for each in _TREND_HALF_LIVES]
             for time, end in (log.first_time, "amin"), (log.last_time, "amax"):
@@ -83,6 +86,14 @@ class FeatureMaker:
     @property
     def settings(self) -> "Settings":
         return self.first_stage.settings
+
+    @cached_property
+    def _graph(self) -> Csr:
+        """That in which a candidate's CIR is counted."""
+        graph, limit = self.first_stage.graph, self.settings.num_neighbors
+        if not limit:
+            return graph
+        return with_lightest_users(graph, _USERS_PER_NEIGHBOR * limit)
 
     def __call__(self, candidates: Candidates) -> Features:
         (users, items, scores, scales), model = candidates, self.first_stage
@@ -128,7 +139,7 @@ class FeatureMaker:
             recent.append(torch.exp2(-16 * idle / self.log.time_scale))
             weights = torch.stack(recent, 1).to(items.device)
         terms = candidate_features(
-            self.first_stage.graph,
+            self._graph,
             users.history,
             items,
             own_rows=users.row,
@@ -141,7 +152,7 @@ class FeatureMaker:
 
     def _own_rows(self, users: Users, items: Tensor) -> Tensor:
         """How often and how lately the user has had the candidate; 0 if never."""
-        log, width = users.log, users.log.size[1]
+        log = users.log
         columns = [torch.ones(len(log.pairs.col)), log.count.float().log()]
         if self.is_timed:
             scale = self.log.time_scale
@@ -151,10 +162,39 @@ class FeatureMaker:
         table = torch.stack(columns, 1).float().to(items.device)
         if not len(table):
             return table.new_zeros(*items.shape, len(columns))
-        keys = users.history.row * width + users.history.col
-        asked = items + width * torch.arange(len(items), device=items.device)[:, None]
-        place = torch.searchsorted(keys, asked).clamp_(max=len(keys) - 1)
-        return table[place] * (keys[place] == asked)[..., None]
+        place, is_own = find_entries(users.history, items)
+        return table[place] * is_own[..., None]
+
+
+def with_lightest_users(graph: Csr, limit: int) -> Csr:
+    """The graph in which each item keeps the ``limit`` users with the fewest items.
+
+    All items prefer the same users, so two of them keep those whom they share.
+    """
+    order = graph.degree.argsort(stable=True)
+    ranks = graph.select(order)[0].transposed[0]  # Each item's users, by their rank.
+    last = ranks.ptr[:-1] + ranks.degree.clamp(max=limit) - 1
+    rank = order.argsort().int().repeat_interleave(graph.degree)
+    is_kept = rank <= ranks.col[last].index_select(0, graph.col)
+    return graph.where(is_kept)
+
+
+def _cir_of_own_edges(graph: Csr, is_bounded: bool, cluster: Cluster) -> list[Tensor]:
+    """Each item's mean CIR in both directions: the yardstick for a candidate's."""
+    graph = with_lightest_users(graph, _SAMPLED_USERS) if is_bounded else graph
+    edges = torch.stack([graph.row.int(), graph.col])
+    ratios = cir(
+        edges, (graph.num_rows, graph.num_cols), backward=True, cluster=cluster
+    )[:2]
+    return [
+        (_item_means(graph, r) + _SMALL_TERM).log() for r in ratios if r is not None
+    ]
+
+
+def _item_means(graph: Csr, per_pair: Tensor) -> Tensor:
+    items, size = graph.col.cpu(), graph.num_cols
+    total = items.bincount(per_pair.cpu().double(), size)
+    return total / items.bincount(minlength=size).clamp(min=1)
 
 
 def _age(log: Log, time: Tensor) -> Tensor:

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Generator, Tensor
 
-from torch_geometric_cagcn.cluster import Cluster
+from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.progress import progress_bar
-from torch_geometric_cagcn.recommender.evaluation import Validator
+from torch_geometric_cagcn.recommender.evaluation import Validator, sample_of
 from torch_geometric_cagcn.recommender.folds import Fold
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.reranking.candidates import (
@@ -22,7 +23,7 @@ from torch_geometric_cagcn.recommender.reranking.candidates import (
 )
 from torch_geometric_cagcn.recommender.reranking.features import FeatureMaker, Features
 from torch_geometric_cagcn.recommender.reranking.network import Network
-from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
+from torch_geometric_cagcn.recommender.reranking.reranker import Ranker, Reranker
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
 
@@ -48,9 +49,9 @@ class Examples(NamedTuple):
     group: Tensor  # That of the user.
 
 
-def learn_reranker(
+def learn_ranker(
     stages: Iterator[tuple[Fold, Model]], options: JobOptions
-) -> tuple[Reranker | None, dict[str, Any]]:
+) -> tuple[Ranker | None, dict[str, Any]]:
     """Each model is a first stage that was fitted on its fold's past.
 
     Returns the second stage if it beats the first on users of the first fold whom it
@@ -63,8 +64,10 @@ def learn_reranker(
         return None, {"kept": False, "users": len(users)}
     groups = max(_MIN_GROUPS, min(len(users), _MAX_USERS) // _ENOUGH_TO_CHECK)
     is_timed = fold.past.time is not None
-    maker = FeatureMaker.of(model, is_timed)
-    others = ((each, FeatureMaker.of(first, is_timed)) for each, first in stages)
+    maker = FeatureMaker.of(model, is_timed, cluster)
+    others = (
+        (each, FeatureMaker.of(first, is_timed, cluster)) for each, first in stages
+    )
     parts = [
         examples_of(*each, groups, cluster, options.progress)
         for each in chain([(fold, maker)], others)
@@ -75,12 +78,12 @@ def learn_reranker(
         return None, {"kept": False, "users": 0}
     members = min(math.ceil(_ENOUGH_TO_CHECK * groups / len(users)), groups)
     network = train_network(
-        examples, members, settings.seed, is_timed, options.progress
+        examples, members, settings.seed, is_timed, options.progress, cluster
     )
     reranker = Reranker(network, maker)
     facts = _check(reranker, fold, users, groups, cluster)
     logger.info("Second stage: %s", facts)
-    return reranker if facts["kept"] else None, facts
+    return reranker.ranker if facts["kept"] else None, facts
 
 
 @torch.no_grad()
@@ -89,9 +92,7 @@ def examples_of(
 ) -> Examples:
     model = maker.first_stage
     settings, device = model.settings, model.device
-    everyone = Validator(fold, replace(settings, max_val_users=_MAX_USERS)).users
-    targets, num_items = fold.targets(settings.repeats), fold.future.size[1]
-    keys = (targets.row * num_items + targets.col).to(device)
+    everyone = sample_of(fold.scored_users(settings.repeats), _MAX_USERS, settings.seed)
     count = candidate_count(model)
     generator = Generator().manual_seed(settings.seed)
     rules, parts = Rules(exclude_seen=not settings.repeats), []
@@ -100,21 +101,21 @@ def examples_of(
             users = cluster.share(batch)
             noise = cluster.share(torch.rand(len(batch), count, generator=generator))
             candidates = propose(model, model.users(users), count, count, rules)[0]
-            asked = candidates.items + users.to(device)[:, None] * num_items
-            place = torch.searchsorted(keys, asked).clamp_(max=len(keys) - 1)
-            is_target = (keys[place] == asked) & (candidates.items >= 0)
+            targets = fold.targets(settings.repeats).select(users)[0].to(device)
+            is_target = find_entries(targets, candidates.items)[1]
             index, offset = _sample(is_target, noise.to(device))
             candidates = candidates.columns(index)
             features = maker(candidates)
             own = (
                 features.candidates,
                 features.users,
-                is_target.gather(1, index) / targets.degree[users, None].to(device),
+                is_target.gather(1, index) / targets.degree[:, None],
                 offset.masked_fill(candidates.items < 0, -torch.inf),
                 _group_of(fold, users, groups, settings.seed).to(device),
             )
             whole = Examples(*(cluster.all_rows(each, len(batch)) for each in own))
-            parts.append([each[whole.target.any(1)] for each in whole])
+            has_target = whole.target.any(1)
+            parts.append([each[has_target] for each in whole])
             bar.update(len(batch))
     return Examples(*map(torch.cat, zip(*parts, strict=True)))
 
@@ -144,6 +145,7 @@ def train_network(
     seed: int,
     is_timed: bool = False,
     progress: bool = False,
+    cluster: Cluster = ONE_PROCESS,
 ) -> Network:
     """By a softmax over each list. Member ``m`` learns nothing from group ``m``."""
     generator, device = Generator().manual_seed(seed), examples.group.device
@@ -162,7 +164,7 @@ def train_network(
     is_taught = examples.group != torch.arange(members, device=device)[:, None]
     size = min(_LISTS_PER_STEP, count // 32 + 1)
     steps = [
-        rows.to(device)
+        cluster.share(rows).to(device)
         for _ in range(_EPOCHS * (2 if count < _FEW_LISTS else 1))
         for rows in torch.randperm(count, generator=generator).split(size)
     ]
@@ -176,6 +178,7 @@ def train_network(
             loss = ((surprise * batch.target).sum(2) * is_taught[:, rows]).sum() / size
             optimizer.zero_grad()
             loss.backward()
+            cluster.add_up([each.grad for each in parameters if each.grad is not None])
             optimizer.step()
             bar.update()
     return replace(network, **{k: t.detach() for k, t in network.parameters().items()})

@@ -77,7 +77,7 @@ class Network:
         bias = user.clamp_(-_LARGEST_INPUT, _LARGEST_INPUT) @ self.user_weight
         members = len(bias)
         hidden = torch.bmm(x.expand(members, -1, -1), self.candidate_weight)
-        hidden = hidden.view(members, num_users, width, -1)
+        hidden = hidden.view(members, num_users, width, HIDDEN[0])
         # Training through ReLU's kink blows up rounding errors, so that a cluster
         # would end with another ranker. A smooth unit does not.
         hidden = silu(hidden + (bias + self.first_bias)[:, :, None]).flatten(1, 2)

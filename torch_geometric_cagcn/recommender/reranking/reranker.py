@@ -1,11 +1,12 @@
 """A learned second stage in service."""
 
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.recommender.reranking.candidates import (
     candidate_count,
     propose,
@@ -23,15 +24,25 @@ if TYPE_CHECKING:
 _ROWS_PER_PASS = 2**12  # Few enough for the hidden layers to stay in the cache.
 
 
+class Ranker(NamedTuple):
+    """What a second stage has learned, apart from the first stage that taught it."""
+
+    network: Network
+    is_timed: bool
+
+    def over(self, first_stage: "Model", cluster: Cluster = ONE_PROCESS) -> "Model":
+        features = FeatureMaker.of(first_stage, self.is_timed, cluster)
+        return replace(first_stage, reranker=Reranker(self.network, features))
+
+
 @dataclass(frozen=True, eq=False)
 class Reranker:
     network: Network
     features: FeatureMaker
 
-    def over(self, first_stage: "Model") -> "Model":
-        """The same network, behind a first stage that was fitted on other rows."""
-        features = FeatureMaker.of(first_stage, self.features.is_timed)
-        return replace(first_stage, reranker=replace(self, features=features))
+    @property
+    def ranker(self) -> Ranker:
+        return Ranker(self.network, self.features.is_timed)
 
     def recommend(self, users: Users, k: int, rules: Rules) -> Lists:
         """The candidates in the ranker's order, then the first stage's next items."""
@@ -52,6 +63,8 @@ class Reranker:
         """The mean over the network's members."""
         size = max(_ROWS_PER_PASS // features.candidates.size(1), 1)
         size = size if features.users.is_cpu else 64 * size
+        if len(features.users) <= size:
+            return self.network(features).mean(0)
         parts = zip(*(each.split(size) for each in features), strict=True)
         return torch.cat([self.network(Features(*part)).mean(0) for part in parts])
 

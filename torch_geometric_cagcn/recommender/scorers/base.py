@@ -52,6 +52,8 @@ class Scorer(ABC):
     is_weighted_sum: ClassVar[bool] = False
     # Whether the scores are meant for a user's own items.
     ranks_seen: ClassVar[bool] = False
+    # Whether it has `top_k` and `scores_at`, where `num_neighbors` is set.
+    can_shortlist: ClassVar[bool] = False
     # Whether it learns weights by gradient, and so has a `trainer`.
     is_trained: ClassVar[bool] = False
 
@@ -61,6 +63,13 @@ class Scorer(ABC):
     ) -> tuple["Trainer", "TrainState"]:
         """A trainer for a new run, and the state before its first step."""
         raise NotImplementedError
+
+    @classmethod
+    def training_graph(
+        cls, work: "Workspace", settings: "Settings", trainer: "Trainer"
+    ) -> Any:
+        """What that trainer runs on."""
+        return trainer.transform(work.data())
 
     @classmethod
     def carried(
@@ -96,6 +105,10 @@ class Scorer(ABC):
     ) -> Lists | None:
         """The lists, from a scorer that can rank without storing all its scores."""
         return None
+
+    def scores_at(self, users: "Users", items: "Tensor") -> "Tensor":
+        """The scores of a row of ``items`` for each user."""
+        raise NotImplementedError
 
     def contributions(self, user: "Users", item: int) -> "Tensor | float":
         """What each item of one user's history adds to the score of ``item``."""

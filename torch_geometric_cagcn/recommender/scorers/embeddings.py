@@ -1,6 +1,6 @@
 """Scores from the embeddings of a trained :class:`CAGCN`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -81,9 +81,20 @@ class EmbeddingScorer(InnerProducts):
         own_width = len(range(width)[cluster.columns(width)])
         options = own_width, settings.num_layers, settings.gamma, settings.fusion
         model = CAGCN(*(work.log.size + options)).to(work.device).float()
-        transform = work.transform(settings, settings.gamma)
-        trainer = Trainer(model, settings, transform, work.progress, cluster=cluster)
+        trainer = Trainer(model, settings, progress=work.progress, cluster=cluster)
         return trainer, trainer.start(width=width)
+
+    @classmethod
+    def training_graph(
+        cls, work: "Workspace", settings: "Settings", trainer: "Trainer"
+    ) -> Any:
+        from torch_geometric_cagcn.training.objective import FusedGraph, is_plain_cagcn
+
+        if not is_plain_cagcn(trainer.model):  # A global hook has to see its calls.
+            return work.transform(settings, settings.gamma)(work.data())
+        matrix = work.fused(settings, settings.gamma, settings.fusion)
+        # A copy, so that the transpose that it caches does not outlive the run.
+        return FusedGraph(work.graph, replace(matrix))
 
     @classmethod
     def fit(cls, work: "Workspace", settings: "Settings", weights: Weights) -> Self:
@@ -99,7 +110,9 @@ class EmbeddingScorer(InnerProducts):
         )
         users, items = final.split(work.log.size)
         scale = apply_popularity(users, items, graph, settings.popularity)
-        weight = matrix.value[: len(graph.col)] * scale[graph.row]
+        weight = scale.repeat_interleave(graph.degree).mul_(
+            matrix.value[: len(graph.col)]
+        )
         return cls(users, items, message, weight, graph, settings)
 
     def weights(self, work: "Workspace") -> Weights:
@@ -164,8 +177,9 @@ class EmbeddingScorer(InnerProducts):
         }
 
     def user_vectors(self, users: "Users") -> "Tensor":
-        vectors, new = super().user_vectors(users), (~users.is_stored).nonzero()[:, 0]
-        if len(new):
+        vectors = super().user_vectors(users)
+        if not users.is_stored.all():
+            new = (~users.is_stored).nonzero()[:, 0]
             vectors[new] = self._fold_in(users.history.select(new)[0])[0]
         return vectors
 

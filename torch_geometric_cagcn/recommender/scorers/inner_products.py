@@ -20,6 +20,8 @@ class InnerProducts(Scorer):
     user_table: "Tensor"
     item_table: "Tensor"
 
+    can_shortlist = True
+
     def user_vectors(self, users: "Users") -> "Tensor":
         return self.user_table[users.row]
 
@@ -31,6 +33,9 @@ class InnerProducts(Scorer):
     ) -> Lists:
         vectors = self.user_vectors(users)
         return ops.top_products(vectors, self.item_table, k, hidden, items)
+
+    def scores_at(self, users: "Users", items: "Tensor") -> "Tensor":
+        return ops.products_at(self.user_vectors(users), self.item_table, items)
 
     def similarity(self, items: "Tensor") -> "Tensor":
         """The cosines of the embeddings."""

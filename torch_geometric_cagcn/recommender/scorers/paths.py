@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from torch_geometric_cagcn import ops
-from torch_geometric_cagcn.recommender.scorers.base import Cost, Scorer, Weights
+from torch_geometric_cagcn.recommender.scorers.base import Cost, Lists, Scorer, Weights
 from torch_geometric_cagcn.recommender.scorers.propagation import FUSIONS, fusion_move
 from torch_geometric_cagcn.training.settings import setting
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 _MAX_STEPS = 2e11  # To score every user.
+_NEIGHBORS_AT_SCALE = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +56,7 @@ class PathSettings:
 
 @dataclass(frozen=True, eq=False)
 class PathScorer(Scorer):
-    paths: "ops.Paths"
+    paths: "ops.Paths | ops.NearestPaths"
 
     name = "paths"
     share_setting = "blend"
@@ -64,12 +65,15 @@ class PathScorer(Scorer):
     refined = "path_popularity"
     searched_again = ("path_gamma",)
     is_weighted_sum = True
+    can_shortlist = True
 
     @classmethod
     def fit(cls, work: "Workspace", settings: "Settings", weights: Weights) -> Self:
-        def unscaled() -> ops.Paths:
+        def unscaled() -> ops.Paths | ops.NearestPaths:
             matrix = work.fused(settings, settings.path_gamma, settings.path_fusion)
             paths = ops.Paths.along(work.graph, matrix.value, settings.path_activity)
+            if settings.num_neighbors:
+                return ops.NearestPaths.of(paths, settings.num_neighbors, work.progress)
             return paths.sharpened(settings.path_sharpen)
 
         paths = work.cached(cls.name, cls.fit_key(settings), unscaled)
@@ -79,6 +83,9 @@ class PathScorer(Scorer):
     @classmethod
     def load(cls, saved: "Saved", settings: "Settings") -> Self:
         graph = saved.graph
+        if settings.num_neighbors:
+            items = saved.items("path_neighbors", graph.num_cols, None)
+            return cls(ops.NearestPaths(items, saved("path_weights", *items.shape)))
         hops = (saved(f"path_to_{end}", len(graph.col)) for end in ("users", "items"))
         paths = ops.Paths.over(graph, *hops)
         if settings.path_sharpen:
@@ -86,6 +93,11 @@ class PathScorer(Scorer):
         return cls(paths)
 
     def tensors(self) -> dict[str, "Tensor | None"]:
+        if isinstance(self.paths, ops.NearestPaths):
+            return {
+                "path_neighbors": self.paths.items,
+                "path_weights": self.paths.value,
+            }
         return {
             "path_to_users": self.paths.to_users.value,
             "path_to_items": self.paths.to_items.value,
@@ -94,6 +106,17 @@ class PathScorer(Scorer):
 
     def scores(self, users: "Users", out: "Tensor") -> "Tensor":
         return self.paths.from_items(users.history, out, users.weight)
+
+    def top_k(
+        self, users: "Users", k: int, hidden: "ops.Csr | None", items: "Tensor | None"
+    ) -> Lists | None:
+        if not isinstance(self.paths, ops.NearestPaths):
+            return None
+        return self.paths.top(users.history, users.weight, k, hidden, items)
+
+    def scores_at(self, users: "Users", items: "Tensor") -> "Tensor":
+        assert isinstance(self.paths, ops.NearestPaths)
+        return self.paths.at(users.history, users.weight, items)
 
     def contributions(self, user: "Users", item: int) -> "Tensor":
         return self.paths.to_item(item)[user.history.col]
@@ -111,6 +134,9 @@ class PathScorer(Scorer):
 
     @classmethod
     def cost(cls, degrees: "Degrees", settings: "Settings") -> Cost:
+        if count := settings.num_neighbors:
+            steps = count * degrees.num_edges / degrees.num_users
+            return Cost(degrees.two_step_paths, steps, 20 * count * degrees.num_items)
         steps = degrees.three_step_paths / degrees.num_users + degrees.num_items
         # Sharpening crosses all edges twice for each user, but for many users at once.
         steps += degrees.num_edges / 2 if settings.path_sharpen else 0
@@ -120,11 +146,19 @@ class PathScorer(Scorer):
     def within_budget(cls, degrees: "Degrees", settings: "Settings") -> "Settings":
         # A second stage makes up for most of what sharpening gains.
         limit = _MAX_STEPS / 100 if settings.rerank else _MAX_STEPS
-        if degrees.num_users * degrees.num_edges / 2 > limit:
+        is_costly = degrees.num_users * degrees.num_edges / 2 > limit
+        if is_costly or settings.num_neighbors:
             settings = settings.fixing("path_sharpen", 0.0)
         plain = cls.cost(degrees, replace(settings, path_sharpen=0.0))
         is_slow = plain.steps_per_user * degrees.num_users > _MAX_STEPS
-        if is_slow and "blend" in settings.tune:
-            logger.warning("This graph is too large for the paths; 'blend' forces them")
-            settings = settings.fixing("blend", 0.0)
+        if settings.rerank and settings.num_neighbors is None:
+            unsharpened = settings.fixing("path_sharpen", 0.0)
+            if (is_slow or degrees.is_large) and not unsharpened.path_sharpen:
+                return replace(unsharpened, num_neighbors=_NEIGHBORS_AT_SCALE)
+        if is_slow and "blend" in settings.tune and settings.num_neighbors is None:
+            logger.warning(
+                "This graph is too large for all paths; 'num_neighbors' bounds them, "
+                "and 'blend' forces them"
+            )
+            return settings.fixing("blend", 0.0)
         return settings

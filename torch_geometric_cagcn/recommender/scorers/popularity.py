@@ -38,6 +38,7 @@ class PopularityScorer(Scorer):
 
     name = "popularity"
     share_setting = "trend_share"
+    can_shortlist = True
 
     @classmethod
     def fit(cls, work: "Workspace", settings: "Settings", weights: Weights) -> Self:
@@ -55,3 +56,6 @@ class PopularityScorer(Scorer):
     ) -> Lists:
         ones = self.counts.new_ones(len(users), 1)
         return ops.top_products(ones, self.counts[:, None], k, hidden, items)
+
+    def scores_at(self, users: "Users", items: "Tensor") -> "Tensor":
+        return self.counts[items]

@@ -21,7 +21,8 @@ _TRIAL_STEPS, _MIN_TRIAL_USERS = 1e9, 1500
 _FOLD_STEPS, _MAX_FURTHER_FOLDS = 2e10, 4
 _LISTS_PER_VALIDATION_USER = 4  # With this many, the ranker needs no further fold.
 _JACCARD_STEPS = 2e10
-_BYTES_PER_EDGE = 200
+_BASE_BYTES, _BYTES_PER_EDGE = 8e8, 60
+MANY_EDGES = 5_000_000
 
 
 class Degrees:
@@ -30,6 +31,7 @@ class Degrees:
     def __init__(self, graph: Csr, num_ranks: int = 1) -> None:
         self.num_users, self.num_items = graph.num_rows, graph.num_cols
         self.num_edges, self.num_ranks = len(graph.col), num_ranks
+        self.is_large = self.num_edges > MANY_EDGES
         self._graph, self._users = graph, graph.degree.double()
         self._items = graph.col.bincount(minlength=graph.num_cols).double()
 
@@ -91,6 +93,15 @@ def within_budget(degrees: Degrees, settings: Settings) -> Settings:
     return settings
 
 
+def memory_needed(
+    degrees: Degrees, settings: Settings, kinds: list[type[Scorer]] | None = None
+) -> float:
+    """The bytes that a run holds at its peak."""
+    costs = (k.cost(degrees, settings) for k in kinds or settings.possible_scorers())
+    graph = _BASE_BYTES + degrees.num_edges * _BYTES_PER_EDGE
+    return graph + sum(cost.memory for cost in costs)
+
+
 def check_memory(
     degrees: Degrees,
     settings: Settings,
@@ -98,10 +109,9 @@ def check_memory(
     kinds: list[type[Scorer]] | None = None,
 ) -> None:
     kinds = kinds or settings.possible_scorers()
-    parts = {kind: kind.cost(degrees, settings).memory for kind in kinds}
-    needed = degrees.num_edges * _BYTES_PER_EDGE + sum(parts.values())
-    if needed > (limit := memory_limit(device)):
-        cure = max(parts, key=parts.__getitem__).memory_cure
+    needed, limit = memory_needed(degrees, settings, kinds), memory_limit(device)
+    if needed > limit:
+        cure = max(kinds, key=lambda k: k.cost(degrees, settings).memory).memory_cure
         raise InputError(
             f"This run needs about {needed / 1e9:,.1f} GB, and {limit / 1e9:,.1f} GB "
             f"can be had; {cure and f'{cure}, or '}thin the data with 'k_core'"

@@ -16,11 +16,12 @@ from torch_geometric_cagcn.recommender.evaluation import Validator
 from torch_geometric_cagcn.recommender.folds import Fold, latest_share
 from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.model import Model
-from torch_geometric_cagcn.recommender.reranking.learning import learn_reranker
+from torch_geometric_cagcn.recommender.reranking.learning import learn_ranker
 from torch_geometric_cagcn.recommender.scorers.base import Scorer
 from torch_geometric_cagcn.recommender.self_audit import TestedModel
 from torch_geometric_cagcn.recommender.splitting import Splits
 from torch_geometric_cagcn.recommender.tuning import budget
+from torch_geometric_cagcn.recommender.tuning.presets import without_second_stage
 from torch_geometric_cagcn.recommender.tuning.search import Choice, Search, Trial
 from torch_geometric_cagcn.recommender.tuning.settings import GRIDS, Settings
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace
@@ -47,25 +48,27 @@ class Job:
     def run(self) -> JobResult:
         splits, options = self.splits, self.options
         work, choice = self.search()
+        ranker, check = None, None
+        if self.settings.rerank:
+            check = {"kept": False, "users": 0}
+        if self.settings.rerank and choice.scores:
+            ranker, check = learn_ranker(self.first_stages(work, choice), options)
+            # That search was rough. Only a large graph cannot afford another.
+            if ranker is None and not choice.settings.num_neighbors:
+                choice = self._search(work, without_second_stage(self.settings))
         settings = choice.settings
-        kinds, reranker = settings.possible_scorers(), None
         metrics: dict[str, Any] = {"protocol": settings.protocol, "split": splits.kind}
         metrics |= {"tuned": list(settings.tune), "validation": choice.scores}
-        if settings.rerank and choice.scores:
-            stages = self.first_stages(work, choice)
-            reranker, metrics["second_stage"] = learn_reranker(stages, options)
-        elif settings.rerank:
-            metrics["second_stage"] = {"kept": False, "users": 0}
-        settings = replace(settings, rerank=reranker is not None, tune=())
-        kinds = kinds if reranker else list(settings.shares())
+        metrics |= {"second_stage": check} if check else {}
+        kinds = settings.possible_scorers() if ranker else list(settings.shares())
+        settings = replace(settings, rerank=ranker is not None, tune=())
 
         if settings.protocol == "published":
             model = work.model(settings, choice.weights)
         else:
             del work
             model = self.refit(self._known, "known", settings, kinds, splits.test)
-        model, tested = reranker.over(model) if reranker else model, None
-        reranker = model.reranker  # Frees the first stage that it learned behind.
+        model, tested = ranker.over(model, options.cluster) if ranker else model, None
         if splits.test is not None:
             lists = self._test_lists(model, splits.test)
             metrics = (
@@ -76,7 +79,7 @@ class Job:
             tested = tested and tested.without_model(options.progress)
             del model
             model = self.refit(splits.final, "everything", settings, kinds, None)
-            model = reranker.over(model) if reranker else model
+            model = ranker.over(model, options.cluster) if ranker else model
         return JobResult(model, metrics, choice.history, tested)
 
     def best_so_far(self) -> Model | None:
@@ -93,12 +96,15 @@ class Job:
 
     def search(self) -> tuple[Workspace, Choice]:
         """The validation fold's workspace, and the first stage that is best there."""
-        fold, settings = self.splits.val, self._affordable_settings()
         self.options.checkpoint.begin(self._identity(), self.options.device)
+        work = Workspace(self.splits.val.past, self.options)
+        return work, self._search(work, self.settings)
+
+    def _search(self, work: Workspace, settings: Settings) -> Choice:
+        fold, settings = self.splits.val, self._affordable(settings)
         if settings.half_life is None:
             timed = self.splits.final if self._known.time is None else self._known
             settings = replace(settings, half_life=self._half_life(timed))
-        work = Workspace(fold.past, self.options)
         avoid = fold.future.edge_index if settings.protocol == "published" else None
         sample = budget.trial_users(budget.Degrees(work.log.pairs), settings)
         validator = Validator(
@@ -107,13 +113,13 @@ class Job:
         if len(validator):
             choice = Search(work, validator, self._remember, avoid).run(settings)
             self._best = Trial(torch.inf, choice.settings, choice.weights)
-            return work, choice
+            return choice
         if settings.num_val:
             warnings.warn(
                 "Too few interactions to cut validation data, so nothing is tuned",
                 stacklevel=2,
             )
-        return work, Choice(settings, {}, [], {})
+        return Choice(settings, {}, [], {})
 
     def first_stages(
         self, work: Workspace, choice: Choice
@@ -148,8 +154,8 @@ class Job:
                 weights = work.train(kind, settings, on_epoch=remember).weights
         return work.model(settings, weights, kinds)
 
-    def _affordable_settings(self) -> Settings:
-        settings, splits, ranks = self.settings, self.splits, self.options.cluster.size
+    def _affordable(self, settings: Settings) -> Settings:
+        splits, ranks = self.splits, self.options.cluster.size
         if splits.val.past.time is None:
             settings = settings.fixing("recency", None).fixing("trend_share", 0.0)
             if settings.recency and splits.final.time is None:

@@ -99,9 +99,6 @@ def make_settings(preset: str = "default", **changes: Any) -> Settings:
         # These ask for the paths and the embeddings, and for nothing else.
         implied["rerank"] = False
         tune = [name for name in tune if name not in _TIME]
-    if not base.ease_share and not (implied | changes).get("rerank", base.rerank):
-        has_ease = bool(changes.get("ease_share"))
-        tune = [name for name in tune if has_ease or name not in _named("ease_")]
     if changes.get("repeats"):
         implied["repeat_share"] = 0.5
         tune += [name for name in _named("repeat_") if name not in changes]
@@ -111,7 +108,17 @@ def make_settings(preset: str = "default", **changes: Any) -> Settings:
         # The paper looks at every test user, and at every one of its epochs.
         implied |= {"max_val_users": 2**31, "patience": base.epochs}
     implied["tune"] = tuple(tune)
-    return replace(base, **implied | changes)
+    settings = replace(base, **implied | changes)
+    if settings.rerank or "tune" in changes:
+        return settings
+    return without_second_stage(settings)
+
+
+def without_second_stage(settings: Settings) -> Settings:
+    """The item model goes with it, unless that has been given a share."""
+    unused = () if settings.ease_share else _named("ease_")
+    tune = tuple(name for name in settings.tune if name not in unused)
+    return replace(settings, rerank=False, tune=tune)
 
 
 def as_in_version_1(settings: Settings) -> Settings:

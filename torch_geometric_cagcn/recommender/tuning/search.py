@@ -137,7 +137,9 @@ class Search:
 
     def _scores(self, settings: Settings, is_required: bool = False) -> Means | None:
         """The validation scores, or ``None`` if the search cannot afford them."""
-        key, trials = key_of(settings.key()), self.checkpoint.trials
+        # Trials before a second stage have a smaller budget, and fewer users.
+        rough = {"rerank": True} if settings.rerank else {}
+        key, trials = key_of(settings.key() | rough), self.checkpoint.trials
         kind = settings.trained_scorer()
         if key not in trials or (is_required and trials[key] is None):
             if not is_required and not self._can_afford(settings):

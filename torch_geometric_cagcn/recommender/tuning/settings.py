@@ -25,6 +25,12 @@ class Settings(ScorerSettings, TrainSettings):
     num_candidates: int = setting(
         200, "How many items the second stage orders; 20 at least.", within="positive"
     )
+    num_neighbors: int | None = setting(
+        None,
+        "Bounds a user's cost: paths lead from an item to this many items, and a "
+        "candidate's CIR counts four times as many users of an item. 0 is no bound. By "
+        "default there is one on large graphs, before a second stage.",
+    )
     candidate_cir: str = setting(
         "terms",
         "What the second stage sees of a candidate's CIR.",
@@ -64,6 +70,11 @@ class Settings(ScorerSettings, TrainSettings):
         for gamma, fusion in ("gamma", "fusion"), ("path_gamma", "path_fusion"):
             if getattr(self, fusion) == "replace":
                 check_number(gamma, getattr(self, gamma), positive=True)
+        if self.num_neighbors and self.path_sharpen:
+            raise InputError(
+                "'path_sharpen' needs all paths, which 'num_neighbors' cuts short; "
+                "set one of them to 0"
+            )
         if self.rerank and self.protocol == "published":
             raise InputError(
                 "The published protocol has no validation data for a second stage to "

@@ -1,7 +1,7 @@
 """Fitting scorers on one graph, whose preparation they all share."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import torch
@@ -12,11 +12,12 @@ from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.csr import SymmetricCsr
-from torch_geometric_cagcn.ops.fusion import fuse
+from torch_geometric_cagcn.ops.fusion import fuse_rows
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.base import Scorer, Weights
+from torch_geometric_cagcn.recommender.tuning import budget
 from torch_geometric_cagcn.recommender.tuning.checkpoint import Checkpoint, Key, key_of
 from torch_geometric_cagcn.recommender.tuning.settings import Settings, describe
 from torch_geometric_cagcn.relations import ITEM_TO_USER, USER_TO_ITEM
@@ -47,7 +48,10 @@ class Workspace:
         self.log, self.options, self.stage = log, options or JobOptions(), stage
         self.device, self.cluster = self.options.device, self.options.cluster
         self.progress = self.options.progress
-        self.graph = log.pairs.to(self.device)
+        # A copy, so that the transpose that it caches does not outlive the work.
+        self.graph = replace(log.pairs).to(self.device)
+        # Then memory counts for more than repeated work.
+        self._is_large = len(log.pairs.col) > budget.MANY_EDGES
         self._cache: dict[str, dict[Key, Any]] = {}
 
     def model(
@@ -107,7 +111,7 @@ class Workspace:
         if state is not saved or state.optimizer:
             varied = describe(kind.fit_key(settings))
             trainer.run(
-                trainer.transform(self.data()),
+                kind.training_graph(self, settings, trainer),
                 validate and validate_weights,
                 stop_epoch=settings.stop_epoch,
                 avoid=avoid,
@@ -129,7 +133,7 @@ class Workspace:
 
         def add_weights(data: HeteroData) -> HeteroData:
             if gamma:
-                ratios = self._ratios(settings)
+                ratios = (each.contiguous() for each in self._ratios(settings))
                 data[USER_TO_ITEM].edge_weight, data[ITEM_TO_USER].edge_weight = ratios
             return data
 
@@ -139,17 +143,13 @@ class Workspace:
         """The propagation matrix over users and then items."""
 
         def build() -> Matrix:
-            graph, size = self.graph, self.log.size
-            ones = torch.ones(1, dtype=torch.float32, device=self.device)
-            into_items, into_users = (
-                self._ratios(settings) if gamma else [ones.expand(len(graph.col))] * 2
-            )
-            ends = graph.row.int(), graph.col
-            user_rows = fuse(ends[::-1], into_users, None, size[::-1], gamma, fusion)
-            item_rows = fuse(ends, into_items, None, size, gamma, fusion)
-            value = torch.cat([user_rows, item_rows[graph.transposed[1]]])
+            graph, (back, order) = self.graph, self.graph.transposed
+            into_items, into_users = self._ratios(settings) if gamma else self._ones()
+            value = into_users.new_empty(2, len(order))
+            fuse_rows(graph, into_users, back.degree, gamma, fusion, value[0])
+            fuse_rows(back, into_items[order], graph.degree, gamma, fusion, value[1])
             pattern = self.cached("pattern", {}, lambda: SymmetricCsr.joining(graph))
-            return Matrix(pattern, value)
+            return Matrix(pattern, value.flatten())
 
         key = {"gamma": gamma, "fusion": fusion, "metric": gamma and settings.metric}
         return self.cached("fused", key, build)
@@ -159,17 +159,23 @@ class Workspace:
     ) -> T:
         """Keeps the latest results of each ``name``: a search's best and its rival."""
         results, found = self._cache.setdefault(name, {}), key_of(key)
-        if found not in results and len(results) >= capacity:
+        if found not in results and len(results) >= (1 if self._is_large else capacity):
             del results[next(iter(results))]
         results[found] = results.pop(found) if found in results else build()
         return results[found]
+
+    def _ones(self) -> list[Tensor]:
+        one = torch.ones(1, dtype=torch.float32, device=self.device)
+        return [one.expand(len(self.graph.col))] * 2
 
     def _ratios(self, settings: Settings) -> list[Tensor]:
         """The CIR of the edges into the items, and of those into the users."""
 
         def build() -> list[Tensor]:
+            if self._is_large:
+                self._cache.pop("pattern", None)
             ratios = cir(
-                self.log.edge_index.to(self.device),
+                torch.stack([self.graph.row.int(), self.graph.col]),
                 self.log.size,
                 *options.values(),
                 backward=True,
@@ -178,6 +184,8 @@ class Workspace:
             )
             return [each.float() for each in ratios[:2] if each is not None]
 
+        if settings.metric == "uniform":
+            return self._ones()
         options: dict[str, Any] = {
             k: getattr(settings, k) for k in ("L", "metric", "beta")
         }

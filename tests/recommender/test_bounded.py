@@ -1,0 +1,97 @@
+"""The bound on neighbours, which keeps the whole model on for large graphs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from tests.clicks import FIXED, clicks
+from torch_geometric_cagcn import Recommender, storage
+from torch_geometric_cagcn.ops import Csr
+from torch_geometric_cagcn.recommender.reranking.features import with_lightest_users
+from torch_geometric_cagcn.recommender.tuning import budget
+
+pytestmark = pytest.mark.usefixtures("short_second_stage")
+LOG = clicks()
+OPTIONS = FIXED | {"num_candidates": 20, "trend_share": 0.1, "recency": 4.0}
+REQUESTS = [
+    {"users": ["u3", "u4"]},
+    {"users": "u3", "block": ["i1", "i2"], "exclude_seen": False},
+    {"users": "u3", "allow": [f"i{n}" for n in range(0, 60, 4)]},
+    {"users": "u3", "allow": {"u3": ["i1", "i20", "i33"]}},
+    {"history": ["i5", "i9"], "k": 10**6},
+]
+
+
+@pytest.fixture(scope="module")
+def model(short_second_stage):
+    return Recommender(**OPTIONS, num_neighbors=5).fit(LOG)
+
+
+def test_a_bound_that_nothing_reaches_changes_no_list():
+    options = OPTIONS | {"rerank": False, "num_candidates": 1000}
+    bounded, whole = (
+        Recommender(**options, num_neighbors=count).fit(LOG) for count in (1000, 0)
+    )
+    for request in REQUESTS:
+        found, expected = bounded.recommend(**request), whole.recommend(**request)
+        pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+    pd.testing.assert_frame_equal(
+        bounded.explain("u3", "i5"), whole.explain("u3", "i5"), atol=1e-5
+    )
+
+
+def test_no_row_of_scores_is_stored(model, monkeypatch):
+    for scorer in model._service.model.scorers:
+        monkeypatch.setattr(type(scorer), "scores", None)
+    assert len(model.recommend(k=5)) == 5 * len(model.user_ids)
+
+
+def test_it_is_saved_and_serves_on_any_path(model, device, tmp_path):
+    model.save(tmp_path)
+    loaded = Recommender.load(tmp_path, device=device)
+    for request in REQUESTS:
+        found, expected = loaded.recommend(**request), model.recommend(**request)
+        pd.testing.assert_frame_equal(found, expected, atol=1e-3)
+
+
+def test_a_saved_neighbour_outside_the_catalogue_is_refused(model, tmp_path):
+    model.save(path := tmp_path / "model")
+    header, tensors = storage.read(path, "model", 2, "")
+    tensors["path_neighbors"][0, 0] = len(model.item_ids)
+    storage.write(path, "model", 2, header, tensors)
+    with pytest.raises(ValueError, match=r"damaged.*path_neighbors"):
+        Recommender.load(path)
+
+
+def test_an_update_keeps_the_bound(model, tmp_path):
+    model.save(tmp_path)
+    rows = pd.DataFrame({"user": ["u3", "u4"], "item": "new", "time": LOG.time.max()})
+    updated = Recommender.load(tmp_path).update(rows)
+    assert updated.settings.num_neighbors == 5
+    assert updated.recommend("u5", allow=["new"]).item.tolist() == ["new"]
+
+
+@pytest.mark.parametrize(("given", "chosen"), [(None, 100), (0, 0), (7, 7)])
+def test_a_large_graph_keeps_its_paths_and_its_second_stage(monkeypatch, given, chosen):
+    monkeypatch.setattr(budget, "MANY_EDGES", 1)
+    options = FIXED | {"tune": ("blend", "path_sharpen"), "num_neighbors": given}
+    fitted = Recommender(**options).fit(LOG)
+    assert fitted.settings.num_neighbors == chosen and fitted.settings.rerank
+    assert "paths" in [scorer.name for scorer in fitted._service.model.scorers]
+
+
+def test_sharpening_with_a_bound_is_refused(model):
+    with pytest.raises(ValueError, match="'path_sharpen' needs all paths"):
+        replace(model.settings, path_sharpen=0.8)
+
+
+def test_each_item_keeps_its_lightest_users(device):
+    seen = np.random.default_rng(0).random((40, 12)) < np.linspace(0, 0.6, 12)
+    edges = torch.tensor(np.stack(seen.nonzero()))
+    graph = with_lightest_users(Csr.from_edges(edges, seen.shape)[0].to(device), 4)
+    for item in range(12):
+        users = sorted(seen[:, item].nonzero()[0], key=lambda user: seen[user].sum())
+        assert graph.row[graph.col == item].tolist() == sorted(users[:4])

@@ -1,0 +1,84 @@
+"""Rows of a product of two sparse matrices, each summed in one dense scratch row.
+
+A row costs its number of paths, and not the number of columns.
+"""
+
+import numpy as np
+from numpy import ndarray
+
+from torch_geometric_cagcn.kernels.heap import holds, is_worse, replace_top, sort_heap
+from torch_geometric_cagcn.kernels.jit import kernel
+from torch_geometric_cagcn.kernels.threads import claim
+
+
+@kernel
+def select(
+    queue: ndarray,
+    matrices: tuple,
+    num_cols: int,
+    labels: ndarray,
+    hidden_ptr: ndarray,
+    hidden: ndarray,
+    best: ndarray,
+    best_label: ndarray,
+) -> None:
+    """Each row's best columns among the rising ``labels``; no value may be negative."""
+    sums, reached = np.zeros(num_cols, best.dtype), np.empty(num_cols + 1, np.uint32)
+    is_open, size = np.zeros(num_cols, np.bool_), best.shape[1]
+    is_open[labels] = True
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            columns = reached[: _add_up(matrices, row, sums, reached)]
+            for column in columns:
+                score, label = sums[column], np.int64(column)
+                if (
+                    is_worse(best[row, 0], best_label[row, 0], score, label)
+                    and score > 0
+                    and is_open[column]
+                    and not holds(hidden_ptr, hidden, row, label)
+                ):
+                    replace_top(best, best_label, row, size, score, label)
+            for label in labels:  # Columns that no path reaches fill the list up.
+                if best[row, 0] >= 0:
+                    break
+                if sums[label] == 0 and not holds(hidden_ptr, hidden, row, label):
+                    replace_top(best, best_label, row, size, sums[label], label)
+            sort_heap(best, best_label, row)
+            for column in columns:
+                sums[column] = 0
+        start, stop = claim(queue)
+
+
+@kernel
+def gather(
+    queue: ndarray, matrices: tuple, num_cols: int, columns: ndarray, out: ndarray
+) -> None:
+    """Each row's values at that row of ``columns``; no value may be negative."""
+    sums, reached = np.zeros(num_cols, out.dtype), np.empty(num_cols + 1, np.uint32)
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            count = _add_up(matrices, row, sums, reached)
+            for place, column in enumerate(columns[row]):
+                out[row, place] = sums[column]
+            for column in reached[:count]:
+                sums[column] = 0
+        start, stop = claim(queue)
+
+
+@kernel
+def _add_up(matrices: tuple, row: int, sums: ndarray, reached: ndarray) -> np.int64:
+    """Adds a row of the product to ``sums``, and lists the columns that leave 0."""
+    ptr, col, value, next_ptr, next_col, next_value = matrices
+    count = np.uint64(0)
+    for entry in range(ptr[row], ptr[row + 1]):
+        middle, weight = col[entry], value[entry]
+        for p in range(np.uint64(next_ptr[middle]), np.uint64(next_ptr[middle + 1])):
+            column = next_col[p]
+            before = sums[column]
+            sums[column] = after = before + weight * next_value[p]
+            # Writing every column spares a branch that is hard to guess.
+            reached[count] = column
+            count += np.uint64((before == 0) & (after > 0))
+    return np.int64(count)

@@ -1,0 +1,22 @@
+"""Looking pairs up by their key, ``row * num_cols + col``."""
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.ops.csr import Csr
+
+
+def find_keys(sorted_keys: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each of ``keys`` lies in ``sorted_keys``, and whether it is there."""
+    if len(sorted_keys) == 0:
+        return torch.zeros_like(keys), torch.zeros_like(keys, dtype=torch.bool)
+    position = torch.searchsorted(sorted_keys, keys).clamp_(max=len(sorted_keys) - 1)
+    return position, sorted_keys.take(position) == keys
+
+
+def find_entries(matrix: Csr, columns: Tensor) -> tuple[Tensor, Tensor]:
+    """The same among a matrix's entries, for some columns of each row; -1 is none."""
+    starts = torch.arange(matrix.num_rows, device=columns.device) * matrix.num_cols
+    keys = starts[matrix.row] + matrix.col
+    position, is_there = find_keys(keys, starts[:, None] + columns)
+    return position, is_there & (columns >= 0)

@@ -1,0 +1,102 @@
+"""The first stage for a few users: its scorers' scores, scaled and added up."""
+
+from typing import TYPE_CHECKING, Protocol
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.ops.topk import mix, top_scores
+from torch_geometric_cagcn.recommender.rules import Rules
+from torch_geometric_cagcn.recommender.scorers.base import Lists, Scorer
+from torch_geometric_cagcn.recommender.users import Users
+
+if TYPE_CHECKING:
+    from torch_geometric_cagcn.recommender.model import Model
+
+SCALE_DEPTH = 20
+
+
+class Block(Protocol):
+    scales: Tensor  # [scorers, users]: what each scorer's part is divided by.
+
+    def top(self, rules: Rules, k: int) -> Lists:
+        """The best items by the total score."""
+
+    def parts_at(self, items: Tensor) -> Tensor:
+        """Each scorer's own scores, for a row of ``items`` for each user."""
+
+
+class DenseBlock:
+    """Scores all items, in ``scratch``."""
+
+    def __init__(self, model: "Model", users: Users, scratch: Tensor) -> None:
+        shape = torch.Size([len(model.scorers) + 1, len(users), model.graph.num_cols])
+        memory = scratch[: shape.numel()].view(shape)
+        self.users, self.total, self.parts = users, memory[0], memory[1:]
+        weighted = users.by_recency(model.settings.recency)
+        for scorer, out in zip(model.scorers, self.parts, strict=True):
+            scorer.scores(weighted, out)
+        if _is_unscaled(model):
+            self.total, self.scales = self.parts[0], memory.new_ones(1, len(users))
+            return
+        best = [
+            _own_rules(scorer).top(part, users, SCALE_DEPTH)[1]
+            for scorer, part in zip(model.scorers, self.parts, strict=True)
+        ]
+        self.scales = _mean_sizes(best)
+        mix(self.parts, model.shares[:, None] / self.scales, self.total)
+
+    def top(self, rules: Rules, k: int) -> Lists:
+        return rules.top(self.total, self.users, k)
+
+    def parts_at(self, items: Tensor) -> Tensor:
+        return self.parts.gather(2, items.expand(len(self.parts), -1, -1))
+
+
+class Shortlists:
+    """Scores only the items that are among some scorer's best."""
+
+    def __init__(self, model: "Model", users: Users) -> None:
+        self.model, self.users = model, users.by_recency(model.settings.recency)
+        self._depth = max(model.settings.num_candidates, SCALE_DEPTH)
+        self._own_lists = [
+            self._best_of(scorer, Rules(), self._depth) for scorer in model.scorers
+        ]
+        self.scales = _mean_sizes([own[1][:, :SCALE_DEPTH] for own in self._own_lists])
+        if _is_unscaled(model):
+            self.scales.fill_(1)
+
+    def top(self, rules: Rules, k: int) -> Lists:
+        lists = self._own_lists
+        if k > self._depth or rules.is_restricted or not rules.exclude_seen:
+            depth = max(k, self._depth)
+            lists = [self._best_of(each, rules, depth) for each in self.model.scorers]
+        items = torch.cat([own[0] for own in lists], 1).sort().values
+        parts, shares = self.parts_at(items.clamp(min=0)), self.model.shares[:, None]
+        total = mix(parts, shares / self.scales, torch.empty_like(parts[0]))
+        total.masked_fill_(items < 0, -torch.inf)
+        total[:, 1:].masked_fill_(items[:, 1:] == items[:, :-1], -torch.inf)
+        places, scores = top_scores(total, k)
+        return items.gather(1, places.clamp(min=0)).masked_fill_(places < 0, -1), scores
+
+    def parts_at(self, items: Tensor) -> Tensor:
+        return torch.stack([s.scores_at(self.users, items) for s in self.model.scorers])
+
+    def _best_of(self, scorer: Scorer, rules: Rules, k: int) -> Lists:
+        lists = scorer.top_k(self.users, k, rules.hidden(self.users), rules.items)
+        assert lists is not None
+        return lists
+
+
+def _is_unscaled(model: "Model") -> bool:
+    return len(model.scorers) == 1 and not model.settings.rerank
+
+
+def _own_rules(scorer: Scorer) -> Rules:
+    return Rules(exclude_seen=not scorer.ranks_seen)
+
+
+def _mean_sizes(best: list[Tensor]) -> Tensor:
+    """The mean size of each row of each scorer's ``best``, or 1 if all are 0."""
+    mean = torch.stack(best).abs_().nan_to_num_(posinf=torch.nan).nanmean(2)
+    return mean.where(mean > 0, 1)
