@@ -27,7 +27,10 @@ from benchmarks.harness import (
     training_graph,
 )
 
-QUICKEST = "--preset fast --no-rerank --num-val 0"
+QUICKEST = (  # What `fast` chooses on validation data, and a shorter schedule.
+    "--preset fast --no-audit --num-val 0 --blend 0.65 --metric uniform "
+    "--path-popularity -0.1 --epochs 24 --lr 0.015"
+)
 BATCH_SIZE = 2048
 
 

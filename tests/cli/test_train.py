@@ -39,6 +39,14 @@ def test_train_writes_a_model_scores_and_a_report(model):
     assert not (model / "checkpoint.safetensors").exists()
 
 
+def test_no_audit_leaves_out_the_report_and_changes_no_score(cagcn, log, model):
+    before = json.loads((model / "metrics.json").read_text())
+    _, out, _ = cagcn("train", log, "--out", model, *QUICK, "--no-audit", "--overwrite")
+    after = json.loads((model / "metrics.json").read_text())
+    assert after["known_users"] == before["known_users"]
+    assert "report.html" not in out and not (model / "report.html").exists()
+
+
 def test_serving_commands(cagcn, model, tmp_path):
     loaded = Recommender.load(model)
     everyone = table(cagcn("recommend", model, "-k", 3))

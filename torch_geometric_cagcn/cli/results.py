@@ -83,6 +83,7 @@ def write_results(
     reading: Mapping[str, "Summary"],
     run: dict[str, Any],
     spreadsheet_safe: bool = False,
+    with_audit: bool = True,
 ) -> None:
     """Replaces the earlier results, and removes the checkpoint, in one step."""
     import pandas as pd
@@ -98,7 +99,7 @@ def write_results(
         model.save(new / MODEL)
         if model.history:
             write_csv(pd.DataFrame(model.history), new / "history.csv")
-        if "popularity" in model.metrics:
+        if with_audit and "popularity" in model.metrics:
             audit = model.audit()
             audit.reading = dict(reading)
             audit.save(new, spreadsheet_safe=spreadsheet_safe)

@@ -17,7 +17,7 @@ _SPLITS = {
 }
 
 
-def score_table(model: "Recommender", out: Path) -> str:
+def score_table(model: "Recommender", out: Path, with_audit: bool = True) -> str:
     settings, metrics = model.settings, model.metrics
     epochs = f" epochs={settings.stop_epoch}" if settings.stop_epoch else ""
     lines = [f"Settings: {describe(settings.key())}{epochs}"]
@@ -42,7 +42,8 @@ def score_table(model: "Recommender", out: Path) -> str:
     lines += ["", *_doubts(known, names[0])]
     if settings.protocol == "published":
         lines.append("Published protocol: the test data shaped negatives and stopping.")
-    lines.append(f"Wrote model.safetensors, metrics.json and report.html to {out}")
+    written = ", metrics.json and report.html" if with_audit else " and metrics.json"
+    lines.append(f"Wrote model.safetensors{written} to {out}")
     return "\n".join(lines)
 
 

@@ -60,6 +60,11 @@ from torch_geometric_cagcn.progress import on_terminal
 @item_options
 @click.option("--data-root", metavar="DIR", help="Where named data sets are kept.")
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out.")
+@click.option(
+    "--audit/--no-audit",
+    default=True,
+    help="Whether to audit the test lists, and write the report.  [default: audit]",
+)
 @overwrite_option
 @device_option
 @spreadsheet_option
@@ -76,6 +81,7 @@ def train(
     items: dict[str, Any],
     data_root: str | None,
     resume: bool,
+    audit: bool,
     overwrite: bool,
     device: str,
     spreadsheet_safe: bool,
@@ -129,10 +135,13 @@ def train(
                 checkpoint=out / results.CHECKPOINT,
                 resume=resume,
                 distributed=rank is not None,
+                audit=audit,
             )
             if not folder:
                 return
-            results.write_results(model, folder, summaries, run, spreadsheet_safe)
+            results.write_results(
+                model, folder, summaries, run, spreadsheet_safe, audit
+            )
         except BaseException as error:
             if folder and model.is_fitted:
                 is_saved = results.write_model_alone(model, folder)
@@ -144,7 +153,7 @@ def train(
             raise
     if not progress:
         echo_reading(summaries)
-    click.echo(f"\n{score_table(model, out)}")
+    click.echo(f"\n{score_table(model, out, audit)}")
 
 
 def _is_first_rank() -> bool:

@@ -96,6 +96,7 @@ class Recommender:
         checkpoint: PathLike | None = None,
         resume: bool = False,
         distributed: bool = False,
+        audit: bool = True,
         **reading: Any,
     ) -> Self:
         r"""Chooses settings on validation data, and then trains on all interactions.
@@ -123,12 +124,14 @@ class Recommender:
             distributed (bool, optional): Whether to share the work with the other ranks
                 of :obj:`torch.distributed`, which all make this same call.
                 (default: :obj:`False`)
+            audit (bool, optional): Whether to keep the deep test lists that
+                :meth:`audit` needs. (default: :obj:`True`)
             **reading: Options of :func:`data.read_interactions`.
         """
         from torch_geometric_cagcn.recommender import fitting
 
         options = fitting.shared_and_saved(
-            self._options(), distributed, checkpoint, resume
+            replace(self._options(), audit=audit), distributed, checkpoint, resume
         )
         reading["progress"] = self.progress
         plan = fitting.plan(
@@ -305,8 +308,8 @@ class Recommender:
         r"""The degree audit of the test lists of :meth:`fit`."""
         if self._audit is None:
             raise InputError(
-                "There are no test lists; fit with 'test' or 'test_size', or pass the "
-                "model to 'analysis.audit'"
+                "There are no test lists; fit with 'test' or 'test_size' and with "
+                "'audit', or pass the model to 'analysis.audit'"
             )
         return self._audit(progress=self.progress)
 

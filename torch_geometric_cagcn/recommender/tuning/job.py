@@ -74,7 +74,7 @@ class Job:
             metrics = (
                 evaluation.score_test_lists(lists, splits.test, settings) | metrics
             )
-            tested = TestedModel(splits.test, lists, model)
+            tested = TestedModel(splits.test, lists, model) if options.audit else None
         if splits.final is not self._known:
             tested = tested and tested.without_model(options.progress)
             del model
@@ -169,7 +169,8 @@ class Job:
 
     def _test_lists(self, model: Model, fold: Fold) -> dict[str, Tensor]:
         k, repeats = model.settings.k, model.settings.repeats
-        depth = max(min(DEPTH_FACTOR * k, _MAX_LIST_ENTRIES // fold.future.size[0]), k)
+        depth = min(DEPTH_FACTOR * k, _MAX_LIST_ENTRIES // fold.future.size[0])
+        depth = max(depth, k) if self.options.audit else k
         half_life = None
         if repeats:
             past = self.splits.val.past

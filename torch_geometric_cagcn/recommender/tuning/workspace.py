@@ -35,6 +35,7 @@ class JobOptions:
     progress: bool = False
     module: Any = None
     trainer_options: dict[str, Any] = field(default_factory=dict)
+    audit: bool = True
     cluster: Cluster = ONE_PROCESS
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
