@@ -66,9 +66,14 @@ class Run(NamedTuple):
         ]
 
 
-def train(*arguments: Any, out: Path, ranks: int | None = None) -> Run:
+def train(
+    *arguments: Any,
+    out: Path,
+    ranks: int | None = None,
+    program: tuple[str, str] = ("-m", "torch_geometric_cagcn"),
+) -> Run:
     """``cagcn train`` in a new process, or in a number of ranks of one thread each."""
-    command = ["-m", "torch_geometric_cagcn", "train", *arguments, "--out", out]
+    command = [*program, "train", *arguments, "--out", out]
     if ranks and ranks > 1:
         launcher = ["-m", "torch.distributed.run", "--standalone"]
         command = [*launcher, f"--nproc-per-node={ranks}", *command]

@@ -3,6 +3,7 @@
 python -m benchmarks.scale [--millions 1 10] [FLAG...]
 
 The graphs have 50 edges a user and 100 an item. Further flags go to the command.
+Such graphs leave a second stage little to learn, so it is kept whatever its check says.
 """
 
 import argparse
@@ -17,6 +18,14 @@ from torch_geometric_cagcn.data import synthetic_graph, write_csv
 from torch_geometric_cagcn.recommender.tuning import budget
 
 SAMPLE = 4096
+KEEPING_THE_SECOND_STAGE = """
+from torch_geometric_cagcn.cli import main
+from torch_geometric_cagcn.recommender.reranking import learning
+
+check = learning._check
+learning._check = lambda *arguments: check(*arguments) | {"kept": True}
+main()
+"""
 
 
 def write(path: Path, edges: int, skew: float) -> None:
@@ -30,7 +39,8 @@ def served(folder: Path) -> tuple[str, str]:
     model = Recommender.load(folder)
     degrees = budget.Degrees(model._service.model.graph)
     settings = budget.within_budget(degrees, model._asked)
-    estimate = budget.memory_needed(degrees, settings)
+    is_audited, kinds = (folder / "report.html").exists(), settings.possible_scorers()
+    estimate = budget.memory_needed(degrees, settings, kinds, is_audited)
     users = model.user_ids[:: len(model.user_ids) // SAMPLE + 1]
     model.recommend(users[:100])
     seconds = timed(lambda: model.recommend(users))[0]
@@ -42,12 +52,11 @@ if __name__ == "__main__":
     parser.add_argument("--millions", type=int, nargs="+", default=[1, 10])
     parser.add_argument("--skew", type=float, default=0.5)
     args, flags = parser.parse_known_args()
-    header("Edges", "Second stage", "Time", "CPU time", "Peak", "Estimate", "A list")
+    header("Edges", "Time", "CPU time", "Peak", "Estimate", "A list")
     with tempfile.TemporaryDirectory() as name:
         file, out = Path(name, "edges.csv"), Path(name, "out")
         for millions in args.millions:
             write(file, millions * 10**6, args.skew)
-            run = train(file, "--preset", "fast", *flags, out=out)
-            is_kept = run.metrics["settings"]["rerank"]
-            stage = "kept" if is_kept else "left out"
-            row(f"{millions}M", stage, *run.costs, *served(out))
+            program = "-c", KEEPING_THE_SECOND_STAGE
+            run = train(file, "--preset", "fast", *flags, out=out, program=program)
+            row(f"{millions}M", *run.costs, *served(out))

@@ -1,5 +1,6 @@
 """Making lists fit to be scored, and counting what was wrong with them."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch_geometric_cagcn.metrics.ranking import Hits
 from torch_geometric_cagcn.metrics.truth import Truth
 
 UNKNOWN = -1
+_ENTRIES_PER_BLOCK = 2**21
 
 
 @dataclass(frozen=True)
@@ -72,23 +74,17 @@ def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
     An unknown item keeps its place: it was shown to the user, and it is no hit.
     """
     is_tested = truth.test_degree.numpy() > 0
-    is_scored = is_tested[entries.user]
-    user, item = entries.user[is_scored], entries.item[is_scored]
-    has_list = np.bincount(user, minlength=truth.num_users) > 0
-
-    is_known = item != UNKNOWN
-    keys = np.where(is_known, pair_keys(user, item, truth.num_items), UNKNOWN)
-    is_repeat = _repeats(keys) & is_known
-    is_seen = is_among(keys, truth.seen_keys.numpy()) & ~is_repeat & truth.exclude_seen
-    is_kept = ~(is_repeat | is_seen)
-    is_hit = is_among(keys, truth.keys.numpy())[is_kept]
-    del keys
-    user, item = user[is_kept], item[is_kept]
-
-    length = np.bincount(user, minlength=truth.num_users)
-    place = _places(length)
-    row = (np.cumsum(has_list) - 1)[user[is_hit]]
-    hits = np.flatnonzero(has_list), length[has_list], row, place[is_hit], item[is_hit]
+    has_list = is_tested & (np.bincount(entries.user, minlength=truth.num_users) > 0)
+    # In blocks of whole lists, since each entry takes many temporary bytes.
+    cuts = np.unique(entries.user.searchsorted(entries.user[::_ENTRIES_PER_BLOCK]))[1:]
+    blocks = zip(
+        np.split(entries.user, cuts), np.split(entries.item, cuts), strict=True
+    )
+    length, faults = np.zeros(truth.num_users, np.int64), Counter[str]()
+    found = [_clean_block(*block, truth, length, faults) for block in blocks]
+    item, hit_user, *hit = map(np.concatenate, zip(*found, strict=True))
+    row = (np.cumsum(has_list) - 1)[hit_user]
+    hits = np.flatnonzero(has_list), length[has_list], row, *hit
     full_length = np.minimum(k, truth.num_candidates.numpy())
     return CleanLists(
         Hits(*(torch.from_numpy(array).long() for array in hits)),
@@ -96,13 +92,41 @@ def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
         {
             "missing_users": int((is_tested & ~has_list).sum()),
             "unknown_users": entries.unknown_users,
-            "unknown_items": int((~is_known).sum()),
+            "unknown_items": faults["unknown_items"],
             "unranked": entries.unranked,
-            "repeats": int(is_repeat.sum()),
-            "seen_items": int(is_seen.sum()),
+            "repeats": faults["repeats"],
+            "seen_items": faults["seen_items"],
             "short_lists": int((has_list & (length < full_length)).sum()),
         },
     )
+
+
+def _clean_block(
+    user: np.ndarray,
+    item: np.ndarray,
+    truth: Truth,
+    length: np.ndarray,
+    faults: Counter[str],
+) -> tuple[np.ndarray, ...]:
+    """The kept items, and each hit's user, place and item. It adds to the lists'
+    ``length`` and to ``faults``.
+    """
+    is_scored = truth.test_degree.numpy()[user] > 0
+    user, item = user[is_scored], item[is_scored]
+    is_known = item != UNKNOWN
+    keys = np.where(is_known, pair_keys(user, item, truth.num_items), UNKNOWN)
+    is_repeat = _repeats(keys) & is_known
+    is_seen = is_among(keys, truth.seen_keys.numpy()) & ~is_repeat & truth.exclude_seen
+    faults["unknown_items"] += int((~is_known).sum())
+    faults["repeats"] += int(is_repeat.sum())
+    faults["seen_items"] += int(is_seen.sum())
+
+    is_kept = ~(is_repeat | is_seen)
+    user, item = user[is_kept], item[is_kept]
+    own_length = np.bincount(user, minlength=len(length))
+    length += own_length
+    is_hit = is_among(keys[is_kept], truth.keys.numpy())
+    return item, user[is_hit], _places(own_length)[is_hit], item[is_hit]
 
 
 def _places(length: np.ndarray) -> np.ndarray:

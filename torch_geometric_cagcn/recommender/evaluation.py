@@ -79,8 +79,8 @@ def lists_for_test(
     """A row for each user of the future; it is empty for those with nothing to find."""
     users = fold.targets(repeats).degree.nonzero()[:, 0]
     found = lists_of(model, users, k, Rules(exclude_seen=not repeats), **options)
-    lists = found.new_full((fold.future.size[0], found.size(1)), -1)
-    return lists.index_put_((users,), found)
+    lists = torch.full((fold.future.size[0], found.size(1)), -1, dtype=torch.int32)
+    return lists.index_put_((users,), found.int())
 
 
 def baselines(model: Model, own_half_life: float | None) -> dict[str, Model]:

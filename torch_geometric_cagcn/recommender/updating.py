@@ -80,7 +80,12 @@ def updated(model: Model, log: Log, options: JobOptions) -> Model:
     """Fits every scorer again, trained ones from their weights. The ranker stays."""
     settings, weights = model.settings, {}
     kinds = [type(scorer) for scorer in model.scorers]
-    budget.check_memory(budget.Degrees(log.pairs), settings, options.device, kinds)
+    budget.check_memory(
+        budget.Degrees(log.pairs),
+        replace(settings, rerank=False),
+        options.device,
+        kinds,
+    )
     work = Workspace(log, options, "update")
     for scorer in model.scorers:
         if scorer.is_trained:

@@ -10,6 +10,7 @@ from functools import cached_property
 import torch
 
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.folds import Fold
 from torch_geometric_cagcn.recommender.scorers import Scorer
@@ -21,7 +22,10 @@ _TRIAL_STEPS, _MIN_TRIAL_USERS = 1e9, 1500
 _FOLD_STEPS, _MAX_FURTHER_FOLDS = 2e10, 4
 _LISTS_PER_VALIDATION_USER = 4  # With this many, the ranker needs no further fold.
 _JACCARD_STEPS = 2e10
-_BASE_BYTES, _BYTES_PER_EDGE = 8e8, 60
+# In bytes, fitted to measured peaks: the libraries, an edge, a list that the second
+# stage learns from, and an entry of an audited list.
+_BASE_BYTES, _EDGE_BYTES, _EXAMPLE_BYTES, _ENTRY_BYTES = 7.2e8, 40, 12_000, 30
+_MAX_EXAMPLES, _MAX_LIST_ENTRIES = 40_000, 4 * 10**7
 MANY_EDGES = 5_000_000
 
 
@@ -93,23 +97,35 @@ def within_budget(degrees: Degrees, settings: Settings) -> Settings:
     return settings
 
 
+def audit_depth(num_users: int, k: int) -> int:
+    """The length of the test lists that an audit gets."""
+    return max(min(DEPTH_FACTOR * k, _MAX_LIST_ENTRIES // num_users), k)
+
+
 def memory_needed(
-    degrees: Degrees, settings: Settings, kinds: list[type[Scorer]] | None = None
+    degrees: Degrees, settings: Settings, kinds: list[type[Scorer]], is_audited: bool
 ) -> float:
     """The bytes that a run holds at its peak."""
-    costs = (k.cost(degrees, settings) for k in kinds or settings.possible_scorers())
-    graph = _BASE_BYTES + degrees.num_edges * _BYTES_PER_EDGE
-    return graph + sum(cost.memory for cost in costs)
+    needed = _BASE_BYTES + _EDGE_BYTES * degrees.num_edges
+    needed += sum(kind.cost(degrees, settings).memory for kind in kinds)
+    if settings.rerank:
+        examples = degrees.num_users * (1 + _MAX_FURTHER_FOLDS)
+        needed += _EXAMPLE_BYTES * min(examples, _MAX_EXAMPLES)
+    if is_audited:
+        depth = min(audit_depth(degrees.num_users, settings.k), degrees.num_items)
+        needed += _ENTRY_BYTES * degrees.num_users * depth
+    return needed
 
 
 def check_memory(
     degrees: Degrees,
     settings: Settings,
     device: torch.device,
-    kinds: list[type[Scorer]] | None = None,
+    kinds: list[type[Scorer]],
+    is_audited: bool = False,
 ) -> None:
-    kinds = kinds or settings.possible_scorers()
-    needed, limit = memory_needed(degrees, settings, kinds), memory_limit(device)
+    needed = memory_needed(degrees, settings, kinds, is_audited)
+    limit = memory_limit(device)
     if needed > limit:
         cure = max(kinds, key=lambda k: k.cost(degrees, settings).memory).memory_cure
         raise InputError(

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
 from torch_geometric_cagcn.recommender import evaluation
 from torch_geometric_cagcn.recommender.evaluation import Validator
 from torch_geometric_cagcn.recommender.folds import Fold, latest_share
@@ -27,7 +26,6 @@ from torch_geometric_cagcn.recommender.tuning.settings import GRIDS, Settings
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace
 from torch_geometric_cagcn.training.state import History
 
-_MAX_LIST_ENTRIES = 4 * 10**7
 _RECENT_SHARE = 0.1
 
 
@@ -164,13 +162,14 @@ class Job:
             budget.Degrees(g.pairs, ranks) for g in (self._known, splits.final)
         )
         settings = budget.within_budget(known, settings)
-        budget.check_memory(final, settings, self.options.device)
+        is_audited = self.options.audit and splits.test is not None
+        kinds = settings.possible_scorers()
+        budget.check_memory(final, settings, self.options.device, kinds, is_audited)
         return settings
 
     def _test_lists(self, model: Model, fold: Fold) -> dict[str, Tensor]:
         k, repeats = model.settings.k, model.settings.repeats
-        depth = min(DEPTH_FACTOR * k, _MAX_LIST_ENTRIES // fold.future.size[0])
-        depth = max(depth, k) if self.options.audit else k
+        depth = budget.audit_depth(fold.future.size[0], k) if self.options.audit else k
         half_life = None
         if repeats:
             past = self.splits.val.past
