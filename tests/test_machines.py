@@ -1,12 +1,14 @@
 """What differs from one machine to the next."""
 
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
 from torch_geometric_cagcn import InputError, cluster
 from torch_geometric_cagcn.kernels import jit, simd
+from torch_geometric_cagcn.ops.backend import serial_torch
 from torch_geometric_cagcn.recommender.tuning import memory
 
 
@@ -47,3 +49,12 @@ def test_a_numbered_gpu_under_torchrun_is_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     with pytest.raises(InputError, match="CUDA_VISIBLE_DEVICES"):
         cluster.joined("cuda:1").__enter__()
+
+
+@pytest.mark.skipif(not torch.backends.openmp.is_available(), reason="needs OpenMP")
+def test_serial_torch_binds_only_this_thread_and_only_for_the_block(set_threads):
+    set_threads(3)
+    with ThreadPoolExecutor(1) as pool, serial_torch():
+        assert torch.get_num_threads() == 1
+        assert pool.submit(torch.get_num_threads).result() == 3
+    assert torch.get_num_threads() == 3

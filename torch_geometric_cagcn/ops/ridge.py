@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.ops.topk import products
 
 _NUMBERS_PER_BLOCK = 2**22
 
@@ -50,7 +51,10 @@ class RidgeInverse:
         scaled = out.new_zeros(pattern.num_cols, pattern.num_rows)
         scaled[pattern.col, pattern.row] = rows.value / self.ridge[pattern.col]
         by_row, by_column = self._ones
-        through = by_column.matmul(self.dense @ by_row.matmul(scaled))
+        x = by_row.matmul(scaled)
+        # One request leaves torch on one thread, but not our kernels.
+        x = products(x.T, self.dense).T if len(out) == 1 else self.dense @ x
+        through = by_column.matmul(x)
         return out.copy_(scaled.addcdiv_(through, self.ridge[:, None], value=-1).T)
 
     def row(self, index: int) -> Tensor:
