@@ -75,8 +75,11 @@ def bound(root: str | None) -> str:
 
 
 def ranks(root: str | None) -> str:
-    one, two = (run("--preset fast", root, count).seconds for count in (1, 2))
-    return f"Two ranks are {one / two:.2f} times as fast as one process"
+    found = []
+    for flags in "--preset fast", "--preset fast --no-audit":
+        one, two = (run(flags, root, count).seconds for count in (1, 2))
+        found.append(f"With {flags}, two ranks are {one / two:.2f} times as fast")
+    return "\n".join(found)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import sys
 
 import numpy as np
 
-from benchmarks.harness import duration, header, measure, row
+from benchmarks.harness import duration, header, measure, row, timed
 from torch_geometric_cagcn import Recommender
 
 BATCH = 1000
@@ -48,7 +48,11 @@ for label, request, count in (
         lambda: model.recommend(history=sessions),
         BATCH,
     ),
-    ("A new process", process(first_list), 1),
-    ("`import torch` alone", process("import torch"), 1),
 ):
     row(label, duration(measure(request).median / count))
+
+# In turns, since the machine's speed drifts.
+programs = {"A new process": first_list, "`import torch` alone": "import torch"}
+times = [[timed(process(each))[0] for each in programs.values()] for _ in range(7)]
+for label, seconds in zip(programs, np.median(times, 0), strict=True):
+    row(label, duration(seconds))

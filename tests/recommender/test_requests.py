@@ -11,6 +11,7 @@ import pytest
 
 from tests.clicks import FIXED, shop
 from torch_geometric_cagcn import InputError, Recommender
+from torch_geometric_cagcn.recommender.catalogue import Catalogue
 
 LOG = shop().drop_duplicates(["user", "item"])
 CATEGORIES = {f"i{n}": "" if n % 9 == 0 else f"c{n % 4}" for n in range(90)}
@@ -172,6 +173,7 @@ def test_serving_imports_neither_pyg_nor_plots(short_second_stage, tmp_path):
     program = """
 import sys, pandas
 from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.recommender.catalogue import Catalogue
 model = Recommender.load(sys.argv[1])
 model.recommend("u3", block={"u3": ["i3"]}, novelty=1), model.explain("u3", "i3")
 model.recommend(history=pandas.DataFrame({"user": ["a"], "item": ["i3"]}))
@@ -185,3 +187,14 @@ def test_a_frame_without_users_is_told_which_columns_it_needs(model):
     with pytest.raises(InputError, match="just the columns 'user', 'item'") as caught:
         model.recommend("u3", block=LOG[["item"]])
     assert "user_column" not in str(caught.value)
+
+
+def test_a_long_list_that_changes_between_requests_is_read_again():
+    catalogue = Catalogue(pd.Index([0]), pd.Index(range(5000, 0, -1)))
+    stock = list(range(1, 3000))
+    for _ in range(2):
+        found = catalogue.find("item", stock)
+        assert found.tolist() == [5000 - item for item in stock]
+        found[:] = 0
+    stock[7] = 5000
+    assert catalogue.find("item", stock)[7] == 0

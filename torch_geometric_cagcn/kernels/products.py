@@ -3,16 +3,23 @@
 from numba import njit
 from numpy import ndarray
 
+from torch_geometric_cagcn.kernels import simd
 from torch_geometric_cagcn.kernels.jit import kernel
 from torch_geometric_cagcn.kernels.threads import claim
+
+# In numbers. The processor's own prefetching stops at the end of each page.
+_LINE, _LOOK_AHEAD = 16, 1024
 
 
 @kernel
 def products(queue: ndarray, x: ndarray, y: ndarray, out: ndarray) -> None:
     """``out = x @ y.T``, in one pass over ``y``."""
+    width = y.shape[1]
     start, stop = claim(queue)
     while start >= 0:
         for column in range(start, stop):
+            for offset in range(0, width, _LINE):
+                simd.prefetch_at(y, column * width + offset + _LOOK_AHEAD)
             for row in range(len(x)):
                 out[row, column] = _dot(x, row, y, column)
         start, stop = claim(queue)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import repeat
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from torch_geometric_cagcn import data
 from torch_geometric_cagcn.errors import InputError
 
 _FEW_IDS, _MANY_IDS = 32, 100_000  # A few ids do not pay for a table of many.
+_LONG_LIST = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +34,7 @@ class Catalogue:
         known = self._ids(role)
         if len(ids) <= _FEW_IDS and len(known) > _MANY_IDS:
             return data.match_ids(known, ids)
-        places = self._user_places if role == "user" else self._item_places
-        found = np.fromiter(map(places.get, ids, repeat(-1)), np.int64, len(ids))
+        found = (self._user_places if role == "user" else self._item_places).find(ids)
         others = np.flatnonzero(found < 0)  # Perhaps spelled in another way.
         if len(others):
             found[others] = data.match_ids(known, [ids[place] for place in others])
@@ -123,17 +124,34 @@ class Catalogue:
         table.columns = _column_index(*columns).view()
         return table
 
-    # pandas would hash all known ids again for every request.
     @cached_property
-    def _user_places(self) -> dict[Any, int]:
-        return {name: place for place, name in enumerate(self.user_ids.tolist())}
+    def _user_places(self) -> "_Places":
+        return _Places(self.user_ids)
 
     @cached_property
-    def _item_places(self) -> dict[Any, int]:
-        return {name: place for place, name in enumerate(self.item_ids.tolist())}
+    def _item_places(self) -> "_Places":
+        return _Places(self.item_ids)
 
     def _ids(self, role: str) -> pd.Index:
         return self.user_ids if role == "user" else self.item_ids
+
+
+class _Places:
+    """A table of ids; pandas would hash them all again for every request."""
+
+    def __init__(self, ids: pd.Index) -> None:
+        self._places = dict(zip(ids.tolist(), range(len(ids)), strict=True))
+        # A long list, such as what is in stock, tends to come with each request.
+        self._last: tuple[list[Any], np.ndarray] = [], np.empty(0, np.int64)
+
+    def find(self, ids: list[Any]) -> np.ndarray:
+        earlier, found = self._last
+        if len(ids) != len(earlier) or not all(map(is_, ids, earlier)):
+            places = map(self._places.get, ids, repeat(-1))
+            found = np.fromiter(places, np.int64, len(ids))
+            if len(ids) > _LONG_LIST:
+                self._last = list(ids), found
+        return found.copy()
 
 
 @cache

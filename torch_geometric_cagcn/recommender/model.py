@@ -1,6 +1,7 @@
 """A fitted model: a set of scorers over a log."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -100,8 +101,10 @@ class Model:
         """Each user's best items and their scores, for ``k`` up to the catalogue."""
         k, lists = min(k, self.graph.num_cols), []
         if len(users) <= _FEW_USERS and cluster.size == 1:
-            with serial_torch():
-                return self._lists(users, k, rules)
+            lean = torch.inference_mode() if self.graph.ptr.is_cpu else nullcontext()
+            with serial_torch(), lean:
+                items, scores = self._lists(users, k, rules)
+            return items.clone(), scores.clone()  # Ordinary tensors again.
         own = cluster.share(torch.arange(len(users)))
         with progress_bar("Ranking", len(own), progress, unit="user") as bar:
             for positions in own.split(_USERS_PER_BATCH):

@@ -45,7 +45,7 @@ class ListOptions:
 
 @dataclass(frozen=True, eq=False)
 class Service:
-    """Nothing here changes after a request, so threads can share it."""
+    """No request changes what another gets, so threads can share it."""
 
     model: Model
     catalogue: Catalogue

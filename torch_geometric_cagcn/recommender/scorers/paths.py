@@ -76,7 +76,8 @@ class PathScorer(Scorer):
                 return ops.NearestPaths.of(paths, settings.num_neighbors, work.progress)
             return paths.sharpened(settings.path_sharpen)
 
-        paths = work.cached(cls.name, cls.fit_key(settings), unscaled)
+        key = cls.fit_key(settings) | {"num_neighbors": settings.num_neighbors}
+        paths = work.cached(cls.name, key, unscaled)
         boost = ops.popularity_boost(work.graph, settings.path_popularity)
         return cls(paths.scaled(boost))
 
