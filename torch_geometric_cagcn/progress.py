@@ -24,7 +24,7 @@ class _HiddenBar:
     def _nothing(self, *args: Any, **options: Any) -> None:
         pass
 
-    __exit__ = update = set_postfix = close = _nothing
+    __exit__ = update = set_postfix = _nothing
 
 
 def progress_bar(label: str, total: float | None, show: bool, **options: Any) -> Any:

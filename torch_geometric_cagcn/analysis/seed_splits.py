@@ -17,7 +17,12 @@ from torch_geometric_cagcn.data import (
     read_with_held_out,
 )
 from torch_geometric_cagcn.data.interactions import from_rows
-from torch_geometric_cagcn.data.pairs import is_among, pair_keys, to_edge_index
+from torch_geometric_cagcn.data.pairs import (
+    distinct,
+    is_among,
+    pair_keys,
+    to_edge_index,
+)
 from torch_geometric_cagcn.data.split_base import TEST, Pairs, Split
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
 from torch_geometric_cagcn.metrics.truth import Truth
@@ -119,5 +124,5 @@ def _hold_out_rows(
     is_test = transform.divide(rows)[1] == TEST
     past = rows.select(~is_test)
     train = from_rows(data.user_ids, data.item_ids, past.keys, past.time)
-    held_out = to_edge_index(np.unique(rows.keys[is_test]), data.num_items)
+    held_out = to_edge_index(distinct(rows.keys[is_test]), data.num_items)
     return replace(train, is_row_order=data.is_row_order), held_out

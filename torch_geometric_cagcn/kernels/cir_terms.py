@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from torch_geometric_cagcn.kernels import simd
 from torch_geometric_cagcn.kernels.jit import inline, kernel
+from torch_geometric_cagcn.kernels.neighbours import holds
 from torch_geometric_cagcn.kernels.threads import claim
 
 METRICS = ("jc", "sc", "lhn", "cn")
@@ -137,16 +138,16 @@ def summarise(
                 simd.prefetch_at(out, pair_row[ahead] * out.shape[1] + column)
                 owner = np.int64(pair_list[pair])
                 low, high = list_ptr[owner], list_ptr[owner + 1]
-                is_edge = _holds(list_col, low, high, own)
+                is_edge = holds(list_col, low, high, own)
                 removed = np.int64(is_edge and without_edge)
                 # With a self-loop the list's owner is a term, and loses the edge too.
                 is_term = (
                     homogeneous
                     and removed == 1
                     and owner != own
-                    and _holds(list_col, low, high, owner)
+                    and holds(list_col, low, high, owner)
                 )
-                source_loop = is_term and _holds(middles, 0, len(middles), own)
+                source_loop = is_term and holds(middles, 0, len(middles), own)
                 if is_term:
                     common[owner] -= source_loop
                     degree[owner] -= 1
@@ -194,17 +195,6 @@ def _count(
                 common[col[p]] += step
             num_paths += ptr[middle + 1] - ptr[middle]
     return num_paths
-
-
-@inline
-def _holds(col: ndarray, low: int, high: int, node: int) -> bool:
-    """Whether the rising ``col[low:high]`` holds ``node``: a branch-free bisection."""
-    size = high - low
-    while size > 1:
-        half = size >> 1
-        low += half * (col[np.uint64(low + half)] <= node)
-        size -= half
-    return size == 1 and col[low] == node
 
 
 @inline

@@ -10,16 +10,6 @@ from torch_geometric_cagcn.kernels.jit import inline, kernel
 
 
 @inline
-def holds(ptr: ndarray, col: ndarray, row: int, label: int) -> bool:
-    low, size = ptr[row], ptr[row + 1] - ptr[row]
-    while size > 1:
-        half = size // 2
-        low += half * (col[low + half] <= label)
-        size -= half
-    return size == 1 and col[low] == label
-
-
-@inline
 def is_worse(score: float, label: int, other: float, other_label: int) -> bool:
     return (score < other) | ((score == other) & (label > other_label))
 

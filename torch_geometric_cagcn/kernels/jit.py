@@ -44,7 +44,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compiles on first call, and keeps the result on disk where that is possible."""
     function.__qualname__ += f"_{_CHECKSUM:08x}"
     compiled = njit(**_OPTIONS)(function)
-    if compiled is not function:  # It is under NUMBA_DISABLE_JIT.
+    if compiled is not function:  # NUMBA_DISABLE_JIT leaves it as it is.
         with suppress(RuntimeError):  # No writable cache folder.
             compiled._cache = _QuickCache(function)
     return compiled

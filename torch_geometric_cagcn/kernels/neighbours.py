@@ -55,3 +55,14 @@ def copy_twin(col: ndarray, out: ndarray, first: int, twin: int, size: int) -> b
     for offset in range(size):
         out[first + offset] = out[twin + offset]
     return True
+
+
+@inline
+def holds(col: ndarray, low: int, high: int, node: int) -> bool:
+    """Whether the rising ``col[low:high]`` holds ``node``: a branch-free bisection."""
+    size = high - low
+    while size > 1:
+        half = size >> 1
+        low += half * (col[np.uint64(low + half)] <= node)
+        size -= half
+    return size == 1 and col[low] == node

@@ -6,8 +6,9 @@ A row costs its number of paths, and not the number of columns.
 import numpy as np
 from numpy import ndarray
 
-from torch_geometric_cagcn.kernels.heap import holds, is_worse, replace_top, sort_heap
+from torch_geometric_cagcn.kernels.heap import is_worse, replace_top, sort_heap
 from torch_geometric_cagcn.kernels.jit import kernel
+from torch_geometric_cagcn.kernels.neighbours import holds
 from torch_geometric_cagcn.kernels.threads import claim
 
 
@@ -29,6 +30,7 @@ def select(
     start, stop = claim(queue)
     while start >= 0:
         for row in range(start, stop):
+            low, high = hidden_ptr[row], hidden_ptr[row + 1]
             columns = reached[: _add_up(matrices, row, sums, reached)]
             for column in columns:
                 score, label = sums[column], np.int64(column)
@@ -36,13 +38,13 @@ def select(
                     is_worse(best[row, 0], best_label[row, 0], score, label)
                     and score > 0
                     and is_open[column]
-                    and not holds(hidden_ptr, hidden, row, label)
+                    and not holds(hidden, low, high, label)
                 ):
                     replace_top(best, best_label, row, size, score, label)
             for label in labels:  # Columns that no path reaches fill the list up.
                 if best[row, 0] >= 0:
                     break
-                if sums[label] == 0 and not holds(hidden_ptr, hidden, row, label):
+                if sums[label] == 0 and not holds(hidden, low, high, label):
                     replace_top(best, best_label, row, size, sums[label], label)
             sort_heap(best, best_label, row)
             for column in columns:

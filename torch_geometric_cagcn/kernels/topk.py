@@ -8,8 +8,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
 
 from torch_geometric_cagcn.kernels import simd
-from torch_geometric_cagcn.kernels.heap import holds, replace_top, sort_heap
+from torch_geometric_cagcn.kernels.heap import replace_top, sort_heap
 from torch_geometric_cagcn.kernels.jit import kernel
+from torch_geometric_cagcn.kernels.neighbours import holds
 from torch_geometric_cagcn.kernels.threads import claim
 
 TILE = 64 if simd.HAS_WIDE_REGISTERS else 16  # Four rows of it fit in the registers.
@@ -105,9 +106,10 @@ def _offer(
     mask: int,
 ) -> None:
     """Offers the ``scores`` in ``mask``, which start at ``column``, to a row's heap."""
+    low, high = hidden_ptr[row], hidden_ptr[row + 1]
     while mask:
         lane = trailing_zeros(mask)
         mask &= mask - 1
         score, label = scores[lane], labels[column + lane]
-        if score > best[row, 0] and not holds(hidden_ptr, hidden, row, label):
+        if score > best[row, 0] and not holds(hidden, low, high, label):
             replace_top(best, best_label, row, best.shape[1], score, label)

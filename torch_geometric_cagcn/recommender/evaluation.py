@@ -16,6 +16,7 @@ from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
 from torch_geometric_cagcn.relations import USER_TO_ITEM
+from torch_geometric_cagcn.training.validation import sample_users
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -37,7 +38,7 @@ class Validator:
         self.rules = Rules(exclude_seen=not settings.repeats)
         if users is None:
             users = fold.scored_users(settings.repeats)
-        self.users = sample_of(users, settings.max_val_users, settings.seed)
+        self.users = sample_users(users, settings.max_val_users, settings.seed)
         targets = fold.targets(settings.repeats).select(self.users)[0]
         pairs = torch.stack([self.users[targets.row], targets.col])
         self._truth = _as_truth(pairs, fold)
@@ -53,11 +54,6 @@ class Validator:
         scores = ranking_metrics(lists, self._truth, self.k, src_index=self.users)
         names = f"recall@{self.k}", f"ndcg@{self.k}"
         return {name: scores.per_user[name] for name in names}
-
-
-def sample_of(users: Tensor, count: int, seed: int) -> Tensor:
-    order = torch.randperm(len(users), generator=torch.Generator().manual_seed(seed))
-    return users[order[:count].sort().values]
 
 
 def lists_of(

@@ -35,7 +35,7 @@ class TrainState:
         """Copies the weights if the latest epoch beats the best one so far."""
         best, latest = self.history[self.best_epoch - 1], self.history[-1]
         if not self.best_epoch or latest[metric] > best.get(metric, -math.inf):
-            self.best_weights = {name: w.clone() for name, w in self.weights.items()}
+            self.best_weights = copy_of(self.weights)
             self.best_epoch = self.epoch
 
     def tensors(self) -> dict[str, Tensor]:
@@ -69,3 +69,7 @@ class TrainState:
         if not (0 <= steps < 2**63 and 0 <= best_epoch <= len(history)):
             raise ValueError("the step count or the best epoch is out of range")
         return cls(**groups, steps=steps, best_epoch=best_epoch, history=history)
+
+
+def copy_of(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in tensors.items()}

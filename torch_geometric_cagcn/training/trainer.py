@@ -27,7 +27,7 @@ from torch_geometric_cagcn.training.checkpoint import TrainerCheckpoint
 from torch_geometric_cagcn.training.objective import Loss, Objective, is_plain_cagcn
 from torch_geometric_cagcn.training.settings import TrainSettings
 from torch_geometric_cagcn.training.softmax import Softmax
-from torch_geometric_cagcn.training.state import History, TrainState
+from torch_geometric_cagcn.training.state import History, TrainState, copy_of
 from torch_geometric_cagcn.training.validation import Validation, recommend_with
 from torch_geometric_cagcn.training.weights import derived_seed, seeded
 from torch_geometric_cagcn.transforms import AddCIRWeights
@@ -130,7 +130,7 @@ class Trainer:
         train = self._weighted(train)
         runs = {"validated": self.start(reset=reset)}
         if validation:
-            runs["refit"] = TrainState(weights.copy_of(runs["validated"].weights))
+            runs["refit"] = TrainState(copy_of(runs["validated"].weights))
         file = None
         if checkpoint is not None:
             edges = edges_of(data[validation.edge_type])

@@ -19,6 +19,12 @@ from torch_geometric_cagcn.training.settings import TrainSettings
 Scores = dict[str, float]
 
 
+def sample_users(users: Tensor, count: int, seed: int) -> Tensor:
+    """At most ``count`` of them, in their own order."""
+    order = torch.randperm(len(users), generator=torch.Generator().manual_seed(seed))
+    return users[order[:count].sort().values.to(users.device)]
+
+
 class Validation:
     """Recall and NDCG on one fixed sample of the users who have held-out items."""
 
@@ -31,10 +37,7 @@ class Validation:
         self.split, self.k = split, settings.k
         self.edge_type = interaction_type(split, edge_type)
         users = split[self.edge_type].edge_label_index[0].unique()
-        generator = torch.Generator().manual_seed(settings.seed)
-        order = torch.randperm(len(users), generator=generator)
-        sample = order[: settings.max_val_users]
-        self.users = users[sample.sort().values.to(users.device)]
+        self.users = sample_users(users, settings.max_val_users, settings.seed)
 
     def __bool__(self) -> bool:
         return len(self.users) > 0

@@ -81,10 +81,6 @@ def weights_of(model: Module) -> dict[str, Tensor]:
     return {k: v for k, v in model.state_dict().items() if isinstance(v, Tensor)}
 
 
-def copy_of(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name: tensor.clone() for name, tensor in tensors.items()}
-
-
 def load_weights(model: Module, weights: dict[str, Tensor]) -> None:
     for name, tensor in weights_of(model).items():
         tensor.copy_(weights[name])

@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.progress import progress_bar
-from torch_geometric_cagcn.recommender.evaluation import Validator, sample_of
+from torch_geometric_cagcn.recommender.evaluation import Validator
 from torch_geometric_cagcn.recommender.folds import Fold
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.reranking.candidates import (
@@ -26,6 +26,7 @@ from torch_geometric_cagcn.recommender.reranking.network import Network
 from torch_geometric_cagcn.recommender.reranking.reranker import Ranker, Reranker
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
+from torch_geometric_cagcn.training.validation import sample_users
 
 logger = logging.getLogger(__name__)
 
@@ -92,7 +93,8 @@ def examples_of(
 ) -> Examples:
     model = maker.first_stage
     settings, device = model.settings, model.device
-    everyone = sample_of(fold.scored_users(settings.repeats), _MAX_USERS, settings.seed)
+    scored = fold.scored_users(settings.repeats)
+    everyone = sample_users(scored, _MAX_USERS, settings.seed)
     count = candidate_count(model)
     generator = Generator().manual_seed(settings.seed)
     rules, parts = Rules(exclude_seen=not settings.repeats), []

@@ -150,13 +150,15 @@ class PathScorer(Scorer):
         is_costly = degrees.num_users * degrees.num_edges / 2 > limit
         if is_costly or settings.num_neighbors:
             settings = settings.fixing("path_sharpen", 0.0)
+        if settings.num_neighbors is not None:
+            return settings
         plain = cls.cost(degrees, replace(settings, path_sharpen=0.0))
         is_slow = plain.steps_per_user * degrees.num_users > _MAX_STEPS
-        if settings.rerank and settings.num_neighbors is None:
+        if settings.rerank and (is_slow or degrees.is_large):
             unsharpened = settings.fixing("path_sharpen", 0.0)
-            if (is_slow or degrees.is_large) and not unsharpened.path_sharpen:
+            if not unsharpened.path_sharpen:
                 return replace(unsharpened, num_neighbors=_NEIGHBORS_AT_SCALE)
-        if is_slow and "blend" in settings.tune and settings.num_neighbors is None:
+        if is_slow and "blend" in settings.tune:
             logger.warning(
                 "This graph is too large for all paths; 'num_neighbors' bounds them, "
                 "and 'blend' forces them"
