@@ -66,6 +66,15 @@ def test_a_saved_neighbour_outside_the_catalogue_is_refused(model, tmp_path):
         Recommender.load(path)
 
 
+def test_a_saved_negative_weight_never_reaches_a_kernel(model, tmp_path):
+    model.save(path := tmp_path / "model")
+    header, tensors = storage.read(path, "model", 2, "")
+    tensors["path_weights"][0, 0] = -1
+    storage.write(path, "model", 2, header, tensors)
+    with pytest.raises(ValueError, match=r"damaged.*path_weights"):
+        Recommender.load(path)
+
+
 def test_an_update_keeps_the_bound(model, tmp_path):
     model.save(tmp_path)
     rows = pd.DataFrame({"user": ["u3", "u4"], "item": "new", "time": LOG.time.max()})

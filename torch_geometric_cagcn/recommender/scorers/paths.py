@@ -86,7 +86,10 @@ class PathScorer(Scorer):
         graph = saved.graph
         if settings.num_neighbors:
             items = saved.items("path_neighbors", graph.num_cols, None)
-            return cls(ops.NearestPaths(items, saved("path_weights", *items.shape)))
+            weights = saved("path_weights", *items.shape)
+            if (weights < 0).any():  # It could overrun a kernel's buffer.
+                raise ValueError("'path_weights' has a negative value")
+            return cls(ops.NearestPaths(items, weights))
         hops = (saved(f"path_to_{end}", len(graph.col)) for end in ("users", "items"))
         paths = ops.Paths.over(graph, *hops)
         if settings.path_sharpen:
