@@ -16,7 +16,7 @@ from tests.clicks import clicks
 from torch_geometric_cagcn.cli.app import cagcn
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -2,12 +2,31 @@
 
 import importlib
 import inspect
+import re
+from pathlib import Path
 
 import click
 
 from torch_geometric_cagcn.cli.app import cagcn
 
 PACKAGE = "torch_geometric_cagcn"
+REFERENCE = (Path(__file__).parents[2] / "docs" / "reference.md").read_text()
+
+
+def documented_names():
+    """The paths, such as ``nn:PathScore``, of the reference's table of Python names."""
+    rows = re.findall(
+        rf"^\| `(?:{PACKAGE}|\.(\w+))` \|(.*?)\|", REFERENCE, re.MULTILINE
+    )
+    return [
+        f"{module}:{name}"
+        for module, names in rows
+        for name in re.findall(r"`(\w+)`", names)
+    ]
+
+
+def documented_commands():
+    return re.findall(r"^\| `cagcn (\w+)", REFERENCE, re.MULTILINE)
 
 
 def find(path):
@@ -22,9 +41,13 @@ def find(path):
 def parameters(function):
     """Each parameter's name, kind and default; ``None`` stands for no default."""
     return [
-        [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)]
+        [p.name, p.kind.name, None if p.default is p.empty else _shown(p.default)]
         for p in inspect.signature(function).parameters.values()
     ]
+
+
+def _shown(value):
+    return re.sub(" at 0x[0-9a-f]+", "", repr(value))
 
 
 def flags(command):
