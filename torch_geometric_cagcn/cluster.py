@@ -5,10 +5,11 @@ some columns and their optimiser state, and ranks exchange only what a batch nee
 and ranking are split by node. Every rank holds the whole graph.
 """
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -40,6 +41,25 @@ class Cluster:
         """Settles a decision that ranks may make differently, as by their clocks."""
         return bool(self.sum(torch.tensor(float(decision))))
 
+    def check_same(self, what: str, facts: Any) -> None:
+        """Raises an error on every rank, unless all of them give equal ``facts``.
+
+        ``facts`` is a small value that JSON can hold. Of a dictionary, the error names
+        the entries that differ.
+        """
+        if self.size == 1:
+            return
+        text = json.dumps(facts, sort_keys=True, default=lambda number: number.item())
+        first, *others = self._all_texts(text)
+        for rank, other in enumerate(others, start=1):
+            if other != first:
+                difference = _difference(json.loads(first), json.loads(other))
+                raise InputError(
+                    f"Ranks 0 and {rank} were given different {what} ({difference}); "
+                    "start every rank with the same files and arguments, since the "
+                    "job shares out the work itself"
+                )
+
     def share(self, pieces: Pieces) -> Pieces:
         """This rank's part of a sequence."""
         return pieces[self.rank :: self.size]  # type: ignore[index]
@@ -64,6 +84,24 @@ class Cluster:
         whole = own.new_zeros(len(own), width)
         whole[:, self.columns(width)] = own
         return self.sum(whole)
+
+    def _all_texts(self, text: str) -> list[str]:
+        """Every rank's JSON ``text``, padded with spaces to one length."""
+        lengths = torch.zeros(self.size, dtype=torch.long)
+        lengths[self.rank] = len(text)
+        longest = int(self.sum(lengths).max())
+        own = torch.tensor([list(text.encode().ljust(longest))], dtype=torch.uint8)
+        return [bytes(row).decode() for row in self.all_rows(own, self.size).tolist()]
+
+
+def _difference(first: Any, other: Any) -> str:
+    if not (isinstance(first, dict) and isinstance(other, dict)):
+        return f"{first!r:.60} against {other!r:.60}"
+    return ", ".join(
+        f"{name}: {_difference(first.get(name), other.get(name))}"
+        for name in first | other
+        if first.get(name) != other.get(name)
+    )
 
 
 ONE_PROCESS = Cluster()

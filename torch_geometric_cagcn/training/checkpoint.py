@@ -43,6 +43,13 @@ def as_saved(facts: dict[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(facts, default=float))
 
 
+def checksum(*tensors: Tensor) -> int:
+    crc = 0
+    for tensor in tensors:
+        crc = zlib.crc32(tensor.cpu().contiguous().numpy().data, crc)
+    return crc
+
+
 def check_identity(
     path: Path | None, saved: dict[str, Any], current: dict[str, Any], cure: str
 ) -> None:
@@ -59,8 +66,7 @@ class TrainerCheckpoint:
 
     def __init__(self, path: Path, settings: TrainSettings, edge_index: Tensor) -> None:
         self.path, self._timer = path, SaveTimer()
-        crc = zlib.crc32(edge_index.cpu().contiguous().numpy().data)
-        self._identity = as_saved({"graph": crc, **asdict(settings)})
+        self._identity = as_saved({"graph": checksum(edge_index), **asdict(settings)})
 
     def save(self, runs: dict[str, TrainState]) -> None:
         facts = {name: state.facts() for name, state in runs.items()}

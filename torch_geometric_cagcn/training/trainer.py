@@ -3,6 +3,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from torch_geometric_cagcn.ops.modules import in_mode
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.training import checks, weights
 from torch_geometric_cagcn.training.bpr import Bpr
-from torch_geometric_cagcn.training.checkpoint import TrainerCheckpoint
+from torch_geometric_cagcn.training.checkpoint import TrainerCheckpoint, checksum
 from torch_geometric_cagcn.training.objective import Loss, Objective, is_plain_cagcn
 from torch_geometric_cagcn.training.settings import TrainSettings
 from torch_geometric_cagcn.training.softmax import Softmax
@@ -192,6 +193,8 @@ class Trainer:
         state, self.optimizer = state or self.start(), self._new_optimizer()
         weights.load_state(self.model, self.optimizer, state)
         objective = self.objective(data)
+        if self.cluster.size > 1:
+            self._check_ranks_agree(objective, state.epoch, last)
         if isinstance(objective, Bpr):
             objective.avoid = avoid
 
@@ -251,6 +254,19 @@ class Trainer:
         self.optimizer.step(closure)
         state.steps += 1
         return losses[0]
+
+    def _check_ranks_agree(self, objective: Objective, first: int, last: int) -> None:
+        seen = objective.seen
+        data = {"users": seen.num_rows, "items": seen.num_cols, "pairs": len(seen.col)}
+        data["checksum"] = checksum(seen.ptr, seen.col)
+        self.cluster.check_same("data", data)
+        settings = asdict(self.settings) | {"epochs to run": [first, last]}
+        settings["model"] = {
+            "alpha": self.model.alpha,
+            "gamma": torch.as_tensor(self.model.gamma).sum(),
+            "fusion": self.model.fusion,
+        }
+        self.cluster.check_same("settings", settings)
 
     def _train_epoch(
         self, objective: Objective, state: TrainState, advance: Callable[[float], Any]
