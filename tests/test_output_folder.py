@@ -1,54 +1,19 @@
 import errno
 import os
 import random
-import shutil
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+import time
+from contextlib import suppress
 
 import pytest
 
+from tests.kills import after_each_step, states_during
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder
 
 NAMES = ("a", "b", "c", "d", ".e")
-STEPS = ("mkdir", "rmdir", "link", "symlink", "rename", "replace", "unlink")
 OTHERS = {"notes.txt": "mine", "photos/a": "mine too"}
-
-
-@contextmanager
-def after_each_step(action):
-    """Calls `action` whenever the file system has been changed."""
-    is_acting = False
-
-    def watched(step):
-        def run(*args, **options):
-            nonlocal is_acting
-            step(*args, **options)
-            if not is_acting:
-                is_acting = True
-                action()
-                is_acting = False
-
-        return run
-
-    with pytest.MonkeyPatch.context() as patch:
-        for name in STEPS:
-            patch.setattr(os, name, watched(getattr(os, name)))
-        yield
-
-
-def states_during(job, folder):
-    """A copy of the folder, taken after a step, is what a kill there would leave."""
-    states = []
-
-    def copy():
-        target = folder.with_name(f"{folder.name}-{len(states)}")
-        states.append(shutil.copytree(folder, target, symlinks=True))
-
-    with after_each_step(copy):
-        job(folder)
-    return states
 
 
 def results(folder):
@@ -60,11 +25,6 @@ def write(folder, files):
     with OutputFolder(folder, NAMES) as out, out.replacing() as new:
         for name, text in files.items():
             (new / name).write_text(text)
-
-
-def reopen(folder):
-    with OutputFolder(folder, NAMES):
-        pass
 
 
 def prepare(folder, seed):
@@ -79,44 +39,40 @@ def prepare(folder, seed):
 
 
 def assert_holds_only(folder, files):
-    assert not any(path.is_symlink() for path in folder.iterdir())
     assert set(os.listdir(folder)) == {*files, "notes.txt", "photos"}
     assert all((folder / n).read_text() == text for n, text in (files | OTHERS).items())
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_kill_at_any_step_leaves_all_old_results_or_all_new(tmp_path, seed):
-    old, new = prepare(tmp_path / "out", seed)
-    states = states_during(lambda folder: write(folder, new), tmp_path / "out")
-    found = [results(state) for state in states]
-    turn = found.index(new)
-    assert turn > 0 and found == [old] * turn + [new] * (len(found) - turn)
-
-    # The next run clears up, and may be killed while it does.
-    for step, (state, files) in enumerate(zip(states, found, strict=True)):
-        for again in states_during(reopen, state) if abs(step - turn) < 2 else [state]:
-            assert results(again) == files
-            reopen(again)
-            assert_holds_only(again, files)
+def assert_one_set(folder, old, new):
+    """The main file is "a", and the first report "b"."""
+    found = results(folder)
+    assert found.items() <= old.items() or found.items() <= new.items()
+    assert "a" in found or not ("a" in old and "a" in new)
+    assert "b" not in found or found in (old, new)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_without_links_the_next_run_ends_the_swap(tmp_path, monkeypatch, seed):
-    def refuse(*_, **__):
-        raise OSError(errno.EPERM, "Operation not permitted")
+def failing(code):
+    def fail(*_, **__):
+        raise OSError(code, os.strerror(code))
 
-    old, new = prepare(tmp_path / "out", seed)
-    monkeypatch.setattr(os, "link" if seed % 2 else "symlink", refuse)
-    for state in states_during(lambda folder: write(folder, new), tmp_path / "out"):
-        assert len(set(results(state).values())) <= 1
-        reopen(state)
-        assert_holds_only(state, old if results(state) == old else new)
-    assert_holds_only(tmp_path / "out", new)
+    return fail
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_kill_at_any_step_keeps_the_main_file_and_mixes_no_sets(tmp_path, seed):
+    out = tmp_path / "out"
+    old, new = prepare(out, seed)
+    states = states_during(lambda: write(out, new), out)
+    assert (results(states[0]), results(states[-1])) == (old, new)
+    for state in states:
+        assert_one_set(state, old, new)
+        write(state, new)
+        assert_holds_only(state, new)
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])
-def test_an_exception_at_any_step_leaves_a_whole_set(tmp_path, fault):
-    for failing_step in range(40):
+def test_nor_does_an_exception_at_any_step(tmp_path, fault):
+    for failing_step in range(30):
         folder, steps = tmp_path / str(failing_step), iter(range(1000))
         old, new = prepare(folder, seed=0)
 
@@ -126,8 +82,94 @@ def test_an_exception_at_any_step_leaves_a_whole_set(tmp_path, fault):
 
         with suppress(fault), after_each_step(fail):
             write(folder, new)
-        assert results(folder) in (old, new)
+        assert_one_set(folder, old, new)
     assert next(steps) < failing_step  # So every step has failed once.
+
+
+def test_a_mount_without_links_modes_or_owners(tmp_path, monkeypatch):
+    _, new = prepare(tmp_path, seed=0)
+    for name in "link", "symlink", "chmod", "chown":
+        monkeypatch.setattr(os, name, failing(errno.ENOTSUP), raising=False)
+    write(tmp_path, new)
+    assert_holds_only(tmp_path, new)
+
+
+def test_a_mount_that_cannot_rename_is_refused_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "replace", failing(errno.ENOSYS))
+    refused = pytest.raises(InputError, match="cannot replace a file")
+    with refused, OutputFolder(tmp_path / "out", NAMES):
+        pass
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.filterwarnings("ignore:flock not supported")
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOTSUP, errno.ENOLCK])
+def test_a_mount_without_flock_works_or_is_refused_at_once(tmp_path, monkeypatch, code):
+    """Which of the two depends on the release of filelock."""
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", failing(code))
+    try:
+        write(tmp_path, {"a": "new"})
+    except InputError as error:
+        assert "cannot lock a file" in str(error) and os.listdir(tmp_path) == []
+    else:
+        assert os.listdir(tmp_path) == ["a"]
+
+
+@pytest.mark.parametrize("step", ["replace", "unlink"])
+def test_it_waits_for_a_reader_as_windows_demands(tmp_path, monkeypatch, step):
+    def unless_open(*paths, **options):
+        if paths[-1] in open_files:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        change(*paths, **options)
+
+    write(tmp_path, {"a": "old", "b": "old"})
+    change = getattr(os, step)
+    open_files = [tmp_path / ("a" if step == "replace" else "b")]
+    monkeypatch.setattr(os, step, unless_open)
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    with pytest.raises(PermissionError):  # This reader never leaves.
+        write(tmp_path, {"a": "new", "b": "new"})
+    assert results(tmp_path)["a"] == "old"
+    monkeypatch.setattr(time, "sleep", lambda _: open_files.clear())
+    write(tmp_path, {"a": "new", "b": "new"})
+    assert results(tmp_path) == {"a": "new", "b": "new"}
+
+
+def test_modes_are_kept_and_new_files_follow_the_main_one(tmp_path):
+    def modes(folder):
+        return {name: (folder / name).stat().st_mode & 0o777 for name in "abc"}
+
+    out = tmp_path / "out"
+    write(out, {"a": "old", "b": "old"})
+    (out / "a").chmod(0o600)
+    (out / "b").chmod(0o664)
+    with OutputFolder(out, NAMES) as folder, folder.replacing() as new:
+        assert new.stat().st_mode & 0o077 == 0
+        for name in "abc":
+            (new / name).write_text("new")
+    assert modes(out) == {"a": 0o600, "b": 0o664, "c": 0o600}
+
+    copy = OutputFolder(tmp_path / "copy", NAMES)
+    with copy, copy.replacing(like=out / "a") as new:
+        for name in "abc":
+            (new / name).write_text("copy")
+    assert modes(copy.path) == dict.fromkeys("abc", 0o600)
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.getuid() != 0, reason="needs root")
+def test_the_owner_and_group_are_kept_or_the_group_loses_its_rights(
+    tmp_path, monkeypatch
+):
+    path = tmp_path / "a"
+    path.touch()
+    path.chmod(0o640)
+    os.chown(path, 1234, 5678)
+    write(tmp_path, {"a": "new"})
+    status = path.stat()
+    assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (1234, 5678, 0o640)
+    monkeypatch.setattr(os, "chown", failing(errno.EPERM))
+    write(tmp_path, {"a": "newer"})
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_second_run_is_refused_until_the_first_is_killed(tmp_path):

@@ -3,39 +3,48 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 _SCRATCH = re.compile(r"\.(?P<name>.+)\.(?P<writer>\d{1,9})\.partial")
+_ATTEMPTS, _PAUSE_SECONDS = 100, 0.1
 
 
 @contextmanager
-def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_path(
+    path: str | os.PathLike[str], like: Path | None = None
+) -> Iterator[Path]:
     """Yields a scratch path that replaces ``path`` once the block has succeeded.
 
-    It lies in a folder of its own, which also catches a library's temporary files.
+    It lies in a private folder, which also catches a library's temporary files. The
+    result gets its permissions from :func:`inherit_permissions`.
     """
     target = Path(path)
     folder = target.with_name(f".{target.name}.{os.getpid()}.partial")
     scratch = folder / target.name
     try:
-        _remove(folder)
+        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
+        usual_mode = folder.stat().st_mode & 0o666
+        make_private(folder)
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
-        with suppress(OSError):  # Libraries write private files; follow the umask.
-            scratch.chmod(folder.stat().st_mode & 0o666)
-        scratch.replace(target)
+        _set_mode(scratch, usual_mode)  # Libraries write private files.
+        inherit_permissions(scratch, target, like)
+        when_free(os.replace, scratch, target)
     except OSError as error:
         if error.errno and str(error.filename or folder).startswith(str(folder)):
             error.filename = str(target)  # The name that the user knows.
         raise
     finally:
-        _remove(folder)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def remove_leftovers(folder: Path, name: str | None = None) -> None:
@@ -47,10 +56,45 @@ def remove_leftovers(folder: Path, name: str | None = None) -> None:
         writer = int(found["writer"])
         # In a container, a new run often gets the process id of the killed one.
         if writer == os.getpid() or not psutil.pid_exists(writer):
-            _remove(path)
+            shutil.rmtree(path, ignore_errors=True)
 
 
-def _remove(scratch: Path) -> None:
-    shutil.rmtree(scratch, ignore_errors=True)
-    with suppress(OSError):  # Release 0.1 left a file, not a folder.
-        scratch.unlink()
+def when_free(change: Callable[..., None], *paths: Path) -> None:
+    """Replaces or deletes a file, which Windows refuses while a reader has it open."""
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(PermissionError):
+            return change(*paths)
+        time.sleep(_PAUSE_SECONDS)
+    return change(*paths)
+
+
+def make_private(folder: Path) -> None:
+    _set_mode(folder, folder.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
+
+
+def inherit_permissions(new: Path, replaced: Path, like: Path | None = None) -> None:
+    """Gives ``new`` the mode, owner and group of the file that it is to replace.
+
+    If there is none, ``new`` is closed to whoever may not use the file ``like``.
+    """
+    if replaced.exists():
+        source = replaced.stat()
+        mode = source.st_mode
+    elif like is not None and like.exists():
+        source = like.stat()
+        mode = new.stat().st_mode & (source.st_mode | stat.S_IRWXU)
+    else:
+        return
+    if sys.platform != "win32":
+        with suppress(OSError):  # Only a member of the group may.
+            os.chown(new, -1, source.st_gid)
+        with suppress(OSError):  # Only root may.
+            os.chown(new, source.st_uid, -1)
+    if new.stat().st_gid != source.st_gid and not mode & stat.S_IROTH:
+        mode &= ~stat.S_IRWXG  # These rights were meant for another group.
+    _set_mode(new, mode)
+
+
+def _set_mode(path: Path, mode: int) -> None:
+    with suppress(OSError):  # FAT and bucket mounts have no modes.
+        path.chmod(stat.S_IMODE(mode))

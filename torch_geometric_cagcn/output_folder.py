@@ -1,15 +1,9 @@
-"""Replacing a set of result files as a whole, in a folder that may hold other files.
+"""Replacing a set of result files, in a folder that may hold other files."""
 
-No system call swaps several files at once, but one does swap a link. So each name first
-becomes a symbolic link, through the link ``live``, to its old file; one rename turns
-``live`` to the new files; and these then take the place of the links. Whoever opens the
-names, during a swap or after a kill, finds all old files or all new ones.
-"""
-
-import json
+import errno
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -17,14 +11,22 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.files import remove_leftovers
+from torch_geometric_cagcn.files import (
+    inherit_permissions,
+    make_private,
+    remove_leftovers,
+    when_free,
+)
 
 _LOCK = ".cagcn.lock"
-_STAGING = ".cagcn-staging"
+_STAGING = ".cagcn-new"
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.ENOLCK, errno.EINVAL, errno.EPERM)
 
 
 class OutputFolder:
     """A context in which this process alone writes the files ``names`` in ``path``.
+
+    The first name is the main file, such as the model, and the others are its reports.
 
     Entering refuses a folder that cannot be written, one that another run holds, and
     one in which a file of ``names`` is among ``inputs``, or lies in a folder that is.
@@ -34,11 +36,10 @@ class OutputFolder:
     def __init__(
         self,
         path: str | os.PathLike[str],
-        names: Collection[str],
+        names: Sequence[str],
         inputs: Iterable[str | os.PathLike[str]] = (),
     ) -> None:
         self.path, self._names, self._inputs = Path(path), names, list(inputs)
-        self._staging = self.path / _STAGING
 
     def __enter__(self) -> Self:
         lineage = [self.path, *self.path.parents]
@@ -48,9 +49,9 @@ class OutputFolder:
         with ExitStack() as stack:
             stack.callback(_remove_if_empty, missing)
             self.path.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(self._locked())
-            self._settle()
+            stack.enter_context(locked(self.path / _LOCK))
             remove_leftovers(self.path)
+            self._try_writing()
             self._release = stack.pop_all()
         return self
 
@@ -61,90 +62,74 @@ class OutputFolder:
         return set(os.listdir(self.path)) <= {_LOCK}
 
     @contextmanager
-    def replacing(self, keep: Collection[str] = ()) -> Iterator[Path]:
+    def replacing(
+        self, keep: Collection[str] = (), like: Path | None = None
+    ) -> Iterator[Path]:
         """Yields an empty folder, whose files replace the set if the block succeeds.
 
         A file of the set that the block does not write is removed, unless in ``keep``.
+        A replaced file keeps its permissions. A new one is no more readable than the
+        file ``like``, which is by default the main file.
         """
-        new = self._staging / "new"
-        try:
-            new.mkdir(parents=True)
+        with self._staging() as new:
             yield new
-            written = set(os.listdir(new))
-            assert written <= set(self._names), "inputs were checked against these only"
-            old = {name for name in self._names if os.path.lexists(self.path / name)}
-            self._swap(sorted(written | old.difference(keep)))
+            written = os.listdir(new)
+            assert set(written) <= set(self._names), "only these are not inputs"
+            main = self.path / self._names[0]
+            for name in written:
+                inherit_permissions(new / name, self.path / name, like or main)
+            self._move_in(new, written, keep)
+
+    def _move_in(self, new: Path, written: list[str], keep: Collection[str]) -> None:
+        """The main file is never absent, and never beside another one's reports.
+
+        The first report goes first and comes last, so it marks a whole set.
+        """
+        main, *reports = self._names
+        for name in reports:
+            if name in written or name not in keep:
+                self._remove(name)
+        if main in written:
+            when_free(os.replace, new / main, self.path / main)
+        elif main not in keep:
+            self._remove(main)
+        for name in reversed(reports):
+            if name in written:
+                when_free(os.replace, new / name, self.path / name)
+
+    def _remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            when_free(os.unlink, self.path / name)
+
+    @contextmanager
+    def _staging(self) -> Iterator[Path]:
+        new = self.path / _STAGING
+        try:
+            shutil.rmtree(new, ignore_errors=True)  # A killed run's.
+            new.mkdir()
+            make_private(new)
+            yield new
         except OSError as error:  # Name the file as the user knows it.
             if error.filename and Path(error.filename).is_relative_to(new):
                 error.filename = str(self.path / Path(error.filename).relative_to(new))
             raise
         finally:
-            self._settle()
+            shutil.rmtree(new, ignore_errors=True)
 
-    def _swap(self, names: list[str]) -> None:
-        old, live, link = (self._staging / name for name in ("old", "live", "link"))
+    def _try_writing(self) -> None:
+        """Some mounts take new files, but cannot reopen or rename them."""
         try:
-            old.mkdir()
-            live.symlink_to("old", target_is_directory=True)
-            for name in names:
-                if (self.path / name).exists():
-                    os.link((self.path / name).resolve(), old / name)
-            for name in names:
-                link.symlink_to(Path(_STAGING, "live", name))
-                link.replace(self.path / name)
-            link.symlink_to("new", target_is_directory=True)
-        except OSError:
-            # No links here, as on FAT. `_settle` moves the files, even after a kill.
-            self._resolve_links()
-            (self._staging / "names.json").write_text(json.dumps(names))
-            (self._staging / "new").rename(self._staging / "ready")
-        else:
-            link.replace(live)
-
-    def _settle(self) -> None:
-        """Finishes or undoes a swap, wherever it stopped."""
-        if not self._staging.exists():
-            return
-        self._resolve_links()
-        if (ready := self._staging / "ready").exists():
-            self._move_in(ready)
-        shutil.rmtree(self._staging)
-
-    def _resolve_links(self) -> None:
-        for path in list(self.path.iterdir()):
-            target = Path(_STAGING, "live", path.name)
-            if path.is_symlink() and path.readlink() == target:
-                if path.exists():
-                    (self.path / target).replace(path)
-                else:
-                    path.unlink()
-
-    def _move_in(self, ready: Path) -> None:
-        """All old files go before a new one comes, so that the two never mix."""
-        if (to_remove := self._staging / "names.json").exists():
-            for name in json.loads(to_remove.read_text()):
-                (self.path / Path(name).name).unlink(missing_ok=True)
-            to_remove.unlink()
-        for path in list(ready.iterdir()):
-            path.replace(self.path / path.name)
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        lock = FileLock(self.path / _LOCK)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
+            with self._staging() as new:
+                (new / "trial").write_bytes(b"trial")
+                (new / "trial").open("rb+").close()
+                when_free(os.replace, new / "trial", new / "renamed")
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
             raise InputError(
-                f"Another run is writing to '{self.path}'; wait for it to end, or "
-                "choose another folder"
-            ) from None
-        try:
-            yield
-        finally:
-            # While it is held: filelock rejects a lock on a file that has been deleted.
-            with suppress(OSError):
-                os.unlink(lock.lock_file)
-            lock.release()
+                f"The file system of '{self.path}' cannot replace a file in one step "
+                f"({error.strerror}); write to a local folder, and copy that"
+            ) from error
 
     def _check_writable(self, nearest: Path) -> None:
         if not nearest.is_dir():
@@ -167,6 +152,34 @@ class OutputFolder:
                     f"'{file}' is an input, and writing to '{self.path}' would replace "
                     "it; choose another folder for the results"
                 )
+
+
+@contextmanager
+def locked(path: Path, wait: bool = False) -> Iterator[None]:
+    """Holds the lock file ``path``, and leaves none behind."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(blocking=wait)
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to '{path.parent}'; wait for it to end, or choose "
+            f"another folder. If there is no such run, delete '{path}'"
+        ) from None
+    except (NotImplementedError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in _UNSUPPORTED:
+            raise
+        path.unlink(missing_ok=True)
+        raise InputError(
+            f"The file system of '{path.parent}' cannot lock a file; write to a local "
+            "folder, and copy that"
+        ) from error
+    try:
+        yield
+    finally:
+        # While it is held: filelock rejects a lock on a file that has been deleted.
+        with suppress(OSError):
+            path.unlink()
+        lock.release()
 
 
 def _files_of(inputs: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:

@@ -1,14 +1,16 @@
 """The container of model files and checkpoints: safetensors with a JSON header."""
 
 import json
+import math
 import os
 import re
 import zlib
+from io import BufferedReader
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
@@ -16,6 +18,27 @@ from torch_geometric_cagcn.errors import InputError, is_out_of_memory
 from torch_geometric_cagcn.files import atomic_path, remove_leftovers
 
 Tensors = dict[str, Tensor]
+
+_DTYPES = {
+    "BOOL": torch.bool,
+    "U8": torch.uint8,
+    "U16": torch.uint16,
+    "U32": torch.uint32,
+    "U64": torch.uint64,
+    "I8": torch.int8,
+    "I16": torch.int16,
+    "I32": torch.int32,
+    "I64": torch.int64,
+    "F8_E4M3": torch.float8_e4m3fn,
+    "F8_E5M2": torch.float8_e5m2,
+    "BF16": torch.bfloat16,
+    "F16": torch.float16,
+    "F32": torch.float32,
+    "F64": torch.float64,
+    "C64": torch.complex64,
+}
+_MAX_TABLE_BYTES = 100_000_000  # The limit of the safetensors format.
+_MALFORMED = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 def under(prefix: str, tensors: Tensors) -> Tensors:
@@ -25,8 +48,18 @@ def under(prefix: str, tensors: Tensors) -> Tensors:
     }
 
 
-def write(path: Path, kind: str, version: int, header: Any, tensors: Tensors) -> None:
-    """Replaces ``path`` in one step, or leaves it as it was."""
+def write(
+    path: Path,
+    kind: str,
+    version: int,
+    header: Any,
+    tensors: Tensors,
+    like: Path | None = None,
+) -> None:
+    """Replaces ``path`` in one step, or leaves it as it was.
+
+    It keeps its permissions. A new file is no more readable than the file ``like``.
+    """
     plain = _unshared({n: t.detach().cpu().contiguous() for n, t in tensors.items()})
     text = json.dumps(header, default=lambda number: number.item())  # NumPy's scalars.
     metadata = {
@@ -36,7 +69,7 @@ def write(path: Path, kind: str, version: int, header: Any, tensors: Tensors) ->
         "header": text,
     }
     remove_leftovers(path.parent, path.name)
-    with atomic_path(path) as scratch:
+    with atomic_path(path, like) as scratch:
         try:
             save_file(plain, scratch, metadata)
         except SafetensorError as error:  # It gives a full disk's errno only as text.
@@ -53,30 +86,24 @@ def read(
 
     The file's own version is ``header["format_version"]``.
     """
-    path.open("rb").close()  # For the usual errors, which name the file.
-    try:
-        with safe_open(path, framework="pt") as file:
-            metadata = file.metadata() or {}
-            if metadata.get("format") != f"cagcn-{kind}":
-                raise InputError(f"'{path}' is not a cagcn {kind}; {cure}")
-            digits = metadata.get("format_version", "")
-            found = int(digits) if digits.isdecimal() and len(digits) < 10 else 0
-            if found > version:
-                raise InputError(
-                    f"'{path}' has format version {found}, but this release reads up "
-                    f"to {version}; upgrade torch_geometric_cagcn"
-                )
-            # Copied, so that the file may be replaced or cut while they are in use.
-            names = file.keys()
-            tensors = {name: file.get_tensor(name).clone() for name in names}
-    except (SafetensorError, RuntimeError, UnicodeError) as error:
-        if isinstance(error, RuntimeError) and is_out_of_memory(error):
-            raise MemoryError(f"'{path}' does not fit in memory") from error
-        raise InputError(
-            f"'{path}' is cut short, or is not a cagcn {kind} ({error}); {cure}"
-        ) from error
-    text = metadata.get("header", "")
-    if not found or metadata.get("crc32") != _checksum(found, text, tensors):
+    # `safe_open` opens the path twice, and may find another file the second time.
+    with path.open("rb") as file:
+        try:
+            table = _read_table(file)
+            metadata = table.pop("__metadata__", {})
+            found = _checked_version(path, metadata, kind, version, cure)
+            tensors = _read_tensors(file, table)
+            text = metadata.get("header", "")
+            checksum = _checksum(found, text, tensors)
+        except InputError:
+            raise
+        except _MALFORMED as error:
+            if is_out_of_memory(error):
+                raise MemoryError(f"'{path}' does not fit in memory") from error
+            raise InputError(
+                f"'{path}' is cut short, or is not a cagcn {kind} ({error}); {cure}"
+            ) from error
+    if not found or metadata.get("crc32") != checksum:
         raise InputError(f"'{path}' is damaged: its checksum does not match; {cure}")
     try:
         return json.loads(text) | {"format_version": found}, tensors
@@ -84,6 +111,47 @@ def read(
         raise InputError(
             f"'{path}' is damaged: its header is not JSON, or not an object; {cure}"
         ) from error
+
+
+def _read_table(file: BinaryIO) -> dict[str, Any]:
+    """The JSON that starts a safetensors file, and says where its tensors lie."""
+    size = int.from_bytes(file.read(8), "little")
+    if size > _MAX_TABLE_BYTES:
+        raise ValueError("it has no table of tensors")
+    return json.loads(file.read(size))
+
+
+def _checked_version(
+    path: Path, metadata: dict[str, str], kind: str, newest: int, cure: str
+) -> int:
+    """The file's version, or 0 if that is damaged."""
+    if metadata.get("format") != f"cagcn-{kind}":
+        raise InputError(f"'{path}' is not a cagcn {kind}; {cure}")
+    digits = metadata.get("format_version", "")
+    found = int(digits) if digits.isdecimal() and len(digits) < 10 else 0
+    if found > newest:
+        raise InputError(
+            f"'{path}' has format version {found}, but this release reads up "
+            f"to {newest}; upgrade torch_geometric_cagcn"
+        )
+    return found
+
+
+def _read_tensors(file: BufferedReader, table: dict[str, Any]) -> Tensors:
+    """Reads the rest of the file, in which the tensors follow each other."""
+    length = os.fstat(file.fileno()).st_size - file.tell()
+    tensors, position = {}, 0
+    for name in sorted(table, key=lambda name: table[name]["data_offsets"]):
+        dtype, shape = _DTYPES[table[name]["dtype"]], torch.Size(table[name]["shape"])
+        end = position + math.prod(shape) * dtype.itemsize
+        if table[name]["data_offsets"] != [position, end] or end > length:
+            raise ValueError(f"the bytes of {name!r} are not all there")
+        tensors[name] = torch.empty(shape, dtype=dtype, device="cpu")
+        file.readinto(_as_bytes(tensors[name]))
+        position = end
+    if position != length:
+        raise ValueError("it goes on after its last tensor")
+    return dict(sorted(tensors.items()))
 
 
 def _unshared(tensors: Tensors) -> Tensors:
@@ -95,8 +163,8 @@ def _unshared(tensors: Tensors) -> Tensors:
 def _sort_keys(path: Path) -> None:
     """safetensors shuffles the metadata, and equal models should be equal files."""
     with path.open("rb+") as file:
-        size = int.from_bytes(file.read(8), "little")
-        table = json.loads(file.read(size))
+        table = _read_table(file)
+        size = file.tell() - 8
         text = json.dumps(
             table, ensure_ascii=False, sort_keys=True, separators=(",", ":")
         )
@@ -112,8 +180,8 @@ def _checksum(version: int, header: str, tensors: Tensors) -> str:
     return f"{crc:08x}"
 
 
-def _as_bytes(tensor: Tensor) -> bytes | memoryview:
+def _as_bytes(tensor: Tensor) -> memoryview:
     if not tensor.numel():
-        return b""
+        return memoryview(bytearray())
     # torch calls a lone element contiguous whatever its stride, which `view` refuses.
     return tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).numpy().data

@@ -22,7 +22,10 @@ def test_compare_and_resume(cagcn, log, tmp_path, monkeypatch):
     assert "pass --resume" in cagcn(*command)[2]
     assert "differs in its" in cagcn(*command, "--resume", "--test-size", 0.3)[2]
     assert cagcn(*command, "--resume")[0] == 0
-    assert cagcn(*command, "--resume", "--lr", 0.1)[0] == 130  # Other runs are needed.
+    for other in ("--lr", 0.1), ("--seeds", 1):
+        assert "would lose runs" in cagcn(*command, "--resume", *other)[2]
+    for more in ("--seeds", 3), ("--lr", 0.1, "--overwrite"):
+        assert cagcn(*command, "--resume", *more)[0] == 130  # It starts to train.
     assert contents(out) == before
 
 

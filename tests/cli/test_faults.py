@@ -8,6 +8,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from torch_geometric_cagcn import Recommender, storage
 from torch_geometric_cagcn.analysis import Audit
@@ -75,7 +76,7 @@ def test_a_refused_overwrite_leaves_the_earlier_run_finished(cagcn, log, tmp_pat
 def test_half_a_first_checkpoint_does_not_block_the_folder(cagcn, log, tmp_path):
     out = tmp_path / "out"
     out.mkdir()
-    (out / ".checkpoint.safetensors.999999999.partial").write_text("half")
+    (out / ".checkpoint.safetensors.999999999.partial").mkdir()
     assert cagcn("train", log, *PATHS, "--test-size", 0, "--out", out)[0] == 0
     assert contents(out).keys() == {"model.safetensors", "metrics.json"}
 
@@ -144,10 +145,12 @@ def test_a_bug_is_not_dressed_up_as_bad_input(cagcn, log, tmp_path, monkeypatch)
         cagcn("train", log, "--out", tmp_path / "out")
 
 
-def test_a_model_too_large_to_open_is_not_called_damaged(cagcn, log, monkeypatch):
-    error = RuntimeError("unable to mmap 9 bytes from file: Cannot allocate memory")
-    monkeypatch.setattr(storage, "safe_open", raising(error))
-    assert cagcn("recommend", log)[2].startswith("Error: Out of memory; ")
+def test_a_model_too_large_to_open_is_not_called_damaged(cagcn, tmp_path, monkeypatch):
+    storage.write(tmp_path / "model", "model", 1, {}, {"x": torch.ones(2)})
+    error = RuntimeError("DefaultCPUAllocator: can't allocate memory")
+    monkeypatch.setattr(torch, "empty", raising(error))
+    errors = cagcn("recommend", tmp_path / "model")[2]
+    assert errors.startswith("Error: Out of memory; ")
 
 
 @pytest.mark.parametrize("buffering", ["", "1"], ids=["buffered", "unbuffered"])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
+from tests.clicks import clicks
 from tests.graphs import TO
 from torch_geometric_cagcn.data import RandomUserSplit, synthetic_graph
 from torch_geometric_cagcn.study import runs as study_runs
@@ -39,6 +40,15 @@ def test_the_command_writes_a_figure_and_a_table_and_resumes(
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     assert cagcn(*command)[0] == 0
     assert pd.read_csv(out / "study.csv").equals(table)  # The same times, too.
+
+    for other in ("--groups", "5,9"), ("--lr", 0.01), ("--seeds", 2):
+        assert "a study with other options" in cagcn(*command, *other)[2]
+    clicks(seed=1).to_csv(tmp_path / "other.csv", index=False)
+    errors = cagcn("study", tmp_path / "other.csv", *command[2:])[2]
+    assert "a study of other data" in errors and "--overwrite" in errors
+    assert pd.read_csv(out / "study.csv").equals(table)
+    assert cagcn(*command, "--groups", "5,9", "--overwrite")[0] == 0
+    assert not pd.read_csv(out / "study.csv").equals(table)
 
 
 def test_the_command_refuses_before_training(cagcn, log, tmp_path):

@@ -96,6 +96,15 @@ def compare(
     return Comparison(pd.DataFrame(rows), k, splits.reading, splits.paths)
 
 
+def runs_left_out(checkpoint: Path, models: Any, seeds: Iterable[int]) -> list[str]:
+    """The runs in ``checkpoint`` that a comparison of ``models`` would not show."""
+    specs = _checked_models(models)
+    asked = {_run_key(name, specs[name], seed) for seed in seeds for name in specs}
+    saved = _Runs(None, False, {}, [])
+    saved.load(checkpoint)
+    return [key for key in saved.scores if key not in asked]
+
+
 class _Runs:
     """The scores of finished runs, which are saved after each one."""
 
@@ -110,7 +119,7 @@ class _Runs:
         if self._path.exists() and any(map(self._path.samefile, inputs)):
             raise InputError(f"'{path}' is an input; choose another 'checkpoint'")
         if resume and self._path.exists():
-            self._load(self._path)
+            self.load(self._path)
         self._save()  # A path that cannot be written should fail before any training.
 
     def add(self, key: str, scores: list[dict[str, Any]]) -> None:
@@ -123,7 +132,7 @@ class _Runs:
             with atomic_path(self._path) as scratch:
                 scratch.write_text(json.dumps({"job": self._job, "runs": self.scores}))
 
-    def _load(self, path: Path) -> None:
+    def load(self, path: Path) -> None:
         cure = "start afresh, without 'resume'"
         try:
             saved = json.loads(path.read_bytes())

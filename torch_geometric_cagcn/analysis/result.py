@@ -176,7 +176,7 @@ class Audit:
     ) -> None:
         """Writes ``report.html``, ``audit.json`` and ``per_user.csv`` into ``folder``.
 
-        They replace earlier ones all at once, and never a file that the audit read.
+        They never mix with earlier ones, and never replace a file that the audit read.
 
         Args:
             spreadsheet_safe (bool): Whether to change ids in the CSV file that a

@@ -96,6 +96,8 @@ def compare_presets(
     given = {name: value for name, value in settings.items() if value is not None}
     first_seed, k = given.pop("seed", 0), given.pop("k", 20)
     repeats = given.pop("repeats", False)
+    models = {preset: {"preset": preset, **given} for preset in presets}
+    seed_range = range(first_seed, first_seed + seeds)
     with OutputFolder(out, (*_TABLES, _FINISHED_RUNS), [*files, *test]) as folder:
         has_runs = holds(out, _FINISHED_RUNS)
         if has_runs and not (resume or overwrite):
@@ -104,13 +106,22 @@ def compare_presets(
             )
         check_may_replace(folder, overwrite or has_runs)
         from torch_geometric_cagcn import analysis
+        from torch_geometric_cagcn.analysis.comparing import runs_left_out
 
+        if has_runs and holds(out, *_TABLES) and not overwrite:
+            dropped = runs_left_out(out / _FINISHED_RUNS, models, seed_range)
+            if dropped:
+                raise InputError(
+                    f"The tables in '{out}' would lose runs, such as '{dropped[0]}'; "
+                    "repeat the earlier presets, seeds and settings, or pass "
+                    "--overwrite as well"
+                )
         data = read_data(files, (), test, data_root, reading, split, on_terminal())
         echo_reading({role: each.summary for role, each in data.items()})
         result = analysis.compare(
             data["train"],
-            {preset: {"preset": preset, **given} for preset in presets},
-            range(first_seed, first_seed + seeds),
+            models,
+            seed_range,
             test=data.get("test"),
             test_size=test_size,
             split=split,

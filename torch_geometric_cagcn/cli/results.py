@@ -21,6 +21,7 @@ METRICS_FILE = "metrics.json"
 CHECKPOINT = "checkpoint.safetensors"
 AUDIT_FILES = ("report.html", "audit.json", "per_user.csv")
 EMBEDDING_FILES = ("users.csv", "items.csv")
+# In this order, `OutputFolder` shows metrics.json only beside all of its set.
 RESULTS = (MODEL, METRICS_FILE, "history.csv", *AUDIT_FILES)
 # Marks a run that has not ended. It holds `_INTERRUPTED` if Ctrl-C saved the model.
 _UNFINISHED = ".unfinished"
@@ -70,10 +71,9 @@ def write_model_alone(model: "Recommender", folder: OutputFolder) -> bool:
     )
     if holds(folder.path, *RESULTS) and not is_interrupted_model:
         return False
+    marker.write_text(_INTERRUPTED if model.metrics.get("interrupted") else "")
     with folder.replacing(keep=RUN_FILES) as new:
         model.save(new / MODEL)
-        is_interrupted = model.metrics.get("interrupted", False)
-        (new / _UNFINISHED).write_text(_INTERRUPTED if is_interrupted else "")
     return True
 
 
@@ -85,7 +85,7 @@ def write_results(
     spreadsheet_safe: bool = False,
     with_audit: bool = True,
 ) -> None:
-    """Replaces the earlier results, and removes the checkpoint, in one step."""
+    """Replaces the earlier results. The run is unfinished until all are in place."""
     import pandas as pd
 
     from torch_geometric_cagcn.data import write_csv
@@ -95,7 +95,8 @@ def write_results(
         "reading": {role: asdict(summary) for role, summary in reading.items()},
         "run": run,
     }
-    with folder.replacing() as new:
+    marker, checkpoint = folder.path / _UNFINISHED, folder.path / CHECKPOINT
+    with folder.replacing(keep=[_UNFINISHED, CHECKPOINT]) as new:
         model.save(new / MODEL)
         if model.history:
             write_csv(pd.DataFrame(model.history), new / "history.csv")
@@ -105,3 +106,6 @@ def write_results(
             audit.save(new, spreadsheet_safe=spreadsheet_safe)
         with atomic_path(new / METRICS_FILE) as scratch:
             scratch.write_text(json.dumps(facts, indent=2) + "\n")
+        marker.write_text("")  # From here on, the model may be a finished one.
+    marker.unlink()
+    checkpoint.unlink(missing_ok=True)

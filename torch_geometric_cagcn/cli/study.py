@@ -1,10 +1,12 @@
 """``cagcn study``: the analysis of CAGCN's authors, on any data."""
 
+import json
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
-from filelock import FileLock
 
 from torch_geometric_cagcn.cli.output import (
     check_may_replace,
@@ -13,11 +15,14 @@ from torch_geometric_cagcn.cli.output import (
     overwrite_option,
 )
 from torch_geometric_cagcn.cli.reading import reading_options
+from torch_geometric_cagcn.cli.results import holds
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.output_folder import OutputFolder
+from torch_geometric_cagcn.files import atomic_path
+from torch_geometric_cagcn.output_folder import OutputFolder, locked
 from torch_geometric_cagcn.progress import on_terminal
 
 FIGURE, TABLE, RUNS = "study.png", "study.csv", "study-runs"
+_RECORD = Path(RUNS, "study.json")  # The data and options that the folder is for.
 _COUNT = click.IntRange(min=1)
 
 
@@ -100,7 +105,7 @@ def study(
     goes on where it was stopped, and several copies of it share the runs.
     """
     folder = OutputFolder(out, (FIGURE, TABLE), filter(None, [file, test]))
-    turn = FileLock(out / RUNS / "results.lock")  # Copies wait here for each other.
+    turn = out / RUNS / "results.lock"  # Copies wait here for each other.
     if out.is_dir() and not (folder.is_empty() or (out / RUNS).is_dir()):
         check_may_replace(folder, overwrite)
     from torch_geometric_cagcn.data import BENCHMARKS, write_csv
@@ -113,19 +118,46 @@ def study(
     given = {name: value for name, value in settings.items() if value is not None}
     planned, place = recipes(benchmark, seeds, protocol, **given), as_device(device)
     split = _read_split(file, test, benchmark, data_root, reading)
-    with turn, folder:  # Refuses, before any training, to replace an input.
-        pass
-    runs = RunFolder(out / RUNS, split, place, on_terminal()).finish(planned)
+    run_folder = RunFolder(out / RUNS, split, place, on_terminal())
+    record = {
+        "data": run_folder.checksum,
+        "options": {"groups": groups, "runs": [asdict(each) for each in planned]},
+    }
+    with locked(turn, wait=True), folder:  # It refuses to replace an input.
+        if not overwrite:
+            _check_same_study(out, record)
+        with atomic_path(out / _RECORD) as scratch:
+            scratch.write_text(json.dumps(record))
+    runs = run_folder.finish(planned)
 
     table = study_table(split, runs, groups)
     about = f"{Path(file).name}: {protocol} protocol, {seeds} seed{'s' * (seeds > 1)}"
-    with turn, folder, folder.replacing() as new:
+    with locked(turn, wait=True), folder, folder.replacing() as new:
+        _check_same_study(out, record)  # Another may have taken the folder since.
         write_csv(table.assign(protocol=protocol), new / TABLE)
         study_figure(table, runs, about).savefig(new / FIGURE, dpi=100)
     by_run = table[table["part"] == "run"]
     by_run = by_run.pivot_table("value", ["model", "seed"], "metric", sort=False)
     text = by_run.rename_axis(columns=None).to_string(float_format="{:.4g}".format)
     click.echo(f"\n{about}\n{text}\n\nFigure: {out / FIGURE}\nTable: {out / TABLE}")
+
+
+def _check_same_study(out: Path, record: dict[str, Any]) -> None:
+    if not holds(out, FIGURE, TABLE, str(_RECORD)):
+        return
+    what = "other results"
+    with suppress(FileNotFoundError, KeyError, TypeError, ValueError):
+        earlier = json.loads((out / _RECORD).read_bytes())
+        if earlier["data"] != record["data"]:
+            what = "a study of other data"
+        elif earlier["options"] != json.loads(json.dumps(record["options"])):
+            what = "a study with other options"
+        else:
+            return
+    raise InputError(
+        f"'{out}' holds {what}; choose another --out, or pass --overwrite, which "
+        "reuses the runs that still apply"
+    )
 
 
 def _read_split(

@@ -92,7 +92,7 @@ class RunFolder:
         self.progress, self._is_warm = progress, False
         store = split[USER_TO_ITEM]
         self._edges = torch.cat([store.edge_index, store.edge_label_index], dim=1)
-        self._checksum = zlib.crc32(self._edges.numpy().data, store.num_edges)
+        self.checksum = zlib.crc32(self._edges.numpy().data, store.num_edges)
 
     def finish(self, recipes: Iterable[Recipe]) -> list[FinishedRun]:
         """Trains the missing runs, and waits for those that other processes hold."""
@@ -109,7 +109,7 @@ class RunFolder:
         facts = [recipe.architecture, vars(recipe.settings), recipe.protocol]
         text = json.dumps([*facts, self.split.num_nodes], sort_keys=True)
         model = _PRESETS[recipe.model][0]
-        checksum = zlib.crc32(text.encode(), self._checksum)
+        checksum = zlib.crc32(text.encode(), self.checksum)
         return self.path / f"{model}-{recipe.settings.seed}-{checksum:08x}.safetensors"
 
     def _load(self, recipe: Recipe, file: Path) -> FinishedRun:
