@@ -13,11 +13,35 @@ def interactions(users, items):
 
 
 @pytest.mark.parametrize("known", [[7, 1234], ["7", "1234"], ["7.0", "1234.0"]])
+@pytest.mark.filterwarnings("ignore:The id")
 def test_spellings_of_a_whole_number_match(known):
     asked = [1234, "1234", "1234.0", 1234.0, np.int32(7), "007", "x", None, 10**30, 7.5]
     assert match_ids(pd.Index(known), asked).tolist() == [1, 1, 1, 1, 0] + [-1] * 5
     assert match_ids(pd.Index(known), np.array([1234, 5])).tolist() == [1, -1]
     assert match_ids(pd.Index(known), pd.Categorical(["7", None])).tolist() == [0, -1]
+
+
+@pytest.mark.parametrize(
+    ("known", "asked"),
+    [
+        ("12347.0", "012347"),
+        (12347, "012347"),
+        (12347, " 12,347"),
+        ("0012", 12),
+        ("u3", "U3"),
+        ("McKay", "mckay "),
+        ("tea ", "tea"),
+        ("é", "e\u0301"),
+    ],
+)
+def test_a_damaged_twin_earns_a_warning(known, asked):
+    with pytest.warns(UserWarning, match=f"looks like '{known}'"):
+        assert match_ids(pd.Index([known]), [asked]).tolist() == [-1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_other_unknown_ids_earn_none():
+    assert (match_ids(pd.Index(["u3", "12", "1.5"]), ["u03", "120", "15"]) < 0).all()
 
 
 def test_an_exact_match_comes_first():

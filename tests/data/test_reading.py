@@ -28,8 +28,12 @@ def test_text_after_many_numbers(write, small_blocks):
 
 def test_whole_numbers_with_a_point_join_their_twins(write):
     parts = [write("user,item\n12,1\n", "a"), write("user,item\n12.0,2\n", "b")]
-    with pytest.warns(UserWarning, match=r"'12\.0' and '12' count as the same"):
-        assert pairs_of(read_interactions(parts)) == [("12", "1"), ("12", "2")]
+    assert pairs_of(read_interactions(parts)) == [("12", "1"), ("12", "2")]
+
+
+def test_a_point_goes_unless_the_ids_are_fractions(write):
+    data = read_interactions(write("user,item\n10.0,1.0\n9.00,1.5\n"))
+    assert pairs_of(data) == [("9", "1.5"), ("10", "1.0")]
 
 
 @pytest.mark.parametrize(
@@ -120,11 +124,14 @@ def test_times(write, small_blocks, dates):
     np.testing.assert_array_equal(data.time, [1704153600] * 9 + [1705104000, np.nan])
 
 
-@pytest.mark.parametrize("dates", [("01/02/2024", "03/04/2024"), ("2024-01-02", "?")])
+@pytest.mark.parametrize(
+    "dates", [("01/02/2024", "03/04/2024"), ("24/03/15", "25/01/05")]
+)
 def test_unclear_times_are_not_guessed(write, dates):
-    data = read_interactions(dated(write, dates))
+    with pytest.warns(UserWarning, match="Times are not used.*'time_format'"):
+        data = read_interactions(dated(write, dates))
     assert data.time is None
-    assert "'time_format'" in data.summary.notes[0]
+    assert "time =" not in data.summary.describe()[0]
     with pytest.raises(InputError, match="'time_format'"):
         read_interactions(dated(write, dates), time_column="date")
 

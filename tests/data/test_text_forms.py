@@ -72,10 +72,10 @@ def test_latin_1_is_read_and_named(write):
         assert pairs_of(read_interactions(write(CLEAN.encode("latin-1")))) == PAIRS
 
 
-def test_lines_in_two_encodings_give_the_same_ids(write):
+def test_lines_in_two_encodings_are_refused(write):
     path = write(CLEAN.encode() + BODY.encode("latin-1"))
-    with pytest.warns(UserWarning, match="Latin-1"):
-        assert pairs_of(read_interactions(path)) == PAIRS
+    with pytest.raises(InputError, match=r"line 2: UTF-8, but.*'encoding'"):
+        read_interactions(path)
 
 
 @pytest.mark.parametrize("form", ["clean", "xz"])

@@ -13,6 +13,7 @@ from .ranked_lists import read_ranked_lists as read_ranked_lists
 from .reading import read_held_out as read_held_out
 from .reading import read_interactions as read_interactions
 from .reading import read_with_held_out as read_with_held_out
+from .reading_profile import ReadingProfile as ReadingProfile
 from .splits import LeaveLastOutSplit as LeaveLastOutSplit
 from .splits import RandomUserSplit as RandomUserSplit
 from .splits import TemporalSplit as TemporalSplit

@@ -92,9 +92,9 @@ def _read(
                 "needs one text a row"
             ) from None
     ((ids, codes),) = scan.finish()
-    for each in scan.table_warnings:
-        if "encoding" in each:
-            warnings.warn(each["encoding"], stacklevel=3)
+    for table, _ in scan.tables:
+        if "encoding" in table.warnings:
+            warnings.warn(table.warnings["encoding"], stacklevel=3)
     series = pd.Series(texts, index=ids[codes])
     return series[~series.index.duplicated()]
 

@@ -1,7 +1,9 @@
 """When two ids are the same."""
 
 import re
+import unicodedata
 import warnings
+import weakref
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
@@ -11,14 +13,19 @@ import pandas as pd
 
 WITH_POINT = r"^(-?\d+)\.0+$"  # How spreadsheets and data frames save whole numbers.
 WHOLE = re.compile(r"0|-?[1-9][0-9]{0,19}")
-DIGITS = re.compile(r"[0-9]{1,20}")
+# A whole number, with what spreadsheets add: zeros, a sign, marks between thousands.
+NUMBER_IN_DISGUISE = re.compile(r"\+?(\d{1,3}(?:[,. ']\d{3})+|\d+)(?:[.,]0+)?")
+
+# By the `id` of an index: the sorted hashes of its ids' plain forms, and their order.
+_PLAIN_FORMS: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
 
 def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
     r"""Returns the position of each asked id among the known ones, or :obj:`-1`.
 
     :obj:`1234`, :obj:`"1234"` and :obj:`"1234.0"` match each other, and an exact
-    match comes first. :obj:`"007"` and :obj:`"7"` are different.
+    match comes first. :obj:`"007"` and :obj:`"7"` are different, but an unknown id
+    that looks like a damaged form of a known one earns a warning.
 
     Args:
         known (pandas.Index): Distinct ids.
@@ -43,20 +50,42 @@ def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
 
     values = asked.tolist() if hasattr(asked, "tolist") else list(asked)
     position = np.fromiter(map(find, values), dtype=np.int64, count=len(values))
-    _warn_of_lost_zeros(known, (str(values[n]) for n in np.flatnonzero(position < 0)))
+    _warn_of_twins(known, (str(values[n]) for n in np.flatnonzero(position < 0)))
     return position
 
 
-def _warn_of_lost_zeros(known: pd.Index, unknown: Iterable[str]) -> None:
-    """A spreadsheet or a data frame turns ``0001`` into ``1``."""
-    for text in islice(filter(DIGITS.fullmatch, unknown), 1_000):
-        spellings: list[Any] = [int(text)]
-        if known.dtype.kind not in "iu":
-            spellings = [str(int(text)).zfill(width) for width in range(1, 21)]
-        for twin in (spelling for spelling in spellings if spelling in known):
+def _warn_of_twins(known: pd.Index, unknown: Iterable[str]) -> None:
+    for text in islice(unknown, 100_000):
+        if (twin := _find_twin(known, _plain_form(text))) is not None:
             warnings.warn(
                 f"The id '{text}' looks like '{twin}' but counts as another, since ids "
-                "stay as written; if they are one, keep the leading zeros everywhere",
+                "stay as written; if they are one, write them alike, with the same "
+                "leading zeros, letter case and spaces",
                 stacklevel=3,
             )
             return
+
+
+def _find_twin(known: pd.Index, plain: str) -> Any:
+    if known.dtype.kind in "iu":
+        return int(plain) if WHOLE.fullmatch(plain) and int(plain) in known else None
+    if id(known) not in _PLAIN_FORMS:  # Made once, so that a request is one look-up.
+        forms = map(_plain_form, map(str, known.tolist()))
+        hashes = np.fromiter(map(hash, forms), np.int64, len(known))
+        order = np.argsort(hashes)
+        _PLAIN_FORMS[id(known)] = hashes[order], order
+        weakref.finalize(known, _PLAIN_FORMS.pop, id(known), None)
+    hashes, order = _PLAIN_FORMS[id(known)]
+    place = hashes.searchsorted(hash(plain))
+    if place < len(hashes) and hashes[place] == hash(plain):
+        return known[order[place]]
+    return None
+
+
+def _plain_form(text: str) -> str:
+    """What stays of an id, whatever a spreadsheet or a typist does to it."""
+    if not text.isalnum() or not text.isascii():
+        text = unicodedata.normalize("NFKC", text).strip(" \t\r\n'\"=\u200b\ufeff")
+        if number := NUMBER_IN_DISGUISE.fullmatch(text):
+            text = re.sub(r"\D", "", number[1])
+    return text.lstrip("0") or "0" if text.isdecimal() else text.casefold()

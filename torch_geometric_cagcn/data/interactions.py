@@ -14,6 +14,7 @@ from torch_geometric_cagcn.data.pairs import (
     starts_run,
     to_edge_index,
 )
+from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.data.summary import Summary
 from torch_geometric_cagcn.errors import InputError
 
@@ -50,6 +51,9 @@ class Interactions:
         is_row_order (bool, optional): Whether the times are only the places of the
             rows in the source. (default: :obj:`False`)
         first_row (np.ndarray, optional): The place of each pair's first row.
+        profile (ReadingProfile, optional): How to read later files as this one was.
+        left_out (Interactions, optional): The pairs that :obj:`min_rating` left out,
+            in ids of their own and without times.
     """
 
     user_ids: pd.Index
@@ -63,6 +67,8 @@ class Interactions:
     row_time: np.ndarray | None = None
     is_row_order: bool = False
     first_row: np.ndarray | None = None
+    profile: ReadingProfile = field(default_factory=ReadingProfile)
+    left_out: "Interactions | None" = None
 
     @property
     def num_users(self) -> int:

@@ -20,6 +20,7 @@ class SourceSummary:
 
     ``rows`` is ``used`` plus the rows of ``skipped``. ``lacks`` holds the roles that
     an option asked for, and that only the files read with this one have.
+    ``untimed`` counts the used rows whose times were not.
     """
 
     name: str
@@ -29,6 +30,7 @@ class SourceSummary:
     skipped: list[Skipped] = field(default_factory=list)
     used: int = 0
     lacks: list[str] = field(default_factory=list)
+    untimed: list[Skipped] = field(default_factory=list)
 
     def describe(self) -> list[str]:
         roles = [f"{role} = {name}" for role, name in self.columns.items()]
@@ -37,10 +39,19 @@ class SourceSummary:
             f"{skip.rows:,} with {skip.reason} (first at {skip.first})"
             for skip in self.skipped
         ]
+        untimed = [
+            f"  {each.rows:,} of those used had {each.reason} (first at {each.first}), "
+            "and count without one"
+            for each in self.untimed
+        ]
         return [
             f"{self.name}: {', '.join(roles) or 'no columns'}",
             f"  {self.rows:,} row{'s' * (self.rows != 1)} = {' + '.join(counts)}",
+            *untimed,
         ]
+
+    def lose_times(self, reason: str, rows: int, first: str) -> None:
+        self.untimed.append(Skipped(reason, rows, first))
 
     def add(self, used: int, skipped: Mapping[str, Any], unit: str) -> None:
         """Counts a batch. ``skipped`` holds the lines set aside, by reason."""

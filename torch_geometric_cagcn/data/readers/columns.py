@@ -6,8 +6,14 @@ from numbers import Integral
 
 from torch_geometric_cagcn.data.readers.cells import CLOCK, Kind, kind_of
 from torch_geometric_cagcn.data.readers.lists import UNPIVOT
-from torch_geometric_cagcn.data.readers.names import USUAL_NAMES, plain, usual_columns
+from torch_geometric_cagcn.data.readers.names import (
+    AMOUNTS,
+    USUAL_NAMES,
+    plain,
+    usual_columns,
+)
 from torch_geometric_cagcn.data.readers.table import Positions, Table
+from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.errors import InputError
 
 Column = str | int | None  # A name, a position counted from 1, or "find it".
@@ -31,15 +37,16 @@ class UnclearColumnsError(InputError):
         return self.advising(_advice(arguments[role] for role in self.roles))
 
 
-def count_names(asked: dict[str, Column], row: list[str]) -> int:
+def count_names(asked: dict[str, Column], like: ReadingProfile, row: list[str]) -> int:
     """For how many roles ``row``, taken as a header, has a column."""
     row = row[:1_000]
-    names = {plain(cell) for cell in row if not cell.isdecimal()}
-    return sum(
-        (isinstance(column, str) and plain(column) in names)
-        or (role in USUAL_NAMES and bool(usual_columns(role, row)))
-        for role, column in asked.items()
-    )
+    names = {plain(cell) for cell in row if not cell.isdecimal()} - {""}
+    count = 0
+    for role, column in asked.items():
+        known = [plain(c) for c in (column, like.column(role)) if isinstance(c, str)]
+        if names & set(known) or (role in USUAL_NAMES and usual_columns(role, row)):
+            count += 1
+    return count
 
 
 def choose_columns(
@@ -47,16 +54,22 @@ def choose_columns(
     asked: dict[str, Column],
     optional: Collection[str] = (),
     decisive: Collection[str] = (),
+    like: ReadingProfile | None = None,
 ) -> Positions:
     """The first two roles of ``asked`` are required. Those, and the ``decisive`` ones,
     must be beyond doubt. The table may lack a column named for an ``optional`` one."""
     chosen, required = locate_asked(table, asked, optional), list(asked)[:2]
     if chosen.get(required[0], -1) == chosen.get(required[1]):
         raise InputError("'{}_column' and '{}_column' must differ".format(*required))
+    for role, position in _locate_kept(table, list(asked), like).items():
+        if role not in chosen and position not in chosen.values():
+            chosen[role] = position
     if table.header is None:
         _choose_by_content(table, list(asked), chosen)
     else:
         _choose_by_name(table, list(asked), chosen, [*required, *decisive])
+    if like and asked["rating"] is None and _is_other_measure(table, chosen, like):
+        del chosen["rating"]
     chosen = {role: chosen[role] for role in asked if role in chosen}
     return chosen | _find_clock(table, chosen["time"]) if "time" in chosen else chosen
 
@@ -74,13 +87,47 @@ def locate_asked(
     return chosen
 
 
-def _locate(table: Table, column: str | int) -> int | None:
+def _locate_kept(
+    table: Table, roles: list[str], like: ReadingProfile | None
+) -> Positions:
+    """The columns of an earlier source that this table has too."""
+    if like is None:
+        return {}
+    kept = {role: like.column(role) for role in roles}
+    if table.has_names:
+        names = {role: name for role, name in kept.items() if isinstance(name, str)}
+        found = {role: _locate_name(table, name) for role, name in names.items()}
+        return {role: p for role, p in found.items() if p is not None}
+    if table.form.get("format") != like.format:
+        return {}
+    positions = {role: p - 1 for role, p in kept.items() if isinstance(p, int)}
+    if table.width == like.num_columns:
+        return {role: p for role, p in positions.items() if p < table.width}
+    # With other columns after them, the first two are still the ids.
+    ids = {role: positions[role] for role in roles[:2] if role in positions}
+    return ids if set(ids.values()) == {0, 1} and table.width >= 2 else {}
+
+
+def _is_other_measure(table: Table, chosen: Positions, like: ReadingProfile) -> bool:
+    """A minimum of stars says nothing about a quantity, nor the other way round."""
+    kept = like.rating_column
+    if "rating" not in chosen or not table.header or not isinstance(kept, str):
+        return False
+    return (plain(table.header[chosen["rating"]]) in AMOUNTS) != (
+        plain(kept) in AMOUNTS
+    )
+
+
+def _locate_name(table: Table, column: str) -> int | None:
     header = table.header or []
-    if isinstance(column, str):
-        exact = [p for p, name in enumerate(header) if name == column]
-        alike = [p for p, name in enumerate(header) if plain(name) == plain(column)]
-        if len(exact or alike) == 1:
-            return (exact or alike)[0]
+    exact = [p for p, name in enumerate(header) if name == column]
+    alike = [p for p, name in enumerate(header) if plain(name) == plain(column)]
+    return (exact or alike)[0] if len(exact or alike) == 1 else None
+
+
+def _locate(table: Table, column: str | int) -> int | None:
+    if isinstance(column, str) and (found := _locate_name(table, column)) is not None:
+        return found
     is_position = isinstance(column, Integral) or str(column).isdecimal()
     return int(column) - 1 if is_position and 1 <= int(column) <= table.width else None
 

@@ -42,6 +42,7 @@ class Layout:
     # Of a header that only numbers the columns: a label that cannot be a value.
     proof: dict[int, str] = field(default_factory=dict)
     may_hold_header: bool = False  # The first row can be such a header, or data.
+    has_labels: bool = False  # A header, be it only one that numbers the columns.
 
     @property
     def columns(self) -> list[Row]:
@@ -59,7 +60,8 @@ def find_layout(text: str, count_names: NameCounter, has_header: bool | None) ->
     def layout(separator: str, header: Row | None, start: int) -> Layout:
         start = next((n for n in range(start, len(lines)) if lines[n]), len(lines))
         rows = [split(lines[n], separator) for n in data if n >= start]
-        return Layout(separator, header, start, [row for row in rows if row])
+        rows = [row for row in rows if row]
+        return Layout(separator, header, start, rows, has_labels=header is not None)
 
     # A line with known names is the header, whatever is above it. One that has the
     # shape of the data wins over one that does not, such as a title.
@@ -97,6 +99,7 @@ def find_layout(text: str, count_names: NameCounter, has_header: bool | None) ->
         if proof or is_named or has_header:
             found = layout(separator, None, data[top] + 1)
             found.rows, found.proof = others if proof else found.rows, proof
+            found.has_labels = True
         else:
             found.may_hold_header = True
     found.titles = [n + 1 for n in data[:top]]

@@ -17,6 +17,7 @@ from torch_geometric_cagcn.data.readers.table import (
     to_mask,
 )
 from torch_geometric_cagcn.data.readers.text import numbered_lines
+from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.errors import InputError
 
 FORMATS = {
@@ -68,7 +69,7 @@ def list_table(name: str, blocks: Iterable[str], layout: Layout, format: str) ->
     return Table(name, description, ["user", "item", "rank"], batches)
 
 
-def find_format(layout: Layout, name: str) -> str:
+def find_format(layout: Layout, name: str, like: ReadingProfile) -> str:
     """One of ``FORMATS``. Other shapes, and lines that can be read two ways, stop."""
     rows = list(dict.fromkeys(map(tuple, layout.rows)))
     widths = {len(row) for row in rows}
@@ -82,6 +83,8 @@ def find_format(layout: Layout, name: str) -> str:
     is_spaced = layout.separator in (" ", "\t")
     num_names = len(layout.header or [])
     is_as_named = widest <= num_names or 2 < num_names == usual_width(layout.rows)
+    if not layout.header and _is_like(layout, like):
+        return like.format or "table"
     if widest <= 2 or is_as_named or (num_names and not is_spaced):
         return "table"
 
@@ -116,6 +119,18 @@ def find_format(layout: Layout, name: str) -> str:
     elif is_wide or (is_ragged and is_spaced):
         return "lists"
     raise ambiguous("table", "lists")
+
+
+def _is_like(layout: Layout, like: ReadingProfile) -> bool:
+    """Whether lines without a header can be laid out as an earlier file's were."""
+    widest = max(map(len, layout.rows), default=0)
+    if like.format == "table":
+        return widest == like.num_columns
+    if like.format == "counted-lists":
+        return widest > 1 and all(row[0] == str(len(row) - 1) for row in layout.rows)
+    if like.format != "lists" or layout.separator != like.separator or widest < 2:
+        return False
+    return widest > MAX_NARROW or not _has_measures(layout)
 
 
 def _is_matrix(rows: list[Row], is_one_per_user: bool, is_wide: bool) -> bool:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import product
 
 ADDRESSES = "postcode", "postno", "postnumber"
+AMOUNTS = "weight", "playcount", "plays", "count", "quantity", "qty"
 # These can as well say where or how something was bought, as what.
 VAGUE = r"(business|venue|place|location|post|content|listing|offer|stock$)"
 GOODS = r"(item|product|prod|article|movie|book|track)(name|title)$"
@@ -51,8 +52,8 @@ USUAL_NAMES: dict[str, list[dict[str, str]]] = {
         _ids("prodname recommendeditems recommendations recommendation recs itemlist"),
     ],
     "rating": _each(
-        "rating ratings bookrating stars starrating overall score rate label weight "
-        "playcount plays count quantity qty"
+        "rating ratings bookrating stars starrating overall score rate label "
+        + " ".join(AMOUNTS)
     ),
     "time": _each(
         "timestamp ts datetime eventtime eventtimestamp unixreviewtime unixtime "

@@ -48,12 +48,12 @@ class IdColumn:
         column = pa.chunked_array(p.cast(TEXT) for p in self.parts).dictionary_encode()
         self.parts.clear()
         ids = column.chunks[-1].dictionary
-        ids, merged, self.warnings = _merge_spellings(ids, self.role)
+        self.warnings += _find_rounding(ids, self.role)
+        ids, merged = _without_points(ids)
         self.warnings += _find_damage(ids, self.role)
         keys = {"text": ids}
-        if matches(ids, r"^\d+(\.0)?$").all():  # Whole numbers go by value.
-            digits = pc.binary_length(pc.replace_substring(ids, ".0", ""))
-            keys = {"digits": digits, **keys}
+        if pc.all(pc.ascii_is_decimal(ids)).as_py():  # Whole numbers go by value.
+            keys = {"digits": pc.binary_length(ids), **keys}
         order = pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys])
         position = np.argsort(order.to_numpy()).astype(np.int32)[merged]
         codes = np.concatenate([position[part.indices] for part in column.chunks])
@@ -99,21 +99,23 @@ def _as_ids(values: pa.Array, role: str, source: str) -> pa.Array:
     )
 
 
-def _merge_spellings(
-    ids: pa.Array, role: str
-) -> tuple[pa.Array, np.ndarray, list[str]]:
-    """Where both ``1234.0`` and ``1234`` occur, they are one id."""
-    if to_mask(pc.ends_with(ids, ".0")).any():
-        short = pc.replace_substring_regex(ids, WITH_POINT, r"\1")
-        has_twin = pc.and_(pc.not_equal(short, ids), pc.is_in(short, ids))
-        if twins := ids.filter(has_twin):
-            merged = pc.if_else(has_twin, short, ids).dictionary_encode()
-            warning = (
-                f"Some {role}s are written in two ways, as a spreadsheet does; "
-                f"'{twins[0]}' and '{short.filter(has_twin)[0]}' count as the same"
-            )
-            return merged.dictionary, merged.indices.to_numpy(), [warning]
-    return ids, np.arange(len(ids)), []
+def _without_points(ids: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Writes ``1234.0`` as ``1234``. Returns the ids, and the new place of each."""
+    if not to_mask(pc.match_substring(ids, ".0")).any():
+        return ids, np.arange(len(ids))
+    short = pc.replace_substring_regex(ids, WITH_POINT, r"\1")
+    if matches(short, r"^-?\d+\.\d+$").any():  # Among 1.5 and 2.1, 2.0 is a name.
+        short = pc.if_else(pc.is_in(short, ids), short, ids)
+    merged = short.dictionary_encode()
+    return merged.dictionary, merged.indices.to_numpy()
+
+
+def _find_rounding(ids: pa.Array, role: str) -> Iterator[str]:
+    if rounded := ids.filter(pc.match_substring_regex(ids, ROUNDED)):
+        yield (
+            f"A spreadsheet seems to have rounded {role} ids such as '{rounded[0]}', "
+            "which merges them; export them as text"
+        )
 
 
 def _find_damage(ids: pa.Array, role: str) -> Iterator[str]:
@@ -126,11 +128,6 @@ def _find_damage(ids: pa.Array, role: str) -> Iterator[str]:
         yield (
             f"Among the {role}s, {', '.join(map(repr, odd.to_pylist()))} counted as "
             "an id; if it is none, remove its rows"
-        )
-    if rounded := words.filter(pc.match_substring_regex(words, ROUNDED)):
-        yield (
-            f"A spreadsheet seems to have rounded {role} ids such as '{rounded[0]}', "
-            "which merges them; export them as text"
         )
     lists = words.filter(pc.match_substring_regex(words, LIST))
     if len(lists) > len(ids) / 2:

@@ -5,7 +5,7 @@ import io
 import os
 import re
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from torch_geometric_cagcn.data.readers.layout import NameCounter, find_layout
 from torch_geometric_cagcn.data.readers.lists import FORMATS, find_format, list_table
 from torch_geometric_cagcn.data.readers.table import Positions, Rows, Table
 from torch_geometric_cagcn.data.readers.text import read_blocks
+from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.errors import InputError, check_choice
 from torch_geometric_cagcn.progress import progress_bar
 
@@ -43,6 +44,7 @@ class Opener:
     header: bool | None = None
     encoding: str | None = None
     progress: bool = False
+    like: ReadingProfile = field(default_factory=ReadingProfile)
     preferred: str = r"ratings\.(csv|dat|txt)|u\.data"  # Among a folder's files.
 
     def tables(self, source: Any) -> Generator[Table, None, None]:
@@ -67,15 +69,15 @@ class Opener:
     def _tables_of(self, stream: streams.Stream) -> Iterator[Table]:
         if stream.starts_with(rb"PK\x03\x04|\xd0\xcf\x11\xe0"):
             for name, text in self._sheets(stream):
-                yield self._text_table(name, iter([text]), stream.warnings)
+                yield self._text_table(name, iter([text]), stream)
             return
         keys = _partition_keys(stream.part)
         if stream.starts_with(rb"PAR1\x15"):
             yield _with_constants(parquet_table(stream), keys)
             return
         opener = replace(self, count_names=lambda row: self.count_names([*row, *keys]))
-        blocks = read_blocks(stream, self.encoding)
-        table = opener._text_table(stream.name, blocks, stream.warnings)
+        blocks = read_blocks(stream, self.encoding, self.like.encoding)
+        table = opener._text_table(stream.name, blocks, stream)
         yield _with_constants(table, keys)
 
     def _sheets(self, stream: streams.Stream) -> Iterator[tuple[str, str]]:
@@ -111,22 +113,28 @@ class Opener:
             yield f"{stream.name[:-1]}/{name}'", text.getvalue().replace("\r", "")
 
     def _text_table(
-        self, name: str, blocks: Iterator[str], warnings: dict[str, str]
+        self, name: str, blocks: Iterator[str], stream: streams.Stream
     ) -> Table:
+        warnings = stream.warnings
         top = next(blocks, "")
         if found := re.match(r'((?:(?://|#|```).*\n)*)\s*\{\s*["}]', top):
             blocks = chain([top[found.end(1) :]], blocks)  # Without remarks above.
             table = json_lines_table(name, blocks, found[1].count("\n") + 1)
-            return replace(table, warnings=warnings)
+            return replace(table, warnings=warnings, form=stream.form)
         if re.match(r"\s*\[\s*[][{]", top):
             table = json_array_table(name, "".join([top, *blocks]))
-            return replace(table, warnings=warnings)
+            return replace(table, warnings=warnings, form=stream.form)
         for pattern, problem in FOREIGN.items():
             if re.match(pattern, top, re.IGNORECASE):
                 raise InputError(f"{name} is {problem}")
 
         layout = find_layout(top, self.count_names, self.header)
-        format = self.format or find_format(layout, name)
+        if layout.may_hold_header and isinstance(self.like.user_column, int):
+            layout = find_layout(top, self.count_names, self.like.header)
+        format = self.format or find_format(layout, name, self.like)
+        stream.form.update(
+            format=format, separator=layout.separator, header=layout.has_labels
+        )
         blocks = chain([top.split("\n", layout.start)[-1]], blocks)
         if format == "table":
             table = delimited_table(name, blocks, layout)
@@ -150,7 +158,7 @@ class Opener:
                 "header. If it is data, pass header=False; if not, header=True"
             )
         above = {ABOVE_TABLE: np.array(layout.titles)}
-        return replace(table, warnings=warnings, skipped=above)
+        return replace(table, warnings=warnings, skipped=above, form=stream.form)
 
 
 def _partition_keys(part: str) -> dict[str, str | None]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.readers.columns import Column, count_names
 from torch_geometric_cagcn.data.readers.delimited import HEADER_AGAIN
 from torch_geometric_cagcn.data.readers.frames import NO_VALUE
@@ -23,6 +24,7 @@ from torch_geometric_cagcn.data.readers.table import (
     Table,
     is_empty,
 )
+from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.data.summary import SourceSummary, Summary
 from torch_geometric_cagcn.errors import InputError
 
@@ -35,7 +37,9 @@ EXPECTED = LOW_RATING, OTHER_EVENT, NO_ITEMS, NO_VALUE, HEADER_AGAIN, ABOVE_TABL
 class NoRowsError(InputError):
     """The columns are in order, but there are no rows, or a filter left none. To a
     nightly job that is a quiet day. A file of no bytes is not: its export may have
-    failed."""
+    failed. ``left_out`` holds the pairs that ``min_rating`` left out, if any."""
+
+    left_out: Interactions | None = None
 
 
 class Scan:
@@ -48,12 +52,14 @@ class Scan:
         self,
         asked: dict[str, Column],
         choose: Callable[[Table], Positions],
+        like: ReadingProfile | None = None,
         **options: Any,
     ) -> None:
         self.choose = choose
-        self.opener = Opener(partial(count_names, asked), **options)
+        like = like or ReadingProfile()
+        self.opener = Opener(partial(count_names, asked, like), like=like, **options)
         self.summary = Summary()
-        self.table_warnings: list[dict[str, str]] = []  # They grow during the pass.
+        self.tables: list[tuple[Table, Positions]] = []
         self._ids = {role: IdColumn(role) for role in ID_ROLES if role in asked}
 
     def rows(
@@ -72,7 +78,7 @@ class Scan:
                 account = SourceSummary(table.name.strip("'"), table.format, columns)
                 account.add(0, table.skipped, table.unit)
                 self.summary.sources.append(account)
-                self.table_warnings.append(table.warnings)
+                self.tables.append((table, chosen))
                 if chosen:
                     yield from self._rows_of(table, chosen, account, prepare)
         if not self._ids["item"].parts:
@@ -92,7 +98,7 @@ class Scan:
         self.summary.warnings += [
             *self._skips(but=EXPECTED),
             *(f"'{s.name}' holds no rows" for s in self.summary.sources if not s.rows),
-            *dict.fromkeys(w for each in self.table_warnings for w in each.values()),
+            *dict.fromkeys(w for t, _ in self.tables for w in t.warnings.values()),
             *(warning for ids in self._ids.values() for warning in ids.warnings),
         ]
         return numbered

@@ -44,6 +44,7 @@ class Stream:
     disk: CountingFile
     part: str = ""
     warnings: dict[str, str] = field(default_factory=dict)
+    form: dict[str, Any] = field(default_factory=dict)  # Becomes the table's.
 
     def __post_init__(self) -> None:
         from xopen import xopen

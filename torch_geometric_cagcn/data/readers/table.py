@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -40,10 +41,17 @@ class Table:
     has_index: bool = False  # The first column is a data frame's unnamed index.
     warnings: dict[str, str] = field(default_factory=dict)  # One for each topic.
     skipped: dict[str, np.ndarray] = field(default_factory=dict)  # Before any batch.
+    # How text was written, as fields of a `ReadingProfile`.
+    form: dict[str, Any] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
         return len(self.sample if self.header is None else self.header)
+
+    @property
+    def has_names(self) -> bool:
+        """Whether the source itself names its columns, as lists do not."""
+        return self.header is not None and self.form.get("format") in (None, "table")
 
 
 def is_text(values: pa.Array) -> bool:

@@ -1,50 +1,40 @@
 """From bytes to blocks of whole lines."""
 
+import codecs
 import io
+import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+from charset_normalizer import from_bytes
 
 from torch_geometric_cagcn.data.readers.streams import Stream, reporting_damage
 from torch_geometric_cagcn.errors import InputError
 
 BLOCK_SIZE = 2 << 20
 MAX_LINE_LENGTH = 16 << 20
-# What each byte that is not UTF-8 means in Windows-1252, which includes Latin-1.
-WINDOWS_1252 = {
-    0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte)
-    for byte in range(128, 256)
-}
+WINDOWS = "cp1252"
 
 
-def read_blocks(stream: Stream, encoding: str | None) -> Iterator[str]:
-    """Reads once, front to back, so that pipes work. Every line ends in ``\\n``."""
+def read_blocks(
+    stream: Stream, encoding: str | None, usual_encoding: str | None = None
+) -> Iterator[str]:
+    """Reads once, front to back, so that pipes work. Every line ends in ``\\n``.
+
+    ``usual_encoding`` is that of earlier files, and applies unless this one is Unicode.
+    """
     size, num_lines = 0, 0
     with reporting_damage(stream.name):
-        for block in _decode(stream, encoding):
+        decoder = _Decoder(stream, encoding, usual_encoding)
+        for block in decoder.blocks():
             stream.check_expansion(size := size + len(block))
+            block = decoder.decode(block, num_lines)
             block = block.replace("\ufeff", "")  # Joined files have a BOM each.
             block += "" if block.endswith("\n") else "\n"
             _check_lines(stream.name, block, num_lines)
             num_lines += block.count("\n")
             yield block
-
-
-def _decode(stream: Stream, encoding: str | None) -> Iterator[str]:
-    if encoding is None and stream.starts_with(rb"\xff\xfe|\xfe\xff"):
-        encoding = "utf-16"
-    errors = "strict" if encoding else "surrogateescape"
-    try:
-        with io.TextIOWrapper(stream.file, encoding or "utf-8", errors) as text:
-            while block := text.read(BLOCK_SIZE) + text.readline(MAX_LINE_LENGTH + 1):
-                yield block if block.isascii() else _mend(block, stream, encoding)
-    except LookupError:
-        raise InputError(f"'encoding' must be a known one (got {encoding!r})") from None
-    except UnicodeError:
-        raise InputError(
-            f"{stream.name} is not valid {encoding}; pass 'encoding' with the right one"
-        ) from None
 
 
 def split_lines(content: bytes) -> pa.Array:
@@ -66,6 +56,88 @@ def numbered_lines(
         yield lines, np.arange(first, first := first + len(lines))
 
 
+class _Decoder:
+    """The first block that is not ASCII decides the encoding of a file."""
+
+    def __init__(self, stream: Stream, given: str | None, usual: str | None) -> None:
+        self.stream, self.encoding, self.is_given = stream, given, given is not None
+        self.usual = usual
+        if given is None and stream.starts_with(rb"\xff\xfe|\xfe\xff"):
+            self.encoding = "utf-16"
+        elif given is None and usual and _is_wide(usual):
+            self.encoding = usual if stream.starts_with(rb"[^\0]*\0") else None
+            self.usual = None
+        self.is_wide = self.encoding is not None and _is_wide(self.encoding)
+
+    def blocks(self) -> Iterator[str]:
+        """Wide text is decoded here. Other bytes pass as Latin-1, unchanged."""
+        encoding = self.encoding if self.is_wide else "latin-1"
+        try:
+            with io.TextIOWrapper(self.stream.file, encoding) as text:
+                while block := text.read(BLOCK_SIZE):
+                    yield block + text.readline(MAX_LINE_LENGTH + 1)
+        except UnicodeError:
+            raise InputError(
+                f"{self.stream.name} is not valid {encoding}; pass 'encoding' with the "
+                "right one"
+            ) from None
+
+    def decode(self, block: str, lines_above: int) -> str:
+        if self.encoding is None and block.isascii():
+            return block
+        content = b"" if self.is_wide else block.encode("latin-1")
+        self.encoding = self.encoding or self._detect(content)
+        self.stream.form["encoding"] = self.encoding
+        if self.is_wide:
+            return block
+        try:
+            if self.encoding != "utf-8" and not self.is_given:
+                self._refuse_utf_8(content, lines_above)
+            text = content.decode(self.encoding)
+            text.encode()  # Some codecs let unpaired surrogates through.
+            return text
+        except UnicodeError as error:
+            line = lines_above + content.count(b"\n", 0, error.start) + 1  # type: ignore[attr-defined]
+            raise InputError(
+                f"{self.stream.name}, line {line}: not valid {self.encoding}; save the "
+                "whole file in one encoding, and name it in 'encoding' unless it is "
+                "UTF-8"
+            ) from None
+
+    def _detect(self, content: bytes) -> str:
+        legacy = self.usual if self.usual not in (None, "utf-8") else WINDOWS
+        fitting = from_bytes(content, cp_isolation=["utf_8"], threshold=np.inf)
+        if fitting:
+            return "utf-8"
+        if legacy != self.usual:
+            self.stream.warnings["encoding"] = (
+                f"{self.stream.name} is not UTF-8, and was read as Latin-1 "
+                "(Windows-1252); if its text looks wrong, pass 'encoding'"
+            )
+        return legacy or WINDOWS
+
+    def _refuse_utf_8(self, content: bytes, lines_above: int) -> None:
+        """Any bytes pass for Windows-1252, so lines of UTF-8 would be garbled."""
+        if self.encoding != WINDOWS or not re.search(
+            rb"[\xc2-\xf4][\x80-\xbf]", content
+        ):
+            return
+        for number, line in enumerate(content.split(b"\n"), lines_above + 1):
+            if not line.isascii() and "\ufffd" not in line.decode("utf-8", "replace"):
+                raise InputError(
+                    f"{self.stream.name}, line {number}: UTF-8, but other lines are "
+                    "not; save the whole file in one encoding, or pass 'encoding'"
+                )
+
+
+def _is_wide(encoding: str) -> bool:
+    try:
+        "".encode(encoding)
+        return codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
+    except LookupError:
+        raise InputError(f"'encoding' must be a known one (got {encoding!r})") from None
+
+
 def _check_lines(name: str, block: str, lines_above: int) -> None:
     last = block.rfind("\n", 0, -1) + 1  # No other line of a block can be too long.
     if (at := block.find("\0")) >= 0:
@@ -82,19 +154,3 @@ def _check_lines(name: str, block: str, lines_above: int) -> None:
         return
     line = lines_above + block.count("\n", 0, at) + 1
     raise InputError(f"{name}, line {line}: {problem}")
-
-
-def _mend(block: str, stream: Stream, encoding: str | None) -> str:
-    """Byte by byte, since a log that several programs wrote to mixes encodings.
-    ``charset_normalizer`` picks one for all lines, and so splits an id in two."""
-    try:
-        block.encode()
-    except UnicodeEncodeError:
-        if encoding:  # Some codecs let unpaired surrogates through.
-            raise
-        stream.warnings["encoding"] = (
-            f"{stream.name} is not UTF-8, and was read as Latin-1 (Windows-1252); if "
-            "its text looks wrong, pass 'encoding'"
-        )
-        return block.translate(WINDOWS_1252)
-    return block
