@@ -3,6 +3,8 @@ import json
 import pandas as pd
 import pytest
 
+from tests.cli.test_faults import PATHS
+from tests.clicks import shop
 from torch_geometric_cagcn.cli import main
 
 FILES = {
@@ -118,3 +120,24 @@ def test_reorder(run, cagcn, tmp_path):
     assert "\n7,a,1," in cagcn(*command, 0)[1]
     assert "\n7,b,1," in cagcn(*command, 1)[1]
     assert "--novelty must be" in cagcn(*command, -1)[2]
+
+
+@pytest.mark.filterwarnings("ignore:.*(rows repeat|pairs are in the training data)")
+def test_train_and_audit_agree_with_their_pages(cagcn, tmp_path):
+    log, model, audited = shop(), tmp_path / "model", tmp_path / "audited"
+    past, future = log[:2500], log[2500:]
+    past[past["user"].str[1:].astype(int) >= 40].to_csv(tmp_path / "a", index=False)
+    future.to_csv(tmp_path / "b", index=False)
+    files = tmp_path / "a", "--test", tmp_path / "b"
+    table = cagcn("train", *files, *PATHS, "--out", model)[1]
+    text = cagcn("audit", "--train", *files, "--recs", model, "--out", audited)[1]
+    metrics = json.loads((model / "metrics.json").read_text())
+    for who, key in ("known", "overall"), ("new", "new_users"):
+        users, recall = (metrics[f"{who}_users"][n] for n in ("users", "recall@20"))
+        assert users > 30 and f"{users} {who} users" in table
+        line = f"{users} {who} users: Recall@20 {recall:.4f}"
+        assert f"{recall:.4f}" in table and line in " ".join(text.split())
+        for folder in model, audited:
+            assert line in (folder / "report.html").read_text(encoding="utf-8")
+            row = json.loads((folder / "audit.json").read_text())[key][0]
+            assert (row["users"], row["mean"]) == (users, pytest.approx(recall))

@@ -147,3 +147,16 @@ def test_the_table_equals_a_count_by_hand(split):
     assert times["LightGCN", "seconds_to_match"] == 20
     assert math.isclose(times["CAGCN*", "time_saved"], 1 - 12 / 20)
     assert "time_saved" not in times["CAGCN"]
+
+
+def test_new_users_are_not_counted_as_light_ones(cagcn, tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    rows = clicks()
+    is_test = (rows.index % 4 == 0) | rows["user"].isin(["u1", "u2", "u3"])
+    rows[~is_test].to_csv(tmp_path / "train.csv", index=False)
+    rows[is_test].to_csv(tmp_path / "test.csv", index=False)
+    files = tmp_path / "train.csv", "--test", tmp_path / "test.csv"
+    with pytest.warns(UserWarning, match="3 test users have no training"):
+        cagcn("study", *files, "--epochs", 1, "--seeds", 1, "--out", tmp_path / "out")
+    table = pd.read_csv(tmp_path / "out/study.csv")
+    assert table["users"].max() == rows[is_test]["user"].nunique() - 3

@@ -13,6 +13,10 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.analysis.experiment import HistoryExperiment, cut_histories
 from torch_geometric_cagcn.analysis.groups import Grouping, check_grouping
+from torch_geometric_cagcn.analysis.leaks import (
+    without_learned_pairs,
+    without_training_rows,
+)
 from torch_geometric_cagcn.analysis.references import score_references
 from torch_geometric_cagcn.analysis.result import Audit
 from torch_geometric_cagcn.analysis.scores import (
@@ -53,6 +57,8 @@ def audit(
 ) -> Audit:
     """Audits the top-K lists of any recommenders for degree bias.
 
+    Test users without a training interaction are scored apart, as new users.
+
     Args:
         train (path, DataFrame or Interactions): What the models were trained on.
         test (path, DataFrame or Interactions): The held-out interactions.
@@ -76,12 +82,14 @@ def audit(
     """
     options = _checked_options(recs, k, margin, groups, num_groups)
     seen, held_out = _read_aligned(train, test)
+    if not exclude_seen:
+        held_out = without_training_rows(seen, held_out)
     split = NamedSplit.of(seen, held_out, exclude_seen)
     if split.truth.num_also_seen:
         warnings.warn(
             f"{split.truth.num_also_seen:,} of the {held_out.num_edges:,} test pairs "
-            "are in the training data too, and are not scored; to score them, pass "
-            "exclude_seen=False (--repeats)",
+            "are in the training data too, and are not scored; if they are repeats "
+            "that should count, pass exclude_seen=False (--repeats)",
             stacklevel=2,
         )
     scored = _score(split, recs, k, progress)
@@ -145,6 +153,7 @@ def _score(
     split: NamedSplit, recs: Mapping[str, Any], k: int, progress: bool
 ) -> dict[str, Any]:
     """The arguments of :class:`Audit` that take work to compute."""
+    given, split = split.truth, without_learned_pairs(split, recs)
     truth = split.truth
     with progress_bar("Auditing", len(recs) + 1, progress, unit="step") as bar:
         lists = {}
@@ -164,6 +173,8 @@ def _score(
         "skipped_users": truth.num_users - len(users),
     }
     counts |= truth.counts()
+    counts["pairs_in_train_and_test"] = given.num_also_seen
+    counts["learned_pairs"] = len(given.keys) - len(truth.keys)
     return {
         "users": users,
         "scores": scores,

@@ -48,10 +48,11 @@ def cut_histories(
     serve: HistoryServer, truth: Truth, k: int, progress: bool = False
 ) -> HistoryExperiment | None:
     """``None`` if there are not two groups, or the model finds nothing for them."""
-    tested = truth.test_degree.nonzero().flatten()
-    half = make_groups(truth.train_degree[tested].numpy(), "equal_users", 2).index
-    has_history = (truth.train_degree[tested] > 0).numpy()
-    light, heavy = tested[(half == 0) & has_history], tested[half == 1]
+    known = ((truth.test_degree > 0) & (truth.train_degree > 0)).nonzero().flatten()
+    if len(known) == 0:
+        return None
+    half = make_groups(truth.train_degree[known].numpy(), "equal_users", 2).index
+    light, heavy = known[half == 0], known[half == 1]
     if min(len(light), len(heavy)) < 2:
         return None
     light = light[sample_of(len(light), _MAX_LIGHT_USERS)]

@@ -9,6 +9,8 @@ from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
 
 SCHEMES = ("log", "fixed_width", "equal_users", "equal_interactions")
 
+NEW_USERS = "new"  # The label of their group.
+
 Grouping = str | Sequence[float]
 
 
@@ -57,6 +59,24 @@ def make_groups(
     _, first, index = np.unique(slot, return_index=True, return_inverse=True)
     last = np.append(first[1:], len(distinct)) - 1
     return Groups(index[which], _labels(distinct[first], distinct[last]))
+
+
+def is_apart(train_degree: np.ndarray) -> np.ndarray:
+    """Marks the new users among test users, unless there are no others.
+
+    No model can know their taste, so they say nothing about how it serves light users.
+    """
+    is_new = train_degree == 0
+    return np.zeros_like(is_new) if is_new.all() else is_new
+
+
+def with_new_users(known: Groups, is_new: np.ndarray) -> Groups:
+    """The groups of the known users, after one for any new users."""
+    if not is_new.any():
+        return known
+    index = np.zeros(len(is_new), int)
+    index[~is_new] = known.index + 1
+    return Groups(index, [NEW_USERS, *known.labels])
 
 
 def sample_of(count: int, limit: int) -> np.ndarray:

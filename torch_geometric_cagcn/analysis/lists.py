@@ -38,6 +38,22 @@ class CleanLists:
     item: np.ndarray
     counts: dict[str, int]
 
+    def of_users(self, is_chosen: np.ndarray) -> "CleanLists":
+        """``is_chosen`` has an entry for each list. The counts stay those of all."""
+        if is_chosen.all():
+            return self
+        hits, chosen = self.hits, torch.from_numpy(is_chosen)
+        new_row, is_kept = chosen.cumsum(0) - 1, chosen[hits.row]
+        kept = Hits(
+            users=hits.users[chosen],
+            length=hits.length[chosen],
+            row=new_row[hits.row[is_kept]],
+            place=hits.place[is_kept],
+            item=hits.item[is_kept],
+        )
+        item = self.item[is_chosen.repeat(hits.length.numpy())]
+        return CleanLists(kept, item, self.counts)
+
     def as_matrix(self, rows: np.ndarray, depth: int, unknown: int) -> Tensor:
         """Some of the lists, padded with -1, with ``unknown`` for unknown items."""
         length = self.hits.length.numpy()
@@ -90,6 +106,7 @@ def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
         Hits(*(torch.from_numpy(array).long() for array in hits)),
         item,
         {
+            "scored_users": int(has_list.sum()),
             "missing_users": int((is_tested & ~has_list).sum()),
             "unknown_users": entries.unknown_users,
             "unknown_items": faults["unknown_items"],

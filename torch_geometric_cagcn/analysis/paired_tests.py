@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from torch_geometric_cagcn.analysis.groups import Groups
+from torch_geometric_cagcn.analysis.groups import NEW_USERS, Groups
 from torch_geometric_cagcn.analysis.intervals import (
     ALPHA,
     THIN,
@@ -24,7 +24,7 @@ COLUMNS = (
 
 
 def compare_models(scores: Mapping[str, pd.DataFrame], groups: Groups) -> pd.DataFrame:
-    """Paired t-tests over users, overall and in each group."""
+    """Paired t-tests over users, overall and in each group. New users are apart."""
     tables = [
         _differences(scores[model], scores[baseline], metric, groups).assign(
             model=model, baseline=baseline, metric=metric
@@ -65,7 +65,8 @@ def _differences(
 ) -> pd.DataFrame:
     paired = (model[metric] - baseline[metric]).dropna()
     values, index = paired.to_numpy(), groups.index[paired.index]
-    overall = group_samples(values, np.zeros_like(index), 1)
+    is_known = np.array(groups.labels)[index] != NEW_USERS
+    overall = group_samples(values[is_known], np.zeros(is_known.sum(), int), 1)
     within = group_samples(values, index, len(groups.labels))
     size, mean, squared_error = Sample(*np.concatenate([overall, within], axis=1))
     table = pd.DataFrame(

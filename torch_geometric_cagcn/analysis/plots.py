@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from torch_geometric_cagcn.analysis.experiment import MATCHED
+from torch_geometric_cagcn.analysis.groups import NEW_USERS
 from torch_geometric_cagcn.analysis.intervals import THIN
 from torch_geometric_cagcn.analysis.wording import TITLES
 
@@ -20,7 +21,7 @@ ROOT_TICKS = (0, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1)
 
 
 def plot_metric(table: pd.DataFrame, metric: str, by: str, k: int) -> Figure:
-    table = table[table["metric"] == metric]
+    table = table[(table["metric"] == metric) & (table["group"] != NEW_USERS)]
     figure, axes = _blank(TITLES[by], f"{TITLES[metric]}@{k}")
     for (name, rows), colour in zip(table.groupby("model", sort=False), cycle(COLOURS)):
         _draw_band(axes, rows, by, "mean", str(name), colour)

@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.analysis.groups import sample_of
+from torch_geometric_cagcn.analysis.groups import is_apart, sample_of
 from torch_geometric_cagcn.metrics import chance_level
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.ops.csr import Csr, pointers
@@ -21,7 +21,9 @@ def score_references(truth: Truth, k: int, progress: bool) -> dict[str, pd.DataF
     """Each reference's exact filtered recall, indexed as the table of tested users."""
     seen = seen_matrix(truth)
     tested = truth.test_degree.nonzero().flatten()
-    rows = sample_of(len(tested), max(_MAX_STEPS // _steps_per_user(seen), _MIN_USERS))
+    known = np.flatnonzero(~is_apart(truth.train_degree[tested].numpy()))
+    limit = max(_MAX_STEPS // _steps_per_user(seen), _MIN_USERS)
+    rows = known[sample_of(len(known), limit)]
     users, k = tested[rows], min(k, truth.num_items)
     d, n = truth.test_degree[users], truth.num_candidates[users]
     chance = chance_level("filtered_recall", d, n, k).numpy()

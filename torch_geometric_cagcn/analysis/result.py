@@ -13,7 +13,14 @@ from torch_geometric_cagcn.analysis import breakdowns, plots, wording
 from torch_geometric_cagcn.analysis.causes import Cause, find_cause
 from torch_geometric_cagcn.analysis.exposure import coverage_and_gini
 from torch_geometric_cagcn.analysis.findings import Finding, ranked_findings
-from torch_geometric_cagcn.analysis.groups import Grouping, Groups, make_groups
+from torch_geometric_cagcn.analysis.groups import (
+    NEW_USERS,
+    Grouping,
+    Groups,
+    is_apart,
+    make_groups,
+    with_new_users,
+)
 from torch_geometric_cagcn.analysis.paired_tests import compare_models
 from torch_geometric_cagcn.analysis.saving import USER_TRAITS, audit_texts
 from torch_geometric_cagcn.analysis.scores import ModelTables
@@ -31,6 +38,10 @@ class Audit:
     Tables are data frames, and plots are matplotlib figures. Where a method takes
     ``by``, that is ``"train_degree"``, ``"test_degree"`` or ``"mean_cir"``. Its
     ``groups`` and ``num_groups`` default to the audit's own.
+
+    New users, who have no training interaction, are the group ``"new"`` of
+    :meth:`breakdown` and :meth:`compare`. All else but :attr:`per_user` and the methods
+    named after them is about the known users, unless there are none.
 
     Attributes:
         k (int): The cut-off.
@@ -59,7 +70,8 @@ class Audit:
         references: Callable[[], Mapping[str, pd.DataFrame]] = dict,
     ) -> None:
         self.reading, self._inputs = dict(reading or {}), inputs
-        self._users, self._scores = users, scores
+        self._scores, self._is_new = scores, is_apart(users["train_degree"].to_numpy())
+        self._known_users = users[~self._is_new]
         self._groups, self._num_groups = groups, num_groups
         self._note, self._history = note, pd.DataFrame(list(history))
         self.k, self.counts = int(k), counts
@@ -96,14 +108,20 @@ class Audit:
 
     @cached_property
     def per_user(self) -> pd.DataFrame:
-        """One row for each model and scored user."""
-        table = self._each_model(lambda of: of.users)
+        """One row for each model and scored user, known or new."""
+        table = self._each_model(lambda of: of.all_users)
         table.insert(2, "k", self.k)
         return table
 
     def overall(self) -> pd.DataFrame:
         """Each metric's mean, interval, chance level, ceiling and adjusted score."""
-        return self.breakdown(groups=[]).drop(columns=["group", "train_degree"])
+        table = self.breakdown(groups=[])
+        return _without_groups(table[table["group"] != NEW_USERS])
+
+    def new_users(self) -> pd.DataFrame:
+        """The columns of :meth:`overall` for the new users."""
+        table = self.breakdown(groups=[])
+        return _without_groups(table[table["train_degree"] == 0])
 
     def breakdown(
         self,
@@ -114,7 +132,7 @@ class Audit:
         """The columns of :meth:`overall` for each group of users."""
         grouped = self._group_users(by, groups, num_groups)
         return self._each_model(
-            lambda of: breakdowns.user_breakdown(of.users, by, grouped)
+            lambda of: breakdowns.user_breakdown(of.all_users, by, grouped)
         )
 
     def compare(
@@ -125,7 +143,7 @@ class Audit:
     ) -> pd.DataFrame:
         """Paired differences of each pair of models, in the group ``"all"`` and in each
         other one. Intervals and ``p_adjusted`` hold jointly over a metric's rows."""
-        tables = {name: of.users for name, of in self._scores.items()}
+        tables = {name: of.all_users for name, of in self._scores.items()}
         return compare_models(tables, self._group_users(by, groups, num_groups))
 
     def item_breakdown(
@@ -142,6 +160,12 @@ class Audit:
         """The tail's, the middle's and the head's share of slots and of test pairs."""
         return self._each_model(lambda of: of.tiers)
 
+    def new_user_exposure(self) -> pd.DataFrame:
+        """The table of :meth:`exposure` for the new users, where they are apart."""
+        return self._each_model(
+            lambda of: of.new_users.tiers if of.new_users else of.tiers[:0]
+        )
+
     def concentration(self) -> pd.DataFrame:
         """Coverage and Gini of the lists, and of the test pairs."""
         return self._each_model(lambda of: coverage_and_gini(of.items))
@@ -154,8 +178,8 @@ class Audit:
         self, groups: Grouping | None = None, num_groups: int | None = None
     ) -> pd.DataFrame:
         """Mean Jaccard CIR by training degree, with and without its self term."""
-        grouped = self._group_users("train_degree", groups, num_groups)
-        return breakdowns.cir_breakdown(self._users, grouped)
+        grouped = self._group_known_users("train_degree", groups, num_groups)
+        return breakdowns.cir_breakdown(self._known_users, grouped)
 
     def plot(self, metric: str = "recall", by: str = "train_degree") -> Figure:
         """A metric against ``by``, with interval bands, chance line and ceiling."""
@@ -186,7 +210,7 @@ class Audit:
         sources = [each for of in self.reading.values() for each in of.sources]
         inputs = [*self._inputs, *(Path(each.name.strip("'")) for each in sources)]
         texts = audit_texts(
-            self, dividing_degree(self._users), self._note, self._history
+            self, dividing_degree(self._known_users), self._note, self._history
         )
         with OutputFolder(folder, names, inputs) as out, out.replacing() as new:
             write_csv(self.per_user, new / "per_user.csv", spreadsheet_safe)
@@ -199,7 +223,10 @@ class Audit:
         lines = [f"Findings for {first}:"]
         for place, each in enumerate(findings, start=1):
             lines.append(f"{place}. {each.sentence} Next: {each.next_step}")
-        lines += [f"{name}: {wording.headline(v)}" for name, v in self.verdicts.items()]
+        for name, verdict in self.verdicts.items():
+            users, new = self._scores[name].all_users, self.counts["test_only_users"]
+            scores = " ".join(wording.scores(users, new, self.k))
+            lines.append(f"{name}: {wording.headline(verdict)} {scores}")
         return "\n\n".join(lines)
 
     def _each_model(
@@ -213,11 +240,17 @@ class Audit:
     def _group_users(
         self, by: str, groups: Grouping | None, num_groups: int | None
     ) -> Groups:
+        known = self._group_known_users(by, groups, num_groups)
+        return with_new_users(known, self._is_new)
+
+    def _group_known_users(
+        self, by: str, groups: Grouping | None, num_groups: int | None
+    ) -> Groups:
         check_choice("by", by, USER_TRAITS)
-        interactions = self._users["train_degree" if by == "mean_cir" else by]
+        interactions = self._known_users["train_degree" if by == "mean_cir" else by]
         if by == "mean_cir" and groups is None:
             groups = "equal_users"  # The audit's own groups are meant for degrees.
-        values = self._users[by].to_numpy()
+        values = self._known_users[by].to_numpy()
         return self._group(values, interactions.to_numpy(), groups, num_groups)
 
     def _group(
@@ -230,3 +263,7 @@ class Audit:
         groups = self._groups if groups is None else groups
         num_groups = self._num_groups if num_groups is None else num_groups
         return make_groups(values, groups, num_groups, interactions)
+
+
+def _without_groups(table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns=["group", "train_degree"]).reset_index(drop=True)

@@ -22,9 +22,11 @@ def audit_texts(
     """``degree`` names the column that divides light from heavy users."""
     tables = {
         "overall": audit.overall(),
+        "new_users": audit.new_users(),
         **{f"by_{trait}": audit.breakdown(trait) for trait in USER_TRAITS},
         "by_popularity": audit.item_breakdown(),
         "exposure": audit.exposure(),
+        "new_user_exposure": audit.new_user_exposure(),
         "concentration": audit.concentration(),
         "novelty": audit.novelty_curve(),
         "cir": audit.cir_breakdown(),

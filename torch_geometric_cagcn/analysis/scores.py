@@ -1,7 +1,7 @@
 """The per-user and per-item tables from which every finding is computed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.analysis.experiment import HistoryExperiment
 from torch_geometric_cagcn.analysis.exposure import TAIL, Exposure, tier_breakdown
+from torch_geometric_cagcn.analysis.groups import is_apart
 from torch_geometric_cagcn.analysis.lists import CleanLists
 from torch_geometric_cagcn.analysis.remedy import novelty_curve, suggest_novelty
 from torch_geometric_cagcn.analysis.verdict import halves_of
@@ -24,7 +25,10 @@ from torch_geometric_cagcn.transforms import AddCIRWeights
 
 @dataclass(frozen=True)
 class ModelTables:
-    """One model's results. ``users`` keeps the index of :func:`describe_users`."""
+    """One model's results for known users, with the same for ``new_users`` apart.
+
+    ``users`` keeps the index of :func:`describe_users`.
+    """
 
     users: pd.DataFrame
     items: pd.DataFrame
@@ -32,6 +36,13 @@ class ModelTables:
     exposure: Exposure
     measure_novelty: Callable[[], pd.DataFrame]
     experiment: HistoryExperiment | None = None
+    new_users: "ModelTables | None" = None
+
+    @cached_property
+    def all_users(self) -> pd.DataFrame:
+        if self.new_users is None:
+            return self.users
+        return pd.concat([self.users, self.new_users.users]).sort_index()
 
     @cached_property
     def novelty(self) -> pd.DataFrame:
@@ -68,6 +79,13 @@ def describe_users(truth: Truth, user_ids: pd.Index, progress: bool) -> pd.DataF
 def score_lists(
     lists: CleanLists, truth: Truth, users: pd.DataFrame, k: int
 ) -> ModelTables:
+    is_new = is_apart(truth.train_degree[lists.hits.users].numpy())
+    known = _score(lists.of_users(~is_new), truth, users, k)
+    new = _score(lists.of_users(is_new), truth, users, k) if is_new.any() else None
+    return replace(known, new_users=new)
+
+
+def _score(lists: CleanLists, truth: Truth, users: pd.DataFrame, k: int) -> ModelTables:
     position = (truth.test_degree > 0).cumsum(0) - 1
     users = users.loc[position[lists.hits.users].numpy()]
     metrics = RankingMetrics(lists.hits, truth, [k])
@@ -103,7 +121,7 @@ def score_lists(
     return ModelTables(
         users.assign(**{name: values.numpy() for name, values in columns.items()}),
         _describe_items(lists, exposure, truth, metrics.chance[f"recall@{k}"], k),
-        {"scored_users": len(users), **lists.counts},
+        lists.counts,
         exposure,
         partial(novelty_curve, lists, truth, halves_of(users).index, k),
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from torch_geometric_cagcn.analysis.leaks import is_same_row, without_training_rows
 from torch_geometric_cagcn.analysis.sources import NamedSplit, paths_among
 from torch_geometric_cagcn.data import (
     Interactions,
@@ -54,6 +55,8 @@ class SeedSplits:
         if self._test is not None:
             self.reading["test"] = self._test.summary
             self._data, self._test = align(self._data, self._test)
+            if repeats:
+                self._test = without_training_rows(self._data, self._test)
         self._split, self._test_size = split, float(test_size)
         self._repeats = repeats
 
@@ -124,5 +127,7 @@ def _hold_out_rows(
     is_test = transform.divide(rows)[1] == TEST
     past = rows.select(~is_test)
     train = from_rows(data.user_ids, data.item_ids, past.keys, past.time)
+    if time is not None and past.time is not None:  # A file may have a row twice.
+        is_test &= ~is_same_row(rows.keys, time, past.keys, past.time)
     held_out = to_edge_index(distinct(rows.keys[is_test]), data.num_items)
     return replace(train, is_row_order=data.is_row_order), held_out

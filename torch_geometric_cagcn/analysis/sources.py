@@ -16,6 +16,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.analysis.experiment import HistoryExperiment, HistoryServer
+from torch_geometric_cagcn.analysis.groups import is_apart
 from torch_geometric_cagcn.analysis.lists import (
     CleanLists,
     Entries,
@@ -24,7 +25,7 @@ from torch_geometric_cagcn.analysis.lists import (
 )
 from torch_geometric_cagcn.analysis.matrices import MatrixRanker
 from torch_geometric_cagcn.analysis.references import seen_matrix
-from torch_geometric_cagcn.analysis.tables import entries_of_table
+from torch_geometric_cagcn.analysis.tables import entries_of_table, positions_of
 from torch_geometric_cagcn.analysis.wording import irregularities
 from torch_geometric_cagcn.data import Interactions, match_ids, read_ranked_lists
 from torch_geometric_cagcn.errors import InputError
@@ -92,6 +93,8 @@ def checked_clean_lists(
         lists = clean_lists(_entries_of(source, split, depth), split.truth, k)
         if len(lists.hits.users) == 0:
             raise InputError("none is for a user who has test interactions")
+        if not _has_known_user(lists, split.truth):
+            raise InputError("none is for a test user who has training interactions")
     except InputError as error:
         raise InputError(f"The lists of {name!r}: {error}") from None
     if faults := irregularities(lists.counts):
@@ -99,6 +102,14 @@ def checked_clean_lists(
             " ".join([f"Check the lists of {name!r}.", *faults]), stacklevel=4
         )
     return lists
+
+
+def is_recommender(source: Any) -> bool:
+    """Whether it takes requests as a fitted ``Recommender`` does."""
+    if not all(hasattr(source, name) for name in ("recommend", "user_ids", "item_ids")):
+        return False
+    needed = {"users", "allow", "exclude_seen", "unknown"}
+    return needed <= _arguments(source.recommend).keys()
 
 
 def history_server(source: Any, split: NamedSplit) -> HistoryServer | None:
@@ -133,6 +144,12 @@ def history_server(source: Any, split: NamedSplit) -> HistoryServer | None:
         return entries_of_table(_as_table(lists), names, split.item_ids)
 
     return serve
+
+
+def _has_known_user(lists: CleanLists, truth: Truth) -> bool:
+    tested = truth.test_degree.nonzero().flatten()
+    known = tested[~is_apart(truth.train_degree[tested].numpy())]
+    return bool(torch.isin(lists.hits.users, known).any())
 
 
 def _entries_of(source: Any, split: NamedSplit, depth: int) -> Entries:
@@ -173,6 +190,8 @@ def _entries_of(source: Any, split: NamedSplit, depth: int) -> Entries:
 
 
 def _output_of(model: Any, split: NamedSplit, depth: int) -> Any:
+    if is_recommender(model):
+        return _lists_in_service(model, split, depth)
     if _serves_ids(model, split):
         return model.recommend(k=depth, **split.rules)
     graph, truth = split.known_graph(), split.truth
@@ -189,6 +208,22 @@ def _output_of(model: Any, split: NamedSplit, depth: int) -> Any:
     edges = edges + edges.new_tensor([[0], [truth.num_users]])
     nodes = model.get_embedding(torch.cat([edges, edges.flip(0)], dim=1))
     return nodes[: truth.num_users], nodes[truth.num_users :]
+
+
+def _lists_in_service(model: Any, split: NamedSplit, depth: int) -> pd.DataFrame:
+    """For the test users. New ones get what is popular now, as in ``fit``."""
+    truth = split.truth
+    is_in_model = np.zeros(truth.num_users, bool)
+    found = positions_of("user", model.user_ids, split.user_ids)
+    is_in_model[found[found >= 0]] = True
+    is_new, is_tested = truth.train_degree.numpy() == 0, truth.test_degree.numpy() > 0
+    users = split.user_ids[is_tested & (is_in_model | is_new)]
+    if len(users) == 0:
+        raise InputError("none is for a user who has test interactions")
+    lists = model.recommend(
+        users=users, k=depth, exclude_seen=truth.exclude_seen, unknown="popular"
+    )
+    return lists[["user", "item", "rank"]]
 
 
 def _serves_ids(model: Any, split: NamedSplit) -> bool:

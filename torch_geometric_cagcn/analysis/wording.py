@@ -1,5 +1,7 @@
 """The audit's findings in plain words."""
 
+import pandas as pd
+
 from torch_geometric_cagcn.analysis.verdict import Verdict
 from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
 
@@ -40,10 +42,34 @@ IRREGULARITIES = {
     "seen_items": "items seen in training (removed; later ones moved up)",
     "short_lists": "lists shorter than the cut-off (empty places scored as misses)",
     "skipped_users": "users without test interactions (left out)",
-    "test_only_users": "users who occur only in the test data (scored)",
+    "test_only_users": "users who occur only in the test data (scored apart)",
     "test_only_items": "items that occur only in the test data (kept as targets)",
     "pairs_in_train_and_test": "pairs in both training and test data (not targets)",
+    "learned_pairs": "other test pairs that a model has learned (not targets)",
 }
+
+
+def scores(users: pd.DataFrame, num_new_users: int, k: int) -> list[str]:
+    """A line for the known ones among a model's scored users, and one for the new."""
+
+    def line(who: str, rows: pd.DataFrame) -> str:
+        return (
+            f"{len(rows):,} {who} {'user' if len(rows) == 1 else 'users'}: "
+            f"Recall@{k} {rows['recall'].mean():.4f}, "
+            f"NDCG@{k} {rows['ndcg'].mean():.4f}."
+        )
+
+    known, new = users[users["train_degree"] > 0], users[users["train_degree"] == 0]
+    if known.empty:
+        return [line("new", new), "No test user has a history."]
+    lines = [line("known", known)]
+    if len(new):
+        lines.append(line("new", new))
+    if len(new) < num_new_users:
+        lines.append(f"New users without a list: {num_new_users - len(new):,}.")
+    if num_new_users:
+        lines.append("Findings are for known users.")
+    return lines
 
 
 def paragraph(verdict: Verdict, k: int) -> str:

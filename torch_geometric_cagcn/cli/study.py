@@ -1,6 +1,7 @@
 """``cagcn study``: the analysis of CAGCN's authors, on any data."""
 
 import json
+import warnings
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -168,6 +169,7 @@ def _read_split(
     reading: dict[str, Any],
 ) -> Any:
     """The training graph, with the test pairs as its labels."""
+    import numpy as np
     import torch
 
     from torch_geometric_cagcn import data
@@ -194,7 +196,19 @@ def _read_split(
     else:
         seen, held_out = data.align(seen, held_out)
         train, labels = seen.edge_index, held_out.edge_index
+        is_new = ~np.isin(labels[0], train[0])
+        if is_new.any():
+            warnings.warn(
+                f"{len(np.unique(labels[0, is_new])):,} test users have no training "
+                "interaction, and are left out: no model can learn their embeddings",
+                stacklevel=1,
+            )
+            labels = labels[:, ~is_new]
     split = data.interaction_graph(train, seen.num_users, seen.num_items)
     split[USER_TO_ITEM].edge_label_index = torch.as_tensor(labels)
-    Truth(split)  # Raises if there is no pair to score.
+    if count := Truth(split).num_also_seen:  # It raises if no pair is left to score.
+        warnings.warn(
+            f"{count:,} test pairs are in the training data too, and are not scored",
+            stacklevel=1,
+        )
     return split
