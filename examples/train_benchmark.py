@@ -24,7 +24,7 @@ parser.add_argument("--root", default="data", help="where data sets are kept")
 args = parser.parse_args()
 
 if args.name in BENCHMARKS:
-    data = BenchmarkDataset(args.root, args.name)[0]  # The test edges are its labels.
+    data = BenchmarkDataset(args.root, args.name)[0]  # With its test edges.
 else:
     whole = (
         read_interactions(args.name).to_data()
@@ -36,6 +36,7 @@ else:
 transform = AddCIRWeights(L=1, metric="jc")
 model = CAGCN(data["user"].num_nodes, data["item"].num_nodes, gamma=1.2)
 settings = TrainSettings(batch_size=65_536, lr=0.01, l2=1e-3, epochs=150, patience=30)
+# The test edges have no `edge_label`, so they are not learned.
 Trainer(model, settings, transform, progress=True).fit(data)
 
 lists, _ = model.recommend(transform(data), k=20)

@@ -120,6 +120,7 @@ def page_pyg(run):
     torch.testing.assert_close(fused.edge_weight, expected)
     assert run.gamma.grad.abs().sum() > 0
     assert_far_above_chance(run.items, run.test)
+    assert run.recall.compute() == pytest.approx(recall_of(run.items, run.test))
 
 
 def page_audit(run):

@@ -1,5 +1,7 @@
 """Finding the user-item relation of a heterogeneous graph."""
 
+from typing import Any
+
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import InputError
@@ -8,6 +10,15 @@ EdgeType = tuple[str, str, str]
 
 USER_TO_ITEM: EdgeType = ("user", "to", "item")
 ITEM_TO_USER: EdgeType = ("item", "rev_to", "user")
+
+
+def label_prefixes(store: Any) -> list[str]:
+    """The prefix of each ``edge_label_index`` that a graph or a relation has.
+
+    ``RandomLinkSplit(split_labels=True)`` gives ``"pos_"`` and ``"neg_"``.
+    """
+    prefixes = ("", "pos_", "neg_")
+    return [prefix for prefix in prefixes if f"{prefix}edge_label_index" in store]
 
 
 def interaction_type(data: HeteroData, edge_type: EdgeType | None = None) -> EdgeType:
@@ -36,7 +47,7 @@ def interaction_type(data: HeteroData, edge_type: EdgeType | None = None) -> Edg
             "pass it as 'edge_type'"
         )
     order = [
-        ("edge_label_index" not in data[t], t[1].startswith("rev_"), t[0] != "user")
+        (not label_prefixes(data[t]), t[1].startswith("rev_"), t[0] != "user")
         for t in found
     ]
     return found[0] if order[0] <= order[-1] else found[-1]

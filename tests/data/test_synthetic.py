@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -39,3 +40,15 @@ def test_communities_make_users_overlap():
 def test_more_edges_than_pairs():
     with pytest.raises(InputError, match="only 4 pairs"):
         synthetic_graph(2, 2, 5)
+
+
+def test_numpy_whose_default_integer_has_32_bits(monkeypatch):
+    """As NumPy 1 on Windows. The pairs' keys go far beyond that."""
+    arange, size = np.arange, (70_000, 70_000, 80_000)
+    right = synthetic_graph(*size)["to"].edge_index
+
+    def narrow_arange(*args, dtype=np.int32):
+        return arange(*args, dtype=dtype)
+
+    monkeypatch.setattr(np, "arange", narrow_arange)
+    assert synthetic_graph(*size)["to"].edge_index.equal(right)

@@ -7,6 +7,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric import metrics as pyg
 from torch_geometric.data import HeteroData
 
+from tests.graphs import TO, hetero
 from tests.metrics.splits import split_of
 from torch_geometric_cagcn import InputError
 from torch_geometric_cagcn.metrics import ranking_metrics
@@ -183,3 +184,12 @@ def test_an_unsplit_graph_is_refused():
     del data["user", "item"].edge_label_index
     with pytest.raises(InputError, match="RandomLinkSplit"):
         ranking_metrics(torch.tensor([[0]]), data)
+
+
+def test_the_manuals_call_keeps_pyg_from_counting_padding_as_a_hit():
+    data = hetero(torch.tensor([[0], [0]]), 2, 3)
+    data[TO].edge_label_index = truth = torch.tensor([[0, 1], [2, 1]])
+    lists = torch.tensor([[2, 1], [0, -1]])
+    recall = pyg.LinkPredRecall(k=2)
+    recall.update(lists.where(lists >= 0, 3), truth)
+    assert recall.compute() == ranking_metrics(lists, data, 2).mean()["recall@2"] == 0.5

@@ -32,6 +32,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.ranking import checked_lists
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.ops.modules import in_mode
+from torch_geometric_cagcn.ops.stores import edges_of
 from torch_geometric_cagcn.relations import USER_TO_ITEM, EdgeType, interaction_type
 
 
@@ -204,7 +205,7 @@ def _output_of(model: Any, split: NamedSplit, depth: int) -> Any:
     if "edge_index" not in _arguments(model.get_embedding):
         return tuple(model.get_embedding(graph))
     # As PyG's LightGCN, which numbers the items after the users.
-    edges = graph[interaction_type(graph, split.edge_type)].edge_index
+    edges = edges_of(graph[interaction_type(graph, split.edge_type)])
     edges = edges + edges.new_tensor([[0], [truth.num_users]])
     nodes = model.get_embedding(torch.cat([edges, edges.flip(0)], dim=1))
     return nodes[: truth.num_users], nodes[truth.num_users :]

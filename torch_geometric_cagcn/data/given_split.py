@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.data.pairs import distinct, distinct_with_time, is_among
+from torch_geometric_cagcn.data.pairs import distinct, is_among
 from torch_geometric_cagcn.data.split_base import (
     TEST,
     TRAIN,
@@ -56,11 +56,7 @@ class GivenSplit(Split):
         size = pairs.num_users, pairs.num_items
         test = distinct(checked_keys("test_edge_index", self.test_edge_index, *size))
         val = distinct(checked_keys("val_edge_index", self.val_edge_index, *size))
-        keys, time = np.concatenate([pairs.keys, val, test]), pairs.time
-        if time is not None:  # Pairs from outside the graph count as its latest.
-            latest = np.nanmax(time, initial=0)
-            time = np.pad(time, (0, len(val) + len(test)), constant_values=latest)
-        pairs = Pairs(*distinct_with_time(keys, time), *size)
+        pairs = pairs.including(np.concatenate([val, test]))
 
         part = np.where(is_among(pairs.keys, val), VAL, TRAIN)
         part[is_among(pairs.keys, test)] = TEST
@@ -73,7 +69,8 @@ class GivenSplit(Split):
         # PyG compares this text to notice that a cached `pre_transform` is stale.
         given = self.test_edge_index, self.val_edge_index
         digest = hashlib.sha256(b"|".join(e.cpu().numpy().tobytes() for e in given))
+        relation = "" if self.edge_type is None else f", edge_type={self.edge_type}"
         return (
             f"GivenSplit(pairs={digest.hexdigest()[:8]}, "
-            f"num_val={self.draw.num_val}, seed={self.draw.seed})"
+            f"num_val={self.draw.num_val}, seed={self.draw.seed}{relation})"
         )

@@ -126,10 +126,10 @@ class LeaveLastOutSplit(Split):
                 "All of each user's interactions have one time, so none is the last; "
                 "split at random, or by the order of the rows"
             )
-        baskets = np.arange(num_baskets.sum())
+        baskets = np.arange(num_baskets.sum(), dtype=np.int64)
         part = np.empty(len(order), dtype=np.int8)
         part[order] = _hold_out_last(baskets, num_baskets, *counts)[
-            np.cumsum(starts_basket) - 1
+            np.cumsum(starts_basket, dtype=np.int64) - 1
         ]
         return pairs, part
 
@@ -140,7 +140,7 @@ def _counts(
     """Each user's held-out and test items, rounded up or down at random."""
     rounding = rng.random(len(degree))
     held, test = (degree * share + rounding for share in (num_test + num_val, num_test))
-    return held.astype(int), test.astype(int)
+    return held.astype(np.int64), test.astype(np.int64)
 
 
 def _hold_out_last(

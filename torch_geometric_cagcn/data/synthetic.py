@@ -65,12 +65,13 @@ def synthetic_graph(
         items = item_names[rank * num_communities + community]
         return pair_keys(users, items, num_items)
 
-    keys = draw_items_for(np.arange(min(num_users, num_edges)))  # No idle user.
+    users = np.arange(num_users, dtype=np.int64)  # Copies of it are to hold keys.
+    keys = draw_items_for(users[:num_edges])  # No idle user.
     for _ in range(MAX_ROUNDS):
         missing = num_edges - len(keys)
         if missing <= TOLERANCE * num_edges:
             break
-        drawn = np.repeat(np.arange(num_users), rng.multinomial(missing, activity))
+        drawn = np.repeat(users, rng.multinomial(missing, activity))
         for start in range(0, missing, BLOCK):
             drawn[start : start + BLOCK] = draw_items_for(drawn[start : start + BLOCK])
         keys = distinct(np.concatenate([keys, drawn]))

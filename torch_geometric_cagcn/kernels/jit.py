@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 from torch_geometric_cagcn.kernels import simd
+from torch_geometric_cagcn.kernels.cache import KernelCache
 
 # No `prange`: its OpenMP runtime kills forked loader workers and resets torch's thread
 # count. Kernels release the GIL instead, and `threads.py` runs them side by side.
@@ -29,24 +28,13 @@ _CHECKSUM = zlib.crc32(
 )
 
 
-class _QuickCache(FunctionCache):
-    """numba's cache, without first setting up its compiler, which takes most of a
-    second. Saved code needs only the runtime.
-    """
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
-
-
 def kernel(function: Callable[..., Any]) -> Any:
     """Compiles on first call, and keeps the result on disk where that is possible."""
     function.__qualname__ += f"_{_CHECKSUM:08x}"
     compiled = njit(**_OPTIONS)(function)
     if compiled is not function:  # NUMBA_DISABLE_JIT leaves it as it is.
         with suppress(RuntimeError):  # No writable cache folder.
-            compiled._cache = _QuickCache(function)
+            compiled._cache = KernelCache(function)
     return compiled
 
 

@@ -57,9 +57,9 @@ def ranking_metrics(
     Args:
         pred_index_mat (torch.Tensor): Items of shape ``[users, depth]``, best first,
             padded with ``-1``.
-        data (HeteroData): A split as ``RandomLinkSplit`` gives it. ``edge_index`` is
-            what was seen, and the columns of ``edge_label_index`` are the truth where
-            ``edge_label`` is positive or absent.
+        data (HeteroData): A split as ``RandomLinkSplit`` gives it. ``edge_index`` or
+            ``adj_t`` is what was seen. The truth is ``edge_label_index``, where
+            ``edge_label`` is positive or absent, or else ``pos_edge_label_index``.
         k (int or list[int]): The cut-offs. (default: ``20``)
         src_index (torch.Tensor, optional): The user of each row. Only these users are
             scored. (default: one row for every user, in order)

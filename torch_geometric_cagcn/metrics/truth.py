@@ -8,6 +8,8 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.keys import find_keys
+from torch_geometric_cagcn.ops.labels import positive_pairs
+from torch_geometric_cagcn.ops.stores import edges_of, has_matrix
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
 
 
@@ -27,7 +29,8 @@ class Truth:
         self.exclude_seen = exclude_seen
         edge_type = interaction_type(data, edge_type)
         store = data[edge_type]
-        if "edge_label_index" not in store:
+        held_out = positive_pairs(store)
+        if held_out is None:
             raise InputError(
                 f"{edge_type} has no 'edge_label_index' to score against; pass the "
                 "validation or test part of a split such as 'RandomLinkSplit'"
@@ -35,10 +38,8 @@ class Truth:
         self.num_users = _num_nodes(data, edge_type[0])
         self.num_items = _num_nodes(data, edge_type[2])
 
-        held_out = store.edge_label_index
-        if "edge_label" in store:
-            held_out = held_out[:, store.edge_label > 0]
-        seen = store.edge_index if "edge_index" in store else held_out[:, :0]
+        has_edges = "edge_index" in store or has_matrix(store)
+        seen = edges_of(store) if has_edges else held_out[:, :0]
         self._seen = self._checked("edge_index", seen)
         self._seen_keys = self.key(*self._seen)
 

@@ -1,4 +1,3 @@
-import warnings
 from collections.abc import Sequence
 
 import torch
@@ -12,8 +11,10 @@ from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
 from torch_geometric_cagcn.nn.losses import bpr_loss
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size
+from torch_geometric_cagcn.ops.labels import labelled_pairs
 from torch_geometric_cagcn.ops.request import ListRequest
 from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.ops.stores import edges_of
 from torch_geometric_cagcn.propagation import adjacency, traceable
 from torch_geometric_cagcn.propagation.fusion_options import FusionOptions
 from torch_geometric_cagcn.propagation.joint_graph import JointGraph, sampled_rows
@@ -76,14 +77,7 @@ class CAGCN(FusionOptions, torch.nn.Module):
         check_integer("num_items", num_items)
         check_integer("embedding_dim", embedding_dim)
         check_integer("num_layers", num_layers, minimum=0)
-        self._set_fusion(gamma, fusion)
-        is_default = not isinstance(gamma, Tensor) and (gamma, fusion) == (1, "sum")
-        if not (normalize or is_default):
-            warnings.warn(
-                "With 'normalize=False', 'gamma' and 'fusion' have no effect here; "
-                "give them to 'CAGCNNorm'",
-                stacklevel=2,
-            )
+        self._set_fusion(gamma, fusion, normalize)
         if alpha is None:
             alpha = [1 / (num_layers + 1)] * (num_layers + 1)
         if torch.as_tensor(alpha).shape != (num_layers + 1,):
@@ -125,12 +119,14 @@ class CAGCN(FusionOptions, torch.nn.Module):
         self, data: HeteroData, edge_label_index: Tensor | None = None
     ) -> Tensor:
         """Scores user-item pairs: by default the relation's :obj:`edge_label_index`
-        or, if it has none, its edges.
+        or, if it has none, its edges. After :obj:`split_labels=True`, they are the
+        positive pairs and then the negative ones.
         """
         pairs = self._pairs(data, edge_label_index)
         users, items = self.get_embedding(data)
-        ends = users.index_select(0, pairs[0]), items.index_select(0, pairs[1])
-        return torch.linalg.vecdot(*ends)
+        # Autocast would narrow `vecdot`, and small gradients with it.
+        products = users.index_select(0, pairs[0]) * items.index_select(0, pairs[1])
+        return products.sum(dim=-1)
 
     def predict_link(
         self,
@@ -164,7 +160,7 @@ class CAGCN(FusionOptions, torch.nn.Module):
                 an edge to. (default: :obj:`True`)
         """
         edge_type, _, size = self._nodes(data)
-        seen = Csr.from_edges(adjacency.of_store(data[edge_type])[0], size)[0]
+        seen = Csr.from_edges(edges_of(data[edge_type]), size)[0]
         request = ListRequest(seen, src_index, dst_index, k, exclude_seen)
         return request.by_embeddings(*self.get_embedding(data))
 
@@ -246,8 +242,8 @@ class CAGCN(FusionOptions, torch.nn.Module):
 
     def _pairs(self, data: HeteroData, pairs: Tensor | None) -> Tensor:
         edge_type, _, size = self._nodes(data)
-        if pairs is None and "edge_label_index" in data[edge_type]:
-            pairs = data[edge_type].edge_label_index
+        if pairs is None:
+            pairs = labelled_pairs(data[edge_type])
         if pairs is None:
             pairs = adjacency.of_store(data[edge_type])[0]
         if traceable.is_active():

@@ -7,9 +7,10 @@ from torch_geometric.nn.conv import MessagePassing
 from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
+from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, widened
 from torch_geometric_cagcn.ops.modules import has_hooks, overrides
 from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.ops.stores import is_sparse, with_values
 from torch_geometric_cagcn.propagation import adjacency, traceable
 from torch_geometric_cagcn.propagation.adjacency import LayerCall
 from torch_geometric_cagcn.propagation.fusion_options import (
@@ -67,7 +68,7 @@ class CAGCNConv(FusionOptions, MessagePassing):
     ) -> None:
         kwargs.setdefault("aggr", "add")
         super().__init__(**kwargs)
-        self._set_fusion(gamma, fusion)
+        self._set_fusion(gamma, fusion, normalize)
         self.normalize, self.cached = normalize, cached
         self._has_warned = False
         self._forget_graphs()
@@ -86,7 +87,7 @@ class CAGCNConv(FusionOptions, MessagePassing):
     ) -> Tensor:
         # propagate_type: (x: Tensor, edge_weight: Tensor)
         call = LayerCall(x, edge_index, edge_weight, size, self.node_dim, self.flow)
-        if traceable.is_active() and not adjacency.is_sparse(edge_index):
+        if traceable.is_active() and not is_sparse(edge_index):
             return self._traced_forward(call)
         return self._eager_forward(call)
 
@@ -116,7 +117,8 @@ class CAGCNConv(FusionOptions, MessagePassing):
             matrix, x = self._matrix(call)
             return self._along_nodes(x, matrix.__matmul__)
         graph, raw, _ = self._graph_in_use(call)
-        weight = self._final_weights(graph, raw, call.source_features(graph.size))
+        x = call.source_features(graph.size)
+        weight = self._final_weights(graph, raw, x).to(x.dtype)
         return self._pass_messages(call, graph.edge_index, weight, graph.size)
 
     def _matrix(self, call: LayerCall) -> tuple[Matrix, Tensor]:
@@ -140,7 +142,7 @@ class CAGCNConv(FusionOptions, MessagePassing):
         return graph, raw, raw
 
     def _final_weights(self, graph: PreparedGraph, raw: Tensor, x: Tensor) -> Tensor:
-        weight = raw.to(torch.promote_types(raw.dtype, x.dtype))
+        weight = widened(raw, x.dtype)
         return graph.fuse(weight, self.gamma, self.fusion) if self.normalize else weight
 
     def _traced_forward(self, call: LayerCall) -> Tensor:
@@ -149,9 +151,10 @@ class CAGCNConv(FusionOptions, MessagePassing):
         if weight is None:
             is_bipartite = call.is_bipartite or bool(size[0] != size[1])
             weight = traceable.default_ratios(edges, size, is_bipartite, *options)
-        weight = weight.to(x.dtype)
         if self.normalize:
+            weight = widened(weight, x.dtype)
             weight = traceable.fused_weights(edges, weight, size, *options)
+        weight = weight.to(x.dtype)
         if not (torch.compiler.is_compiling() and sums_messages(self, CAGCNConv)):
             return self._pass_messages(call, edges, weight, size)
         return self._along_nodes(
@@ -162,8 +165,8 @@ class CAGCNConv(FusionOptions, MessagePassing):
         self, call: LayerCall, edges: Tensor, weight: Tensor, size: tuple[int, int]
     ) -> Tensor:
         edges = edges.long()
-        if self.fuse and adjacency.is_sparse(call.adjacency) and not self.explain:
-            adj_t = adjacency.with_values(call.adjacency, edges, weight, size)
+        if self.fuse and is_sparse(call.adjacency) and not self.explain:
+            adj_t = with_values(call.adjacency, edges, weight)
             return self.propagate(adj_t, x=call.x, edge_weight=weight, size=size)
         if self.flow == "target_to_source":
             edges, size = edges.flip(0), size[::-1]
@@ -187,7 +190,7 @@ class CAGCNConv(FusionOptions, MessagePassing):
         graph = PreparedGraph.of(edges, size)
         self._recent_graphs.get([graph], lambda: None)  # Keeps it for the next call.
         needs_ratios = self.normalize and not ignores_ratios(self.gamma, self.fusion)
-        if needs_ratios and adjacency.is_sparse(call.adjacency):
+        if needs_ratios and is_sparse(call.adjacency):
             adjacency.warn_if_unweighted(weight)
         if weight is not None:
             return graph, weight

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
 from torch_geometric_cagcn.errors import check_number
+from torch_geometric_cagcn.ops.backend import without_autocast
 
 
 def bpr_loss(pos_edge_rank: Tensor, neg_edge_rank: Tensor | float) -> Tensor:
@@ -45,10 +46,13 @@ def sampled_softmax_loss(
     """
     check_number("temperature", temperature, positive=True)
     distinct, place = edge_label_index[0].unique(return_inverse=True)
-    users = normalize(user_embedding[distinct]) / temperature
-    items = normalize(item_embedding)
-    losses = (users @ items[neg_index].T).logsumexp(1)[place]
-    losses = losses - torch.linalg.vecdot(users[place], items[edge_label_index[1]])
+    # In half precision, most of the sampled items' gradients would round to 0.
+    dtype = torch.promote_types(user_embedding.dtype, torch.float32)
+    with without_autocast(user_embedding.device):
+        users = normalize(user_embedding[distinct].to(dtype)) / temperature
+        items = normalize(item_embedding.to(dtype))
+        losses = (users @ items[neg_index].T).logsumexp(1)[place]
+        losses = losses - torch.linalg.vecdot(users[place], items[edge_label_index[1]])
     if edge_weight is None:
         return losses.mean()
     return (losses * edge_weight).sum() / edge_weight.sum()

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch_geometric.typing import Adj
 
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_fusion_options
+from torch_geometric_cagcn.ops.stores import is_sparse, with_values
 from torch_geometric_cagcn.propagation import adjacency
 from torch_geometric_cagcn.propagation.prepared import PreparedGraph
 
@@ -49,13 +50,13 @@ def cagcn_norm(
         is_bipartite = size[0] != size[1]
 
     graph = PreparedGraph.of(edges, size)
-    if adjacency.is_sparse(edge_index):
+    if is_sparse(edge_index):
         adjacency.warn_if_unweighted(phi)
     if phi is None:
         adjacency.warn_of_default_weights()
         phi = graph.default_ratios(is_bipartite)
     adjacency.check_weight_shape(phi, edges)
     weight = graph.fuse(phi, gamma, fusion)
-    if adjacency.is_sparse(edge_index):
-        return adjacency.with_values(edge_index, edges, weight, size)
+    if is_sparse(edge_index):
+        return with_values(edge_index, edges, weight)
     return edge_index, weight

@@ -5,9 +5,10 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.errors import check_number, check_real
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
-from torch_geometric_cagcn.ops.mirror import edges_of, find_mirror, size_of
+from torch_geometric_cagcn.ops.mirror import find_mirror
 from torch_geometric_cagcn.ops.paths import Paths, popularity_boost
 from torch_geometric_cagcn.ops.request import ListRequest
+from torch_geometric_cagcn.ops.stores import edges_of, size_of
 from torch_geometric_cagcn.propagation.fusion_options import FusionOptions
 from torch_geometric_cagcn.propagation.joint_graph import JointGraph
 from torch_geometric_cagcn.propagation.memo import Memo

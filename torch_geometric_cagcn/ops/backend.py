@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, lru_cache
 from typing import Any
@@ -62,6 +62,16 @@ def serial_torch() -> Iterator[None]:
 @cache
 def _openmp() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="openmp")
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager:
+    """For torch operations beside the kernels, which autocast does not reach. All then
+    keep the type of their input, so that a result does not depend on the path taken.
+    """
+    kind = device.type
+    if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+        return torch.autocast(kind, enabled=False)
+    return nullcontext()
 
 
 def as_device(name: str | torch.device) -> torch.device:
@@ -130,15 +140,15 @@ def launch(
 @lru_cache(maxsize=32)  # Serving one user asks for the same few again and again.
 def chunks(total: int, size: int) -> np.ndarray:
     """The spans of equal chunks, for :func:`launch`."""
-    return _spans(np.append(np.arange(0, total, size), total))
+    return _spans(np.append(np.arange(0, total, size, dtype=np.int64), total))
 
 
 def chunks_by_work(cumulative: Tensor, work: int) -> np.ndarray:
     """The spans of chunks of about equal ``work``, given its running sum from 0."""
     sums = cumulative.cpu().numpy()
     if sums[-1] <= work:
-        return np.array([[0, len(sums) - 1]])
-    inner = np.searchsorted(sums, np.arange(work, sums[-1], work))
+        return np.array([[0, len(sums) - 1]], dtype=np.int64)
+    inner = np.searchsorted(sums, np.arange(work, sums[-1], work, dtype=np.int64))
     return _spans(np.concatenate(([0], inner, [len(sums) - 1])))
 
 

@@ -35,6 +35,15 @@ def check_gamma_size(gamma: Gamma, num_targets: int) -> None:
         )
 
 
+def widened(phi: Tensor, dtype: torch.dtype) -> Tensor:
+    """``phi`` for features of this type. It is never narrowed before it is fused, since
+    raw CIR can lie outside the range of half precision.
+    """
+    if not phi.is_floating_point():
+        phi = phi.to(torch.get_default_dtype())
+    return phi.to(torch.promote_types(phi.dtype, dtype))
+
+
 def fuse(
     edge_index: Tensor | tuple[Tensor, Tensor],
     phi: Tensor,
@@ -70,7 +79,8 @@ def fuse(
         source_degree = once.new_zeros(size[0]).index_add(0, source, once)
     symmetric = (source_degree[source] * total(once, target, size[1])).rsqrt()
     if callable(fusion):
-        weight = fusion(ratio.to(phi.dtype), symmetric.to(phi.dtype))
+        dtype = _input_type(fusion, phi)
+        weight = fusion(ratio.to(dtype), symmetric.to(dtype))
         if weight.shape != phi.shape:
             raise InputError(
                 f"'fusion' must return one weight for each edge, {list(phi.shape)} "
@@ -81,6 +91,15 @@ def fuse(
     else:
         weight = ratio * total(symmetric * once, target, size[1])
     return (weight if share is None else weight * once).to(phi.dtype)
+
+
+def _input_type(fusion: Fusion, phi: Tensor) -> torch.dtype:
+    """A module's layers take only the type of their own weights."""
+    if isinstance(fusion, torch.nn.Module):
+        for parameter in fusion.parameters():
+            if parameter.dim() > 1:
+                return parameter.dtype
+    return phi.dtype
 
 
 def fuse_rows(

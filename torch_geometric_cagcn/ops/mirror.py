@@ -1,47 +1,17 @@
 """Checking that a graph holds each of its edges in both directions."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
-
 from torch import Tensor
+from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import check_edge_index, match_edges
+from torch_geometric_cagcn.ops.stores import edges_of, size_of
 from torch_geometric_cagcn.relations import EdgeType, reverse_types
-
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
 
 _DROPOUT_CURE = (
     "To drop or sample edges, apply 'AddCIRWeights' to the whole graph first, and keep "
     "each edge's weight with it"
 )
-
-
-def edges_of(store: Any) -> Tensor:
-    """The ``edge_index`` of a graph or of a relation, as a plain tensor."""
-    edge_index = getattr(store, "edge_index", None)
-    if edge_index is None:
-        raise InputError(
-            "The graph has no 'edge_index'; 'ToSparseTensor', which removes it, has to "
-            "come after 'AddCIRWeights'"
-        )
-    return edge_index.as_tensor() if hasattr(edge_index, "as_tensor") else edge_index
-
-
-def size_of(data: HeteroData, edge_type: EdgeType) -> tuple[int, int]:
-    """The numbers of source and target nodes; if not stored, as the edges imply."""
-    edge_index = edges_of(data[edge_type])
-
-    def count(node_type: str) -> int:
-        known = data[node_type].num_nodes if node_type in data.node_types else None
-        if known is not None:
-            return int(known)
-        ends = edge_index[[end == node_type for end in edge_type[::2]],]
-        return int(ends.max()) + 1 if ends.numel() else 0
-
-    return count(edge_type[0]), count(edge_type[2])
 
 
 def check_undirected(edge_index: Tensor, size: tuple[int, int]) -> None:

@@ -36,7 +36,10 @@ class ListRequest:
 
     def by_embeddings(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self.history if self.exclude_seen else None
-        return top_products(users[self.users], items, self.k, hidden, self.items)
+        # Under autocast, a model may give each side in another type.
+        dtype = torch.promote_types(users.dtype, items.dtype)
+        users, items = users[self.users].to(dtype), items.to(dtype)
+        return top_products(users, items, self.k, hidden, self.items)
 
     def by_histories(
         self, score: Callable[[Csr, Tensor], Tensor], like: Tensor

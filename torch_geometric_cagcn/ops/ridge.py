@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.backend import without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.topk import products
@@ -53,7 +54,8 @@ class RidgeInverse:
         by_row, by_column = self._ones
         x = by_row.matmul(scaled)
         # One request leaves torch on one thread, but not our kernels.
-        x = products(x.T, self.dense).T if len(out) == 1 else self.dense @ x
+        with without_autocast(x.device):
+            x = products(x.T, self.dense).T if len(out) == 1 else self.dense @ x
         through = by_column.matmul(x)
         return out.copy_(scaled.addcdiv_(through, self.ridge[:, None], value=-1).T)
 

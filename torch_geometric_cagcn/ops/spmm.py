@@ -142,7 +142,7 @@ def pair_products(x: Tensor, rows: Tensor, y: Tensor, cols: Tensor) -> Tensor:
     """``(x[rows] * y[cols]).sum(1)``, in blocks, so that memory stays bounded."""
     size = max(_NUMBERS_PER_BLOCK // max(x.size(1), 1), 1)
     blocks = zip(rows.split(size), cols.split(size), strict=True)
-    return torch.cat([torch.linalg.vecdot(x[row], y[col]) for row, col in blocks])
+    return torch.cat([(x[row] * y[col]).sum(1) for row, col in blocks])
 
 
 def bag_sum(pattern: Csr, x: Tensor, value: Tensor | None = None) -> Tensor:

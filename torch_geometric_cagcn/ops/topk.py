@@ -13,7 +13,12 @@ from torch import Tensor
 
 from torch_geometric_cagcn.kernels import products as dense
 from torch_geometric_cagcn.kernels import topk as kernels
-from torch_geometric_cagcn.ops.backend import chunks, is_compiled, launch
+from torch_geometric_cagcn.ops.backend import (
+    chunks,
+    is_compiled,
+    launch,
+    without_autocast,
+)
 from torch_geometric_cagcn.ops.csr import Csr
 
 BLOCK_SCORES = 2**23  # Held at a time, where they have to be stored.
@@ -66,7 +71,8 @@ def top_products(
 def products(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
     """``x @ y.T``, outside of autograd."""
     if not is_compiled(x) or len(x) > _FEW_ROWS:
-        return torch.mm(x, y.T, out=out)
+        with without_autocast(x.device):
+            return torch.mm(x, y.T, out=out)
     out = x.new_empty(len(x), len(y)) if out is None else out
     launch(dense.products, chunks(len(y), 4096), x, y, out)
     return out
@@ -79,7 +85,8 @@ def products_at(x: Tensor, y: Tensor, columns: Tensor) -> Tensor:
         launch(dense.products_at, chunks(len(x), 32), x, y, columns, out)
         return out
     blocks = row_blocks(len(x), columns.size(1) * x.size(1), x.device)
-    return torch.cat([(y[columns[r]] @ x[r, :, None])[..., 0] for r in blocks])
+    with without_autocast(x.device):
+        return torch.cat([(y[columns[r]] @ x[r, :, None])[..., 0] for r in blocks])
 
 
 def mix(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
@@ -134,7 +141,7 @@ def kernel_rules(
 @lru_cache(maxsize=1)
 def _all_columns(num_cols: int) -> Tensor:
     # `torch.arange` would leave torch's threads spinning on the cores that we need.
-    return torch.from_numpy(np.arange(num_cols))
+    return torch.from_numpy(np.arange(num_cols, dtype=np.int64))
 
 
 def _tiles(y: Tensor) -> Tensor:

@@ -7,10 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
-from torch_geometric.typing import SparseTensor
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.mirror import edges_of
+from torch_geometric_cagcn.ops.csr import Csr, match_edges
+from torch_geometric_cagcn.ops.stores import (
+    edges_of,
+    entries_of,
+    has_matrix,
+    is_sparse,
+    with_values,
+)
 
 
 @dataclass(eq=False)  # An older torch cannot compile a named tuple's properties.
@@ -72,12 +78,6 @@ class LayerCall:
         return (second, first) if self.is_flipped else (first, second)
 
 
-def is_sparse(graph: Any) -> bool:
-    if isinstance(graph, Tensor):
-        return graph.layout != torch.strided
-    return isinstance(graph, SparseTensor)
-
-
 def unpack(
     graph: Any, edge_weight: Tensor | None
 ) -> tuple[Tensor, Tensor | None, tuple[int | None, int | None]]:
@@ -96,39 +96,47 @@ def unpack(
     if edge_weight is not None:
         raise InputError(
             "A sparse matrix carries its own weights, so 'edge_weight' would be "
-            "ignored; apply 'AddCIRWeights' before 'ToSparseTensor', and leave it out"
+            "ignored; leave it out, since 'AddCIRWeights' writes to the matrix"
         )
-    if isinstance(graph, Tensor):
-        coo = graph.to_sparse_coo().coalesce()
-        (target, source), value = coo.indices(), coo.values()
-    else:
-        target, source, value = graph.coo()
-    return torch.stack([source, target]), value, (graph.size(1), graph.size(0))
+    return *entries_of(graph), (graph.size(1), graph.size(0))
 
 
 def of_store(store: Any) -> tuple[Tensor, Tensor | None]:
     """The edges of a graph or a relation and their weights, also from an ``adj_t``."""
-    if "edge_index" in store or "adj_t" not in store:
+    if "edge_index" in store or not has_matrix(store):
         return edges_of(store), store.get("edge_weight")
     return _of_sparse_store(store)
 
 
 @torch.compiler.disable
 def _of_sparse_store(store: Any) -> tuple[Tensor, Tensor | None]:
-    edges, values, _ = unpack(store["adj_t"], None)
+    edges, values = entries_of(store["adj_t"])
     if values is not None:  # The compiler fails on a view into a sparse matrix.
         values = values.clone()
     return edges, store.get("edge_weight", values)
 
 
-def with_values(adj_t: Any, edges: Tensor, value: Tensor, size: tuple[int, int]) -> Any:
-    """A sparse matrix like ``adj_t``, with a new value for each of its ``edges``."""
-    if isinstance(adj_t, SparseTensor):
-        return adj_t.set_value(value, layout="coo")
-    coo = torch.sparse_coo_tensor(
-        edges.flip(0), value, size[::-1], is_coalesced=True, check_invariants=False
-    )
-    return coo.to_sparse(layout=adj_t.layout)
+def set_weights(
+    store: Any, weights: Tensor, size: tuple[int, int], *, add_copies: bool = False
+) -> None:
+    """Writes a weight for each of the store's edges, to every form that holds them.
+
+    Where its matrix has merged an edge's copies, the entry gets the weight of one of
+    them or, with ``add_copies``, their sum.
+    """
+    if "edge_index" in store or "edge_weight" in store or not has_matrix(store):
+        store.edge_weight = weights
+    if not has_matrix(store):
+        return
+    edges, entries = edges_of(store), entries_of(store["adj_t"])[0]
+    position = match_edges(edges, entries, size)
+    if position is None:  # The matrix is of another graph.
+        return
+    values = weights[position]
+    if add_copies and entries.size(1) < edges.size(1):
+        slot = Csr.from_edges(edges, size)[1]
+        values = values * slot.bincount()[slot[position]]
+    store["adj_t"] = with_values(store["adj_t"], entries, values)
 
 
 def check_weight_shape(weight: Tensor, edge_index: Tensor) -> None:
@@ -152,8 +160,8 @@ def warn_if_unweighted(values: Tensor | None) -> None:
     """For the values of a sparse matrix."""
     if values is not None and len(values) > 1 and bool((values == 1).all()):
         warnings.warn(
-            "All values of the sparse matrix are 1, as for an unweighted graph; apply "
-            "'AddCIRWeights' before 'ToSparseTensor'",
+            "All values of the sparse matrix are 1, as for an unweighted graph; for "
+            "CIR, apply 'AddCIRWeights'",
             stacklevel=2,
         )
 

@@ -1,5 +1,6 @@
 """The ``gamma`` and ``fusion`` of a layer or a model."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -24,8 +25,17 @@ class FusionOptions:
             first = [parameter.detach().clone() for parameter in _parameters(value)]
             vars(self).setdefault("_first_values", {})[name] = first
 
-    def _set_fusion(self: Any, gamma: Gamma, fusion: Fusion) -> None:
+    def _set_fusion(
+        self: Any, gamma: Gamma, fusion: Fusion, normalize: bool = True
+    ) -> None:
         check_fusion_options(gamma, fusion)
+        is_default = not isinstance(gamma, Tensor) and (gamma, fusion) == (1, "sum")
+        if not (normalize or is_default):
+            warnings.warn(
+                "With 'normalize=False', 'gamma' and 'fusion' have no effect here; "
+                "give them to 'CAGCNNorm' or 'cagcn_norm'",
+                stacklevel=3,
+            )
         if isinstance(gamma, Tensor) and not isinstance(gamma, Parameter):
             self.register_buffer("gamma", gamma)
         else:

@@ -8,7 +8,7 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index, check_index
-from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size
+from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size, widened
 from torch_geometric_cagcn.ops.mirror import find_mirror
 from torch_geometric_cagcn.propagation import adjacency, traceable
 from torch_geometric_cagcn.propagation.fusion_options import ignores_ratios, is_fixed
@@ -85,17 +85,19 @@ class JointGraph:
             ratios = None if is_plain else self.given_weights()
             if ratios is None:
                 ratios = traceable.default_ratios(edges, size, False, gamma, fusion)
-            return traceable.fused_weights(edges, ratios.to(dtype), size, gamma, fusion)
+            ratios = widened(ratios, dtype)
+            return traceable.fused_weights(edges, ratios, size, gamma, fusion).to(dtype)
 
         def build() -> Tensor:
             graph, middle = self.prepared, self._edges[0].size(1)
             if is_plain:
                 ratios = graph.slot.new_ones(1, dtype=dtype).expand_as(graph.slot)
             else:
-                ratios = self._ratios().to(dtype)
+                ratios = widened(self._ratios(), dtype)
             # One direction at a time, which halves the temporary memory.
             parts = slice(middle), slice(middle, None)
-            return torch.cat([graph.fuse(ratios, gamma, fusion, p) for p in parts])
+            fused = [graph.fuse(ratios, gamma, fusion, p).to(dtype) for p in parts]
+            return torch.cat(fused)
 
         if self.is_sampled:
             warnings.warn(
@@ -134,8 +136,7 @@ class JointGraph:
             return ratios
 
         def default() -> Tensor:
-            if all("edge_index" in self.data[key] for key in self.relations):
-                find_mirror(self.data, self.relations[0])  # Its error names the cures.
+            find_mirror(self.data, self.relations[0])  # Its error names the cures.
             adjacency.warn_of_default_weights()
             return self.prepared.default_ratios(is_bipartite=False)
 

@@ -39,7 +39,7 @@ class Bpr(Objective):
         # Another module has no known table, so its final embeddings are penalised.
         ends = torch.cat(self.embeddings()).index_select(0, batch.flatten())
         user, liked, other = ends.chunk(3)
-        loss = bpr_loss(*(torch.linalg.vecdot(user, item) for item in (liked, other)))
+        loss = bpr_loss((user * liked).sum(dim=1), (user * other).sum(dim=1))
         return loss + l2 / 2 * ends.square().sum() / len(users)
 
     def gradient(self, batch: Tensor) -> tuple[Tensor, Tensor]:

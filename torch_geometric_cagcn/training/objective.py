@@ -17,13 +17,12 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN, CAGCNConv
-from torch_geometric_cagcn.ops.backend import empty
+from torch_geometric_cagcn.ops.backend import empty, without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
-from torch_geometric_cagcn.ops.mirror import size_of
 from torch_geometric_cagcn.ops.modules import has_hooks, overrides
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.propagation.adjacency import of_store
+from torch_geometric_cagcn.ops.stores import edges_of, size_of
 from torch_geometric_cagcn.propagation.joint_graph import sampled_rows
 from torch_geometric_cagcn.relations import interaction_type
 from torch_geometric_cagcn.training.checks import check_fits_cluster
@@ -90,12 +89,13 @@ class Objective(ABC):
     def backward(self, batch: Any) -> Tensor:
         """Sets the ``grad`` of the model's parameters, and returns the loss."""
         if self.is_by_hand:
-            with torch.no_grad():
+            with torch.no_grad(), without_autocast(self.table.device):
                 loss, self.model.embedding.weight.grad = self.gradient(batch)
             return loss
         with torch.enable_grad():
             loss = self.loss(batch)
-            loss.backward()
+            with without_autocast(loss.device):  # As torch asks of a backward pass.
+                loss.backward()
         return loss.detach()
 
     def inspect_model(self) -> None:
@@ -157,7 +157,7 @@ def _pairs(model: Any, data: HeteroData) -> Csr:
             "'Trainer' takes a whole graph, but this one has the 'n_id' of a "
             "sampled batch; delete that, or train on batches in your own loop"
         )
-    return Csr.from_edges(of_store(data[edge_type])[0], size)[0]
+    return Csr.from_edges(edges_of(data[edge_type]), size)[0]
 
 
 _LOSS_METHODS = ("forward", "get_embedding", "recommendation_loss")

@@ -16,10 +16,8 @@ from torch.optim import Optimizer
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
-from torch_geometric_cagcn.data import RandomUserSplit
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.backend import to_device
-from torch_geometric_cagcn.ops.mirror import edges_of
 from torch_geometric_cagcn.ops.modules import in_mode
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.training import checks, weights
@@ -28,6 +26,7 @@ from torch_geometric_cagcn.training.checkpoint import TrainerCheckpoint, checksu
 from torch_geometric_cagcn.training.objective import Loss, Objective, is_plain_cagcn
 from torch_geometric_cagcn.training.settings import TrainSettings
 from torch_geometric_cagcn.training.softmax import Softmax
+from torch_geometric_cagcn.training.splitting import TrainingSplit
 from torch_geometric_cagcn.training.state import History, TrainState, copy_of
 from torch_geometric_cagcn.training.validation import Validation, recommend_with
 from torch_geometric_cagcn.training.weights import derived_seed, seeded
@@ -99,6 +98,8 @@ class Trainer:
 
         Args:
             data (HeteroData): The training graph, in both directions and unweighted.
+                Pairs with a positive :obj:`edge_label`, as :obj:`disjoint_train_ratio`
+                sets them aside, are learned along with its edges.
             refit (bool, optional): Whether to train again up to that epoch, from the
                 same first weights and on all of :obj:`data`, or to keep the weights
                 that were validated. (default: :obj:`True`)
@@ -120,7 +121,7 @@ class Trainer:
             raise InputError("To train in several processes, use 'Recommender'")
         checks.check_trainable(self.model)
         settings, edge_type = self.settings, getattr(self.model, "edge_type", None)
-        split = RandomUserSplit(settings.num_val, 0.0, settings.seed, edge_type)
+        split = TrainingSplit(data, settings, edge_type)
         train, held_out, whole = split(data)
         validation = Validation(held_out, settings, edge_type)
         if not validation and settings.num_val:
@@ -134,8 +135,7 @@ class Trainer:
             runs["refit"] = TrainState(copy_of(runs["validated"].weights))
         file = None
         if checkpoint is not None:
-            edges = edges_of(data[validation.edge_type])
-            file = TrainerCheckpoint(Path(checkpoint), settings, edges)
+            file = TrainerCheckpoint(Path(checkpoint), settings, split.all_pairs)
             runs |= file.load() if resume else {}
 
         def run(name: str, graph: HeteroData, **options: Any) -> TrainState:
@@ -226,6 +226,7 @@ class Trainer:
         self.optimizer.state.clear()  # Only the state holds on to this memory.
         if state.best_weights:
             weights.load_weights(self.model, state.best_weights)
+            torch.clear_autocast_cache()
         return state
 
     def objective(self, data: HeteroData) -> Objective:
@@ -247,11 +248,14 @@ class Trainer:
         losses = []
 
         def closure() -> Any:
+            # Autocast keeps its copies of the weights for as long as it is on.
+            torch.clear_autocast_cache()
             self.optimizer.zero_grad()
             losses.append(objective.backward(batch))
             return losses[-1]
 
         self.optimizer.step(closure)
+        torch.clear_autocast_cache()
         state.steps += 1
         return losses[0]
 

@@ -9,10 +9,9 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.metrics import ranking_metrics
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.mirror import size_of
 from torch_geometric_cagcn.ops.modules import in_mode
 from torch_geometric_cagcn.ops.request import ListRequest
-from torch_geometric_cagcn.propagation.adjacency import of_store
+from torch_geometric_cagcn.ops.stores import edges_of, size_of
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
 from torch_geometric_cagcn.training.settings import TrainSettings
 
@@ -63,5 +62,5 @@ def recommend_with(
             return model.recommend(data, **options)
         users, items = model.get_embedding(data)
     store = data[interaction_type(data, getattr(model, "edge_type", None))]
-    seen = Csr.from_edges(of_store(store)[0], (len(users), len(items)))[0]
+    seen = Csr.from_edges(edges_of(store), (len(users), len(items)))[0]
     return ListRequest(seen, **options).by_embeddings(users, items)

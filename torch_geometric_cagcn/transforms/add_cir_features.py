@@ -3,7 +3,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric import EdgeIndex
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
@@ -12,13 +11,15 @@ from torch_geometric_cagcn.errors import InputError, check_choice
 from torch_geometric_cagcn.ops.cir.features import COLUMNS, pair_features
 from torch_geometric_cagcn.ops.cir.terms import METRICS
 from torch_geometric_cagcn.ops.csr import Csr, check_index
+from torch_geometric_cagcn.ops.labels import pairs_of
 from torch_geometric_cagcn.ops.mirror import (
     check_undirected,
-    edges_of,
     find_mirror,
     is_homogeneous,
-    size_of,
 )
+from torch_geometric_cagcn.ops.stores import edges_of, size_of
+from torch_geometric_cagcn.relations import label_prefixes
+from torch_geometric_cagcn.transforms.pair_rows import keep_rows_with_pairs
 
 
 @functional_transform("add_cir_features")
@@ -36,7 +37,15 @@ class AddCIRFeatures(BaseTransform):
     Each side is summarised in eight numbers, which :attr:`columns` names. A pair that
     is an edge is computed as if that edge were absent, so a training label never shows
     in its own features. In a :class:`~torch_geometric.data.HeteroData`, each relation
-    that has an :obj:`edge_label_index` gets features from its own edges.
+    that has an :obj:`edge_label_index` gets features from its own edges. After
+    :obj:`split_labels=True`, the features go to :obj:`pos_edge_label_attr` and
+    :obj:`neg_edge_label_attr`.
+
+    .. note::
+        Where there are as many pairs as edges, PyG takes the features for an edge
+        attribute, and :class:`~torch_geometric.transforms.ToSparseTensor` would sort
+        them along with the edges. The edges and their attributes are then put in that
+        order here, so that it has nothing to move. The pairs keep their order.
 
     Args:
         metric (str, optional): The normaliser :math:`f`, as in :class:`AddCIRWeights`:
@@ -66,24 +75,26 @@ class AddCIRFeatures(BaseTransform):
                 f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r}); "
                 "'T.Compose([AddCIRFeatures()])' takes several graphs at once"
             )
-        stores = [store for store in data.edge_stores if "edge_label_index" in store]
+        stores = [store for store in data.edge_stores if label_prefixes(store)]
         if not stores:
             raise InputError(
                 "The graph has no 'edge_label_index'; set it to the pairs to describe, "
-                "or apply 'T.RandomLinkSplit' first, without 'split_labels'"
+                "or apply 'T.RandomLinkSplit' first"
             )
         features = [self._features(data, store) for store in stores]
-        if any(self.attr_name in store for store in stores):
-            warnings.warn(
-                f"Overwriting {self.attr_name!r} with CIR features; to keep it, pass "
-                "another 'attr_name'",
-                stacklevel=3,
-            )
-        for store, value in zip(stores, features, strict=True):
-            store[self.attr_name] = value
+        for store, by_name in zip(stores, features, strict=True):
+            if any(name in store for name in by_name):
+                warnings.warn(
+                    f"Overwriting {self.attr_name!r} with CIR features; to keep it, "
+                    "pass another 'attr_name'",
+                    stacklevel=3,
+                )
+            for name, value in by_name.items():
+                store[name] = value
+            keep_rows_with_pairs(store, by_name)
         return data
 
-    def _features(self, data: Data | HeteroData, store: Any) -> Tensor:
+    def _features(self, data: Data | HeteroData, store: Any) -> dict[str, Tensor]:
         edge_index = edges_of(store)
         if isinstance(data, Data):
             size, homogeneous = (data.num_nodes, data.num_nodes), True
@@ -92,29 +103,23 @@ class AddCIRFeatures(BaseTransform):
             size = size_of(data, store._key)
             find_mirror(data, store._key)  # Refuses held-out edges left in a reverse.
             homogeneous = is_homogeneous(data, store._key)
-        features = pair_features(
-            Csr.from_edges(edge_index, size)[0],
-            _checked_pairs(store.edge_label_index, size).to(edge_index.device),
-            self.metric,
-            homogeneous=homogeneous,
-            progress=self.progress,
-        )
-        return features.to(torch.get_default_dtype())
+        graph, features = Csr.from_edges(edge_index, size)[0], {}
+        for prefix in label_prefixes(store):
+            pairs = pairs_of(store, prefix).to(edge_index.device)
+            for end in range(2):
+                check_index(f"{prefix}edge_label_index[{end}]", pairs[end], size[end])
+            rows = pair_features(
+                graph,
+                pairs,
+                self.metric,
+                homogeneous=homogeneous,
+                progress=self.progress,
+            )
+            features[prefix + self.attr_name] = rows.to(torch.get_default_dtype())
+        return features
 
     def __repr__(self) -> str:
         return (
             f"{self.__class__.__name__}(metric={self.metric!r}, "
             f"attr_name={self.attr_name!r})"
         )
-
-
-def _checked_pairs(pairs: Tensor, size: tuple[int, int]) -> Tensor:
-    if not isinstance(pairs, Tensor) or pairs.shape[:-1] != (2,):
-        got = getattr(pairs, "shape", type(pairs).__name__)
-        raise InputError(
-            f"'edge_label_index' must have shape [2, num_pairs] (got {got})"
-        )
-    pairs = pairs.as_tensor() if isinstance(pairs, EdgeIndex) else pairs
-    for end in range(2):
-        check_index(f"edge_label_index[{end}]", pairs[end], size[end])
-    return pairs

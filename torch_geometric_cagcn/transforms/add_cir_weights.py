@@ -1,6 +1,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
@@ -11,12 +12,13 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.cir import check_cir_options, cir
 from torch_geometric_cagcn.ops.mirror import (
     check_undirected,
-    edges_of,
     find_mirror,
     is_homogeneous,
-    size_of,
 )
+from torch_geometric_cagcn.ops.stores import edges_of, has_weighted_matrix, size_of
+from torch_geometric_cagcn.propagation.adjacency import set_weights
 from torch_geometric_cagcn.relations import EdgeType
+from torch_geometric_cagcn.transforms.fingerprint import describe
 
 
 @functional_transform("add_cir_weights")
@@ -34,8 +36,9 @@ class AddCIRWeights(BaseTransform):
     over the walks :math:`P` of :math:`2l` steps from :math:`j` to :math:`i`, and their
     inner nodes :math:`k`.
 
-    Apply it last, after :class:`~torch_geometric.transforms.ToUndirected` and after any
+    Apply it after :class:`~torch_geometric.transforms.ToUndirected` and after any
     split, so that each direction gets its own value and no held-out edge shapes one.
+    In a graph that has an :obj:`adj_t`, the weights become the values of that matrix.
 
     .. note::
         Each further length multiplies the number of walks by about the product of two
@@ -67,10 +70,6 @@ class AddCIRWeights(BaseTransform):
         progress (bool, optional): Whether long runs show a progress bar.
             (default: :obj:`False`)
     """
-
-    # Defaults for instances that release 0.1 pickled, which lack these attributes.
-    inner: Callable[[Tensor], Tensor] | None = None
-    walks = True
 
     def __init__(
         self,
@@ -105,18 +104,29 @@ class AddCIRWeights(BaseTransform):
         stores = {key: data if key is None else data[key] for key in weights}
         if num_repeats:
             warnings.warn(
-                f"The graph repeats {num_repeats:,} edges; CIR counts each pair once",
+                f"The graph repeats {num_repeats:,} edges; CIR counts each pair once. "
+                "If you use 'ToSparseTensor', apply it first, since it may add up the "
+                "copies' weights",
                 stacklevel=3,
             )
-        if any(self.attr_name in store for store in stores.values()):
+        if any(map(self._overwrites, stores.values())):
             warnings.warn(
                 f"Overwriting {self.attr_name!r} with CIR; to keep it, pass another "
                 "'attr_name'",
                 stacklevel=3,
             )
         for key, store in stores.items():
-            store[self.attr_name] = weights[key]
+            if self.attr_name == "edge_weight":
+                size = (data.num_nodes,) * 2 if key is None else size_of(data, key)
+                set_weights(store, weights[key], size)
+            else:
+                store[self.attr_name] = weights[key]
         return data
+
+    def _overwrites(self, store: Any) -> bool:
+        if self.attr_name in store:
+            return True
+        return self.attr_name == "edge_weight" and has_weighted_matrix(store)
 
     def _weights(
         self, data: Data | HeteroData
@@ -165,20 +175,10 @@ class AddCIRWeights(BaseTransform):
         return weights, num_repeats
 
     def __repr__(self) -> str:
-        # PyG compares this text to tell whether a processed data set is out of date.
-        extra = "" if self.inner is None else f", inner={_describe(self.inner)}"
+        extra = "" if self.inner is None else f", inner={describe(self.inner)}"
         extra += "" if self.walks else ", walks=False"
         return (
-            f"{self.__class__.__name__}(L={self.L}, metric={_describe(self.metric)}, "
-            f"beta={_describe(self.beta)}, attr_name={self.attr_name!r}, "
+            f"{self.__class__.__name__}(L={self.L}, metric={describe(self.metric)}, "
+            f"beta={describe(self.beta)}, attr_name={self.attr_name!r}, "
             f"edge_types={self.edge_types}{extra})"
         )
-
-
-def _describe(option: object) -> str:
-    """A function goes by its name, since its address differs from run to run."""
-    return (
-        repr(option)
-        if isinstance(option, str)
-        else getattr(option, "__name__", str(option))
-    )

@@ -9,17 +9,19 @@ from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_fusion_options
-from torch_geometric_cagcn.ops.mirror import edges_of, size_of
-from torch_geometric_cagcn.propagation.adjacency import check_weight_shape
+from torch_geometric_cagcn.ops.stores import has_weighted_matrix, size_of
+from torch_geometric_cagcn.propagation import adjacency
 from torch_geometric_cagcn.propagation.fusion_options import ignores_ratios
 from torch_geometric_cagcn.propagation.prepared import PreparedGraph
+from torch_geometric_cagcn.transforms.fingerprint import describe
 
 
 @functional_transform("cagcn_norm")
 class CAGCNNorm(BaseTransform):
     r"""Replaces the raw CIR in :obj:`edge_weight` with the final weights of
     :class:`CAGCNConv` (functional name: :obj:`cagcn_norm`), as
-    :class:`~torch_geometric.transforms.GCNNorm` does for GCN.
+    :class:`~torch_geometric.transforms.GCNNorm` does for GCN. It does the same to the
+    values of an :obj:`adj_t`.
 
     Apply it to the whole graph, after :class:`AddCIRWeights`. A layer or a model with
     :obj:`normalize=False` then computes the same on sampled batches as on that graph.
@@ -48,7 +50,7 @@ class CAGCNNorm(BaseTransform):
             raise InputError(
                 f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r})"
             )
-        weighted = [key for key in data.edge_types if "edge_weight" in data[key]]
+        weighted = [key for key in data.edge_types if _is_weighted(data[key])]
         for key in weighted or data.edge_types:
             self._fuse(data[key], size_of(data, key), key[2])
         return data
@@ -60,20 +62,29 @@ class CAGCNNorm(BaseTransform):
             if target is None or target not in gamma:
                 raise InputError(f"'gamma' has no value for nodes of type {target!r}")
             gamma = gamma[target]
-        edges = edges_of(store)
+        edges, ratios = adjacency.of_store(store)
         graph = PreparedGraph.of(edges, size)
-        if "edge_weight" in store:
-            ratios = store.edge_weight
-        elif ignores_ratios(gamma, self.fusion):
-            ratios = graph.default_ratios(is_bipartite=True, metric="uniform")
-        else:
+        if ignores_ratios(gamma, self.fusion):
+            if ratios is None:
+                ratios = graph.default_ratios(is_bipartite=True, metric="uniform")
+        elif ratios is None:
             raise InputError(
                 "The graph has no 'edge_weight'; apply 'AddCIRWeights' before "
-                "'CAGCNNorm', and 'ToSparseTensor' after it"
+                "'CAGCNNorm'"
             )
-        check_weight_shape(ratios, edges)
+        elif "edge_weight" not in store:
+            adjacency.warn_if_unweighted(ratios)
+        adjacency.check_weight_shape(ratios, edges)
         gamma = gamma.to(ratios.device) if isinstance(gamma, Tensor) else gamma
-        store.edge_weight = graph.fuse(ratios, gamma, self.fusion)
+        weights = graph.fuse(ratios, gamma, self.fusion)
+        adjacency.set_weights(store, weights, size, add_copies=True)
 
     def __repr__(self) -> str:
-        return f"{self.__class__.__name__}(gamma={self.gamma}, fusion={self.fusion!r})"
+        return (
+            f"{self.__class__.__name__}(gamma={describe(self.gamma)}, "
+            f"fusion={describe(self.fusion)})"
+        )
+
+
+def _is_weighted(store: Any) -> bool:
+    return "edge_weight" in store or has_weighted_matrix(store)
