@@ -104,3 +104,18 @@ def test_each_item_keeps_its_lightest_users(device):
     for item in range(12):
         users = sorted(seen[:, item].nonzero()[0], key=lambda user: seen[user].sum())
         assert graph.row[graph.col == item].tolist() == sorted(users[:4])
+
+
+@pytest.mark.parametrize("rerank", [False, True])
+@pytest.mark.parametrize("rules", [{}, {"block": ["i1", "i2"], "exclude_seen": False}])
+def test_a_short_list_is_the_start_of_a_longer_one(rerank, rules, device):
+    options = OPTIONS | {"rerank": rerank, "trend_share": 0.4, "device": device}
+    fitted = Recommender(**options, num_neighbors=5).fit(LOG)
+    whole = fitted.recommend(k=1000, **rules)
+    assert not whole.duplicated(["user", "item"]).any()
+    assert (whole.groupby("user").score.diff().dropna() <= 0).all()
+    if rules:
+        assert set(whole.groupby("user").size()) == {len(fitted.item_ids) - 2}
+    for k in 5, 20, 33, 50:
+        start = whole[whole["rank"] <= k].reset_index(drop=True)
+        pd.testing.assert_frame_equal(fitted.recommend(k=k, **rules), start)

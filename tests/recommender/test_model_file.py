@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 
 from tests.clicks import FIXED, clicks
 from tests.graphs import assert_close
+from tests.release import format_2
 from torch_geometric_cagcn import InputError, Recommender, storage
 
 pytestmark = pytest.mark.usefixtures("short_second_stage")
 FIXTURES = Path(__file__).parent / "fixtures"
 VERSION_1 = FIXTURES / "version-1.safetensors"
+BOUND = format_2.JOBS["bounded"][0]["num_neighbors"]
 
 ids = st.one_of(
     st.lists(st.integers(-(2**63), 2**63 - 1), min_size=4, max_size=4, unique=True),
@@ -136,3 +138,50 @@ def test_a_file_without_usable_times_or_scorers_is_refused(tmp_path):
         storage.write(path, "model", 2, *contents)
         with pytest.raises(InputError, match=f"damaged.*{cause}"):
             Recommender.load(path)
+
+
+def spoilt_forms(tensor):
+    for value in torch.nan, torch.inf, -3e38:
+        spoilt = tensor.clone()
+        spoilt.view(-1)[-1] = value
+        yield spoilt
+    for dim in range(tensor.dim()):
+        yield tensor.narrow(dim, 0, 0)
+        if tensor.size(dim) != BOUND:  # Any number of neighbours is in order.
+            yield tensor.narrow(dim, 0, tensor.size(dim) - 1)
+
+
+@pytest.mark.parametrize("job", ["repeats", "bounded", "module"])
+def test_any_tensor_with_a_wrong_shape_or_value_is_refused_on_loading(job, tmp_path):
+    source = format_2.FIXTURES / f"{job}-model.safetensors"
+    header, tensors = storage.read(source, "model", 2, "")
+    floats = {name: t for name, t in tensors.items() if t.dtype == torch.float32}
+    assert floats
+    for name, tensor in floats.items():
+        for spoilt in spoilt_forms(tensor):
+            path = tmp_path / name
+            storage.write(path, "model", 2, header, tensors | {name: spoilt})
+            with pytest.raises(InputError, match="damaged"):
+                Recommender.load(path)
+
+
+@pytest.mark.parametrize(
+    "change", [{"candidate_cir": "means"}, {"repeats": False}, {"ease_share": 2}]
+)
+def test_settings_that_do_not_fit_the_tensors_are_refused_on_loading(change, tmp_path):
+    source = format_2.FIXTURES / "repeats-model.safetensors"
+    header, tensors = storage.read(source, "model", 2, "")
+    header["settings"] |= change
+    storage.write(tmp_path / "model", "model", 2, header, tensors)
+    with pytest.raises(InputError, match="damaged"):
+        Recommender.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("candidate_cir", ["means", "none"])
+@pytest.mark.parametrize("split", ["time", "random"])
+def test_a_ranker_with_fewer_features_is_loaded(candidate_cir, split, tmp_path):
+    options = {"rerank": True, "repeats": True, "candidate_cir": candidate_cir}
+    saved = Recommender("paths", tune=(), **options).fit(clicks(), split=split)
+    saved.save(tmp_path)
+    assert saved.settings.rerank
+    assert Recommender.load(tmp_path).recommend().equals(saved.recommend())

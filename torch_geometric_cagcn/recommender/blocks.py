@@ -59,28 +59,48 @@ class Shortlists:
     def __init__(self, model: "Model", users: Users) -> None:
         self.model, self.users = model, users.by_recency(model.settings.recency)
         self._depth = max(model.settings.num_candidates, SCALE_DEPTH)
-        self._own_lists = [
-            self._best_of(scorer, Rules(), self._depth) for scorer in model.scorers
-        ]
+        self._own_lists = self._shortlists(Rules(), self._depth)
         self.scales = _mean_sizes([own[1][:, :SCALE_DEPTH] for own in self._own_lists])
         if _is_unscaled(model):
             self.scales.fill_(1)
 
     def top(self, rules: Rules, k: int) -> Lists:
-        lists = self._own_lists
-        if k > self._depth or rules.is_restricted or not rules.exclude_seen:
-            depth = max(k, self._depth)
-            lists = [self._best_of(each, rules, depth) for each in self.model.scorers]
+        """Past the shortlists' depth, a list goes on from ones twice as deep, and so
+        on. Its start therefore does not depend on ``k``.
+        """
+        depth, lists = self._depth, self._own_lists
+        if rules.is_restricted or not rules.exclude_seen:
+            lists = self._shortlists(rules, depth)
+        items, scores = self._best_among(lists, min(k, depth))
+        while depth < k:
+            depth *= 2
+            count = min(k, depth) - items.size(1)
+            more = self._best_among(self._shortlists(rules, depth), count, taken=items)
+            # A deeper shortlist can bring an item that outscores the earlier ones.
+            more_scores = torch.minimum(more[1], scores[:, -1:])
+            items = torch.cat([items, more[0]], 1)
+            scores = torch.cat([scores, more_scores], 1)
+        return items, scores
+
+    def parts_at(self, items: Tensor) -> Tensor:
+        return torch.stack([s.scores_at(self.users, items) for s in self.model.scorers])
+
+    def _shortlists(self, rules: Rules, depth: int) -> list[Lists]:
+        return [self._best_of(scorer, rules, depth) for scorer in self.model.scorers]
+
+    def _best_among(
+        self, lists: list[Lists], k: int, taken: Tensor | None = None
+    ) -> Lists:
+        """By the total score, and without the items of ``lists`` that are ``taken``."""
         items = torch.cat([own[0] for own in lists], 1).sort().values
         parts, shares = self.parts_at(items.clamp(min=0)), self.model.shares[:, None]
         total = mix(parts, shares / self.scales, torch.empty_like(parts[0]))
         total.masked_fill_(items < 0, -torch.inf)
         total[:, 1:].masked_fill_(items[:, 1:] == items[:, :-1], -torch.inf)
+        if taken is not None:
+            total.scatter_(1, torch.searchsorted(items, taken), -torch.inf)
         places, scores = top_scores(total, k)
         return items.gather(1, places.clamp(min=0)).masked_fill_(places < 0, -1), scores
-
-    def parts_at(self, items: Tensor) -> Tensor:
-        return torch.stack([s.scores_at(self.users, items) for s in self.model.scorers])
 
     def _best_of(self, scorer: Scorer, rules: Rules, k: int) -> Lists:
         lists = scorer.top_k(self.users, k, rules.hidden(self.users), rules.items)

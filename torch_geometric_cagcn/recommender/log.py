@@ -59,7 +59,8 @@ class Log:
         if not (is_first := starts_run(keys)).all():
             row_ptr = torch.from_numpy(np.append(np.flatnonzero(is_first), len(keys)))
             keys = keys[is_first]
-        ptr = torch.from_numpy(keys.searchsorted(np.arange(size[0] + 1) * size[1]))
+        first_keys = np.arange(size[0] + 1, dtype=np.int64) * size[1]
+        ptr = torch.from_numpy(keys.searchsorted(first_keys))
         col = torch.from_numpy((keys % max(size[1], 1)).astype(np.int32))
         return cls(
             Csr(ptr, col, size[1]),

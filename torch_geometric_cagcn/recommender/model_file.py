@@ -25,6 +25,7 @@ FILE_NAME = "model.safetensors"
 FORMAT_VERSION = 2
 
 _CURE = "use a whole file that 'cagcn train' or 'Recommender.save' wrote"
+_LARGEST_VALUE = 1e18
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,10 @@ class Saved:
 
     def __call__(self, name: str, *shape: int | None) -> Tensor:
         """A float32 tensor on the device; ``None`` stands for any length."""
-        return self._take(name, torch.float32, *shape).to(self.device)
+        tensor = self._take(name, torch.float32, *shape)
+        if not is_in_range(tensor):
+            raise ValueError(f"{name!r} holds NaN, or a number out of all range")
+        return tensor.to(self.device)
 
     def items(self, name: str, *shape: int | None) -> Tensor:
         """An int32 tensor of the items' positions, on the device."""
@@ -87,6 +91,14 @@ class Saved:
             if not np.isfinite([log.start, log.now]).all():
                 raise ValueError("'row_time' is not finite")
         return log
+
+
+def is_in_range(tensor: Tensor) -> bool:
+    """Whether the values can be multiplied in pairs without overflow. NaN cannot."""
+    if not tensor.numel():
+        return True
+    low, high = tensor.aminmax()
+    return bool(-_LARGEST_VALUE < low and high < _LARGEST_VALUE)
 
 
 def locate(path: str | os.PathLike[str]) -> Path:
@@ -136,6 +148,10 @@ def load(path: Path, device: torch.device) -> Contents:
         scorers = [kinds[name].load(saved, settings) for name in header["scorers"]]
         if not scorers:
             raise ValueError("it has no scorer")
+        if len(set(header["scorers"])) < len(scorers):
+            raise ValueError("it lists a scorer twice")
+        if not {*map(type, scorers)} >= set(settings.shares()):
+            raise ValueError("it lacks a scorer that its settings give a share")
         log = replace(saved.log, is_row_order=bool(header.get("is_row_order")))
         model = Model(settings, log, saved.graph, scorers)
         if header["ranker"] is not None:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.ops.cir import cir
-from torch_geometric_cagcn.ops.cir.features import candidate_features
+from torch_geometric_cagcn.ops.cir.features import COLUMNS, candidate_features
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.recommender.log import Log
@@ -41,6 +41,14 @@ class Features(NamedTuple):
 
     candidates: Tensor  # [users, candidates, features]
     users: Tensor  # [users, features]: those means, and what is known of the user.
+
+
+class Widths(NamedTuple):
+    """The columns of the table of items, and of the two parts of ``Features``."""
+
+    items: int
+    candidates: int
+    users: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +86,26 @@ class FeatureMaker:
             columns.append(log.repeat_rate.log())
         table = torch.stack([each.float().to(model.device) for each in columns], 1)
         return cls(model, is_timed, table)
+
+    @staticmethod
+    def widths(model: "Model", is_timed: bool) -> Widths:
+        """What a saved ranker has to fit."""
+        settings, num_scorers = model.settings, len(model.scorers)
+        items, pairs, users = 2, 2 * (1 + num_scorers), num_scorers + 2
+        if settings.candidate_cir != "none":
+            items += 2
+        if settings.candidate_cir == "means":
+            pairs += len(_CIR_MEANS)
+        if settings.candidate_cir == "terms":
+            pairs += len(COLUMNS) + (2 * (len(_RECENT_ITEMS) + 1) if is_timed else 0)
+        if model.embeddings is not None:
+            items, pairs = items + 3, pairs + 5
+        if is_timed:
+            items, users = items + len(_TREND_HALF_LIVES) + 2, users + 2
+        if settings.repeats:
+            items, users = items + 1, users + 1
+            pairs += 2 + (len(_OWN_HALF_LIVES) + 3 if is_timed else 0)
+        return Widths(items, items + pairs, items + pairs + users)
 
     @property
     def log(self) -> Log:

@@ -76,15 +76,14 @@ class Reranker:
     def load(cls, saved: "Saved", first_stage: "Model", is_timed: bool) -> Self:
         if is_timed and saved.log.time is None:
             raise KeyError("row_time")
-        members, candidates, _ = saved(
-            "ranker_candidate_weight", None, None, None
-        ).shape
-        shapes = Network.shapes(
-            members, candidates, len(saved("ranker_user_shift", None))
-        )
-        names = (f"ranker_{field.name}" for field in fields(Network))
-        tensors = (
-            saved(name, *shape) for name, shape in zip(names, shapes, strict=True)
-        )
-        items = saved("ranker_items", saved.graph.num_cols, None)
+        members = len(saved("ranker_skip_weight", None, 1, 1))
+        if not members:
+            raise ValueError("its ranker has no network")
+        widths = FeatureMaker.widths(first_stage, is_timed)
+        shapes = Network.shapes(members, widths.candidates, widths.users)
+        tensors = [
+            saved(f"ranker_{field.name}", *shape)
+            for field, shape in zip(fields(Network), shapes, strict=True)
+        ]
+        items = saved("ranker_items", saved.graph.num_cols, widths.items)
         return cls(Network(*tensors), FeatureMaker(first_stage, is_timed, items))

@@ -94,6 +94,8 @@ class EaseScorer(Scorer):
             saved(f"ease_{name}", graph.num_cols)
             for name in ("ridge", "factor", "diagonal")
         )
+        if (ridge <= 0).any():
+            raise ValueError("'ease_ridge' is not above 0")
         size = min(graph.num_rows, graph.num_cols)
         inverse = ops.RidgeInverse(graph, ridge, saved("ease_inverse", size, size))
         return cls(inverse, factor, diagonal)

@@ -1,6 +1,5 @@
 """Scores from the paths item - user - item, as in :class:`nn.PathScore`."""
 
-import logging
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from torch_geometric_cagcn.recommender.tuning.workspace import Workspace
     from torch_geometric_cagcn.recommender.users import Users
 
-logger = logging.getLogger(__name__)
 _MAX_STEPS = 2e11  # To score every user.
 _NEIGHBORS_AT_SCALE = 100
 
@@ -157,14 +155,9 @@ class PathScorer(Scorer):
             return settings
         plain = cls.cost(degrees, replace(settings, path_sharpen=0.0))
         is_slow = plain.steps_per_user * degrees.num_users > _MAX_STEPS
-        if settings.rerank and (is_slow or degrees.is_large):
+        is_free = settings.rerank or "blend" in settings.tune
+        if (is_slow and is_free) or (degrees.is_large and settings.rerank):
             unsharpened = settings.fixing("path_sharpen", 0.0)
             if not unsharpened.path_sharpen:
                 return replace(unsharpened, num_neighbors=_NEIGHBORS_AT_SCALE)
-        if is_slow and "blend" in settings.tune:
-            logger.warning(
-                "This graph is too large for all paths; 'num_neighbors' bounds them, "
-                "and 'blend' forces them"
-            )
-            return settings.fixing("blend", 0.0)
         return settings

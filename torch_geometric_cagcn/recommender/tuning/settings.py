@@ -29,7 +29,7 @@ class Settings(ScorerSettings, TrainSettings):
         None,
         "Bounds a user's cost: paths lead from an item to this many items, and a "
         "candidate's CIR counts four times as many users of an item. 0 is no bound. By "
-        "default there is one on large graphs, before a second stage.",
+        "default there is one on large graphs.",
     )
     candidate_cir: str = setting(
         "terms",
