@@ -12,8 +12,8 @@ import torch.distributed as dist
 from benchmarks.harness import header, row
 from torch_geometric_cagcn.cluster import ProcessGroup, joined
 from torch_geometric_cagcn.data import load_benchmark
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.recommender import PRESETS
-from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.scorers.embeddings import EmbeddingScorer
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace
 

@@ -34,9 +34,14 @@ def make_app(folder: Path):
         # An update replaces the file in one step, so it is always whole.
         stat, query = file.stat(), parse_qs(environ["QUERY_STRING"])
         model = load(stat.st_ino, stat.st_mtime_ns)
-        history = {query.get("user", ["visitor"])[0]: query.get("item", [])}
+        items, asked = query.get("item", []), {}
+        if "user" in query:
+            asked["users"] = user = query["user"][0]
+            asked["recent"] = {user: items}
+        else:
+            asked["history"] = items
         try:
-            lists = model.recommend(history=history, k=5, unknown="popular")
+            lists = model.recommend(**asked, k=5, unknown="popular")
             status, body = "200 OK", lists.to_json(orient="records")
         except InputError as error:
             status, body = "400 Bad Request", json.dumps({"error": str(error)})

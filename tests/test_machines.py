@@ -3,10 +3,12 @@
 import runpy
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 
 from torch_geometric_cagcn import InputError, cluster
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.kernels import jit, simd
 from torch_geometric_cagcn.ops.backend import serial_torch
 from torch_geometric_cagcn.recommender.tuning import memory
@@ -58,3 +60,11 @@ def test_serial_torch_binds_only_this_thread_and_only_for_the_block(set_threads)
         assert torch.get_num_threads() == 1
         assert pool.submit(torch.get_num_threads).result() == 3
     assert torch.get_num_threads() == 3
+
+
+def test_a_log_forms_its_keys_in_64_bits_where_numpy_counts_in_32(monkeypatch):
+    arange = np.arange
+    monkeypatch.setattr(np, "arange", lambda n, dtype=np.int32: arange(n, dtype=dtype))
+    last = np.array([69_999], np.int32)
+    log = Log.of(last, last, (70_000, 70_000))
+    assert log.edge_index.tolist() == [[69_999], [69_999]]

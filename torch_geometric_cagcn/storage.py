@@ -1,17 +1,15 @@
 """The container of model files and checkpoints: safetensors with a JSON header."""
 
 import json
-import math
 import os
 import re
 import zlib
-from io import BufferedReader
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import save_file
+from safetensors.torch import load, save_file
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError, is_out_of_memory
@@ -19,26 +17,15 @@ from torch_geometric_cagcn.files import atomic_path, remove_leftovers
 
 Tensors = dict[str, Tensor]
 
-_DTYPES = {
-    "BOOL": torch.bool,
-    "U8": torch.uint8,
-    "U16": torch.uint16,
-    "U32": torch.uint32,
-    "U64": torch.uint64,
-    "I8": torch.int8,
-    "I16": torch.int16,
-    "I32": torch.int32,
-    "I64": torch.int64,
-    "F8_E4M3": torch.float8_e4m3fn,
-    "F8_E5M2": torch.float8_e5m2,
-    "BF16": torch.bfloat16,
-    "F16": torch.float16,
-    "F32": torch.float32,
-    "F64": torch.float64,
-    "C64": torch.complex64,
-}
 _MAX_TABLE_BYTES = 100_000_000  # The limit of the safetensors format.
-_MALFORMED = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+_MALFORMED = (
+    SafetensorError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 def under(prefix: str, tensors: Tensors) -> Tensors:
@@ -89,10 +76,10 @@ def read(
     # `safe_open` opens the path twice, and may find another file the second time.
     with path.open("rb") as file:
         try:
-            table = _read_table(file)
-            metadata = table.pop("__metadata__", {})
+            metadata = _read_table(file).get("__metadata__", {})
             found = _checked_version(path, metadata, kind, version, cure)
-            tensors = _read_tensors(file, table)
+            file.seek(0)
+            tensors = load(file.read())
             text = metadata.get("header", "")
             checksum = _checksum(found, text, tensors)
         except InputError:
@@ -114,7 +101,7 @@ def read(
 
 
 def _read_table(file: BinaryIO) -> dict[str, Any]:
-    """The JSON that starts a safetensors file, and says where its tensors lie."""
+    """The JSON that starts a safetensors file, and holds its metadata."""
     size = int.from_bytes(file.read(8), "little")
     if size > _MAX_TABLE_BYTES:
         raise ValueError("it has no table of tensors")
@@ -135,23 +122,6 @@ def _checked_version(
             f"to {newest}; upgrade torch_geometric_cagcn"
         )
     return found
-
-
-def _read_tensors(file: BufferedReader, table: dict[str, Any]) -> Tensors:
-    """Reads the rest of the file, in which the tensors follow each other."""
-    length = os.fstat(file.fileno()).st_size - file.tell()
-    tensors, position = {}, 0
-    for name in sorted(table, key=lambda name: table[name]["data_offsets"]):
-        dtype, shape = _DTYPES[table[name]["dtype"]], torch.Size(table[name]["shape"])
-        end = position + math.prod(shape) * dtype.itemsize
-        if table[name]["data_offsets"] != [position, end] or end > length:
-            raise ValueError(f"the bytes of {name!r} are not all there")
-        tensors[name] = torch.empty(shape, dtype=dtype, device="cpu")
-        file.readinto(_as_bytes(tensors[name]))
-        position = end
-    if position != length:
-        raise ValueError("it goes on after its last tensor")
-    return dict(sorted(tensors.items()))
 
 
 def _unshared(tensors: Tensors) -> Tensors:

@@ -62,9 +62,9 @@ def test_with_repeats_the_same_row_is_told_from_a_repeat():
 @pytest.mark.parametrize("columns", [["user", "item", "time"], ["user", "item"]])
 def test_training_data_that_contains_the_test_is_refused(columns):
     train, test = LOG[columns], DAY[columns]
-    with pytest.raises(InputError, match="training data"):
+    with pytest.raises(InputError, match="has not learned"):
         audit(train, test, {"m": test.assign(rank=1)}, exclude_seen=False)
-    with pytest.raises(InputError, match="training data"):
+    with pytest.raises(InputError, match="has not learned"):
         compare(train, {"m": PATHS}, 1, test=test, repeats=True)
 
 
@@ -79,3 +79,13 @@ def test_a_row_that_a_file_has_twice_is_not_on_both_sides():
     with pytest.warns(UserWarning, match="shorter than the cut-off"):
         result = compare(pd.concat([once, once]), {"m": own_items}, 1, repeats=True)
     assert (result.runs["value"] == 0).all()
+
+
+def test_learned_repeats_are_refused_and_filtered_pairs_are_not_taken_for_learned():
+    again = PAST[-100:].assign(time=PAST.time[-100:] + 10**6)
+    model = Recommender(**PATHS, repeats=True).fit(PAST).update(again)
+    with pytest.raises(InputError, match="'m' has learned"):
+        audit(PAST, again, {"m": model}, exclude_seen=False)
+    rated = pd.concat([PAST.assign(rating=5), DAY.assign(rating=1)])
+    model = Recommender(**PATHS).fit(rated, min_rating=3)
+    assert audit(PAST, LOG[2400:], {"m": model}, k=3).counts["learned_pairs"] == 0

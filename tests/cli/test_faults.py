@@ -148,7 +148,7 @@ def test_a_bug_is_not_dressed_up_as_bad_input(cagcn, log, tmp_path, monkeypatch)
 def test_a_model_too_large_to_open_is_not_called_damaged(cagcn, tmp_path, monkeypatch):
     storage.write(tmp_path / "model", "model", 1, {}, {"x": torch.ones(2)})
     error = RuntimeError("DefaultCPUAllocator: can't allocate memory")
-    monkeypatch.setattr(torch, "empty", raising(error))
+    monkeypatch.setattr(torch, "frombuffer", raising(error))
     errors = cagcn("recommend", tmp_path / "model")[2]
     assert errors.startswith("Error: Out of memory; ")
 

@@ -10,6 +10,7 @@ import torch
 from tests.clicks import FIXED, clicks
 from torch_geometric_cagcn import Recommender, storage
 from torch_geometric_cagcn.ops import Csr
+from torch_geometric_cagcn.recommender.model_file import FORMAT_VERSION
 from torch_geometric_cagcn.recommender.reranking.features import with_lightest_users
 from torch_geometric_cagcn.recommender.tuning import budget
 
@@ -59,18 +60,18 @@ def test_it_is_saved_and_serves_on_any_path(model, device, tmp_path):
 
 def test_a_saved_neighbour_outside_the_catalogue_is_refused(model, tmp_path):
     model.save(path := tmp_path / "model")
-    header, tensors = storage.read(path, "model", 2, "")
+    header, tensors = storage.read(path, "model", FORMAT_VERSION, "")
     tensors["path_neighbors"][0, 0] = len(model.item_ids)
-    storage.write(path, "model", 2, header, tensors)
+    storage.write(path, "model", FORMAT_VERSION, header, tensors)
     with pytest.raises(ValueError, match=r"damaged.*path_neighbors"):
         Recommender.load(path)
 
 
 def test_a_saved_negative_weight_never_reaches_a_kernel(model, tmp_path):
     model.save(path := tmp_path / "model")
-    header, tensors = storage.read(path, "model", 2, "")
+    header, tensors = storage.read(path, "model", FORMAT_VERSION, "")
     tensors["path_weights"][0, 0] = -1
-    storage.write(path, "model", 2, header, tensors)
+    storage.write(path, "model", FORMAT_VERSION, header, tensors)
     with pytest.raises(ValueError, match=r"damaged.*path_weights"):
         Recommender.load(path)
 

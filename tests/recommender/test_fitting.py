@@ -1,8 +1,11 @@
 import pandas as pd
 import pytest
+from torch_geometric.transforms import RandomLinkSplit
 
 from tests.clicks import FIXED, QUICK, clicks
+from tests.graphs import TO
 from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.data import synthetic_graph
 from torch_geometric_cagcn.recommender.scorers import paths
 from torch_geometric_cagcn.recommender.tuning import budget
 from torch_geometric_cagcn.recommender.tuning.search import Search
@@ -137,11 +140,11 @@ def test_a_run_that_cannot_fit_is_refused():
         Recommender(embedding_dim=10**10).fit(LOG)
 
 
-def test_large_graphs_lose_only_the_parts_that_were_left_open(monkeypatch):
+def test_large_graphs_change_only_the_settings_that_were_left_open(monkeypatch):
     monkeypatch.setattr(paths, "_MAX_STEPS", 0)
     monkeypatch.setattr(budget, "_JACCARD_STEPS", 0)
     free = Recommender(**QUICK, rerank=False).fit(LOG).settings
-    assert free.blend == 0
+    assert free.blend > 0 and free.num_neighbors == 100
     assert free.metric != "jc"
     given = Recommender(**QUICK, blend=0.3, metric="jc").fit(LOG).settings
     assert (given.blend, given.metric) == (0.3, "jc")
@@ -164,3 +167,14 @@ def test_bad_arguments(options, message):
 def test_matrix_factorisation_is_scored_and_audited():
     model = Recommender("mf", epochs=2, embedding_dim=4).fit(LOG, test_size=0.2)
     assert model.audit().per_user["recall"].max() > 0
+
+
+def test_a_graphs_supervision_pairs_are_learned_too():
+    graph, reverse = synthetic_graph(80, 120, 1500), ("item", "rev_to", "user")
+    split = RandomLinkSplit(
+        0, 0, disjoint_train_ratio=0.3, edge_types=TO, rev_edge_types=reverse
+    )
+    with pytest.warns(UserWarning, match="Also learning"):
+        model = Recommender("paths", tune=()).fit(split(graph)[0])
+    expected = sorted(graph[TO].edge_index.T.tolist())
+    assert model.interactions().edge_index.T.tolist() == expected

@@ -13,6 +13,7 @@ from tests.clicks import FIXED, clicks
 from tests.graphs import assert_close
 from tests.release import format_2
 from torch_geometric_cagcn import InputError, Recommender, storage
+from torch_geometric_cagcn.recommender.model_file import FORMAT_VERSION
 
 pytestmark = pytest.mark.usefixtures("short_second_stage")
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -81,8 +82,8 @@ def test_foreign_newer_and_damaged_files(tmp_path):
     safetensors.torch.save_file({"weight": torch.ones(2)}, path)
     with pytest.raises(InputError, match="not a cagcn model"):
         Recommender.load(path)
-    storage.write(path, "model", 3, {}, {})
-    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
+    storage.write(path, "model", 99, {}, {})
+    with pytest.raises(InputError, match=r"format version 99.*upgrade"):
         Recommender.load(path)
     path.write_bytes(VERSION_1.read_bytes()[:-1] + b"?")
     with pytest.raises(InputError, match="checksum"):
@@ -128,14 +129,14 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path):
 def test_a_file_without_usable_times_or_scorers_is_refused(tmp_path):
     path = tmp_path / "model"
     Recommender("paths", tune=(), rerank=True).fit(clicks(), split="last").save(path)
-    header, tensors = storage.read(path, "model", 2, "")
+    header, tensors = storage.read(path, "model", FORMAT_VERSION, "")
     time = tensors.pop("row_time")
     for cause, contents in {
         "lacks 'row_time'": (header, tensors),
         "not finite": (header, tensors | {"row_time": time * torch.nan}),
         "no scorer": (header | {"scorers": []}, tensors | {"row_time": time}),
     }.items():
-        storage.write(path, "model", 2, *contents)
+        storage.write(path, "model", FORMAT_VERSION, *contents)
         with pytest.raises(InputError, match=f"damaged.*{cause}"):
             Recommender.load(path)
 
@@ -154,7 +155,7 @@ def spoilt_forms(tensor):
 @pytest.mark.parametrize("job", ["repeats", "bounded", "module"])
 def test_any_tensor_with_a_wrong_shape_or_value_is_refused_on_loading(job, tmp_path):
     source = format_2.FIXTURES / f"{job}-model.safetensors"
-    header, tensors = storage.read(source, "model", 2, "")
+    header, tensors = storage.read(source, "model", FORMAT_VERSION, "")
     floats = {name: t for name, t in tensors.items() if t.dtype == torch.float32}
     assert floats
     for name, tensor in floats.items():
@@ -170,7 +171,7 @@ def test_any_tensor_with_a_wrong_shape_or_value_is_refused_on_loading(job, tmp_p
 )
 def test_settings_that_do_not_fit_the_tensors_are_refused_on_loading(change, tmp_path):
     source = format_2.FIXTURES / "repeats-model.safetensors"
-    header, tensors = storage.read(source, "model", 2, "")
+    header, tensors = storage.read(source, "model", FORMAT_VERSION, "")
     header["settings"] |= change
     storage.write(tmp_path / "model", "model", 2, header, tensors)
     with pytest.raises(InputError, match="damaged"):
@@ -185,3 +186,11 @@ def test_a_ranker_with_fewer_features_is_loaded(candidate_cir, split, tmp_path):
     saved.save(tmp_path)
     assert saved.settings.rerank
     assert Recommender.load(tmp_path).recommend().equals(saved.recommend())
+
+
+def test_a_model_that_is_not_finite_never_replaces_a_good_one(tmp_path):
+    Recommender(**FIXED, blend=0.0).fit(clicks()).save(tmp_path)
+    before = (tmp_path / "model.safetensors").read_bytes()
+    with pytest.raises(InputError, match="lower 'lr'"):
+        Recommender(**FIXED, blend=0.0, popularity=40.0).fit(clicks()).save(tmp_path)
+    assert (tmp_path / "model.safetensors").read_bytes() == before

@@ -1,8 +1,10 @@
 """Sessions in bulk, rules for each user, and serving from a web process."""
 
+import json
 import multiprocessing
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -15,7 +17,7 @@ from torch_geometric_cagcn.recommender.catalogue import Catalogue
 
 LOG = shop().drop_duplicates(["user", "item"])
 CATEGORIES = {f"i{n}": "" if n % 9 == 0 else f"c{n % 4}" for n in range(90)}
-SESSIONS = {"a": ["i50", "i80"], "b": ["i80", "i50"], "c": ["i3"], "u3": ["i77"]}
+SESSIONS = {"a": ["i50", "i80"], "b": ["i80", "i50"], "c": ["i3"]}
 
 assert_same = partial(pd.testing.assert_frame_equal, atol=1e-4)
 
@@ -35,7 +37,7 @@ def test_a_batch_gives_the_lists_of_single_calls(model):
     batch = model.recommend(history=SESSIONS)
     assert batch.user.unique().tolist() == list(SESSIONS)
     for name, items in SESSIONS.items():
-        single = model.recommend(history={name: items} if name == "u3" else items)
+        single = model.recommend(history=items)
         assert_same(of(batch, name), single.drop(columns="user"))
     assert of(batch, "a").equals(of(batch, "b")) != model.settings.rerank
 
@@ -50,12 +52,40 @@ def test_a_frame_counts_by_its_times_or_else_by_its_order(model):
         model.recommend(history=timed.assign(time=timed.time * 1000))
 
 
+def test_a_session_never_takes_on_a_users_history(model):
+    expected = model.recommend(history={"a": ["i77"], "b": ["i3"]})
+    with pytest.warns(UserWarning, match=r"'u3', are also the ids.*'recent'") as caught:
+        found = model.recommend(history={"u3": ["i77"], "u4": ["i3"]})
+    assert len(caught) == 1
+    assert_same(found.drop(columns="user"), expected.drop(columns="user"))
+
+
 def test_a_known_user_brings_their_latest_items(model):
     before = model.recommend("u3", k=100)
-    assert_same(model.recommend(history={"u3": []}, k=100), before)
-    after = model.recommend(history={"u3": [before.item[0]]}, k=100)
+    assert_same(model.recommend("u3", recent={"u3": []}, k=100), before)
+    recent = {"u3": [before.item[0]]}
+    after = model.recommend("u3", recent=recent, k=100)
     assert set(after.item) == set(before.item[1:])
     assert after.item.tolist() != before.item[1:].tolist()
+    parts = model.explain("u3", after.item[0], k=None, recent=recent)
+    assert before.item[0] in set(parts.item)
+
+    frame = pd.DataFrame({"user": ["u3"], "item": recent["u3"]})
+    everyone = model.recommend(recent=frame, k=100)
+    assert_same(of(everyone, "u3"), of(after, "u3"))
+    assert_same(of(everyone, "u4"), of(model.recommend("u4", k=100), "u4"))
+    twice = model.recommend(["u3", "u4", "u3"], recent=recent, k=1)
+    assert twice.item[0] == twice.item[2] == after.item[0]
+
+
+@pytest.mark.parametrize("users", [None, "visitor"])
+def test_the_latest_items_of_an_unknown_user_are_never_dropped(model, users):
+    recent = {"visitor": ["i50", "i80"]}
+    with pytest.raises(InputError, match="does not know the user 'visitor'"):
+        model.recommend(users, recent=recent)
+    found = model.recommend(users, recent=recent, unknown="popular")
+    expected = model.recommend(history=recent, unknown="popular")
+    assert_same(of(found, "visitor"), of(expected, "visitor"))
 
 
 def test_an_empty_or_unknown_history_gets_what_is_popular_on_request(model):
@@ -110,6 +140,33 @@ def test_a_cap_on_categories_keeps_the_first_of_each(model, k):
     assert len(model.recommend("u3", k, max_per_category=2, categories=alike)) == 2
 
 
+GENRES = {
+    f"i{n}": [f"g{g}" for g in range(7) if (n * 37 + 11) % 128 >> g & 1][:3]
+    for n in range(90)
+}
+
+
+@pytest.mark.parametrize("cap", [1, 3])
+@pytest.mark.parametrize(
+    "write", [list, "|".join, "; ".join, ", ".join, str, json.dumps]
+)
+def test_an_item_counts_toward_each_of_its_categories(model, write, cap):
+    expected, counts = [], Counter()
+    for item in model.recommend("u3", k=1000).item:
+        if all(counts[genre] < cap for genre in GENRES[item]):
+            counts.update(GENRES[item])
+            expected.append(item)
+    categories = {item: write(genres) for item, genres in GENRES.items()}
+    found = model.recommend(["u4", "u3"], categories=categories, max_per_category=cap)
+    assert of(found, "u3").item.tolist() == expected[:20]
+
+
+def test_a_comma_inside_a_name_makes_no_second_category(model):
+    names = ["Home, Garden & Tools", "Home, Kitchen"]
+    categories = {f"i{n}": names[n % 2] for n in range(90)}
+    assert len(model.recommend("u3", categories=categories, max_per_category=1)) == 2
+
+
 def test_similar_items_takes_many_items_and_the_filters(model):
     one = model.similar_items("i50", k=100)
     many = model.similar_items(["i3", "i50"], k=100, block={"i50": [one.item[0]]})
@@ -140,7 +197,7 @@ def test_novelty_lowers_the_popularity_of_lists(model):
         {"users": {"u3": 5}},
         {"users": LOG},
         {"categories": CATEGORIES},
-        {"categories": {"i3": ["tea", "gifts"]}, "max_per_category": 1},
+        {"recent": ["i3"]},
         {"novelty": -1},
     ],
 )

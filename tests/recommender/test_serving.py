@@ -10,7 +10,7 @@ from tests.clicks import FIXED, clicks
 from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.tuning.presets import make_settings
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace

@@ -134,7 +134,7 @@ def test_dropped_repeats_earn_a_warning():
         model = paths().fit(PAST)
     with pytest.warns(UserWarning, match=r"\d+ of the \d+ test pairs.*'repeats'"):
         model.evaluate(FUTURE)
-    assert model.evaluate(PAST, repeats=True)["recall@20"] > 0
+    assert model.evaluate(FUTURE, repeats=True)["recall@20"] > 0
 
 
 @pytest.mark.parametrize(
@@ -184,13 +184,15 @@ def test_every_past_row_precedes_the_future_and_equal_times_stay_together(
             assert fold.past.now < future.time.min()
 
 
-def test_infinite_times_count_as_the_first_and_the_last():
-    odd, plain = (LOG.astype({"time": float}) for _ in range(2))
-    odd.loc[[100, 200], "time"] = -np.inf, np.inf
-    plain.loc[[100, 200], "time"] = LOG.time.min(), LOG.time.max()
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("split", ["auto", "time", "last"])
+@pytest.mark.parametrize("slip", [np.inf, 253402214400, 1.6e12, 2e9])
+def test_a_mistaken_time_counts_as_a_missing_one(slip, split):
     found, expected = (
-        paths(trend_share=0.3, half_life=0.25).fit(rows).recommend()
-        for rows in (odd, plain)
+        paths(trend_share=0.3, half_life=0.25)
+        .fit(LOG.assign(time=LOG.time.mask(LOG.index == 7, time)), split=split)
+        .recommend()
+        for time in (slip, np.nan)
     )
     assert found.equals(expected)
 
@@ -229,12 +231,6 @@ def test_a_second_stage_without_validation_data_is_reported_as_left_out():
 def test_the_published_protocol_says_that_it_leaves_a_validation_file_unused():
     with pytest.warns(UserWarning, match="'val' is unused"):
         paths(protocol="published").fit(PAST[:2000], val=PAST[2000:], test=FUTURE)
-
-
-def test_a_placeholder_far_in_the_future_earns_a_warning():
-    log = LOG.assign(time=LOG.time.mask(LOG.index == 7, 253402214400))
-    with pytest.warns(UserWarning, match="1 rows have times far after all others"):
-        paths().fit(log)
 
 
 def test_own_items_of_one_basket_are_ordered_by_popularity():

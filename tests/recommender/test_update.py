@@ -7,11 +7,11 @@ import torch
 from tests.clicks import FIXED, QUICK, shop
 from tests.graphs import assert_close
 from tests.release import jobs
-from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn import Recommender, storage
 from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.recommender.model_file import FORMAT_VERSION
 from torch_geometric_cagcn.recommender.tuning.presets import make_settings
-from torch_geometric_cagcn.recommender.tuning.search import Search
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace
 
 pytestmark = [
@@ -92,10 +92,9 @@ def test_rows_without_times_or_in_another_unit():
         assert scores(model.update(NEW[["user", "item"]])).equals(once)
 
 
-def test_a_refit_keeps_the_settings_and_searches_nothing(monkeypatch):
+def test_a_refit_keeps_the_settings():
     model = Recommender(**QUICK, tune=("blend", "trend_share")).fit(OLD)
     chosen = model.settings
-    monkeypatch.setattr(Search, "_wins", lambda *_: pytest.fail("It searched"))
     fresh = Recommender(**asdict(chosen)).fit(LOG)
     assert model.update(NEW, refit=True).settings == chosen == fresh.settings
     assert set(model.item_ids) == set(LOG.item)
@@ -125,3 +124,35 @@ def test_a_graph_that_brings_only_items_without_rows(tmp_path):
     graph["item"].num_nodes += 2
     model.update(graph).save(tmp_path)
     assert len(Recommender.load(tmp_path).embeddings()[1]) == graph["item"].num_nodes
+
+
+def scorers(model, path):
+    model.save(path)
+    return storage.read(path, "model", FORMAT_VERSION, "")[0]["scorers"]
+
+
+def test_a_refit_builds_the_scorers_that_have_no_share(tmp_path):
+    model = Recommender(**QUICK, tune=("ease_share",), search_seconds=0).fit(OLD)
+    assert model.settings.ease_share == 0 and "ease" in scorers(model, tmp_path / "m")
+    refitted = Recommender.load(tmp_path / "m").update(NEW, refit=True)
+    assert scorers(refitted, tmp_path / "r") == scorers(model, tmp_path / "m")
+
+
+def test_a_refit_says_that_it_left_out_the_second_stage_and_tries_again(tmp_path):
+    few = OLD.user.isin([f"u{n}" for n in range(30)])
+    model = Recommender(**FIXED).fit(OLD[few])
+    with pytest.warns(UserWarning, match="left out the second stage, since too few"):
+        model.update(None, refit=True).save(tmp_path)
+    assert not model.settings.rerank
+    assert Recommender.load(tmp_path).update(LOG, refit=True).settings.rerank
+
+
+@pytest.mark.parametrize("held_out", [{"test_size": 0.1}, {"test": NEW}, {}])
+def test_a_refit_is_tested_if_the_fit_was(held_out):
+    model = Recommender("paths", tune=()).fit(OLD, **held_out).update(NEW, refit=True)
+    assert ("recall@20" in model.metrics) == bool(held_out)
+    if held_out:
+        expected = Recommender(**asdict(model.settings)).fit(LOG, test_size=0.1)
+        assert model.metrics["recall@20"] == pytest.approx(
+            expected.metrics["recall@20"], abs=0.01
+        )

@@ -30,7 +30,7 @@ def prepare_rank(is_killed):
         processes.send_at_step(signal.SIGKILL, 8)
 
 
-def run_ranks(count, args, killed=None):
+def run_ranks(count, args, killed=None, own_args=None):
     """Starts the ranks as torchrun does, and gives their exit statuses."""
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
@@ -38,7 +38,7 @@ def run_ranks(count, args, killed=None):
     env |= {"TORCHELASTIC_RUN_ID": "test", "WORLD_SIZE": str(count)}
     ranks = [
         processes.start(
-            args,
+            (own_args or {}).get(rank, args),
             env=env | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
             prepare=partial(prepare_rank, rank == killed),
         )
@@ -72,3 +72,12 @@ def test_a_killed_rank_ends_the_job_and_three_resume_it(tmp_path, short_second_s
     assert not (tmp_path / "out" / "model.safetensors").exists()
     assert run_ranks(3, [*train, "--resume"]) == [0, 0, 0]
     assert_equals_one_process(tmp_path, SOFTMAX)
+
+
+@pytest.mark.parametrize("rows", [slice(-1), slice(1)])
+def test_ranks_with_different_data_are_refused_at_the_start(tmp_path, rows):
+    train = train_command(tmp_path, BPR)
+    clicks()[rows].to_csv(tmp_path / "other.csv", index=False)
+    other = ["train", tmp_path / "other.csv", *train[2:]]
+    assert run_ranks(2, train, own_args={1: other}) == [2, 2]
+    assert not (tmp_path / "out").exists()

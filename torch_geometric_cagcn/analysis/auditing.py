@@ -14,8 +14,8 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.analysis.experiment import HistoryExperiment, cut_histories
 from torch_geometric_cagcn.analysis.groups import Grouping, check_grouping
 from torch_geometric_cagcn.analysis.leaks import (
+    rows_unknown_to_all,
     without_learned_pairs,
-    without_training_rows,
 )
 from torch_geometric_cagcn.analysis.references import score_references
 from torch_geometric_cagcn.analysis.result import Audit
@@ -83,7 +83,7 @@ def audit(
     options = _checked_options(recs, k, margin, groups, num_groups)
     seen, held_out = _read_aligned(train, test)
     if not exclude_seen:
-        held_out = without_training_rows(seen, held_out)
+        held_out = rows_unknown_to_all(seen, held_out, recs)
     split = NamedSplit.of(seen, held_out, exclude_seen)
     if split.truth.num_also_seen:
         warnings.warn(

@@ -11,7 +11,7 @@ import torch
 
 from torch_geometric_cagcn.analysis.sources import NamedSplit, is_recommender
 from torch_geometric_cagcn.data import Interactions, interaction_graph, match_ids
-from torch_geometric_cagcn.data.interactions import from_rows
+from torch_geometric_cagcn.data.learned_rows import without_learned_rows
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.truth import Truth
@@ -27,36 +27,18 @@ def is_same_row(
     return pd.MultiIndex.from_arrays([keys, time]).isin(others)
 
 
-def without_training_rows(train: Interactions, test: Interactions) -> Interactions:
-    """Where repeats count, a test pair may be a training pair, but not the same row.
-
-    Both have the same ids. Without times, only a test that lies wholly within the
-    training data can be told from repeats.
-    """
-    (keys, time), (train_keys, train_time) = _rows_of(test), _rows_of(train)
-    if time is None or train_time is None or test.is_row_order or train.is_row_order:
-        if is_among(keys, np.sort(train_keys)).all():
-            raise InputError(
-                "The training data holds every test pair, so it seems to contain the "
-                "test data; take those rows out of it, or give both files their times, "
-                "which tell a repeat from the same row"
-            )
-        return test
-    is_learned = is_same_row(keys, time, train_keys, train_time)
-    if is_learned.all():
-        raise InputError(
-            "Every test row is in the training data too; test on rows that the models "
-            "have not learned"
-        )
-    if not is_learned.any():
-        return test
-    warnings.warn(
-        f"{is_learned.sum():,} of the {len(keys):,} test rows are in the training data "
-        "too, with the same time, and are not scored",
-        stacklevel=3,
-    )
-    rest = from_rows(test.user_ids, test.item_ids, keys[~is_learned], time[~is_learned])
-    return replace(rest, summary=test.summary)
+def rows_unknown_to_all(
+    train: Interactions, test: Interactions, recs: Mapping[str, Any]
+) -> Interactions:
+    """Where repeats count: the test rows that no model has learned."""
+    test = without_learned_rows(train, test)
+    for name, model in recs.items():
+        if is_recommender(model):
+            try:
+                test = without_learned_rows(model.interactions(), test)
+            except InputError as error:
+                raise InputError(f"{name!r} has learned the test. {error}") from None
+    return test
 
 
 def without_learned_pairs(split: NamedSplit, recs: Mapping[str, Any]) -> NamedSplit:
@@ -89,51 +71,13 @@ def without_learned_pairs(split: NamedSplit, recs: Mapping[str, Any]) -> NamedSp
     return split
 
 
-def _rows_of(data: Interactions) -> tuple[np.ndarray, np.ndarray | None]:
-    """The key of each row's pair, and its time if there are times."""
-    keys = pair_keys(data.edge_index[0], data.edge_index[1], data.num_items)
-    if data.row_edge is not None and data.row_time is not None:
-        return keys[data.row_edge], data.row_time
-    count = 1 if data.count is None else data.count
-    return keys.repeat(count), None if data.time is None else data.time.repeat(count)
-
-
 def _learned_among(keys: np.ndarray, model: Any, split: NamedSplit) -> np.ndarray:
-    """The pairs that a recommender lists only if it may list a user's own items."""
-    user, item = np.divmod(keys, split.truth.num_items)
-    own_user = match_ids(model.user_ids, split.user_ids)[user]
-    own_item = match_ids(model.item_ids, split.item_ids)[item]
-    is_known = (own_user >= 0) & (own_item >= 0)
-    pairs = pd.DataFrame(
-        {
-            "user": model.user_ids[own_user[is_known]],
-            "item": model.item_ids[own_item[is_known]],
-        },
-        index=keys[is_known],
-    )
-    hidden = pairs[~_is_listed(pairs, model, exclude_seen=True)]
-    return hidden.index[_is_listed(hidden, model, exclude_seen=False)].to_numpy()
-
-
-def _is_listed(pairs: pd.DataFrame, model: Any, exclude_seen: bool) -> np.ndarray:
-    """Whether the model lists each pair when it is allowed no others."""
-    degree = pairs.groupby("user")["item"].transform("size").to_numpy()
-    # Users are served in groups of similar degree, so one long list does not slow all.
-    size_class = np.log2(degree) // 3
-    is_listed = np.zeros(len(pairs), bool)
-    for size in np.unique(size_class):
-        is_in = size_class == size
-        allow = pairs[is_in].groupby("user")["item"].agg(list).to_dict()
-        lists = model.recommend(
-            users=list(allow),
-            k=int(degree[is_in].max()),
-            allow=allow,
-            exclude_seen=exclude_seen,
-            unknown="popular",
-        )
-        listed = pd.MultiIndex.from_frame(lists[["user", "item"]])
-        is_listed[is_in] = pd.MultiIndex.from_frame(pairs[is_in]).isin(listed)
-    return is_listed
+    learned = model.interactions()
+    user = match_ids(split.user_ids, learned.user_ids)[learned.edge_index[0]]
+    item = match_ids(split.item_ids, learned.item_ids)[learned.edge_index[1]]
+    is_shared = (user >= 0) & (item >= 0)
+    own = pair_keys(user[is_shared], item[is_shared], split.truth.num_items)
+    return keys[is_among(keys, np.sort(own))]
 
 
 def _without(truth: Truth, keys: np.ndarray) -> Truth:

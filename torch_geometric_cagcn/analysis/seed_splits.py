@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from torch_geometric_cagcn.analysis.leaks import is_same_row, without_training_rows
+from torch_geometric_cagcn.analysis.leaks import is_same_row
 from torch_geometric_cagcn.analysis.sources import NamedSplit, paths_among
 from torch_geometric_cagcn.data import (
     Interactions,
@@ -18,6 +18,7 @@ from torch_geometric_cagcn.data import (
     read_with_held_out,
 )
 from torch_geometric_cagcn.data.interactions import from_rows
+from torch_geometric_cagcn.data.learned_rows import without_learned_rows
 from torch_geometric_cagcn.data.pairs import (
     distinct,
     is_among,
@@ -56,7 +57,7 @@ class SeedSplits:
             self.reading["test"] = self._test.summary
             self._data, self._test = align(self._data, self._test)
             if repeats:
-                self._test = without_training_rows(self._data, self._test)
+                self._test = without_learned_rows(self._data, self._test)
         self._split, self._test_size = split, float(test_size)
         self._repeats = repeats
 

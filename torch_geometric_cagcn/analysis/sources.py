@@ -106,11 +106,8 @@ def checked_clean_lists(
 
 
 def is_recommender(source: Any) -> bool:
-    """Whether it takes requests as a fitted ``Recommender`` does."""
-    if not all(hasattr(source, name) for name in ("recommend", "user_ids", "item_ids")):
-        return False
-    needed = {"users", "allow", "exclude_seen", "unknown"}
-    return needed <= _arguments(source.recommend).keys()
+    """Whether it is a fitted ``Recommender``, which this package cannot import."""
+    return all(hasattr(source, name) for name in ("recommend", "interactions"))
 
 
 def history_server(source: Any, split: NamedSplit) -> HistoryServer | None:

@@ -8,7 +8,7 @@ import click
 from torch_geometric_cagcn.cli import results
 from torch_geometric_cagcn.cli.output import check_may_replace, overwrite_option
 from torch_geometric_cagcn.cli.run_record import record_run
-from torch_geometric_cagcn.cli.scores import score_table
+from torch_geometric_cagcn.cli.scores import files_written, score_table
 from torch_geometric_cagcn.output_folder import OutputFolder
 
 
@@ -49,5 +49,6 @@ def _run_demo(folder: OutputFolder, seed: int) -> None:
     model.fit(data, test_size=0.2)
     run = record_run({"train": Interactions.from_data(data)})
     results.write_results(model, folder, {}, run)
-    click.echo(score_table(model, folder.path))
+    click.echo(score_table(model))
+    click.echo(files_written(model, folder.path))
     click.echo(f"\n{model.recommend(0, k=5).to_string(index=False)}")

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from torch_geometric_cagcn.errors import InputError
+
+if TYPE_CHECKING:
+    from torch_geometric_cagcn.data import ReadingProfile
 
 
 def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -18,7 +21,6 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
             ("--max-per-category", int, "N", "The most items of one category."),
             ("--categories", Path, "FILE", "A table of items.  [default: as trained]"),
             ("--category-column", str, "COLUMN", "The categories in --categories."),
-            ("--encoding", str, "NAME", "The text encoding of all files."),
         ]
     ):
         command = click.option(flag, type=kind, metavar=metavar, help=text)(command)
@@ -26,6 +28,7 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def read_filters(
+    like: "ReadingProfile | None",
     encoding: str | None,
     categories: Path | None,
     category_column: str | None,
@@ -33,7 +36,7 @@ def read_filters(
     **files: Path | None,
 ) -> dict[str, Any]:
     from torch_geometric_cagcn.data import read_ids
-    from torch_geometric_cagcn.recommender.requests import read_pairs
+    from torch_geometric_cagcn.recommender.later_files import read_pairs
 
     found: dict[str, Any] = {"max_per_category": max_per_category}
     if categories is not None:
@@ -44,7 +47,7 @@ def read_filters(
         if path := files[rule]:
             found[rule] = read_ids(path, encoding)
         if pairs_path := files.get(f"{rule}_pairs"):
-            pairs = read_pairs(pairs_path, encoding)
+            pairs = read_pairs(pairs_path, like, encoding)
             users, items = pairs.edge_index
             by_user = pairs.item_ids[items].groupby(pairs.user_ids[users])
             found[rule] = {None: found[rule]} | by_user if path else by_user

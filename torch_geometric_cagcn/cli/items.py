@@ -1,12 +1,17 @@
 """The flags that name a file of items, with their titles and categories."""
 
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from torch_geometric_cagcn.errors import InputError
+
+if TYPE_CHECKING:
+    from torch_geometric_cagcn import Recommender
 
 _FLAGS = {
     "titles": ("FILE", "A table of items, whose titles are shown beside ids."),
@@ -16,6 +21,11 @@ _FLAGS = {
         "COLUMN",
         "The categories in --titles, for --max-per-category.",
     ),
+}
+_FLAG_OF_ROLE = {
+    "item": "title_id_column",
+    "title": "title_column",
+    "category": "category_column",
 }
 
 
@@ -36,21 +46,49 @@ def item_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return decorated
 
 
-def read_item_labels(items: dict[str, Any], encoding: str | None) -> dict[str, Any]:
-    """The arguments ``titles`` and ``categories``, as far as they were asked for."""
-    from torch_geometric_cagcn import data
+def read_item_labels(
+    items: dict[str, Any], encoding: str | None, kept: dict[str, str] | None = None
+) -> dict[str, Any]:
+    """The arguments ``titles`` and ``categories``, as far as they were asked for.
+
+    The columns that a model ``kept`` stand in for missing flags, if the file has them.
+    """
     from torch_geometric_cagcn.data.readers.columns import UnclearColumnsError
 
-    path, labels = items["titles"], {}
-    options = {"item_column": items["title_id_column"], "encoding": encoding}
+    if items["titles"] is None:
+        return {}
+    borrowed = {
+        name: column for name, column in (kept or {}).items() if not items[name]
+    }
     try:
-        if path is not None:
-            column = items["title_column"]
-            labels["titles"] = data.read_titles(path, title_column=column, **options)
-        if column := items["category_column"]:
-            labels["categories"] = data.read_item_column(path, column, **options)
+        return _read(items | borrowed, encoding)
     except UnclearColumnsError as error:
-        raise error.naming(
-            item="title_id_column", title="title_column", category="category_column"
-        ) from None
+        unclear = [_FLAG_OF_ROLE[role] for role in error.roles]
+        if not borrowed.keys() & unclear:
+            raise error.naming(**_FLAG_OF_ROLE) from None
+    if "category_column" in unclear:
+        warnings.warn(
+            f"'{items['titles']}' has no column {borrowed['category_column']!r}, so no "
+            "category changes; if it has them, pass 'category_column'",
+            stacklevel=1,
+        )
+    usable = {name: column for name, column in borrowed.items() if name not in unclear}
+    return read_item_labels(items, encoding, usable)
+
+
+def keep_item_columns(model: "Recommender", items: dict[str, Any]) -> None:
+    """Lets the model remember the flags, for later files of items."""
+    given = {name: items[name] for name in _FLAG_OF_ROLE.values() if items[name]}
+    columns = model.provenance.item_columns | given
+    model.provenance = replace(model.provenance, item_columns=columns)
+
+
+def _read(items: dict[str, Any], encoding: str | None) -> dict[str, Any]:
+    from torch_geometric_cagcn import data
+
+    path, column = items["titles"], items["title_column"]
+    options = {"item_column": items["title_id_column"], "encoding": encoding}
+    labels = {"titles": data.read_titles(path, title_column=column, **options)}
+    if column := items["category_column"]:
+        labels["categories"] = data.read_item_column(path, column, **options)
     return labels

@@ -21,6 +21,7 @@ METRICS_FILE = "metrics.json"
 CHECKPOINT = "checkpoint.safetensors"
 AUDIT_FILES = ("report.html", "audit.json", "per_user.csv")
 EMBEDDING_FILES = ("users.csv", "items.csv")
+AGREEMENT_FILE = "agreement.json"
 # In this order, `OutputFolder` shows metrics.json only beside all of its set.
 RESULTS = (MODEL, METRICS_FILE, "history.csv", *AUDIT_FILES)
 # Marks a run that has not ended. It holds `_INTERRUPTED` if Ctrl-C saved the model.
@@ -86,10 +87,6 @@ def write_results(
     with_audit: bool = True,
 ) -> None:
     """Replaces the earlier results. The run is unfinished until all are in place."""
-    import pandas as pd
-
-    from torch_geometric_cagcn.data import write_csv
-
     facts = model.metrics | {
         "settings": asdict(model.settings),
         "reading": {role: asdict(summary) for role, summary in reading.items()},
@@ -98,14 +95,29 @@ def write_results(
     marker, checkpoint = folder.path / _UNFINISHED, folder.path / CHECKPOINT
     with folder.replacing(keep=[_UNFINISHED, CHECKPOINT]) as new:
         model.save(new / MODEL)
-        if model.history:
-            write_csv(pd.DataFrame(model.history), new / "history.csv")
-        if with_audit and "popularity" in model.metrics:
-            audit = model.audit()
-            audit.reading = dict(reading)
-            audit.save(new, spreadsheet_safe=spreadsheet_safe)
+        write_reports(model, new, reading, spreadsheet_safe, with_audit)
         with atomic_path(new / METRICS_FILE) as scratch:
             scratch.write_text(json.dumps(facts, indent=2) + "\n")
         marker.write_text("")  # From here on, the model may be a finished one.
     marker.unlink()
     checkpoint.unlink(missing_ok=True)
+
+
+def write_reports(
+    model: "Recommender",
+    new: Path,
+    reading: Mapping[str, "Summary"],
+    spreadsheet_safe: bool,
+    with_audit: bool,
+) -> None:
+    """The training curve and the audit of the model's last fit."""
+    import pandas as pd
+
+    from torch_geometric_cagcn.data import write_csv
+
+    if model.history:
+        write_csv(pd.DataFrame(model.history), new / "history.csv")
+    if with_audit and "popularity" in model.metrics:
+        audit = model.audit()
+        audit.reading = dict(reading)
+        audit.save(new, spreadsheet_safe=spreadsheet_safe)

@@ -1,6 +1,5 @@
 """What a training run was given, so that ``--resume`` can tell it from another."""
 
-import hashlib
 import json
 import warnings
 from collections.abc import Iterator, Mapping
@@ -26,12 +25,14 @@ _NOT_RECORDED = {*_INPUTS, "files", "data_root", "out", "resume", "overwrite", "
 
 def record_run(inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The running command's options that have a value, and a digest of each input."""
+    from torch_geometric_cagcn.data.fingerprint import fingerprint
+
     options = {
         name: value
         for name, value in click.get_current_context().params.items()
         if name not in _NOT_RECORDED and value not in (None, ())
     }
-    digests = {role: _content_hash(data) for role, data in inputs.items()}
+    digests = {role: fingerprint(data) for role, data in inputs.items()}
     return json.loads(json.dumps({"options": options, "inputs": digests}, default=str))
 
 
@@ -86,21 +87,3 @@ def _other_ids(out: Path, train: Any) -> Iterator[str]:
         f"'{out}' does not record its inputs, so only ids and settings were compared",
         stacklevel=1,
     )
-
-
-def _content_hash(data: Any) -> str:
-    """A hash of titles, or of interactions with their ids, times and counts."""
-    import numpy as np
-    import pandas as pd
-
-    if isinstance(data, pd.Series):
-        parts = [data]
-    else:
-        parts = [data.user_ids, data.item_ids, data.edge_index]
-        parts += [data.time, data.last_time, data.count]
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, pd.Series | pd.Index):
-            part = pd.util.hash_pandas_object(part)
-        digest.update(b"" if part is None else np.ascontiguousarray(part).data)
-    return digest.hexdigest()[:16]

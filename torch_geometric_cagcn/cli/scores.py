@@ -17,15 +17,15 @@ _SPLITS = {
 }
 
 
-def score_table(model: "Recommender", out: Path, with_audit: bool = True) -> str:
+def score_table(model: "Recommender") -> str:
     settings, metrics = model.settings, model.metrics
     epochs = f" epochs={settings.stop_epoch}" if settings.stop_epoch else ""
     lines = [f"Settings: {describe(settings.key())}{epochs}"]
     if check := metrics.get("second_stage"):
         lines.append(f"Second stage: {_verdict(check, settings.k)}")
-    lines += [f"Held out: {_SPLITS[metrics['split']]}", ""]
+    lines += [f"Held out: {_how_held_out(model)}", ""]
     if "popularity" not in metrics:
-        return "\n".join([*lines, f"Wrote the model, with no test score, to {out}"])
+        return "\n".join(lines)
 
     names = [f"{n}@{settings.k}" for n in ("recall", "ndcg", "precision", "hit_rate")]
     known, new = metrics["known_users"], metrics["new_users"]
@@ -37,14 +37,28 @@ def score_table(model: "Recommender", out: Path, with_audit: bool = True) -> str
     if new["users"]:
         lines.append(f"{new['users']:,} new users, who get what is popular now")
         lines += [
-            _row(name, new[name], names) for name in _BASELINES[:2] if name in new
+            _row("as served", new, names),
+            _row("popularity", new["popularity"], names),
         ]
     lines += ["", *_doubts(known, names[0])]
     if settings.protocol == "published":
         lines.append("Published protocol: the test data shaped negatives and stopping.")
-    written = ", metrics.json and report.html" if with_audit else " and metrics.json"
-    lines.append(f"Wrote model.safetensors{written} to {out}")
     return "\n".join(lines)
+
+
+def files_written(model: "Recommender", out: Path) -> str:
+    if "popularity" not in model.metrics:
+        return f"Wrote the model, with no test score, to {out}"
+    if model.provenance.audit:
+        return f"Wrote model.safetensors, metrics.json and report.html to {out}"
+    return f"Wrote model.safetensors and metrics.json to {out}"
+
+
+def _how_held_out(model: "Recommender") -> str:
+    how, reading = _SPLITS[model.metrics["split"]], model.provenance.reading
+    if model.provenance.split == "auto" and reading and reading.time_kind is None:
+        return f"{how}, since no times were read"
+    return how
 
 
 def _verdict(check: dict[str, Any], k: int) -> str:

@@ -18,7 +18,11 @@ from torch_geometric_cagcn.cli.output import (
     spreadsheet_option,
 )
 from torch_geometric_cagcn.cli.reading import reading_options
-from torch_geometric_cagcn.cli.results import EMBEDDING_FILES, model_inputs
+from torch_geometric_cagcn.cli.results import (
+    AGREEMENT_FILE,
+    EMBEDDING_FILES,
+    model_inputs,
+)
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
@@ -44,7 +48,13 @@ history_option = click.option(
     "--histories",
     type=Path,
     metavar="FILE",
-    help="Interactions of sessions, or the latest ones of known users.",
+    help="Interactions of sessions, each served from its own items alone.",
+)
+@click.option(
+    "--recent",
+    type=Path,
+    metavar="FILE",
+    help="The latest interactions of known users, for these lists alone.",
 )
 @k_option(20)
 @click.option(
@@ -76,37 +86,49 @@ history_option = click.option(
 )
 @device_option
 @spreadsheet_option
+@reading_options
 def recommend(
     model: str,
     users: tuple[str, ...],
     history: tuple[str, ...],
     histories: Path | None,
+    recent: Path | None,
     k: int,
     include_seen: bool | None,
     novelty: float,
     unknown: str,
     device: str,
     spreadsheet_safe: bool,
+    reading: dict[str, Any],
     **flags: Any,
 ) -> None:
-    """Write top-K lists as CSV: user,item,rank,score."""
+    """Write top-K lists as CSV: user,item,rank,score.
+
+    --histories and --recent are read as the training files were, unless a flag says
+    otherwise. --encoding applies to all files.
+    """
     if histories and (history or users):
         raise InputError(
             "--histories names its own users; leave out --user and --history"
         )
-    from torch_geometric_cagcn.recommender.requests import read_pairs
+    if not (histories or recent) and (unused := reading.keys() - {"encoding"}):
+        raise InputError(f"'{min(unused)}' needs --histories or --recent")
+    from torch_geometric_cagcn.recommender.later_files import read_histories
 
-    given = read_pairs(histories, flags["encoding"]) if histories else history or None
-    lists = _load(model, device).recommend(
+    loaded = _load(model, device)
+    like = loaded.provenance.reading
+    sessions = read_histories(histories, like, **reading) if histories else None
+    lists = loaded.recommend(
         users or None,
         k,
-        history=given,
+        history=sessions or history or None,
+        recent=read_histories(recent, like, **reading) if recent else None,
         exclude_seen=None if include_seen is None else not include_seen,
         novelty=novelty,
         unknown=unknown,
-        **read_filters(**flags),
+        **read_filters(like, reading.get("encoding"), **flags),
     )
-    if getattr(given, "num_edges", None) == 0:
+    if lists.empty and sessions is not None and not sessions.num_edges:
         warnings.warn(f"'{histories}' holds no history", stacklevel=1)
     elif lists.empty:
         warnings.warn(
@@ -127,13 +149,14 @@ def recommend(
 )
 @k_option(20)
 @filter_options
+@click.option("--encoding", metavar="NAME", help="The text encoding of all files.")
 @spreadsheet_option
 def similar(
     model: str, item: tuple[str, ...], k: int, spreadsheet_safe: bool, **flags: Any
 ) -> None:
     """Write the items nearest to an item, as CSV."""
     asked = item[0] if len(item) == 1 else item
-    lists = _load(model).similar_items(asked, k, **read_filters(**flags))
+    lists = _load(model).similar_items(asked, k, **read_filters(None, **flags))
     _print(lists, spreadsheet_safe)
 
 
@@ -185,11 +208,16 @@ def evaluate(
     device: str,
     reading: dict[str, Any],
 ) -> None:
-    """Write a model's scores on a test file, as JSON."""
+    """Write a model's scores on a test file, as JSON.
+
+    It is read as the training files were, unless a flag says otherwise. Rows that the
+    model has learned are not scored.
+    """
     from torch_geometric_cagcn.data import read_held_out
 
     loaded = _load(model, device)
-    held_out = read_held_out(list(test), **reading, progress=on_terminal())
+    like = loaded.provenance.reading
+    held_out = read_held_out(list(test), like=like, **reading, progress=on_terminal())
     echo_reading({"test": held_out.summary}, err=True)
     click.echo(json.dumps(loaded.evaluate(held_out, k, repeats=repeats), indent=2))
 
@@ -202,18 +230,28 @@ def evaluate(
 @overwrite_option
 @spreadsheet_option
 def export(model: str, out: Path, overwrite: bool, spreadsheet_safe: bool) -> None:
-    """Write the final embeddings with their ids: users.csv and items.csv."""
-    with OutputFolder(out, EMBEDDING_FILES, model_inputs(Path(model))) as folder:
+    """Write the final embeddings with their ids: users.csv and items.csv.
+
+    agreement.json says how much of the model's own lists their inner products give.
+    """
+    names = (*EMBEDDING_FILES, AGREEMENT_FILE)
+    with OutputFolder(out, names, model_inputs(Path(model))) as folder:
         check_may_replace(folder, overwrite)
         from torch_geometric_cagcn.data import write_csv
 
+        loaded = _load(model)
+        frames, agreement = loaded.embeddings(), loaded.embedding_agreement()
         with folder.replacing() as new:
-            frames = _load(model).embeddings()
             for name, frame in zip(EMBEDDING_FILES, frames, strict=True):
                 table = frame.add_prefix("e").reset_index()
                 write_csv(table, new / name, spreadsheet_safe)
-    for name in EMBEDDING_FILES:
+            (new / AGREEMENT_FILE).write_text(json.dumps(agreement, indent=2) + "\n")
+    for name in names:
         click.echo(out / name)
+    click.echo(
+        "These vectors give {share:.0%} of the model's top {k}, measured on {users:,} "
+        "users".format(**agreement)
+    )
 
 
 COMMANDS = (recommend, similar, explain, evaluate, export)

@@ -9,7 +9,11 @@ from typing import Any
 import click
 
 from torch_geometric_cagcn.cli import results
-from torch_geometric_cagcn.cli.items import item_options, read_item_labels
+from torch_geometric_cagcn.cli.items import (
+    item_options,
+    keep_item_columns,
+    read_item_labels,
+)
 from torch_geometric_cagcn.cli.output import (
     check_may_replace,
     device_option,
@@ -19,7 +23,7 @@ from torch_geometric_cagcn.cli.output import (
 )
 from torch_geometric_cagcn.cli.reading import reading_options
 from torch_geometric_cagcn.cli.run_record import check_same_run, record_run
-from torch_geometric_cagcn.cli.scores import score_table
+from torch_geometric_cagcn.cli.scores import files_written, score_table
 from torch_geometric_cagcn.cli.settings import setting_options
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder
@@ -139,6 +143,7 @@ def train(
             )
             if not folder:
                 return
+            keep_item_columns(model, items)
             results.write_results(
                 model, folder, summaries, run, spreadsheet_safe, audit
             )
@@ -153,7 +158,7 @@ def train(
             raise
     if not progress:
         echo_reading(summaries)
-    click.echo(f"\n{score_table(model, out, audit)}")
+    click.echo(f"\n{score_table(model)}\n{files_written(model, out)}")
 
 
 def _is_first_rank() -> bool:

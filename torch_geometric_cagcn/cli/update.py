@@ -4,12 +4,16 @@ import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from torch_geometric_cagcn.cli import results
-from torch_geometric_cagcn.cli.items import item_options, read_item_labels
+from torch_geometric_cagcn.cli.items import (
+    item_options,
+    keep_item_columns,
+    read_item_labels,
+)
 from torch_geometric_cagcn.cli.output import (
     check_may_replace,
     device_option,
@@ -17,9 +21,14 @@ from torch_geometric_cagcn.cli.output import (
     overwrite_option,
 )
 from torch_geometric_cagcn.cli.reading import reading_options
+from torch_geometric_cagcn.cli.scores import score_table
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
+
+if TYPE_CHECKING:
+    from torch_geometric_cagcn import Recommender
+    from torch_geometric_cagcn.data import Interactions
 
 
 @click.command()
@@ -33,7 +42,15 @@ from torch_geometric_cagcn.progress import on_terminal
     help="The folder for the updated model; it may be the model's own.",
 )
 @click.option(
-    "--refit", is_flag=True, help="Train from the start, with the model's settings."
+    "--refit",
+    is_flag=True,
+    help="Repeat the training and its test, with the settings that it chose.",
+)
+@click.option(
+    "--check/--no-check",
+    default=True,
+    help="Whether to set aside a few rows whose times lie far from the model's, and to "
+    "refuse many such rows, or foreign ids.  [default: check]",
 )
 @item_options
 @overwrite_option
@@ -44,6 +61,7 @@ def update(
     files: tuple[str, ...],
     out: Path,
     refit: bool,
+    check: bool,
     items: dict[str, Any],
     overwrite: bool,
     device: str,
@@ -51,71 +69,115 @@ def update(
 ) -> None:
     """Add interactions, with any new users and items, to a model. Nothing is searched.
 
-    Rows that the model has are skipped, so running it twice does no harm. A file with
-    a header and no rows adds nothing.
+    Files are read as those of the training were, unless a flag says otherwise. Rows
+    that the model has are skipped, so running it twice does no harm. A file with a
+    header and no rows adds nothing.
     """
     source = model / results.MODEL if model.is_dir() else model
     is_in_place = source.resolve() == (out / results.MODEL).resolve()
-    inputs = [*files, *filter(None, [items["titles"]]), *[source] * (not is_in_place)]
+    inputs = [*files, *filter(None, [items["titles"]])]
+    if not is_in_place:
+        inputs.append(source)
     with OutputFolder(out, results.RUN_FILES, inputs) as folder:
         if results.is_unfinished(out) and (is_in_place or not overwrite):
             raise InputError(
                 f"'{out}' holds an unfinished run; finish it with 'cagcn train "
                 "--resume', or choose another --out"
             )
-        if not is_in_place:
-            check_may_replace(folder, overwrite or _was_updated_from(out, source))
-
         from torch_geometric_cagcn import Recommender
 
         loaded = Recommender.load(source, device=device)
-        users, known_items = len(loaded.user_ids), len(loaded.item_ids)
-        rows = _read_rows(files, reading)
-        labels = read_item_labels(items, reading.get("encoding"))
-        if rows is None and is_in_place and not (refit or labels):
+        rows = _read_rows(loaded, files, reading)
+        kept_columns = loaded.provenance.item_columns
+        labels = read_item_labels(items, reading.get("encoding"), kept_columns)
+        job = _describe_job(source, rows, labels, refit)
+        if not is_in_place:
+            # Only a rerun of the same update may replace its own result.
+            is_rerun = _facts_in(out).get("update", {}).get("job") == job
+            check_may_replace(folder, overwrite or is_rerun)
+        elif not (rows.num_edges or rows.left_out or labels or refit):
             return
-        loaded.update(rows, refit=refit, **labels)
-        # In place, the reports stay: like the scores, they describe the last fit.
-        with folder.replacing(keep=results.RUN_FILES if is_in_place else ()) as new:
-            loaded.save(new / results.MODEL)
-            facts = _earlier_facts(out) if is_in_place and not refit else {}
-            facts |= loaded.metrics | {"settings": asdict(loaded.settings)}
-            summary = None if rows is None else asdict(rows.summary)
-            facts["update"] = {"of": _digest(source), "reading": summary}
-            (new / results.METRICS_FILE).write_text(json.dumps(facts, indent=2) + "\n")
+
+        num_users, num_items = len(loaded.user_ids), len(loaded.item_ids)
+        loaded.update(rows, refit=refit, check=check, **labels)
+        keep_item_columns(loaded, items)
+        record = {"job": job, "reading": asdict(rows.summary)}
+        record["rows"] = asdict(loaded.last_update)
+        _write(loaded, folder, source, record, refit, is_in_place)
+    if rows.num_edges:
+        click.echo(_account(loaded))
+    if refit:
+        click.echo(f"\n{score_table(loaded)}")
     click.echo(
-        f"Wrote the model to {out}, with {len(loaded.user_ids) - users:,} new users "
-        f"and {len(loaded.item_ids) - known_items:,} new items"
+        f"Wrote the model to {out}, with {len(loaded.user_ids) - num_users:,} new "
+        f"users and {len(loaded.item_ids) - num_items:,} new items"
     )
 
 
-def _read_rows(files: tuple[str, ...], reading: dict[str, Any]) -> Any:
-    """Says what was read. ``None`` stands for no rows."""
-    from torch_geometric_cagcn.data import read_interactions
-    from torch_geometric_cagcn.data.readers.scanning import NoRowsError
+def _read_rows(
+    model: "Recommender", files: tuple[str, ...], reading: dict[str, Any]
+) -> "Interactions":
+    """Says what was read."""
+    from torch_geometric_cagcn.recommender.later_files import read_update
 
-    try:
-        rows = read_interactions(list(files), **reading, progress=on_terminal())
-    except NoRowsError as error:
-        click.echo(f"{error}\nNo new rows")
-        return None
-    echo_reading({"update": rows.summary})
+    like = model.provenance.reading
+    rows = read_update(list(files), like, **reading, progress=on_terminal())
+    if rows.num_edges:
+        echo_reading({"update": rows.summary})
+    else:
+        click.echo("No new rows")
     return rows
 
 
-def _earlier_facts(out: Path) -> dict[str, Any]:
+def _describe_job(
+    source: Path, rows: "Interactions", labels: dict[str, Any], refit: bool
+) -> dict[str, Any]:
+    """What an update is made of. Inputs count by their contents."""
+    from torch_geometric_cagcn.data.fingerprint import fingerprint
+
+    inputs = {"rows": rows, "left_out": rows.left_out, **labels}
+    job = {name: fingerprint(each) for name, each in inputs.items() if each is not None}
+    with source.open("rb") as file:
+        model = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return job | {"model": model, "refit": refit}
+
+
+def _write(
+    model: "Recommender",
+    folder: OutputFolder,
+    source: Path,
+    record: dict[str, Any],
+    refit: bool,
+    is_in_place: bool,
+) -> None:
+    earlier = _facts_in(folder.path) if is_in_place else {}
+    # Without a refit, the reports stay: like the scores, they describe the last fit.
+    keep = results.RUN_FILES if is_in_place and not refit else ()
+    with folder.replacing(keep, like=source) as new:
+        model.save(new / results.MODEL)
+        facts = earlier
+        if refit:
+            facts = {"run": earlier["run"]} if "run" in earlier else {}
+            options = earlier.get("run", {}).get("options", {})
+            is_escaped = options.get("spreadsheet_safe", False)
+            results.write_reports(model, new, {}, is_escaped, model.provenance.audit)
+        facts |= model.metrics | {"settings": asdict(model.settings), "update": record}
+        (new / results.METRICS_FILE).write_text(json.dumps(facts, indent=2) + "\n")
+
+
+def _account(model: "Recommender") -> str:
+    counts = model.last_update
+    parts = [f"{counts.added:,} added"]
+    if counts.already_held:
+        parts.append(f"{counts.already_held:,} that the model has already")
+    if counts.mistimed:
+        parts.append(f"{counts.mistimed:,} set aside for their times")
+    return f"Of the used rows: {' + '.join(parts)}"
+
+
+def _facts_in(out: Path) -> dict[str, Any]:
     """Empty if the file is missing or damaged; the model holds its own scores."""
     try:
         return dict(json.loads((out / results.METRICS_FILE).read_bytes()))
     except (FileNotFoundError, TypeError, ValueError):
         return {}
-
-
-def _was_updated_from(out: Path, source: Path) -> bool:
-    """A rerun may replace its own earlier result."""
-    return _earlier_facts(out).get("update", {}).get("of") == _digest(source)
-
-
-def _digest(model: Path) -> str:
-    with model.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -86,6 +86,20 @@ def supervision_keys(data: HeteroData, edge_type: EdgeType) -> np.ndarray:
     return keys[~is_among(keys, distinct(edges))]
 
 
+def further_training_keys(data: HeteroData, edge_type: EdgeType) -> np.ndarray:
+    """The supervision pairs that a fit learns beside the edges, with a warning."""
+    keys = supervision_keys(data, edge_type)
+    if len(keys):
+        # PyG gives a test part the very same form, so only the user can tell.
+        warnings.warn(
+            f"Also learning the {len(keys):,} labelled pairs that are not edges, as "
+            "'disjoint_train_ratio' leaves them. If this is the validation or test "
+            "part of a split, pass the training part instead",
+            stacklevel=4,
+        )
+    return keys
+
+
 def checked_keys(
     name: str, edge_index: Tensor | np.ndarray, num_users: int, num_items: int
 ) -> np.ndarray:

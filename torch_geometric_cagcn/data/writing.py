@@ -29,7 +29,8 @@ def write_csv(
         frame (pandas.DataFrame): The rows.
         file: An open file, or a path, which is replaced only once all is written.
         spreadsheet_safe (bool, optional): Puts ``'`` before text that a spreadsheet
-            would run as a formula. Otherwise such text earns a warning.
+            would run as a formula. Otherwise such text earns a warning, since a
+            changed id joins with nothing. A column ``title`` is always made safe.
             (default: :obj:`False`)
         header (bool, optional): Writes the column names. (default: :obj:`True`)
     """
@@ -41,7 +42,7 @@ def write_csv(
         is_binary = isinstance(file, io.RawIOBase | io.BufferedIOBase)
         for text in encoder.blocks(frame, header):
             file.write(text.encode() if is_binary else text)
-    if encoder.has_formula and not spreadsheet_safe:
+    if encoder.has_formula:
         # The same words each time, so that Python shows them once for many calls.
         warnings.warn(
             "Some text starts with =, +, - or @, which a spreadsheet would run as a "
@@ -78,10 +79,11 @@ class _Encoder:
         if pc.any(is_formula).as_py():
             is_number = pc.match_substring_regex(cells, SIGNED_NUMBER)
             is_formula = pc.and_not(is_formula, is_number)
-            self.has_formula |= pc.any(is_formula).as_py()
-            if self.spreadsheet_safe:
+            if self.spreadsheet_safe or column.name == "title":
                 escaped = pc.binary_join_element_wise("'", cells, "")
                 cells = pc.if_else(is_formula, escaped, cells)
+            else:
+                self.has_formula |= pc.any(is_formula).as_py()
         needs_quotes = pc.match_substring_regex(cells, r'[",\r\n]')
         if not pc.any(needs_quotes).as_py():
             return cells

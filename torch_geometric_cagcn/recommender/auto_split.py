@@ -5,8 +5,8 @@ import logging
 import numpy as np
 
 from torch_geometric_cagcn.data import Interactions
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.recommender.folds import Fold, fold_at, percentile
-from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
 
 logger = logging.getLogger(__name__)

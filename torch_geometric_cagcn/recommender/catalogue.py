@@ -16,6 +16,12 @@ from torch import Tensor
 
 from torch_geometric_cagcn import data
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.recommender.labels import (
+    Labels,
+    read_categories,
+    read_titles,
+)
 
 _FEW_IDS, _MANY_IDS = 32, 100_000  # A few ids do not pay for a table of many.
 _LONG_LIST = 1000
@@ -25,9 +31,8 @@ _LONG_LIST = 1000
 class Catalogue:
     user_ids: pd.Index
     item_ids: pd.Index
-    # One for each item, empty where it has none:
-    titles: pd.Index | None = None
-    categories: pd.Index | None = None
+    titles: Labels | None = None
+    categories: Labels | None = None
 
     def find(self, role: str, ids: list[Any]) -> np.ndarray:
         """The positions of ids; -1 for those that are unknown."""
@@ -61,51 +66,53 @@ class Catalogue:
             )
         return found
 
+    def widened(self, user_ids: pd.Index, item_ids: pd.Index) -> "Catalogue":
+        """With further users and items, after the old ones."""
+        return Catalogue(
+            user_ids,
+            item_ids,
+            self.titles and self.titles.widened(item_ids),
+            self.categories and self.categories.widened(item_ids),
+        )
+
     def labelled(
         self, titles: Any = None, categories: Any = None, encoding: str | None = None
     ) -> "Catalogue":
         """With further texts, each from a file, a frame or a mapping."""
-        return replace(
-            self,
-            titles=self._labels("titles", titles, self.titles, encoding),
-            categories=self._labels(
-                "categories", categories, self.categories, encoding
-            ),
-        )
+        result, blank = self, Labels(pd.Index([""] * len(self.item_ids), dtype="str"))
+        if titles is not None:
+            given = read_titles(titles, encoding)
+            position = self._find_labelled("titles", given, self.titles is not None)
+            labels = (self.titles or blank).updated(given, position)
+            result = replace(result, titles=labels)
+        if categories is not None:
+            labels, has_some = self.categories or blank, self.categories is not None
+            given = read_categories(categories, encoding, labels)
+            position = self._find_labelled("categories", given, has_some)
+            result = replace(result, categories=labels.updated(given, position))
+        return result
 
-    def _labels(
-        self, name: str, source: Any, base: pd.Index | None, encoding: str | None
-    ) -> pd.Index | None:
-        if source is None and base is None:
-            return None
-        labels = np.full(len(self.item_ids), "", dtype=object)
-        if base is not None:
-            labels[: len(base)] = base
-        if source is not None:
-            is_table = isinstance(source, str | os.PathLike) or is_frame(source)
-            read = data.read_titles if name == "titles" else data.read_item_column
-            given = read(source, encoding=encoding) if is_table else pd.Series(source)
-            if given.dtype == object and not all(map(is_one_id, given)):
-                raise InputError(f"'{name}' needs one text for each item, not a list")
-            position = self.find("item", given.index.tolist())
-            if not (is_known := position >= 0).any():
-                raise InputError(
-                    f"The {name} name none of the items: they have ids such as "
-                    f"{given.index[:3].tolist()}, and the items "
-                    f"{self.item_ids[:3].tolist()}"
-                )
-            labels[position[is_known]] = given[is_known].astype("string").fillna("")
-        return pd.Index(labels, dtype="str")
+    def _find_labelled(self, name: str, given: pd.Series, has_some: bool) -> np.ndarray:
+        """One that ``has_some`` already may get texts of future items alone."""
+        position = self.find("item", given.index.tolist())
+        if (position < 0).all():
+            problem = (
+                f"The {name} name none of the items: they have ids such as "
+                f"{given.index[:3].tolist()}, and the items "
+                f"{self.item_ids[:3].tolist()}"
+            )
+            if not has_some:
+                raise InputError(problem)
+            warnings.warn(f"{problem}. They are kept for new items", stacklevel=4)
+        return position
 
     @cached_property
-    def category_codes(self) -> Tensor:
-        """-1 for an item without a category."""
+    def item_categories(self) -> Csr:
         if self.categories is None:
             raise InputError(
                 "'max_per_category' needs each item's category; pass 'categories'"
             )
-        codes = pd.factorize(self.categories.where(self.categories != ""))[0]
-        return torch.from_numpy(codes)
+        return self.categories.as_categories()
 
     def table(self, items: Tensor, scores: Tensor, **owners: Any) -> pd.DataFrame:
         """Padded lists as one row an entry. ``owners`` hold one value a list; the first
@@ -117,7 +124,7 @@ class Catalogue:
         columns = dict(owned[:1], item=self.item_ids.array.take(padded[at]))
         columns |= {"rank": place + 1, "score": scores.cpu().numpy()[at]}
         if self.titles is not None:
-            columns["title"] = self.titles.array.take(padded[at])
+            columns["title"] = self.titles.texts.array.take(padded[at])
         columns |= owned[1:]
         # pandas needs longer for an index of the names than for all the rest.
         table = pd.DataFrame(dict(enumerate(columns.values())), copy=False)

@@ -1,6 +1,5 @@
 """Scoring a model on a fold's future, beside the baselines that it has to beat."""
 
-import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +8,8 @@ from torch import Tensor
 
 from torch_geometric_cagcn import data
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
-from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics import ranking_metrics
+from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.folds import Fold
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.rules import Rules
@@ -57,12 +56,22 @@ class Validator:
 
 
 def lists_of(
-    model: Model, users: Tensor, k: int, rules: Rules, **options: Any
+    model: Model,
+    users: Tensor,
+    k: int,
+    rules: Rules,
+    left_out: Csr | None = None,
+    **options: Any,
 ) -> Tensor:
-    """A user without a history gets what is popular now, as they would in service."""
+    """The lists as they would be served: a user without a history gets what is popular
+    now, and the pairs that a rating filter ``left_out`` count as seen.
+    """
     degree = model.log.pairs.degree
     is_known = (users < len(degree)) & (degree[users.clamp(max=len(degree) - 1)] > 0)
-    known = model.recommend(model.users(users[is_known]), k, rules, **options)[0].cpu()
+    rows, own_rules = users[is_known], rules
+    if left_out is not None and rules.exclude_seen:
+        own_rules = rules.blocking(left_out.select(rows)[0].to(model.device))
+    known = model.recommend(model.users(rows), k, own_rules, **options)[0].cpu()
     if is_known.all():
         return known
     lists = model.fallback.recommend(model.nobody(1), k, rules)[0].cpu()
@@ -131,27 +140,10 @@ def score_test_lists(
     return found
 
 
-def check_targets(fold: Fold, repeats: bool) -> None:
-    """Says how many of a test file's pairs cannot be scored."""
-    if repeats or not (count := int(fold.is_repeat.sum())):
-        return
-    if count == len(fold.is_repeat):
-        raise InputError(
-            "Every test pair is in the training data too; test on interactions that "
-            "the model has not seen, or pass 'repeats'"
-        )
-    warnings.warn(
-        f"{count:,} of the {len(fold.is_repeat):,} test pairs are in the training data "
-        "too, and are not scored; pass 'repeats' to score them",
-        stacklevel=4,
-    )
-
-
 def mean_scores(
-    model: Model, fold: Fold, cutoffs: Iterable[int], repeats: bool, progress: bool
+    model: Model, fold: Fold, cutoffs: Iterable[int], repeats: bool, **options: Any
 ) -> Means:
-    check_targets(fold, repeats)
-    lists = lists_for_test(model, fold, max(cutoffs), repeats, progress=progress)
+    lists = lists_for_test(model, fold, max(cutoffs), repeats, **options)
     return ranking_metrics(
         lists, fold.to_data(), cutoffs, exclude_seen=not repeats
     ).mean()

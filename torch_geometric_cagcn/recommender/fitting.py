@@ -2,22 +2,27 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from torch_geometric_cagcn import data
 from torch_geometric_cagcn.cluster import ProcessGroup
-from torch_geometric_cagcn.data import Interactions
+from torch_geometric_cagcn.data import Interactions, ReadingProfile
+from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.data.interactions import from_rows
+from torch_geometric_cagcn.data.learned_rows import unlearned_test
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.split_base import edges_of, further_training_keys
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.catalogue import Catalogue
 from torch_geometric_cagcn.recommender.folds import Fold
-from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.recommender.left_out import LeftOut
 from torch_geometric_cagcn.recommender.self_audit import TestedModel
 from torch_geometric_cagcn.recommender.splitting import make_splits
 from torch_geometric_cagcn.recommender.tuning.checkpoint import Checkpoint
@@ -25,6 +30,7 @@ from torch_geometric_cagcn.recommender.tuning.job import Job
 from torch_geometric_cagcn.recommender.tuning.presets import as_in_version_1
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
+from torch_geometric_cagcn.relations import EdgeType, interaction_type
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.analysis import Audit
@@ -40,6 +46,8 @@ class Plan:
     job: Job
     catalogue: Catalogue
     tested: Catalogue  # The ids of the test fold.
+    left_out: LeftOut | None
+    reading: ReadingProfile | None
 
     def audit(self, tested: TestedModel, history: Any) -> Callable[..., "Audit"]:
         settings = self.job.settings
@@ -73,17 +81,52 @@ def plan(
             )
             split = "random"
     reading = reading | ({"in_order": True} if split == "order" else {})
+    if hasattr(sources[0], "edge_types"):
+        sources = (
+            _with_supervision(sources[0], reading.get("edge_type")),
+            *sources[1:],
+        )
     train, val, test = (
         each and as_interactions(each)
         for each in data.read_with_held_out(*sources, **reading)
     )
+    if options.cluster.size > 1:
+        given = {"train": train, "val": val, "test": test}
+        facts = {role: each and fingerprint(each) for role, each in given.items()}
+        facts |= {"split": split, "test_size": test_size, **asdict(settings)}
+        options.cluster.check_same("data or settings", facts)
     splits, known, tested = make_splits(
         *(train, val, test, split, test_size, settings),
         keep_numbering=options.module is not None,
         as_in_version_1=options.checkpoint.began_in_version_1,
     )
-    catalogues = (Catalogue(each.user_ids, each.item_ids) for each in (known, tested))
-    return Plan(Job(splits, settings, options), *catalogues)
+    catalogue = Catalogue(known.user_ids, known.item_ids)
+    left_out = LeftOut.of(catalogue, train.left_out, val and val.left_out)
+    # A slice has no such list, since the left-out pairs may come from its future.
+    if test is not None and left_out is not None:
+        splits = replace(splits, left_out=left_out.of_own_users)
+    return Plan(
+        Job(splits, settings, options),
+        catalogue,
+        Catalogue(tested.user_ids, tested.item_ids),
+        left_out,
+        profile_of(train),
+    )
+
+
+def _with_supervision(graph: Any, edge_type: EdgeType | None) -> Interactions:
+    """A graph's edges, and its labelled pairs, which have no times."""
+    edge_type = interaction_type(graph, edge_type)
+    keys, time, num_users, num_items = edges_of(graph, edge_type)
+    if len(added := further_training_keys(graph, edge_type)):
+        keys = np.concatenate([keys, added])
+        time = None if time is None else np.append(time, np.full(len(added), np.nan))
+    return from_rows(pd.RangeIndex(num_users), pd.RangeIndex(num_items), keys, time)
+
+
+def profile_of(rows: Interactions) -> ReadingProfile | None:
+    """``None`` for rows that came from no file or frame."""
+    return None if rows.profile == ReadingProfile() else rows.profile
 
 
 def shared_and_saved(
@@ -112,8 +155,10 @@ def interactions_of(log: Log, catalogue: Catalogue) -> Interactions:
     return replace(found, is_row_order=log.is_row_order)
 
 
-def fold_of(log: Log, catalogue: Catalogue, held_out: Any, **reading: Any) -> Fold:
+def fold_of(
+    log: Log, catalogue: Catalogue, held_out: Any, repeats: bool, **reading: Any
+) -> Fold:
     """The log, with the rows of a test file as its future."""
     known = Interactions(catalogue.user_ids, catalogue.item_ids, np.empty((2, 0), int))
     test = as_interactions(data.read_held_out(held_out, **reading))
-    return Fold(log, Log.read(data.align(known, test)[1], False, False))
+    return Fold(log, unlearned_test(log, data.align(known, test)[1], repeats))

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.pairs import is_among
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.relations import USER_TO_ITEM
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ops.backend import serial_torch
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.topk import row_blocks
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.recommender.blocks import Block, DenseBlock, Shortlists
-from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.scorers.base import Lists, Scorer

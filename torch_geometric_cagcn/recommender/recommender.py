@@ -9,12 +9,22 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 import torch
 
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
 from torch_geometric_cagcn.ops.backend import as_device
 from torch_geometric_cagcn.progress import on_terminal
-from torch_geometric_cagcn.recommender import model_file
+from torch_geometric_cagcn.recommender import (
+    exporting,
+    later_files,
+    model_file,
+    new_rows,
+)
 from torch_geometric_cagcn.recommender.catalogue import Catalogue, as_ids
+from torch_geometric_cagcn.recommender.left_out import LeftOut
 from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.new_rows import RowCounts
+from torch_geometric_cagcn.recommender.provenance import Provenance
 from torch_geometric_cagcn.recommender.service import ListOptions, Service
 from torch_geometric_cagcn.recommender.tuning.presets import make_settings
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
@@ -22,6 +32,7 @@ from torch_geometric_cagcn.recommender.tuning.settings import Settings
 # What only fitting needs is imported where it is used, since it brings in PyG.
 if TYPE_CHECKING:
     from torch_geometric_cagcn.analysis import Audit
+    from torch_geometric_cagcn.data import Interactions
     from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
 
 PathLike = str | os.PathLike[str]
@@ -50,6 +61,8 @@ class Recommender:
         settings (Settings): After :meth:`fit`, the settings that it chose.
         metrics (dict): The scores that :meth:`fit` measured.
         history (list): The training curve of the chosen embeddings.
+        provenance (Provenance): How the data was read, and what a refit repeats.
+        last_update (RowCounts): What became of the rows of the last :meth:`update`.
     """
 
     def __init__(
@@ -79,6 +92,7 @@ class Recommender:
         self.progress = on_terminal() if progress is None else progress
         self.metrics: dict[str, Any] = {}
         self.history: list[dict[str, float]] = []
+        self.provenance, self.last_update = Provenance(), RowCounts()
         self._asked, self._own_code = self.settings, (module, trainer_options or {})
         self._fitted: Service | None = None
         self._audit: Callable[..., Audit] | None = None
@@ -137,15 +151,20 @@ class Recommender:
         plan = fitting.plan(
             (interactions, val, test), reading, split, test_size, self._asked, options
         )
+        is_tested = test is not None
         del interactions, val, test  # The folds hold them, in far less memory.
         catalogue = plan.catalogue.labelled(titles, categories, reading.get("encoding"))
+        # A refit has no test file, and holds out a slice in its place.
+        share = None if is_tested else test_size
+        provenance = Provenance(plan.reading, {}, split, share, audit)
         try:
             model, metrics, history, tested = plan.job.run()
         except KeyboardInterrupt:
             if best := plan.job.best_so_far():
-                self._adopt(best, catalogue, {"interrupted": True})
+                metrics = {"interrupted": True}
+                self._adopt(best, catalogue, plan.left_out, provenance, metrics)
             raise
-        self._adopt(model, catalogue, metrics)
+        self._adopt(model, catalogue, plan.left_out, provenance, metrics)
         self.history = history
         self._audit = plan.audit(tested, history) if tested else None
         return self
@@ -157,45 +176,53 @@ class Recommender:
         refit: bool = False,
         titles: Any = None,
         categories: Any = None,
+        check: bool = True,
         **reading: Any,
     ) -> Self:
         r"""Adds interactions, with any new users and items. Nothing is searched, and
         rows that the model has are skipped. Other threads can go on asking meanwhile.
 
         Args:
-            interactions: What :meth:`fit` takes. It may have no rows, or be
-                :obj:`None`.
-            refit (bool, optional): Whether to train from the start, second stage
-                included, with the model's settings. Otherwise the embeddings go on
-                from where they were, and the second stage stays.
+            interactions: What :meth:`fit` takes, which is read as that was. It may have
+                no rows, or be :obj:`None`.
+            refit (bool, optional): Whether to repeat the fit, second stage and test
+                included, with the settings that it chose. Otherwise the embeddings go
+                on from where they were, and the second stage stays.
                 (default: :obj:`False`)
             titles (optional): Titles to add or to change, as in :meth:`fit`.
             categories (optional): The same for categories.
-            **reading: Options of :func:`data.read_interactions`.
+            check (bool, optional): Whether to set aside a few rows whose times lie far
+                from the model's, and to refuse many such rows, or foreign ids.
+                (default: :obj:`True`)
+            **reading: Options of :func:`data.read_interactions`, for these rows alone.
         """
         from torch_geometric_cagcn.recommender import fitting, updating
 
-        model, catalogue = self._service.model, self._service.catalogue
-        log, rows = model.log, updating.read_rows(interactions, self._reading(reading))
-        if rows is not None:
-            repeats = self.settings.repeats
-            log, catalogue = updating.with_rows(log, catalogue, rows, repeats)
+        old, provenance = self._service, self.provenance
+        rows = later_files.read_update(
+            interactions, provenance.reading, progress=self.progress, **reading
+        )
+        log, catalogue, counts = old.model.log, old.catalogue, RowCounts()
+        if rows.num_edges:
+            log, catalogue, counts = new_rows.with_rows(
+                log, catalogue, rows, self.settings.repeats, old.time_span, check
+            )
         catalogue = catalogue.labelled(titles, categories, reading.get("encoding"))
-        metrics, added = self.metrics, log.num_rows - model.log.num_rows
+        earlier = old.left_out.in_ids(old.catalogue) if old.left_out else None
+        left_out = LeftOut.of(catalogue, earlier, rows.left_out)
+        if provenance.reading is None:
+            provenance = replace(provenance, reading=fitting.profile_of(rows))
+
         if refit:
-            sources = fitting.interactions_of(log, catalogue), None, None
-            settings = replace(self.settings, protocol="clean")
-            split = metrics.get("split", "random")
-            if log.time is not None and split != "last":
-                split = "order" if log.is_row_order else "auto"
-            plan = fitting.plan(sources, {}, split, 0.0, settings, self._options())
-            model, metrics = plan.job.run()[:2]
-        elif added or log.size != model.log.size:
-            model = updating.updated(model, log, self._options())
-            metrics = metrics | {
-                "rows_since_fit": metrics.get("rows_since_fit", 0) + added
-            }
-        self._adopt(model, catalogue, metrics)
+            self._refit(log, catalogue, left_out, provenance)
+        elif counts.added or log.size != old.model.log.size:
+            model = updating.updated(old.model, log, self._options())
+            total = self.metrics.get("rows_since_fit", 0) + counts.added
+            metrics = self.metrics | {"rows_since_fit": total}
+            self._adopt(model, catalogue, left_out, provenance, metrics)
+        else:
+            self._adopt(old.model, catalogue, left_out, provenance, self.metrics)
+        self.last_update = counts
         return self
 
     def recommend(
@@ -204,6 +231,7 @@ class Recommender:
         k: int = 20,
         *,
         history: Any = None,
+        recent: Any = None,
         exclude_seen: bool | None = None,
         allow: Any = None,
         block: Any = None,
@@ -219,9 +247,12 @@ class Recommender:
             k (int, optional): The most items for each. (default: :obj:`20`)
             history (optional): In place of :obj:`users`: the items of one new user,
                 oldest first, who is called :obj:`"new"`; a mapping from names to such
-                lists; or a frame of users, items and perhaps times. A name that the
-                model knows keeps its stored items too.
-            exclude_seen (bool, optional): Whether to hide a user's own items.
+                lists; or a frame of users, items and perhaps times. These are sessions,
+                which never take on a user's stored items.
+            recent (optional): The latest items of known users, as such a mapping or
+                frame. They follow the stored ones, for this request alone.
+            exclude_seen (bool, optional): Whether to hide a user's own items, and
+                those that :obj:`min_rating` left out.
                 (default: unless the model was fitted with :obj:`repeats`)
             allow (optional): The only items to choose from. A mapping or a frame of
                 pairs limits just the users that it names; the key :obj:`None`, all.
@@ -238,9 +269,9 @@ class Recommender:
         check_choice("unknown", unknown, ("error", "popular"))
         hides = not self.settings.repeats if exclude_seen is None else exclude_seen
         filters = ListOptions(allow, block, categories, max_per_category, hides)
-        return self._service.recommend(
-            users, history, k, filters, novelty, unknown == "popular", self.progress
-        )
+        service, fall_back = self._service, unknown == "popular"
+        asked = service.asked(users, recent, history, fall_back)
+        return service.recommend(asked, k, filters, novelty, fall_back, self.progress)
 
     def similar_items(
         self,
@@ -268,6 +299,7 @@ class Recommender:
         k: int | None = 5,
         *,
         history: Any = None,
+        recent: Any = None,
     ) -> pd.DataFrame:
         r"""The :obj:`k` items of the user's history that add most to the first stage's
         score of :obj:`item`, as the columns :obj:`item, rank, contribution`.
@@ -279,7 +311,9 @@ class Recommender:
         check_integer("k", 1 if k is None else k)
         if item is None or (user is None) == (history is None):
             raise InputError("Pass an 'item', and either a 'user' or a 'history'")
-        return self._service.explain(user, history, item)[:k]
+        service = self._service
+        asked = service.asked(user, recent, history, fall_back=False)
+        return service.explain(asked.users, item)[:k]
 
     def evaluate(
         self,
@@ -291,18 +325,27 @@ class Recommender:
     ) -> dict[str, float]:
         r"""The mean scores on other interactions, under keys like :obj:`"recall@20"`.
 
-        Unknown users are scored on what is popular now. A user's own items count with
-        :obj:`repeats`, which is by default as in :meth:`fit`.
+        They are read as those of :meth:`fit` were, and rows that the model has learned
+        are not scored. Unknown users are scored on what is popular now. A user's own
+        items count with :obj:`repeats`, which is by default as in :meth:`fit`.
         """
         from torch_geometric_cagcn.recommender import evaluation, fitting
 
-        cutoffs, model = as_ids("k", k), self._service.model
+        cutoffs, service = as_ids("k", k), self._service
         for cutoff in cutoffs or [0]:
             check_integer("k", cutoff)
-        reading = self._reading(reading)
-        fold = fitting.fold_of(model.log, self._service.catalogue, test, **reading)
         repeats = self.settings.repeats if repeats is None else repeats
-        return evaluation.mean_scores(model, fold, cutoffs, repeats, self.progress)
+        reading = {"progress": self.progress, "like": service.reading} | reading
+        model, left_out = service.model, service.left_out
+        fold = fitting.fold_of(model.log, service.catalogue, test, repeats, **reading)
+        return evaluation.mean_scores(
+            model,
+            fold,
+            cutoffs,
+            repeats,
+            left_out=left_out.of_own_users if left_out else None,
+            progress=self.progress,
+        )
 
     def audit(self) -> "Audit":
         r"""The degree audit of the test lists of :meth:`fit`."""
@@ -317,7 +360,8 @@ class Recommender:
         r"""The final embeddings of users and of items, with ids as the index. Their
         inner products are the model's scores, if it has no other part.
         """
-        frames, model = self._service.embeddings(), self._service.model
+        service, model = self._service, self._service.model
+        frames = exporting.embedding_frames(model, service.catalogue)
         if len(model.scorers) > 1 or model.reranker is not None:
             warnings.warn(
                 "This model has more than embeddings, so they give only their part of "
@@ -325,6 +369,19 @@ class Recommender:
                 stacklevel=2,
             )
         return frames
+
+    def embedding_agreement(self) -> dict[str, float]:
+        r"""The :obj:`"share"` of the model's top :obj:`"k"` that the inner products of
+        :meth:`embeddings` give, measured on a sample of :obj:`"users"`.
+        """
+        return exporting.agreement(self._service.model)
+
+    def interactions(self) -> "Interactions":
+        r"""All rows that the model has learned."""
+        from torch_geometric_cagcn.recommender import fitting
+
+        service = self._service
+        return fitting.interactions_of(service.model.log, service.catalogue)
 
     @property
     def user_ids(self) -> pd.Index:
@@ -343,8 +400,15 @@ class Recommender:
         service, file = self._service, model_file.locate(path)
         file.parent.mkdir(parents=True, exist_ok=True)
         searched = {name: getattr(self._asked, name) for name in _SEARCH_OPTIONS}
-        contents = service.model, service.catalogue, self.metrics, searched
-        model_file.save(file, model_file.Contents(*contents))
+        contents = model_file.Contents(
+            service.model,
+            service.catalogue,
+            self.metrics,
+            searched,
+            self.provenance,
+            service.left_out,
+        )
+        model_file.save(file, contents)
 
     @classmethod
     def load(
@@ -366,23 +430,55 @@ class Recommender:
         settings = asdict(saved.model.settings) | saved.searched
         settings["stop_epoch"] = None
         self = cls(device=device, progress=progress, **settings)
-        self._adopt(saved.model, saved.catalogue, saved.metrics)
+        self._adopt(
+            saved.model,
+            saved.catalogue,
+            saved.left_out,
+            saved.provenance,
+            saved.metrics,
+        )
         return self
 
-    def _adopt(
-        self, model: Model, catalogue: Catalogue, metrics: dict[str, Any]
+    def _refit(
+        self,
+        log: Log,
+        catalogue: Catalogue,
+        left_out: LeftOut | None,
+        provenance: Provenance,
     ) -> None:
-        self._fitted = Service(model, catalogue)
+        from torch_geometric_cagcn.recommender import fitting, updating
+
+        plan = fitting.plan(
+            (fitting.interactions_of(log, catalogue), None, None),
+            {"like": ReadingProfile()},  # Its times have been judged already.
+            updating.split_for_refit(log, provenance.split, self.metrics.get("split")),
+            provenance.test_size,
+            updating.settings_for_refit(self.settings, self._asked),
+            replace(self._options(), audit=provenance.audit, search=False),
+        )
+        model, metrics, history, tested = plan.job.run()
+        metrics["tuned"] = self.metrics.get("tuned", [])
+        updating.warn_of_missing_parts(model, self._service.model, metrics)
+        self._adopt(model, catalogue, left_out, provenance, metrics)
+        self.history = history
+        self._audit = plan.audit(tested, history) if tested else None
+
+    def _adopt(
+        self,
+        model: Model,
+        catalogue: Catalogue,
+        left_out: LeftOut | None,
+        provenance: Provenance,
+        metrics: dict[str, Any],
+    ) -> None:
+        self._fitted = Service(model, catalogue, left_out, provenance.reading)
         self.settings, self.metrics = model.settings, metrics
-        self.history, self._audit = [], None
+        self.provenance, self.history, self._audit = provenance, [], None
 
     def _options(self) -> "JobOptions":
         from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
 
         return JobOptions(self.device, self.progress, *self._own_code)
-
-    def _reading(self, options: dict[str, Any]) -> dict[str, Any]:
-        return {"progress": self.progress} | options
 
     @property
     def _service(self) -> Service:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.kernels.caps import within_cap
+from torch_geometric_cagcn.ops.backend import call
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.topk import top_scores
 from torch_geometric_cagcn.recommender.scorers.base import Lists
@@ -42,15 +44,14 @@ class Rules:
             rules = replace(rules, allowed=allowed, is_limited=is_limited)
         return rules
 
+    def blocking(self, pairs: Csr | None) -> "Rules":
+        """With further items to leave out, in a row for each user."""
+        if pairs is None or not len(pairs.col):
+            return self
+        return replace(self, blocked=union(self.blocked, pairs))
+
     def hidden(self, users: Users) -> Csr | None:
-        if self.blocked is None or not self.exclude_seen:
-            return users.history if self.exclude_seen else self.blocked
-        both = [
-            torch.stack([each.row, each.col]) for each in (users.history, self.blocked)
-        ]
-        return Csr.from_edges(torch.cat(both, 1), (len(users), self.blocked.num_cols))[
-            0
-        ]
+        return union(self.blocked, users.history) if self.exclude_seen else self.blocked
 
     def top(self, scores: Tensor, users: Users, k: int) -> Lists:
         """Ranks a row of scores for each user."""
@@ -65,13 +66,18 @@ def _rows(matrix: Csr, positions: Tensor) -> Csr:
     return matrix.select(positions.to(matrix.ptr.device))[0]
 
 
-def capped(lists: Lists, category: Tensor, cap: int) -> Lists:
-    """Drops the items that follow ``cap`` of their category; -1 is no category."""
+def union(first: Csr | None, second: Csr) -> Csr:
+    if first is None:
+        return second
+    edges = [torch.stack([each.row, each.col]) for each in (first, second)]
+    return Csr.from_edges(torch.cat(edges, 1), (second.num_rows, second.num_cols))[0]
+
+
+def capped(lists: Lists, categories: Csr, cap: int) -> Lists:
+    """Drops each item that follows ``cap`` kept ones of any of its ``categories``."""
     items, scores = lists
-    kinds, order = category[items].sort(dim=1, stable=True)
-    earlier = torch.arange(items.size(1)) - torch.searchsorted(kinds, kinds)
-    is_over = (earlier >= cap) & (kinds >= 0)
-    is_dropped = torch.empty_like(is_over).scatter_(1, order, is_over) | (items < 0)
+    arrays = categories.ptr, categories.col, categories.num_cols
+    is_dropped = ~torch.from_numpy(call(within_cap, items, *arrays, int(cap)))
     order = is_dropped.argsort(dim=1, stable=True)
     return (
         items.masked_fill(is_dropped, -1).gather(1, order),

@@ -1,22 +1,28 @@
 """Answering questions in ids, from a fitted model."""
 
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.reading_profile import ReadingProfile
+from torch_geometric_cagcn.data.time_span import TimeSpan
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
+from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.novelty import favour_novel, novelty_depth
 from torch_geometric_cagcn.recommender import requests
 from torch_geometric_cagcn.recommender.catalogue import Catalogue, as_ids, is_one_id
-from torch_geometric_cagcn.recommender.log import Log
+from torch_geometric_cagcn.recommender.left_out import LeftOut
 from torch_geometric_cagcn.recommender.model import Model
-from torch_geometric_cagcn.recommender.rules import Rules, capped
+from torch_geometric_cagcn.recommender.rules import Rules, capped, union
 from torch_geometric_cagcn.recommender.scorers.base import Lists
 from torch_geometric_cagcn.recommender.users import Users
 
@@ -43,42 +49,52 @@ class ListOptions:
     exclude_seen: bool = True
 
 
+class Asked(NamedTuple):
+    """Whom a request is for, with their items that a rating filter left out."""
+
+    names: Any
+    users: Users
+    left_out: Csr | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Service:
     """No request changes what another gets, so threads can share it."""
 
     model: Model
     catalogue: Catalogue
+    left_out: LeftOut | None = None
+    reading: ReadingProfile | None = None
+
+    def asked(self, ids: Any, recent: Any, history: Any, fall_back: bool) -> Asked:
+        if history is None:
+            return self._by_id(ids, recent, fall_back)
+        if ids is not None or recent is not None:
+            raise InputError(
+                "Pass either 'users' or 'history'; a known user's latest items go in "
+                "'recent'"
+            )
+        return self._by_history(history, fall_back)
 
     def recommend(
         self,
-        ids: Any,
-        history: Any,
+        asked: Asked,
         k: int,
         filters: ListOptions,
         novelty: float,
         fall_back: bool,
         progress: bool,
     ) -> pd.DataFrame:
-        if history is None:
-            names, users = self._by_id(ids, fall_back)
-        elif ids is None:
-            names, users = self._by_history(history, fall_back)
-        else:
-            raise InputError(
-                "Pass either 'users' or 'history'; a known user brings their latest "
-                "items as history={user: items}"
-            )
         check_number("novelty", novelty)
         rank: Any = self._with_fallback if fall_back else self.model.recommend
         rank = partial(rank, progress=progress)
         if novelty:
             rank = partial(self._with_novelty, rank, novelty)
-        lists = self._filtered(rank, users, names, k, filters)
+        lists = self._filtered(rank, asked, k, filters)
         if not fall_back:
-            return self.catalogue.table(*lists, user=names)
-        source = np.where(users.log.pairs.degree.numpy() > 0, "model", "popular")
-        return self.catalogue.table(*lists, user=names, source=source)
+            return self.catalogue.table(*lists, user=asked.names)
+        source = np.where(asked.users.log.pairs.degree.numpy() > 0, "model", "popular")
+        return self.catalogue.table(*lists, user=asked.names, source=source)
 
     def similar_items(self, ids: Any, k: int, filters: ListOptions) -> pd.DataFrame:
         items = self.catalogue.require("item", as_ids("item", ids)).numpy()
@@ -88,17 +104,13 @@ class Service:
         )
         alone = self.model.strangers(Log.of(np.arange(len(items)), items, size))
         lists = self._filtered(
-            self.model.similar_items, alone, names, k, filters, "item"
+            self.model.similar_items, Asked(names, alone), k, filters, "item"
         )
         return self.catalogue.table(
             *lists, **{} if is_one_id(ids) else {"query": names}
         )
 
-    def explain(self, user: Any, history: Any, item: Any) -> pd.DataFrame:
-        if history is None:
-            users = self._by_id(user, False)[1]
-        else:
-            users = self._by_history(history, False)[1]
+    def explain(self, users: Users, item: Any) -> pd.DataFrame:
         items = self.catalogue.require("item", as_ids("item", item))
         if len(users) != 1 or len(items) != 1:
             raise InputError(
@@ -109,62 +121,99 @@ class Service:
         table = self.catalogue.table(users.history.col[order][None], parts[None])
         return table.rename(columns={"score": "contribution"})
 
-    def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        if (scorer := self.model.embeddings) is None:
-            raise InputError("This model has no embeddings; train with blend=0")
-        users, items, ids = scorer.user_table, scorer.item_table, self.catalogue
-        return (
-            pd.DataFrame(users.cpu().numpy(), ids.user_ids.rename("user"), copy=True),
-            pd.DataFrame(items.cpu().numpy(), ids.item_ids.rename("item"), copy=True),
-        )
+    @cached_property
+    def time_span(self) -> TimeSpan | None:
+        if self.model.log.time is None or self.model.log.is_row_order:
+            return None
+        are_dates = self.reading is not None and self.reading.time_kind == "dates"
+        return TimeSpan(self.model.log, are_dates)
 
     @cached_property
     def _has_history(self) -> np.ndarray:
         return (self.model.log.pairs.degree > 0).numpy()
 
-    def _by_id(self, ids: Any, fall_back: bool) -> tuple[Any, Users]:
+    def _by_id(self, ids: Any, recent: Any, fall_back: bool) -> Asked:
+        given = None
+        if recent is not None:
+            if not requests.is_by_name(recent):
+                raise InputError(
+                    "'recent' must map users to their items, or be a frame of pairs"
+                )
+            given = self._read("recent", recent)
+        names, found = self._find_users(ids, given, fall_back)
+        left_out = self.left_out.of_users(names, found) if self.left_out else None
+        if given is not None:
+            given, rows = requests.in_rows(
+                self.catalogue, given, list(names), "recent", "user"
+            )
+            latest = given.as_log(self.model).select(rows)
+            users = requests.with_stored(self.model, found, latest)
+            if given.left_out is not None:
+                left_out = union(left_out, given.left_out.select(rows)[0])
+        elif (found >= 0).all():
+            users = self.model.users(torch.from_numpy(found))
+        else:
+            users = requests.with_stored(self.model, found, None)
+        if not fall_back and (name := _first_without_items(names, users)) is not None:
+            raise InputError(f"The user {name!r} has no interactions. {_UNKNOWN_USER}")
+        return Asked(names, users, left_out)
+
+    def _find_users(
+        self, ids: Any, recent: requests.ItemsByName | None, fall_back: bool
+    ) -> tuple[Any, np.ndarray]:
+        """The names for the lists, and their positions; -1 for unknown users."""
         catalogue = self.catalogue
         if ids is None:
             found = np.flatnonzero(self._has_history | fall_back)
-        elif fall_back:
-            found = catalogue.find("user", ids := as_ids("users", ids))
+            if recent is None:
+                return catalogue.user_ids.array.take(found), found
+            is_listed = np.isin(catalogue.find("user", recent.names), found)
+            others = compress(recent.names, ~is_listed)
+            ids = [*catalogue.user_ids[found].tolist(), *others]
+        ids = as_ids("users", ids)
+        if fall_back:
+            found = catalogue.find("user", ids)
         else:
-            found = catalogue.require(
-                "user", as_ids("users", ids), _UNKNOWN_USER
-            ).numpy()
-            for position in found[~self._has_history[found]][:1]:
-                name = catalogue.user_ids[position]
-                raise InputError(
-                    f"The user {name!r} has no interactions. {_UNKNOWN_USER}"
-                )
+            found = catalogue.require("user", ids, _UNKNOWN_USER).numpy()
         names = catalogue.user_ids.array.take(found)
-        if (found >= 0).all():
-            return names, self.model.users(torch.from_numpy(found))
-        mixed = [
-            n if at >= 0 else i for n, at, i in zip(names, found, ids, strict=True)
-        ]
-        nothing = requests.ItemsByName(mixed, found[:0], found[:0])
-        return pd.Index(mixed).array, requests.with_histories(
-            self.model, catalogue, nothing
-        )
+        if (found < 0).any():
+            each = zip(names, found, ids, strict=True)
+            mixed = [name if at >= 0 else asked for name, at, asked in each]
+            names = pd.Index(mixed).array
+        return names, found
 
-    def _by_history(self, history: Any, fall_back: bool) -> tuple[Any, Users]:
+    def _by_history(self, history: Any, fall_back: bool) -> Asked:
         if requests.is_by_name(history):
-            given = requests.items_by_name(self.catalogue, "history", history)
-            names = given.names
+            given = self._read("history", history)
+            self._warn_of_namesakes(given.names)
         else:
-            items = as_ids("history", history)
-            given = requests.items_by_name(self.catalogue, "history", {"": items})
-            # No id is an empty text, so this is nobody whom the model knows.
-            names = [_NEW_USER]
-        users = requests.with_histories(self.model, self.catalogue, given)
-        for place in (users.log.pairs.degree == 0).nonzero()[: 1 - fall_back, 0]:
+            given = self._read("history", {_NEW_USER: as_ids("history", history)})
+        names = pd.Index(given.names, tupleize_cols=False).array
+        users = self.model.strangers(given.as_log(self.model))
+        if not fall_back and (name := _first_without_items(names, users)) is not None:
             raise InputError(
-                f"The history of {names[place]!r} holds no item that the model knows; "
-                f"its items look like {self.catalogue.item_ids[:3].tolist()}. Pass "
-                f"such items, or {_POPULAR}"
+                f"The history of {name!r} holds no item that the model knows, or none "
+                "that passes its filters; its items look like "
+                f"{self.catalogue.item_ids[:3].tolist()}. Pass such items, or "
+                + _POPULAR
             )
-        return pd.Index(names, tupleize_cols=False).array, users
+        return Asked(names, users, given.left_out)
+
+    def _read(self, name: str, value: Any) -> requests.ItemsByName:
+        given = requests.items_by_name(self.catalogue, name, value, self.reading)
+        if given.time is None or self.time_span is None:
+            return given
+        return replace(given, time=self.time_span.without_other_units(given.time, name))
+
+    def _warn_of_namesakes(self, names: list[Any]) -> None:
+        namesakes = list(compress(names, self.catalogue.find("user", names) >= 0))
+        if namesakes:
+            warnings.warn(
+                f"{len(namesakes):,} of the sessions' names, such as {namesakes[0]!r}, "
+                "are also the ids of users. A session is served from its own items "
+                "alone; to add items to a user's history, pass 'recent'",
+                stacklevel=5,
+            )
 
     def _with_fallback(
         self, users: Users, k: int, rules: Rules, progress: bool
@@ -189,8 +238,7 @@ class Service:
     def _filtered(
         self,
         rank: Rank,
-        users: Users,
-        names: Any,
+        asked: Asked,
         k: int,
         filters: ListOptions,
         role: str = "user",
@@ -198,8 +246,12 @@ class Service:
         check_integer("k", k)
         catalogue, cap = self.catalogue, filters.max_per_category
         lists = {"allow": filters.allow, "block": filters.block}
-        rules = requests.rules_for(self.model, catalogue, names, role, **lists)
-        rules = replace(rules, exclude_seen=filters.exclude_seen)
+        rules = requests.rules_for(
+            self.model, catalogue, self.reading, asked.names, role, **lists
+        )
+        rules, users = replace(rules, exclude_seen=filters.exclude_seen), asked.users
+        if filters.exclude_seen and asked.left_out is not None:
+            rules = rules.blocking(asked.left_out.to(self.model.device))
         if cap is None:
             if filters.categories is not None:
                 raise InputError("'categories' has no effect; pass 'max_per_category'")
@@ -209,7 +261,12 @@ class Service:
             bare = Catalogue(catalogue.user_ids, catalogue.item_ids)
             catalogue = bare.labelled(categories=filters.categories)
         k = min(k, len(catalogue.item_ids))
-        return _capped(rank, users, k, rules, catalogue.category_codes, cap, 4 * k)
+        return _capped(rank, users, k, rules, catalogue.item_categories, cap, 4 * k)
+
+
+def _first_without_items(names: Any, users: Users) -> Any:
+    empty = np.flatnonzero(users.log.pairs.degree.numpy() == 0)
+    return names[empty[:1]].tolist()[0] if len(empty) else None
 
 
 def _capped(
@@ -217,7 +274,7 @@ def _capped(
     users: Users,
     k: int,
     rules: Rules,
-    category: torch.Tensor,
+    categories: Csr,
     cap: int,
     depth: int,
 ) -> Lists:
@@ -227,12 +284,13 @@ def _capped(
         some, own = users.select(positions), rules.select(positions)
         deep = [each.cpu() for each in rank(some, depth, own)]
         items, scores = (
-            t[:, :k].clone() for t in capped((deep[0], deep[1]), category, cap)
+            t[:, :k].clone() for t in capped((deep[0], deep[1]), categories, cap)
         )
         short = ((items[:, -1] < 0) & (deep[0][:, -1] >= 0)).nonzero()[:, 0]
-        if len(short) and depth < len(category):
+        if len(short) and depth < categories.num_rows:
+            some, own = some.select(short), own.select(short)
             items[short], scores[short] = _capped(
-                rank, some.select(short), k, own.select(short), category, cap, 8 * depth
+                rank, some, k, own, categories, cap, 8 * depth
             )
         parts.append((items, scores))
     return torch.cat([p[0] for p in parts]), torch.cat([p[1] for p in parts])

@@ -10,18 +10,19 @@ from torch import Tensor
 
 from torch_geometric_cagcn import data
 from torch_geometric_cagcn.data import Interactions, align
+from torch_geometric_cagcn.data.far_times import is_few
+from torch_geometric_cagcn.data.learned_rows import unlearned_test
+from torch_geometric_cagcn.data.log import Log, rows_in_order
 from torch_geometric_cagcn.data.pairs import is_among
 from torch_geometric_cagcn.data.split_base import TEST, TRAIN, VAL, Pairs, Split
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
+from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.auto_split import (
     FUTURE_SHARE,
     divide_rows_by_time,
     suitable_kind,
 )
-from torch_geometric_cagcn.recommender.evaluation import check_targets
-from torch_geometric_cagcn.recommender.folds import Fold, latest_share, percentile
-from torch_geometric_cagcn.recommender.log import Log
-from torch_geometric_cagcn.recommender.requests import rows_in_order
+from torch_geometric_cagcn.recommender.folds import Fold, latest_share
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
 
 SPLITS = ("auto", "random", "time", "last", "order")
@@ -36,6 +37,7 @@ class Splits:
     val: Fold
     final: Log  # What the saved model learns.
     test: Fold | None = None
+    left_out: Csr | None = None  # What a test file's lists hide, as served ones do.
 
     def further_folds(self, settings: Settings) -> Iterator[Fold]:
         """More folds like ``val``: other draws, or ever earlier cuts. Their ``origin``
@@ -90,11 +92,9 @@ def make_splits(
                 stacklevel=4,
             )
         train, test = align(train, test)
-        past, future = (
-            Log.read(each, False, settings.repeats) for each in (train, test)
-        )
-        fold = Fold(past, future)
-        check_targets(fold, settings.repeats)
+        learned = Log.read(train, settings.repeats, settings.repeats)
+        future = unlearned_test(learned, test, settings.repeats)
+        fold = Fold(Log.read(train, False, settings.repeats), future)
         return Splits("random", fold, fold.past, fold), train, train
 
     if val is not None:
@@ -124,8 +124,10 @@ def make_splits(
         tuned, held = tuned.without_later_nodes(), held and held.without_later_nodes()
 
     if aligned is not None:
-        held = Fold(final, Log.read(aligned, False, False))
-        check_targets(held, settings.repeats)
+        learned = final
+        if split == "random" and val is None and settings.repeats:
+            learned = Log.read(train, True, True)  # Times tell which rows it shares.
+        held = Fold(final, unlearned_test(learned, aligned, settings.repeats))
     elif held is not None and not len(held.targets(settings.repeats).col):
         raise InputError(
             f"The interactions ({train.num_edges:,}) are too few to hold out a test "
@@ -138,8 +140,6 @@ def make_splits(
         named = replace(named, item_ids=train.item_ids[items])
     if not settings.repeats:
         _warn_of_repeats(train)
-    if final.time is not None:
-        _warn_of_far_times(final.time.numpy())
     return Splits(kind, tuned, final, held), train, named
 
 
@@ -222,7 +222,8 @@ def _check_times(train: Interactions) -> None:
             "A split by time needs times; name their column with 'time_column', or "
             "split at random"
         )
-    if missing := np.isnan(train.time).sum():
+    missing = np.isnan(train.time).sum()
+    if not is_few(missing, train.num_edges):
         raise InputError(
             f"{missing:,} interactions have no time; remove them, or split at random"
         )
@@ -236,17 +237,5 @@ def _warn_of_repeats(train: Interactions) -> None:
         warnings.warn(
             f"{share:.0%} of the rows repeat a user's earlier item, and such items are "
             "never recommended or scored; pass 'repeats' if they should be",
-            stacklevel=4,
-        )
-
-
-def _warn_of_far_times(time: np.ndarray) -> None:
-    """A placeholder such as the year 9999 would become "now"."""
-    early, late = percentile(time, 0.01), percentile(time, 0.99)
-    if late > early and (count := (time > 2 * late - early).sum()):
-        warnings.warn(
-            f"{count:,} rows have times far after all others, up to {time.max():g} "
-            f"against {late:g}. The last time counts as now, so nothing else looks "
-            "recent; correct or remove those rows",
             stacklevel=4,
         )

@@ -6,8 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.recommender.log import Log
 
 
 @dataclass(frozen=True, eq=False)

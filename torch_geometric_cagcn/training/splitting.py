@@ -1,13 +1,11 @@
 """Cutting validation data from all the pairs that a training graph gives to learn."""
 
-import warnings
-
 import numpy as np
 import torch
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.data.pairs import to_edge_index
-from torch_geometric_cagcn.data.split_base import Pairs, supervision_keys
+from torch_geometric_cagcn.data.split_base import Pairs, further_training_keys
 from torch_geometric_cagcn.data.splits import RandomUserSplit
 from torch_geometric_cagcn.ops.stores import edges_of, size_of
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
@@ -23,15 +21,8 @@ class TrainingSplit(RandomUserSplit):
         super().__init__(settings.num_val, 0.0, settings.seed, edge_type)
         edge_type = interaction_type(data, edge_type)
         self.all_pairs = edges_of(data[edge_type]).cpu()
-        self._added = supervision_keys(data, edge_type)
+        self._added = further_training_keys(data, edge_type)
         if len(self._added):
-            # PyG gives a test part the very same form, so only the user can tell.
-            warnings.warn(
-                f"Also learning the {len(self._added):,} labelled pairs that are not "
-                "edges, as 'disjoint_train_ratio' leaves them. If this is the "
-                "validation or test part of a split, pass the training part instead",
-                stacklevel=3,
-            )
             added = to_edge_index(self._added, size_of(data, edge_type)[1])
             self.all_pairs = torch.cat([self.all_pairs, torch.from_numpy(added)], dim=1)
 

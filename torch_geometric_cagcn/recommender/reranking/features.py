@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.cir.features import COLUMNS, candidate_features
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.keys import find_entries
-from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.reranking.candidates import CONTEXT, Candidates
 from torch_geometric_cagcn.recommender.reranking.cosines import (
     candidate_cosines,

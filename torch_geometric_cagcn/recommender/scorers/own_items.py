@@ -9,7 +9,7 @@ from torch_geometric_cagcn.training.settings import setting
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from torch_geometric_cagcn.recommender.log import Log
+    from torch_geometric_cagcn.data.log import Log
     from torch_geometric_cagcn.recommender.model_file import Saved
     from torch_geometric_cagcn.recommender.tuning.settings import Settings
     from torch_geometric_cagcn.recommender.tuning.workspace import Workspace

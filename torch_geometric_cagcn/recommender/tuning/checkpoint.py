@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_geometric_cagcn import storage
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.recommender.model_file import FILE_NAME
 from torch_geometric_cagcn.training.checkpoint import (
     SaveTimer,
     as_saved,
@@ -96,7 +97,8 @@ class Checkpoint:
         }
         if self.cluster.rank == 0:
             path.parent.mkdir(parents=True, exist_ok=True)
-            storage.write(path, "checkpoint", FORMAT_VERSION, header, tensors)
+            model = path.with_name(FILE_NAME)  # A private one's work stays private.
+            storage.write(path, "checkpoint", FORMAT_VERSION, header, tensors, model)
 
     def _whole(self, table: Tensor) -> Tensor:
         if self.cluster.size == 1:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.recommender import evaluation
 from torch_geometric_cagcn.recommender.evaluation import Validator
 from torch_geometric_cagcn.recommender.folds import Fold, latest_share
-from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.reranking.learning import learn_ranker
 from torch_geometric_cagcn.recommender.scorers.base import Scorer
@@ -52,7 +52,7 @@ class Job:
         if self.settings.rerank and choice.scores:
             ranker, check = learn_ranker(self.first_stages(work, choice), options)
             # That search was rough. Only a large graph cannot afford another.
-            if ranker is None and not choice.settings.num_neighbors:
+            if ranker is None and options.search and not choice.settings.num_neighbors:
                 choice = self._search(work, without_second_stage(self.settings))
         settings = choice.settings
         metrics: dict[str, Any] = {"protocol": settings.protocol, "split": splits.kind}
@@ -100,7 +100,7 @@ class Job:
 
     def _search(self, work: Workspace, settings: Settings) -> Choice:
         fold, settings = self.splits.val, self._affordable(settings)
-        if settings.half_life is None:
+        if settings.half_life is None and self.options.search:
             timed = self.splits.final if self._known.time is None else self._known
             settings = replace(settings, half_life=self._half_life(timed))
         avoid = fold.future.edge_index if settings.protocol == "published" else None
@@ -177,7 +177,8 @@ class Job:
             validator = Validator(self.splits.val, model.settings)
             half_life = _best_of("repeat_half_life", validator, plain.by_own_items)
         models = {"model": model} | evaluation.baselines(model, half_life)
-        options = {"cluster": self.options.cluster, "progress": self.options.progress}
+        options: dict[str, Any] = {"left_out": self.splits.left_out}
+        options |= {"cluster": self.options.cluster, "progress": self.options.progress}
         return {
             name: evaluation.lists_for_test(each, fold, depth, repeats, **options)
             for name, each in models.items()

@@ -52,6 +52,16 @@ class Search:
         self._started = time.monotonic()
 
     def run(self, settings: Settings) -> Choice:
+        best = self._tuned(settings) if self.work.options.search else settings
+        scores = self._scores(best, is_required=True) or {}
+        for kind in settings.possible_scorers() if best.rerank else best.shares():
+            if kind.is_trained:
+                state = self._train(kind, best)
+                best = replace(best, stop_epoch=best.stop_epoch or state.best_epoch)
+                return Choice(best, scores, state.history, state.weights)
+        return Choice(best, scores, [], {})
+
+    def _tuned(self, settings: Settings) -> Settings:
         best, kinds, climbed = settings, settings.possible_scorers(), set[str]()
         for kind in kinds:
             names = [name for name in kind.searched if name not in climbed]
@@ -67,16 +77,7 @@ class Search:
                     best = self._climb(best, name, kind, refine=not best.rerank)
                 best = self._climb(best, kind.refined, kind)
         best = best.with_shares_of(settings)
-        if len(kinds) > 1:
-            best = self._combine(best, kinds[::-1])
-
-        scores = self._scores(best, is_required=True) or {}
-        for kind in kinds if best.rerank else best.shares():
-            if kind.is_trained:
-                state = self._train(kind, best)
-                best = replace(best, stop_epoch=best.stop_epoch or state.best_epoch)
-                return Choice(best, scores, state.history, state.weights)
-        return Choice(best, scores, [], {})
+        return self._combine(best, kinds[::-1]) if len(kinds) > 1 else best
 
     def _combine(self, best: Settings, kinds: list[type[Scorer]]) -> Settings:
         """What serves best alone need not serve best beside the other scorers."""

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.csr import SymmetricCsr
 from torch_geometric_cagcn.ops.fusion import fuse_rows
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.recommender.log import Log
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.base import Scorer, Weights
 from torch_geometric_cagcn.recommender.tuning import budget
@@ -36,6 +36,7 @@ class JobOptions:
     module: Any = None
     trainer_options: dict[str, Any] = field(default_factory=dict)
     audit: bool = True
+    search: bool = True  # Otherwise `tune` only says which scorers to build.
     cluster: Cluster = ONE_PROCESS
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
 

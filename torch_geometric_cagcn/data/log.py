@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.data.pairs import pair_keys, sort_order, starts_run
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.data.pairs import is_among, pair_keys, sort_order, starts_run
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 
 if TYPE_CHECKING:
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
     from torch_geometric_cagcn.data import Interactions
 
 _PRIOR_USERS = 5
-_FAR = 1000  # In `Log.time_scale`.
-_OTHER_UNIT = 100  # A time this much smaller than all others has another unit.
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +133,26 @@ class Log:
             return torch.ones(len(self.pairs.col), dtype=torch.long)
         return self.row_ptr.diff()
 
+    def find(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The positions of pairs that the log holds."""
+        return self.keys.searchsorted(pair_keys(users, items, self.size[1]))
+
+    def holds(
+        self, users: np.ndarray, items: np.ndarray, time: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Which pairs the log has. With ``time``, it must have them at those times."""
+        has_pair = is_among(pair_keys(users, items, self.size[1]), self.keys)
+        if time is None or self.time is None:
+            return has_pair
+        moments, moment = np.unique(time, return_inverse=True)
+        own_time = self.time.numpy()
+        own_pair = self.per_row(torch.arange(len(self.pairs.col))).numpy()
+        is_asked = is_among(own_time, moments)
+        own_moment = moments.searchsorted(own_time[is_asked])
+        own_rows = pair_keys(own_pair[is_asked], own_moment, len(moments))
+        rows = pair_keys(self.find(users, items), moment, len(moments))
+        return has_pair & is_among(rows, own_rows)
+
     def per_row(self, values: Tensor) -> Tensor:
         """Each pair's value, once for each of its rows."""
         return values if self.row_ptr is None else values.repeat_interleave(self.count)
@@ -182,19 +199,7 @@ class Log:
         latest = self.now + (order + 1) * (1.0 if self.is_row_order else step)
         if time is None:
             return latest
-        time = np.where(np.isfinite(time), time, latest)
-        if len(time) and self._is_in_other_unit(float(np.median(time))):
-            raise InputError(
-                f"The new times, such as {time[0]:g}, lie far from the model's, which "
-                f"end at {self.now:g}; write both in the same unit"
-            )
-        return time
-
-    def _is_in_other_unit(self, time: float) -> bool:
-        if self.start == self.now:  # One time alone shows no unit.
-            return False
-        is_far = abs(time - self.now) > max(_FAR * self.time_scale, abs(self.now) / 2)
-        return is_far or _OTHER_UNIT * abs(time) < self.start
+        return np.where(np.isfinite(time), time, latest)
 
     def select(self, users: Tensor) -> "Log":
         """The log of ``users``, who are numbered anew."""
@@ -296,3 +301,14 @@ class Log:
         later = np.empty(len(order), np.float32)
         later[order] = self.pairs.ptr.numpy()[user + 1] - 1 - last_tie
         return torch.from_numpy(later)
+
+
+def rows_in_order(pairs: "Interactions") -> tuple[np.ndarray, np.ndarray | None]:
+    """The user and the item of each row, and the rows' times if there are any."""
+    if pairs.row_edge is not None:
+        ends, time = pairs.edge_index[:, pairs.row_edge], pairs.row_time
+    else:
+        order = slice(None) if pairs.first_row is None else pairs.first_row.argsort()
+        ends = pairs.edge_index[:, order]
+        time = None if pairs.time is None else pairs.time[order]
+    return ends, None if pairs.is_row_order else time
