@@ -56,11 +56,11 @@ def write(path, form, num_rows):
 
 
 def measure(path):
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     read_interactions(path)
-    seconds = time.perf_counter() - start
+    seconds, cpu = time.perf_counter() - start, time.process_time() - cpu_start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+    return seconds, cpu, peak * (1 if sys.platform == "darwin" else 1024)
 
 
 def in_fresh_process(function, *args):
@@ -76,17 +76,17 @@ def main():
     parser.add_argument("--forms", choices=FORMS, nargs="+", default=FORMS)
     args = parser.parse_args()
 
-    print("| Form | Rows | File (MB) | Seconds | Peak of the process (MB) |")
-    print("|---|---:|---:|---:|---:|")
+    print("| Form | Rows | File (MB) | Seconds | Of CPU | Peak of the process (MB) |")
+    print("|---|---:|---:|---:|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "synthetic"
         for form in args.forms:
             for num_rows in args.rows:
                 in_fresh_process(write, path, form, num_rows)
-                seconds, peak = in_fresh_process(measure, path)
+                seconds, cpu, peak = in_fresh_process(measure, path)
                 print(
                     f"| {form} | {num_rows:,} | {path.stat().st_size / 1e6:,.0f} "
-                    f"| {seconds:.1f} | {peak / 1e6:,.0f} |",
+                    f"| {seconds:.1f} | {cpu:.1f} | {peak / 1e6:,.0f} |",
                     flush=True,
                 )
 

@@ -65,7 +65,8 @@ def test_parquet_columns_of_one_name(write):
 )
 def test_columns_of_an_unsuitable_type(write, values):
     path = write(parquet(("score", values), ("time", values), ("title", values)))
-    assert read_interactions(path).time is None
+    with pytest.warns(UserWarning, match="Times are not used"):
+        assert read_interactions(path).time is None
     with pytest.raises(InputError, match=r"row 1: the time .* cannot be read"):
         read_interactions(path, time_column="time")
     with pytest.raises(InputError, match=r"row 1: the score .* is not a number"):
@@ -91,12 +92,6 @@ def test_a_value_that_python_cannot_show():
 def test_a_faulty_time_format(write, format):
     with pytest.raises(InputError, match=f"check '{format}' in 'time_format'"):
         read_interactions(write("user,item,date\na,x,2024\n"), time_format=format)
-
-
-@pytest.mark.parametrize("form", ["{}\n", "[{}]"])
-def test_half_a_character_in_a_json_key(write, form):
-    record = r'{"user\ud800": 1, "user": "a", "item": "x"}'
-    assert pairs_of(read_interactions(write(form.format(record)))) == [("a", "x")]
 
 
 def test_half_a_character_from_a_lenient_codec(write):

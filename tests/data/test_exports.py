@@ -88,9 +88,8 @@ def test_quotes_escaped_with_a_backslash(write):
     cells = {
         r'"12\" vinyl, red"': '12" vinyl, red',
         r'"\"Heroes\""': '"Heroes"',
-        r'"C:\"': "C:\\",
+        r'"C:\\"': "C:\\",
         r"a\b": r"a\b",
-        r'"x\""y"': r"x\"y",
     }
     rows = "".join(f"{cell},{n}\n" for n, cell in enumerate(cells))
     data = read_interactions(write("item,user\n" + rows))

@@ -66,6 +66,7 @@ def test_align_appends_new_ids(users, expected):
     assert pairs_of(test) == [(expected[1], "a"), (expected[2], "c")]
 
 
+@pytest.mark.filterwarnings("ignore:The id")
 def test_align_shows_ids_when_none_is_shared():
     with pytest.raises(InputError, match=r"share no item.*\['007'\].*\[7\]"):
         align(interactions([1], ["007"]), interactions([1], [7]))

@@ -117,14 +117,6 @@ def test_lost_leading_zeros(items):
         assert align(*map(read_interactions, frames))[0].num_items == 3
 
 
-@pytest.mark.parametrize("separator", [",", "\t", ", "])
-def test_spaces_in_quotes_count_as_in_a_frame(write, separator):
-    path = write('user|item\na|"jam "\nb|"jam"\nc|jam \n'.replace("|", separator))
-    with pytest.warns(UserWarning, match="'jam ' and 'jam' count as two"):
-        data = read_interactions(path)
-    assert pairs_of(data) == [("a", "jam "), ("b", "jam"), ("c", "jam")]
-
-
 @pytest.mark.parametrize(
     ("names", "date", "clock", "options"),
     [

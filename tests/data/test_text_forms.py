@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import os
+import warnings
 
 import pyarrow as pa
 import pytest
@@ -74,8 +75,18 @@ def test_latin_1_is_read_and_named(write):
 
 def test_lines_in_two_encodings_are_refused(write):
     path = write(CLEAN.encode() + BODY.encode("latin-1"))
-    with pytest.raises(InputError, match=r"line 2: UTF-8, but.*'encoding'"):
+    with pytest.raises(InputError, match=r"line 2: UTF-8, unlike line 7.*'encoding'"):
         read_interactions(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_encoding_may_show_late_but_not_change(write, small_blocks, encoding):
+    top = "user,item\n1,tea\n" + "2,jam\n" * 30 + "3,thé €\n" + "2,jam\n" * 30
+    with warnings.catch_warnings(action="ignore"):  # Of Latin-1.
+        assert "thé €" in read_interactions(write(top.encode(encoding))).item_ids
+    other = "cp1252" if encoding == "utf-8" else "utf-8"
+    with pytest.raises(InputError, match=r"line 64: .*'encoding'"):
+        read_interactions(write(top.encode(encoding) + "4,thé\n".encode(other)))
 
 
 @pytest.mark.parametrize("form", ["clean", "xz"])
@@ -147,7 +158,9 @@ def test_quotes_in_tab_separated_text_stay(write, item):
     [
         '{"user": 1, "item": "a"}\n\n{"item": 12345678901234567890123, "user": "x"}\n',
         '// Hi\n{"user":"1","item":"a"}\n{"user":"x","item":12345678901234567890123}',
-        '[{"user": 1, "item": "a"},\n {"user": "x", "item": 12345678901234567890123}]',
+        '{"user":1,"item":"a","n":NaN}\n{"user":"x","item":12345678901234567890123}',
+        '# Hi\n[{"user": 1, "item": "a", "n": ["],\\""]},\n'
+        ' {"user": "x", "item": 12345678901234567890123}]',
     ],
 )
 def test_json_with_mixed_types_keeps_every_digit(write, content):

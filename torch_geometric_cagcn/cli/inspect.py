@@ -74,6 +74,11 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Rows", f"{source['rows']:,}"
         for skip in source["skipped"]:
             yield "Skipped", "{rows:,} with {reason}, first at {first}".format(**skip)
+        for lost in source["untimed"]:
+            yield (
+                "Without a time",
+                "{rows:,} with {reason}, first at {first}".format(**lost),
+            )
         yield "", ""
 
     for kind in "users", "items":

@@ -33,11 +33,15 @@ FLAGS: dict[str, dict[str, Any]] = {
         "help": "Whether the first row names the columns.  [default: detected]"
     },
     "--encoding": {"metavar": "NAME", "help": "The text encoding, such as shift_jis."},
-    "--min-rating": {"type": float, "help": "Keep only rows rated at least this."},
+    "--min-rating": {
+        "type": float,
+        "help": "Keep only rows rated at least this; -inf keeps all.",
+    },
     "--event": {
         "multiple": True,
         "metavar": "KIND",
-        "help": "Keep only this kind of event, such as purchase. Can be repeated.",
+        "help": "Keep only this kind of event, such as purchase. Can be repeated; "
+        "'*' keeps all.",
     },
     "--k-core": {
         "type": click.IntRange(min=1),

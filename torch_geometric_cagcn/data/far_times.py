@@ -4,19 +4,39 @@ import time as clock
 
 import numpy as np
 
+from torch_geometric_cagcn.errors import InputError
+
 YEAR = 365 * 86_400
 EPOCH_SECONDS = 6e8, 2.5e9  # 1989 to 2049.
 MIN_RESUMED_ROWS = 10
+FAR_TIME = "a time far from the others"
 
 
-def is_few(count: int, total: int) -> bool:
+def is_few(count: int | np.integer, total: int | np.integer) -> bool:
     """Whether so many faulty cells are slips, rather than how the data is written."""
-    return count <= max(3, total / 20) and 2 * count <= total
+    return bool(count <= max(3, total / 20) and 2 * count <= total)
+
+
+def next_year() -> float:
+    """No log has come this far, whatever clock it follows."""
+    return clock.time() + YEAR
+
+
+def check_few(time: np.ndarray, is_far: np.ndarray, problem: str) -> None:
+    """Refuses many far times. A zero is not counted: it stands for no time."""
+    count, total = np.count_nonzero(time[is_far]), np.count_nonzero(~np.isnan(time))
+    if not is_few(count, total):
+        raise InputError(
+            f"{problem}, as {count:,} of its {total:,} times are. They are in another "
+            "unit, such as milliseconds beside seconds, or misdated; write all times "
+            "in one unit, and leave unknown ones empty"
+        )
 
 
 def find_far_times(time: np.ndarray, are_dates: bool) -> np.ndarray:
     """Which times cannot belong to the same log as the others."""
-    known = np.sort(time[~np.isnan(time)])
+    known = time[~np.isnan(time)]
+    known.sort()
     if len(known) < 2:
         return np.zeros(len(time), bool)
     middle = known[(len(known) - 1) // 2]
@@ -26,40 +46,42 @@ def find_far_times(time: np.ndarray, are_dates: bool) -> np.ndarray:
         pause = 10 * (high - low) or np.inf
     else:
         pause = 0.98 * year
-        known = _without_other_units(known, middle, pause, latest)
-    # Stretches of the log, last first, each after a long pause.
-    for start in np.flatnonzero(np.diff(known) > pause)[::-1] + 1:
-        if not _is_stray(known[:start], known[start:]):
+    starts = np.flatnonzero(np.diff(known) > pause) + 1  # Each after a long pause.
+    first, end = 0, len(known)
+    if year is not None:
+        first, end = _in_one_unit(known, starts, latest)
+    for start in starts[(first < starts) & (starts < end)][::-1]:
+        if not _is_stray(known[first:start], known[start:end]):
             break
-        known = known[:start]
-    return (time < known[0]) | (time > known[-1])
+        end = start
+    return (time < known[first]) | (time > known[end - 1])
 
 
 def _calendar(typical: float, are_dates: bool) -> tuple[float | None, float]:
     """The length of a year in the times' unit, and the time a year from now."""
-    next_year = clock.time() + YEAR
+    latest = next_year()
     if are_dates:
-        return YEAR, next_year
+        return YEAR, latest
     for unit in 1, 1e3, 1e6, 1e9:
         if EPOCH_SECONDS[0] < typical / unit < EPOCH_SECONDS[1]:
-            return YEAR * unit, next_year * unit
+            return YEAR * unit, latest * unit
     for year in 1e2, 1e4, 1e8, 1e10:  # As 202405, 20240508, and with a clock.
         if 1970 < typical / year < 2100:
-            return 1.5 * year, (1971 + next_year / YEAR) * year
+            return 1.5 * year, (1971 + latest / YEAR) * year
     return None, np.inf
 
 
-def _without_other_units(
-    known: np.ndarray, middle: float, pause: float, latest: float
-) -> np.ndarray:
-    """Cuts off what leaps into the future, or lies at a fraction of the others."""
-    leaps = np.flatnonzero((np.diff(known) > pause) & (known[1:] > latest))
-    if len(leaps) and known[0] <= latest:
-        known = known[: leaps[0] + 1]
-    tiny, small = np.searchsorted(known, [middle / 50, middle / 4])
-    if EPOCH_SECONDS[0] < middle <= known[-1] and tiny == small:
-        known = known[tiny:]
-    return known
+def _in_one_unit(
+    known: np.ndarray, starts: np.ndarray, latest: float
+) -> tuple[int, int]:
+    """The stretch without what leaps into the future, or is a fraction of the rest."""
+    usual_steps = (known[starts - 1] - known[0]) / starts
+    is_leap = known[starts] - known[starts - 1] > 10 * usual_steps
+    leaps = starts[is_leap & (known[starts] > latest) & (known[0] <= latest)]
+    end = int(leaps[0]) if len(leaps) else len(known)
+    middle = known[(end - 1) // 2]
+    tiny, small = known.searchsorted([middle / 50, middle / 4])
+    return (int(tiny) if middle > EPOCH_SECONDS[0] and tiny == small else 0), end
 
 
 def _is_stray(before: np.ndarray, after: np.ndarray) -> bool:

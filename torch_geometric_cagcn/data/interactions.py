@@ -1,11 +1,13 @@
 """Interactions in the user's own ids."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from torch_geometric_cagcn.data.far_times import check_few, find_far_times
 from torch_geometric_cagcn.data.ids import match_ids
 from torch_geometric_cagcn.data.pairs import (
     k_core_mask,
@@ -148,6 +150,28 @@ def in_row_order(data: Interactions) -> Interactions:
     return replace(
         data, time=time, last_time=last_time, row_time=row_time, is_row_order=True
     )
+
+
+def without_far_times(data: Interactions) -> Interactions:
+    """For a graph, what the readers do for a file."""
+    if data.time is None or data.is_row_order:
+        return data
+    time = (data.time if data.row_time is None else data.row_time).astype(np.float64)
+    is_far = find_far_times(time, are_dates=False)
+    if not is_far.any():
+        return data
+    problem = f"The graph's time {time[is_far][0]:.0f} is far from the others"
+    check_few(time, is_far, problem)
+    warning = f"{problem}; such edges, {is_far.sum():,} in all, count without a time"
+    warnings.warn(warning, stacklevel=4)
+    summary = replace(data.summary, warnings=[*data.summary.warnings, warning])
+    time[is_far] = np.nan
+    edges = np.arange(data.num_edges) if data.row_edge is None else data.row_edge
+    first, last = np.full(data.num_edges, np.nan), np.full(data.num_edges, np.nan)
+    np.fmin.at(first, edges, time)
+    np.fmax.at(last, edges, time)
+    row_time = None if data.row_time is None else time
+    return replace(data, time=first, last_time=last, row_time=row_time, summary=summary)
 
 
 def k_core_of(data: Interactions, k: int) -> Interactions:

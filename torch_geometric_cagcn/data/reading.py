@@ -1,5 +1,6 @@
 """Reading interactions from files, frames and matrices."""
 
+import os
 import warnings
 from collections.abc import Collection
 from dataclasses import replace
@@ -12,12 +13,20 @@ from torch_geometric_cagcn.data.interactions import (
     from_rows,
     in_row_order,
     k_core_of,
+    without_far_times,
 )
 from torch_geometric_cagcn.data.pairs import pair_keys
-from torch_geometric_cagcn.data.readers.checks import FILTERS, Filters, check_items
-from torch_geometric_cagcn.data.readers.columns import Column, choose_columns
+from torch_geometric_cagcn.data.readers.checks import check_items, check_other_columns
+from torch_geometric_cagcn.data.readers.columns import (
+    Column,
+    choose_columns,
+    locate_asked,
+)
+from torch_geometric_cagcn.data.readers.filters import FILTERS, Filters
 from torch_geometric_cagcn.data.readers.scanning import NoRowsError, Scan
-from torch_geometric_cagcn.data.readers.times import Times, UnclearTimesError
+from torch_geometric_cagcn.data.readers.table import ID_ROLES
+from torch_geometric_cagcn.data.readers.time_column import UnclearTimesError
+from torch_geometric_cagcn.data.readers.times import Times
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.data.summary import Summary
 from torch_geometric_cagcn.errors import InputError, check_integer
@@ -121,7 +130,6 @@ def _read(
     source: Any,
     optional: tuple[str, ...] = (),
     *,
-    time_format: str | None = None,
     min_rating: float | None = None,
     events: str | Collection[str] | None = None,
     like: ReadingProfile | None = None,
@@ -137,104 +145,116 @@ def _read(
         raise InputError(f"'like' must be a 'ReadingProfile' (got {like!r})")
     if hasattr(source, "edge_types"):
         source = Interactions.from_data(source, edge_type)
-    is_matrix = hasattr(source, "tocoo")
-    filters = Filters(min_rating, events, optional, None if is_matrix else like)
-    if isinstance(source, Interactions):
-        for role in (role for role in filters.given if role not in filters.optional):
-            raise InputError(
-                f"A graph or 'Interactions' holds no {role}s for '{FILTERS[role]}'; "
-                "filter when reading the file"
-            )
-        source = in_row_order(source) if in_order else source
-        return k_core_of(source, k_core) if k_core else source
+    if hasattr(source, "tocoo"):  # A matrix has no columns to remember.
+        filters = Filters(min_rating, events, optional)
+        data = _read_rows(source, optional, filters, None, in_order, **options)
+        data = replace(data, profile=ReadingProfile())
+    elif isinstance(source, Interactions):
+        Filters(min_rating, events, optional, like).refuse_graph()
+        data = in_row_order(source) if in_order else source
+        if like is None and not data.summary.sources:
+            data = without_far_times(data)
+    else:
+        filters = Filters(min_rating, events, optional, like)
+        data = _read_rows(source, optional, filters, like, in_order, **options)
+    return k_core_of(data, k_core) if k_core else data
 
+
+def _read_rows(
+    source: Any,
+    optional: tuple[str, ...],
+    filters: Filters,
+    like: ReadingProfile | None,
+    in_order: bool,
+    time_format: str | None = None,
+    **options: Any,
+) -> Interactions:
     asked = {role: options.pop(f"{role}_column", None) for role in ROLES}
     is_timed = asked["time"] is not None or bool(time_format)
     if in_order and is_timed:
         raise InputError("A split by order uses no time column; pass split='last'")
     if in_order:
         del asked["time"]
-    kept = None if is_matrix else like
+    lacking = (*optional, "time") if _has_parts(source) else optional
     scan = Scan(
         asked,
-        lambda table: choose_columns(table, asked, optional, filters.roles, kept),
-        kept,
+        lambda table: choose_columns(table, asked, lacking, filters.roles, like),
+        like,
         **options,
     )
-    summary = scan.summary
-    times = Times(time_format, like.time_format if like else None)
-    is_guessed = False  # Whether the items were picked among columns without names.
+    summary, times = (
+        scan.summary,
+        Times(time_format, like.time_format if like else None),
+    )
     try:
         for table, rows in scan.rows(source):
             filters.apply(table, rows, summary.sources[-1])
             times.add(table, rows, summary.sources[-1])
-            is_guessed |= len(table.sample) > 2 or table.format.startswith("lists")
     except NoRowsError as error:
         error.left_out = filters.left_out()
         raise
 
-    if like is not None and like.time_kind is not None:
-        needs_times = True
-    else:
-        needs_times = is_timed and "time" not in optional
-    time = _finish_times(times, summary, needs_times)
-    if time is None and is_timed and "time" not in optional:
-        raise InputError(
-            f"'{summary.sources[0].name}' has no time column; pass 'time_column'"
-        )
-    profile = ReadingProfile() if is_matrix else _profile(scan, times, filters)
-    times.columns.clear()
+    table, chosen = next((table, chosen) for table, chosen in scan.tables if chosen)
+    is_required = is_timed and "time" not in optional
+    if is_required:
+        _require_times(scan, asked["time"])
+    time = _finish_times(times, summary, like, is_required)
     (user_ids, users), (item_ids, items) = scan.finish()
-    time = np.arange(len(users), dtype=np.float64) if in_order else time
-    result = from_rows(user_ids, item_ids, pair_keys(users, items, len(item_ids)), time)
-    summary.repeats = len(users) - result.num_edges
-    result = replace(
-        result,
-        summary=summary,
-        is_row_order=in_order,
-        profile=profile,
-        left_out=filters.left_out(result),
-    )
-    filters.comment(summary)
-    is_told = asked["item"] is not None or options.get("format") or like
-    check_items(result, is_guessed and not is_told)
-    for message in summary.warnings:
-        warnings.warn(message, stacklevel=3)
-    return k_core_of(result, k_core) if k_core else result
-
-
-def _finish_times(times: Times, summary: Summary, is_needed: bool) -> np.ndarray | None:
-    try:
-        time = times.finish()
-    except UnclearTimesError as problem:
-        if is_needed:
-            raise
-        times.kind = None
-        summary.warnings.append(f"Times are not used. {problem}")
-        for source in summary.sources:
-            source.columns.pop("time", None)
-            source.columns.pop("clock", None)
-            source.untimed.clear()
-        return None
-    summary.warnings += times.warnings
-    return time
-
-
-def _profile(scan: Scan, times: Times, filters: Filters) -> ReadingProfile:
-    """Of several files, the first that has a column or a trait speaks for it."""
-    found: dict[str, Any] = {}
-    for table, chosen in reversed(scan.tables):
-        found |= table.form if chosen else {}
-        names = table.header if table.has_names else None
-        if chosen and names is None:
-            found["num_columns"] = table.width
-        for role in chosen.keys() & ROLES:
-            position = chosen[role]
-            found[f"{role}_column"] = names[position] if names else position + 1
-    return ReadingProfile(
-        **found,
-        time_format=times.found_format if times.kind else None,
+    if in_order:
+        time = np.arange(len(users), dtype=np.float64)
+    data = from_rows(user_ids, item_ids, pair_keys(users, items, len(item_ids)), time)
+    summary.repeats = len(users) - data.num_edges
+    profile = replace(
+        scan.profile(),
+        time_format=times.format,
         time_kind=times.kind,
         min_rating=filters.min_rating,
         events=filters.events,
     )
+    data = replace(data, summary=summary, is_row_order=in_order, profile=profile)
+    data = replace(data, left_out=filters.left_out(data))
+
+    filters.comment(summary)
+    guessed = [] if like else [role for role in ID_ROLES if asked[role] is None]
+    if table.has_names:
+        check_other_columns(data, table, chosen, guessed)
+    is_picked = not table.has_names and table.width > 2 and not options.get("format")
+    check_items(data, is_picked and "item" in guessed)
+    for message in summary.warnings:
+        warnings.warn(message, stacklevel=4)
+    return data
+
+
+def _has_parts(source: Any) -> bool:
+    if isinstance(source, list | tuple):
+        return len(source) > 1 or any(map(_has_parts, source))
+    return isinstance(source, str | os.PathLike) and os.path.isdir(source)
+
+
+def _require_times(scan: Scan, column: Column) -> None:
+    """Some file must have the column that was asked for."""
+    tables = [(table, chosen) for table, chosen in scan.tables if chosen]
+    if not any(locate_asked(table, {"time": column}, ["time"]) for table, _ in tables):
+        locate_asked(tables[0][0], {"time": column})  # It lists the columns.
+    if not any("time" in chosen for _, chosen in tables):
+        raise InputError(f"{tables[0][0].name} has no time column; pass 'time_column'")
+
+
+def _finish_times(
+    times: Times, summary: Summary, like: ReadingProfile | None, is_required: bool
+) -> np.ndarray | None:
+    try:
+        time = times.finish()
+    except UnclearTimesError as problem:
+        if is_required or (like and like.time_kind):
+            raise
+        time, times.warnings = None, [f"Times are not used. {problem}"]
+        times.formats.clear()
+    if time is None:
+        for source in summary.sources:
+            source.lose_all_times()
+    elif like is None:  # A model judges later times against its own.
+        times.drop_far_times(time)
+    summary.warnings += times.warnings
+    times.columns.clear()
+    return time

@@ -39,19 +39,21 @@ class SourceSummary:
             f"{skip.rows:,} with {skip.reason} (first at {skip.first})"
             for skip in self.skipped
         ]
-        untimed = [
-            f"  {each.rows:,} of those used had {each.reason} (first at {each.first}), "
-            "and count without one"
-            for each in self.untimed
-        ]
-        return [
-            f"{self.name}: {', '.join(roles) or 'no columns'}",
-            f"  {self.rows:,} row{'s' * (self.rows != 1)} = {' + '.join(counts)}",
-            *untimed,
-        ]
+        account = f"{self.rows:,} row{'s' * (self.rows != 1)} = {' + '.join(counts)}"
+        for lost in self.untimed:
+            account += (
+                f"; {lost.rows:,} with {lost.reason} (first at {lost.first}) "
+                "used without it"
+            )
+        return [f"{self.name}: {', '.join(roles) or 'no columns'}", f"  {account}"]
 
     def lose_times(self, reason: str, rows: int, first: str) -> None:
         self.untimed.append(Skipped(reason, rows, first))
+
+    def lose_all_times(self) -> None:
+        self.columns.pop("time", None)
+        self.columns.pop("clock", None)
+        self.untimed.clear()
 
     def add(self, used: int, skipped: Mapping[str, Any], unit: str) -> None:
         """Counts a batch. ``skipped`` holds the lines set aside, by reason."""
@@ -84,10 +86,10 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
 
     def describe(self) -> list[str]:
-        """Two lines a file: the columns used, and what became of its rows."""
+        """Each file's columns and what became of its rows, and then the notes."""
         lines = [line for source in self.sources for line in source.describe()]
         if lines and self.repeats:
             lines[-1] += f"; in all, {self.repeats:,} repeat an earlier pair"
         if lines and self.outside_core:
             lines[-1] += f"; {self.outside_core:,} pairs lie outside the k-core"
-        return lines
+        return lines + [f"  {note}" for note in self.notes]

@@ -1,13 +1,16 @@
-"""What a column without a name holds, judged from a sample of its cells."""
+"""What a column holds, judged from a sample of its cells."""
 
 import re
 from enum import Enum, auto
 from statistics import median
 
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ T].*)?")
+MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
+DAY = rf"\d{{1,4}}([-/.] ?)\d\d?\1\d{{1,4}}|\d\d?[- /]{MONTH}[- /]\d+|{MONTH} \d\d?"
+DATE = re.compile(rf"(?:[A-Za-z]{{3,9}},? )?(?:{DAY})(?:,?[ T_].*)?|\d{{8}}T\d{{4}}.*")
 CLOCK = r"^\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?$"
 PLACEHOLDER = r"^(NULL|null|None|NaN|nan|NA|#?N/A|n/a|\\N|undefined|#[A-Z/0]+[!?])$"
+MISSING = "", "NA", "N/A", "#N/A", "n/a", "NULL", "null", "None", "NaT", "\\N", "-"
 EPOCHS = (6e8, 2.5e9), (6e11, 2.5e12)  # 1989 to 2049, in seconds and milliseconds.
 
 
@@ -21,16 +24,18 @@ class Kind(Enum):
 
 
 def kind_of(column: list[str]) -> Kind:
-    cells = [cell for cell in column[:: len(column) // 500 + 1] if cell]
+    cells = [cell for cell in column if cell not in MISSING]
+    cells = cells[:: len(cells) // 500 + 1]
     if not cells:
         return Kind.LABEL
-    if sum(bool(DATE.fullmatch(cell)) for cell in cells) > 0.9 * len(cells):
+    if sum(bool(DATE.fullmatch(cell)) for cell in cells) > 0.7 * len(cells):
         return Kind.DATE
     numbers = [float(c.replace(",", ".")) for c in cells if NUMBER.fullmatch(c)]
     if len(numbers) <= 0.9 * len(cells):
         return Kind.LABEL if len(set(cells)) <= min(10, len(cells) / 2) else Kind.ID
-    if any(low < min(numbers) and max(numbers) < high for low, high in EPOCHS):
-        return Kind.EPOCH
+    for low, high in EPOCHS:
+        if sum(low < number < high for number in numbers) > 0.95 * len(numbers):
+            return Kind.EPOCH
     if not all(number.is_integer() for number in numbers):
         return Kind.FRACTION
     is_small = median(numbers) <= 10 or max(numbers) <= 100

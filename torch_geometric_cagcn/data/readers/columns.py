@@ -1,10 +1,10 @@
 """Deciding which column plays which role."""
 
-import re
 from collections.abc import Collection, Iterable
 from numbers import Integral
 
-from torch_geometric_cagcn.data.readers.cells import CLOCK, Kind, kind_of
+from torch_geometric_cagcn.data.readers.cells import Kind, kind_of
+from torch_geometric_cagcn.data.readers.contents import find_clock, time_candidates
 from torch_geometric_cagcn.data.readers.lists import UNPIVOT
 from torch_geometric_cagcn.data.readers.names import (
     AMOUNTS,
@@ -67,11 +67,14 @@ def choose_columns(
     if table.header is None:
         _choose_by_content(table, list(asked), chosen)
     else:
-        _choose_by_name(table, list(asked), chosen, [*required, *decisive])
+        named = [role for role in asked if role != "time"]
+        _choose_by_name(table, named, chosen, [*required, *decisive])
+        if "time" in asked and "time" not in chosen:
+            _choose_time(table, chosen, like)
     if like and asked["rating"] is None and _is_other_measure(table, chosen, like):
         del chosen["rating"]
     chosen = {role: chosen[role] for role in asked if role in chosen}
-    return chosen | _find_clock(table, chosen["time"]) if "time" in chosen else chosen
+    return chosen | find_clock(table, chosen["time"]) if "time" in chosen else chosen
 
 
 def locate_asked(
@@ -177,6 +180,15 @@ def _choose_by_name(
         raise unclear(table, problem, *missing)
 
 
+def _choose_time(table: Table, chosen: Positions, like: ReadingProfile | None) -> None:
+    found = time_candidates(table, chosen)
+    if len(found) == 1:
+        chosen["time"] = found[0]
+    elif found and (like is None or like.time_kind):
+        rivals = " or ".join(repr((table.header or [])[position]) for position in found)
+        raise unclear(table, f"the time can be {rivals}", "time")
+
+
 def _choose_by_content(table: Table, roles: list[str], chosen: Positions) -> None:
     """Takes the first two columns, unless others are as likely to hold the ids."""
     kinds = [kind_of(column) for column in table.sample]
@@ -215,14 +227,3 @@ def _is_doubtful(
     variety = [len(set(sample[p])) for p in others if kinds[p] == Kind.SMALL]
     is_odd = len(set(cells)) <= 5 if position else len(set(cells)) == len(cells)
     return is_odd and max(variety, default=0) > 11
-
-
-def _find_clock(table: Table, date: int) -> Positions:
-    """The column with the time of day, where the date has one of its own."""
-    if table.header is None:
-        after = table.sample[date + 1 : date + 2]
-        return {"clock": date + 1} if after and re.match(CLOCK, after[0][0]) else {}
-    names = [plain(name) for name in table.header]
-    suitable = re.sub("date|day", "time", names[date]), "time", "timeofday", "clock"
-    found = [p for p, name in enumerate(names) if name in suitable and p != date]
-    return {"clock": found[0]} if found else {}

@@ -10,41 +10,43 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from torch_geometric_cagcn.data.readers.table import is_empty, matches
+from torch_geometric_cagcn.data.readers.table import matches
 
 ISO = "ISO8601"
 ISO_DATE = r"^\d{4}-\d\d?-\d\d?([ T]|$)"
 # Three numbers, which can stand in several orders.
 NUMERIC_DATE = re.compile(r"(\d{1,2})([-/.] ?)\d{1,2}\2(\d{4}|\d\d)(?!\d)")
 NAMED_MONTH = re.compile(r"\d{1,2}([- /])[A-Za-z]{3}\1\d\d(?![\d:])")
+EARLIEST = -3e10  # About the year 1000.
 ORDERS = "dmy", "mdy", "ymd"
 
 
 def formats_of(example: str) -> list[str]:
     """Every format that reads this date."""
-    if re.match(ISO_DATE, example):
+    if re.match(ISO_DATE, example) and not re.search("(?i)[AP]M", example):
         formats = [ISO]
     elif found := NUMERIC_DATE.match(example):
         fields = {"d": "%d", "m": "%m", "y": "%Y" if len(found[3]) == 4 else "%y"}
         days = [found[2].join(fields[name] for name in order) for order in ORDERS]
-        formats = [with_clock_of(example[found.end() :], day) for day in days]
+        formats = [_with_clock_of(example[found.end() :], day) for day in days]
     elif found := NAMED_MONTH.match(example):  # Pandas guesses no short year.
         day = found[1].join(["%d", "%b", "%y"])
-        formats = [with_clock_of(example[found.end() :], day)]
+        formats = [_with_clock_of(example[found.end() :], day)]
     else:
         formats = [_guess(example)]
     cell = pa.array([example])
     return [f for f in formats if f and not np.isnan(to_seconds(cell, f)[0])]
 
 
-def with_clock_of(rest: str, day_format: str) -> str:
+def _with_clock_of(rest: str, day_format: str) -> str:
     """Completes a format by what follows the day in an example."""
     return day_format + _guess(f"2001-11-22{rest}").removeprefix("%Y-%m-%d")
 
 
 def day_part(format: str) -> str:
     """Without the clock, which programs shorten where it ends in zeros."""
-    return re.sub(r"[ T,]*%[HI].*?(?= %Y|$)", "", format)
+    day = re.sub(r"[ T,]*%[HI].*?(?= %Y|$)", "", format).replace("%B", "%b")
+    return ISO if day == "%Y-%m-%d" else day
 
 
 def order_of(format: str) -> str:
@@ -53,25 +55,28 @@ def order_of(format: str) -> str:
     return order if order in ORDERS else ""
 
 
+def is_open_to_doubt(format: str) -> bool:
+    """Whether other files write the same shape in another order."""
+    return bool(order_of(format)) and not format.startswith("%Y")
+
+
 def to_seconds(cells: pa.Array, format: str) -> np.ndarray:
     """NaN where a cell is no date of this format."""
     if format == ISO:
         return _from_iso(cells)
-    if re.search("%f|%Z", format):  # Arrow, which is 30 times as fast, lacks these.
+    if re.search("%f|%Z|%z.", format):  # Arrow, which is 30 times as fast, lacks these.
         return _with_pandas(cells, format)
     seconds = typed_to_seconds(pc.strptime(cells, format, "s", error_is_null=True))
-    # Arrow reads 31 April as 1 May, and takes the 24 of 1/2/24 for a whole year.
-    day = np.floor(seconds / 86_400)
-    is_doubtful = np.zeros(len(cells), bool)
-    if "%d" in format and len(known := np.flatnonzero(~np.isnan(day))):
-        days = day[known].astype("int64").astype("datetime64[D]")
-        is_early = (days - days.astype("datetime64[M]")).astype(int) < 3
-        is_doubtful[known[is_early]] = True
-        suspects = cells.filter(pa.array(is_doubtful))
-        is_doubtful[is_doubtful] = matches(suspects, r"^[^:]*(29|30|31)([^:]|$)")
-    if is_doubtful.any():
-        seconds[is_doubtful] = _with_pandas(cells.filter(pa.array(is_doubtful)), format)
-    seconds[day < -365 * 1_800] = np.nan
+    # Arrow takes the 24 of 1/2/24 for a whole year, and reads 31 April as 1 May.
+    seconds[seconds < EARLIEST] = np.nan
+    if "%d" in format:
+        days = seconds.astype("datetime64[s]").astype("datetime64[D]")
+        rows = np.flatnonzero(
+            days - days.astype("datetime64[M]") < np.timedelta64(3, "D")
+        )
+        rows = rows[matches(cells.take(rows), r"^[^:]*(29|30|31)([^:]|$)")]
+        if len(rows):
+            seconds[rows] = _with_pandas(cells.take(rows), format)
     return seconds
 
 
@@ -81,6 +86,8 @@ def typed_to_seconds(dates: pa.Array) -> np.ndarray:
 
 
 def _guess(example: str) -> str:
+    if " +0000 " in example:  # Pandas knows a zone before the year only by its name.
+        return _guess(example.replace(" +0000 ", " UTC ")).replace("%Z", "%z")
     # Pandas guesses a 12-hour clock only if its hour is that of a 24-hour clock.
     example = re.sub(r"(?i)\d\d?((:\d\d)+(\.\d+)? ?)[AP]M", r"10\1AM", example)
     with warnings.catch_warnings(action="ignore"), suppress(ValueError, OverflowError):
@@ -99,12 +106,7 @@ def _from_iso(cells: pa.Array) -> np.ndarray:
             return typed_to_seconds(cells.cast(pa.timestamp("ns", zone)))
     # Arrow takes all or nothing, and no mix of cells with and without a zone.
     cells = pc.if_else(matches(cells, ISO_DATE), cells, None)
-    seconds = _with_pandas(pc.replace_substring(cells, " UTC", "Z"), ISO)
-    is_left = np.isnan(seconds) & ~is_empty(cells)
-    for example in cells.filter(pa.array(is_left))[:1].to_pylist():
-        if "%p" in (format := _guess(example)):
-            seconds[is_left] = to_seconds(cells.filter(pa.array(is_left)), format)
-    return seconds
+    return _with_pandas(pc.replace_substring(cells, " UTC", "Z"), ISO)
 
 
 def _with_pandas(cells: pa.Array, format: str) -> np.ndarray:

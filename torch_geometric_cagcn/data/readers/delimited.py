@@ -1,10 +1,7 @@
-"""CSV and its relatives. Arrow parses the cells; we find the line of each row.
-
-Arrow gives no line numbers, and lets an unclosed quote swallow the rows below it.
-"""
+"""CSV and its relatives. Arrow parses them; we keep track of the line of each row."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
 
 import numpy as np
@@ -20,7 +17,6 @@ from torch_geometric_cagcn.data.readers.layout import (
     usual_width,
 )
 from torch_geometric_cagcn.data.readers.table import (
-    ID_ROLES,
     Positions,
     Rows,
     Table,
@@ -28,7 +24,7 @@ from torch_geometric_cagcn.data.readers.table import (
     matches,
     to_mask,
 )
-from torch_geometric_cagcn.data.readers.text import cut_at, split_lines
+from torch_geometric_cagcn.data.readers.text import cut_at, joined, split_lines
 from torch_geometric_cagcn.errors import InputError
 
 MAX_COLUMNS = 10_000
@@ -70,9 +66,6 @@ def delimited_table(name: str, blocks: Iterable[str], layout: Layout) -> Table:
             for position, label in labels.items():
                 is_label &= to_mask(pc.equal(trimmed[position], label))
             rows = Rows({role: trimmed[p] for role, p in wanted.items()}, lines)
-            for role in wanted.keys() & ID_ROLES if parser.has_quotes else ():
-                both = cells[wanted[role]], rows.columns[role]
-                rows.columns[role] = _with_quoted_spaces(*both, records)
             is_blank = np.any([is_empty(rows.columns[key]) for key in keys], axis=0)
             if is_blank.any():
                 is_blank &= matches(records, rf'^([\s"{separator}]*|```\n|# .*\n)$')
@@ -82,9 +75,10 @@ def delimited_table(name: str, blocks: Iterable[str], layout: Layout) -> Table:
             yield rows
 
     description = f"table, separated by {SEPARATORS[layout.separator]}"
-    sample = [] if header else layout.columns
     has_index = layout.proof == {0: ""}
-    return Table(name, description, header, batches, sample, has_index=has_index)
+    return Table(
+        name, description, header, batches, layout.columns, has_index=has_index
+    )
 
 
 class _Parser:
@@ -97,32 +91,30 @@ class _Parser:
         self, name: str, blocks: Iterable[str], line: int
     ) -> Iterator[tuple[pa.Array, np.ndarray]]:
         """The text of each row, and the line that it starts on."""
-        rest = ""  # The start of a row that goes on in the next block.
+        rest = b""  # The start of a row that goes on in the next block.
         for block, coming in pairwise(chain(filter(None, blocks), [""])):
-            block, rest = self._with_one_separator(rest + block), ""
-            is_quoted = self.has_quotes and '"' in block
-            content = (
-                standard_quotes(block, self.separator) if is_quoted else block
-            ).encode()
-            records = split_lines(content)
-            last_lines = np.arange(len(records))
-            if is_quoted:
-                ends = np.frombuffer(records.buffers()[1], np.int32)
-                last_lines = self._last_lines(content, records, ends)
-                records = cut_at(content, ends[last_lines + 1])
-                rest = content[ends[last_lines.max(initial=-1) + 1] :].decode()
-            if rest and (not coming or len(rest) > MAX_RECORD_LENGTH):
-                if self.separator != "\t":
+            content = rest + self._as_arrow_takes_it(block).encode()
+            records = lines = split_lines(content)
+            sizes, rest = np.ones(len(lines), int), b""
+            if self.has_quotes and b'"' in content and self._is_askew(lines).any():
+                sizes = self._count_lines(content, len(lines))
+                ends = np.frombuffer(lines.buffers()[1], np.int32)
+                records = cut_at(content, ends[sizes.cumsum()])
+                rest = content[ends[sizes.sum()] :]
+                # Arrow lets a stray quote swallow the rows below it.
+                is_stray = self._is_askew(records)
+                is_open = bool(rest) and (not coming or len(rest) > MAX_RECORD_LENGTH)
+                if self.separator == "\t" and (is_open or is_stray.any()):
+                    self.has_quotes = False  # Many programs never quote tabs.
+                    records, sizes, rest = lines, np.ones(len(lines), int), b""
+                elif (is_bad := np.append(is_stray & (sizes > 1), is_open)).any():
                     raise InputError(
-                        f"{name}, line {line + last_lines.max(initial=-1) + 1}: a "
+                        f"{name}, line {line + sizes[: is_bad.argmax()].sum()}: a "
                         "quote is not closed properly; mend or remove it"
                     )
-                self.has_quotes, rest = False, ""  # Many programs never quote tabs.
-                records = split_lines(block.encode())
-                last_lines = np.arange(len(records))
             if len(records):
-                yield records, line + np.r_[0, last_lines[:-1] + 1]
-                line += last_lines[-1] + 1
+                yield records, line + sizes.cumsum() - sizes
+                line += sizes.sum()
 
     def parse(self, records: pa.Array) -> tuple[dict[int, pa.Array], np.ndarray]:
         """The wanted columns, and which rows have filled cells past the table's."""
@@ -134,30 +126,13 @@ class _Parser:
             return "skip"
 
         def read(records: pa.Array, width: int) -> pa.Table:
-            names = [str(p) for p in range(width)]
-            kept = [*map(str, self.positions), *names[self.width :]]
-            size = np.frombuffer(records.buffers()[1], np.int32)[len(records)]
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(records.buffers()[2][:size]),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=size + 1, column_names=names
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator,
-                    quote_char='"' if self.has_quotes else False,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=note,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=dict.fromkeys(kept, pa.string()),
-                    include_columns=kept,
-                    include_missing_columns=True,
-                ),
+            surplus = range(self.width, width)
+            table = self._read(
+                joined(records), width, [*self.positions, *surplus], note
             )
             is_too_wide = np.zeros(len(table), bool)
-            for column in table.columns[len(self.positions) :]:
-                is_too_wide |= matches(column.combine_chunks(), r"\S")
+            for position in surplus:
+                is_too_wide |= matches(table[str(position)].combine_chunks(), r"\S")
             table = table.select(range(len(self.positions)))
             return table.append_column("is_too_wide", pa.array(is_too_wide))
 
@@ -171,46 +146,58 @@ class _Parser:
         *columns, is_too_wide = (c.chunk(0) for c in table.combine_chunks().columns)
         return dict(zip(self.positions, columns, strict=True)), to_mask(is_too_wide)
 
-    def _with_one_separator(self, block: str) -> str:
+    def _read(
+        self,
+        content: bytes | pa.Buffer,
+        width: int,
+        positions: list[int],
+        on_other_width: Callable[[pyarrow.csv.InvalidRow], str],
+    ) -> pa.Table:
+        kept = list(map(str, positions))
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=len(content) + 1,
+                column_names=list(map(str, range(width))),
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                quote_char='"' if self.has_quotes else False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_other_width,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(kept, pa.string()),
+                include_columns=kept,
+                include_missing_columns=True,
+            ),
+        )
+
+    def _count_lines(self, content: bytes, num_lines: int) -> np.ndarray:
+        """How many lines each row has, but for a last one whose quote is still open."""
+        sizes = np.ones(num_lines + 1, int)
+
+        def note(row: pyarrow.csv.InvalidRow) -> str:
+            sizes[row.number - 1] += row.text.count("\n")
+            return "skip"
+
+        # Arrow shows the text only of rows that have another width than it was told.
+        self._read(content + b"end\n", MAX_COLUMNS + 1, [0], note)
+        return sizes[sizes.cumsum() <= num_lines]
+
+    def _is_askew(self, texts: pa.Array) -> np.ndarray:
+        """Whether some cell starts with a quote, and does not end with it."""
+        ends = f"{self.separator}\n"
+        return ~matches(texts, f'^(?:(?:{QUOTED} *|[^"{ends}][^{ends}]*|)[{ends}])*$')
+
+    def _as_arrow_takes_it(self, block: str) -> str:
         if self.separator == UNIT_SEPARATOR:
             return block.replace("::", UNIT_SEPARATOR)
         if self.separator == " ":
             block = block.replace("\t", " ")
             if "  " in block or "\n " in block or block.startswith(" "):
-                return re.sub(" +", " ", block).replace("\n ", "\n").lstrip(" ")
-        return block
-
-    def _last_lines(
-        self, content: bytes, lines: pa.Array, offsets: np.ndarray
-    ) -> np.ndarray:
-        """The last line of each row, up to the first whose quote is not closed."""
-        plain = f'[^"{self.separator}\n][^{self.separator}\n]*'
-        # Text may follow a closing quote, unless that could be a stray one.
-        mixed = "" if self.separator == "\t" else rf'(?:"(?:[^"\n]*[^"\n\\])?")+{plain}'
-        cell = f"(?:{QUOTED}|{plain}|{mixed}{'|' * bool(mixed)})"
-        record = f"{cell}(?:[{self.separator}]{cell})*\n"
-        is_last, done = np.ones(len(lines), bool), 0
-        for first in np.flatnonzero(~matches(lines, f"^{record}$")).tolist():
-            if first >= done:
-                found = re.compile(record.encode()).match(content, offsets[first])
-                if not found:
-                    return np.flatnonzero(is_last[:first])
-                done = first + found[0].count(b"\n")
-                is_last[first : done - 1] = False
-        return np.flatnonzero(is_last)
-
-
-def _with_quoted_spaces(
-    cells: pa.Array, trimmed: pa.Array, records: pa.Array
-) -> pa.Array:
-    """Spaces inside quotes are part of an id, as they would be in Parquet."""
-    if cells == trimmed:
-        return cells
-    is_kept = to_mask(pc.not_equal(cells, trimmed)) & ~is_empty(trimmed)
-    is_kept &= to_mask(pc.match_substring(records, '"'))
-    texts = (each.filter(pa.array(is_kept)).to_pylist() for each in (cells, records))
-    is_kept[is_kept] = [
-        '"{}"'.format(cell.replace('"', '""')) in record
-        for cell, record in zip(*texts, strict=True)
-    ]
-    return pc.if_else(is_kept, cells, trimmed)
+                block = re.sub(" +", " ", block).replace("\n ", "\n").lstrip(" ")
+        return standard_quotes(block, self.separator) if self.has_quotes else block

@@ -8,7 +8,13 @@ import pandas as pd
 import pyarrow as pa
 
 from torch_geometric_cagcn.data.readers.streams import Stream, reporting_damage
-from torch_geometric_cagcn.data.readers.table import Positions, Rows, Table
+from torch_geometric_cagcn.data.readers.table import (
+    SAMPLE_ROWS,
+    Positions,
+    Rows,
+    Table,
+    as_sample,
+)
 from torch_geometric_cagcn.errors import InputError
 
 BATCH_ROWS = 1 << 20
@@ -32,7 +38,8 @@ def frame_table(source: Any) -> Table:
             part = table.slice(start, BATCH_ROWS)
             yield _to_rows({role: part[p] for role, p in wanted.items()}, start)
 
-    return Table("The table", "Arrow table", table.column_names, batches, unit="row")
+    sample = [as_sample(decoded(column[:SAMPLE_ROWS])) for column in table.columns]
+    return Table("The table", "Arrow table", table.column_names, batches, sample, "row")
 
 
 def parquet_table(stream: Stream) -> Table:
@@ -43,6 +50,8 @@ def parquet_table(stream: Stream) -> Table:
     with reporting_damage(stream.name):
         file = ParquetFile(stream.file, pre_buffer=False)
         header = file.schema_arrow.names
+        top = next(file.iter_batches(SAMPLE_ROWS, use_threads=False), None)
+        sample = [as_sample(decoded(column)) for column in top.columns] if top else []
 
     def batches(wanted: Positions) -> Iterator[Rows]:
         names, done = {role: header[p] for role, p in wanted.items()}, 0
@@ -59,7 +68,7 @@ def parquet_table(stream: Stream) -> Table:
                 yield _to_rows({role: part[find(n)] for role, n in names.items()}, done)
                 stream.check_expansion(done := done + len(part))  # One byte a row.
 
-    return Table(stream.name, "Parquet", header, batches, unit="row")
+    return Table(stream.name, "Parquet", header, batches, sample, "row")
 
 
 def decoded(column: Any) -> pa.Array:
@@ -85,13 +94,11 @@ def _pandas_table(frame: pd.DataFrame) -> Table:
     def batches(wanted: Positions) -> Iterator[Rows]:
         yield _to_rows({role: convert(frame.iloc[:, p]) for role, p in wanted.items()})
 
-    table = Table("The data frame", "data frame", None, batches, unit="row")
-    if list(frame.columns) == list(range(frame.shape[1])):  # Pandas' default labels.
-        head = frame.head(1_000).astype("string").fillna("")
-        table.sample = [head[label].tolist() for label in head]
-    else:
-        table.header = [str(label) for label in frame.columns]
-    return table
+    has_names = list(frame.columns) != list(range(frame.shape[1]))  # Pandas' default.
+    header = [str(label) for label in frame.columns] if has_names else None
+    top = frame.head(SAMPLE_ROWS)
+    sample = [as_sample(decoded(convert(column))) for _, column in top.items()]
+    return Table("The data frame", "data frame", header, batches, sample, "row")
 
 
 def _matrix_table(matrix: Any) -> Table:

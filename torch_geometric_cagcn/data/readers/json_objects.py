@@ -1,137 +1,177 @@
 """JSON objects: one a line, or all in one array. A nested key is ``outer.inner``."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
-from torch_geometric_cagcn.data.readers.table import ID_ROLES, Positions, Rows, Table
-from torch_geometric_cagcn.data.readers.text import numbered_lines
+from torch_geometric_cagcn.data.readers.table import (
+    ID_ROLES,
+    SAMPLE_ROWS,
+    Positions,
+    Rows,
+    Table,
+    as_sample,
+    matches,
+)
+from torch_geometric_cagcn.data.readers.text import joined, numbered_lines
 from torch_geometric_cagcn.errors import InputError
 
-SAMPLE_LINES = 1_000
-# Numbers stay text, so that long ids keep every digit.
-AS_WRITTEN = json.JSONDecoder(
-    parse_int=str, parse_float=str, parse_constant=lambda _: None
-)
+MAX_DEPTH = 100  # Arrow's types are recursive, and a deep one overflows the stack.
+BARE_VALUE = r'([^\\]"\s*:\s*)(-?\d[\d.eE+-]*|true|false)(\s*[,}])'
+NOT_FINITE = r'([^\\]"\s*:\s*)(NaN|-?Infinity)(\s*[,}])'  # As Python writes them.
+CURE = 'write one object a line, such as {"user": "a", "item": "b"}'
 
-Records = dict[int, dict[str, Any]]  # By line.
-
-
-def json_lines_table(name: str, blocks: Iterator[str], first: int) -> Table:
-    top = next(blocks)
-    numbered = enumerate(top.split("\n", SAMPLE_LINES)[:-1], first)
-    sample = _parse_lines(name, numbered, json.JSONDecoder())
-    header = _keys(sample)
-
-    def arrow_type(role: str, key: str) -> pa.DataType:
-        kinds = {type(record.get(key)) for record in sample.values()}
-        if float in kinds and role not in ID_ROLES:
-            return pa.float64()
-        return pa.int64() if int in kinds else pa.string()
-
-    def batches(wanted: Positions) -> Iterator[Rows]:
-        keys = {role: header[position] for role, position in wanted.items()}
-        schema = pa.schema({key: arrow_type(role, key) for role, key in keys.items()})
-        for texts, lines in numbered_lines(chain([top], blocks), first):
-            table = _read_flat(texts.buffers()[2], schema)
-            if table is None or len(table) != len(lines):
-                numbered = zip(lines.tolist(), texts.to_pylist(), strict=True)
-                yield _to_rows(name, _parse_lines(name, numbered, AS_WRITTEN), keys)
-                continue
-            columns = {role: table[key].combine_chunks() for role, key in keys.items()}
-            ids = {r: c.cast(pa.string()) for r, c in columns.items() if r in ID_ROLES}
-            yield Rows(columns | ids, lines)
-
-    return Table(name, "JSON Lines", header, batches)
+Path = tuple[str, ...]  # The keys that lead to a value.
+Types = dict[Path, pa.DataType]
 
 
-def json_array_table(name: str, content: str) -> Table:
-    rows = _parse(name, content, 1, AS_WRITTEN, list)
-    if not all(isinstance(row, dict) for row in rows):
-        raise InputError(f"{name}: the JSON array must hold one object a row")
-    records = dict(enumerate(map(_flatten, rows), 1))
-    header = _keys(records)
+def json_lines_table(
+    name: str, blocks: Iterator[str], first: int, unit: str = "line"
+) -> Table:
+    place = f"{name}, {unit}"
+    parts = _objects(place, blocks, first)
+    top = next(parts)
+    head = top[0][:SAMPLE_ROWS]
+    if _depths(joined(head).to_pybytes()).max(initial=0) > MAX_DEPTH:
+        raise InputError(f"{name} nests values over {MAX_DEPTH} deep; {CURE}")
+    types: Types = {}
+    samples: dict[Path, list[str]] = {}
+    for part in _parse(place, head, top[1], None):
+        for path, values in _leaves(part.to_struct_array().combine_chunks()):
+            if types.get(path, pa.null()) == pa.null():
+                types[path] = values.type
+            samples.setdefault(path, []).extend(as_sample(values))
+    # A key that is sometimes null, and otherwise holds an object, is no column.
+    paths = [p for p in types if p not in {other[:-1] for other in types}]
 
     def batches(wanted: Positions) -> Iterator[Rows]:
-        yield _to_rows(name, records, {role: header[p] for role, p in wanted.items()})
+        chosen = {role: paths[position] for role, position in wanted.items()}
+        kinds = {path: _type_to_read(types[path], r) for r, path in chosen.items()}
+        for texts, lines in chain([top], parts):
+            for part in _parse(place, texts, lines, kinds):
+                found = dict(_leaves(part.to_struct_array().combine_chunks()))
+                columns = {role: found[path] for role, path in chosen.items()}
+                for role in columns.keys() & ID_ROLES:
+                    if pa.types.is_integer(columns[role].type):
+                        columns[role] = columns[role].cast(pa.string())
+                yield Rows(columns, lines[: len(part)])
+                lines = lines[len(part) :]
 
-    return Table(name, "JSON array", header, batches, unit="row")
-
-
-def _read_flat(content: pa.Buffer, schema: pa.Schema) -> pa.Table | None:
-    """Arrow is three times as fast as ``json``, which is left with what Arrow refuses:
-    a key of mixed types, a number past 64 bits, and naming a faulty line."""
-    if not any("." in key for key in schema.names):
-        with suppress(pa.ArrowInvalid):
-            return pyarrow.json.read_json(
-                pa.BufferReader(content),
-                pyarrow.json.ReadOptions(
-                    use_threads=False, block_size=len(content) + 1
-                ),
-                pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
-            )
-    return None
+    header, sample = [".".join(p) for p in paths], [samples[p] for p in paths]
+    format = "JSON Lines" if unit == "line" else "JSON array"
+    return Table(name, format, header, batches, sample, unit)
 
 
-def _parse_lines(
-    name: str, lines: Iterable[tuple[int, str]], decoder: json.JSONDecoder
-) -> Records:
-    return {
-        number: _flatten(_parse(name, line.rstrip(), number, decoder, dict))
-        for number, line in lines
-        if line.strip(" \t`\n")
-    }
+def json_array_table(name: str, text: str) -> Table:
+    """Arrow reads lines only, so each object of the array is put on one."""
+    content = text.strip(" \t\n`").replace("\n", " ").encode()
+    depths, chars = _depths(content), np.frombuffer(content, np.uint8).copy()
+    if depths[-1] != 0 or (depths[:-1] == 0).any():
+        raise InputError(f"{name} is not one whole JSON array; {CURE}")
+    chars[(chars == ord(",")) & (depths == 1)] = ord("\n")
+    lines = chars[1:-1].tobytes().decode() + "\n"
+    return json_lines_table(name, iter([lines]), 1, "row")
+
+
+def _objects(
+    place: str, blocks: Iterator[str], first: int
+) -> Iterator[tuple[pa.Array, np.ndarray]]:
+    """The lines that are not blank, and their numbers."""
+    for texts, lines in numbered_lines(blocks, first):
+        is_object = matches(texts, r"^\s*\{")
+        if not is_object.all():
+            for line in lines[~is_object & matches(texts, r"[^\s`]")][:1]:
+                raise InputError(f"{place} {line}: bad JSON (not an object); {CURE}")
+            texts, lines = texts.filter(pa.array(is_object)), lines[is_object]
+        yield texts, lines
 
 
 def _parse(
-    name: str, text: str, line: int, decoder: json.JSONDecoder, expected: type
-) -> Any:
+    place: str, texts: pa.Array, lines: np.ndarray, types: Types | None
+) -> Iterator[pa.Table]:
+    """Arrow takes one type a key, and names no line. So numbers among text are put in
+    quotes, and lines that still fail are halved until the faulty one is alone."""
+    if not len(texts):
+        return
+    with suppress(pa.ArrowException):
+        yield _read(texts, types)
+        return
     try:
-        if isinstance(value := decoder.decode(text), expected):
-            return value
-        problem = "not an object"
-    except json.JSONDecodeError as error:
-        line, problem = line + error.lineno - 1, error.msg
-    except (RecursionError, ValueError):
-        problem = "too deep or too long"
-    raise InputError(
-        f"{name}, line {line}: bad JSON ({problem}); write one object a line, "
-        'such as {"user": "a", "item": "b"}'
+        quoted = pc.replace_substring_regex(texts, BARE_VALUE, r'\1"\2"\3')
+        quoted = pc.replace_substring_regex(quoted, NOT_FINITE, r"\1null\3")
+        yield _read(quoted, types and {p: _with_text(t) for p, t in types.items()})
+    except pa.ArrowException as error:
+        if len(texts) == 1:
+            problem = re.sub(r"^JSON parse error: |\.? in row \d+$", "", str(error))
+            raise InputError(
+                f"{place} {lines[0]}: bad JSON ({problem}); {CURE}"
+            ) from None
+        half = len(texts) // 2
+        yield from _parse(place, texts[:half], lines[:half], types)
+        yield from _parse(place, texts[half:], lines[half:], types)
+
+
+def _read(texts: pa.Array, types: Types | None) -> pa.Table:
+    content = joined(texts)
+    table = pyarrow.json.read_json(
+        pa.BufferReader(content),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1),
+        pyarrow.json.ParseOptions(
+            explicit_schema=pa.schema(_fields(types)) if types else None,
+            unexpected_field_behavior="ignore" if types else "infer",
+        ),
     )
+    if len(table) != len(texts):
+        raise pa.ArrowInvalid("not one object")
+    return table
 
 
-def _flatten(record: dict[str, Any], depth: int = 3) -> dict[str, Any]:
-    for key in [key for key, value in record.items() if depth and type(value) is dict]:
-        inner = _flatten(record.pop(key), depth - 1)
-        record |= {f"{key}.{name}": value for name, value in inner.items()}
-    return record
+def _fields(types: Types) -> list[pa.Field]:
+    fields = []
+    for key in dict.fromkeys(path[0] for path in types):
+        inner = {path[1:]: kind for path, kind in types.items() if path[0] == key}
+        kind = inner[()] if () in inner else pa.struct(_fields(inner))
+        fields.append(pa.field(key, kind))
+    return fields
 
 
-def _keys(records: Records) -> list[str]:
-    keys = dict.fromkeys(chain.from_iterable(records.values()))
-    # JSON can hold an unpaired surrogate, which is not valid text.
-    return [key for key in keys if not re.search("[\ud800-\udfff]", key)]
+def _leaves(objects: pa.Array, above: Path = ()) -> Iterator[tuple[Path, pa.Array]]:
+    for field, values in zip(objects.type, objects.flatten(), strict=True):
+        if pa.types.is_struct(field.type):
+            yield from _leaves(values, (*above, field.name))
+        else:
+            yield (*above, field.name), values
 
 
-def _to_rows(name: str, records: Records, keys: dict[str, str]) -> Rows:
-    columns = {}
-    for role, key in keys.items():
-        values = [record.get(key) for record in records.values()]
-        try:
-            columns[role] = pa.array(values)
-        except (pa.ArrowException, UnicodeError):
-            if role in ID_ROLES:
-                raise InputError(
-                    f"{name}: {key!r} must hold one text or number a row"
-                ) from None
-            columns[role] = pa.array(
-                [None if v is None else ascii(v).strip("'") for v in values]
-            )
-    return Rows(columns, np.array(list(records), dtype=np.int64))
+def _type_to_read(found: pa.DataType, role: str) -> pa.DataType:
+    """Floats would round long ids, and Arrow's own dates are only some of ours."""
+    if found == pa.int64() or (found == pa.float64() and role not in ID_ROLES):
+        return found
+    return found if pa.types.is_list(found) else pa.string()
+
+
+def _with_text(kind: pa.DataType) -> pa.DataType:
+    """The type, once the numbers that follow a key are in quotes."""
+    if pa.types.is_struct(kind):
+        return pa.struct({field.name: _with_text(field.type) for field in kind})
+    if pa.types.is_list(kind) and pa.types.is_struct(kind.value_type):
+        return pa.list_(_with_text(kind.value_type))
+    return kind if pa.types.is_list(kind) else pa.string()
+
+
+def _depths(content: bytes) -> np.ndarray:
+    """How many brackets are open after each byte; -1 within a string."""
+    unescaped = content.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
+    chars = np.frombuffer(unescaped, np.uint8)
+    is_quoted = np.logical_xor.accumulate(chars == ord('"'))
+    steps = np.zeros(256, np.int8)
+    steps[list(b"[{")], steps[list(b"]}")] = 1, -1
+    depths = np.where(is_quoted, 0, steps[chars]).cumsum(dtype=np.int32)
+    depths[is_quoted] = -1
+    return depths

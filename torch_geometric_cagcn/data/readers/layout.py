@@ -25,7 +25,6 @@ SAMPLE_LINES = 10_000
 TOP_LINES = 50  # How far down a header may be.
 REMARK = re.compile(r"(#+|%+|//)(\s|$)|```|sep=.$")
 QUOTED = r'"[^"]*(?:""[^"]*)*"'
-ESCAPED = r'"[^"\\]*(?:\\.[^"\\]*)*"'  # As Spark writes it, with \" for a quote.
 TREC_RUN = ["user", "Q0", "item", "rank", "score", "run"]
 
 Row = list[str]
@@ -39,6 +38,7 @@ class Layout:
     start: int  # The number of lines above the data.
     rows: list[Row]  # The first rows of data.
     titles: list[int] = field(default_factory=list)  # Lines that may have been rows.
+    doubtful_titles: list[int] = field(default_factory=list)  # Shaped as rows are.
     # Of a header that only numbers the columns: a label that cannot be a value.
     proof: dict[int, str] = field(default_factory=dict)
     may_hold_header: bool = False  # The first row can be such a header, or data.
@@ -63,19 +63,17 @@ def find_layout(text: str, count_names: NameCounter, has_header: bool | None) ->
         rows = [row for row in rows if row]
         return Layout(separator, header, start, rows, has_labels=header is not None)
 
-    # A line with known names is the header, whatever is above it. One that has the
-    # shape of the data wins over one that does not, such as a title.
-    misfit = None
-    for n in filled[:TOP_LINES] if has_header is not False else ():
-        for candidate in (s for s in SEPARATORS if s in lines[n] or s == separator):
-            row = split(lines[n].lstrip("#% "), candidate)
-            if count_names(row) >= 2:
-                if candidate == separator and len(row) == width:
-                    return layout(separator, row, n + 1)
-                if candidate != " " and n in data:
-                    misfit = misfit or (candidate, row, n + 1)
-    if misfit:
-        return layout(*misfit)
+    named = None
+    if has_header is not False:
+        named = _find_names(lines, filled[:TOP_LINES], separator, width, count_names)
+    if named:
+        found = layout(*named)
+        top_rows = {n + 1: split(lines[n], separator) for n in data if n < named[2] - 1}
+        alike = {n: row for n, row in top_rows.items() if _has_shape(row, found.rows)}
+        table = [*alike.values(), *found.rows]
+        if not any(_is_among(row, table) for row in alike.values()):
+            found.doubtful_titles = list(alike)
+            return found
 
     if data and lines[data[0]][0] in "#%" and separator not in lines[data[0]]:
         del data[0]
@@ -106,6 +104,39 @@ def find_layout(text: str, count_names: NameCounter, has_header: bool | None) ->
     return found
 
 
+def _find_names(
+    lines: list[str], top: list[int], separator: str, width: int, count: NameCounter
+) -> tuple[str, Row, int] | None:
+    """The separator, the cells and the number of a line with known names. One that is
+    as wide as the data wins over one that is not, such as a title."""
+    misfit = None
+    for n in top:
+        for candidate in (s for s in SEPARATORS if s in lines[n] or s == separator):
+            row = split(lines[n].lstrip("#% "), candidate)
+            if count(row) >= 2:
+                if candidate == separator and len(row) == width:
+                    return separator, row, n + 1
+                if candidate != " " and not REMARK.match(lines[n]):
+                    misfit = misfit or (candidate, row, n + 1)
+    return misfit
+
+
+def _has_shape(row: Row, rows: list[Row]) -> bool:
+    """Whether some row of the table is as wide, and has digits in the same cells."""
+    digits = list(map(_has_digit, row))
+    return len(row) > 1 and any(list(map(_has_digit, r)) == digits for r in rows[:200])
+
+
+def _is_among(row: Row, rows: list[Row]) -> bool:
+    """Whether a line holds what the rows hold: one of their values, or their ids."""
+    return any(
+        any(mine == theirs != "" for mine, theirs in zip(row, other, strict=False))
+        or (_has_digit(row[0]) and list(map(_shape, row)) == list(map(_shape, other)))
+        for other in rows
+        if other is not row
+    )
+
+
 def split(line: str, separator: str) -> Row:
     """The cells of a line, trimmed, and without empty ones at the end."""
     if separator == " " and '"' not in line:
@@ -113,7 +144,7 @@ def split(line: str, separator: str) -> Row:
     cells = line.split(separator)
     is_open = separator == "\t" and line.count('"') % 2  # Then it quotes nothing.
     if '"' in line and len(separator) == 1 and not is_open:
-        line = standard_quotes(line, separator)[: csv.field_size_limit()]
+        line = line[: csv.field_size_limit()]
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
@@ -122,18 +153,13 @@ def split(line: str, separator: str) -> Row:
 
 
 def standard_quotes(text: str, separator: str) -> str:
-    """Without spaces before a quoted cell, and with ``""`` for Spark's ``\\"``."""
-    if '\\"' not in text and f'{separator} "' not in text:
-        return text
-
-    def respell(cell: re.Match[str]) -> str:
-        if '\\"' not in (cell[1] or ""):
-            return cell[1] or cell[2]
-        return re.sub(r'\\(\\)|\\"', lambda found: found[1] or '""', cell[1])
-
-    edge = f"[^{separator}\n]"
-    pattern = rf"(?<!{edge}) *(?:({ESCAPED})(?!{edge})|({QUOTED}))"
-    return re.sub(pattern, respell, text)
+    """With ``""`` for Spark's ``\\"``, and without spaces before a quoted cell."""
+    ends = f"{separator}\n"
+    if '\\"' in text and re.search(rf'(?<![^{ends}])"[^"]*\\"[^"{ends}]', text):
+        text = re.sub(r'\\\\|\\"', lambda found: found[0][1:].replace('"', '""'), text)
+    if ' "' in text and separator != " ":
+        text = re.sub(rf'([{separator}]) +(?="[^"{ends}]|""[{ends}])', r"\1", text)
+    return text
 
 
 def usual_width(rows: list[Row]) -> int:
@@ -145,7 +171,8 @@ def _first_lines(text: str) -> list[str]:
     """A row whose cells hold line breaks is joined, and blank lines fill its place."""
     sample = "\n".join([*text.split("\n", SAMPLE_LINES)[:-1], ""])
     if '"' in sample:
-        cell = rf"(?<![^,;|\s])(?:{ESCAPED}|{QUOTED})(?=[,;|\s])"
+        sample = standard_quotes(sample, ",;|\t")
+        cell = rf"(?<![^,;|\s]){QUOTED}(?=[,;|\s])"
         sample = re.sub(cell, lambda found: found[0].replace("\n", "\r"), sample)
     return [
         line

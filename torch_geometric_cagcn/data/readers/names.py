@@ -9,7 +9,7 @@ ADDRESSES = "postcode", "postno", "postnumber"
 AMOUNTS = "weight", "playcount", "plays", "count", "quantity", "qty"
 # These can as well say where or how something was bought, as what.
 VAGUE = r"(business|venue|place|location|post|content|listing|offer|stock$)"
-GOODS = r"(item|product|prod|article|movie|book|track)(name|title)$"
+GOODS = r"(lineitem|item|product|prod|article|movie|book|track)(name|title|sku)$"
 
 
 def _ids(stems: str) -> dict[str, str]:
@@ -86,6 +86,10 @@ def plain(name: str) -> str:
     """Without case, punctuation, RecBole's ``:token`` type or a remark in brackets."""
     name = unicodedata.normalize("NFKC", name).casefold()
     return re.sub(r":(token|float)(_seq)?$|\(.*\)$|[\W_]", "", name)
+
+
+def is_usual(role: str, name: str) -> bool:
+    return bool(usual_columns(role, [name]))
 
 
 def usual_columns(role: str, header: list[str]) -> list[int]:

@@ -15,6 +15,7 @@ from torch_geometric_cagcn.errors import InputError
 
 TEXT = pa.large_string()
 ROUNDED = r"^(\d([.,]\d{1,17})?(E\+[1-9]\d|e\+[12]\d)|\d{17,}\.0)$"
+TOTAL = r"^(?i:(grand |sub)?totals?:?)$"
 LIST = r"^(\[.*\]|\d+([ ,;|]+\d+)+)$"
 
 
@@ -121,7 +122,7 @@ def _find_rounding(ids: pa.Array, role: str) -> Iterator[str]:
 def _find_damage(ids: pa.Array, role: str) -> Iterator[str]:
     """Warnings about ids that stay as written, but may not be what was meant."""
     words = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
-    is_odd = matches(words, PLACEHOLDER)
+    is_odd = matches(words, f"{PLACEHOLDER}|{TOTAL}")
     if len(words) <= min(3, len(ids) / 4):  # A row of totals or units, perhaps.
         is_odd |= ~matches(words, r"\d")
     if odd := words.filter(pa.array(is_odd)):

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from torch_geometric_cagcn.data.readers import streams
 from torch_geometric_cagcn.data.readers.delimited import delimited_table
@@ -22,13 +21,17 @@ from torch_geometric_cagcn.data.readers.json_objects import (
 )
 from torch_geometric_cagcn.data.readers.layout import NameCounter, find_layout
 from torch_geometric_cagcn.data.readers.lists import FORMATS, find_format, list_table
-from torch_geometric_cagcn.data.readers.table import Positions, Rows, Table
+from torch_geometric_cagcn.data.readers.partitions import partition_keys, with_constants
+from torch_geometric_cagcn.data.readers.table import Table
 from torch_geometric_cagcn.data.readers.text import read_blocks
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.errors import InputError, check_choice
 from torch_geometric_cagcn.progress import progress_bar
 
 ABOVE_TABLE = "text above the table"
+ABOVE_HEADER = "a place above the header"
+# Any remarks, and then an object or an array.
+JSON_START = r'((?:(?://|#|```).*\n)*)\s*(?:(\{)\s*["}]|\[\s*[][{])'
 # Text that would otherwise pass for lists of items.
 FOREIGN = {
     r"\s*<(!doctype|html|\?xml)": "a web page or XML; save the data as CSV",
@@ -71,14 +74,14 @@ class Opener:
             for name, text in self._sheets(stream):
                 yield self._text_table(name, iter([text]), stream)
             return
-        keys = _partition_keys(stream.part)
+        keys = partition_keys(stream.part)
         if stream.starts_with(rb"PAR1\x15"):
-            yield _with_constants(parquet_table(stream), keys)
+            yield with_constants(parquet_table(stream), keys)
             return
         opener = replace(self, count_names=lambda row: self.count_names([*row, *keys]))
         blocks = read_blocks(stream, self.encoding, self.like.encoding)
         table = opener._text_table(stream.name, blocks, stream)
-        yield _with_constants(table, keys)
+        yield with_constants(table, keys)
 
     def _sheets(self, stream: streams.Stream) -> Iterator[tuple[str, str]]:
         """As CSV, so that titles and headers are found as in any text."""
@@ -117,12 +120,12 @@ class Opener:
     ) -> Table:
         warnings = stream.warnings
         top = next(blocks, "")
-        if found := re.match(r'((?:(?://|#|```).*\n)*)\s*\{\s*["}]', top):
-            blocks = chain([top[found.end(1) :]], blocks)  # Without remarks above.
-            table = json_lines_table(name, blocks, found[1].count("\n") + 1)
-            return replace(table, warnings=warnings, form=stream.form)
-        if re.match(r"\s*\[\s*[][{]", top):
-            table = json_array_table(name, "".join([top, *blocks]))
+        if found := re.match(JSON_START, top):
+            blocks = chain([top[found.end(1) :]], blocks)
+            if found[2]:
+                table = json_lines_table(name, blocks, found[1].count("\n") + 1)
+            else:
+                table = json_array_table(name, "".join(blocks))
             return replace(table, warnings=warnings, form=stream.form)
         for pattern, problem in FOREIGN.items():
             if re.match(pattern, top, re.IGNORECASE):
@@ -157,39 +160,8 @@ class Opener:
                 f"The row {', '.join(layout.header[:6])} of {name} was taken for a "
                 "header. If it is data, pass header=False; if not, header=True"
             )
-        above = {ABOVE_TABLE: np.array(layout.titles)}
+        above = {
+            ABOVE_TABLE: np.array(layout.titles),
+            ABOVE_HEADER: np.array(layout.doubtful_titles),
+        }
         return replace(table, warnings=warnings, skipped=above, form=stream.form)
-
-
-def _partition_keys(part: str) -> dict[str, str | None]:
-    """The columns that folders such as ``day=1/`` hold for the files in them."""
-    names = re.findall(streams.PARTITION, part)
-    if not names:
-        return {}
-    from pyarrow.dataset import HivePartitioning, get_partition_keys
-
-    scheme = HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
-    return dict.fromkeys(names) | get_partition_keys(scheme.parse(part))
-
-
-def _with_constants(table: Table, constants: dict[str, str | None]) -> Table:
-    constants = {k: v for k, v in constants.items() if k not in (table.header or [])}
-    if not constants or not table.width:
-        return table
-    values = [pa.scalar(value, pa.string()) for value in constants.values()]
-
-    def batches(wanted: Positions) -> Iterator[Rows]:
-        own = {role: p for role, p in wanted.items() if p < table.width}
-        for rows in table.batches(own or {"any": 0}):
-            rows.columns = {
-                role: rows.columns[role]
-                if role in own
-                else pa.repeat(values[position - table.width], len(rows.lines))
-                for role, position in wanted.items()
-            }
-            yield rows
-
-    if table.header is not None:
-        return replace(table, header=[*table.header, *constants], batches=batches)
-    columns = [[value or ""] * len(table.sample[0]) for value in constants.values()]
-    return replace(table, sample=table.sample + columns, batches=batches)

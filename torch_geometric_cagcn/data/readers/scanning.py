@@ -81,6 +81,8 @@ class Scan:
                 self.tables.append((table, chosen))
                 if chosen:
                     yield from self._rows_of(table, chosen, account, prepare)
+                if len(self.tables) > 1:  # The first sample serves for all.
+                    table.sample = [cells[:1] for cells in table.sample]
         if not self._ids["item"].parts:
             names = [f"'{source.name}'" for source in self.summary.sources[:3]]
             causes = self._skips()[:3] or ["It is empty, or holds only a header"]
@@ -95,6 +97,7 @@ class Scan:
         with ThreadPoolExecutor() as pool:
             numbered = list(pool.map(IdColumn.finish, self._ids.values()))
         pa.default_memory_pool().release_unused()
+        self.summary.notes += dict.fromkeys(n for t, _ in self.tables for n in t.notes)
         self.summary.warnings += [
             *self._skips(but=EXPECTED),
             *(f"'{s.name}' holds no rows" for s in self.summary.sources if not s.rows),
@@ -102,6 +105,19 @@ class Scan:
             *(warning for ids in self._ids.values() for warning in ids.warnings),
         ]
         return numbered
+
+    def profile(self) -> ReadingProfile:
+        """Of several files, the first that has a column or a trait speaks for it."""
+        found: dict[str, Any] = {}
+        for table, chosen in reversed(self.tables):
+            found |= table.form if chosen else {}
+            names = table.header if table.has_names else None
+            if chosen and names is None:
+                found["num_columns"] = table.width
+            for role, position in chosen.items():
+                found[f"{role}_column"] = names[position] if names else position + 1
+        found.pop("clock_column", None)  # It is found beside the date.
+        return ReadingProfile(**found)
 
     def _rows_of(
         self, table: Table, chosen: Positions, account: SourceSummary, prepare: Any

@@ -1,6 +1,7 @@
 """What every parser hands to the readers."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 Positions = dict[str, int]  # The column of each role, such as "user".
 ID_ROLES = "user", "item"
+SAMPLE_ROWS = 1_000
 
 
 @dataclass
@@ -36,10 +38,11 @@ class Table:
     format: str
     header: list[str] | None
     batches: Callable[[Positions], Iterator[Rows]]  # Can run only once.
-    sample: list[list[str]] = field(default_factory=list)  # Columns, if no header.
+    sample: list[list[str]] = field(default_factory=list)  # The top of each column.
     unit: str = "line"
     has_index: bool = False  # The first column is a data frame's unnamed index.
     warnings: dict[str, str] = field(default_factory=dict)  # One for each topic.
+    notes: list[str] = field(default_factory=list)
     skipped: dict[str, np.ndarray] = field(default_factory=dict)  # Before any batch.
     # How text was written, as fields of a `ReadingProfile`.
     form: dict[str, Any] = field(default_factory=dict)
@@ -48,10 +51,24 @@ class Table:
     def width(self) -> int:
         return len(self.sample if self.header is None else self.header)
 
+    def cells(self, position: int) -> list[str]:
+        """The top of a column; nothing if the first rows stop short of it."""
+        return self.sample[position] if position < len(self.sample) else []
+
     @property
     def has_names(self) -> bool:
         """Whether the source itself names its columns, as lists do not."""
         return self.header is not None and self.form.get("format") in (None, "table")
+
+
+def as_sample(values: pa.Array) -> list[str]:
+    """The first cells as text."""
+    values = values[:SAMPLE_ROWS]
+    with suppress(pa.ArrowException, ValueError):
+        return values.cast(pa.string()).fill_null("").to_pylist()
+    with suppress(OverflowError, ValueError):
+        return [str(value or "") for value in values.to_pylist()]
+    return [""] * len(values)
 
 
 def is_text(values: pa.Array) -> bool:

@@ -15,6 +15,7 @@ from torch_geometric_cagcn.errors import InputError
 BLOCK_SIZE = 2 << 20
 MAX_LINE_LENGTH = 16 << 20
 WINDOWS = "cp1252"
+CURE = "save the whole file as UTF-8, or pass its one encoding as 'encoding'"
 
 
 def read_blocks(
@@ -26,10 +27,17 @@ def read_blocks(
     """
     size, num_lines = 0, 0
     with reporting_damage(stream.name):
-        decoder = _Decoder(stream, encoding, usual_encoding)
-        for block in decoder.blocks():
+        if encoding is None and stream.starts_with(rb"\xff\xfe|\xfe\xff"):
+            encoding = "utf-16"
+        elif encoding is None and stream.starts_with(rb"[^\0]*\0"):
+            encoding = usual_encoding
+        if encoding and _is_wide(encoding):
+            blocks = _blocks(stream, encoding)
+            stream.form["encoding"] = encoding
+        else:
+            blocks = _decoded_blocks(stream, encoding, usual_encoding)
+        for block in blocks:
             stream.check_expansion(size := size + len(block))
-            block = decoder.decode(block, num_lines)
             block = block.replace("\ufeff", "")  # Joined files have a BOM each.
             block += "" if block.endswith("\n") else "\n"
             _check_lines(stream.name, block, num_lines)
@@ -48,6 +56,12 @@ def cut_at(content: bytes, ends: np.ndarray) -> pa.Array:
     return pa.StringArray.from_buffers(len(ends), *buffers)
 
 
+def joined(lines: pa.Array) -> pa.Buffer:
+    """The bytes of some lines, without a copy."""
+    offsets = np.frombuffer(lines.buffers()[1], np.int32)[lines.offset :]
+    return lines.buffers()[2][offsets[0] : offsets[len(lines)]]
+
+
 def numbered_lines(
     blocks: Iterable[str], first: int
 ) -> Iterator[tuple[pa.Array, np.ndarray]]:
@@ -56,86 +70,73 @@ def numbered_lines(
         yield lines, np.arange(first, first := first + len(lines))
 
 
-class _Decoder:
-    """The first block that is not ASCII decides the encoding of a file."""
+def _blocks(stream: Stream, encoding: str) -> Iterator[str]:
+    try:
+        with io.TextIOWrapper(stream.file, encoding) as text:
+            while block := text.read(BLOCK_SIZE):
+                yield block + text.readline(MAX_LINE_LENGTH + 1)
+    except UnicodeError:
+        raise InputError(f"{stream.name} is not valid {encoding}; {CURE}") from None
 
-    def __init__(self, stream: Stream, given: str | None, usual: str | None) -> None:
-        self.stream, self.encoding, self.is_given = stream, given, given is not None
-        self.usual = usual
-        if given is None and stream.starts_with(rb"\xff\xfe|\xfe\xff"):
-            self.encoding = "utf-16"
-        elif given is None and usual and _is_wide(usual):
-            self.encoding = usual if stream.starts_with(rb"[^\0]*\0") else None
-            self.usual = None
-        self.is_wide = self.encoding is not None and _is_wide(self.encoding)
 
-    def blocks(self) -> Iterator[str]:
-        """Wide text is decoded here. Other bytes pass as Latin-1, unchanged."""
-        encoding = self.encoding if self.is_wide else "latin-1"
-        try:
-            with io.TextIOWrapper(self.stream.file, encoding) as text:
-                while block := text.read(BLOCK_SIZE):
-                    yield block + text.readline(MAX_LINE_LENGTH + 1)
-        except UnicodeError:
-            raise InputError(
-                f"{self.stream.name} is not valid {encoding}; pass 'encoding' with the "
-                "right one"
-            ) from None
-
-    def decode(self, block: str, lines_above: int) -> str:
-        if self.encoding is None and block.isascii():
-            return block
-        content = b"" if self.is_wide else block.encode("latin-1")
-        self.encoding = self.encoding or self._detect(content)
-        self.stream.form["encoding"] = self.encoding
-        if self.is_wide:
-            return block
-        try:
-            if self.encoding != "utf-8" and not self.is_given:
-                self._refuse_utf_8(content, lines_above)
-            text = content.decode(self.encoding)
-            text.encode()  # Some codecs let unpaired surrogates through.
-            return text
-        except UnicodeError as error:
-            line = lines_above + content.count(b"\n", 0, error.start) + 1  # type: ignore[attr-defined]
-            raise InputError(
-                f"{self.stream.name}, line {line}: not valid {self.encoding}; save the "
-                "whole file in one encoding, and name it in 'encoding' unless it is "
-                "UTF-8"
-            ) from None
-
-    def _detect(self, content: bytes) -> str:
-        legacy = self.usual if self.usual not in (None, "utf-8") else WINDOWS
-        fitting = from_bytes(content, cp_isolation=["utf_8"], threshold=np.inf)
-        if fitting:
-            return "utf-8"
-        if legacy != self.usual:
-            self.stream.warnings["encoding"] = (
-                f"{self.stream.name} is not UTF-8, and was read as Latin-1 "
-                "(Windows-1252); if its text looks wrong, pass 'encoding'"
-            )
-        return legacy or WINDOWS
-
-    def _refuse_utf_8(self, content: bytes, lines_above: int) -> None:
-        """Any bytes pass for Windows-1252, so lines of UTF-8 would be garbled."""
-        if self.encoding != WINDOWS or not re.search(
-            rb"[\xc2-\xf4][\x80-\xbf]", content
-        ):
-            return
-        for number, line in enumerate(content.split(b"\n"), lines_above + 1):
-            if not line.isascii() and "\ufffd" not in line.decode("utf-8", "replace"):
+def _decoded_blocks(
+    stream: Stream, given: str | None, usual: str | None
+) -> Iterator[str]:
+    """The first block that is not ASCII decides the encoding of the file."""
+    encoding, line = given, 1
+    for block in _blocks(stream, "latin-1"):  # Which leaves each byte as it is.
+        if encoding or not block.isascii():
+            content = block.encode("latin-1")
+            encoding = encoding or _detect(stream, content, usual)
+            stream.form["encoding"] = encoding
+            if encoding == WINDOWS and not given:
+                _refuse_utf_8(stream.name, content, line)
+            try:
+                block = content.decode(encoding)
+                block.encode()  # Some codecs let unpaired surrogates through.
+            except (UnicodeDecodeError, UnicodeEncodeError) as error:
+                line += content.count(b"\n", 0, error.start)
                 raise InputError(
-                    f"{self.stream.name}, line {number}: UTF-8, but other lines are "
-                    "not; save the whole file in one encoding, or pass 'encoding'"
-                )
+                    f"{stream.name}, line {line}: not valid {encoding}; {CURE}"
+                ) from None
+        line += block.count("\n")
+        yield block
+
+
+def _detect(stream: Stream, content: bytes, usual: str | None) -> str:
+    other = usual if usual and not usual.lower().startswith("utf") else WINDOWS
+    # Ids are no prose, so no reading is dropped for looking odd.
+    found = from_bytes(content, cp_isolation=["utf_8", other], threshold=np.inf)
+    if not found or any("utf_8" in each.could_be_from_charset for each in found):
+        return "utf-8"
+    if other != usual:
+        stream.warnings["encoding"] = (
+            f"{stream.name} is not UTF-8, and was read as Latin-1 (Windows-1252); if "
+            "its text looks wrong, pass 'encoding'"
+        )
+    return other
+
+
+def _refuse_utf_8(name: str, content: bytes, first_line: int) -> None:
+    """Lines of UTF-8 would pass for Windows-1252, and give each id a garbled twin."""
+    if not re.search(rb"[\xc2-\xf4][\x80-\xbf]", content):
+        return
+    first: dict[bool, int] = {}  # By whether the line is UTF-8.
+    for number, line in enumerate(content.split(b"\n"), first_line):
+        if not line.isascii():
+            first.setdefault(line.decode(errors="ignore").encode() == line, number)
+    if True in first:
+        other = f"line {first[False]}" if False in first else "an earlier line"
+        raise InputError(f"{name}, line {first[True]}: UTF-8, unlike {other}; {CURE}")
 
 
 def _is_wide(encoding: str) -> bool:
+    """Whether even a line break takes several bytes."""
     try:
         "".encode(encoding)
-        return codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
     except LookupError:
         raise InputError(f"'encoding' must be a known one (got {encoding!r})") from None
+    return codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
 
 
 def _check_lines(name: str, block: str, lines_above: int) -> None:

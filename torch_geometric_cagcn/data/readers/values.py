@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from torch_geometric_cagcn.data.readers.cells import NUMBER
+from torch_geometric_cagcn.data.readers.cells import MISSING, NUMBER
 from torch_geometric_cagcn.data.readers.table import (
     Rows,
     Table,
@@ -16,7 +16,6 @@ from torch_geometric_cagcn.data.readers.table import (
 )
 from torch_geometric_cagcn.errors import InputError
 
-MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NULL", "null", "None", "NaT", "\\N", "-"]
 THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 
 

@@ -1,0 +1,113 @@
+"""What the contents of named columns say about their roles."""
+
+import re
+
+from torch_geometric_cagcn.data.readers.cells import CLOCK, DATE, Kind, kind_of
+from torch_geometric_cagcn.data.readers.dates import formats_of
+from torch_geometric_cagcn.data.readers.names import plain, usual_columns
+from torch_geometric_cagcn.data.readers.table import Positions, Table
+
+MAX_COLUMNS = 200  # Further ones are not looked at.
+MIN_REPEATS = 10
+# Times as numbers: a spreadsheet's days, 20240508, and since 1970 in any unit.
+STAMP = re.compile(r"(4\d{4}|(19|20)\d\d[01]\d[0-3]\d|1\d{9}(\d{3}){0,3})([.,]\d+)?")
+OF_TIME = re.compile(r"time|date|stamp|epoch|when|(^|_)(ts|dt|at|on|ms)(_|$)|edat$")
+OF_PERSON = re.compile(r"birth|dob|signup|signedup|regist|joined|since")
+OF_ITEMS = re.compile(r"(item|product|movie|sku)(ids|s|(id)?(list|seq\w*))$|history$")
+
+
+def other_columns(table: Table, chosen: Positions) -> dict[int, str]:
+    names = enumerate((table.header or [])[:MAX_COLUMNS])
+    return {
+        position: name for position, name in names if position not in chosen.values()
+    }
+
+
+def time_candidates(table: Table, chosen: Positions) -> list[int]:
+    """A column of dates is the time, whatever its name. Of several, one with a usual
+    name wins; if none has one, all are returned."""
+    others = other_columns(table, chosen)
+    dated = [p for p in others if _holds_dates(table.cells(p))]
+    stamped = [p for p in others if _holds_stamps(table.cells(p))]
+
+    def named(positions: list[int]) -> list[int]:
+        found = usual_columns("time", [others[p] for p in positions])
+        return [positions[place] for place in found[:1]]
+
+    # A plain number under "time" is as often a duration.
+    surely_named = named([p for p, name in others.items() if plain(name) != "time"])
+    if found := named(dated + stamped):
+        return found
+    if surely_named and any(table.cells(surely_named[0])):
+        return surely_named
+    likely = dated or [p for p in stamped if OF_TIME.search(others[p].lower())]
+    found = [p for p in likely if not _is_attribute(table, chosen, p)]
+    found = found or named(list(others))
+    for position in [] if found else (dated + stamped)[:1]:
+        table.notes.append(
+            f"The column {others[position]!r} may hold times, but seems not to say "
+            "when a row happened; if it does, pass 'time_column'"
+        )
+    return found
+
+
+def find_clock(table: Table, date: int) -> Positions:
+    """The column with the time of day, where the date has one of its own."""
+    if table.header is None:
+        suitable = [date + 1]
+    else:
+        names = [plain(name) for name in table.header]
+        usual = re.sub("date|day", "time", names[date]), "time", "timeofday", "clock"
+        suitable = [p for p, name in enumerate(names) if name in usual]
+    for position in suitable:
+        if position != date and any(re.match(CLOCK, c) for c in table.cells(position)):
+            return {"clock": position}
+    return {}
+
+
+def item_lists(table: Table, chosen: Positions) -> list[str]:
+    """The names of unused columns whose cells list items, as RecBole's histories do."""
+    items, found = set(table.cells(chosen["item"])), []
+    for position, name in other_columns(table, chosen).items():
+        cells = [
+            cell for cell in table.cells(position)[:200] if not DATE.fullmatch(cell)
+        ]
+        lists = [re.findall(r"""[^\s,;|'"\[\]]+""", cell) for cell in cells]
+        lists = [each for each in lists if len(each) > 1]
+        listed = {word for each in lists for word in each}
+        # Two numbers around a comma are rather one with decimals.
+        are_items = any(len(each) > 2 for each in lists) and (
+            len(listed & items) > len(listed) / 2
+        )
+        if are_items or (lists and OF_ITEMS.search(plain(name))):
+            found.append(name)
+    return found
+
+
+def _holds_dates(cells: list[str]) -> bool:
+    if kind_of(cells) != Kind.DATE:
+        return False
+    return any(map(formats_of, list(filter(DATE.fullmatch, cells))[:20]))
+
+
+def _holds_stamps(cells: list[str]) -> bool:
+    filled = [cell for cell in cells[:200] if cell]
+    is_stamp = [bool(STAMP.fullmatch(cell)) for cell in filled]
+    return sum(is_stamp) > 0.9 * len(filled) or kind_of(cells) == Kind.EPOCH
+
+
+def _is_attribute(table: Table, chosen: Positions, position: int) -> bool:
+    """Whether dates belong to the item or the user, as a release or a birth does."""
+    dates = table.cells(position)
+
+    def follows(role: str) -> bool:
+        ids = table.cells(chosen[role])
+        is_fixed = len(set(zip(ids, dates, strict=False))) == len(set(ids))
+        return is_fixed and len(set(dates)) > 1
+
+    items = table.cells(chosen["item"])
+    if follows("item") and len(items) - len(set(items)) >= MIN_REPEATS:
+        return True
+    # A user with a single basket has a single date too, so the name has to agree.
+    name = plain((table.header or [])[position])
+    return follows("user") and bool(OF_PERSON.search(name))

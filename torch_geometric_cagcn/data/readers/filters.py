@@ -1,0 +1,164 @@
+"""Which rows count as interactions."""
+
+import math
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from torch_geometric_cagcn.data.interactions import Interactions, from_rows
+from torch_geometric_cagcn.data.pairs import is_among, pair_keys
+from torch_geometric_cagcn.data.readers.numbering import IdColumn
+from torch_geometric_cagcn.data.readers.scanning import LOW_RATING, OTHER_EVENT
+from torch_geometric_cagcn.data.readers.table import ID_ROLES, Rows, Table, to_mask
+from torch_geometric_cagcn.data.readers.values import read_numbers, to_numbers
+from torch_geometric_cagcn.data.reading_profile import ReadingProfile
+from torch_geometric_cagcn.data.summary import SourceSummary, Summary
+from torch_geometric_cagcn.errors import InputError, check_real
+
+FILTERS = {"event": "events", "rating": "min_rating"}
+ALL_EVENTS = "*"
+
+
+class Filters:
+    """Applies ``min_rating`` and ``events``, or notes what they would have removed."""
+
+    def __init__(
+        self,
+        min_rating: Any,
+        events: Any,
+        optional: Collection[str],
+        like: ReadingProfile | None = None,
+    ) -> None:
+        like = like or ReadingProfile()
+        # A source may lack the column of a filter that earlier ones had.
+        kept = {"event": like.events, "rating": like.min_rating}
+        self.kept = [role for role in FILTERS if kept[role] is not None]
+        self.optional = [*optional, *self.kept]
+        minimum, kinds = _as_minimum(min_rating), _as_events(events)
+        given = {"event": kinds, "rating": minimum}
+        self.given = [role for role in FILTERS if given[role] is not None]
+        self.min_rating = like.min_rating if min_rating is None else minimum
+        self.events = like.events if events is None else kinds
+        active = {"event": self.events, "rating": self.min_rating}
+        self.roles = [role for role in FILTERS if active[role] is not None]
+        self._left_out = {role: IdColumn(role) for role in ID_ROLES}
+        self._kinds: set[str] = set()
+        self._num_low, self._first_low = 0, ""
+
+    def refuse_graph(self) -> None:
+        for role in (role for role in self.given if role not in self.optional):
+            raise InputError(
+                f"A graph or 'Interactions' holds no {role}s for '{FILTERS[role]}'; "
+                "filter when reading the file"
+            )
+
+    def apply(self, table: Table, rows: Rows, account: SourceSummary) -> None:
+        for role in (role for role in self.roles if role not in rows.columns):
+            if role not in self.optional:
+                raise InputError(
+                    f"{table.name} has no {role}s for '{FILTERS[role]}'; pass "
+                    f"'{role}_column'"
+                )
+            account.lacks = list(dict.fromkeys([*account.lacks, role]))
+        if "event" in rows.columns:
+            self._filter_events(table, rows)
+        if "rating" in rows.columns and self.min_rating is None:
+            low = rows.lines[to_numbers(rows.columns["rating"])[0] <= 0]
+            if len(low) and not self._num_low:
+                place = f"{table.unit} {low[0]} of {table.name}"
+                self._first_low = f"{account.columns['rating']!r}, first at {place}"
+            self._num_low += len(low)
+        elif "rating" in rows.columns and self.min_rating is not None:
+            # In single precision, 3.1 is a little less than 3.1.
+            is_single = rows.columns["rating"].type == pa.float32()
+            minimum = np.float32(self.min_rating) if is_single else self.min_rating
+            ratings = read_numbers(table, rows, "rating")
+            is_missing, is_low = np.isnan(ratings), ratings < float(minimum)
+            if (is_left_out := is_missing | is_low).any():
+                for role, ids in self._left_out.items():
+                    ids.add(
+                        rows.columns[role].filter(pa.array(is_left_out)), table.name
+                    )
+            rows.skip(is_missing, "an empty rating")
+            rows.skip(is_low[~is_missing], LOW_RATING)
+
+    def left_out(self, used: Interactions | None = None) -> Interactions | None:
+        """The pairs of which ``min_rating`` let no row pass."""
+        if not self._left_out["user"].parts:
+            return None
+        user_ids, users = self._left_out["user"].finish()
+        item_ids, items = self._left_out["item"].finish()
+        if used is not None:
+            as_user = used.user_ids.astype(str).get_indexer(user_ids.astype(str))[users]
+            as_item = used.item_ids.astype(str).get_indexer(item_ids.astype(str))[items]
+            keys = pair_keys(as_user, as_item, used.num_items)
+            used_keys = pair_keys(
+                used.edge_index[0], used.edge_index[1], used.num_items
+            )
+            is_out = (as_user < 0) | (as_item < 0) | ~is_among(keys, used_keys)
+            if not is_out.any():
+                return None
+            rows, users = np.unique(users[is_out], return_inverse=True)
+            columns, items = np.unique(items[is_out], return_inverse=True)
+            user_ids, item_ids = user_ids[rows], item_ids[columns]
+        keys = pair_keys(users, items, len(item_ids))
+        return replace(from_rows(user_ids, item_ids, keys, None), first_row=None)
+
+    def comment(self, summary: Summary) -> None:
+        has_ratings = any("rating" in source.columns for source in summary.sources)
+        if has_ratings and self.min_rating is None:
+            summary.notes.append(
+                'Ratings count only as "interacted": a low one weighs as much as a '
+                "high one; 'min_rating' leaves low ones out"
+            )
+        for source in summary.sources:
+            summary.warnings += [
+                f"'{source.name}' has no {role}s, so all its rows were read, though "
+                f"the earlier data was filtered by '{FILTERS[role]}'; if it has them, "
+                f"pass '{role}_column'"
+                for role in source.lacks
+                if role in self.kept
+            ]
+        if self._num_low:
+            summary.warnings.append(
+                f"{self._num_low:,} row{'s' * (self._num_low > 1)} with zero or less "
+                f"in the column {self._first_low}, counted as interactions; to leave "
+                "such rows out, pass 'min_rating'"
+            )
+        kinds = sorted(self._kinds)[:10]
+        if self.events is None and len(kinds) > 1:
+            summary.warnings.append(
+                f"Events of several kinds all count as interactions: {kinds}; to keep "
+                "only some, pass 'events'"
+            )
+        absent = sorted({*map(str, self.events or ())} - self._kinds)
+        if absent and kinds and "event" not in self.optional:
+            summary.warnings.append(f"No event is among {absent}; there are {kinds}")
+
+    def _filter_events(self, table: Table, rows: Rows) -> None:
+        kinds = pa.nulls(len(rows.lines), pa.string())
+        with suppress(pa.ArrowException):  # A nested value is of no kind.
+            kinds = rows.columns["event"].cast(pa.string())
+        self._kinds.update(filter(None, kinds.unique()[:1_000].to_pylist()))
+        if self.events is not None:
+            wanted = pa.array(map(str, self.events), pa.string())
+            rows.skip(~to_mask(pc.is_in(kinds, wanted)), OTHER_EVENT)
+
+
+def _as_minimum(min_rating: Any) -> float | None:
+    if min_rating is None or min_rating == -math.inf:
+        return None
+    check_real("min_rating", min_rating)
+    return float(min_rating)
+
+
+def _as_events(events: Any) -> tuple[str, ...] | None:
+    if events is None:
+        return None
+    kinds = tuple(map(str, [events] if isinstance(events, str | int) else events))
+    return None if ALL_EVENTS in kinds else kinds
