@@ -53,8 +53,13 @@ def test_of_several_dates_without_a_usual_name_it_asks(read):
     assert read(log, in_order=True).is_row_order
 
 
+def test_a_version_is_no_date(read):
+    assert read(LOG.assign(build=[f"4.{13 + n % 3}.10" for n in N])).time is None
+
+
 def test_what_may_be_a_time_is_noted(read):
-    for column in {"phone": SECONDS}, {"released": DATES[LOG.item]}:
+    returned = np.where(N % 5, "", DATES)
+    for column in {"phone": SECONDS}, {"released": DATES[LOG.item]}, {"back": returned}:
         data = read(LOG.assign(**column))
         assert data.time is None
         assert f"{next(iter(column))!r} may hold times" in data.summary.describe()[-1]

@@ -69,6 +69,14 @@ def test_another_format_is_no_junk(write, usual, other):
         read_interactions(path)
 
 
+def test_empty_times_are_counted_without_a_warning(write):
+    described = read_interactions(write(as_csv(["5", "", "7"]))).summary.describe()
+    assert "1 with an empty time (first at line 3)" in described[1]
+    described = read_interactions(write(as_csv(["", ""]))).summary.describe()
+    assert "time" not in described[0].split(":")[-1]
+    assert described[-1] == "  Times are not used, since their column is empty"
+
+
 def test_a_stated_format_settles_a_mix(write):
     path = write(as_csv(["02/01/1970", "1970-01-03", "04/01/1970 12:00"]))
     times = read_interactions(path, time_format="%d/%m/%Y").time

@@ -197,7 +197,7 @@ def _read_rows(
     table, chosen = next((table, chosen) for table, chosen in scan.tables if chosen)
     is_required = is_timed and "time" not in optional
     if is_required:
-        _require_times(scan, asked["time"])
+        _require_times(scan, times, asked["time"])
     time = _finish_times(times, summary, like, is_required)
     (user_ids, users), (item_ids, items) = scan.finish()
     if in_order:
@@ -231,13 +231,13 @@ def _has_parts(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) and os.path.isdir(source)
 
 
-def _require_times(scan: Scan, column: Column) -> None:
+def _require_times(scan: Scan, times: Times, column: Column) -> None:
     """Some file must have the column that was asked for."""
     tables = [(table, chosen) for table, chosen in scan.tables if chosen]
     if not any(locate_asked(table, {"time": column}, ["time"]) for table, _ in tables):
         locate_asked(tables[0][0], {"time": column})  # It lists the columns.
-    if not any("time" in chosen for _, chosen in tables):
-        raise InputError(f"{tables[0][0].name} has no time column; pass 'time_column'")
+    if not any(each.is_filled().any() for each in times.columns):
+        raise InputError(f"{tables[0][0].name} has no times; pass 'time_column'")
 
 
 def _finish_times(
@@ -251,6 +251,8 @@ def _finish_times(
         time, times.warnings = None, [f"Times are not used. {problem}"]
         times.formats.clear()
     if time is None:
+        if not times.warnings and any("time" in s.columns for s in summary.sources):
+            summary.notes.append("Times are not used, since their column is empty")
         for source in summary.sources:
             source.lose_all_times()
     elif like is None:  # A model judges later times against its own.

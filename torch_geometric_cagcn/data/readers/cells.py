@@ -34,7 +34,7 @@ def kind_of(column: list[str]) -> Kind:
     if len(numbers) <= 0.9 * len(cells):
         return Kind.LABEL if len(set(cells)) <= min(10, len(cells) / 2) else Kind.ID
     for low, high in EPOCHS:
-        if sum(low < number < high for number in numbers) > 0.95 * len(numbers):
+        if sum(low < number < high for number in numbers) > 0.9 * len(numbers):
             return Kind.EPOCH
     if not all(number.is_integer() for number in numbers):
         return Kind.FRACTION

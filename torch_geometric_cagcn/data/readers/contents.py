@@ -2,7 +2,7 @@
 
 import re
 
-from torch_geometric_cagcn.data.readers.cells import CLOCK, DATE, Kind, kind_of
+from torch_geometric_cagcn.data.readers.cells import CLOCK, DATE, MISSING, Kind, kind_of
 from torch_geometric_cagcn.data.readers.dates import formats_of
 from torch_geometric_cagcn.data.readers.names import plain, usual_columns
 from torch_geometric_cagcn.data.readers.table import Positions, Table
@@ -10,7 +10,11 @@ from torch_geometric_cagcn.data.readers.table import Positions, Table
 MAX_COLUMNS = 200  # Further ones are not looked at.
 MIN_REPEATS = 10
 # Times as numbers: a spreadsheet's days, 20240508, and since 1970 in any unit.
-STAMP = re.compile(r"(4\d{4}|(19|20)\d\d[01]\d[0-3]\d|1\d{9}(\d{3}){0,3})([.,]\d+)?")
+STAMP = re.compile(
+    r"(4\d{4}|(19|20)\d\d[01]\d[0-3]\d|([6-9]|1\d)\d{8}(\d{3}){0,3})([.,]\d+)?"
+)
+SOME_DATE = re.compile(r"(?=.{8,40}$).*\b((19|20)\d\d[-/.年]\d.*|\d\d?:\d\d.*)")
+VERSION = re.compile(r"\d\.\d+\.\d\d?|\d+\.\d\.\d\d?")  # As 4.2.10; no date.
 OF_TIME = re.compile(r"time|date|stamp|epoch|when|(^|_)(ts|dt|at|on|ms)(_|$)|edat$")
 OF_PERSON = re.compile(r"birth|dob|signup|signedup|regist|joined|since")
 OF_ITEMS = re.compile(r"(item|product|movie|sku)(ids|s|(id)?(list|seq\w*))$|history$")
@@ -28,7 +32,7 @@ def time_candidates(table: Table, chosen: Positions) -> list[int]:
     name wins; if none has one, all are returned."""
     others = other_columns(table, chosen)
     dated = [p for p in others if _holds_dates(table.cells(p))]
-    stamped = [p for p in others if _holds_stamps(table.cells(p))]
+    stamped = [p for p in others if _is_mostly(STAMP, table.cells(p))]
 
     def named(positions: list[int]) -> list[int]:
         found = usual_columns("time", [others[p] for p in positions])
@@ -41,13 +45,15 @@ def time_candidates(table: Table, chosen: Positions) -> list[int]:
     if surely_named and any(table.cells(surely_named[0])):
         return surely_named
     likely = dated or [p for p in stamped if OF_TIME.search(others[p].lower())]
-    found = [p for p in likely if not _is_attribute(table, chosen, p)]
+    found = [p for p in likely if _belongs_to_rows(table, chosen, p)]
     found = found or named(list(others))
-    for position in [] if found else (dated + stamped)[:1]:
-        table.notes.append(
-            f"The column {others[position]!r} may hold times, but seems not to say "
-            "when a row happened; if it does, pass 'time_column'"
-        )
+    if not found:
+        unread = [p for p in others if _is_mostly(SOME_DATE, table.cells(p))]
+        table.notes += [
+            f"The column {others[position]!r} may hold times, but was not used; if it "
+            "says when a row happened, pass 'time_column'"
+            for position in (dated + stamped + unread)[:1]
+        ]
     return found
 
 
@@ -85,20 +91,21 @@ def item_lists(table: Table, chosen: Positions) -> list[str]:
 
 
 def _holds_dates(cells: list[str]) -> bool:
-    if kind_of(cells) != Kind.DATE:
+    if kind_of(cells) != Kind.DATE or any(map(VERSION.fullmatch, cells)):
         return False
     return any(map(formats_of, list(filter(DATE.fullmatch, cells))[:20]))
 
 
-def _holds_stamps(cells: list[str]) -> bool:
-    filled = [cell for cell in cells[:200] if cell]
-    is_stamp = [bool(STAMP.fullmatch(cell)) for cell in filled]
-    return sum(is_stamp) > 0.9 * len(filled) or kind_of(cells) == Kind.EPOCH
+def _is_mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell not in MISSING][:200]
+    return sum(bool(pattern.fullmatch(cell)) for cell in filled) > 0.8 * len(filled)
 
 
-def _is_attribute(table: Table, chosen: Positions, position: int) -> bool:
-    """Whether dates belong to the item or the user, as a release or a birth does."""
+def _belongs_to_rows(table: Table, chosen: Positions, position: int) -> bool:
+    """Not so a release, a birthday, or the date of a return, which most rows lack."""
     dates = table.cells(position)
+    if 2 * sum(date in MISSING for date in dates) > len(dates):
+        return False
 
     def follows(role: str) -> bool:
         ids = table.cells(chosen[role])
@@ -107,7 +114,7 @@ def _is_attribute(table: Table, chosen: Positions, position: int) -> bool:
 
     items = table.cells(chosen["item"])
     if follows("item") and len(items) - len(set(items)) >= MIN_REPEATS:
-        return True
+        return False
     # A user with a single basket has a single date too, so the name has to agree.
     name = plain((table.header or [])[position])
-    return follows("user") and bool(OF_PERSON.search(name))
+    return not (follows("user") and OF_PERSON.search(name))

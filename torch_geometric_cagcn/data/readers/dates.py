@@ -23,9 +23,10 @@ ORDERS = "dmy", "mdy", "ymd"
 
 def formats_of(example: str) -> list[str]:
     """Every format that reads this date."""
-    if re.match(ISO_DATE, example) and not re.search("(?i)[AP]M", example):
-        formats = [ISO]
-    elif found := NUMERIC_DATE.match(example):
+    cell = pa.array([example])
+    if re.match(ISO_DATE, example) and not np.isnan(_from_iso(cell)[0]):
+        return [ISO]
+    if found := NUMERIC_DATE.match(example):
         fields = {"d": "%d", "m": "%m", "y": "%Y" if len(found[3]) == 4 else "%y"}
         days = [found[2].join(fields[name] for name in order) for order in ORDERS]
         formats = [_with_clock_of(example[found.end() :], day) for day in days]
@@ -34,7 +35,6 @@ def formats_of(example: str) -> list[str]:
         formats = [_with_clock_of(example[found.end() :], day)]
     else:
         formats = [_guess(example)]
-    cell = pa.array([example])
     return [f for f in formats if f and not np.isnan(to_seconds(cell, f)[0])]
 
 

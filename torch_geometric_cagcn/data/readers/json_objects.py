@@ -42,11 +42,14 @@ def json_lines_table(
         raise InputError(f"{name} nests values over {MAX_DEPTH} deep; {CURE}")
     types: Types = {}
     samples: dict[Path, list[str]] = {}
+    done = 0
     for part in _parse(place, head, top[1], None):
-        for path, values in _leaves(part.to_struct_array().combine_chunks()):
+        for path, values in _leaves(part):
             if types.get(path, pa.null()) == pa.null():
                 types[path] = values.type
-            samples.setdefault(path, []).extend(as_sample(values))
+            cells = samples.setdefault(path, [""] * len(head))
+            cells[done : done + len(part)] = as_sample(values)
+        done += len(part)
     # A key that is sometimes null, and otherwise holds an object, is no column.
     paths = [p for p in types if p not in {other[:-1] for other in types}]
 
@@ -55,7 +58,7 @@ def json_lines_table(
         kinds = {path: _type_to_read(types[path], r) for r, path in chosen.items()}
         for texts, lines in chain([top], parts):
             for part in _parse(place, texts, lines, kinds):
-                found = dict(_leaves(part.to_struct_array().combine_chunks()))
+                found = dict(_leaves(part))
                 columns = {role: found[path] for role, path in chosen.items()}
                 for role in columns.keys() & ID_ROLES:
                     if pa.types.is_integer(columns[role].type):
@@ -94,7 +97,7 @@ def _objects(
 
 def _parse(
     place: str, texts: pa.Array, lines: np.ndarray, types: Types | None
-) -> Iterator[pa.Table]:
+) -> Iterator[pa.Array]:
     """Arrow takes one type a key, and names no line. So numbers among text are put in
     quotes, and lines that still fail are halved until the faulty one is alone."""
     if not len(texts):
@@ -117,7 +120,7 @@ def _parse(
         yield from _parse(place, texts[half:], lines[half:], types)
 
 
-def _read(texts: pa.Array, types: Types | None) -> pa.Table:
+def _read(texts: pa.Array, types: Types | None) -> pa.Array:
     content = joined(texts)
     table = pyarrow.json.read_json(
         pa.BufferReader(content),
@@ -129,7 +132,7 @@ def _read(texts: pa.Array, types: Types | None) -> pa.Table:
     )
     if len(table) != len(texts):
         raise pa.ArrowInvalid("not one object")
-    return table
+    return table.to_struct_array().combine_chunks()
 
 
 def _fields(types: Types) -> list[pa.Field]:

@@ -68,7 +68,7 @@ class TimeColumn:
         return f"{self.table.name}, {self.place(row)}: the time {self._cell(row)!r}"
 
     def why_unread(self) -> str:
-        if "time" not in self.account.columns or not self.is_filled().any():
+        if not self.is_filled().any():
             return f"{self.table.name} has no times"
         first = int(self.is_filled().argmax())
         return f"{self.blame(first)} cannot be read; {self._cure()}"
@@ -85,12 +85,12 @@ class TimeColumn:
         if not is_unread.any():
             return best
         self._refuse_mixed(readings, is_unread)
+        if is_unread.sum() > most:
+            return {}
         # Words and zeros only say that a time is missing.
         is_garbled = is_unread.copy()
         is_garbled[is_unread] = matches(self._texts(np.flatnonzero(is_unread)), "[1-9]")
         garbled = int(is_garbled.sum())
-        if garbled > most:
-            return {}
         if not is_few(garbled, most + garbled):
             raise InputError(
                 f"{self.blame(int(is_garbled.argmax()))} cannot be read, nor can "

@@ -48,12 +48,12 @@ class Times:
 
     def finish(self) -> np.ndarray | None:
         """A time for each row, NaN where it has none; or None if no file has any."""
-        if not any("time" in column.account.columns for column in self.columns):
+        filled = [column for column in self.columns if column.is_filled().any()]
+        if not filled:
             return None
         readings = [column.best_readings() for column in self.columns]
         if not any(readings):
-            timed = [c for c in self.columns if "time" in c.account.columns]
-            raise UnclearTimesError(timed[0].why_unread())
+            raise UnclearTimesError(filled[0].why_unread())
         # One file's dates may show the order that another's leave open.
         orders = {dates.order_of(*each) for each in readings if len(each) == 1} - {""}
         parts = []
@@ -107,7 +107,11 @@ class Times:
                 f"'time_format' with {choices}"
             )
         self.formats.append(dates.ISO if others else format)  # 01/01 shows no order.
-        if (is_bad := column.is_filled() & np.isnan(time)).any():
+        is_filled = column.is_filled()
+        if not is_filled.all():
+            place = column.place(int(is_filled.argmin()))
+            column.account.lose_times("an empty time", int((~is_filled).sum()), place)
+        if (is_bad := is_filled & np.isnan(time)).any():
             problem = f"{column.blame(int(is_bad.argmax()))} cannot be read"
             self._count_lost(column, is_bad, "a time that cannot be read", problem)
         return time
