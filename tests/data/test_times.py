@@ -150,6 +150,11 @@ def test_files_in_different_units_are_refused(write, other):
         read_interactions([write(as_csv(other), "small"), write(as_csv(SECONDS))])
 
 
+def test_days_beside_seconds_are_refused():
+    with pytest.raises(InputError, match="another unit"):
+        read_interactions(log(np.r_[41_700 + np.arange(300), SECONDS[:100]]))
+
+
 @pytest.mark.parametrize(
     "times",
     [

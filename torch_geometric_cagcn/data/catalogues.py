@@ -115,7 +115,9 @@ def _choose(table: Table, asked: dict[str, Column]) -> Positions:
         if not values and (role == "title" or len(free) == 1):
             values = sorted(free, key=lambda p: not _holds_words(table, p))
     if not ids or not values or ids[0] == values[0]:
-        missing = ["item"] * (not ids) + [role] * bool(ids or not values)
+        missing = [] if ids else ["item"]
+        if ids or not values:
+            missing.append(role)
         raise unclear(
             table, f"it needs a column 'item' and a column {role!r}", *missing
         )

@@ -27,7 +27,7 @@ def check_few(time: np.ndarray, is_far: np.ndarray, problem: str) -> None:
     count, total = np.count_nonzero(time[is_far]), np.count_nonzero(~np.isnan(time))
     if not is_few(count, total):
         raise InputError(
-            f"{problem}, as {count:,} of its {total:,} times are. They are in another "
+            f"{problem}, as are {count:,} of {total:,} times. They are in another "
             "unit, such as milliseconds beside seconds, or misdated; write all times "
             "in one unit, and leave unknown ones empty"
         )
@@ -35,21 +35,20 @@ def check_few(time: np.ndarray, is_far: np.ndarray, problem: str) -> None:
 
 def find_far_times(time: np.ndarray, are_dates: bool) -> np.ndarray:
     """Which times cannot belong to the same log as the others."""
-    known = time[~np.isnan(time)]
+    known = time[np.isfinite(time)]
     known.sort()
     if len(known) < 2:
-        return np.zeros(len(time), bool)
+        return np.isinf(time)
     middle = known[(len(known) - 1) // 2]
     year, latest = _calendar(middle, are_dates)
     if year is None:
-        low, high = np.quantile(known, [0.05, 0.95], method="nearest")
-        pause = 10 * (high - low) or np.inf
+        usual = known[: known.searchsorted(latest)]
+        low, high = usual[len(usual) // 20], usual[-1 - len(usual) // 20]
+        pause = 10 * (high - low) if high > low else np.inf
     else:
         pause = 0.98 * year
     starts = np.flatnonzero(np.diff(known) > pause) + 1  # Each after a long pause.
-    first, end = 0, len(known)
-    if year is not None:
-        first, end = _in_one_unit(known, starts, latest)
+    first, end = _in_one_unit(known, starts, latest)
     for start in starts[(first < starts) & (starts < end)][::-1]:
         if not _is_stray(known[first:start], known[start:end]):
             break
@@ -68,7 +67,8 @@ def _calendar(typical: float, are_dates: bool) -> tuple[float | None, float]:
     for year in 1e2, 1e4, 1e8, 1e10:  # As 202405, 20240508, and with a clock.
         if 1970 < typical / year < 2100:
             return 1.5 * year, (1971 + latest / YEAR) * year
-    return None, np.inf
+    # Steps or days from some start. Seconds since 1970 do not follow those.
+    return None, EPOCH_SECONDS[0] if typical < 1e6 else np.inf
 
 
 def _in_one_unit(
@@ -81,12 +81,15 @@ def _in_one_unit(
     end = int(leaps[0]) if len(leaps) else len(known)
     middle = known[(end - 1) // 2]
     tiny, small = known.searchsorted([middle / 50, middle / 4])
-    return (int(tiny) if middle > EPOCH_SECONDS[0] and tiny == small else 0), end
+    if middle > EPOCH_SECONDS[0] and tiny == small:
+        return int(tiny), end
+    return 0, end
 
 
 def _is_stray(before: np.ndarray, after: np.ndarray) -> bool:
     """A log that resumes after a pause has many rows, or rows at about its old pace."""
-    if not is_few(len(after), len(before) + len(after)) or len(before) < 9 * len(after):
+    total = len(before) + len(after)
+    if not is_few(len(after), total) or len(after) > total / 10:
         return False
     span = before[-1] - before[0]
     step = span / max(np.count_nonzero(np.diff(before)), 1)

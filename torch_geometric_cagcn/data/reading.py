@@ -194,7 +194,6 @@ def _read_rows(
         error.left_out = filters.left_out()
         raise
 
-    table, chosen = next((table, chosen) for table, chosen in scan.tables if chosen)
     is_required = is_timed and "time" not in optional
     if is_required:
         _require_times(scan, times, asked["time"])
@@ -215,6 +214,8 @@ def _read_rows(
     data = replace(data, left_out=filters.left_out(data))
 
     filters.comment(summary)
+    assert scan.first_used is not None
+    table, chosen = scan.first_used
     guessed = [] if like else [role for role in ID_ROLES if asked[role] is None]
     if table.has_names:
         check_other_columns(data, table, chosen, guessed)

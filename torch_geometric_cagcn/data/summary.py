@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 
+def count_rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
+
+
 @dataclass
 class Skipped:
     """Rows left out for one reason. ``first`` says where, such as ``"line 7"``."""
@@ -39,7 +43,7 @@ class SourceSummary:
             f"{skip.rows:,} with {skip.reason} (first at {skip.first})"
             for skip in self.skipped
         ]
-        account = f"{self.rows:,} row{'s' * (self.rows != 1)} = {' + '.join(counts)}"
+        account = f"{count_rows(self.rows)} = {' + '.join(counts)}"
         for lost in self.untimed:
             account += (
                 f"; {lost.rows:,} with {lost.reason} (first at {lost.first}) "

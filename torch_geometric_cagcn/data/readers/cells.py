@@ -4,6 +4,8 @@ import re
 from enum import Enum, auto
 from statistics import median
 
+from torch_geometric_cagcn.data.far_times import EPOCH_SECONDS
+
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
 DAY = rf"\d{{1,4}}([-/.] ?)\d\d?\1\d{{1,4}}|\d\d?[- /]{MONTH}[- /]\d+|{MONTH} \d\d?"
@@ -11,7 +13,6 @@ DATE = re.compile(rf"(?:[A-Za-z]{{3,9}},? )?(?:{DAY})(?:,?[ T_].*)?|\d{{8}}T\d{{
 CLOCK = r"^\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?$"
 PLACEHOLDER = r"^(NULL|null|None|NaN|nan|NA|#?N/A|n/a|\\N|undefined|#[A-Z/0]+[!?])$"
 MISSING = "", "NA", "N/A", "#N/A", "n/a", "NULL", "null", "None", "NaT", "\\N", "-"
-EPOCHS = (6e8, 2.5e9), (6e11, 2.5e12)  # 1989 to 2049, in seconds and milliseconds.
 
 
 class Kind(Enum):
@@ -33,8 +34,9 @@ def kind_of(column: list[str]) -> Kind:
     numbers = [float(c.replace(",", ".")) for c in cells if NUMBER.fullmatch(c)]
     if len(numbers) <= 0.9 * len(cells):
         return Kind.LABEL if len(set(cells)) <= min(10, len(cells) / 2) else Kind.ID
-    for low, high in EPOCHS:
-        if sum(low < number < high for number in numbers) > 0.9 * len(numbers):
+    for unit in 1, 1_000:
+        times = [n for n in numbers if EPOCH_SECONDS[0] < n / unit < EPOCH_SECONDS[1]]
+        if len(times) > 0.9 * len(numbers):
             return Kind.EPOCH
     if not all(number.is_integer() for number in numbers):
         return Kind.FRACTION

@@ -139,7 +139,9 @@ def unclear(table: Table, problem: str, *roles: str) -> InputError:
     labels = table.header or [column[0] for column in table.sample]
     listed = ", ".join(f"{n}: {name[:40]!r}" for n, name in enumerate(labels[:30], 1))
     what = "Its columns are" if table.header else "Its first row is"
-    problem = f"{table.name}: {problem}. {what} {listed}{', ...' * (len(labels) > 30)}"
+    if len(labels) > 30:
+        listed += ", ..."
+    problem = f"{table.name}: {problem}. {what} {listed}"
     # In `read_item_column`, the category's argument is plain `column`.
     arguments = ("column" if role == "category" else f"{role}_column" for role in roles)
     error = UnclearColumnsError(f"{problem}. {_advice(arguments)}")

@@ -17,7 +17,7 @@ from torch_geometric_cagcn.data.readers.scanning import LOW_RATING, OTHER_EVENT
 from torch_geometric_cagcn.data.readers.table import ID_ROLES, Rows, Table, to_mask
 from torch_geometric_cagcn.data.readers.values import read_numbers, to_numbers
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
-from torch_geometric_cagcn.data.summary import SourceSummary, Summary
+from torch_geometric_cagcn.data.summary import SourceSummary, Summary, count_rows
 from torch_geometric_cagcn.errors import InputError, check_real
 
 FILTERS = {"event": "events", "rating": "min_rating"}
@@ -51,41 +51,33 @@ class Filters:
         self._num_low, self._first_low = 0, ""
 
     def refuse_graph(self) -> None:
-        for role in (role for role in self.given if role not in self.optional):
-            raise InputError(
-                f"A graph or 'Interactions' holds no {role}s for '{FILTERS[role]}'; "
-                "filter when reading the file"
-            )
+        for role in self.given:
+            if role not in self.optional:
+                raise InputError(
+                    f"A graph or 'Interactions' holds no {role}s for "
+                    f"'{FILTERS[role]}'; filter when reading the file"
+                )
 
     def apply(self, table: Table, rows: Rows, account: SourceSummary) -> None:
-        for role in (role for role in self.roles if role not in rows.columns):
+        account.lacks = [role for role in self.roles if role not in rows.columns]
+        for role in account.lacks:
             if role not in self.optional:
                 raise InputError(
                     f"{table.name} has no {role}s for '{FILTERS[role]}'; pass "
                     f"'{role}_column'"
                 )
-            account.lacks = list(dict.fromkeys([*account.lacks, role]))
         if "event" in rows.columns:
             self._filter_events(table, rows)
-        if "rating" in rows.columns and self.min_rating is None:
-            low = rows.lines[to_numbers(rows.columns["rating"])[0] <= 0]
-            if len(low) and not self._num_low:
-                place = f"{table.unit} {low[0]} of {table.name}"
-                self._first_low = f"{account.columns['rating']!r}, first at {place}"
-            self._num_low += len(low)
-        elif "rating" in rows.columns and self.min_rating is not None:
-            # In single precision, 3.1 is a little less than 3.1.
-            is_single = rows.columns["rating"].type == pa.float32()
-            minimum = np.float32(self.min_rating) if is_single else self.min_rating
-            ratings = read_numbers(table, rows, "rating")
-            is_missing, is_low = np.isnan(ratings), ratings < float(minimum)
-            if (is_left_out := is_missing | is_low).any():
-                for role, ids in self._left_out.items():
-                    ids.add(
-                        rows.columns[role].filter(pa.array(is_left_out)), table.name
-                    )
-            rows.skip(is_missing, "an empty rating")
-            rows.skip(is_low[~is_missing], LOW_RATING)
+        if "rating" not in rows.columns:
+            return
+        if self.min_rating is not None:
+            self._filter_ratings(table, rows, self.min_rating)
+            return
+        low = rows.lines[to_numbers(rows.columns["rating"])[0] <= 0]
+        if len(low) and not self._num_low:
+            place = f"{table.unit} {low[0]} of {table.name}"
+            self._first_low = f"{account.columns['rating']!r}, first at {place}"
+        self._num_low += len(low)
 
     def left_out(self, used: Interactions | None = None) -> Interactions | None:
         """The pairs of which ``min_rating`` let no row pass."""
@@ -126,7 +118,7 @@ class Filters:
             ]
         if self._num_low:
             summary.warnings.append(
-                f"{self._num_low:,} row{'s' * (self._num_low > 1)} with zero or less "
+                f"{count_rows(self._num_low)} with zero or less "
                 f"in the column {self._first_low}, counted as interactions; to leave "
                 "such rows out, pass 'min_rating'"
             )
@@ -136,9 +128,23 @@ class Filters:
                 f"Events of several kinds all count as interactions: {kinds}; to keep "
                 "only some, pass 'events'"
             )
-        absent = sorted({*map(str, self.events or ())} - self._kinds)
+        absent = sorted(set(self.events or ()) - self._kinds)
         if absent and kinds and "event" not in self.optional:
             summary.warnings.append(f"No event is among {absent}; there are {kinds}")
+
+    def _filter_ratings(self, table: Table, rows: Rows, minimum: float) -> None:
+        if rows.columns["rating"].type == pa.float32():
+            minimum = float(
+                np.float32(minimum)
+            )  # There, 3.1 is a little less than 3.1.
+        ratings = read_numbers(table, rows, "rating")
+        is_missing, is_low = np.isnan(ratings), ratings < minimum
+        is_left_out = pa.array(is_missing | is_low)
+        if is_left_out.true_count:
+            for role, ids in self._left_out.items():
+                ids.add(rows.columns[role].filter(is_left_out), table.name)
+        rows.skip(is_missing, "an empty rating")
+        rows.skip(is_low[~is_missing], LOW_RATING)
 
     def _filter_events(self, table: Table, rows: Rows) -> None:
         kinds = pa.nulls(len(rows.lines), pa.string())
@@ -146,7 +152,7 @@ class Filters:
             kinds = rows.columns["event"].cast(pa.string())
         self._kinds.update(filter(None, kinds.unique()[:1_000].to_pylist()))
         if self.events is not None:
-            wanted = pa.array(map(str, self.events), pa.string())
+            wanted = pa.array(self.events, pa.string())
             rows.skip(~to_mask(pc.is_in(kinds, wanted)), OTHER_EVENT)
 
 

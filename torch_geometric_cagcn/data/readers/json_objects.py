@@ -89,8 +89,9 @@ def _objects(
     for texts, lines in numbered_lines(blocks, first):
         is_object = matches(texts, r"^\s*\{")
         if not is_object.all():
-            for line in lines[~is_object & matches(texts, r"[^\s`]")][:1]:
-                raise InputError(f"{place} {line}: bad JSON (not an object); {CURE}")
+            bad = lines[~is_object & matches(texts, r"[^\s`]")]
+            if len(bad):
+                raise InputError(f"{place} {bad[0]}: bad JSON (not an object); {CURE}")
             texts, lines = texts.filter(pa.array(is_object)), lines[is_object]
         yield texts, lines
 

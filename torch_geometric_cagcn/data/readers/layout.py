@@ -7,11 +7,11 @@ spaces, ``::`` and files without a header.
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from torch_geometric_cagcn.data.readers.cells import NUMBER, PLACEHOLDER, Kind, kind_of
+from torch_geometric_cagcn.data.readers import headers
+from torch_geometric_cagcn.data.readers.headers import TOP_LINES, NameCounter, Row
 
 SEPARATORS = {
     "\t": "tabs",
@@ -22,13 +22,9 @@ SEPARATORS = {
     " ": "spaces",
 }
 SAMPLE_LINES = 10_000
-TOP_LINES = 50  # How far down a header may be.
 REMARK = re.compile(r"(#+|%+|//)(\s|$)|```|sep=.$")
 QUOTED = r'"[^"]*(?:""[^"]*)*"'
 TREC_RUN = ["user", "Q0", "item", "rank", "score", "run"]
-
-Row = list[str]
-NameCounter = Callable[[Row], int]  # How many wanted columns a row names.
 
 
 @dataclass
@@ -50,91 +46,97 @@ class Layout:
 
 
 def find_layout(text: str, count_names: NameCounter, has_header: bool | None) -> Layout:
-    lines = _first_lines(text)
-    filled = [n for n, line in enumerate(lines) if line.strip('\t,;|" ')]
-    data = [n for n in filled if not REMARK.match(lines[n])]
-    last_lines = [lines[n] for n in data[-200:]]  # Far from any title.
-    separator = _find_separator(last_lines)
-    width = usual_width([split(line, separator) for line in last_lines])
+    top = _Top(_first_lines(text), count_names)
+    named = None if has_header is False else top.under_known_names()
+    return named or top.without_known_names(has_header)
 
-    def layout(separator: str, header: Row | None, start: int) -> Layout:
+
+class _Top:
+    """The first lines of a file. ``data`` indexes those that can be rows."""
+
+    def __init__(self, lines: list[str], count_names: NameCounter) -> None:
+        self.lines, self.count_names = lines, count_names
+        self.filled = [n for n, line in enumerate(lines) if line.strip('\t,;|" ')]
+        self.data = [n for n in self.filled if not REMARK.match(lines[n])]
+        last_lines = [lines[n] for n in self.data[-200:]]  # Far from any title.
+        self.separator = _find_separator(last_lines)
+        self.width = usual_width([split(line, self.separator) for line in last_lines])
+
+    def under_known_names(self) -> Layout | None:
+        """A line with known names is the header, unless rows stand above it."""
+        if (named := self._find_names()) is None:
+            return None
+        separator, header, index = named
+        layout = self._layout(separator, header, index + 1)
+        above = {n: split(self.lines[n], separator) for n in self.data if n < index}
+        alike = {n: r for n, r in above.items() if headers.has_shape(r, layout.rows)}
+        table = [*alike.values(), *layout.rows]
+        if any(headers.is_among(row, table) for row in alike.values()):
+            return None
+        layout.doubtful_titles = [n + 1 for n in alike]
+        return layout
+
+    def without_known_names(self, has_header: bool | None) -> Layout:
+        """Titles and a header are then what is unlike the rows below."""
+        lines, data, separator = self.lines, self.data, self.separator
+        if data and lines[data[0]][0] in "#%" and separator not in lines[data[0]]:
+            del data[0]
+        rows = [split(lines[n], separator) for n in data]
+        if not rows:
+            return self._layout(separator, None, len(lines))
+        if all(len(row) == len(TREC_RUN) and row[1] == "Q0" for row in rows):
+            return self._layout(separator, TREC_RUN, data[0])
+        num_labels = 0
+        if has_header is not False:
+            num_labels = headers.count_labels(rows, self.count_names)
+        if has_header:
+            num_labels = max(num_labels, 1)
+        last = rows[num_labels - 1] if num_labels else []
+        is_named = len(last) > 1 and (separator != " " or len(last) == self.width)
+        start = data[num_labels - 1] + 1 if num_labels else data[0]
+        layout = self._layout(separator, last if is_named else None, start)
+
+        num_titles = num_labels - 1 if is_named else num_labels
+        first, *others = rows[num_titles:] or [[]]
+        if has_header is not False and self._is_numbering(first):
+            others = [row for row in others if row != first]  # Appending repeats it.
+            proof = headers.find_proof(first, others)
+            if proof or is_named or has_header:
+                layout = self._layout(separator, None, data[num_titles] + 1)
+                layout.rows = others if proof else layout.rows
+                layout.proof, layout.has_labels = proof, True
+            else:
+                layout.may_hold_header = True
+        layout.titles = [n + 1 for n in data[:num_titles]]
+        return layout
+
+    def _find_names(self) -> tuple[str, Row, int] | None:
+        """The separator, cells and index of a line with known names. One that is as
+        wide as the data wins over one that is not, such as a title."""
+        misfit = None
+        for n in self.filled[:TOP_LINES]:
+            line = self.lines[n]
+            for separator in (
+                s for s in SEPARATORS if s in line or s == self.separator
+            ):
+                row = split(line.lstrip("#% "), separator)
+                if self.count_names(row) >= 2:
+                    if separator == self.separator and len(row) == self.width:
+                        return separator, row, n
+                    if separator != " " and not REMARK.match(line):
+                        misfit = misfit or (separator, row, n)
+        return misfit
+
+    def _is_numbering(self, row: Row) -> bool:
+        is_unknown = len(row) >= self.width and not self.count_names(row)
+        return is_unknown and headers.is_numbering(row)
+
+    def _layout(self, separator: str, header: Row | None, start: int) -> Layout:
+        lines = self.lines
         start = next((n for n in range(start, len(lines)) if lines[n]), len(lines))
-        rows = [split(lines[n], separator) for n in data if n >= start]
+        rows = [split(lines[n], separator) for n in self.data if n >= start]
         rows = [row for row in rows if row]
         return Layout(separator, header, start, rows, has_labels=header is not None)
-
-    named = None
-    if has_header is not False:
-        named = _find_names(lines, filled[:TOP_LINES], separator, width, count_names)
-    if named:
-        found = layout(*named)
-        top_rows = {n + 1: split(lines[n], separator) for n in data if n < named[2] - 1}
-        alike = {n: row for n, row in top_rows.items() if _has_shape(row, found.rows)}
-        table = [*alike.values(), *found.rows]
-        if not any(_is_among(row, table) for row in alike.values()):
-            found.doubtful_titles = list(alike)
-            return found
-
-    if data and lines[data[0]][0] in "#%" and separator not in lines[data[0]]:
-        del data[0]
-    rows = [split(lines[n], separator) for n in data]
-    if not rows:
-        return layout(separator, None, len(lines))
-    if all(len(row) == len(TREC_RUN) and row[1] == "Q0" for row in rows):
-        return layout(separator, TREC_RUN, data[0])
-    above = 0 if has_header is False else _count_labels(rows, count_names)
-    above = max(above, bool(has_header))
-    last = rows[above - 1] if above else []
-    is_named = len(last) > 1 and (separator != " " or len(last) == width)
-    start = data[above - 1] + 1 if above else data[0]
-    found = layout(separator, last if is_named else None, start)
-
-    top = above - is_named  # The header, or else the first row.
-    labels = rows[top] if has_header is not False and top < len(rows) else []
-    if len(labels) >= width and _is_numbering(labels) and not count_names(labels):
-        others = [row for row in rows[top:] if row != labels]  # Appending repeats it.
-        proof = _find_proof(labels, others)
-        if proof or is_named or has_header:
-            found = layout(separator, None, data[top] + 1)
-            found.rows, found.proof = others if proof else found.rows, proof
-            found.has_labels = True
-        else:
-            found.may_hold_header = True
-    found.titles = [n + 1 for n in data[:top]]
-    return found
-
-
-def _find_names(
-    lines: list[str], top: list[int], separator: str, width: int, count: NameCounter
-) -> tuple[str, Row, int] | None:
-    """The separator, the cells and the number of a line with known names. One that is
-    as wide as the data wins over one that is not, such as a title."""
-    misfit = None
-    for n in top:
-        for candidate in (s for s in SEPARATORS if s in lines[n] or s == separator):
-            row = split(lines[n].lstrip("#% "), candidate)
-            if count(row) >= 2:
-                if candidate == separator and len(row) == width:
-                    return separator, row, n + 1
-                if candidate != " " and not REMARK.match(lines[n]):
-                    misfit = misfit or (candidate, row, n + 1)
-    return misfit
-
-
-def _has_shape(row: Row, rows: list[Row]) -> bool:
-    """Whether some row of the table is as wide, and has digits in the same cells."""
-    digits = list(map(_has_digit, row))
-    return len(row) > 1 and any(list(map(_has_digit, r)) == digits for r in rows[:200])
-
-
-def _is_among(row: Row, rows: list[Row]) -> bool:
-    """Whether a line holds what the rows hold: one of their values, or their ids."""
-    return any(
-        any(mine == theirs != "" for mine, theirs in zip(row, other, strict=False))
-        or (_has_digit(row[0]) and list(map(_shape, row)) == list(map(_shape, other)))
-        for other in rows
-        if other is not row
-    )
 
 
 def split(line: str, separator: str) -> Row:
@@ -195,66 +197,3 @@ def _find_separator(lines: list[str]) -> str:
 
     used = [s for s in SEPARATORS if 2 * sum(s in x for x in lines) > len(lines)]
     return max((s for s in used if s != " "), key=merit, default=" ")
-
-
-def _count_labels(rows: list[Row], count_names: NameCounter) -> int:
-    """How many rows at the top are titles or unknown names, unlike the rows below."""
-    counts = Counter(cell for row in rows for cell in row[:2])
-    below = rows[min(len(rows) // 2, TOP_LINES) :][:200]
-    columns = [list(filter(None, c)) for c in zip_longest(*(r[:20] for r in below))]
-    is_numeric = [bool(c) and all(map(NUMBER.fullmatch, c)) for c in columns]
-    has_digits = any(len(c) > 2 and all(map(_has_digit, c)) for c in columns)
-    num_known = sum(any(counts[cell] > 1 for cell in row[:2]) for row in rows[1:])
-    do_ids_recur = len(rows) > 20 and num_known >= 0.98 * (len(rows) - 1)
-    shapes = [set(map(_shape, column)) for column in columns]
-
-    def is_label(row: Row) -> bool:
-        ids = [cell for cell in row[:2] if cell]
-        if any(counts[cell] > 1 or re.match(PLACEHOLDER, cell) for cell in ids):
-            return False
-        if len(row) > 1 and any(map(NUMBER.fullmatch, ids)):
-            return False
-        if any(map(_has_digit, row)):
-            cells = zip(row, shapes, strict=False)
-            if len(row) > 1 and any(_has_digit(c) and _shape(c) in s for c, s in cells):
-                return False
-            return any(is_numeric[:2]) and len(below) > 1 and not row[0].isdecimal()
-        if row is rows[0] and do_ids_recur:
-            return True
-        is_technical = re.search(r"(?i)user|item|id\b", " ".join(row))
-        return any(is_numeric) or has_digits or bool(is_technical and count_names(row))
-
-    return next((n for n, row in enumerate(rows[:TOP_LINES]) if not is_label(row)), 0)
-
-
-def _is_numbering(row: Row) -> bool:
-    """``0,1,2``, ``V1,V2`` or ``_c0,_c1``, perhaps after the empty name of an index."""
-    labels = row[1:] if row[:1] == [""] else row
-    found = re.fullmatch(r"([^\W\d]\D*|)\d+", labels[0]) if len(labels) > 1 else None
-    return found is not None and any(
-        labels == [f"{found[1]}{start + n}" for n in range(len(labels))]
-        for start in ((0, 1) if found[1] else (0,))
-    )
-
-
-def _find_proof(labels: Row, rows: list[Row]) -> dict[int, str]:
-    """A label that cannot be one of its column's values, if there is any."""
-    if not labels[0]:
-        return {0: ""}
-    alike = re.compile(rf"{re.escape(labels[0].rstrip('0123456789'))}[-+]?\d[\d.,]*")
-    for position, label in enumerate(labels[:20]):
-        cells = [row[position] for row in rows if any(row[position : position + 1])]
-        # Ids can be as large as times, so only later columns are judged by size.
-        is_time = position > 1 and kind_of(cells) in (Kind.EPOCH, Kind.DATE)
-        if cells and (is_time or not any(map(alike.fullmatch, cells))):
-            return {position: label}
-    return {}
-
-
-def _shape(cell: str) -> str:
-    """What ids of one kind share: ``A77`` and ``B100`` both give ``a9``."""
-    return re.sub(r"\d+", "9", re.sub(r"[^\W\d_]+", "a", cell))
-
-
-def _has_digit(cell: str) -> bool:
-    return any(map(str.isdigit, cell))

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from torch_geometric_cagcn.data.readers.cells import NUMBER, Kind, kind_of
-from torch_geometric_cagcn.data.readers.layout import Layout, Row, usual_width
+from torch_geometric_cagcn.data.readers.headers import Row
+from torch_geometric_cagcn.data.readers.layout import Layout, usual_width
 from torch_geometric_cagcn.data.readers.table import (
     Positions,
     Rows,
@@ -50,7 +51,8 @@ def list_table(name: str, blocks: Iterable[str], layout: Layout, format: str) ->
             users, lines = cells.take(starts), lines[starts]
             if format == "counted-lists":
                 is_wrong = to_mask(pc.not_equal(users, pc.cast(sizes, pa.string())))
-                for row in np.flatnonzero(is_wrong)[:1]:
+                if is_wrong.any():
+                    row = int(is_wrong.argmax())
                     raise InputError(
                         f"{name}, line {lines[row]}: starts with '{users[row]}' but "
                         f"holds {sizes[row]} items; mend it or, if that is a user, "

@@ -78,10 +78,11 @@ def _as_ids(values: pa.Array, role: str, source: str) -> pa.Array:
     if pa.types.is_floating(values.type):  # As pandas stores integers with gaps.
         numbers = np.abs(values.to_numpy())
         is_exact = numbers < 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
-        for bad in numbers[~is_exact | (numbers != np.floor(numbers))][:1]:
+        bad = numbers[~is_exact | (numbers != np.floor(numbers))]
+        if len(bad):
             raise InputError(
                 f"{source}: the {role} column holds floating-point numbers such as "
-                f"{bad}, which cannot be exact ids; store them as text, or pass "
+                f"{bad[0]}, which cannot be exact ids; store them as text, or pass "
                 f"'{role}_column'"
             )
         return values.cast(pa.int64())

@@ -15,11 +15,12 @@ import numpy as np
 from torch_geometric_cagcn.data.readers import streams
 from torch_geometric_cagcn.data.readers.delimited import delimited_table
 from torch_geometric_cagcn.data.readers.frames import frame_table, parquet_table
+from torch_geometric_cagcn.data.readers.headers import NameCounter
 from torch_geometric_cagcn.data.readers.json_objects import (
     json_array_table,
     json_lines_table,
 )
-from torch_geometric_cagcn.data.readers.layout import NameCounter, find_layout
+from torch_geometric_cagcn.data.readers.layout import find_layout
 from torch_geometric_cagcn.data.readers.lists import FORMATS, find_format, list_table
 from torch_geometric_cagcn.data.readers.partitions import partition_keys, with_constants
 from torch_geometric_cagcn.data.readers.table import Table

@@ -25,7 +25,7 @@ from torch_geometric_cagcn.data.readers.table import (
     is_empty,
 )
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
-from torch_geometric_cagcn.data.summary import SourceSummary, Summary
+from torch_geometric_cagcn.data.summary import SourceSummary, Summary, count_rows
 from torch_geometric_cagcn.errors import InputError
 
 LOW_RATING = "a rating below the minimum"
@@ -60,6 +60,7 @@ class Scan:
         self.opener = Opener(partial(count_names, asked, like), like=like, **options)
         self.summary = Summary()
         self.tables: list[tuple[Table, Positions]] = []
+        self.first_used: tuple[Table, Positions] | None = None
         self._ids = {role: IdColumn(role) for role in ID_ROLES if role in asked}
 
     def rows(
@@ -81,7 +82,9 @@ class Scan:
                 self.tables.append((table, chosen))
                 if chosen:
                     yield from self._rows_of(table, chosen, account, prepare)
-                if len(self.tables) > 1:  # The first sample serves for all.
+                # Tables are kept to the end, but not the text that they started with.
+                del table.batches
+                if self.first_used and self.first_used[0] is not table:
                     table.sample = [cells[:1] for cells in table.sample]
         if not self._ids["item"].parts:
             names = [f"'{source.name}'" for source in self.summary.sources[:3]]
@@ -132,12 +135,14 @@ class Scan:
                     rows.skip(is_empty(rows.columns[role]), f"an empty {role}")
                 yield table, rows
                 account.add(len(rows.lines), rows.skipped, table.unit)
-                for role, ids in self._ids.items() if len(rows.lines) else ():
-                    ids.add(rows.columns[role], table.name)
+                if len(rows.lines):
+                    self.first_used = self.first_used or (table, chosen)
+                    for role, ids in self._ids.items():
+                        ids.add(rows.columns[role], table.name)
 
     def _skips(self, but: tuple[str, ...] = ()) -> list[str]:
         return [
-            f"Skipped {skip.rows:,} row{'s' * (skip.rows > 1)} with {skip.reason}, "
+            f"Skipped {count_rows(skip.rows)} with {skip.reason}, "
             f"first at {skip.first} of '{source.name}'"
             for source in self.summary.sources
             for skip in source.skipped

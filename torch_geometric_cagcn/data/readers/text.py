@@ -89,7 +89,7 @@ def _decoded_blocks(
             content = block.encode("latin-1")
             encoding = encoding or _detect(stream, content, usual)
             stream.form["encoding"] = encoding
-            if encoding == WINDOWS and not given:
+            if not given and encoding != "utf-8" and _is_narrow(encoding):
                 _refuse_utf_8(stream.name, content, line)
             try:
                 block = content.decode(encoding)
@@ -107,7 +107,7 @@ def _detect(stream: Stream, content: bytes, usual: str | None) -> str:
     other = usual if usual and not usual.lower().startswith("utf") else WINDOWS
     # Ids are no prose, so no reading is dropped for looking odd.
     found = from_bytes(content, cp_isolation=["utf_8", other], threshold=np.inf)
-    if not found or any("utf_8" in each.could_be_from_charset for each in found):
+    if any("utf_8" in each.could_be_from_charset for each in found):
         return "utf-8"
     if other != usual:
         stream.warnings["encoding"] = (
@@ -118,16 +118,23 @@ def _detect(stream: Stream, content: bytes, usual: str | None) -> str:
 
 
 def _refuse_utf_8(name: str, content: bytes, first_line: int) -> None:
-    """Lines of UTF-8 would pass for Windows-1252, and give each id a garbled twin."""
+    """Lines of UTF-8 pass for any narrow encoding, and give ids garbled twins."""
     if not re.search(rb"[\xc2-\xf4][\x80-\xbf]", content):
         return
-    first: dict[bool, int] = {}  # By whether the line is UTF-8.
+    unicode, others = [], []
     for number, line in enumerate(content.split(b"\n"), first_line):
-        if not line.isascii():
-            first.setdefault(line.decode(errors="ignore").encode() == line, number)
-    if True in first:
-        other = f"line {first[False]}" if False in first else "an earlier line"
-        raise InputError(f"{name}, line {first[True]}: UTF-8, unlike {other}; {CURE}")
+        if line.decode(errors="ignore").encode() != line:
+            others.append(number)
+        elif not line.isascii():
+            unicode.append(number)
+    if unicode:
+        other = f"line {others[0]}" if others else "an earlier line"
+        raise InputError(f"{name}, line {unicode[0]}: UTF-8, unlike {other}; {CURE}")
+
+
+def _is_narrow(encoding: str) -> bool:
+    """Whether each character is one byte."""
+    return len(bytes(range(256)).decode(encoding, "replace")) == 256
 
 
 def _is_wide(encoding: str) -> bool:

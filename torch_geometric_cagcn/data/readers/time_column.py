@@ -182,7 +182,9 @@ class TimeColumn:
 
 def _compact(cells: pa.Array) -> pa.Array:
     """Plain numbers and ISO dates need not wait as text, which takes more memory."""
-    for kind in (pa.int64(), pa.timestamp("s")) if is_text(cells) else ():
+    if not is_text(cells):
+        return cells
+    for kind in pa.int64(), pa.timestamp("s"):
         with suppress(pa.ArrowInvalid):
             cells[:100].cast(kind)  # Fails fast on other forms.
             return cells.cast(kind)

@@ -82,7 +82,9 @@ class Times:
                 problem = f"{column.blame(row)} is far from the others"
                 if self.kind == "numbers":
                     problem += f", such as {typical:.0f}"
-                check_few(own, is_own_far, problem)
+                check_few(time, is_far, problem)
+                if not typical / 2 < own[row] < 2 * typical:  # Nor a whole small file.
+                    check_few(own, is_own_far, problem)
                 self._count_lost(column, is_own_far, FAR_TIME, problem)
         time[is_far] = np.nan
 
