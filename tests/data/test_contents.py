@@ -53,6 +53,11 @@ def test_of_several_dates_without_a_usual_name_it_asks(read):
     assert read(log, in_order=True).is_row_order
 
 
+def test_days_in_digits_are_dates_unless_named_as_ids(read):
+    days = 20240301 + N % 28
+    assert sorted(read(LOG.assign(invoice_no=days, seen=days)).time) == sorted(days)
+
+
 def test_a_version_is_no_date(read):
     assert read(LOG.assign(build=[f"4.{13 + n % 3}.10" for n in N])).time is None
 

@@ -9,10 +9,9 @@ from torch_geometric_cagcn.data.readers.table import Positions, Table
 
 MAX_COLUMNS = 200  # Further ones are not looked at.
 MIN_REPEATS = 10
-# Times as numbers: a spreadsheet's days, 20240508, and since 1970 in any unit.
-STAMP = re.compile(
-    r"(4\d{4}|(19|20)\d\d[01]\d[0-3]\d|([6-9]|1\d)\d{8}(\d{3}){0,3})([.,]\d+)?"
-)
+DAY_IN_DIGITS = re.compile(r"(19[7-9]|20[0-4])\d(0[1-9]|1[0-2])([0-2]\d|3[01])")
+# Numbers that can be ids too: a spreadsheet's days, and any unit since 1970.
+STAMP = re.compile(r"(4\d{4}|([6-9]|1\d)\d{8}(\d{3}){0,3})([.,]\d+)?")
 SOME_DATE = re.compile(r"(?=.{8,40}$).*\b((19|20)\d\d[-/.年]\d.*|\d\d?:\d\d.*)")
 VERSION = re.compile(r"\d\.\d+\.\d\d?|\d+\.\d\.\d\d?")  # As 4.2.10; no date.
 OF_TIME = re.compile(r"time|date|stamp|epoch|when|(^|_)(ts|dt|at|on|ms)(_|$)|edat$")
@@ -31,7 +30,7 @@ def time_candidates(table: Table, chosen: Positions) -> list[int]:
     """A column of dates is the time, whatever its name. Of several, one with a usual
     name wins; if none has one, all are returned."""
     others = other_columns(table, chosen)
-    dated = [p for p in others if _holds_dates(table.cells(p))]
+    dated = [p for p in others if _holds_dates(table.cells(p), others[p])]
     stamped = [p for p in others if _is_mostly(STAMP, table.cells(p))]
 
     def named(positions: list[int]) -> list[int]:
@@ -90,15 +89,17 @@ def item_lists(table: Table, chosen: Positions) -> list[str]:
     return found
 
 
-def _holds_dates(cells: list[str]) -> bool:
+def _holds_dates(cells: list[str], name: str) -> bool:
+    if _is_mostly(DAY_IN_DIGITS, cells, 0.95):
+        return not plain(name).endswith(("id", "no", "number"))
     if kind_of(cells) != Kind.DATE or any(map(VERSION.fullmatch, cells)):
         return False
     return any(map(formats_of, list(filter(DATE.fullmatch, cells))[:20]))
 
 
-def _is_mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
+def _is_mostly(pattern: re.Pattern[str], cells: list[str], share: float = 0.8) -> bool:
     filled = [cell for cell in cells if cell not in MISSING][:200]
-    return sum(bool(pattern.fullmatch(cell)) for cell in filled) > 0.8 * len(filled)
+    return sum(bool(pattern.fullmatch(cell)) for cell in filled) > share * len(filled)
 
 
 def _belongs_to_rows(table: Table, chosen: Positions, position: int) -> bool:
