@@ -7,9 +7,10 @@ from benchmarks.audit_calibration import RANKERS, World
 from benchmarks.audit_causes import PLANTS, planted_audit
 from tests.clicks import clicks
 from torch_geometric_cagcn import Recommender
-from torch_geometric_cagcn.analysis import audit, audit_split, references
-from torch_geometric_cagcn.analysis.causes import find_cause
-from torch_geometric_cagcn.analysis.verdict import judge
+from torch_geometric_cagcn.analysis import audit, audit_split
+from torch_geometric_cagcn.analysis.auditing import references
+from torch_geometric_cagcn.analysis.auditing.causes import find_cause
+from torch_geometric_cagcn.analysis.auditing.verdict import judge
 from torch_geometric_cagcn.metrics.truth import Truth
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from torch_geometric_cagcn import InputError
-from torch_geometric_cagcn.analysis.groups import SCHEMES, make_groups
+from torch_geometric_cagcn.analysis.auditing.groups import SCHEMES, make_groups
 
 
 def members(values, groups, num_groups=2):

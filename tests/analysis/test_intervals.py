@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from torch_geometric_cagcn.analysis.intervals import group_samples, share_interval
+from torch_geometric_cagcn.analysis.auditing.intervals import (
+    group_samples,
+    share_interval,
+)
 
 
 def intervals_of(samples):

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from tests.graphs import TO
-from torch_geometric_cagcn.analysis import lists
+from torch_geometric_cagcn.analysis.auditing import lists
 from torch_geometric_cagcn.data import interaction_graph
 from torch_geometric_cagcn.metrics.truth import Truth
 

@@ -6,7 +6,7 @@ import torch
 from benchmarks.audit_calibration import RANKERS, World, calibrate
 from tests.metrics.splits import split_of
 from torch_geometric_cagcn.analysis import audit_split
-from torch_geometric_cagcn.analysis.verdict import judge
+from torch_geometric_cagcn.analysis.auditing.verdict import judge
 from torch_geometric_cagcn.metrics.chance import METRICS
 
 

@@ -7,10 +7,14 @@ import torch
 
 from tests.clicks import clicks
 from tests.graphs import TO
+from torch_geometric_cagcn.analysis.comparing.study import runs as study_runs
+from torch_geometric_cagcn.analysis.comparing.study.runs import (
+    FinishedRun,
+    RunFolder,
+    recipes,
+)
+from torch_geometric_cagcn.analysis.comparing.study.table import study_table
 from torch_geometric_cagcn.data import RandomUserSplit, synthetic_graph
-from torch_geometric_cagcn.study import runs as study_runs
-from torch_geometric_cagcn.study.runs import FinishedRun, RunFolder, recipes
-from torch_geometric_cagcn.study.table import study_table
 from torch_geometric_cagcn.training.checkpoint import TrainerCheckpoint
 
 BRIEF = {"epochs": 4, "eval_every": 2, "lr": 0.02, "k": 5}

@@ -106,7 +106,7 @@ def compare_presets(
             )
         check_may_replace(folder, overwrite or has_runs)
         from torch_geometric_cagcn import analysis
-        from torch_geometric_cagcn.analysis.comparing import runs_left_out
+        from torch_geometric_cagcn.analysis.comparing.compare import runs_left_out
 
         if has_runs and holds(out, *_TABLES) and not overwrite:
             dropped = runs_left_out(out / _FINISHED_RUNS, models, seed_range)

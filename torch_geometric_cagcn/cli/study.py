@@ -109,11 +109,11 @@ def study(
     turn = out / RUNS / "results.lock"  # Copies wait here for each other.
     if out.is_dir() and not (folder.is_empty() or (out / RUNS).is_dir()):
         check_may_replace(folder, overwrite)
+    from torch_geometric_cagcn.analysis.comparing.study.figure import study_figure
+    from torch_geometric_cagcn.analysis.comparing.study.runs import RunFolder, recipes
+    from torch_geometric_cagcn.analysis.comparing.study.table import study_table
     from torch_geometric_cagcn.data import BENCHMARKS, write_csv
     from torch_geometric_cagcn.ops.backend import as_device
-    from torch_geometric_cagcn.study.figure import study_figure
-    from torch_geometric_cagcn.study.runs import RunFolder, recipes
-    from torch_geometric_cagcn.study.table import study_table
 
     benchmark = file if file in BENCHMARKS and not Path(file).is_file() else None
     given = {name: value for name, value in settings.items() if value is not None}

@@ -33,7 +33,7 @@ from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
 
 if TYPE_CHECKING:
-    from torch_geometric_cagcn.analysis import Audit
+    from torch_geometric_cagcn.analysis.auditing.result import Audit
 
 _PUBLISHED_NOTE = (
     "Published protocol: negatives avoided the test items, and the best epoch was "

@@ -31,7 +31,7 @@ from torch_geometric_cagcn.recommender.tuning.settings import Settings
 
 # What only fitting needs is imported where it is used, since it brings in PyG.
 if TYPE_CHECKING:
-    from torch_geometric_cagcn.analysis import Audit
+    from torch_geometric_cagcn.analysis.auditing.result import Audit
     from torch_geometric_cagcn.data import Interactions
     from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
 

@@ -12,8 +12,8 @@ from torch_geometric_cagcn.recommender.rules import Rules
 
 # The analysis is imported where it is used: a fit that is not audited needs none of it.
 if TYPE_CHECKING:
-    from torch_geometric_cagcn.analysis import Audit
-    from torch_geometric_cagcn.analysis.experiment import HistoryExperiment
+    from torch_geometric_cagcn.analysis.auditing.experiment import HistoryExperiment
+    from torch_geometric_cagcn.analysis.auditing.result import Audit
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +33,8 @@ class TestedModel:
         return replace(self, model=None, experiment=experiment)
 
     def audit(self, progress: bool, **options: Any) -> "Audit":
-        from torch_geometric_cagcn.analysis import audit_split
-        from torch_geometric_cagcn.analysis.sources import ListsWithExperiment
+        from torch_geometric_cagcn.analysis.auditing.audit import audit_split
+        from torch_geometric_cagcn.analysis.auditing.sources import ListsWithExperiment
 
         experiment = self.without_model(progress).experiment
         ours = ListsWithExperiment(self.lists["model"], experiment)
@@ -45,8 +45,8 @@ class TestedModel:
 def _cut_histories(
     model: Model, fold: Fold, progress: bool
 ) -> "HistoryExperiment | None":
-    from torch_geometric_cagcn.analysis.experiment import cut_histories
-    from torch_geometric_cagcn.analysis.lists import Entries, entries_of_lists
+    from torch_geometric_cagcn.analysis.auditing.experiment import cut_histories
+    from torch_geometric_cagcn.analysis.auditing.lists import Entries, entries_of_lists
 
     repeats = model.settings.repeats
 

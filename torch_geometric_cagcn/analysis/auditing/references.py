@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.analysis.groups import is_apart, sample_of
+from torch_geometric_cagcn.analysis.auditing.groups import is_apart, sample_of
 from torch_geometric_cagcn.metrics import chance_level
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.ops.csr import Csr, pointers

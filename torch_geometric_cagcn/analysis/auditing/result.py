@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from torch_geometric_cagcn.analysis import breakdowns, plots, wording
-from torch_geometric_cagcn.analysis.causes import Cause, find_cause
-from torch_geometric_cagcn.analysis.exposure import coverage_and_gini
-from torch_geometric_cagcn.analysis.findings import Finding, ranked_findings
-from torch_geometric_cagcn.analysis.groups import (
+from torch_geometric_cagcn.analysis.auditing import breakdowns, plots, wording
+from torch_geometric_cagcn.analysis.auditing.causes import Cause, find_cause
+from torch_geometric_cagcn.analysis.auditing.exposure import coverage_and_gini
+from torch_geometric_cagcn.analysis.auditing.findings import Finding, ranked_findings
+from torch_geometric_cagcn.analysis.auditing.groups import (
     NEW_USERS,
     Grouping,
     Groups,
@@ -21,10 +21,10 @@ from torch_geometric_cagcn.analysis.groups import (
     make_groups,
     with_new_users,
 )
-from torch_geometric_cagcn.analysis.paired_tests import compare_models
-from torch_geometric_cagcn.analysis.saving import USER_TRAITS, audit_texts
-from torch_geometric_cagcn.analysis.scores import ModelTables
-from torch_geometric_cagcn.analysis.verdict import dividing_degree, judge
+from torch_geometric_cagcn.analysis.auditing.paired_tests import compare_models
+from torch_geometric_cagcn.analysis.auditing.saving import USER_TRAITS, audit_texts
+from torch_geometric_cagcn.analysis.auditing.scores import ModelTables
+from torch_geometric_cagcn.analysis.auditing.verdict import dividing_degree, judge
 from torch_geometric_cagcn.data import write_csv
 from torch_geometric_cagcn.data.summary import Summary
 from torch_geometric_cagcn.errors import check_choice

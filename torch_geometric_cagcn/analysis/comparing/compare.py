@@ -10,10 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torch_geometric_cagcn.analysis.comparison import Comparison
-from torch_geometric_cagcn.analysis.groups import Grouping, check_grouping, make_groups
-from torch_geometric_cagcn.analysis.seed_splits import SeedSplits
-from torch_geometric_cagcn.analysis.sources import NamedSplit, checked_clean_lists
+from torch_geometric_cagcn.analysis.auditing.groups import (
+    Grouping,
+    check_grouping,
+    make_groups,
+)
+from torch_geometric_cagcn.analysis.auditing.sources import (
+    NamedSplit,
+    checked_clean_lists,
+)
+from torch_geometric_cagcn.analysis.comparing.comparison import Comparison
+from torch_geometric_cagcn.analysis.comparing.seed_splits import SeedSplits
 from torch_geometric_cagcn.data import Interactions
 from torch_geometric_cagcn.errors import InputError, check_integer
 from torch_geometric_cagcn.files import atomic_path
@@ -187,7 +194,6 @@ def _checked_models(models: Any) -> dict[str, Any]:
 def _fit_of(spec: Any, split: str, shared: dict[str, Any]) -> Fit:
     if callable(spec):
         return spec
-    # The one exception to the order of imports: only the recommender knows presets.
     from torch_geometric_cagcn.recommender import Recommender
 
     if "seed" in spec:

@@ -5,13 +5,13 @@ from typing import Literal
 
 import pandas as pd
 
-from torch_geometric_cagcn.analysis import wording
-from torch_geometric_cagcn.analysis.causes import Cause
-from torch_geometric_cagcn.analysis.experiment import HistoryExperiment
-from torch_geometric_cagcn.analysis.remedy import MAX_RECALL_LOSS
-from torch_geometric_cagcn.analysis.scores import ModelTables
-from torch_geometric_cagcn.analysis.verdict import Verdict, relative_difference
-from torch_geometric_cagcn.analysis.wording import REFERENCES, TITLES
+from torch_geometric_cagcn.analysis.auditing import wording
+from torch_geometric_cagcn.analysis.auditing.causes import Cause
+from torch_geometric_cagcn.analysis.auditing.experiment import HistoryExperiment
+from torch_geometric_cagcn.analysis.auditing.remedy import MAX_RECALL_LOSS
+from torch_geometric_cagcn.analysis.auditing.scores import ModelTables
+from torch_geometric_cagcn.analysis.auditing.verdict import Verdict, relative_difference
+from torch_geometric_cagcn.analysis.auditing.wording import REFERENCES, TITLES
 from torch_geometric_cagcn.ops.novelty import novelty_depth
 
 

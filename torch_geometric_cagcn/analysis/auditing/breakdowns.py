@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from torch_geometric_cagcn.analysis.exposure import Exposure
-from torch_geometric_cagcn.analysis.groups import Groups
-from torch_geometric_cagcn.analysis.intervals import (
+from torch_geometric_cagcn.analysis.auditing.exposure import Exposure
+from torch_geometric_cagcn.analysis.auditing.groups import Groups
+from torch_geometric_cagcn.analysis.auditing.intervals import (
     THIN,
     group_means,
     group_samples,

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from torch_geometric_cagcn.analysis.verdict import Verdict
+from torch_geometric_cagcn.analysis.auditing.verdict import Verdict
 from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
 
 TITLES = {

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from torch_geometric_cagcn.analysis.experiment import MATCHED
-from torch_geometric_cagcn.analysis.groups import NEW_USERS
-from torch_geometric_cagcn.analysis.intervals import THIN
-from torch_geometric_cagcn.analysis.wording import TITLES
+from torch_geometric_cagcn.analysis.auditing.experiment import MATCHED
+from torch_geometric_cagcn.analysis.auditing.groups import NEW_USERS
+from torch_geometric_cagcn.analysis.auditing.intervals import THIN
+from torch_geometric_cagcn.analysis.auditing.wording import TITLES
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from torch_geometric_cagcn.analysis.groups import NEW_USERS, Groups
-from torch_geometric_cagcn.analysis.intervals import (
+from torch_geometric_cagcn.analysis.auditing.groups import NEW_USERS, Groups
+from torch_geometric_cagcn.analysis.auditing.intervals import (
     ALPHA,
     THIN,
     Sample,

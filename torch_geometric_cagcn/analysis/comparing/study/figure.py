@@ -7,10 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from torch_geometric_cagcn.analysis.plots import COLOURS, GREY
-from torch_geometric_cagcn.analysis.wording import TITLES
-from torch_geometric_cagcn.study.runs import FinishedRun
-from torch_geometric_cagcn.study.table import RANKING_METRICS, learning_curve
+from torch_geometric_cagcn.analysis.auditing.plots import COLOURS, GREY
+from torch_geometric_cagcn.analysis.auditing.wording import TITLES
+from torch_geometric_cagcn.analysis.comparing.study.runs import FinishedRun
+from torch_geometric_cagcn.analysis.comparing.study.table import (
+    RANKING_METRICS,
+    learning_curve,
+)
 
 _CIR_LINES = {"mean_cir": "with the self term", "mean_cir_without_self": "without it"}
 

@@ -15,18 +15,24 @@ from scipy import sparse
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.analysis.experiment import HistoryExperiment, HistoryServer
-from torch_geometric_cagcn.analysis.groups import is_apart
-from torch_geometric_cagcn.analysis.lists import (
+from torch_geometric_cagcn.analysis.auditing.experiment import (
+    HistoryExperiment,
+    HistoryServer,
+)
+from torch_geometric_cagcn.analysis.auditing.groups import is_apart
+from torch_geometric_cagcn.analysis.auditing.lists import (
     CleanLists,
     Entries,
     clean_lists,
     entries_of_lists,
 )
-from torch_geometric_cagcn.analysis.matrices import MatrixRanker
-from torch_geometric_cagcn.analysis.references import seen_matrix
-from torch_geometric_cagcn.analysis.tables import entries_of_table, positions_of
-from torch_geometric_cagcn.analysis.wording import irregularities
+from torch_geometric_cagcn.analysis.auditing.matrices import MatrixRanker
+from torch_geometric_cagcn.analysis.auditing.references import seen_matrix
+from torch_geometric_cagcn.analysis.auditing.tables import (
+    entries_of_table,
+    positions_of,
+)
+from torch_geometric_cagcn.analysis.auditing.wording import irregularities
 from torch_geometric_cagcn.data import Interactions, match_ids, read_ranked_lists
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.ranking import checked_lists

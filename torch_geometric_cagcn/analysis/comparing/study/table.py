@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.analysis import audit_split
-from torch_geometric_cagcn.analysis.groups import Groups, make_groups
-from torch_geometric_cagcn.analysis.intervals import ALPHA, group_samples, t_quantile
-from torch_geometric_cagcn.study.runs import BASELINE, FinishedRun
+from torch_geometric_cagcn.analysis.auditing.audit import audit_split
+from torch_geometric_cagcn.analysis.auditing.groups import Groups, make_groups
+from torch_geometric_cagcn.analysis.auditing.intervals import (
+    ALPHA,
+    group_samples,
+    t_quantile,
+)
+from torch_geometric_cagcn.analysis.comparing.study.runs import BASELINE, FinishedRun
 
 RANKING_METRICS = ("recall", "precision", "f1", "ndcg")
 CIR_MEANS = ("mean_cir", "mean_cir_without_self")

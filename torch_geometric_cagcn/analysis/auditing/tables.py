@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from torch_geometric_cagcn.analysis.lists import UNKNOWN, Entries
+from torch_geometric_cagcn.analysis.auditing.lists import UNKNOWN, Entries
 from torch_geometric_cagcn.data import match_ids
 from torch_geometric_cagcn.errors import InputError
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from torch_geometric_cagcn.analysis.sources import NamedSplit, is_recommender
+from torch_geometric_cagcn.analysis.auditing.sources import NamedSplit, is_recommender
 from torch_geometric_cagcn.data import Interactions, interaction_graph, match_ids
 from torch_geometric_cagcn.data.learned_rows import without_learned_rows
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys

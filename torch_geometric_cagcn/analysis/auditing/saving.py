@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from torch_geometric_cagcn.analysis import wording
-from torch_geometric_cagcn.analysis.report import render_report
+from torch_geometric_cagcn.analysis.auditing import wording
+from torch_geometric_cagcn.analysis.auditing.report import render_report
 
 if TYPE_CHECKING:
-    from torch_geometric_cagcn.analysis.result import Audit
+    from torch_geometric_cagcn.analysis.auditing.result import Audit
 
 USER_TRAITS = ("train_degree", "test_degree", "mean_cir")
 

@@ -10,12 +10,19 @@ import torch
 from scipy import sparse
 from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.analysis.experiment import HistoryExperiment
-from torch_geometric_cagcn.analysis.exposure import TAIL, Exposure, tier_breakdown
-from torch_geometric_cagcn.analysis.groups import is_apart
-from torch_geometric_cagcn.analysis.lists import CleanLists
-from torch_geometric_cagcn.analysis.remedy import novelty_curve, suggest_novelty
-from torch_geometric_cagcn.analysis.verdict import halves_of
+from torch_geometric_cagcn.analysis.auditing.experiment import HistoryExperiment
+from torch_geometric_cagcn.analysis.auditing.exposure import (
+    TAIL,
+    Exposure,
+    tier_breakdown,
+)
+from torch_geometric_cagcn.analysis.auditing.groups import is_apart
+from torch_geometric_cagcn.analysis.auditing.lists import CleanLists
+from torch_geometric_cagcn.analysis.auditing.remedy import (
+    novelty_curve,
+    suggest_novelty,
+)
+from torch_geometric_cagcn.analysis.auditing.verdict import halves_of
 from torch_geometric_cagcn.metrics import RankingMetrics, chance_level
 from torch_geometric_cagcn.metrics.chance import METRICS, adjust_for_chance
 from torch_geometric_cagcn.metrics.truth import Truth

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from torch_geometric_cagcn.analysis.exposure import TAIL, tiers_of
-from torch_geometric_cagcn.analysis.groups import sample_of
-from torch_geometric_cagcn.analysis.intervals import ratio_estimate
-from torch_geometric_cagcn.analysis.lists import UNKNOWN, CleanLists
+from torch_geometric_cagcn.analysis.auditing.exposure import TAIL, tiers_of
+from torch_geometric_cagcn.analysis.auditing.groups import sample_of
+from torch_geometric_cagcn.analysis.auditing.intervals import ratio_estimate
+from torch_geometric_cagcn.analysis.auditing.lists import UNKNOWN, CleanLists
 from torch_geometric_cagcn.metrics.ranking import RankingMetrics, find_hits
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.ops.novelty import favour_novel, novelty_depth

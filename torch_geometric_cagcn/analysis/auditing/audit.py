@@ -11,19 +11,22 @@ import numpy as np
 import pandas as pd
 from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.analysis.experiment import HistoryExperiment, cut_histories
-from torch_geometric_cagcn.analysis.groups import Grouping, check_grouping
-from torch_geometric_cagcn.analysis.leaks import (
+from torch_geometric_cagcn.analysis.auditing.experiment import (
+    HistoryExperiment,
+    cut_histories,
+)
+from torch_geometric_cagcn.analysis.auditing.groups import Grouping, check_grouping
+from torch_geometric_cagcn.analysis.auditing.leaks import (
     rows_unknown_to_all,
     without_learned_pairs,
 )
-from torch_geometric_cagcn.analysis.references import score_references
-from torch_geometric_cagcn.analysis.result import Audit
-from torch_geometric_cagcn.analysis.scores import (
+from torch_geometric_cagcn.analysis.auditing.references import score_references
+from torch_geometric_cagcn.analysis.auditing.result import Audit
+from torch_geometric_cagcn.analysis.auditing.scores import (
     describe_users,
     score_lists,
 )
-from torch_geometric_cagcn.analysis.sources import (
+from torch_geometric_cagcn.analysis.auditing.sources import (
     ListsWithExperiment,
     NamedSplit,
     checked_clean_lists,

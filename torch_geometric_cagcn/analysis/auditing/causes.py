@@ -7,8 +7,12 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from torch_geometric_cagcn.analysis.intervals import Z_95, Estimate, mean_estimate
-from torch_geometric_cagcn.analysis.verdict import (
+from torch_geometric_cagcn.analysis.auditing.intervals import (
+    Z_95,
+    Estimate,
+    mean_estimate,
+)
+from torch_geometric_cagcn.analysis.auditing.verdict import (
     Gap,
     Verdict,
     halves_of,

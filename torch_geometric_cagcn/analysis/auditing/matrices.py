@@ -8,9 +8,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from torch_geometric_cagcn.analysis.lists import UNKNOWN, Entries
-from torch_geometric_cagcn.analysis.references import seen_matrix
-from torch_geometric_cagcn.analysis.tables import positions_of
+from torch_geometric_cagcn.analysis.auditing.lists import UNKNOWN, Entries
+from torch_geometric_cagcn.analysis.auditing.references import seen_matrix
+from torch_geometric_cagcn.analysis.auditing.tables import positions_of
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.ops.csr import Csr

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from torch_geometric_cagcn.analysis.groups import Groups, make_groups
-from torch_geometric_cagcn.analysis.intervals import (
+from torch_geometric_cagcn.analysis.auditing.groups import Groups, make_groups
+from torch_geometric_cagcn.analysis.auditing.intervals import (
     Sample,
     group_means,
     group_samples,

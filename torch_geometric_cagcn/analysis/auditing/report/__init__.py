@@ -9,10 +9,10 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from torch_geometric_cagcn.analysis import plots, wording
-from torch_geometric_cagcn.analysis.intervals import THIN
-from torch_geometric_cagcn.analysis.remedy import MAX_RECALL_LOSS
-from torch_geometric_cagcn.analysis.verdict import Verdict
+from torch_geometric_cagcn.analysis.auditing import plots, wording
+from torch_geometric_cagcn.analysis.auditing.intervals import THIN
+from torch_geometric_cagcn.analysis.auditing.remedy import MAX_RECALL_LOSS
+from torch_geometric_cagcn.analysis.auditing.verdict import Verdict
 
 DASH = "\N{EN DASH}"
 
@@ -22,7 +22,9 @@ def render_report(
 ) -> str:
     """``degree`` names the column against which the metrics are drawn."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("torch_geometric_cagcn.analysis", "report"),
+        loader=jinja2.PackageLoader(
+            "torch_geometric_cagcn.analysis.auditing", "report"
+        ),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

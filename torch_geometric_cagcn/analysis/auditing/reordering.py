@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from torch_geometric_cagcn.analysis.lists import padded
-from torch_geometric_cagcn.analysis.tables import entries_of_table
+from torch_geometric_cagcn.analysis.auditing.lists import padded
+from torch_geometric_cagcn.analysis.auditing.tables import entries_of_table
 from torch_geometric_cagcn.data import (
     Interactions,
     match_ids,

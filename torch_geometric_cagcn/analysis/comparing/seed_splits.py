@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from torch_geometric_cagcn.analysis.leaks import is_same_row
-from torch_geometric_cagcn.analysis.sources import NamedSplit, paths_among
+from torch_geometric_cagcn.analysis.auditing.leaks import is_same_row
+from torch_geometric_cagcn.analysis.auditing.sources import NamedSplit, paths_among
 from torch_geometric_cagcn.data import (
     Interactions,
     LeaveLastOutSplit,

@@ -1,0 +1,1 @@
+"""The degree audit of any recommender, and its report."""

@@ -1,0 +1,1 @@
+"""Fitting several models with several seeds, and the study that does so."""
