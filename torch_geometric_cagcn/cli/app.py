@@ -1,5 +1,7 @@
 """The command group, its streams and its exit statuses."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -50,6 +52,7 @@ for _command in (*_FITTING, *_ANALYSIS, *serve.COMMANDS):
 
 
 def main(args: list[str] | None = None) -> NoReturn:
+    _collect_garbage_less()
     _prepare_streams()
     _send_messages_to_stderr()
     try:
@@ -64,6 +67,17 @@ def main(args: list[str] | None = None) -> NoReturn:
             raise
         _fail(message, BAD_INPUT)
     sys.exit(status or 0)
+
+
+def _collect_garbage_less() -> None:
+    """torch and PyG import half a million objects, which last as long as the process.
+
+    Python would walk them all several times during the imports, and again at exit,
+    which takes seconds. Young objects are collected as usual.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1000)
+    atexit.register(gc.freeze)
 
 
 def _prepare_streams() -> None:
