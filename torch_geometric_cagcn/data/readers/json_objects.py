@@ -87,8 +87,8 @@ def _objects(
 ) -> Iterator[tuple[pa.Array, np.ndarray]]:
     """The lines that are not blank, and their numbers."""
     for texts, lines in numbered_lines(blocks, first):
-        is_object = matches(texts, r"^\s*\{")
-        if not is_object.all():
+        if pc.starts_with(texts, "{").false_count:
+            is_object = matches(texts, r"^\s*\{")
             bad = lines[~is_object & matches(texts, r"[^\s`]")]
             if len(bad):
                 raise InputError(f"{place} {bad[0]}: bad JSON (not an object); {CURE}")
