@@ -158,13 +158,12 @@ class _Parser:
             pa.BufferReader(content),
             pyarrow.csv.ReadOptions(
                 use_threads=False,
-                block_size=len(content) + 1,
+                block_size=len(content) + 1,  # So cells may hold line breaks.
                 column_names=list(map(str, range(width))),
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
                 quote_char='"' if self.has_quotes else False,
-                newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=on_other_width,
             ),
