@@ -12,8 +12,7 @@ from pathlib import Path
 from benchmarks import peers
 from benchmarks.datasets import JOBS, read_job, train_command
 from benchmarks.harness import header, row
-from torch_geometric_cagcn.recommender.splitting import make_splits
-from torch_geometric_cagcn.recommender.tuning.presets import make_settings
+from torch_geometric_cagcn.data.job_splits import make_splits
 
 NAMES = ("recall@20", "ndcg@20")
 
@@ -30,8 +29,7 @@ def show_ours(name: str, root: Path) -> None:
 
 def show_peers(name: str, root: Path) -> None:
     job = JOBS[name]
-    settings = make_settings(repeats=job.repeats)
-    splits = make_splits(read_job(name, root), None, None, job.split, None, settings)[0]
+    splits = make_splits(read_job(name, root), split=job.split, repeats=job.repeats)[0]
 
     def show(label, peer, ladders, start=()):
         best = peers.tuned(peer, ladders, splits.val, job.repeats, start)

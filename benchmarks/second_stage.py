@@ -17,10 +17,10 @@ from torch import Tensor
 from benchmarks.datasets import JOBS, read_job
 from benchmarks.harness import header, row
 from torch_geometric_cagcn.data import load_benchmark
-from torch_geometric_cagcn.recommender.evaluation import Validator
+from torch_geometric_cagcn.data.job_splits import make_splits
+from torch_geometric_cagcn.recommender.evaluation import served_by, validator_of
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.reranking import learning
-from torch_geometric_cagcn.recommender.splitting import make_splits
 from torch_geometric_cagcn.recommender.tuning.job import Job
 from torch_geometric_cagcn.recommender.tuning.presets import make_settings
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
@@ -39,13 +39,13 @@ class Ablation(Job):
         settings, kinds = choice.settings, choice.settings.possible_scorers()
         folds, test = list(self.first_stages(work, choice)), self.splits.test
         final = self.refit(test.past, "known", settings, kinds, test)
-        validator = Validator(test, replace(settings, max_val_users=2**31))
-        found = [validator.per_user(final)]
+        validator = validator_of(test, replace(settings, max_val_users=2**31))
+        found = [validator.per_user(served_by(final))]
         for cir in "none", "means", "terms":
             stages = ((fold, seeing(model, cir)) for fold, model in folds)
             with patch.object(learning, "_check", return_value={"kept": True}):
                 ranker = learning.learn_ranker(stages, self.options)[0]
-            found.append(validator.per_user(ranker.over(seeing(final, cir))))
+            found.append(validator.per_user(served_by(ranker.over(seeing(final, cir)))))
         return [each["recall@20"] for each in found]
 
 
@@ -55,7 +55,7 @@ def recalls(name: str, root: Path, preset: str) -> list[Tensor]:
     else:
         (data, test), split, repeats = load_benchmark(name, root), "auto", False
     settings = make_settings(preset, repeats=repeats)
-    splits = make_splits(data, None, test, split, None, settings)[0]
+    splits = make_splits(data, None, test, split, repeats=repeats)[0]
     return Ablation(splits, settings, JobOptions()).recalls()
 
 

@@ -96,7 +96,7 @@ def test_the_trainer_learns_supervision_pairs(split_labels, negatives):
 def test_a_checkpoint_knows_the_supervision_pairs(tmp_path):
     train, path = link_split(disjoint_train_ratio=0.3)[0], tmp_path / "checkpoint"
     trained_table(hetero(train[TO].edge_index, *SIZE), checkpoint=path)
-    with pytest.warns(UserWarning), pytest.raises(InputError, match="another graph"):
+    with pytest.warns(UserWarning), pytest.raises(InputError, match="another data"):
         trained_table(train, checkpoint=path, resume=True)
 
 

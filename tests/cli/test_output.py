@@ -134,17 +134,13 @@ def test_resuming_a_finished_run_names_what_differs(cagcn, log, out, tmp_path):
     assert contents(out) == before
 
 
-@pytest.mark.filterwarnings("ignore:.*does not record its inputs")
 def test_folders_of_release_0_1(cagcn, log, out):
     """They have no record of the run, and an empty marker while unfinished."""
     expected, facts = contents(out), json.loads((out / "metrics.json").read_text())
     del facts["run"], facts["reading"]
     (out / "metrics.json").write_text(json.dumps(facts))
-    clicks().replace("u3", "stranger").to_csv("other.csv", index=False)
     resume = *QUICK, "--out", out, "--resume"
-    assert "is complete" in cagcn("train", log, *resume)[2]
-    assert "does not know" in cagcn("train", "other.csv", *resume)[2]
-    assert "--seed was 0" in cagcn("train", log, *resume, "--seed", 1)[2]
+    assert "does not say what that run was given" in cagcn("train", log, *resume)[2]
     (out / ".unfinished").touch()
     assert cagcn("train", log, *resume)[0] == 0
     assert contents(out) == expected

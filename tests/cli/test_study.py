@@ -15,7 +15,7 @@ from torch_geometric_cagcn.analysis.comparing.study.runs import (
 )
 from torch_geometric_cagcn.analysis.comparing.study.table import study_table
 from torch_geometric_cagcn.data import RandomUserSplit, synthetic_graph
-from torch_geometric_cagcn.training.checkpoint import TrainerCheckpoint
+from torch_geometric_cagcn.training.store import RunStore
 
 BRIEF = {"epochs": 4, "eval_every": 2, "lr": 0.02, "k": 5}
 
@@ -78,21 +78,22 @@ def test_recipes_follow_the_paper():
 
 @pytest.mark.parametrize("protocol", ["clean", "published"])
 def test_a_stopped_run_goes_on(device, split, protocol, tmp_path, monkeypatch):
-    def save_and_stop(self, runs):
-        self.save(runs)
-        raise KeyboardInterrupt
+    def save_and_stop(self):
+        if self.path is not None:
+            self.save()
+            raise KeyboardInterrupt
 
     planned = recipes(None, 1, protocol, **BRIEF)[-1:]
     (expected,) = RunFolder(tmp_path / "whole", split, device, False).finish(planned)
     folder = RunFolder(tmp_path / "stopped", split, device, False)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(TrainerCheckpoint, "save_if_due", save_and_stop)
+        patch.setattr(RunStore, "save_if_due", save_and_stop)
         folder.finish(planned)
     epochs = []
     monkeypatch.setattr(
-        TrainerCheckpoint,
+        RunStore,
         "save_if_due",
-        lambda _, runs: epochs.append(next(iter(runs.values())).epoch),
+        lambda store: epochs.append(next(iter(store.states.values())).epoch),
     )
     assert folder.finish(planned)[0].lists.equal(expected.lists)
     assert epochs[0] == 2

@@ -7,10 +7,13 @@ import pytest
 
 from tests.clicks import FIXED, QUICK, clicks
 from torch_geometric_cagcn import InputError, Recommender, storage
-from torch_geometric_cagcn.recommender.tuning import checkpoint
 from torch_geometric_cagcn.training import Trainer
+from torch_geometric_cagcn.training.store import RunStore
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = [
+    pytest.mark.usefixtures("short_second_stage"),
+    pytest.mark.filterwarnings("ignore:Release 0.1 began this run"),
+]
 LOG = clicks()
 TRAIN = LOG.drop(LOG.index[::5])
 
@@ -41,11 +44,7 @@ def interrupt_step(monkeypatch, number):
 
 
 def test_resuming_at_any_stage_ends_as_an_unbroken_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        checkpoint.Checkpoint,
-        "save_if_due",
-        lambda self: self.path and self._save(self.path),
-    )
+    monkeypatch.setattr(RunStore, "save_if_due", RunStore.save)
     settings = QUICK | {"tune": ("temperature", "fusion", "gamma"), "blend": 0.3}
     options = {"test_size": 0.2, "checkpoint": tmp_path / "checkpoint"}
     with monkeypatch.context() as patch:
@@ -77,17 +76,13 @@ def test_a_checkpoint_of_another_job_or_a_corrupt_one_is_refused(tmp_path):
         Recommender(**FIXED).fit(LOG, checkpoint=path, resume=True)
 
 
-def test_a_version_1_checkpoint_resumes(tmp_path, monkeypatch):
+def test_the_weights_in_a_version_1_checkpoint_go_on_training(tmp_path):
     """The fixture must never be written again."""
     path = shutil.copy(VERSION_1, tmp_path)
-    calls = interrupt_step(monkeypatch, 0)
-    expected = Recommender(**RING_SETTINGS).fit(RING)
-    total = next(calls) - 1
+    (saved,) = RunStore(path, resume=True).states.values()
     resumed = Recommender(**RING_SETTINGS).fit(RING, checkpoint=path, resume=True)
-    assert next(calls) - total - 2 == total - 6
-    pd.testing.assert_frame_equal(
-        resumed.recommend(k=3), expected.recommend(k=3), rtol=1e-3
-    )
+    # Even the seconds are the same, so those epochs were not run again.
+    assert resumed.history[:2] == saved.history and len(resumed.history) > 2
 
 
 def first(group):
@@ -111,9 +106,8 @@ def edit_table(group, edit):
         edit_table("/weights", lambda table: table.T),
         edit_table("/squares", lambda table: table.long()),
         edit_table("/squares", lambda table: None),
-        lambda header, _: header.pop("scores"),
+        lambda header, _: header.pop("runs"),
         lambda header, _: header.update(job=3),
-        lambda header, _: first(header["scores"]).update(recall="high"),
         lambda header, _: first(header["runs"]).update(best_epoch=99),
         lambda header, _: first(header["runs"]).update(steps=None),
     ],

@@ -12,10 +12,10 @@ from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.cluster import ONE_PROCESS
 from torch_geometric_cagcn.data import read_interactions
+from torch_geometric_cagcn.data.job_splits import make_splits
 from torch_geometric_cagcn.recommender.reranking.features import FeatureMaker
 from torch_geometric_cagcn.recommender.reranking.learning import examples_of
 from torch_geometric_cagcn.recommender.rules import Rules
-from torch_geometric_cagcn.recommender.splitting import make_splits
 from torch_geometric_cagcn.recommender.tuning.job import Job
 from torch_geometric_cagcn.recommender.tuning.presets import make_settings
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
@@ -75,7 +75,7 @@ def test_later_rows_move_no_earlier_feature(seed, repeats):
     asked = make_settings(**FIXED, **options, half_life=0.25, repeats=repeats)
 
     def examples(rows):
-        splits = make_splits(read_interactions(rows), None, None, "auto", 0.1, asked)[0]
+        splits = make_splits(read_interactions(rows), test_size=0.1, repeats=repeats)[0]
         job, fold = Job(splits, asked, JobOptions()), splits.val
         model = job.refit(fold.past, "", asked, list(asked.shares()), fold)
         maker = FeatureMaker.of(model, is_timed=True)
@@ -172,9 +172,8 @@ def test_every_past_row_precedes_the_future_and_equal_times_stay_together(
     split, repeats
 ):
     baskets = read_interactions(LOG.assign(time=LOG.time // 200_000))
-    asked = make_settings(repeats=repeats)
-    splits = make_splits(baskets, None, None, split, 0.1, asked)[0]
-    for fold in splits.val, splits.test, next(splits.further_folds(asked)):
+    splits = make_splits(baskets, None, None, split, 0.1, repeats=repeats)[0]
+    for fold in splits.val, splits.test, next(splits.further_folds(0.1, 0)):
         future = fold.future
         if split == "last":
             assert (

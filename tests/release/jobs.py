@@ -37,10 +37,6 @@ def answers(model):
     return {name: table.to_dict("list") for name, table in tables.items()}
 
 
-# Splits of a log with baskets and repeats, which version 1 cut in its own way.
-SPLITS = ("last", "time")
-
-
 def log_with_baskets():
     first = log().assign(time=lambda frame: frame.time // 150)
     return pd.concat([first, first[::4].assign(time=9)])

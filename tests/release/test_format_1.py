@@ -9,8 +9,9 @@ from dataclasses import asdict
 
 import pytest
 
-from tests.release.jobs import FIXTURES, JOBS, SPLITS, answers, log, log_with_baskets
-from torch_geometric_cagcn import Recommender
+from tests.release.jobs import FIXTURES, JOBS, answers, log, log_with_baskets
+from torch_geometric_cagcn import InputError, Recommender
+from torch_geometric_cagcn.training.store import RunStore
 
 EXPECTED = json.loads((FIXTURES / "answers.json").read_text())
 
@@ -37,21 +38,36 @@ def test_a_model_answers_as_released_and_after_saving_again(job, tmp_path):
     assert_as_released(Recommender.load(tmp_path), job, 1e-5)
 
 
+def resume(name, job, rows, tmp_path, monkeypatch, **options):
+    """Checks that each saved run is trained on, or else is left as it had ended."""
+    path = shutil.copy(FIXTURES / f"{name}-checkpoint.safetensors", tmp_path)
+    saved = RunStore(path, resume=True).states
+    monkeypatch.setattr(RunStore, "save_if_due", RunStore.save)
+    model = Recommender(**JOBS[job], rerank=False)
+    model.fit(rows, test_size=0.2, checkpoint=path, resume=True, **options)
+    now = RunStore(path, resume=True).states
+    for key, state in saved.items():
+        # Even the seconds are the same, so those epochs were not run again.
+        assert now[key].history[: state.epoch] == state.history
+        assert now[key].epoch == 4
+    return model
+
+
 @pytest.mark.parametrize("job", JOBS)
-def test_a_checkpoint_from_mid_search_ends_with_the_released_model(job, tmp_path):
-    path = shutil.copy(FIXTURES / f"{job}-checkpoint.safetensors", tmp_path)
-    model = Recommender(**JOBS[job])
-    model.fit(log(), test_size=0.2, checkpoint=path, resume=True)
-    assert_as_released(model, job, 2e-3)
+def test_the_weights_in_a_checkpoint_go_on_training(job, tmp_path, monkeypatch):
+    with pytest.warns(UserWarning, match="goes on with a random split"):
+        model = resume(job, job, log(), tmp_path, monkeypatch)
+    assert model.metrics["split"] == "random"
 
 
 @pytest.mark.filterwarnings("ignore:.*repeat a user's earlier item")
-@pytest.mark.parametrize("split", SPLITS)
-def test_a_checkpoint_on_baskets_and_repeats_keeps_its_split(split, tmp_path):
-    path = shutil.copy(FIXTURES / f"{split}-checkpoint.safetensors", tmp_path)
-    model = Recommender(**JOBS["bpr"])
-    options = {"split": split, "test_size": 0.2, "checkpoint": path, "resume": True}
-    model.fit(log_with_baskets(), **options)
-    expected = json.loads((FIXTURES / "split-answers.json").read_text())[split]
-    assert model.metrics["recall@5"] == pytest.approx(expected["recall@5"])
-    assert model.recommend(["u3", "u20"], k=4)["item"].tolist() == expected["items"]
+def test_a_checkpoint_that_was_split_by_time_goes_on(tmp_path, monkeypatch):
+    rows = log_with_baskets()
+    model = resume("time", "bpr", rows, tmp_path, monkeypatch, split="time")
+    assert model.metrics["split"] == "time"
+
+
+@pytest.mark.filterwarnings("ignore:.*repeat a user's earlier item")
+def test_a_checkpoint_whose_baskets_were_cut_in_two_is_refused(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="may have learned pairs that are now held"):
+        resume("last", "bpr", log_with_baskets(), tmp_path, monkeypatch, split="last")

@@ -11,6 +11,7 @@ from tests.graphs import assert_close, random_hetero
 from torch_geometric_cagcn import CAGCN, AddCIRWeights, CAGCNConv, CAGCNNorm, LightCAGCN
 from torch_geometric_cagcn.nn import bpr_loss
 from torch_geometric_cagcn.training import Trainer, TrainSettings
+from torch_geometric_cagcn.training.store import RunStore
 
 SIZE = 30, 40
 SETTINGS = TrainSettings(epochs=3, eval_every=1, lr=0.05, batch_size=128, num_val=0.2)
@@ -164,8 +165,7 @@ def test_a_resumed_fit_equals_an_unbroken_one(device, tmp_path, monkeypatch):
         if record["epoch"] == 3:
             raise KeyboardInterrupt
 
-    saver = "torch_geometric_cagcn.training.checkpoint.TrainerCheckpoint.save_if_due"
-    monkeypatch.setattr(saver, lambda self, runs: self.save(runs))
+    monkeypatch.setattr(RunStore, "save_if_due", RunStore.save)
     data, file = random_hetero(*SIZE), tmp_path / "checkpoint.safetensors"
     with pytest.raises(KeyboardInterrupt):
         trainer = Trainer(Factors().to(device), SETTINGS, callback=interrupt)

@@ -120,7 +120,7 @@ def train(
         run = record_run(data)
         if is_complete:
             if folder:
-                check_same_run(out, run, data["train"])
+                check_same_run(out, run)
                 click.echo(f"Nothing to resume: '{out}' is complete", err=True)
             return
         if progress:  # Shown first, so that a misread file is noticed before training.

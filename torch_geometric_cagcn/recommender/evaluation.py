@@ -8,14 +8,14 @@ from torch import Tensor
 
 from torch_geometric_cagcn import data
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.metrics import ranking_metrics
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.recommender.folds import Fold
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
 from torch_geometric_cagcn.relations import USER_TO_ITEM
-from torch_geometric_cagcn.training.validation import sample_users
+from torch_geometric_cagcn.training.validation import Recommend, Validator
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -23,36 +23,18 @@ if TYPE_CHECKING:
 Means = dict[str, float]
 
 
-class Validator:
-    """Recall and NDCG on one fixed sample of a fold's users."""
+def validator_of(
+    fold: Fold, settings: Settings, users: Tensor | None = None
+) -> Validator:
+    if users is None:
+        users = fold.scored_users(settings.repeats)
+    targets = fold.targets(settings.repeats)
+    return Validator(targets, settings.k, settings.max_val_users, settings.seed, users)
 
-    def __init__(
-        self,
-        fold: Fold,
-        settings: Settings,
-        cluster: Cluster = ONE_PROCESS,
-        users: Tensor | None = None,
-    ) -> None:
-        self.k, self.cluster = settings.k, cluster
-        self.rules = Rules(exclude_seen=not settings.repeats)
-        if users is None:
-            users = fold.scored_users(settings.repeats)
-        self.users = sample_users(users, settings.max_val_users, settings.seed)
-        targets = fold.targets(settings.repeats).select(self.users)[0]
-        pairs = torch.stack([self.users[targets.row], targets.col])
-        self._truth = _as_truth(pairs, fold)
 
-    def __len__(self) -> int:
-        return len(self.users)
-
-    def __call__(self, model: Model) -> Means:
-        return {name: float(each.mean()) for name, each in self.per_user(model).items()}
-
-    def per_user(self, model: Model) -> dict[str, Tensor]:
-        lists = lists_of(model, self.users, self.k, self.rules, cluster=self.cluster)
-        scores = ranking_metrics(lists, self._truth, self.k, src_index=self.users)
-        names = f"recall@{self.k}", f"ndcg@{self.k}"
-        return {name: scores.per_user[name] for name in names}
+def served_by(model: Model, cluster: Cluster = ONE_PROCESS) -> Recommend:
+    k, rules = model.settings.k, Rules(exclude_seen=not model.settings.repeats)
+    return lambda users: lists_of(model, users, k, rules, cluster=cluster)
 
 
 def lists_of(

@@ -15,22 +15,22 @@ from torch_geometric_cagcn import data
 from torch_geometric_cagcn.cluster import ProcessGroup
 from torch_geometric_cagcn.data import Interactions, ReadingProfile
 from torch_geometric_cagcn.data.fingerprint import fingerprint
+from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.data.interactions import from_rows
+from torch_geometric_cagcn.data.job_splits import make_splits
 from torch_geometric_cagcn.data.learned_rows import unlearned_test
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.split_base import edges_of, further_training_keys
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.catalogue import Catalogue
-from torch_geometric_cagcn.recommender.folds import Fold
 from torch_geometric_cagcn.recommender.left_out import LeftOut
+from torch_geometric_cagcn.recommender.model_file import FILE_NAME
 from torch_geometric_cagcn.recommender.self_audit import TestedModel
-from torch_geometric_cagcn.recommender.splitting import make_splits
-from torch_geometric_cagcn.recommender.tuning.checkpoint import Checkpoint
 from torch_geometric_cagcn.recommender.tuning.job import Job
-from torch_geometric_cagcn.recommender.tuning.presets import as_in_version_1
 from torch_geometric_cagcn.recommender.tuning.settings import Settings
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.training.store import RunStore
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.analysis.auditing.result import Audit
@@ -71,15 +71,13 @@ def plan(
     options: JobOptions,
 ) -> Plan:
     """``sources`` are the training, validation and test data."""
-    if options.checkpoint.began_in_version_1:
-        settings = as_in_version_1(settings)
-        if split == "auto":
-            warnings.warn(
-                "Release 0.1 began this run, so it ends as it would have there: split "
-                "at random, and with no second stage",
-                stacklevel=3,
-            )
-            split = "random"
+    is_from_first_release = options.checkpoint.is_from_first_release
+    if is_from_first_release and split == "auto":
+        warnings.warn(
+            "Release 0.1 began this run, so it goes on with a random split",
+            stacklevel=3,
+        )
+        split = "random"
     reading = reading | ({"in_order": True} if split == "order" else {})
     if hasattr(sources[0], "edge_types"):
         sources = (
@@ -96,9 +94,12 @@ def plan(
         facts |= {"split": split, "test_size": test_size, **asdict(settings)}
         options.cluster.check_same("data or settings", facts)
     splits, known, tested = make_splits(
-        *(train, val, test, split, test_size, settings),
-        keep_numbering=options.module is not None,
-        as_in_version_1=options.checkpoint.began_in_version_1,
+        *(train, val, test, split, test_size),
+        num_val=settings.num_val,
+        seed=settings.seed,
+        repeats=settings.repeats,
+        protocol=settings.protocol,
+        keep_numbering=options.module is not None or is_from_first_release,
     )
     catalogue = Catalogue(known.user_ids, known.item_ids)
     left_out = LeftOut.of(catalogue, train.left_out, val and val.left_out)
@@ -132,12 +133,10 @@ def profile_of(rows: Interactions) -> ReadingProfile | None:
 def shared_and_saved(
     options: JobOptions, distributed: bool, checkpoint: Any, resume: bool
 ) -> JobOptions:
-    if resume and checkpoint is None:
-        raise InputError("'resume' needs the path of a 'checkpoint'")
     cluster = ProcessGroup(options.device) if distributed else options.cluster
-    saved = Checkpoint(None if checkpoint is None else Path(checkpoint), cluster)
-    if resume:
-        saved.load()
+    # A private model's work stays private.
+    like = None if checkpoint is None else Path(checkpoint).with_name(FILE_NAME)
+    saved = RunStore(checkpoint, resume, cluster=cluster, like=like)
     return replace(options, cluster=cluster, checkpoint=saved)
 
 

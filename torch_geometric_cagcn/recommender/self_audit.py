@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
+from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.metrics.truth import Truth
-from torch_geometric_cagcn.recommender.folds import Fold
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.rules import Rules
 

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,19 +15,23 @@ from torch.optim import Optimizer
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.backend import to_device
+from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.modules import in_mode
+from torch_geometric_cagcn.ops.stores import size_of
 from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.relations import interaction_type
 from torch_geometric_cagcn.training import checks, weights
 from torch_geometric_cagcn.training.bpr import Bpr
-from torch_geometric_cagcn.training.checkpoint import TrainerCheckpoint, checksum
 from torch_geometric_cagcn.training.objective import Loss, Objective, is_plain_cagcn
 from torch_geometric_cagcn.training.settings import TrainSettings
 from torch_geometric_cagcn.training.softmax import Softmax
 from torch_geometric_cagcn.training.splitting import TrainingSplit
 from torch_geometric_cagcn.training.state import History, TrainState, copy_of
-from torch_geometric_cagcn.training.validation import Validation, recommend_with
+from torch_geometric_cagcn.training.store import RunStore, key_of
+from torch_geometric_cagcn.training.validation import Validator, lists_of_module
 from torch_geometric_cagcn.training.weights import derived_seed, seeded
 from torch_geometric_cagcn.transforms import AddCIRWeights
 
@@ -115,43 +118,50 @@ class Trainer:
             For each epoch of the validated run, a dictionary of :obj:`"epoch"`,
             :obj:`"seconds"`, :obj:`"loss"` and any scores, such as :obj:`"recall@20"`.
         """
-        if resume and checkpoint is None:
-            raise InputError("'resume' needs the file to resume from, as 'checkpoint'")
         if self.cluster.size > 1:
             raise InputError("To train in several processes, use 'Recommender'")
         checks.check_trainable(self.model)
-        settings, edge_type = self.settings, getattr(self.model, "edge_type", None)
+        store = RunStore(checkpoint, resume, kind="trainer-checkpoint")
+        settings = self.settings
+        edge_type = interaction_type(data, getattr(self.model, "edge_type", None))
         split = TrainingSplit(data, settings, edge_type)
+        store.begin([split.all_pairs], asdict(settings))
         train, held_out, whole = split(data)
-        validation = Validation(held_out, settings, edge_type)
-        if not validation and settings.num_val:
+        pairs = held_out[edge_type].edge_label_index.cpu()
+        targets = Csr.from_edges(pairs, size_of(held_out, edge_type))[0]
+        validator = Validator(
+            targets, settings.k, settings.max_val_users, settings.seed
+        )
+        if not validator and settings.num_val:
             warnings.warn(
                 "Too few edges to cut validation data, so training runs for all epochs",
                 stacklevel=2,
             )
         train = self._weighted(train)
-        runs = {"validated": self.start(reset=reset)}
-        if validation:
-            runs["refit"] = TrainState(copy_of(runs["validated"].weights))
-        file = None
-        if checkpoint is not None:
-            file = TrainerCheckpoint(Path(checkpoint), settings, split.all_pairs)
-            runs |= file.load() if resume else {}
+        first = self.start(reset=reset)
+        validated = store.states.setdefault(key_of({"stage": "validated"}), first)
+        validate = None
+        if validator:
+            recommend = partial(lists_of_module, self.model, train, settings.k)
+            validate = partial(validator, recommend)
+            again = TrainState(copy_of(first.weights))
+            again = store.states.setdefault(key_of({"stage": "refit"}), again)
 
-        def run(name: str, graph: HeteroData, **options: Any) -> TrainState:
-            if file is None:
-                return self.run(graph, state=runs[name], **options)
-            options["on_epoch"] = lambda state: file.save_if_due(runs)
-            state = self.run(graph, state=runs[name], **options)
-            file.save(runs)
-            return state
+        def save_if_due(state: TrainState) -> None:
+            store.save_if_due()
 
-        validate = partial(validation, partial(recommend_with, self.model, train))
-        state = run("validated", train, validate=validate if validation else None)
-        if refit and validation:
-            state.optimizer = {}
-            run("refit", self._weighted(whole), stop_epoch=state.best_epoch)
-        return state.history
+        self.run(train, validate, state=validated, on_epoch=save_if_due)
+        store.save()
+        if refit and validator:
+            validated.optimizer = {}
+            self.run(
+                self._weighted(whole),
+                stop_epoch=validated.best_epoch,
+                state=again,
+                on_epoch=save_if_due,
+            )
+            store.save()
+        return validated.history
 
     def start(self, *, reset: bool = True, width: int | None = None) -> TrainState:
         """The state before the first step. ``width`` is that of the whole table, of
@@ -261,8 +271,12 @@ class Trainer:
 
     def _check_ranks_agree(self, objective: Objective, first: int, last: int) -> None:
         seen = objective.seen
-        data = {"users": seen.num_rows, "items": seen.num_cols, "pairs": len(seen.col)}
-        data["checksum"] = checksum(seen.ptr, seen.col)
+        data = {
+            "users": seen.num_rows,
+            "items": seen.num_cols,
+            "pairs": len(seen.col),
+            "checksum": fingerprint(seen.ptr, seen.col),
+        }
         self.cluster.check_same("data", data)
         settings = asdict(self.settings) | {"epochs to run": [first, last]}
         settings["model"] = {

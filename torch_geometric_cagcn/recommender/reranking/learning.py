@@ -11,10 +11,10 @@ import torch
 from torch import Generator, Tensor
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.progress import progress_bar
-from torch_geometric_cagcn.recommender.evaluation import Validator
-from torch_geometric_cagcn.recommender.folds import Fold
+from torch_geometric_cagcn.recommender.evaluation import served_by, validator_of
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.reranking.candidates import (
     CONTEXT,
@@ -192,10 +192,11 @@ def _check(
     model, settings = reranker.features.first_stage, reranker.features.settings
     group, first, second = _group_of(fold, users, groups, settings.seed), [], []
     for index in range(len(reranker.network.skip_weight)):
-        if validator := Validator(fold, settings, cluster, users[group == index]):
+        if validator := validator_of(fold, settings, users[group == index]):
             alone = replace(reranker, network=reranker.network.member(index))
-            first.append(validator.per_user(model))
-            second.append(validator.per_user(replace(model, reranker=alone)))
+            first.append(validator.per_user(served_by(model, cluster)))
+            reranked = replace(model, reranker=alone)
+            second.append(validator.per_user(served_by(reranked, cluster)))
     before, after = (
         {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
         for parts in (first, second)

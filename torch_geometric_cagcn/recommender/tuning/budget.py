@@ -9,10 +9,10 @@ from functools import cached_property
 
 import torch
 
+from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.recommender.folds import Fold
 from torch_geometric_cagcn.recommender.scorers import Scorer
 from torch_geometric_cagcn.recommender.tuning.memory import memory_limit
 from torch_geometric_cagcn.recommender.tuning.settings import Settings

@@ -1,7 +1,6 @@
 """The whole job: choose, learn a second stage, score on test, and refit on all."""
 
 import warnings
-import zlib
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import islice
@@ -10,21 +9,23 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.splitting import latest_share
 from torch_geometric_cagcn.recommender import evaluation
-from torch_geometric_cagcn.recommender.evaluation import Validator
-from torch_geometric_cagcn.recommender.folds import Fold, latest_share
+from torch_geometric_cagcn.recommender.evaluation import served_by, validator_of
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.reranking.learning import learn_ranker
 from torch_geometric_cagcn.recommender.scorers.base import Scorer
 from torch_geometric_cagcn.recommender.self_audit import TestedModel
-from torch_geometric_cagcn.recommender.splitting import Splits
 from torch_geometric_cagcn.recommender.tuning import budget
 from torch_geometric_cagcn.recommender.tuning.presets import without_second_stage
 from torch_geometric_cagcn.recommender.tuning.search import Choice, Search, Trial
 from torch_geometric_cagcn.recommender.tuning.settings import GRIDS, Settings
 from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace
 from torch_geometric_cagcn.training.state import History
+from torch_geometric_cagcn.training.validation import Validator
 
 _RECENT_SHARE = 0.1
 
@@ -39,7 +40,7 @@ class JobResult(NamedTuple):
 class Job:
     def __init__(self, splits: Splits, settings: Settings, options: JobOptions) -> None:
         self.splits, self.settings, self.options = splits, settings, options
-        self._known = splits.final if splits.test is None else splits.test.past
+        self._known = splits.known
         self._best: Trial | None = None
         self._best_origin = splits.val.past_origin
 
@@ -94,7 +95,8 @@ class Job:
 
     def search(self) -> tuple[Workspace, Choice]:
         """The validation fold's workspace, and the first stage that is best there."""
-        self.options.checkpoint.begin(self._identity(), self.options.device)
+        folds = self.splits.val, self.splits.test
+        self.options.checkpoint.begin(folds, asdict(self.settings), self.options.device)
         work = Workspace(self.splits.val.past, self.options)
         return work, self._search(work, self.settings)
 
@@ -105,9 +107,7 @@ class Job:
             settings = replace(settings, half_life=self._half_life(timed))
         avoid = fold.future.edge_index if settings.protocol == "published" else None
         sample = budget.trial_users(budget.Degrees(work.log.pairs), settings)
-        validator = Validator(
-            fold, replace(settings, max_val_users=sample), self.options.cluster
-        )
+        validator = validator_of(fold, replace(settings, max_val_users=sample))
         if len(validator):
             choice = Search(work, validator, self._remember, avoid).run(settings)
             self._best = Trial(torch.inf, choice.settings, choice.weights)
@@ -128,7 +128,7 @@ class Job:
         yield fold, work.model(settings, choice.weights, kinds)
         count = budget.further_folds(fold, kinds, settings)
         for number, fold in enumerate(
-            islice(self.splits.further_folds(settings), count)
+            islice(self.splits.further_folds(settings.num_val, settings.seed), count)
         ):
             yield fold, self.refit(fold.past, f"fold {number}", settings, kinds, fold)
 
@@ -174,7 +174,7 @@ class Job:
         if repeats:
             past = self.splits.val.past
             plain = Model(model.settings, past, past.pairs, [])
-            validator = Validator(self.splits.val, model.settings)
+            validator = validator_of(self.splits.val, model.settings)
             half_life = _best_of("repeat_half_life", validator, plain.by_own_items)
         models = {"model": model} | evaluation.baselines(model, half_life)
         options: dict[str, Any] = {"left_out": self.splits.left_out}
@@ -186,11 +186,11 @@ class Job:
 
     def _half_life(self, log: Log) -> float | None:
         """That under which popularity best foretells the log's own latest rows."""
-        if log.time is None or self.options.checkpoint.began_in_version_1:
+        if log.time is None:
             return None
         fold = latest_share(log, _RECENT_SHARE).without_later_nodes()
         users = fold.targets(self.settings.repeats).degree.nonzero()[:, 0]
-        validator = Validator(fold, self.settings, users=users)
+        validator = validator_of(fold, self.settings, users=users)
         plain = Model(self.settings, fold.past, fold.past.pairs, [])
         return _best_of("half_life", validator, plain.by_popularity)
 
@@ -198,19 +198,11 @@ class Job:
         if self._best is None or trial.merit >= self._best.merit:
             self._best = trial
 
-    def _identity(self) -> dict[str, Any]:
-        """What a checkpoint must share with this job."""
-        crc = times = 0
-        for fold in filter(None, (self.splits.val, self.splits.test)):
-            for log in fold.past, fold.future:
-                crc = zlib.crc32(log.edge_index.numpy().data, crc)
-            if fold.past.time is not None:
-                times = zlib.crc32(fold.past.time.numpy().data, times)
-        return {"data or split": crc, "set of times": times, **asdict(self.settings)}
-
 
 def _best_of(name: str, validator: Validator, build: Any) -> Any:
     """The value of a setting's grid whose model validates best."""
     if not len(validator):
         return None
-    return max(GRIDS[name], key=lambda value: sum(validator(build(value)).values()))
+    return max(
+        GRIDS[name], key=lambda value: sum(validator(served_by(build(value))).values())
+    )

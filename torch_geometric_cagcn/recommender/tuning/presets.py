@@ -119,9 +119,3 @@ def without_second_stage(settings: Settings) -> Settings:
     unused = () if settings.ease_share else _named("ease_")
     tune = tuple(name for name in settings.tune if name not in unused)
     return replace(settings, rerank=False, tune=tune)
-
-
-def as_in_version_1(settings: Settings) -> Settings:
-    """Without what release 0.1 lacked, to finish a job that it began."""
-    tune = tuple(name for name in settings.tune if name in _FIRST_STAGE)
-    return replace(settings, rerank=False, tune=tune)

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from torch_geometric_cagcn.recommender.evaluation import Means, Validator
+from torch_geometric_cagcn.recommender.evaluation import Means, served_by
+from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.base import Scorer, Weights
 from torch_geometric_cagcn.recommender.tuning import budget
-from torch_geometric_cagcn.recommender.tuning.checkpoint import Key, key_of
 from torch_geometric_cagcn.recommender.tuning.settings import GRIDS, Settings, describe
 from torch_geometric_cagcn.recommender.tuning.workspace import Workspace
 from torch_geometric_cagcn.training.state import History, TrainState
+from torch_geometric_cagcn.training.store import Key, key_of
+from torch_geometric_cagcn.training.validation import Validator
 
 logger = logging.getLogger(__name__)
 
@@ -127,8 +129,8 @@ class Search:
         wins = self._merit(challenger) > self._merit(holder)
         runs = self._run_key(holder), self._run_key(challenger)
         loser = runs[not wins]
-        if None not in runs and runs[0] != runs[1] and loser in self.checkpoint.runs:
-            self.checkpoint.runs[loser].weights = {}
+        if None not in runs and runs[0] != runs[1] and loser in self.checkpoint.states:
+            self.checkpoint.states[loser].weights = {}
         return wins
 
     def _merit(self, settings: Settings) -> float:
@@ -140,22 +142,25 @@ class Search:
         """The validation scores, or ``None`` if the search cannot afford them."""
         # Trials before a second stage have a smaller budget, and fewer users.
         rough = {"rerank": True} if settings.rerank else {}
-        key, trials = key_of(settings.key() | rough), self.checkpoint.trials
+        key, trials = key_of(settings.key() | rough), self.checkpoint.results
         kind = settings.trained_scorer()
         if key not in trials or (is_required and trials[key] is None):
             if not is_required and not self._can_afford(settings):
                 trials[key] = None
                 return None
             weights = self._train(kind, settings).weights if kind else {}
-            trials[key] = found = self.validator(self.work.model(settings, weights))
+            trials[key] = found = self._validate(self.work.model(settings, weights))
             shown = " ".join(f"{name} {value:.4f}" for name, value in found.items())
             logger.info("%s  %s", shown, describe(settings.key()))
             self.checkpoint.save_if_due()
-        state = self.checkpoint.runs.get(self._run_key(settings) or frozenset())
+        state = self.checkpoint.states.get(self._run_key(settings) or frozenset())
         weights = state.weights if state else {}
         if (scores := trials[key]) and (weights or not kind):
             self.on_trial(Trial(sum(scores.values()), settings, weights))
         return scores
+
+    def _validate(self, model: Model) -> Means:
+        return self.validator(served_by(model, self.work.cluster))
 
     def _can_afford(self, settings: Settings) -> bool:
         limit, spent = settings.search_seconds, time.monotonic() - self._started
@@ -163,7 +168,7 @@ class Search:
             return False
         if not budget.is_cir_cheap(self.degrees, settings):
             return False
-        kind, runs = settings.trained_scorer(), self.checkpoint.runs
+        kind, runs = settings.trained_scorer(), self.checkpoint.states
         if kind is None or self._run_key(settings) in runs:
             return True
         searched = sum(("stage", self.work.stage) in key for key in runs)
@@ -176,7 +181,7 @@ class Search:
             weights = state.best_weights or state.weights
             self.on_trial(Trial(merit, settings.alone(kind), weights))
 
-        return self.work.train(kind, settings, self.validator, self.avoid, on_epoch)
+        return self.work.train(kind, settings, self._validate, self.avoid, on_epoch)
 
     def _run_key(self, settings: Settings) -> Key | None:
         kind = settings.trained_scorer()

@@ -18,10 +18,10 @@ from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.base import Scorer, Weights
 from torch_geometric_cagcn.recommender.tuning import budget
-from torch_geometric_cagcn.recommender.tuning.checkpoint import Checkpoint, Key, key_of
 from torch_geometric_cagcn.recommender.tuning.settings import Settings, describe
 from torch_geometric_cagcn.relations import ITEM_TO_USER, USER_TO_ITEM
 from torch_geometric_cagcn.training.state import TrainState
+from torch_geometric_cagcn.training.store import Key, RunStore, key_of
 from torch_geometric_cagcn.training.weights import load_state
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class JobOptions:
     audit: bool = True
     search: bool = True  # Otherwise `tune` only says which scorers to build.
     cluster: Cluster = ONE_PROCESS
-    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    checkpoint: RunStore = field(default_factory=RunStore)
 
 
 class Workspace:
@@ -55,6 +55,7 @@ class Workspace:
         # Then memory counts for more than repeated work.
         self._is_large = len(log.pairs.col) > budget.MANY_EDGES
         self._cache: dict[str, dict[Key, Any]] = {}
+        self._finished: set[Key] = set()  # The runs that were seen to their end.
 
     def model(
         self,
@@ -72,7 +73,7 @@ class Workspace:
 
     def run_key(self, kind: type[Scorer], settings: Settings) -> Key:
         varied = kind.fit_key(settings) if self.stage == "search" else {}
-        return key_of({"stage": self.stage, **varied})
+        return key_of({"stage": self.stage, "scorer": kind.name, **varied})
 
     def train(
         self,
@@ -88,8 +89,8 @@ class Workspace:
         Once it has ended, its state keeps the best weights and no optimiser.
         """
         checkpoint, key = self.options.checkpoint, self.run_key(kind, settings)
-        saved = checkpoint.runs.get(key)
-        if saved is not None and key in checkpoint.finished and saved.weights:
+        saved = checkpoint.states.get(key)
+        if saved is not None and key in self._finished and saved.weights:
             return saved
         trainer, state = kind.trainer(self, settings)
         if start is not None:
@@ -100,7 +101,7 @@ class Workspace:
             except InputError as error:
                 raise checkpoint.damaged(error) from error
             state = saved
-        checkpoint.runs[key] = state
+        checkpoint.states[key] = state
 
         def validate_weights() -> dict[str, float]:
             assert validate is not None
@@ -122,7 +123,7 @@ class Workspace:
                 label=f"Training {varied}" if validate else f"Training ({self.stage})",
             )
         state.optimizer, state.best_weights = {}, {}
-        checkpoint.finished.add(key)
+        self._finished.add(key)
         return state
 
     def data(self) -> HeteroData:

@@ -6,7 +6,7 @@ import time
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,14 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn import storage
 from torch_geometric_cagcn.data import synthetic_graph
+from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.nn import CAGCN
+from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.relations import USER_TO_ITEM
 from torch_geometric_cagcn.training import PRESETS, Trainer, TrainSettings
-from torch_geometric_cagcn.training.checkpoint import TrainerCheckpoint
 from torch_geometric_cagcn.training.state import History
-from torch_geometric_cagcn.training.validation import Validation
+from torch_geometric_cagcn.training.store import RunStore, key_of
+from torch_geometric_cagcn.training.validation import Validator, lists_of_module
 from torch_geometric_cagcn.transforms import AddCIRWeights
 
 BASELINE = "LightGCN"
@@ -132,15 +134,23 @@ class RunFolder:
             del train[USER_TO_ITEM].edge_label_index
             history = trainer.fit(train, checkpoint=checkpoint, resume=True)
         else:
-            saved = TrainerCheckpoint(checkpoint, settings, self._edges)
-            states = saved.load() or {"published": trainer.start()}
-            recommend = partial(trainer.model.recommend, graph)
+            saved = RunStore(checkpoint, True, kind="trainer-checkpoint")
+            saved.begin([self._edges], asdict(settings))
+            key, truth = key_of({"stage": "published"}), Truth(self.split)
+            pairs = torch.stack([truth.user, truth.item])
+            targets = Csr.from_edges(pairs, (truth.num_users, truth.num_items))[0]
+            validator = Validator(
+                targets, settings.k, settings.max_val_users, settings.seed
+            )
             history = trainer.run(
                 graph,
-                partial(Validation(self.split, settings), recommend),
+                partial(
+                    validator,
+                    partial(lists_of_module, trainer.model, graph, settings.k),
+                ),
                 avoid=self.split[USER_TO_ITEM].edge_label_index,
-                state=states["published"],
-                on_epoch=lambda state: saved.save_if_due(states),
+                state=saved.states.setdefault(key, trainer.start()),
+                on_epoch=lambda state: saved.save_if_due(),
                 label=f"{recipe.model}, seed {settings.seed}",
             ).history
 

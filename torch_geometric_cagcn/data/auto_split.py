@@ -4,10 +4,9 @@ import logging
 
 import numpy as np
 
-from torch_geometric_cagcn.data import Interactions
+from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.recommender.folds import Fold, fold_at, percentile
-from torch_geometric_cagcn.recommender.tuning.settings import Settings
+from torch_geometric_cagcn.data.splitting import split_rows_by_time
 
 logger = logging.getLogger(__name__)
 
@@ -19,13 +18,14 @@ _MOSTLY = 0.95
 def suitable_kind(
     train: Interactions,
     held_out: Interactions | None,
+    num_val: float,
     test_size: float | None,
-    settings: Settings,
+    repeats: bool,
 ) -> str:
     """By time where the times allow it, or the way that ``held_out`` was cut."""
     if train.time is None:
         return "random"
-    log, kind = Log.read(train, True, settings.repeats), "time"
+    log, kind = Log.read(train, True, repeats), "time"
     if train.time.dtype.kind == "f" and np.isnan(train.time).mean() > 1 - _MOSTLY:
         return _at_random("many rows have no time")
     if log.time is None or log.start == log.now:
@@ -39,15 +39,18 @@ def suitable_kind(
     if kind != "time":
         return kind
     test_size = FUTURE_SHARE if test_size is None else test_size
-    if settings.num_val + test_size >= 1:
+    if num_val + test_size >= 1:
         return "random"  # Which refuses such shares.
-    folds = divide_rows_by_time(train, log, settings.num_val, test_size)
+    folds = split_rows_by_time(log, train, num_val, test_size)
     needed = max(min(_MIN_RETURNING_USERS, train.num_users // 4), 1)
-    for fold, share in zip(folds, (settings.num_val, test_size), strict=True):
-        if fold and share and (n := len(fold.scored_users(settings.repeats))) < needed:
-            if held_out is not None:
-                return "order"
-            return _at_random(f"only {n} users of the latest rows had come before")
+    for fold, share in zip(folds, (num_val, test_size), strict=True):
+        if fold is None or not share:
+            continue
+        count = len(fold.scored_users(repeats))
+        if count < needed and held_out is not None:
+            return "order"
+        if count < needed:
+            return _at_random(f"only {count} users of the latest rows had come before")
     return "time"
 
 
@@ -66,14 +69,3 @@ def _evident_kind(log: Log, held_out: Log) -> str:
 def _at_random(reason: str) -> str:
     logger.warning("Splitting at random, and not by time: %s", reason)
     return "random"
-
-
-def divide_rows_by_time(
-    source: Interactions, log: Log, num_val: float, test_size: float
-) -> tuple[Fold, Fold | None]:
-    times = source.time if source.row_time is None else source.row_time
-    assert times is not None
-    times = times[times == times]
-    test = fold_at(log, percentile(times, 1 - test_size)) if test_size else None
-    end = percentile(times, max(1 - test_size - num_val, 0))
-    return fold_at(test.past if test else log, end), test

@@ -1,10 +1,9 @@
-"""A past to learn from and a future to score on, and cutting a log by time."""
+"""A past to learn from and a future to score on."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,8 +43,10 @@ class Fold:
 
     @property
     def past_origin(self) -> tuple[Tensor, Tensor] | None:
-        users, items = self.past.size
-        return self.origin and (self.origin[0][:users], self.origin[1][:items])
+        if self.origin is None:
+            return None
+        num_users, num_items = self.past.size
+        return self.origin[0][:num_users], self.origin[1][:num_items]
 
     @cached_property
     def is_repeat(self) -> Tensor:
@@ -76,19 +77,3 @@ class Fold:
         data = self.past.widened(*self.future.size).to_data()
         data[USER_TO_ITEM].edge_label_index = self.future.edge_index
         return data
-
-
-def fold_at(log: Log, time: float) -> Fold:
-    """Rows at ``time`` itself belong to the past."""
-    assert log.time is not None
-    return Fold(log.where(log.time <= time), log.where(log.time > time))
-
-
-def percentile(times: np.ndarray, share: float) -> float:
-    """The earliest of the times that ``share`` of them do not exceed."""
-    return float(np.quantile(times, round(share, 12), method="inverted_cdf"))
-
-
-def latest_share(log: Log, share: float) -> Fold:
-    assert log.time is not None
-    return fold_at(log, percentile(log.time.numpy(), 1 - share))

@@ -1,0 +1,117 @@
+"""The one splitter: from a log to its validation fold and its test fold."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.data.far_times import is_few
+from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.data.interactions import Interactions
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.split_base import TEST, TRAIN, VAL, Pairs, Split
+from torch_geometric_cagcn.data.splits import (
+    LeaveLastOutSplit,
+    RandomUserSplit,
+    TemporalSplit,
+)
+from torch_geometric_cagcn.errors import InputError
+
+# "last" holds out each user's last basket, and "order" each user's last share.
+KINDS = ("random", "time", "last", "order")
+
+
+def split(
+    log: Log, kind: str, val: float, test: float, seed: int, repeats: bool = False
+) -> tuple[Fold, Fold | None]:
+    """The validation fold, and the test fold unless its share is 0.
+
+    Pairs are cut by their first time. With ``repeats`` the rows are cut, so that a
+    pair can be both seen and held out.
+    """
+    keys, time = torch.from_numpy(log.keys), log.time
+    if repeats:
+        keys = log.per_row(keys)
+    elif time is not None:
+        time = log.first_time
+    pairs = Pairs(keys.numpy(), None if time is None else time.numpy(), *log.size)
+    part = torch.from_numpy(_transform(kind, val, test, seed).divide(pairs)[1])
+    if not repeats:
+        part = log.per_row(part)
+        if kind != "random":
+            part = _with_later_repeats(log, part, by_user=kind != "time")
+    is_train, is_val, is_test = (part.eq(int(label)) for label in (TRAIN, VAL, TEST))
+    val_fold = Fold(log.where(is_train), log.where(is_val))
+    if not test:
+        return val_fold, None
+    return val_fold, Fold(log.where(~is_test), log.where(is_test))
+
+
+def split_rows_by_time(
+    log: Log, source: Interactions, val: float, test: float
+) -> tuple[Fold, Fold | None]:
+    """As :func:`split` by time, but the shares are those of the rows of ``source``."""
+    times = source.time if source.row_time is None else source.row_time
+    assert times is not None
+    times = times[~np.isnan(times)]
+    end_of_training = percentile(times, max(1 - test - val, 0))
+    if not test:
+        return _fold_at(log, end_of_training), None
+    test_fold = _fold_at(log, percentile(times, 1 - test))
+    return _fold_at(test_fold.past, end_of_training), test_fold
+
+
+def latest_share(log: Log, share: float) -> Fold:
+    """The fold whose future is that share of the rows."""
+    assert log.time is not None
+    return _fold_at(log, percentile(log.time.numpy(), 1 - share))
+
+
+def percentile(times: np.ndarray, share: float) -> float:
+    """The earliest of the times that ``share`` of them do not exceed."""
+    return float(np.quantile(times, round(share, 12), method="inverted_cdf"))
+
+
+def check_times(source: Interactions) -> None:
+    """Raises an error unless ``source`` can be split by its times."""
+    if source.time is None:
+        raise InputError(
+            "A split by time needs times; name their column with 'time_column', or "
+            "split at random"
+        )
+    missing = np.isnan(source.time).sum()
+    if not is_few(missing, source.num_edges):
+        raise InputError(
+            f"{missing:,} interactions have no time; remove them, or split at random"
+        )
+
+
+def _transform(kind: str, val: float, test: float, seed: int) -> Split:
+    if kind == "random":
+        return RandomUserSplit(val, test, seed)
+    if kind == "time":
+        return TemporalSplit(val, test)
+    if kind == "order":
+        return LeaveLastOutSplit(float(val), float(test), seed)
+    return LeaveLastOutSplit(int(val > 0), int(test > 0), seed)
+
+
+def _fold_at(log: Log, time: float) -> Fold:
+    """Rows at ``time`` itself belong to the past."""
+    assert log.time is not None
+    return Fold(log.where(log.time <= time), log.where(log.time > time))
+
+
+def _with_later_repeats(log: Log, part: Tensor, by_user: bool) -> Tensor:
+    """Moves the rows that repeat an early pair to the part in whose time they fall."""
+    if log.time is None or log.row_ptr is None:
+        return part
+    # Each user has cuts of their own, or all rows share those of one owner.
+    users = log.per_row(log.pairs.row)
+    owner = users if by_user else torch.zeros_like(users)
+    moved = part.clone()
+    for label in VAL, TEST:
+        is_in = part == label
+        start = log.time.new_full((log.size[0],), torch.inf)
+        start.scatter_reduce_(0, owner[is_in], log.time[is_in], "amin")
+        moved[log.time >= start[owner]] = int(label)
+    return moved
