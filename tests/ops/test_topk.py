@@ -59,3 +59,27 @@ def test_each_row_is_ranked_once_by_competing_threads(set_threads):
 def test_nan_is_never_recommended(device):
     scores = torch.tensor([[1.0, torch.nan, 2.0]], device=device)
     assert topk.top_scores(scores, 3)[0].tolist() == [[2, 0, -1]]
+
+
+@pytest.mark.parametrize("k", [1, 20, 200])
+def test_long_rows_of_awkward_scores(k):
+    """Long enough for the kernel to look for a score to beat before it starts."""
+    generator, num_items = torch.manual_seed(0), 3001
+    noise = torch.randn(8, num_items, generator=generator)
+    scores = noise.clone()
+    scores[1] = noise[1].round()
+    scores[2] = noise[2].where(noise[2] > 2.5, 0)
+    scores[3] = noise[3].where(noise[3] > 2, -torch.inf)
+    scores[4] = noise[4].where(noise[4] > 0, torch.nan)
+    scores[5] = noise[5].where(noise[5] < 3, torch.inf)
+    scores[6] = (10 * noise[6]).exp()
+    scores[7] = 1
+    # As in a recommender, the hidden items are the very best.
+    best = noise.topk(150).indices[:, ::2]
+    pairs = torch.stack([torch.arange(8).repeat_interleave(75), best.flatten()])
+    expected = scores.nan_to_num(-torch.inf, torch.inf, -torch.inf)
+    expected[pairs[0], pairs[1]] = -torch.inf
+    values, items = expected.sort(descending=True, stable=True)
+    found = topk.top_scores(scores, k, Csr.from_edges(pairs, scores.shape)[0])
+    assert found[0].equal(items.where(values > -torch.inf, -1)[:, :k])
+    assert found[1].equal(values[:, :k])

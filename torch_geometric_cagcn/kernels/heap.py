@@ -1,7 +1,7 @@
 """A list of the best entries of each row, as a heap with its worst entry on top.
 
-A heap is filled at first with ``-inf`` and ``-1``. Among equal scores the lower label
-wins.
+A heap is filled at first with a score to beat, such as ``-inf``, and the label ``-1``.
+Among equal scores the lower label wins.
 """
 
 from numpy import ndarray

@@ -14,6 +14,7 @@ from torch_geometric_cagcn.kernels.neighbours import holds
 from torch_geometric_cagcn.kernels.threads import claim
 
 TILE = 64 if simd.HAS_WIDE_REGISTERS else 16  # Four rows of it fit in the registers.
+_BISECTIONS = 12
 
 
 @kernel
@@ -29,9 +30,12 @@ def select(
     """Ranks a matrix of scores, whose columns stand for the rising ``labels``."""
     lists = (labels, hidden_ptr, hidden, best, best_label)
     whole = len(labels) - len(labels) % TILE
+    maxima = np.empty((whole // TILE, TILE), scores.dtype)
     start, stop = claim(queue)
     while start >= 0:
         for row in range(start, stop):
+            needed = best.shape[1] + hidden_ptr[row + 1] - hidden_ptr[row]
+            best[row] = _floor(scores, row, needed, maxima)
             for column in range(0, whole, TILE):
                 tile = simd.load(scores, row, column, TILE)
                 mask = simd.lanes_above(tile, best[row, 0])
@@ -91,6 +95,38 @@ def multiply_and_select(
         for row in range(start, stop):
             sort_heap(best, best_label, row)
         start, stop = claim(queue)
+
+
+@kernel
+def _floor(scores: ndarray, row: int, needed: int, scratch: ndarray) -> float:
+    """A value that at least ``needed`` scores of the row exceed, or else ``-inf``.
+
+    A heap that starts from it takes in few scores that it would later drop. It is found
+    among the maxima of about ``2 * needed`` groups of columns.
+    """
+    num_tiles, floor = len(scratch), scores.dtype.type(-np.inf)
+    num_groups = 2 * needed // TILE + 1
+    if num_groups > num_tiles:
+        return floor
+    for group in range(num_groups):
+        largest = simd.zeros(scores, TILE) + floor
+        for tile in range(group, num_tiles, num_groups):
+            largest = simd.maximum(simd.load(scores, row, tile * TILE, TILE), largest)
+        simd.store(scratch, group, 0, largest)
+
+    maxima = scratch[:num_groups].ravel()
+    low = high = maxima[0]
+    for value in maxima:
+        low, high = min(low, value), max(high, value)
+    for _ in range(_BISECTIONS):
+        middle, count = scores.dtype.type((low + high) / 2), 0
+        for place in range(len(maxima)):
+            count += maxima[place] > middle
+        if count >= needed:
+            low = floor = middle
+        else:
+            high = middle
+    return floor
 
 
 @kernel
