@@ -1,10 +1,15 @@
 """The path score of a block of users: a few rows, whose results are dense."""
 
 import numpy as np
+from numba import njit
 from numpy import ndarray
 
+from torch_geometric_cagcn.kernels import simd
 from torch_geometric_cagcn.kernels.jit import kernel
 from torch_geometric_cagcn.kernels.threads import claim
+
+LANES = 16  # Rows that `two_hops_in_lanes` takes at a time.
+_COLUMNS_PER_TILE = 64
 
 
 @kernel
@@ -38,8 +43,60 @@ def two_hops(
                     middle[v] = 0
                     low, high = np.uint64(second_ptr[v]), np.uint64(second_ptr[v + 1])
                     for p in range(low, high):
-                        scores[second_col[p]] += weight * second_value[p]
+                        j = second_col[p]
+                        scores[j] = _add_product(scores[j], weight, second_value[p])
         start, stop = claim(queue)
+
+
+@kernel
+def two_hops_in_lanes(
+    queue: ndarray,
+    ptr: ndarray,
+    col: ndarray,
+    value: ndarray,
+    first_ptr: ndarray,
+    first_col: ndarray,
+    first_value: ndarray,
+    back_ptr: ndarray,
+    back_col: ndarray,
+    back_value: ndarray,
+    num_middle: int,
+    out: ndarray,
+) -> None:
+    """The same sums in the same order, where ``back`` is the transpose of ``second``.
+
+    Each row of a chunk is a lane of a vector, and one pass over ``back`` serves all.
+    """
+    middle, one = np.empty((num_middle, LANES), out.dtype), out.dtype.type(1)
+    tile = np.empty((_COLUMNS_PER_TILE, LANES), out.dtype)
+    start, stop = claim(queue)
+    while start >= 0:
+        middle[:] = 0
+        for lane in range(np.uint64(stop - start)):
+            row = start + np.int64(lane)
+            for entry in range(ptr[row], ptr[row + 1]):
+                i, weight = col[entry], value[entry] if len(value) else one
+                for p in range(np.uint64(first_ptr[i]), np.uint64(first_ptr[i + 1])):
+                    middle[first_col[p], lane] += weight * first_value[p]
+        for column in range(0, out.shape[1], _COLUMNS_PER_TILE):
+            width = min(_COLUMNS_PER_TILE, out.shape[1] - column)
+            for j in range(column, column + width):
+                total = simd.zeros(out, LANES)
+                for p in range(np.uint64(back_ptr[j]), np.uint64(back_ptr[j + 1])):
+                    weights = simd.load(middle, back_col[p], 0, LANES)
+                    total = total + weights * back_value[p]
+                simd.store(tile, j - column, 0, total)
+            for row in range(start, stop):
+                scores = out[row, column:]
+                for place in range(width):
+                    scores[place] = tile[place, row - start]
+        start, stop = claim(queue)
+
+
+@njit(fastmath={"contract"})
+def _add_product(total: float, a: float, b: float) -> float:
+    """Rounds as the vectors do, so that both kernels give the same scores."""
+    return total + a * b
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Scores from the paths item - user - item."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -13,6 +14,7 @@ from torch_geometric_cagcn.ops.spmm import Matrix
 
 _MAX_POWER_STEPS, _POWER_TOLERANCE = 100, 1e-6
 _COLUMNS_PER_CHUNK = 128
+_MAX_USERS_FOR_LANES = 2**18  # Each takes 64 bytes a thread, which are read at random.
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,16 +88,38 @@ class Paths:
         return column[:, 0]
 
     def _first_round(self, start: Csr, weight: Tensor | None, out: Tensor) -> None:
-        if is_compiled(out):
-            hops = (self.to_users, self.to_items)
-            first, second = ((m.pattern.ptr, m.pattern.col, m.value) for m in hops)
-            spans = chunks(start.num_rows, 2)
-            rows = start.ptr, start.col, out.new_empty(0) if weight is None else weight
-            launch(kernels.two_hops, spans, *rows, *first, *second, out)
-        else:
+        if not is_compiled(out):
             x = out.new_zeros(start.num_cols, start.num_rows)
             x[start.col, start.row] = 1 if weight is None else weight
             out.copy_(self._round(x).T)
+            return
+        rows = start.ptr, start.col, out.new_empty(0) if weight is None else weight
+        first = _arrays(self.to_users)
+        if self._is_quicker_in_lanes(start):
+            spans = chunks(start.num_rows, kernels.LANES)
+            back, users = _arrays(self.to_items.T), self.to_items.pattern.num_rows
+            launch(kernels.two_hops_in_lanes, spans, *rows, *first, *back, users, out)
+        else:
+            spans, second = chunks(start.num_rows, 2), _arrays(self.to_items)
+            launch(kernels.two_hops, spans, *rows, *first, *second, out)
+
+    def _is_quicker_in_lanes(self, start: Csr) -> bool:
+        """Whether the rows reach so much of the graph that one pass over all of it, for
+        several rows at once, beats following each row's own paths.
+        """
+        seen = self.to_items.pattern
+        if start.num_rows < kernels.LANES or seen.num_rows > _MAX_USERS_FOR_LANES:
+            return False
+        paths = start.row.bincount(self._paths_from_item[start.col], start.num_rows)
+        steps_alone = paths.clamp(max=len(seen.col)).double().mean() + seen.num_rows
+        steps_in_lanes = len(seen.col) / 8 + 2 * seen.num_cols
+        return bool(steps_in_lanes < steps_alone)
+
+    @cached_property
+    def _paths_from_item(self) -> Tensor:
+        seen = self.to_items.pattern
+        user_degree = seen.degree.float().repeat_interleave(seen.degree)
+        return seen.col.bincount(user_degree, seen.num_cols)
 
     def _round(self, x: Tensor, out: Tensor | None = None) -> Tensor:
         """``P.T @ x``."""
@@ -115,6 +139,10 @@ class Paths:
             if not length or abs(length - before) <= _POWER_TOLERANCE * length:
                 break
         return length
+
+
+def _arrays(matrix: Matrix) -> tuple[Tensor, Tensor, Tensor]:
+    return matrix.pattern.ptr, matrix.pattern.col, matrix.value
 
 
 def popularity_boost(seen: Csr, power: float) -> Tensor:
