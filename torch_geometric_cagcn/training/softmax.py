@@ -14,6 +14,7 @@ import torch
 from torch import Generator, Tensor
 
 from torch_geometric_cagcn.nn import sampled_softmax_loss
+from torch_geometric_cagcn.ops.backend import empty
 from torch_geometric_cagcn.ops.rows import add_rows
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.training.objective import Objective
@@ -100,10 +101,12 @@ class Softmax(Objective):
         """
         total, negative_grad = users.new_zeros(()), torch.zeros_like(negatives)
         size = max(_LOGITS_PER_BLOCK.get(users.device.type, 2**25) // len(negatives), 1)
+        # One buffer for all blocks: fresh memory costs as much as the product.
+        buffer = empty(users, min(size, len(users)), len(negatives))
         for rows, share, grad in zip(
             users.split(size), weight.split(size), user_grad.split(size), strict=True
         ):
-            logits = rows @ negatives.T
+            logits = torch.mm(rows, negatives.T, out=buffer[: len(rows)])
             largest = logits.amax(1, keepdim=True)
             sums = logits.sub_(largest).exp_().sum(1, keepdim=True)
             total += share @ (sums.log() + largest).flatten()
