@@ -23,8 +23,8 @@ HistoryServer = Callable[[Tensor, Tensor, int], Entries]
 
 # Fewer heavy users are sampled: each is scored several times, and varies less.
 _MAX_LIGHT_USERS, _MAX_HEAVY_USERS = 2000, 1000
-_LENGTHS = (0.5, 1, 2, 4)  # As multiples of the light users' median length.
-MATCHED = "as long as light users'"
+# Further points of the curve, as multiples of the light users' median length.
+_LENGTHS = (0.5, 3)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def cut_histories(
     limits = {max(round(times * int(short.median())), 1) for times in _LENGTHS}
     arms = {
         ("light", "whole"): (light, short),
-        ("heavy", MATCHED): (heavy, torch.from_numpy(matched)),
+        ("heavy", "as long as light users'"): (heavy, torch.from_numpy(matched)),
         **{
             ("heavy", f"at most {limit}"): (heavy, long.clamp(max=limit))
             for limit in sorted(limits)

@@ -1,5 +1,6 @@
 """Figures, drawn without pyplot so that no global state is touched."""
 
+import math
 from itertools import cycle
 
 import numpy as np
@@ -8,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from torch_geometric_cagcn.analysis.auditing.experiment import MATCHED
 from torch_geometric_cagcn.analysis.auditing.groups import NEW_USERS
 from torch_geometric_cagcn.analysis.auditing.intervals import THIN
 from torch_geometric_cagcn.analysis.auditing.wording import TITLES
@@ -61,7 +61,7 @@ def plot_novelty(curve: pd.DataFrame, suggested: float | None, k: int) -> Figure
 
 def plot_cut_histories(curve: pd.DataFrame, k: int) -> Figure:
     figure, axes = _blank("Mean items in the history", f"Filtered recall@{k}")
-    shown = curve[curve["history"] != MATCHED].assign(thin=curve["count"] < THIN)
+    shown = curve.sort_values("length").assign(thin=curve["count"] < THIN)
     for users, rows in shown.groupby("users", sort=False):
         colour = USER_COLOURS[str(users)]
         _draw_band(axes, rows, "length", "filtered_recall", f"{users} users", colour)
@@ -100,19 +100,20 @@ def with_legend(figure: Figure) -> Figure:
     """Adds a legend in which names stay text, even with a ``$`` or a leading ``_``."""
     lines = [line for line in figure.axes[0].lines if line.get_gid() != "marks"]
     legend = figure.legend(
-        lines, [""] * len(lines), loc="outside upper center", ncols=2, frameon=False
+        lines, [""] * len(lines), loc="upper center", ncols=2, frameon=False
     )
     for text, line in zip(legend.get_texts(), lines, strict=True):
         text.set(text=line.get_label(), parse_math=False, usetex=False, fontsize=9)
-    figure.set_figheight(figure.get_figheight() + 0.1 * len(lines))
-    figure.set_layout_engine("constrained")
+    _set_height(figure, room_above=0.15 + 0.21 * math.ceil(len(lines) / 2))
     return figure
 
 
 def _blank(x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(4.2, 3.1))
-    # Fixed margins: a layout engine draws each of a report's figures twice.
-    figure.subplots_adjust(left=0.16, bottom=0.16, right=0.97, top=0.97)
+    figure = Figure()
+    # Fixed margins: a layout engine measures every label of a figure twice more.
+    figure.set_figwidth(4.2)
+    figure.subplots_adjust(left=0.17, right=0.97)
+    _set_height(figure, room_above=0.1)
     axes = figure.add_subplot()
     axes.set(xlabel=x_label, ylabel=y_label, axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
@@ -120,6 +121,14 @@ def _blank(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     axes.tick_params(color=GREY, labelsize=9)
     axes.grid(axis="y", color="#eaecf0")
     return figure, axes
+
+
+def _set_height(figure: Figure, room_above: float) -> None:
+    """In inches. The axes and the room for their labels are always as high."""
+    room_below, axes_height = 0.5, 2.5
+    height = room_below + axes_height + room_above
+    figure.set_figheight(height)
+    figure.subplots_adjust(bottom=room_below / height, top=1 - room_above / height)
 
 
 def _draw_band(
