@@ -8,7 +8,8 @@ from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, widened
-from torch_geometric_cagcn.ops.modules import has_hooks, overrides
+from torch_geometric_cagcn.ops.hooks import has_hooks
+from torch_geometric_cagcn.ops.modules import overrides
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.stores import is_sparse, with_values
 from torch_geometric_cagcn.propagation import adjacency, traceable

@@ -5,23 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from torch.nn import Module
-from torch.nn.modules import module as torch_module
-
-_HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
 
 
 def overrides(module: Any, base: type, name: str) -> bool:
     """Whether a subclass, or the object itself, replaces a method of ``base``."""
     own = getattr(type(module), name, None)
     return name in module.__dict__ or own is not getattr(base, name)
-
-
-def has_hooks(module: Module) -> bool:
-    """Whether calling ``module`` runs a hook, its own or a global one."""
-    return any(
-        getattr(module, f"_{kind}") or getattr(torch_module, f"_global_{kind}")
-        for kind in _HOOKS
-    )
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import torch
 from torch_geometric.nn.aggr import SumAggregation
 from torch_geometric.nn.conv import MessagePassing
 
+from torch_geometric_cagcn.ops.hooks import has_message_hooks
 from torch_geometric_cagcn.ops.modules import overrides
 
 
@@ -13,17 +14,7 @@ def sums_messages(conv: MessagePassing, base: type) -> bool:
     """Whether ``conv`` just sums the messages of ``base``: no override, hook or
     explainer takes part.
     """
-    is_watched = (
-        conv.explain
-        or conv._propagate_forward_pre_hooks
-        or conv._propagate_forward_hooks
-        or conv._message_forward_pre_hooks
-        or conv._message_forward_hooks
-        or conv._aggregate_forward_pre_hooks
-        or conv._aggregate_forward_hooks
-        or conv.aggr_module._forward_pre_hooks
-        or conv.aggr_module._forward_hooks
-    )
+    is_watched = conv.explain or has_message_hooks(conv)
     is_overridden = (
         overrides(conv, base, "message")
         or overrides(conv, base, "aggregate")

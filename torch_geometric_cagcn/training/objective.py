@@ -19,8 +19,9 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN, CAGCNConv
 from torch_geometric_cagcn.ops.backend import empty, without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.hooks import has_gradient_hooks, has_hooks
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
-from torch_geometric_cagcn.ops.modules import has_hooks, overrides
+from torch_geometric_cagcn.ops.modules import overrides
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.stores import edges_of, size_of
 from torch_geometric_cagcn.propagation.joint_graph import sampled_rows
@@ -188,7 +189,7 @@ def is_plain_cagcn(model: Any) -> bool:
         and not any(lookup_options)
         and not any(overrides(model, CAGCN, n) for n in ("__call__", *_LOSS_METHODS))
         and not any(map(has_hooks, model.modules()))
-        and not (table._backward_hooks or table._post_accumulate_grad_hooks)
+        and not has_gradient_hooks(table)
     )
 
 
