@@ -149,10 +149,10 @@ def test_resuming_fits_only_what_is_missing(compared, tmp_path):
     resumed = compare(clicks(), MODELS | {NAME: stopping}, 4, **options)
     assert calls == [0, 1, 2, 2, 3] and resumed.runs.equals(compared.runs)
 
-    with pytest.raises(InputError, match="differs in its data, k"):
+    with pytest.raises(InputError, match="another k and data or split"):
         compare(clicks()[1:], MODELS, 4, **options | {"k": 6})
     path.write_text("[]")
-    with pytest.raises(InputError, match="not a comparison's checkpoint"):
+    with pytest.raises(InputError, match="not a cagcn comparison"):
         compare(clicks(), MODELS, 4, **options)
 
 

@@ -20,7 +20,7 @@ def test_compare_and_resume(cagcn, log, tmp_path, monkeypatch):
     before = contents(out)
     monkeypatch.setattr(Recommender, "fit", raising(KeyboardInterrupt()))
     assert "pass --resume" in cagcn(*command)[2]
-    assert "differs in its" in cagcn(*command, "--resume", "--test-size", 0.3)[2]
+    assert "another test_size" in cagcn(*command, "--resume", "--test-size", 0.3)[2]
     assert cagcn(*command, "--resume")[0] == 0
     for other in ("--lr", 0.1), ("--seeds", 1):
         assert "would lose runs" in cagcn(*command, "--resume", *other)[2]

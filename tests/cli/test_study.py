@@ -1,4 +1,5 @@
 import math
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -7,14 +8,15 @@ import torch
 
 from tests.clicks import clicks
 from tests.graphs import TO
-from torch_geometric_cagcn.analysis.comparing.study import runs as study_runs
+from tests.release import format_2
 from torch_geometric_cagcn.analysis.comparing.study.runs import (
     FinishedRun,
-    RunFolder,
+    finish_runs,
     recipes,
 )
 from torch_geometric_cagcn.analysis.comparing.study.table import study_table
 from torch_geometric_cagcn.data import RandomUserSplit, synthetic_graph
+from torch_geometric_cagcn.training import Trainer
 from torch_geometric_cagcn.training.store import RunStore
 
 BRIEF = {"epochs": 4, "eval_every": 2, "lr": 0.02, "k": 5}
@@ -46,10 +48,10 @@ def test_the_command_writes_a_figure_and_a_table_and_resumes(
     assert pd.read_csv(out / "study.csv").equals(table)  # The same times, too.
 
     for other in ("--groups", "5,9"), ("--lr", 0.01), ("--seeds", 2):
-        assert "a study with other options" in cagcn(*command, *other)[2]
+        assert "another choice of options" in cagcn(*command, *other)[2]
     clicks(seed=1).to_csv(tmp_path / "other.csv", index=False)
     errors = cagcn("study", tmp_path / "other.csv", *command[2:])[2]
-    assert "a study of other data" in errors and "--overwrite" in errors
+    assert "another data" in errors and "--overwrite" in errors
     assert pd.read_csv(out / "study.csv").equals(table)
     assert cagcn(*command, "--groups", "5,9", "--overwrite")[0] == 0
     assert not pd.read_csv(out / "study.csv").equals(table)
@@ -84,32 +86,31 @@ def test_a_stopped_run_goes_on(device, split, protocol, tmp_path, monkeypatch):
             raise KeyboardInterrupt
 
     planned = recipes(None, 1, protocol, **BRIEF)[-1:]
-    (expected,) = RunFolder(tmp_path / "whole", split, device, False).finish(planned)
-    folder = RunFolder(tmp_path / "stopped", split, device, False)
+    (expected,) = finish_runs(tmp_path / "whole", split, planned, device)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(RunStore, "save_if_due", save_and_stop)
-        folder.finish(planned)
-    epochs = []
-    monkeypatch.setattr(
-        RunStore,
-        "save_if_due",
-        lambda store: epochs.append(next(iter(store.states.values())).epoch),
-    )
-    assert folder.finish(planned)[0].lists.equal(expected.lists)
-    assert epochs[0] == 2
+        finish_runs(tmp_path, split, planned, device)
+    (file,) = tmp_path.glob("*.checkpoint")
+    saved = next(iter(RunStore(file, True, kind="trainer-checkpoint").states.values()))
+    (resumed,) = finish_runs(tmp_path, split, planned, device)
+    assert resumed.lists.equal(expected.lists) and not file.exists()
+    # Even the seconds are the same, so that epoch was not run again.
+    assert resumed.history[:1] == saved.history
 
 
 def test_copies_share_the_runs(split, tmp_path, monkeypatch):
-    def train(self, recipe, file):
-        trained.append(file)
-        header, lists = {"history": [], "cir_seconds": 0}, {"lists": torch.zeros(1)}
-        study_runs.storage.write(file, "study-run", 1, header, lists)
+    def fit(self, data, checkpoint=None, **options):
+        if checkpoint is not None:  # Otherwise it only warms up.
+            trained.append(checkpoint)
+        return []
+
+    def finish(_):
+        return finish_runs(tmp_path, split, planned, torch.device("cpu"))
 
     trained, planned = [], recipes(None, 2, "clean")
-    monkeypatch.setattr(RunFolder, "_train", train)
-    folders = [RunFolder(tmp_path, split, torch.device("cpu"), False) for _ in range(3)]
+    monkeypatch.setattr(Trainer, "fit", fit)
     with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(lambda folder: folder.finish(planned), folders))
+        results = list(pool.map(finish, range(3)))
     assert len(trained) == len(set(trained)) == 6
     assert [len(result) for result in results] == [6, 6, 6]
 
@@ -165,3 +166,27 @@ def test_new_users_are_not_counted_as_light_ones(cagcn, tmp_path, monkeypatch):
         cagcn("study", *files, "--epochs", 1, "--seeds", 1, "--out", tmp_path / "out")
     table = pd.read_csv(tmp_path / "out/study.csv")
     assert table["users"].max() == rows[is_test]["user"].nunique() - 3
+
+
+def test_a_study_of_the_last_release_goes_on(cagcn, tmp_path, monkeypatch):
+    def run(self, *args, state=None, **options):
+        if "avoid" in options:  # Otherwise it only warms up.
+            started.append((options["label"], state.epoch))
+        return train(self, *args, state=state, **options)
+
+    started, train = [], Trainer.run
+    monkeypatch.setattr(Trainer, "run", run)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    shutil.copytree(format_2.FIXTURES / "study-runs", tmp_path / "out/study-runs")
+    command = "study", tmp_path / "log.csv", "--out", tmp_path / "out"
+    format_2.small_log().to_csv(tmp_path / "log.csv", index=False)
+    assert cagcn(*command, *format_2.STUDY.split())[0] == 0
+    assert started == [("CAGCN*, seed 0", 2)]
+    assert pd.read_csv(tmp_path / "out/study.csv")["model"].nunique() == 3
+
+
+def test_results_that_no_study_recorded_are_not_replaced(cagcn, log, tmp_path):
+    (tmp_path / "out/study-runs").mkdir(parents=True)
+    (tmp_path / "out/study.csv").write_text("mine")
+    assert "holds other results" in cagcn("study", log, "--out", tmp_path / "out")[2]
+    assert (tmp_path / "out/study.csv").read_text() == "mine"

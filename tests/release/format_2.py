@@ -1,5 +1,6 @@
 """The synthetic jobs behind the fixtures of format 2, and the questions put to them."""
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -60,3 +61,19 @@ def answers(model):
         tables["new"] = model.recommend(history=["i5", "i9"], k=4)
         tables["explain"] = model.explain("u3", "i5", k=3)
     return {name: table.to_dict("list") for name, table in tables.items()}
+
+
+def small_log():
+    return log()[lambda rows: rows.user.str.len() == 2].drop_duplicates(
+        ["user", "item"]
+    )
+
+
+def by_popularity(train, seed):
+    counts = np.bincount(train.edge_index[1], minlength=train.num_items)
+    return np.tile(counts.astype(float), (train.num_users, 1))
+
+
+COMPARISON = {"k": 5, "split": "time", "groups": [12]}  # With two seeds.
+# Stopped after two epochs of its last run.
+STUDY = "--protocol published --seeds 1 --epochs 4 --eval-every 2 --lr 0.05 -k 5"

@@ -12,14 +12,17 @@ import pytest
 
 from tests.release.format_2 import (
     CHECKPOINT_JOB,
+    COMPARISON,
     FIXTURES,
     JOBS,
     TRAINER_SETTINGS,
     WITH_RANKER,
     answers,
+    by_popularity,
     log,
 )
-from torch_geometric_cagcn import CAGCN, AddCIRWeights, Recommender, storage
+from torch_geometric_cagcn import CAGCN, AddCIRWeights, InputError, Recommender, storage
+from torch_geometric_cagcn.analysis import compare
 from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.training import Trainer, TrainSettings
 
@@ -79,3 +82,19 @@ def test_a_trainers_checkpoint_ends_with_the_released_losses(tmp_path):
     assert [record["loss"] for record in history] == pytest.approx(
         EXPECTED["trainer-checkpoint"]["loss"], rel=1e-3
     )
+
+
+def test_a_comparison_keeps_its_finished_runs(tmp_path):
+    def counted(train, seed):
+        fitted.append(seed)
+        return by_popularity(train, seed)
+
+    fitted, path = [], shutil.copy(FIXTURES / "comparison.json", tmp_path)
+    options = COMPARISON | {"checkpoint": path, "resume": True}
+    with pytest.raises(InputError, match="another data"):
+        compare(log()[1:], {"popular": counted}, 3, **options)
+    runs = compare(log(), {"popular": counted}, 3, **options).runs
+    assert fitted == [2]
+    # A split by time is the same for all seeds, so the new run equals the old ones.
+    values = runs.pivot(index=["metric", "group"], columns="seed", values="value")
+    assert values[2].tolist() == pytest.approx(values[0].tolist())

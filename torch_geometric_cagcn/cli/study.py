@@ -1,8 +1,6 @@
 """``cagcn study``: the analysis of CAGCN's authors, on any data."""
 
-import json
 import warnings
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,12 +16,12 @@ from torch_geometric_cagcn.cli.output import (
 from torch_geometric_cagcn.cli.reading import reading_options
 from torch_geometric_cagcn.cli.results import holds
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.files import atomic_path
 from torch_geometric_cagcn.output_folder import OutputFolder, locked
 from torch_geometric_cagcn.progress import on_terminal
 
 FIGURE, TABLE, RUNS = "study.png", "study.csv", "study-runs"
 _RECORD = Path(RUNS, "study.json")  # The data and options that the folder is for.
+_CURE = "pass another --out, or --overwrite, which reuses the runs that still apply"
 _COUNT = click.IntRange(min=1)
 
 
@@ -110,55 +108,43 @@ def study(
     if out.is_dir() and not (folder.is_empty() or (out / RUNS).is_dir()):
         check_may_replace(folder, overwrite)
     from torch_geometric_cagcn.analysis.comparing.study.figure import study_figure
-    from torch_geometric_cagcn.analysis.comparing.study.runs import RunFolder, recipes
+    from torch_geometric_cagcn.analysis.comparing.study.runs import (
+        edges_of_split,
+        finish_runs,
+        recipes,
+    )
     from torch_geometric_cagcn.analysis.comparing.study.table import study_table
     from torch_geometric_cagcn.data import BENCHMARKS, write_csv
     from torch_geometric_cagcn.ops.backend import as_device
+    from torch_geometric_cagcn.training.store import RunStore
 
     benchmark = file if file in BENCHMARKS and not Path(file).is_file() else None
     given = {name: value for name, value in settings.items() if value is not None}
     planned, place = recipes(benchmark, seeds, protocol, **given), as_device(device)
     split = _read_split(file, test, benchmark, data_root, reading)
-    run_folder = RunFolder(out / RUNS, split, place, on_terminal())
-    record = {
-        "data": run_folder.checksum,
-        "options": {"groups": groups, "runs": [asdict(each) for each in planned]},
-    }
+    options = {"groups": groups, "runs": [asdict(each) for each in planned]}
+
+    def claim_folder(must_match: bool) -> None:
+        if must_match and holds(out, FIGURE, TABLE) and not holds(out, str(_RECORD)):
+            raise InputError(f"'{out}' holds other results; {_CURE}")
+        record = RunStore(out / _RECORD, must_match, kind="study", cure=_CURE)
+        record.begin(edges_of_split(split), {"choice of options": options})
+        record.save()
+
     with locked(turn, wait=True), folder:  # It refuses to replace an input.
-        if not overwrite:
-            _check_same_study(out, record)
-        with atomic_path(out / _RECORD) as scratch:
-            scratch.write_text(json.dumps(record))
-    runs = run_folder.finish(planned)
+        claim_folder(must_match=not overwrite)
+    runs = finish_runs(out / RUNS, split, planned, place, on_terminal())
 
     table = study_table(split, runs, groups)
     about = f"{Path(file).name}: {protocol} protocol, {seeds} seed{'s' * (seeds > 1)}"
     with locked(turn, wait=True), folder, folder.replacing() as new:
-        _check_same_study(out, record)  # Another may have taken the folder since.
+        claim_folder(must_match=True)  # Another study may have taken it since.
         write_csv(table.assign(protocol=protocol), new / TABLE)
         study_figure(table, runs, about).savefig(new / FIGURE, dpi=100)
     by_run = table[table["part"] == "run"]
     by_run = by_run.pivot_table("value", ["model", "seed"], "metric", sort=False)
     text = by_run.rename_axis(columns=None).to_string(float_format="{:.4g}".format)
     click.echo(f"\n{about}\n{text}\n\nFigure: {out / FIGURE}\nTable: {out / TABLE}")
-
-
-def _check_same_study(out: Path, record: dict[str, Any]) -> None:
-    if not holds(out, FIGURE, TABLE, str(_RECORD)):
-        return
-    what = "other results"
-    with suppress(FileNotFoundError, KeyError, TypeError, ValueError):
-        earlier = json.loads((out / _RECORD).read_bytes())
-        if earlier["data"] != record["data"]:
-            what = "a study of other data"
-        elif earlier["options"] != json.loads(json.dumps(record["options"])):
-            what = "a study with other options"
-        else:
-            return
-    raise InputError(
-        f"'{out}' holds {what}; choose another --out, or pass --overwrite, which "
-        "reuses the runs that still apply"
-    )
 
 
 def _read_split(
@@ -169,12 +155,12 @@ def _read_split(
     reading: dict[str, Any],
 ) -> Any:
     """The training graph, with the test pairs as its labels."""
-    import numpy as np
-    import torch
-
     from torch_geometric_cagcn import data
+    from torch_geometric_cagcn.analysis.comparing.seed_splits import (
+        aligned,
+        split_of_seed,
+    )
     from torch_geometric_cagcn.metrics.truth import Truth
-    from torch_geometric_cagcn.relations import USER_TO_ITEM
 
     progress = on_terminal()
     if benchmark is None:
@@ -189,23 +175,15 @@ def _read_split(
     echo_reading(
         {role: each.summary for role, each in read.items() if each is not None}
     )
-    if held_out is None:
-        tested = data.RandomUserSplit(0.0, 0.2)(seen.to_data())[2]
-        store = tested[USER_TO_ITEM]
-        train, labels = store.edge_index, store.edge_label_index
-    else:
-        seen, held_out = data.align(seen, held_out)
-        train, labels = seen.edge_index, held_out.edge_index
-        is_new = ~np.isin(labels[0], train[0])
-        if is_new.any():
-            warnings.warn(
-                f"{len(np.unique(labels[0, is_new])):,} test users have no training "
-                "interaction, and are left out: no model can learn their embeddings",
-                stacklevel=1,
-            )
-            labels = labels[:, ~is_new]
-    split = data.interaction_graph(train, seen.num_users, seen.num_items)
-    split[USER_TO_ITEM].edge_label_index = torch.as_tensor(labels)
+    # All seeds share one split, so that a user's scores can be averaged over them.
+    found = split_of_seed(*aligned(seen, held_out), seed=0)
+    if found.num_new_users:
+        warnings.warn(
+            f"{found.num_new_users:,} test users have no training interaction, and "
+            "are left out: no model can learn their embeddings",
+            stacklevel=1,
+        )
+    split = found.to_data()
     if count := Truth(split).num_also_seen:  # It raises if no pair is left to score.
         warnings.warn(
             f"{count:,} test pairs are in the training data too, and are not scored",

@@ -1,12 +1,12 @@
 """The checkpoints of earlier releases, in the form that a ``RunStore`` reads."""
 
-import json
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from torch_geometric_cagcn import storage
@@ -23,16 +23,6 @@ _TENSORS_OF_FORMAT_1 = {
     "means": "optimizer/embedding.weight/exp_avg",
     "squares": "optimizer/embedding.weight/exp_avg_sq",
 }
-
-
-def read(path: Path, kind: str, version: int, cure: str) -> tuple[Header, Tensors]:
-    """As :func:`storage.read`. A comparison's checkpoint used to be plain JSON."""
-    if kind == "comparison" and (text := path.read_bytes()).startswith(b'{"job": '):
-        try:
-            return json.loads(text) | {"format_version": 1}, {}
-        except ValueError:
-            pass  # `storage.read` says that it is cut short.
-    return storage.read(path, kind, version, cure)
 
 
 def migrate(kind: str, old: Header, tensors: Tensors) -> tuple[Header, Tensors]:
@@ -58,6 +48,17 @@ def has_same_data(
     if kind == "comparison":
         return checksums["data"] == _crc_of_comparison(data, settings["repeats"])
     return _has_same_folds(checksums, [fold for fold in data[:2] if fold is not None])
+
+
+def rename_study_run(file: Path, train: Tensor, test: Tensor, recipe: str) -> None:
+    """Gives today's name to the run's files. Theirs ended in another checksum."""
+    model_and_seed = file.stem.rpartition("-")[0]
+    of_edges = _crc([torch.cat([train, test], dim=1)], start=train.size(1))
+    checksum = zlib.crc32(recipe.encode(), of_edges)
+    for suffix in ".safetensors", ".checkpoint":
+        old = file.with_name(f"{model_and_seed}-{checksum:08x}{suffix}")
+        if old.exists():
+            old.replace(file.with_suffix(suffix))
 
 
 def _from_recommender(old: Header, tensors: Tensors) -> tuple[Header, Tensors]:

@@ -14,10 +14,13 @@ from torch_geometric_cagcn import storage
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.files import atomic_path
+from torch_geometric_cagcn.storage import Tensors
 from torch_geometric_cagcn.training import migration
 from torch_geometric_cagcn.training.state import TrainState
 
 FORMAT_VERSION = 3
+_JSON_KINDS = ("comparison", "study")  # They hold no tensors, so stay plain text.
 _DATA = "data or split"
 _SECONDS_BETWEEN_SAVES = 10.0
 
@@ -133,10 +136,7 @@ class RunStore:
             "is_from_first_release": self.is_from_first_release,
         }
         if self.cluster.rank == 0:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            storage.write(
-                self.path, self.kind, FORMAT_VERSION, header, tensors, self.like
-            )
+            self._write(self.path, header, tensors)
         ended = time.monotonic()
         self._next_save = ended + max(_SECONDS_BETWEEN_SAVES, 20 * (ended - started))
 
@@ -149,7 +149,7 @@ class RunStore:
             raise InputError(f"Copy '{path}' to every machine before resuming")
         if not exists:
             return
-        header, tensors = migration.read(path, self.kind, FORMAT_VERSION, self.cure)
+        header, tensors = self._read(path)
         try:
             if header["format_version"] < FORMAT_VERSION:
                 header, tensors = migration.migrate(self.kind, header, tensors)
@@ -165,6 +165,32 @@ class RunStore:
                 self.results[key_of(result["key"])] = value
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise self.damaged(error) from error
+
+    def _write(self, path: Path, header: dict[str, Any], tensors: Tensors) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if self.kind in _JSON_KINDS:
+            with atomic_path(path, self.like) as scratch:
+                scratch.write_text(
+                    json.dumps(header | {"format_version": FORMAT_VERSION})
+                )
+        else:
+            storage.write(path, self.kind, FORMAT_VERSION, header, tensors, self.like)
+
+    def _read(self, path: Path) -> tuple[dict[str, Any], Tensors]:
+        if self.kind not in _JSON_KINDS:
+            return storage.read(path, self.kind, FORMAT_VERSION, self.cure)
+        try:
+            header = {"format_version": 1} | json.loads(path.read_bytes())
+            is_newer = header["format_version"] > FORMAT_VERSION
+        except (TypeError, ValueError):
+            raise InputError(
+                f"'{path}' is not a cagcn {self.kind}; {self.cure}"
+            ) from None
+        if is_newer:
+            raise InputError(
+                f"'{path}' is from a later release; upgrade torch_geometric_cagcn"
+            )
+        return header, {}
 
     def _of_another_job(self, changed: list[str]) -> InputError:
         message = f"'{self.path}' is from a run with another {' and '.join(changed)}"

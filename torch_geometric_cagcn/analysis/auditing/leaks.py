@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
 from torch_geometric_cagcn.analysis.auditing.sources import NamedSplit, is_recommender
@@ -16,15 +15,6 @@ from torch_geometric_cagcn.data.pairs import is_among, pair_keys
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.relations import USER_TO_ITEM
-
-
-def is_same_row(
-    keys: np.ndarray, time: np.ndarray, other_keys: np.ndarray, other_time: np.ndarray
-) -> np.ndarray:
-    """Marks the rows whose pair the other rows have at the same time."""
-    is_shared = is_among(other_keys, np.sort(keys))
-    others = pd.MultiIndex.from_arrays([other_keys[is_shared], other_time[is_shared]])
-    return pd.MultiIndex.from_arrays([keys, time]).isin(others)
 
 
 def rows_unknown_to_all(

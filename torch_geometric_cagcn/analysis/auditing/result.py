@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
@@ -22,7 +23,8 @@ from torch_geometric_cagcn.analysis.auditing.groups import (
     with_new_users,
 )
 from torch_geometric_cagcn.analysis.auditing.paired_tests import compare_models
-from torch_geometric_cagcn.analysis.auditing.saving import USER_TRAITS, audit_texts
+from torch_geometric_cagcn.analysis.auditing.report import render_report
+from torch_geometric_cagcn.analysis.auditing.saving import json_text
 from torch_geometric_cagcn.analysis.auditing.scores import ModelTables
 from torch_geometric_cagcn.analysis.auditing.verdict import dividing_degree, judge
 from torch_geometric_cagcn.data import write_csv
@@ -30,6 +32,8 @@ from torch_geometric_cagcn.data.summary import Summary
 from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.files import atomic_path
 from torch_geometric_cagcn.output_folder import OutputFolder
+
+USER_TRAITS = ("train_degree", "test_degree", "mean_cir")
 
 
 class Audit:
@@ -209,9 +213,7 @@ class Audit:
         names = "report.html", "audit.json", "per_user.csv"
         sources = [each for of in self.reading.values() for each in of.sources]
         inputs = [*self._inputs, *(Path(each.name.strip("'")) for each in sources)]
-        texts = audit_texts(
-            self, dividing_degree(self._known_users), self._note, self._history
-        )
+        texts = self._texts()
         with OutputFolder(folder, names, inputs) as out, out.replacing() as new:
             write_csv(self.per_user, new / "per_user.csv", spreadsheet_safe)
             for name, text in texts.items():
@@ -228,6 +230,42 @@ class Audit:
             scores = " ".join(wording.scores(users, new, self.k))
             lines.append(f"{name}: {wording.headline(verdict)} {scores}")
         return "\n\n".join(lines)
+
+    def _texts(self) -> dict[str, str]:
+        degree = dividing_degree(self._known_users)
+        tables = {
+            "overall": self.overall(),
+            "new_users": self.new_users(),
+            **{f"by_{trait}": self.breakdown(trait) for trait in USER_TRAITS},
+            "by_popularity": self.item_breakdown(),
+            "exposure": self.exposure(),
+            "new_user_exposure": self.new_user_exposure(),
+            "concentration": self.concentration(),
+            "novelty": self.novelty_curve(),
+            "cir": self.cir_breakdown(),
+            "comparisons": self.compare(degree),
+            "history": self._history,
+        }
+        facts = {
+            "k": self.k,
+            "note": self._note,
+            "findings": self.findings,
+            "reading": self.reading,
+            "verdicts": {
+                name: {**asdict(verdict), "text": wording.paragraph(verdict, self.k)}
+                for name, verdict in self.verdicts.items()
+            },
+            "causes": self.causes,
+            "experiments": self.experiments,
+            "suggested_novelty": self.suggested_novelty,
+            "counts": self.counts,
+            "list_counts": self.list_counts,
+            **tables,
+        }
+        return {
+            "audit.json": json_text(facts),
+            "report.html": render_report(self, tables, degree, self._note),
+        }
 
     def _each_model(
         self, table_of: Callable[[ModelTables], pd.DataFrame]

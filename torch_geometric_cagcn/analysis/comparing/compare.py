@@ -1,6 +1,5 @@
 """Fitting several models with several seeds, on splits that they share."""
 
-import json
 import os
 import zlib
 from collections.abc import Callable, Iterable, Mapping
@@ -18,15 +17,24 @@ from torch_geometric_cagcn.analysis.auditing.groups import (
 from torch_geometric_cagcn.analysis.auditing.sources import (
     NamedSplit,
     checked_clean_lists,
+    paths_among,
 )
 from torch_geometric_cagcn.analysis.comparing.comparison import Comparison
-from torch_geometric_cagcn.analysis.comparing.seed_splits import SeedSplits
-from torch_geometric_cagcn.data import Interactions
-from torch_geometric_cagcn.errors import InputError, check_integer
-from torch_geometric_cagcn.files import atomic_path
+from torch_geometric_cagcn.analysis.comparing.seed_splits import aligned, split_of_seed
+from torch_geometric_cagcn.data import Interactions, read_with_held_out
+from torch_geometric_cagcn.data.splitting import KINDS
+from torch_geometric_cagcn.errors import (
+    InputError,
+    check_choice,
+    check_integer,
+    check_number,
+)
 from torch_geometric_cagcn.metrics.chance import check_cutoff
 from torch_geometric_cagcn.metrics.ranking import RankingMetrics
+from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.recommender import Recommender
+from torch_geometric_cagcn.training.store import Key, RunStore, key_of
 
 Fit = Callable[[Interactions, int], Any]
 
@@ -77,85 +85,61 @@ def compare(
     """
     check_cutoff(k)
     check_grouping(groups, num_groups)
-    if resume and checkpoint is None:
-        raise InputError("'resume' needs the path of a 'checkpoint'")
+    check_choice("split", split, KINDS)
+    check_number("test_size", test_size, positive=test is None)
+    if test_size >= 1:
+        raise InputError(f"'test_size' must be a share below 1 (got {test_size})")
     seed_list, specs = _checked_seeds(seeds), _checked_models(models)
     shared = {"k": k, "repeats": repeats, "progress": progress}
     fits = {name: _fit_of(spec, split, shared) for name, spec in specs.items()}
-    splits = SeedSplits(
-        interactions, test, test_size, split, repeats, progress, reading
+    inputs = paths_among(interactions, test)
+    store = _open_store(checkpoint, resume, inputs)
+    data, test = read_with_held_out(
+        interactions, test, **reading, in_order=split == "order", progress=progress
     )
-    starts = _first_degrees(splits.named(0)[1], groups, num_groups)
-    job = {"data": splits.digest(), "split": split, "test_size": test_size, "k": k}
-    job |= {"groups": starts, "repeats": repeats}
-    runs = _Runs(checkpoint, resume, job, splits.paths)
+    summaries = {"train": data.summary}
+    if test is not None:
+        summaries["test"] = test.summary
+    data, test = aligned(data, test, repeats)
+
+    def split_of(seed: int) -> tuple[Interactions, NamedSplit]:
+        found = split_of_seed(data, test, seed, split, test_size, repeats)
+        train, truth = found.train, Truth(found.to_data(), exclude_seen=not repeats)
+        return train, NamedSplit(truth, train.user_ids, train.item_ids, train.to_data())
+
+    starts = _first_degrees(split_of(0)[1], groups, num_groups)
+    job = {"split": split, "test_size": test_size, "k": k, "groups": starts}
+    store.begin([data, test], job | {"repeats": repeats})
+    store.save()  # A path that cannot be written should fail before any training.
 
     rows = []
     with progress_bar("Comparing", len(seed_list) * len(fits), progress) as bar:
         for seed in seed_list:
             for name, fit in fits.items():
                 key = _run_key(name, specs[name], seed)
-                if key not in runs.scores:
-                    train, named = splits.named(seed)
-                    runs.add(key, _score_run(name, fit(train, seed), named, k, starts))
-                rows += [{"model": name, "seed": seed, **r} for r in runs.scores[key]]
+                if key not in store.results:
+                    train, named = split_of(seed)
+                    model = fit(train, seed)
+                    store.results[key] = _score_run(name, model, named, k, starts)
+                    store.save()
+                rows += [{"model": name, "seed": seed, **r} for r in store.results[key]]
                 bar.update()
-    return Comparison(pd.DataFrame(rows), k, splits.reading, splits.paths)
+    return Comparison(pd.DataFrame(rows), k, summaries, inputs)
 
 
 def runs_left_out(checkpoint: Path, models: Any, seeds: Iterable[int]) -> list[str]:
     """The runs in ``checkpoint`` that a comparison of ``models`` would not show."""
     specs = _checked_models(models)
     asked = {_run_key(name, specs[name], seed) for seed in seeds for name in specs}
-    saved = _Runs(None, False, {}, [])
-    saved.load(checkpoint)
-    return [key for key in saved.scores if key not in asked]
+    saved = RunStore(checkpoint, resume=True, kind="comparison")
+    return [dict(key)["run"] for key in saved.results if key not in asked]
 
 
-class _Runs:
-    """The scores of finished runs, which are saved after each one."""
-
-    def __init__(
-        self, path: Any, resume: bool, job: dict[str, Any], inputs: list[Path]
-    ) -> None:
-        self._path = None if path is None else Path(path)
-        self._job = json.loads(json.dumps(job, default=float))
-        self.scores: dict[str, list[dict[str, Any]]] = {}
-        if self._path is None:
-            return
-        if self._path.exists() and any(map(self._path.samefile, inputs)):
-            raise InputError(f"'{path}' is an input; choose another 'checkpoint'")
-        if resume and self._path.exists():
-            self.load(self._path)
-        self._save()  # A path that cannot be written should fail before any training.
-
-    def add(self, key: str, scores: list[dict[str, Any]]) -> None:
-        self.scores[key] = scores
-        self._save()
-
-    def _save(self) -> None:
-        if self._path is not None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_path(self._path) as scratch:
-                scratch.write_text(json.dumps({"job": self._job, "runs": self.scores}))
-
-    def load(self, path: Path) -> None:
-        cure = "start afresh, without 'resume'"
-        try:
-            saved = json.loads(path.read_bytes())
-            other = [
-                name for name in self._job if saved["job"][name] != self._job[name]
-            ]
-            self.scores = dict(saved["runs"])
-        except (ValueError, LookupError, TypeError):
-            raise InputError(
-                f"'{path}' is not a comparison's checkpoint; {cure}"
-            ) from None
-        if other:
-            raise InputError(
-                f"'{path}' holds a comparison that differs in its {', '.join(other)}; "
-                f"repeat its arguments, or {cure}"
-            )
+def _open_store(path: Any, resume: bool, inputs: list[Path]) -> RunStore:
+    is_there = path is not None and Path(path).exists()
+    if is_there and any(each.exists() and each.samefile(path) for each in inputs):
+        raise InputError(f"'{path}' is an input; choose another 'checkpoint'")
+    return RunStore(path, resume, kind="comparison")
 
 
 def _checked_seeds(seeds: Any) -> list[int]:
@@ -194,8 +178,6 @@ def _checked_models(models: Any) -> dict[str, Any]:
 def _fit_of(spec: Any, split: str, shared: dict[str, Any]) -> Fit:
     if callable(spec):
         return spec
-    from torch_geometric_cagcn.recommender import Recommender
-
     if "seed" in spec:
         raise InputError("A model cannot have a seed of its own; pass 'seeds'")
     if spec.get("repeats") and not shared["repeats"]:
@@ -205,12 +187,12 @@ def _fit_of(spec: Any, split: str, shared: dict[str, Any]) -> Fit:
     return lambda train, seed: Recommender(**options, seed=seed).fit(train, split=split)
 
 
-def _run_key(name: str, spec: Any, seed: int) -> str:
+def _run_key(name: str, spec: Any, seed: int) -> Key:
     settings = (
         {} if callable(spec) else {n: v for n, v in spec.items() if n != "device"}
     )
     digest = zlib.crc32(repr(sorted(settings.items())).encode())
-    return f"{name}, settings {digest:08x}, seed {seed}"
+    return key_of({"run": f"{name}, settings {digest:08x}, seed {seed}"})
 
 
 def _first_degrees(split: NamedSplit, groups: Grouping, num_groups: int) -> list[int]:

@@ -1,134 +1,81 @@
 """The training and test data that each seed of a comparison gets."""
 
-import zlib
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.analysis.auditing.leaks import is_same_row
-from torch_geometric_cagcn.analysis.auditing.sources import NamedSplit, paths_among
-from torch_geometric_cagcn.data import (
-    Interactions,
-    LeaveLastOutSplit,
-    RandomUserSplit,
-    TemporalSplit,
-    align,
-    read_with_held_out,
-)
+from torch_geometric_cagcn.data import Interactions, align, splitting
 from torch_geometric_cagcn.data.interactions import from_rows
 from torch_geometric_cagcn.data.learned_rows import without_learned_rows
-from torch_geometric_cagcn.data.pairs import (
-    distinct,
-    is_among,
-    pair_keys,
-    to_edge_index,
-)
-from torch_geometric_cagcn.data.split_base import TEST, Pairs, Split
-from torch_geometric_cagcn.errors import InputError, check_choice, check_number
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.relations import USER_TO_ITEM
 
-SPLITS = ("random", "time", "last", "order")
+
+@dataclass(frozen=True)
+class SeedSplit:
+    """What a model may learn from, and the pairs that it is scored on."""
+
+    train: Interactions
+    test_pairs: np.ndarray  # Only those of users who have training pairs.
+    num_new_users: int  # The test users who have none.
+
+    def to_data(self) -> HeteroData:
+        """The training graph, with the test pairs as its labels."""
+        data = self.train.to_data()
+        data[USER_TO_ITEM].edge_label_index = torch.from_numpy(self.test_pairs)
+        return data
 
 
-class SeedSplits:
-    def __init__(
-        self,
-        interactions: Any,
-        test: Any,
-        test_size: float,
-        split: str,
-        repeats: bool,
-        progress: bool,
-        reading: dict[str, Any],
-    ) -> None:
-        check_choice("split", split, SPLITS)
-        check_number("test_size", test_size, positive=test is None)
-        if test_size >= 1:
-            raise InputError(f"'test_size' must be a share below 1 (got {test_size})")
-        self.paths = paths_among(interactions, test)
-        self._data, self._test = read_with_held_out(
-            interactions, test, **reading, in_order=split == "order", progress=progress
-        )
-        self.reading = {"train": self._data.summary}
-        if self._test is not None:
-            self.reading["test"] = self._test.summary
-            self._data, self._test = align(self._data, self._test)
-            if repeats:
-                self._test = without_learned_rows(self._data, self._test)
-        self._split, self._test_size = split, float(test_size)
-        self._repeats = repeats
-
-    def named(self, seed: int) -> tuple[Interactions, NamedSplit]:
-        """What a model may learn from, and what it is scored against."""
-        train, test = self._data, self._test
-        if test is None:
-            train, held_out = self._hold_out(seed)
-        else:
-            held_out = test.edge_index
-        has_history = np.bincount(train.edge_index[0], minlength=train.num_users) > 0
-        labelled, graph = train.to_data(), train.to_data()
-        held_out = held_out[:, has_history[held_out[0]]]
-        labelled[USER_TO_ITEM].edge_label_index = torch.from_numpy(held_out)
-        truth = Truth(labelled, exclude_seen=not self._repeats)
-        return train, NamedSplit(truth, train.user_ids, train.item_ids, graph)
-
-    def digest(self) -> int:
-        crc = 0
-        for part in filter(None, (self._data, self._test)):
-            rows = (part.count, part.row_edge, part.row_time) if self._repeats else ()
-            for array in part.edge_index, part.time, *rows:
-                crc = zlib.crc32(b"" if array is None else array.tobytes(), crc)
-        return crc
-
-    def _hold_out(self, seed: int) -> tuple[Interactions, np.ndarray]:
-        data, share = self._data, self._test_size
-        transform: Split = {
-            "random": RandomUserSplit(0.0, share, seed),
-            "time": TemporalSplit(0.0, share),
-            "last": LeaveLastOutSplit(0, 1, seed),
-            "order": LeaveLastOutSplit(0.0, share, seed),
-        }[self._split]
-        if self._repeats:
-            return _hold_out_rows(data, transform)
-        held_out = transform(data.to_data())[2][USER_TO_ITEM].edge_label_index.numpy()
-        keys, test_keys = (
-            pair_keys(users, items, data.num_items)
-            for users, items in (data.edge_index, held_out)
-        )
-        is_kept = ~is_among(keys, np.sort(test_keys))
-        # Only first times: a pair's later rows may lie in the test period.
-        train = Interactions(
-            data.user_ids,
-            data.item_ids,
-            np.ascontiguousarray(data.edge_index[:, is_kept]),
-            None if data.time is None else data.time[is_kept],
-            is_row_order=data.is_row_order,
-        )
-        return train, held_out
+def aligned(
+    train: Interactions, test: Interactions | None, repeats: bool = False
+) -> tuple[Interactions, Interactions | None]:
+    """Both in the same ids. With ``repeats``, the test loses the rows of ``train``."""
+    if test is None:
+        return train, None
+    train, test = align(train, test)
+    return train, without_learned_rows(train, test) if repeats else test
 
 
-def _hold_out_rows(
-    data: Interactions, transform: Split
-) -> tuple[Interactions, np.ndarray]:
-    """Cuts rows and not pairs, so that a pair can be both seen and held out."""
-    time: np.ndarray | None
-    if data.row_edge is not None and data.row_time is not None:
-        order = np.lexsort((data.row_time, data.row_edge))
-        edge, time = data.row_edge[order], data.row_time[order]
+def split_of_seed(
+    data: Interactions,
+    test: Interactions | None,
+    seed: int,
+    kind: str = "random",
+    test_size: float = 0.2,
+    repeats: bool = False,
+) -> SeedSplit:
+    """Holds out a share of ``data``, unless there is an :func:`aligned` ``test``."""
+    if test is None:
+        if kind != "random":
+            splitting.check_times(data)
+        log = Log.read(data, True, repeats)
+        _, fold = splitting.split(log, kind, 0.0, test_size, seed, repeats)
+        assert fold is not None
+        train = _rows_of(fold.past, data) if repeats else _pairs_of(fold.past, data)
+        targets = fold.targets(repeats)
+        test_pairs = torch.stack([targets.row, targets.col.long()]).numpy()
     else:
-        edge = np.arange(data.num_edges).repeat(1 if data.count is None else data.count)
-        time = None if data.time is None else data.time[edge]
-    users, items = data.edge_index[:, edge]
-    rows = Pairs(
-        pair_keys(users, items, data.num_items), time, data.num_users, data.num_items
+        train, test_pairs = data, test.edge_index
+    users = test_pairs[0]
+    is_known = np.bincount(train.edge_index[0], minlength=train.num_users)[users] > 0
+    return SeedSplit(train, test_pairs[:, is_known], len(np.unique(users[~is_known])))
+
+
+def _pairs_of(past: Log, data: Interactions) -> Interactions:
+    is_kept = past.holds(*data.edge_index)
+    return Interactions(
+        data.user_ids,
+        data.item_ids,
+        np.ascontiguousarray(data.edge_index[:, is_kept]),
+        None if data.time is None else data.time[is_kept],
+        is_row_order=data.is_row_order,
     )
-    is_test = transform.divide(rows)[1] == TEST
-    past = rows.select(~is_test)
-    train = from_rows(data.user_ids, data.item_ids, past.keys, past.time)
-    if time is not None and past.time is not None:  # A file may have a row twice.
-        is_test &= ~is_same_row(rows.keys, time, past.keys, past.time)
-    held_out = to_edge_index(distinct(rows.keys[is_test]), data.num_items)
-    return replace(train, is_row_order=data.is_row_order), held_out
+
+
+def _rows_of(past: Log, data: Interactions) -> Interactions:
+    keys = past.per_row(torch.from_numpy(past.keys)).numpy()
+    time = None if past.time is None else past.time.numpy()
+    rows = from_rows(data.user_ids, data.item_ids, keys, time)
+    return replace(rows, is_row_order=data.is_row_order)

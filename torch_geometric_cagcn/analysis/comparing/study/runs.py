@@ -3,8 +3,7 @@
 import json
 import math
 import time
-import zlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -16,13 +15,14 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn import storage
 from torch_geometric_cagcn.data import synthetic_graph
+from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.recommender import PRESETS
 from torch_geometric_cagcn.relations import USER_TO_ITEM
-from torch_geometric_cagcn.training import PRESETS, Trainer, TrainSettings
+from torch_geometric_cagcn.training import Trainer, TrainSettings, migration
 from torch_geometric_cagcn.training.state import History
 from torch_geometric_cagcn.training.store import RunStore, key_of
 from torch_geometric_cagcn.training.validation import Validator, lists_of_module
@@ -35,7 +35,8 @@ _PRESETS = {
     "CAGCN": ("cagcn", "cagcn-jc"),
     "CAGCN*": ("cagcn-star", "cagcn-star-jc"),
 }
-_KIND, _VERSION = "study-run", 1
+_CURE = "delete it to train that run again"
+_RESULTS = ("lists", "history", "cir_seconds")
 
 
 @dataclass(frozen=True)
@@ -81,100 +82,124 @@ def recipes(
     return found
 
 
-class RunFolder:
-    """The runs on one split, each in a file that is named after its recipe and data.
+def finish_runs(
+    folder: Path,
+    split: HeteroData,
+    planned: Sequence[Recipe],
+    device: torch.device,
+    progress: bool = False,
+) -> list[FinishedRun]:
+    """Trains the missing runs, and waits for those that other processes hold.
 
-    ``split`` has the test pairs as its ``edge_label_index``.
+    ``split`` has the test pairs as its ``edge_label_index``. Each run has a file in
+    ``folder``, which is named after its recipe and its data.
     """
+    train, test = edges_of_split(split)
+    is_warm = False
+    files = [_file_of(folder, split, recipe) for recipe in planned]
+    for may_wait in (False, True):
+        for recipe, file in zip(planned, files, strict=True):
+            lock = FileLock(file.with_suffix(".lock"))
+            with suppress(Timeout), lock.acquire(blocking=may_wait):
+                migration.rename_study_run(file, train, test, _describe(recipe, split))
+                if file.exists():
+                    continue
+                if not is_warm:
+                    _warm_up(recipe, device)
+                    is_warm = True
+                _train(recipe, split, file, device, progress)
+    return [_load(recipe, file) for recipe, file in zip(planned, files, strict=True)]
 
-    def __init__(
-        self, path: Path, split: HeteroData, device: torch.device, progress: bool
-    ) -> None:
-        self.path, self.split, self.device = path, split, device
-        self.progress, self._is_warm = progress, False
-        store = split[USER_TO_ITEM]
-        self._edges = torch.cat([store.edge_index, store.edge_label_index], dim=1)
-        self.checksum = zlib.crc32(self._edges.numpy().data, store.num_edges)
 
-    def finish(self, recipes: Iterable[Recipe]) -> list[FinishedRun]:
-        """Trains the missing runs, and waits for those that other processes hold."""
-        files = [(recipe, self._file(recipe)) for recipe in recipes]
-        for may_wait in (False, True):
-            for recipe, file in files:
-                lock = FileLock(file.with_suffix(".lock"))
-                with suppress(Timeout), lock.acquire(blocking=may_wait):
-                    if not file.exists():
-                        self._train(recipe, file)
-        return [self._load(recipe, file) for recipe, file in files]
+def edges_of_split(split: HeteroData) -> list[Tensor]:
+    """The training pairs and the test pairs."""
+    return [split[USER_TO_ITEM].edge_index, split[USER_TO_ITEM].edge_label_index]
 
-    def _file(self, recipe: Recipe) -> Path:
-        facts = [recipe.architecture, vars(recipe.settings), recipe.protocol]
-        text = json.dumps([*facts, self.split.num_nodes], sort_keys=True)
-        model = _PRESETS[recipe.model][0]
-        checksum = zlib.crc32(text.encode(), self.checksum)
-        return self.path / f"{model}-{recipe.settings.seed}-{checksum:08x}.safetensors"
 
-    def _load(self, recipe: Recipe, file: Path) -> FinishedRun:
-        cure = "delete it to train that run again"
-        header, tensors = storage.read(file, _KIND, _VERSION, cure)
-        lists = tensors["lists"].long()
-        return FinishedRun(recipe, lists, header["history"], header["cir_seconds"])
+def _describe(recipe: Recipe, split: HeteroData) -> str:
+    facts = [recipe.architecture, vars(recipe.settings), recipe.protocol]
+    return json.dumps([*facts, split.num_nodes], sort_keys=True)
 
-    def _train(self, recipe: Recipe, file: Path) -> None:
-        if not self._is_warm:
-            self._warm_up(recipe)
-        checkpoint, settings = file.with_suffix(".checkpoint"), recipe.settings
-        trainer = self._trainer(recipe, self.split, self.progress)
-        started = time.perf_counter()
-        graph = trainer.transform(self.split)
-        cir_seconds = time.perf_counter() - started if trainer.model.gamma else 0.0
 
-        if recipe.protocol == "clean":
-            train = self.split.clone()
-            del train[USER_TO_ITEM].edge_label_index
-            history = trainer.fit(train, checkpoint=checkpoint, resume=True)
-        else:
-            saved = RunStore(checkpoint, True, kind="trainer-checkpoint")
-            saved.begin([self._edges], asdict(settings))
-            key, truth = key_of({"stage": "published"}), Truth(self.split)
-            pairs = torch.stack([truth.user, truth.item])
-            targets = Csr.from_edges(pairs, (truth.num_users, truth.num_items))[0]
-            validator = Validator(
-                targets, settings.k, settings.max_val_users, settings.seed
-            )
-            history = trainer.run(
-                graph,
-                partial(
-                    validator,
-                    partial(lists_of_module, trainer.model, graph, settings.k),
-                ),
-                avoid=self.split[USER_TO_ITEM].edge_label_index,
-                state=saved.states.setdefault(key, trainer.start()),
-                on_epoch=lambda state: saved.save_if_due(),
-                label=f"{recipe.model}, seed {settings.seed}",
-            ).history
+def _file_of(folder: Path, split: HeteroData, recipe: Recipe) -> Path:
+    model, seed = _PRESETS[recipe.model][0], recipe.settings.seed
+    job = fingerprint(*edges_of_split(split), _describe(recipe, split))
+    return folder / f"{model}-{seed}-{job}.safetensors"
 
-        depth = min(settings.k, trainer.model.num_items)
-        lists = trainer.model.recommend(graph, k=depth)[0].int().cpu()
-        header = {"history": history, "cir_seconds": cir_seconds}
-        storage.write(file, _KIND, _VERSION, header, {"lists": lists})
-        checkpoint.unlink(missing_ok=True)
 
-    def _trainer(self, recipe: Recipe, data: HeteroData, progress: bool) -> Trainer:
-        size = data["user"].num_nodes, data["item"].num_nodes
-        model = CAGCN(*size, **recipe.architecture).to(self.device)
+def _load(recipe: Recipe, file: Path) -> FinishedRun:
+    saved = RunStore(file, resume=True, kind="study-run", cure=_CURE).results
+    lists, history, seconds = (saved[key_of({"result": name})] for name in _RESULTS)
+    return FinishedRun(recipe, lists.long(), history, seconds)
 
-        def weighted(graph: HeteroData) -> HeteroData:
-            graph = graph.clone().cpu()  # CIR's kernels are on the CPU.
-            graph = AddCIRWeights(progress=progress)(graph) if model.gamma else graph
-            return graph.to(self.device)
 
-        return Trainer(model, recipe.settings, weighted, progress)
+def _train(
+    recipe: Recipe, split: HeteroData, file: Path, device: torch.device, progress: bool
+) -> None:
+    checkpoint = file.with_suffix(".checkpoint")
+    trainer = _trainer(recipe, split, device, progress)
+    started = time.perf_counter()
+    graph = trainer.transform(split)
+    cir_seconds = time.perf_counter() - started if trainer.model.gamma else 0.0
 
-    def _warm_up(self, recipe: Recipe) -> None:
-        """Keeps compiling and starting the device out of the first run's times."""
-        settings = replace(recipe.settings, epochs=1, batch_size=64)
-        brief = replace(recipe, architecture={}, settings=settings)
-        data = synthetic_graph(200, 200, 1000)
-        self._trainer(brief, data, progress=False).fit(data, refit=False)
-        self._is_warm = True
+    if recipe.protocol == "clean":
+        train = split.clone()
+        del train[USER_TO_ITEM].edge_label_index
+        history = trainer.fit(train, checkpoint=checkpoint, resume=True)
+    else:
+        history = _train_as_published(recipe, trainer, split, graph, checkpoint)
+
+    depth = min(recipe.settings.k, trainer.model.num_items)
+    lists = trainer.model.recommend(graph, k=depth)[0].int().cpu()
+    store = RunStore(file, kind="study-run")
+    for name, value in zip(_RESULTS, (lists, history, cir_seconds), strict=True):
+        store.results[key_of({"result": name})] = value
+    store.save()
+    checkpoint.unlink(missing_ok=True)
+
+
+def _train_as_published(
+    recipe: Recipe,
+    trainer: Trainer,
+    split: HeteroData,
+    graph: HeteroData,
+    checkpoint: Path,
+) -> History:
+    """Validates on the test pairs, and draws no negative among them."""
+    settings, truth = recipe.settings, Truth(split)
+    store = RunStore(checkpoint, resume=True, kind="trainer-checkpoint", cure=_CURE)
+    store.begin([torch.cat(edges_of_split(split), dim=1)], asdict(settings))
+    pairs = torch.stack([truth.user, truth.item])
+    targets = Csr.from_edges(pairs, (truth.num_users, truth.num_items))[0]
+    validator = Validator(targets, settings.k, settings.max_val_users, settings.seed)
+    recommend = partial(lists_of_module, trainer.model, graph, settings.k)
+    return trainer.run(
+        graph,
+        partial(validator, recommend),
+        avoid=split[USER_TO_ITEM].edge_label_index,
+        state=store.states.setdefault(key_of({"stage": "published"}), trainer.start()),
+        on_epoch=lambda state: store.save_if_due(),
+        label=f"{recipe.model}, seed {settings.seed}",
+    ).history
+
+
+def _trainer(
+    recipe: Recipe, data: HeteroData, device: torch.device, progress: bool
+) -> Trainer:
+    size = data["user"].num_nodes, data["item"].num_nodes
+    model = CAGCN(*size, **recipe.architecture).to(device)
+
+    def weighted(graph: HeteroData) -> HeteroData:
+        graph = graph.clone().cpu()  # CIR's kernels are on the CPU.
+        graph = AddCIRWeights(progress=progress)(graph) if model.gamma else graph
+        return graph.to(device)
+
+    return Trainer(model, recipe.settings, weighted, progress)
+
+
+def _warm_up(recipe: Recipe, device: torch.device) -> None:
+    """Keeps compiling and starting the device out of the first run's times."""
+    settings = replace(recipe.settings, epochs=1, batch_size=64)
+    brief = replace(recipe, architecture={}, settings=settings)
+    data = synthetic_graph(200, 200, 1000)
+    _trainer(brief, data, device, progress=False).fit(data, refit=False)
