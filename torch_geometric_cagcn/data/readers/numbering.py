@@ -46,9 +46,12 @@ class IdColumn:
             codes, numbers = _factorize(values)
             ids = pa.array(numbers).cast(TEXT if self.is_text else pa.int64())
             return pd.Index(ids.to_pandas()), codes
-        column = pa.chunked_array(p.cast(TEXT) for p in self.parts).dictionary_encode()
+        # Offsets of 32 bits take less memory, and an integer at most 20 bytes as text.
+        size = sum(part.nbytes + 20 * len(part) for part in self.parts)
+        text = pa.string() if size < 2**31 else TEXT
+        column = pa.chunked_array(p.cast(text) for p in self.parts).dictionary_encode()
         self.parts.clear()
-        ids = column.chunks[-1].dictionary
+        ids = column.chunks[-1].dictionary.cast(TEXT)
         self.warnings += _find_rounding(ids, self.role)
         ids, merged = _without_points(ids)
         self.warnings += _find_damage(ids, self.role)
