@@ -49,14 +49,18 @@ def read_job(name: str, root: Path) -> Interactions:
     return read_interactions(root / JOBS[name].file, **dict(JOBS[name].reading))
 
 
-def train_command(name: str, root: Path) -> tuple[dict, str]:
-    """The metrics and the time of the whole `cagcn train`."""
+def train_arguments(name: str, root: Path) -> list[str]:
     job = JOBS[name]
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in job.reading]
     flags += [f"--split={job.split}", *["--repeats"] * job.repeats]
+    return [str(root / job.file), *flags]
+
+
+def train_command(name: str, root: Path) -> tuple[dict, str]:
+    """The metrics and the time of the whole `cagcn train`."""
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "torch_geometric_cagcn", "train", "--out", out]
-        command += [str(root / job.file), *flags]
+        command += train_arguments(name, root)
         before = os.times()
         subprocess.run(command, check=True, stdout=sys.stderr)
         spent = os.times_result(map(operator.sub, os.times(), before))

@@ -7,6 +7,7 @@ those of the light or of the heavy half of the users weighted up.
 """
 
 import argparse
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -15,10 +16,9 @@ from benchmarks.datasets import train_and_test
 from benchmarks.harness import header, row
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.analysis import audit
-from torch_geometric_cagcn.recommender.reranking import learning
-from torch_geometric_cagcn.recommender.service import Service
+from torch_geometric_cagcn.ranker.learning import train_ranker
+from torch_geometric_cagcn.recommender.fit import second_stage
 
-LOG_DEGREE = -2  # Among the users' features, in data without times.
 WEIGHTS = [("light", 4), ("heavy", 4), ("heavy", 16)]
 
 
@@ -31,15 +31,17 @@ def show_novelty(model, train, test):
         row(each.novelty, *cells, f"{each.tail_share:.1%}", f"{gain:+.0%}")
 
 
-def weighted_lists(model, half, weight, examples, members, seed, *_):
-    degree = examples.users[:, LOG_DEGREE]
+def weighted_lists(model, half, weight, ranker, examples, *training):
+    degree = examples.context[:, ranker.context_names.index("user_degree")]
     is_chosen = (degree > degree.median()) == (half == "heavy")
     weights = 1 + (weight - 1) * is_chosen.float()
     target = examples.target * (weights / weights.mean())[:, None]
-    network = learning.train_network(examples._replace(target=target), members, seed)
-    service = model._service
-    reranker = replace(service.model.reranker, network=network)
-    other = Service(replace(service.model, reranker=reranker), service.catalogue)
+    train_ranker(
+        ranker := deepcopy(ranker), examples._replace(target=target), *training
+    )
+    fitted = model._service.model
+    ranked = fitted.ranked_by(ranker, fitted.second_stage.extractor)
+    other = replace(model._service, model=ranked)
     with patch.object(model, "_fitted", other):
         return model.recommend(k=200)
 
@@ -68,7 +70,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     options = {"rerank": args.rerank, "search_seconds": args.search_seconds}
     train, test = train_and_test(args.name, args.root)
-    with patch.object(learning, "train_network", wraps=learning.train_network) as spy:
+    with patch.object(second_stage, "train_ranker", wraps=train_ranker) as spy:
         model = Recommender(args.preset, **options).fit(train)
     show_novelty(model, train, test)
     if model.settings.rerank:

@@ -15,15 +15,15 @@ import pandas as pd
 from benchmarks.harness import duration, header, row, timed, train
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.data import synthetic_graph, write_csv
-from torch_geometric_cagcn.recommender.tuning import budget
+from torch_geometric_cagcn.recommender.fit import costs
 
 SAMPLE = 4096
 KEEPING_THE_SECOND_STAGE = """
 from torch_geometric_cagcn.cli import main
-from torch_geometric_cagcn.recommender.reranking import learning
+from torch_geometric_cagcn.recommender.fit.second_stage import Lessons
 
-check = learning._check
-learning._check = lambda *arguments: check(*arguments) | {"kept": True}
+check = Lessons.check
+Lessons.check = lambda *arguments: check(*arguments) | {"kept": True}
 main()
 """
 
@@ -37,10 +37,10 @@ def write(path: Path, edges: int, skew: float) -> None:
 def served(folder: Path) -> tuple[str, str]:
     """The estimate of the run's memory, and the time for a list among many."""
     model = Recommender.load(folder)
-    degrees = budget.Degrees(model._service.model.graph)
-    settings = budget.within_budget(degrees, model._asked)
+    degrees = costs.Degrees(model._service.model.log.pairs)
+    settings = costs.within_budget(degrees, model._asked)
     is_audited, kinds = (folder / "report.html").exists(), settings.possible_scorers()
-    estimate = budget.memory_needed(degrees, settings, kinds, is_audited)
+    estimate = costs.memory_needed(degrees, settings, kinds, is_audited)
     users = model.user_ids[:: len(model.user_ids) // SAMPLE + 1]
     model.recommend(users[:100])
     seconds = timed(lambda: model.recommend(users))[0]

@@ -2,8 +2,9 @@
 
 python -m benchmarks.second_stage --root DIR [NAME...] [--preset fast]
 
-All three rankers learn behind the same first stages. Each column after the first is the
-gain in test Recall@20 over the one before, with its paired 95% interval over users.
+All three rankers learn behind the same first stages, and are kept whatever their checks
+say. Each column after the first is the gain in test Recall@20 over the one before, with
+its paired 95% interval over users.
 """
 
 import argparse
@@ -16,37 +17,13 @@ from torch import Tensor
 
 from benchmarks.datasets import JOBS, read_job
 from benchmarks.harness import header, row
+from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import load_benchmark
 from torch_geometric_cagcn.data.job_splits import make_splits
-from torch_geometric_cagcn.recommender.evaluation import served_by, validator_of
-from torch_geometric_cagcn.recommender.model import Model
-from torch_geometric_cagcn.recommender.reranking import learning
-from torch_geometric_cagcn.recommender.tuning.job import Job
-from torch_geometric_cagcn.recommender.tuning.presets import make_settings
-from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
-
-
-def seeing(model: Model, cir: str) -> Model:
-    return replace(model, settings=replace(model.settings, candidate_cir=cir))
-
-
-class Ablation(Job):
-    """Learns all three rankers, and keeps each whatever its check would say."""
-
-    def recalls(self) -> list[Tensor]:
-        """Each test user's Recall@20 from the first stage, and from each ranker."""
-        work, choice = self.search()
-        settings, kinds = choice.settings, choice.settings.possible_scorers()
-        folds, test = list(self.first_stages(work, choice)), self.splits.test
-        final = self.refit(test.past, "known", settings, kinds, test)
-        validator = validator_of(test, replace(settings, max_val_users=2**31))
-        found = [validator.per_user(served_by(final))]
-        for cir in "none", "means", "terms":
-            stages = ((fold, seeing(model, cir)) for fold, model in folds)
-            with patch.object(learning, "_check", return_value={"kept": True}):
-                ranker = learning.learn_ranker(stages, self.options)[0]
-            found.append(validator.per_user(served_by(ranker.over(seeing(final, cir)))))
-        return [each["recall@20"] for each in found]
+from torch_geometric_cagcn.recommender.fit.evaluation import served_by, validator_of
+from torch_geometric_cagcn.recommender.fit.job import Job
+from torch_geometric_cagcn.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.recommender.fit.second_stage import Lessons
 
 
 def recalls(name: str, root: Path, preset: str) -> list[Tensor]:
@@ -54,9 +31,16 @@ def recalls(name: str, root: Path, preset: str) -> list[Tensor]:
         data, test, (_, split, repeats, _) = read_job(name, root), None, JOBS[name]
     else:
         (data, test), split, repeats = load_benchmark(name, root), "auto", False
-    settings = make_settings(preset, repeats=repeats)
     splits = make_splits(data, None, test, split, repeats=repeats)[0]
-    return Ablation(splits, settings, JobOptions()).recalls()
+    splits = replace(splits, final=splits.known)  # So the job returns the tested model.
+    models = []
+    for cir in "none", "means", "terms":
+        settings = make_settings(preset, repeats=repeats, candidate_cir=cir)
+        with patch.object(Lessons, "check", return_value={"kept": True}):
+            models.append(Job(splits, settings, JobOptions(audit=False)).run().model)
+    models.insert(0, replace(models[0], second_stage=None))
+    validator = validator_of(splits.test, replace(settings, max_val_users=2**31))
+    return [validator.per_user(served_by(model))["recall@20"] for model in models]
 
 
 def gain(before, after) -> str:

@@ -13,9 +13,9 @@ from benchmarks.harness import header, row
 from torch_geometric_cagcn.cluster import ProcessGroup, joined
 from torch_geometric_cagcn.data import load_benchmark
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.recommender import PRESETS
-from torch_geometric_cagcn.recommender.scorers.embeddings import EmbeddingScorer
-from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace
+from torch_geometric_cagcn.recommender.fit.learners import EmbeddingLearner
+from torch_geometric_cagcn.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.training import PRESETS
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--root", help="the folder of the benchmark data sets")
@@ -25,12 +25,11 @@ with joined("cpu") as (_, rank):
     if rank == 0:
         header("Preset", "Calls a step", "Bytes a step", "Table on each rank")
     for preset in ("lightgcn", "default"):
-        work = Workspace(log, JobOptions(cluster=ProcessGroup(torch.device("cpu"))))
+        options = JobOptions(cluster=ProcessGroup(torch.device("cpu")))
         settings = PRESETS[preset]
-        trainer, state = EmbeddingScorer.trainer(work, settings)
-        objective = trainer.objective(
-            EmbeddingScorer.training_graph(work, settings, trainer)
-        )
+        learner = EmbeddingLearner(options.graph(log), settings, options)
+        trainer, state = learner.begin()
+        objective = trainer.objective(learner.training_data(trainer))
         batch = objective.batches(torch.manual_seed(0))[0]
         with patch.object(dist, "all_reduce", wraps=dist.all_reduce) as spy:
             trainer.step(objective, batch, state, settings.lr)

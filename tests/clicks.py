@@ -5,19 +5,18 @@ import pandas as pd
 
 from tests.graphs import TO
 from torch_geometric_cagcn.data import synthetic_graph
-from torch_geometric_cagcn.recommender.reranking import learning
-from torch_geometric_cagcn.recommender.tuning import budget
+from torch_geometric_cagcn.recommender.fit import second_stage
 
 QUICK = {"epochs": 4, "eval_every": 2, "embedding_dim": 8, "num_negatives": 32}
+QUICK |= {"num_folds": 1}
 FIXED = QUICK | {"tune": ()}
 
 
 def shorten_second_stage(set_attribute):
-    """One further fold and few epochs. The ranker is kept whatever its check says."""
-    check = learning._check
-    set_attribute(budget, "_MAX_FURTHER_FOLDS", 1)
-    set_attribute(learning, "_EPOCHS", 1)
-    set_attribute(learning, "_check", lambda *args: check(*args) | {"kept": True})
+    """Few epochs. The ranker is kept whatever its check says."""
+    lessons, check = second_stage.Lessons, second_stage.Lessons.check
+    set_attribute(second_stage, "EPOCHS", 1)
+    set_attribute(lessons, "check", lambda *args: check(*args) | {"kept": True})
 
 
 def clicks(seed=0):

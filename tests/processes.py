@@ -11,7 +11,7 @@ from torch_geometric_cagcn.training import Trainer
 # Plain forks of the test process would inherit autograd's threads, which torch refuses.
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    ["torch_geometric_cagcn.recommender.fitting", "torch._dynamo"]
+    ["torch_geometric_cagcn.recommender.fit.inputs", "torch._dynamo"]
 )
 
 

@@ -10,7 +10,6 @@ import pytest
 import torch_geometric_cagcn
 
 ROOT = Path(torch_geometric_cagcn.__file__).parent
-NOT_CHECKED = ("torch_geometric_cagcn.recommender",)
 
 
 def imports_in(root):
@@ -52,13 +51,8 @@ def statements_in(file, package):
 
 def test_the_package_has_no_import_circle():
     graph = imports_in(ROOT)
-    checked = {
-        name: imported
-        for name, imported in graph.items()
-        if not name.startswith(NOT_CHECKED)
-    }
-    order = list(TopologicalSorter(checked).static_order())  # It names any circle.
-    assert set(order) >= set(checked) and len(checked) > 100
+    order = list(TopologicalSorter(graph).static_order())  # It names any circle.
+    assert set(order) == set(graph) and len(graph) > 100
 
 
 def test_a_hidden_circle_would_be_found(tmp_path):

@@ -10,9 +10,9 @@ import torch
 from tests.clicks import FIXED, clicks
 from torch_geometric_cagcn import Recommender, storage
 from torch_geometric_cagcn.ops import Csr
+from torch_geometric_cagcn.recommender.features.scales import with_lightest_users
 from torch_geometric_cagcn.recommender.model_file import FORMAT_VERSION
-from torch_geometric_cagcn.recommender.reranking.features import with_lightest_users
-from torch_geometric_cagcn.recommender.tuning import budget
+from torch_geometric_cagcn.recommender.scorers import graph
 
 pytestmark = pytest.mark.usefixtures("short_second_stage")
 LOG = clicks()
@@ -45,7 +45,7 @@ def test_a_bound_that_nothing_reaches_changes_no_list():
 
 
 def test_no_row_of_scores_is_stored(model, monkeypatch):
-    for scorer in model._service.model.scorers:
+    for scorer in model._service.model.blend.scorers.values():
         monkeypatch.setattr(type(scorer), "scores", None)
     assert len(model.recommend(k=5)) == 5 * len(model.user_ids)
 
@@ -61,18 +61,18 @@ def test_it_is_saved_and_serves_on_any_path(model, device, tmp_path):
 def test_a_saved_neighbour_outside_the_catalogue_is_refused(model, tmp_path):
     model.save(path := tmp_path / "model")
     header, tensors = storage.read(path, "model", FORMAT_VERSION, "")
-    tensors["path_neighbors"][0, 0] = len(model.item_ids)
+    tensors["paths/neighbors"][0, 0] = len(model.item_ids)
     storage.write(path, "model", FORMAT_VERSION, header, tensors)
-    with pytest.raises(ValueError, match=r"damaged.*path_neighbors"):
+    with pytest.raises(ValueError, match=r"damaged.*neighbors"):
         Recommender.load(path)
 
 
 def test_a_saved_negative_weight_never_reaches_a_kernel(model, tmp_path):
     model.save(path := tmp_path / "model")
     header, tensors = storage.read(path, "model", FORMAT_VERSION, "")
-    tensors["path_weights"][0, 0] = -1
+    tensors["paths/weights"][0, 0] = -1
     storage.write(path, "model", FORMAT_VERSION, header, tensors)
-    with pytest.raises(ValueError, match=r"damaged.*path_weights"):
+    with pytest.raises(ValueError, match=r"damaged.*weights"):
         Recommender.load(path)
 
 
@@ -86,11 +86,11 @@ def test_an_update_keeps_the_bound(model, tmp_path):
 
 @pytest.mark.parametrize(("given", "chosen"), [(None, 100), (0, 0), (7, 7)])
 def test_a_large_graph_keeps_its_paths_and_its_second_stage(monkeypatch, given, chosen):
-    monkeypatch.setattr(budget, "MANY_EDGES", 1)
+    monkeypatch.setattr(graph, "MANY_EDGES", 1)
     options = FIXED | {"tune": ("blend", "path_sharpen"), "num_neighbors": given}
     fitted = Recommender(**options).fit(LOG)
     assert fitted.settings.num_neighbors == chosen and fitted.settings.rerank
-    assert "paths" in [scorer.name for scorer in fitted._service.model.scorers]
+    assert "paths" in fitted._service.model.blend.scorers
 
 
 def test_sharpening_with_a_bound_is_refused(model):
@@ -101,10 +101,10 @@ def test_sharpening_with_a_bound_is_refused(model):
 def test_each_item_keeps_its_lightest_users(device):
     seen = np.random.default_rng(0).random((40, 12)) < np.linspace(0, 0.6, 12)
     edges = torch.tensor(np.stack(seen.nonzero()))
-    graph = with_lightest_users(Csr.from_edges(edges, seen.shape)[0].to(device), 4)
+    kept = with_lightest_users(Csr.from_edges(edges, seen.shape)[0].to(device), 4)
     for item in range(12):
         users = sorted(seen[:, item].nonzero()[0], key=lambda user: seen[user].sum())
-        assert graph.row[graph.col == item].tolist() == sorted(users[:4])
+        assert kept.row[kept.col == item].tolist() == sorted(users[:4])
 
 
 @pytest.mark.parametrize("rerank", [False, True])

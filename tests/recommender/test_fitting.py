@@ -1,15 +1,17 @@
+import io
+
 import pandas as pd
 import pytest
+import torch
 from torch_geometric.transforms import RandomLinkSplit
+from tqdm import tqdm
 
 from tests.clicks import FIXED, QUICK, clicks
 from tests.graphs import TO
-from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn import Recommender, progress
 from torch_geometric_cagcn.data import synthetic_graph
-from torch_geometric_cagcn.recommender.scorers import paths
-from torch_geometric_cagcn.recommender.tuning import budget
-from torch_geometric_cagcn.recommender.tuning.search import Search
-from torch_geometric_cagcn.recommender.tuning.workspace import Workspace
+from torch_geometric_cagcn.recommender.fit import costs
+from torch_geometric_cagcn.recommender.fit.stage import Stage, Start
 from torch_geometric_cagcn.training import PRESETS
 
 pytestmark = pytest.mark.usefixtures("short_second_stage")
@@ -28,10 +30,9 @@ def test_the_search_improves_on_its_start_and_keeps_what_was_given(device):
     )
 
 
-def test_a_search_that_drops_paths_fused_by_replace(monkeypatch):
-    monkeypatch.setattr(Search, "_merit", lambda self, settings: -settings.blend)
-    model = Recommender(**QUICK, path_fusion="replace").fit(LOG)
-    assert (model.settings.blend, model.settings.path_gamma) == (0, 1)
+def test_a_search_keeps_the_gamma_of_paths_that_are_fused_by_replace():
+    model = Recommender(**QUICK, path_fusion="replace", rerank=False).fit(LOG)
+    assert model.settings.path_gamma == 1
 
 
 def test_a_search_with_no_time_tries_nothing():
@@ -59,13 +60,13 @@ def test_repeated_rows_and_their_order_change_nothing():
 
 @pytest.mark.parametrize("split", ["random", "time", "last", "order"])
 def test_each_stage_trains_on_more_edges_and_the_last_on_all(split, monkeypatch):
-    sizes, train = [], Workspace.train
+    sizes, train = [], Stage.train
 
     def spy(self, *args, **options):
-        sizes.append(self.log.num_rows)
+        sizes.append(self.graph.log.num_rows)
         return train(self, *args, **options)
 
-    monkeypatch.setattr(Workspace, "train", spy)
+    monkeypatch.setattr(Stage, "train", spy)
     model = Recommender(**FIXED, rerank=False).fit(TIMED, test_size=0.2, split=split)
     assert sizes == sorted(sizes)
     assert len(set(sizes)) == 3
@@ -141,8 +142,8 @@ def test_a_run_that_cannot_fit_is_refused():
 
 
 def test_large_graphs_change_only_the_settings_that_were_left_open(monkeypatch):
-    monkeypatch.setattr(paths, "_MAX_STEPS", 0)
-    monkeypatch.setattr(budget, "_JACCARD_STEPS", 0)
+    monkeypatch.setattr(costs, "PATH_STEPS", 0)
+    monkeypatch.setattr(costs, "JACCARD_STEPS", 0)
     free = Recommender(**QUICK, rerank=False).fit(LOG).settings
     assert free.blend > 0 and free.num_neighbors == 100
     assert free.metric != "jc"
@@ -178,3 +179,58 @@ def test_a_graphs_supervision_pairs_are_learned_too():
         model = Recommender("paths", tune=()).fit(split(graph)[0])
     expected = sorted(graph[TO].edge_index.T.tolist())
     assert model.interactions().edge_index.T.tolist() == expected
+
+
+def test_a_table_goes_on_in_a_log_that_numbers_its_nodes_anew():
+    table = torch.arange(1.0, 5.0)[:, None]  # Users 3 and 0, and items 1 and 2.
+    start = Start(table, (torch.tensor([3, 0]), torch.tensor([1, 2])))
+    grown = start.table_for((torch.tensor([0, 2, 3]), torch.tensor([2, 0, 1])))
+    assert grown.flatten().tolist() == pytest.approx([2, 0, 1, 4, 0, 3], abs=0.05)
+
+
+@pytest.mark.parametrize("split", ["random", "time", "last"])
+def test_no_stage_starts_from_weights_that_saw_rows_which_it_lacks(split, monkeypatch):
+    rows_of, fit, start_from, starts = {}, Stage.fit, Stage.start_from, []
+
+    def pairs(stage):
+        users, items = stage.graph.log.edge_index
+        ends = stage.origin[0][users].tolist(), stage.origin[1][items].tolist()
+        return set(zip(*ends, strict=True))
+
+    def spy_start(stage, model):
+        starts.append(start_from(stage, model))
+        rows_of[id(starts[-1])] = pairs(stage)
+        return starts[-1]
+
+    def spy_fit(stage, settings, scorers, start=None, *others):
+        if start is not None:
+            assert rows_of[id(start)] < pairs(stage)
+            warm.append(stage.name)
+        return fit(stage, settings, scorers, start, *others)
+
+    warm = []
+    monkeypatch.setattr(Stage, "start_from", spy_start)
+    monkeypatch.setattr(Stage, "fit", spy_fit)
+    Recommender(**FIXED | {"num_folds": 2}).fit(TIMED, test_size=0.1, split=split)
+    assert warm == ["fold 0"] * (split != "random") + ["known", "everything"]
+
+
+def test_a_fit_shows_one_bar_that_only_advances(monkeypatch):
+    bars = []
+
+    class Bar(tqdm):
+        def __init__(self, **options):
+            super().__init__(**options, file=io.StringIO())
+            self.places = []
+            bars.append(self)
+
+        def update(self, n=1):
+            super().update(n)
+            self.places.append(self.n)
+
+    monkeypatch.setattr(progress, "tqdm", Bar)
+    graph = synthetic_graph(80, 120, 1500)
+    Recommender(**FIXED, progress=True).fit(graph, test_size=0.2)
+    (bar,) = bars
+    assert bar.places == sorted(bar.places) and len(set(bar.places)) > 20
+    assert 0.9 * bar.total < bar.places[-1] <= bar.total

@@ -71,6 +71,14 @@ def test_the_filter_applies_to_tests_and_sessions_but_not_to_rules(model):
     assert model.recommend("u3", block=block).merge(block).empty
 
 
+@pytest.mark.filterwarnings("error:.*has no ratings")
+def test_a_day_without_the_filters_column_warns_and_a_session_does_not(model):
+    clicks = NEW[:5].drop(columns="stars")
+    assert len(model.recommend(history=clicks.assign(user="visit"))) == 20
+    with pytest.warns(UserWarning, match="has no ratings"):
+        assert model.update(clicks).last_update.added == 5
+
+
 def test_a_pair_that_the_filter_left_out_is_still_seen(model):
     assert model.recommend(k=90).merge(OLD, on=["user", "item"]).empty
     shown = model.recommend(k=90, exclude_seen=False).merge(OLD, on=["user", "item"])

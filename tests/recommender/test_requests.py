@@ -13,7 +13,7 @@ import pytest
 
 from tests.clicks import FIXED, shop
 from torch_geometric_cagcn import InputError, Recommender
-from torch_geometric_cagcn.recommender.catalogue import Catalogue
+from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 
 LOG = shop().drop_duplicates(["user", "item"])
 CATEGORIES = {f"i{n}": "" if n % 9 == 0 else f"c{n % 4}" for n in range(90)}
@@ -161,6 +161,13 @@ def test_an_item_counts_toward_each_of_its_categories(model, write, cap):
     assert of(found, "u3").item.tolist() == expected[:20]
 
 
+def test_categories_can_be_lists_in_a_table_or_rows_of_their_own(model):
+    ask = partial(model.recommend, "u3", max_per_category=2)
+    table = pd.Series(GENRES).rename_axis("item").reset_index(name="genre")
+    for categories in table, table.explode("genre"):
+        assert ask(categories=categories).equals(ask(categories=GENRES))
+
+
 def test_a_comma_inside_a_name_makes_no_second_category(model):
     names = ["Home, Garden & Tools", "Home, Kitchen"]
     categories = {f"i{n}": names[n % 2] for n in range(90)}
@@ -230,7 +237,7 @@ def test_serving_imports_neither_pyg_nor_plots(short_second_stage, tmp_path):
     program = """
 import sys, pandas
 from torch_geometric_cagcn import Recommender
-from torch_geometric_cagcn.recommender.catalogue import Catalogue
+from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 model = Recommender.load(sys.argv[1])
 model.recommend("u3", block={"u3": ["i3"]}, novelty=1), model.explain("u3", "i3")
 model.recommend(history=pandas.DataFrame({"user": ["a"], "item": ["i3"]}))

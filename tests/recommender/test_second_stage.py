@@ -1,3 +1,6 @@
+from dataclasses import replace
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,11 +9,18 @@ import torch
 from tests.clicks import FIXED, QUICK, clicks
 from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender, storage
-from torch_geometric_cagcn.recommender.reranking import learning
-from torch_geometric_cagcn.recommender.tuning.presets import make_settings
+from torch_geometric_cagcn.config.presets import make_settings
+from torch_geometric_cagcn.data import read_interactions
+from torch_geometric_cagcn.data.job_splits import make_splits
+from torch_geometric_cagcn.ranker.learning import train_ranker
+from torch_geometric_cagcn.recommender.fit import second_stage
+from torch_geometric_cagcn.recommender.fit.job import Job
+from torch_geometric_cagcn.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.recommender.fit.second_stage import Lessons
+from torch_geometric_cagcn.recommender.model_file import FORMAT_VERSION
 
 pytestmark = pytest.mark.usefixtures("short_second_stage")
-CHECK = learning._check
+CHECK = Lessons.check
 LOG = clicks().drop(columns="time")
 OPTIONS = FIXED | {"num_candidates": 30, "ease_share": 0.2}
 
@@ -40,9 +50,8 @@ def test_candidates_are_drawn_after_the_rules_which_change_no_score(model):
     assert set(model.recommend("u3", allow=full.item[-3:]).item) == set(full.item[-3:])
 
 
-def test_it_is_saved_in_version_2_and_serves_on_any_path(model, device, tmp_path):
+def test_it_is_saved_and_serves_on_any_path(model, device, tmp_path):
     model.save(tmp_path / "model")
-    assert storage.read(tmp_path / "model", "model", 2, "")[0]["format_version"] == 2
     loaded = Recommender.load(tmp_path / "model", device=device)
     for request in {"users": ["u3", "u4"]}, {"history": ["i5", "i9"]}:
         found, expected = loaded.recommend(**request), model.recommend(**request)
@@ -52,72 +61,80 @@ def test_it_is_saved_in_version_2_and_serves_on_any_path(model, device, tmp_path
 def test_it_learns_only_from_pairs_that_its_first_stage_has_not_seen(
     monkeypatch, device
 ):
-    seen, examples_of = [], learning.examples_of
+    seen, add = [], Lessons.add
 
-    def spy(fold, maker, *args):
-        seen.append((set(maker.log.keys), set(fold.future.keys)))
-        return examples_of(fold, maker, *args)
+    def spy(self, fold, stage, model, extractor):
+        seen.append((set(model.log.keys), set(fold.future.keys)))
+        add(self, fold, stage, model, extractor)
 
-    monkeypatch.setattr(learning, "examples_of", spy)
+    monkeypatch.setattr(Lessons, "add", spy)
     fitted = Recommender(**OPTIONS, device=device).fit(LOG, test_size=0.2)
-    assert len(seen) == 2
-    for past, future in seen:
-        assert future and not past & future
-        assert len(past | future) == fitted.audit().counts["train_interactions"]
+    known = fitted.audit().counts["train_interactions"]
+    assert [len(past | future) for past, future in seen] == [known, known, len(LOG)]
+    assert not any(past & future for past, future in seen)
 
 
-def test_a_member_learns_nothing_from_the_users_who_check_it():
-    generator = torch.manual_seed(0)
-    x, group = torch.randn(200, 8, 3, generator=generator), torch.arange(200) % 5
-    target = torch.eye(8)[x[..., 1].argmax(1)]
-    other = torch.where(group[:, None] == 0, target.roll(1, 1), target)
-    networks = [
-        learning.train_network(
-            learning.Examples(x, x[:, 0], labels, torch.zeros(200, 8), group), 2, 0
-        )
-        for labels in (target, other)
-    ]
-    scores = [network(learning.Features(x, x[:, 0])) for network in networks]
-    assert scores[0][0].equal(scores[1][0])
-    assert not scores[0][1].allclose(scores[1][1])
-    assert (scores[0][0].argmax(1) == target.argmax(1))[group == 0].float().mean() > 0.5
+def test_the_test_slice_teaches_the_saved_model_but_not_the_scored_one():
+    splits = make_splits(read_interactions(LOG), test_size=0.2)[0]
+    settings = make_settings(**OPTIONS)
+    whole = Job(splits, settings, JobOptions()).run()
+    past = Job(replace(splits, final=splits.known), settings, JobOptions()).run()
+    assert whole.metrics == past.metrics
+    rankers = [each.model.second_stage.ranker for each in (whole, past)]
+    assert not rankers[0].feature_weight.equal(rankers[1].feature_weight)
+
+
+def test_a_saved_ranker_finds_its_features_by_name(model, tmp_path):
+    model.save(path := tmp_path / "model")
+    header, tensors = storage.read(path, "model", FORMAT_VERSION, "")
+    names = header["ranker"]["features"]["candidates"]
+    order = [0, *range(len(names) - 1, 0, -1)]
+    header["ranker"]["features"]["candidates"] = [names[at] for at in order]
+    for kind in "feature", "context":
+        for part, dim in ("shift", 0), ("scale", 0), ("weight", 1):
+            tensor = tensors[f"ranker/{kind}_{part}"]
+            index = torch.tensor(order + list(range(len(order), tensor.size(dim))))
+            tensors[f"ranker/{kind}_{part}"] = tensor.index_select(dim, index)
+    storage.write(path, "model", FORMAT_VERSION, header, tensors)
+    found = Recommender.load(path).recommend("u3")
+    pd.testing.assert_frame_equal(found, model.recommend("u3"), atol=1e-4)
+
+    header["ranker"]["features"]["candidates"][1] = "weather"
+    storage.write(path, "model", FORMAT_VERSION, header, tensors)
+    with pytest.raises(ValueError, match="no feature 'weather'"):
+        Recommender.load(path)
 
 
 def test_sampled_candidates_estimate_the_whole_softmax():
     torch.manual_seed(0)
     logits, is_target = torch.randn(200), torch.arange(200) % 70 == 5
-    index, offset = learning._sample(is_target.repeat(3000, 1), torch.rand(3000, 200))
+    index, offset = second_stage.sample_candidates(
+        is_target.repeat(3000, 1), torch.rand(3000, 200)
+    )
     assert is_target[index].sum(1).eq(3).all()
     estimate = (logits[index] + offset).exp().sum(1).mean()
     assert_close(estimate, logits.exp().sum(), rtol=0.02)
 
 
 def test_a_ranker_that_loses_its_check_is_left_out(monkeypatch):
-    train = learning.train_network
+    def upside_down(ranker, *args):
+        train_ranker(ranker, *args)
+        ranker.skip_weight.data.fill_(-100)
 
-    def upside_down(*args):
-        network = train(*args)
-        network.skip_weight.fill_(-100)
-        return network
-
-    monkeypatch.setattr(learning, "_check", CHECK)
-    monkeypatch.setattr(learning, "train_network", upside_down)
+    monkeypatch.setattr(Lessons, "check", CHECK)
+    monkeypatch.setattr(second_stage, "train_ranker", upside_down)
     options = QUICK | {"num_candidates": 30}
     fitted = Recommender("fast", **options).fit(LOG)
     check = fitted.metrics["second_stage"]
     assert check["second_stage"]["ndcg@20"] < check["first_stage"]["ndcg@20"]
     assert not check["kept"] and not fitted.settings.rerank
-    plain = Recommender("fast", **options, rerank=False).fit(LOG)
-    assert fitted.settings == plain.settings
-    assert fitted.recommend().equals(plain.recommend())
+    assert fitted._service.model.second_stage is None
 
 
 def test_resuming_ends_with_the_same_ranker(model, tmp_path, monkeypatch):
     options = {"checkpoint": tmp_path / "checkpoint"}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(
-            learning, "train_network", lambda *_: exec("raise KeyboardInterrupt")
-        )
+        patch.setattr(second_stage, "train_ranker", Mock(side_effect=KeyboardInterrupt))
         Recommender(**OPTIONS).fit(LOG, **options)
     resumed = Recommender(**OPTIONS).fit(LOG, resume=True, **options)
     assert resumed.recommend().equals(model.recommend())
@@ -130,7 +147,7 @@ def test_resuming_ends_with_the_same_ranker(model, tmp_path, monkeypatch):
 def test_released_requests_get_no_second_stage_or_new_scorer(options):
     settings = make_settings(**options)
     assert not settings.rerank
-    assert "ease" not in [kind.name for kind in settings.possible_scorers()]
+    assert "ease" not in settings.possible_scorers()
 
 
 def test_a_huge_k_costs_what_the_catalogue_does(monkeypatch):

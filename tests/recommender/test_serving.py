@@ -9,11 +9,12 @@ from tests import oracle
 from tests.clicks import FIXED, clicks
 from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.rules import Rules
-from torch_geometric_cagcn.recommender.tuning.presets import make_settings
-from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace
+from torch_geometric_cagcn.recommender.scorers.graph import Graph
 
 KINDS = {
     "blend": {"gamma": 1.0, "blend": 0.4, "path_popularity": 0.2},
@@ -37,8 +38,8 @@ def test_scores_equal_the_oracle(device):
     log, table = read_interactions(LOG), torch.randn(200, 8)
     users, items = log.num_users, log.num_items
     table = table[: users + items]
-    work = Workspace(Log.read(log, False, False), JobOptions(torch.device(device)))
-    model = work.model(settings, {"embedding.weight": table.to(device)})
+    fitted_on = Graph(Log.read(log, False, False), torch.device(device))
+    model = Model.fit(fitted_on, settings, {"embeddings": {"table": table.to(device)}})
 
     a = oracle.bipartite_adjacency(torch.tensor(log.edge_index), users, items)
     weight, degree = oracle.fused(a, oracle.cir(a)), a.sum(0)[users:]
@@ -122,9 +123,9 @@ def test_what_explain_leaves_out_is_the_users_own_row():
     log = read_interactions(LOG)
     table = torch.randn(log.num_users + log.num_items, 8)
     settings = make_settings(**FIXED | KINDS["embeddings"])
-    work = Workspace(Log.read(log, False, False))
-    model = work.model(settings, {"embedding.weight": table})
-    users, items = model.scorers[0].user_table, model.scorers[0].item_table
+    weights = {"embeddings": {"table": table}}
+    model = Model.fit(Graph(Log.read(log, False, False)), settings, weights)
+    users, items = model.blend.embeddings.user_table, model.blend.embeddings.item_table
     explained = model.contributions(model.users(torch.tensor([3])), 7).sum()
     assert_close(explained + table[3] @ items[7] / 4, users[3] @ items[7])
 

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,15 +8,17 @@ from hypothesis import strategies as st
 from tests.clicks import FIXED, QUICK, shop
 from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender
-from torch_geometric_cagcn.cluster import ONE_PROCESS
+from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.data.job_splits import make_splits
-from torch_geometric_cagcn.recommender.reranking.features import FeatureMaker
-from torch_geometric_cagcn.recommender.reranking.learning import examples_of
+from torch_geometric_cagcn.ranker.learning import Examples
+from torch_geometric_cagcn.recommender.features.extractor import FeatureNames
+from torch_geometric_cagcn.recommender.fit.baselines import by_own_items
+from torch_geometric_cagcn.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.recommender.fit.second_stage import Lessons
+from torch_geometric_cagcn.recommender.fit.stage import Stage
 from torch_geometric_cagcn.recommender.rules import Rules
-from torch_geometric_cagcn.recommender.tuning.job import Job
-from torch_geometric_cagcn.recommender.tuning.presets import make_settings
-from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
+from torch_geometric_cagcn.recommender.scorers.graph import Graph
 
 pytestmark = [
     pytest.mark.usefixtures("short_second_stage"),
@@ -76,10 +76,12 @@ def test_later_rows_move_no_earlier_feature(seed, repeats):
 
     def examples(rows):
         splits = make_splits(read_interactions(rows), test_size=0.1, repeats=repeats)[0]
-        job, fold = Job(splits, asked, JobOptions()), splits.val
-        model = job.refit(fold.past, "", asked, list(asked.shares()), fold)
-        maker = FeatureMaker.of(model, is_timed=True)
-        return examples_of(replace(fold, origin=None), maker, 5, ONE_PROCESS, False)
+        stage = Stage("search", splits.val.past, JobOptions())
+        model = stage.fit(asked, list(asked.shares()))
+        names = FeatureNames.for_new_ranker(stage.graph, model.blend, "terms", repeats)
+        lessons = Lessons(names, asked, JobOptions(), num_users=100, is_timed=True)
+        lessons.add(splits.val, stage, model, lessons.extractor(stage, model))
+        return Examples.joined(lessons.parts)
 
     for before, after in zip(examples(log), examples(changed), strict=True):
         assert len(before) > 20
@@ -235,7 +237,7 @@ def test_the_published_protocol_says_that_it_leaves_a_validation_file_unused():
 def test_own_items_of_one_basket_are_ordered_by_popularity():
     basket = pd.DataFrame({"user": "b", "item": PAST.item.unique(), "time": END})
     model = paths(repeats=True).fit(pd.concat([PAST, basket]))
-    own = model._service.model.by_own_items(1.0)
+    own = by_own_items(Graph(model._service.model.log), model.settings, 1.0)
     user = own.users(torch.tensor([model.user_ids.get_loc("b")]))
     items = own.recommend(user, 5, Rules(exclude_seen=False))[0][0]
     popular = model.recommend("stranger", k=5, unknown="popular")

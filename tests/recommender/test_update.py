@@ -8,11 +8,13 @@ from tests.clicks import FIXED, QUICK, shop
 from tests.graphs import assert_close
 from tests.release import jobs
 from torch_geometric_cagcn import Recommender, storage
+from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.recommender.migrate import solve_for_table
+from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.model_file import FORMAT_VERSION
-from torch_geometric_cagcn.recommender.tuning.presets import make_settings
-from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions, Workspace
+from torch_geometric_cagcn.recommender.scorers.graph import Graph
 
 pytestmark = [
     pytest.mark.usefixtures("short_second_stage"),
@@ -57,16 +59,15 @@ def test_new_users_and_items_are_served_and_a_rerun_changes_nothing(tmp_path, de
 
 @pytest.mark.parametrize("layers", range(5))
 @pytest.mark.parametrize("fusion", ["sum", "replace"])
-def test_embeddings_go_on_from_the_table_that_made_them(layers, fusion, device):
+def test_the_table_that_older_files_lack_is_solved_for(layers, fusion, device):
     popularity = 0.2 if layers else None
     options = {"num_layers": layers, "fusion": fusion, "popularity": popularity}
     settings = make_settings(**FIXED, **options, blend=0.0, gamma=1.0)
-    work = Workspace(Log.read(read_interactions(OLD), False, False), JobOptions(device))
-    table = torch.randn(sum(work.log.size), 8, generator=torch.manual_seed(0)).to(
-        device
-    )
-    scorer = work.model(settings, {"embedding.weight": table}).scorers[0]
-    assert_close(scorer.weights(work)["embedding.weight"], table, atol=5e-3)
+    graph = Graph(Log.read(read_interactions(OLD), False, False), device)
+    table = torch.randn(sum(graph.log.size), 8, generator=torch.manual_seed(0))
+    weights = {"embeddings": {"table": table.to(device)}}
+    scorer = Model.fit(graph, settings, weights).blend.embeddings
+    assert_close(solve_for_table(scorer, graph), table, atol=5e-3)
 
 
 @pytest.mark.parametrize("job", jobs.JOBS)

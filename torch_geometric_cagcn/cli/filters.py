@@ -36,7 +36,7 @@ def read_filters(
     **files: Path | None,
 ) -> dict[str, Any]:
     from torch_geometric_cagcn.data import read_ids
-    from torch_geometric_cagcn.recommender.later_files import read_pairs
+    from torch_geometric_cagcn.recommender.serve.later_files import read_pairs
 
     found: dict[str, Any] = {"max_per_category": max_per_category}
     if categories is not None:

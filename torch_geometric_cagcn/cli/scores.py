@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from torch_geometric_cagcn.recommender.tuning.settings import describe
+from torch_geometric_cagcn.recommender.fit.grids import describe, trial_key
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn import Recommender
@@ -20,7 +20,7 @@ _SPLITS = {
 def score_table(model: "Recommender") -> str:
     settings, metrics = model.settings, model.metrics
     epochs = f" epochs={settings.stop_epoch}" if settings.stop_epoch else ""
-    lines = [f"Settings: {describe(settings.key())}{epochs}"]
+    lines = [f"Settings: {describe(trial_key(settings))}{epochs}"]
     if check := metrics.get("second_stage"):
         lines.append(f"Second stage: {_verdict(check, settings.k)}")
     lines += [f"Held out: {_how_held_out(model)}", ""]

@@ -113,7 +113,7 @@ def recommend(
         )
     if not (histories or recent) and (unused := reading.keys() - {"encoding"}):
         raise InputError(f"'{min(unused)}' needs --histories or --recent")
-    from torch_geometric_cagcn.recommender.later_files import read_histories
+    from torch_geometric_cagcn.recommender.serve.later_files import read_histories
 
     loaded = _load(model, device)
     like = loaded.provenance.reading

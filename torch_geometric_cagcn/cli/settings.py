@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from torch_geometric_cagcn.recommender.tuning.settings import Settings
-from torch_geometric_cagcn.training.settings import value_type
+from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.config.training import value_type
 
 
 def setting_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -118,7 +118,7 @@ def _read_rows(
     model: "Recommender", files: tuple[str, ...], reading: dict[str, Any]
 ) -> "Interactions":
     """Says what was read."""
-    from torch_geometric_cagcn.recommender.later_files import read_update
+    from torch_geometric_cagcn.recommender.serve.later_files import read_update
 
     like = model.provenance.reading
     rows = read_update(list(files), like, **reading, progress=on_terminal())

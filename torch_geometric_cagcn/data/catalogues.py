@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from torch_geometric_cagcn.data.readers.cells import DATE, NUMBER
 from torch_geometric_cagcn.data.readers.columns import Column, locate_asked, unclear
@@ -36,7 +37,8 @@ def read_titles(
         item_column (str or int, optional): A name, or a position counted from 1.
         title_column (str or int, optional): The same, for titles.
     """
-    return _read(source, item_column, "title", title_column, encoding).rename("title")
+    titles = _read(source, item_column, "title", title_column, encoding)
+    return titles[~titles.index.duplicated()].rename("title")
 
 
 def read_item_column(
@@ -47,14 +49,19 @@ def read_item_column(
     item_column: Column = None,
 ) -> pd.Series:
     r"""Returns one column of a file of items as text, indexed by id. Items whose cell
-    is empty are left out, and of an id's values the first counts.
+    is empty are left out, and several values, in a list or in rows of their own,
+    are joined by ``|``.
 
     Args:
         source: What :func:`read_titles` takes, whose options apply here too.
         column (str or int, optional): A name, or a position counted from 1. By
             default, the column with a name such as ``category`` or ``genre``.
     """
-    return _read(source, item_column, "category", column, encoding).rename(column)
+    values = _read(source, item_column, "category", column, encoding)
+    if not values.index.is_unique:
+        by_item = values.groupby(level=0, sort=False)
+        values = by_item.agg(lambda own: "|".join(dict.fromkeys(own)))
+    return values.rename(column)
 
 
 def read_ids(path: str | os.PathLike[str], encoding: str | None = None) -> list[str]:
@@ -85,7 +92,10 @@ def _read(
     for table, rows in scan.rows(source):
         rows.skip(is_empty(rows.columns[role]), f"an empty {role}")
         try:
-            texts += rows.columns[role].cast(pa.large_string()).to_pylist()
+            values = rows.columns[role]
+            if role == "category" and hasattr(values.type, "value_field"):  # Lists.
+                values = pc.binary_join(values.cast(pa.list_(pa.string())), "|")
+            texts += values.cast(pa.large_string()).to_pylist()
         except pa.ArrowException:
             raise InputError(
                 f"{table.name}: the {role} column holds {rows.columns[role].type}; it "
@@ -95,8 +105,7 @@ def _read(
     for table, _ in scan.tables:
         if "encoding" in table.warnings:
             warnings.warn(table.warnings["encoding"], stacklevel=3)
-    series = pd.Series(texts, index=ids[codes])
-    return series[~series.index.duplicated()]
+    return pd.Series(texts, index=ids[codes])
 
 
 def _choose(table: Table, asked: dict[str, Column]) -> Positions:

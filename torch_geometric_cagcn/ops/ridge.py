@@ -59,6 +59,19 @@ class RidgeInverse:
         through = by_column.matmul(x)
         return out.copy_(scaled.addcdiv_(through, self.ridge[:, None], value=-1).T)
 
+    @property
+    def is_over_rows(self) -> bool:
+        return len(self.dense) < self.graph.num_cols
+
+    def own_product(self, rows: Tensor, weight: Tensor, out: Tensor) -> Tensor:
+        """Fills ``out`` with ``X[rows] @ P``, given those rows' ``weight``.
+
+        If ``dense`` is ``K``, that is ``K[rows] @ Y / weight``, with no dense product.
+        """
+        assert self.is_over_rows
+        through = self._ones[1].matmul((self.dense[rows].T / weight).contiguous())
+        return out.copy_(through.div_(self.ridge[:, None]).T)
+
     def row(self, index: int) -> Tensor:
         ptr = torch.tensor([0, 1], device=self.ridge.device)
         unit = Csr(ptr, ptr.new_tensor([index]).int(), self.graph.num_cols)

@@ -1,17 +1,18 @@
 """The first stage for a few users: its scorers' scores, scaled and added up."""
 
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.ops.topk import mix, top_scores
 from torch_geometric_cagcn.recommender.rules import Rules
-from torch_geometric_cagcn.recommender.scorers.base import Lists, Scorer
-from torch_geometric_cagcn.recommender.users import Users
-
-if TYPE_CHECKING:
-    from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.scorers.base import (
+    Lists,
+    Scorer,
+    ShortlistScorer,
+)
+from torch_geometric_cagcn.recommender.scorers.users import Users
 
 SCALE_DEPTH = 20
 
@@ -27,24 +28,28 @@ class Block(Protocol):
 
 
 class DenseBlock:
-    """Scores all items, in ``scratch``."""
+    """Scores all items, in ``memory`` of the shape ``[1 + scorers, users, items]``."""
 
-    def __init__(self, model: "Model", users: Users, scratch: Tensor) -> None:
-        shape = torch.Size([len(model.scorers) + 1, len(users), model.graph.num_cols])
-        memory = scratch[: shape.numel()].view(shape)
+    def __init__(
+        self,
+        scorers: list[Scorer],
+        shares: Tensor,
+        is_scaled: bool,
+        users: Users,
+        memory: Tensor,
+    ) -> None:
         self.users, self.total, self.parts = users, memory[0], memory[1:]
-        weighted = users.by_recency(model.settings.recency)
-        for scorer, out in zip(model.scorers, self.parts, strict=True):
-            scorer.scores(weighted, out)
-        if _is_unscaled(model):
+        for scorer, out in zip(scorers, self.parts, strict=True):
+            scorer.scores(users, out)
+        if not is_scaled:
             self.total, self.scales = self.parts[0], memory.new_ones(1, len(users))
             return
         best = [
-            _own_rules(scorer).top(part, users, SCALE_DEPTH)[1]
-            for scorer, part in zip(model.scorers, self.parts, strict=True)
+            Rules(exclude_seen=not scorer.ranks_seen).top(part, users, SCALE_DEPTH)[1]
+            for scorer, part in zip(scorers, self.parts, strict=True)
         ]
         self.scales = _mean_sizes(best)
-        mix(self.parts, model.shares[:, None] / self.scales, self.total)
+        mix(self.parts, shares[:, None] / self.scales, self.total)
 
     def top(self, rules: Rules, k: int) -> Lists:
         return rules.top(self.total, self.users, k)
@@ -56,12 +61,19 @@ class DenseBlock:
 class Shortlists:
     """Scores only the items that are among some scorer's best."""
 
-    def __init__(self, model: "Model", users: Users) -> None:
-        self.model, self.users = model, users.by_recency(model.settings.recency)
-        self._depth = max(model.settings.num_candidates, SCALE_DEPTH)
+    def __init__(
+        self,
+        scorers: list[ShortlistScorer],
+        shares: Tensor,
+        is_scaled: bool,
+        users: Users,
+        depth: int,
+    ) -> None:
+        self.scorers, self.shares, self.users = scorers, shares, users
+        self._depth = max(depth, SCALE_DEPTH)
         self._own_lists = self._shortlists(Rules(), self._depth)
         self.scales = _mean_sizes([own[1][:, :SCALE_DEPTH] for own in self._own_lists])
-        if _is_unscaled(model):
+        if not is_scaled:
             self.scales.fill_(1)
 
     def top(self, rules: Rules, k: int) -> Lists:
@@ -83,17 +95,18 @@ class Shortlists:
         return items, scores
 
     def parts_at(self, items: Tensor) -> Tensor:
-        return torch.stack([s.scores_at(self.users, items) for s in self.model.scorers])
+        return torch.stack([s.scores_at(self.users, items) for s in self.scorers])
 
     def _shortlists(self, rules: Rules, depth: int) -> list[Lists]:
-        return [self._best_of(scorer, rules, depth) for scorer in self.model.scorers]
+        hidden = rules.hidden(self.users)
+        return [s.top_k(self.users, depth, hidden, rules.items) for s in self.scorers]
 
     def _best_among(
         self, lists: list[Lists], k: int, taken: Tensor | None = None
     ) -> Lists:
         """By the total score, and without the items of ``lists`` that are ``taken``."""
         items = torch.cat([own[0] for own in lists], 1).sort().values
-        parts, shares = self.parts_at(items.clamp(min=0)), self.model.shares[:, None]
+        parts, shares = self.parts_at(items.clamp(min=0)), self.shares[:, None]
         total = mix(parts, shares / self.scales, torch.empty_like(parts[0]))
         total.masked_fill_(items < 0, -torch.inf)
         total[:, 1:].masked_fill_(items[:, 1:] == items[:, :-1], -torch.inf)
@@ -101,19 +114,6 @@ class Shortlists:
             total.scatter_(1, torch.searchsorted(items, taken), -torch.inf)
         places, scores = top_scores(total, k)
         return items.gather(1, places.clamp(min=0)).masked_fill_(places < 0, -1), scores
-
-    def _best_of(self, scorer: Scorer, rules: Rules, k: int) -> Lists:
-        lists = scorer.top_k(self.users, k, rules.hidden(self.users), rules.items)
-        assert lists is not None
-        return lists
-
-
-def _is_unscaled(model: "Model") -> bool:
-    return len(model.scorers) == 1 and not model.settings.rerank
-
-
-def _own_rules(scorer: Scorer) -> Rules:
-    return Rules(exclude_seen=not scorer.ranks_seen)
 
 
 def _mean_sizes(best: list[Tensor]) -> Tensor:

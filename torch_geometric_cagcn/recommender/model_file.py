@@ -12,24 +12,26 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn import __version__, storage
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.csr import Csr, check_index
-from torch_geometric_cagcn.recommender.catalogue import Catalogue
-from torch_geometric_cagcn.recommender.labels import Labels
-from torch_geometric_cagcn.recommender.left_out import LeftOut
+from torch_geometric_cagcn.ranker.network import Ranker
+from torch_geometric_cagcn.recommender.features.extractor import Extractor, FeatureNames
+from torch_geometric_cagcn.recommender.migrate import migrate
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.provenance import Provenance
-from torch_geometric_cagcn.recommender.reranking.reranker import Reranker
-from torch_geometric_cagcn.recommender.scorers import SCORERS
-from torch_geometric_cagcn.recommender.tuning.settings import Settings
+from torch_geometric_cagcn.recommender.scorers.graph import Graph
+from torch_geometric_cagcn.recommender.scorers.registry import scorer_type
+from torch_geometric_cagcn.recommender.scorers.state import SavedState, is_in_range
+from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
+from torch_geometric_cagcn.recommender.serve.labels import Labels
+from torch_geometric_cagcn.recommender.serve.left_out import LeftOut
 
 FILE_NAME = "model.safetensors"
 FORMAT_VERSION = 3
 
 _CURE = "use a whole file that 'cagcn train' or 'Recommender.save' wrote"
-_LARGEST_VALUE = 1e18
 _LABELS = "titles", "categories"
 
 
@@ -43,77 +45,6 @@ class Contents:
     left_out: LeftOut | None
 
 
-class Saved:
-    """A file's tensors. Every shape and index is checked, since kernels trust them."""
-
-    def __init__(
-        self, tensors: storage.Tensors, size: tuple[int, int], device: torch.device
-    ) -> None:
-        self._tensors, self.device = tensors, device
-        self.log = self._log(*size)
-        self.graph = self.log.pairs.to(device)
-
-    def __call__(self, name: str, *shape: int | None) -> Tensor:
-        """A float32 tensor on the device; ``None`` stands for any length."""
-        tensor = self._take(name, torch.float32, *shape)
-        if not is_in_range(tensor):
-            raise ValueError(f"{name!r} holds NaN, or a number out of all range")
-        return tensor.to(self.device)
-
-    def items(self, name: str, *shape: int | None) -> Tensor:
-        """An int32 tensor of the items' positions, on the device."""
-        tensor = self._take(name, torch.int32, *shape)
-        check_index(name, tensor, self.graph.num_cols)
-        return tensor.to(self.device)
-
-    def _take(self, name: str, dtype: torch.dtype, *shape: int | None) -> Tensor:
-        tensor = self._tensors[name]
-        if dtype == torch.float32 and tensor.dtype == torch.float64:
-            tensor = tensor.float()  # Release 0.1 saved in torch's default type.
-        fits = tensor.dim() == len(shape) and all(
-            wanted in (None, found)
-            for wanted, found in zip(shape, tensor.shape, strict=True)
-        )
-        if not fits or tensor.dtype != dtype:
-            raise ValueError(f"{name!r} is not {dtype} of shape {list(shape)}")
-        return tensor
-
-    def _pointers(self, name: str, count: int, least: int) -> Tensor:
-        ptr = self._take(name, torch.int64, count + 1)
-        if ptr[0] != 0 or (ptr[1:] - least < ptr[:-1]).any():
-            raise ValueError(f"{name!r} does not rise from 0")
-        return ptr
-
-    def pairs(self, name: str, num_users: int, num_items: int) -> Csr:
-        """Each user's items, on the CPU."""
-        ptr = self._pointers(f"{name}_ptr", num_users, 0)
-        items = self._take(f"{name}_items", torch.int32, int(ptr[-1]))
-        check_index(f"{name}_items", items, num_items)
-        pairs = Csr(ptr, items, num_items)
-        if (np.diff(Log(pairs).keys) <= 0).any():
-            raise ValueError(f"a user's '{name}_items' do not rise")
-        return pairs
-
-    def _log(self, num_users: int, num_items: int) -> Log:
-        pairs = self.pairs("seen", num_users, num_items)
-        log = Log(pairs)
-        if "row_ptr" in self._tensors:
-            log = replace(log, row_ptr=self._pointers("row_ptr", len(pairs.col), 1))
-        if "row_time" in self._tensors:
-            log = replace(log, time=self._take("row_time", torch.float64, log.num_rows))
-            if not np.isfinite([log.start, log.now]).all():
-                raise ValueError("'row_time' is not finite")
-        return log
-
-
-def is_in_range(tensor: Tensor) -> bool:
-    """Whether the values can be multiplied in pairs without overflow. NaN cannot."""
-    if not tensor.numel():
-        return True
-    low, high = tensor.aminmax()
-    return bool(low > -_LARGEST_VALUE and high < _LARGEST_VALUE)
-
-
 def locate(path: str | os.PathLike[str]) -> Path:
     path = Path(path)
     return path / FILE_NAME if path.is_dir() else path
@@ -125,94 +56,126 @@ def save(path: Path, contents: Contents) -> None:
         "written_by": __version__,
         "settings": asdict(model.settings),
         "searched": contents.searched,
-        "scorers": [scorer.name for scorer in model.scorers],
+        "scorers": list(model.blend.scorers),
         "is_row_order": log.is_row_order,
-        "ranker": model.reranker and {"is_timed": model.reranker.features.is_timed},
+        "ranker": None,
         "metrics": contents.metrics,
         "provenance": asdict(contents.provenance),
     }
-    tensors: dict[str, Tensor | None] = {
-        "seen_ptr": log.pairs.ptr,
-        "seen_items": log.pairs.col,
-        "row_ptr": log.row_ptr,
-        "row_time": log.time,
-    }
-    for scorer in model.scorers:
-        tensors |= scorer.tensors()
-    if model.reranker is not None:
-        tensors |= model.reranker.tensors()
-    tensors |= _catalogue_tensors(contents.catalogue)
-    if (left_out := contents.left_out) is not None:
-        tensors |= {
-            "left_out_ptr": left_out.pairs.ptr,
-            "left_out_items": left_out.pairs.col,
-            "left_out_user_ids": _encode(left_out.other_users.tolist()),
-            "left_out_item_ids": _encode(left_out.other_items.tolist()),
-        }
-    present = {name: t for name, t in tensors.items() if t is not None}
-    for name, tensor in present.items():
-        if tensor.dtype == torch.float32 and not is_in_range(tensor):
-            raise InputError(
-                f"The model is not saved, since its {name!r} is not finite; train "
-                "again with a lower 'lr', or with smaller powers of the degrees"
-            )
-    storage.write(path, "model", FORMAT_VERSION, header, present)
+    parts = {name: each.state_dict() for name, each in model.blend.scorers.items()}
+    if (stage := model.second_stage) is not None:
+        names = asdict(stage.extractor.names)
+        header["ranker"] = {"features": names, "hidden": stage.ranker.hidden}
+        parts["ranker"] = stage.ranker.state_dict()
+        parts["ranker"]["item_features"] = stage.extractor.item_table
+    tensors = _log_tensors(log) | _catalogue_tensors(contents.catalogue)
+    tensors |= _left_out_tensors(contents.left_out)
+    for part, state in parts.items():
+        for name, tensor in state.items():
+            tensor = tensor.float() if tensor.is_floating_point() else tensor
+            if not is_in_range(tensor):
+                raise InputError(
+                    f"The model is not saved, since its {part} are not finite; train "
+                    "again with a lower 'lr', or with smaller powers of the degrees"
+                )
+            tensors[f"{part}/{name}"] = tensor
+    storage.write(path, "model", FORMAT_VERSION, header, tensors)
 
 
 def load(path: Path, device: torch.device) -> Contents:
     header, tensors = storage.read(path, "model", FORMAT_VERSION, _CURE)
     try:
-        catalogue = _catalogue(tensors)
-        settings = Settings(**header["settings"])
-        if header["format_version"] == 1:
-            header["scorers"] = [kind.name for kind in settings.shares()]
-            header |= {"ranker": None, "searched": {"tune": settings.tune}}
-            settings = replace(settings, tune=())
+        header, tensors = migrate(header, tensors)
+        catalogue, state = _catalogue(tensors), SavedState(tensors, device)
         size = len(catalogue.user_ids), len(catalogue.item_ids)
-        saved, kinds = Saved(tensors, size, device), {k.name: k for k in SCORERS}
-        scorers = [kinds[name].load(saved, settings) for name in header["scorers"]]
-        if not scorers:
-            raise ValueError("it has no scorer")
-        if len(set(header["scorers"])) < len(scorers):
-            raise ValueError("it lists a scorer twice")
-        if not {*map(type, scorers)} >= set(settings.shares()):
-            raise ValueError("it lacks a scorer that its settings give a share")
-        log = replace(saved.log, is_row_order=bool(header.get("is_row_order")))
-        model = Model(settings, log, saved.graph, scorers)
-        if header["ranker"] is not None:
-            model = replace(
-                model, reranker=Reranker.load(saved, model, **header["ranker"])
-            )
+        log = replace(_log(state, *size), is_row_order=bool(header["is_row_order"]))
+        model = _model(header, state, Graph(log, device))
         metrics, searched = dict(header["metrics"]), dict(header["searched"])
-        replace(settings, **searched)  # Checks them.
-        left_out = _left_out(saved, tensors) if "left_out_ptr" in tensors else None
-        provenance = _provenance(header)
+        replace(model.settings, **searched)  # Checks them.
+        left_out = _left_out(state, tensors, *size)
+        provenance = _provenance(header["provenance"])
         return Contents(model, catalogue, metrics, searched, provenance, left_out)
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"'{path}' is damaged: {cause}; {_CURE}") from error
 
 
-def _provenance(header: dict[str, Any]) -> Provenance:
-    if header["format_version"] < 3:
-        was_tested = "popularity" in header["metrics"]
-        return Provenance(test_size=None if was_tested else 0.0)
-    saved = Provenance(**header["provenance"])
-    reading = header["provenance"]["reading"]
+def _model(header: dict[str, Any], state: SavedState, graph: Graph) -> Model:
+    settings, scorers = Settings(**header["settings"]), {}
+    for name in header["scorers"]:
+        config = settings.config_of(name)
+        kind = scorer_type(name, config)
+        scorers[name] = kind.from_state(graph, config, state.part(name))
+    if missing := settings.shares().keys() - scorers.keys():
+        raise ValueError(f"it has no scorer {min(missing)!r}, which has a share")
+    model = Model.of(graph, settings, scorers)
+    if header["ranker"] is None:
+        return model
+
+    names, state = FeatureNames(**header["ranker"]["features"]), state.part("ranker")
+    first, second = header["ranker"]["hidden"]
+    members = len(state.floats("second_weight", None, first, second))
+    if not members:
+        raise ValueError("its ranker has no network")
+    ranker = Ranker(names.candidates, names.context, members, (first, second))
+    expected = ranker.state_dict()
+    ranker.load_state_dict({n: state.floats(n, *t.shape) for n, t in expected.items()})
+    table = state.floats("item_features", graph.log.size[1], len(names.items))
+    extractor = Extractor(graph, model.blend, names, settings.num_neighbors, table)
+    return model.ranked_by(ranker.to(graph.device), extractor)
+
+
+def _log_tensors(log: Log) -> storage.Tensors:
+    tensors = {"seen_ptr": log.pairs.ptr, "seen_items": log.pairs.col}
+    if log.row_ptr is not None:
+        tensors["row_ptr"] = log.row_ptr
+    if log.time is not None:
+        tensors["row_time"] = log.time
+    return tensors
+
+
+def _log(state: SavedState, num_users: int, num_items: int) -> Log:
+    log = Log(state.pairs("seen", num_users, num_items))
+    if "row_ptr" in state:
+        row_ptr = state.pointers("row_ptr", len(log.pairs.col), least=1)
+        log = replace(log, row_ptr=row_ptr)
+    if "row_time" in state:
+        log = replace(log, time=state.take("row_time", torch.float64, log.num_rows))
+        if not np.isfinite([log.start, log.now]).all():
+            raise ValueError("'row_time' is not finite")
+    return log
+
+
+def _provenance(saved: dict[str, Any]) -> Provenance:
+    provenance, reading = Provenance(**saved), saved.get("reading")
     return replace(
-        saved,
+        provenance,
         reading=None if reading is None else ReadingProfile(**reading),
-        item_columns=dict(saved.item_columns),
+        item_columns=dict(provenance.item_columns),
     )
 
 
-def _left_out(saved: Saved, tensors: storage.Tensors) -> LeftOut:
+def _left_out_tensors(left_out: LeftOut | None) -> storage.Tensors:
+    if left_out is None:
+        return {}
+    return {
+        "left_out_ptr": left_out.pairs.ptr,
+        "left_out_items": left_out.pairs.col,
+        "left_out_user_ids": _encode(left_out.other_users.tolist()),
+        "left_out_item_ids": _encode(left_out.other_items.tolist()),
+    }
+
+
+def _left_out(
+    state: SavedState, tensors: storage.Tensors, num_users: int, num_items: int
+) -> LeftOut | None:
+    if "left_out_ptr" not in state:
+        return None
     users = _as_index(_decode(tensors["left_out_user_ids"]))
     items = _as_index(_decode(tensors["left_out_item_ids"]))
     if not (users.is_unique and items.is_unique):
         raise ValueError("the ids of its left-out pairs repeat")
-    num_users, num_items = saved.log.size
-    pairs = saved.pairs("left_out", num_users + len(users), num_items + len(items))
+    pairs = state.pairs("left_out", num_users + len(users), num_items + len(items))
     return LeftOut(pairs, users, items)
 
 

@@ -9,31 +9,28 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 import torch
 
+from torch_geometric_cagcn.config.presets import make_settings
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
 from torch_geometric_cagcn.ops.backend import as_device
 from torch_geometric_cagcn.progress import on_terminal
-from torch_geometric_cagcn.recommender import (
-    exporting,
-    later_files,
-    model_file,
-    new_rows,
-)
-from torch_geometric_cagcn.recommender.catalogue import Catalogue, as_ids
-from torch_geometric_cagcn.recommender.left_out import LeftOut
+from torch_geometric_cagcn.recommender import model_file
+from torch_geometric_cagcn.recommender.fit import new_rows
+from torch_geometric_cagcn.recommender.fit.new_rows import RowCounts
 from torch_geometric_cagcn.recommender.model import Model
-from torch_geometric_cagcn.recommender.new_rows import RowCounts
 from torch_geometric_cagcn.recommender.provenance import Provenance
-from torch_geometric_cagcn.recommender.service import ListOptions, Service
-from torch_geometric_cagcn.recommender.tuning.presets import make_settings
-from torch_geometric_cagcn.recommender.tuning.settings import Settings
+from torch_geometric_cagcn.recommender.serve import exporting, later_files
+from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue, as_ids
+from torch_geometric_cagcn.recommender.serve.left_out import LeftOut
+from torch_geometric_cagcn.recommender.serve.service import ListOptions, Service
 
 # What only fitting needs is imported where it is used, since it brings in PyG.
 if TYPE_CHECKING:
     from torch_geometric_cagcn.analysis.auditing.result import Audit
     from torch_geometric_cagcn.data import Interactions
-    from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
+    from torch_geometric_cagcn.recommender.fit.options import JobOptions
 
 PathLike = str | os.PathLike[str]
 
@@ -142,13 +139,13 @@ class Recommender:
                 :meth:`audit` needs. (default: :obj:`True`)
             **reading: Options of :func:`data.read_interactions`.
         """
-        from torch_geometric_cagcn.recommender import fitting
+        from torch_geometric_cagcn.recommender.fit import inputs
 
-        options = fitting.shared_and_saved(
+        options = inputs.with_checkpoint_and_cluster(
             replace(self._options(), audit=audit), distributed, checkpoint, resume
         )
         reading["progress"] = self.progress
-        plan = fitting.plan(
+        plan = inputs.plan(
             (interactions, val, test), reading, split, test_size, self._asked, options
         )
         is_tested = test is not None
@@ -196,7 +193,7 @@ class Recommender:
                 (default: :obj:`True`)
             **reading: Options of :func:`data.read_interactions`, for these rows alone.
         """
-        from torch_geometric_cagcn.recommender import fitting, updating
+        from torch_geometric_cagcn.recommender.fit import inputs, updating
 
         old, provenance = self._service, self.provenance
         rows = later_files.read_update(
@@ -211,7 +208,7 @@ class Recommender:
         earlier = old.left_out.in_ids(old.catalogue) if old.left_out else None
         left_out = LeftOut.of(catalogue, earlier, rows.left_out)
         if provenance.reading is None:
-            provenance = replace(provenance, reading=fitting.profile_of(rows))
+            provenance = replace(provenance, reading=inputs.profile_of(rows))
 
         if refit:
             self._refit(log, catalogue, left_out, provenance)
@@ -329,7 +326,7 @@ class Recommender:
         are not scored. Unknown users are scored on what is popular now. A user's own
         items count with :obj:`repeats`, which is by default as in :meth:`fit`.
         """
-        from torch_geometric_cagcn.recommender import evaluation, fitting
+        from torch_geometric_cagcn.recommender.fit import evaluation, inputs
 
         cutoffs, service = as_ids("k", k), self._service
         for cutoff in cutoffs or [0]:
@@ -337,7 +334,7 @@ class Recommender:
         repeats = self.settings.repeats if repeats is None else repeats
         reading = {"progress": self.progress, "like": service.reading} | reading
         model, left_out = service.model, service.left_out
-        fold = fitting.fold_of(model.log, service.catalogue, test, repeats, **reading)
+        fold = inputs.fold_of(model.log, service.catalogue, test, repeats, **reading)
         return evaluation.mean_scores(
             model,
             fold,
@@ -362,7 +359,7 @@ class Recommender:
         """
         service, model = self._service, self._service.model
         frames = exporting.embedding_frames(model, service.catalogue)
-        if len(model.scorers) > 1 or model.reranker is not None:
+        if len(model.blend.scorers) > 1 or model.second_stage is not None:
             warnings.warn(
                 "This model has more than embeddings, so they give only their part of "
                 "its scores; train with blend=0 for embeddings that give them whole",
@@ -378,10 +375,10 @@ class Recommender:
 
     def interactions(self) -> "Interactions":
         r"""All rows that the model has learned."""
-        from torch_geometric_cagcn.recommender import fitting
+        from torch_geometric_cagcn.recommender.fit import inputs
 
         service = self._service
-        return fitting.interactions_of(service.model.log, service.catalogue)
+        return inputs.interactions_of(service.model.log, service.catalogue)
 
     @property
     def user_ids(self) -> pd.Index:
@@ -446,10 +443,10 @@ class Recommender:
         left_out: LeftOut | None,
         provenance: Provenance,
     ) -> None:
-        from torch_geometric_cagcn.recommender import fitting, updating
+        from torch_geometric_cagcn.recommender.fit import inputs, updating
 
-        plan = fitting.plan(
-            (fitting.interactions_of(log, catalogue), None, None),
+        plan = inputs.plan(
+            (inputs.interactions_of(log, catalogue), None, None),
             {"like": ReadingProfile()},  # Its times have been judged already.
             updating.split_for_refit(log, provenance.split, self.metrics.get("split")),
             provenance.test_size,
@@ -476,7 +473,7 @@ class Recommender:
         self.provenance, self.history, self._audit = provenance, [], None
 
     def _options(self) -> "JobOptions":
-        from torch_geometric_cagcn.recommender.tuning.workspace import JobOptions
+        from torch_geometric_cagcn.recommender.fit.options import JobOptions
 
         return JobOptions(self.device, self.progress, *self._own_code)
 

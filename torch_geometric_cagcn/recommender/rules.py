@@ -10,7 +10,7 @@ from torch_geometric_cagcn.ops.backend import call
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.topk import top_scores
 from torch_geometric_cagcn.recommender.scorers.base import Lists
-from torch_geometric_cagcn.recommender.users import Users
+from torch_geometric_cagcn.recommender.scorers.users import Users
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,15 +1,12 @@
 """Training one torch module that gives user and item embeddings."""
 
-from importlib import import_module
-from typing import Any
-
 import lazy_loader
 
-_find, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
+from torch_geometric_cagcn.config.presets import PRESETS
+from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.config.training import TrainSettings
+
+__getattr__, __dir__, _ = lazy_loader.attach(
+    __name__, submod_attrs={"trainer": ["Trainer"]}
+)
 __all__ = ["PRESETS", "Settings", "TrainSettings", "Trainer"]
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("PRESETS", "Settings"):  # The recommender's; release 0.1 had them here.
-        return getattr(import_module("torch_geometric_cagcn.recommender"), name)
-    return _find(name)

@@ -15,6 +15,7 @@ from torch import Generator, Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.cluster import Cluster
+from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN, CAGCNConv
 from torch_geometric_cagcn.ops.backend import empty, without_autocast
@@ -27,7 +28,6 @@ from torch_geometric_cagcn.ops.stores import edges_of, size_of
 from torch_geometric_cagcn.propagation.joint_graph import sampled_rows
 from torch_geometric_cagcn.relations import interaction_type
 from torch_geometric_cagcn.training.checks import check_fits_cluster
-from torch_geometric_cagcn.training.settings import TrainSettings
 
 # Takes the model, the graph, a batch's observed pairs and its sampled items.
 Loss = Callable[[Any, HeteroData, Tensor, Tensor], Tensor]

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch_geometric.data import HeteroData
 
+from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.data.pairs import to_edge_index
 from torch_geometric_cagcn.data.split_base import Pairs, further_training_keys
 from torch_geometric_cagcn.data.splits import RandomUserSplit
 from torch_geometric_cagcn.ops.stores import edges_of, size_of
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
-from torch_geometric_cagcn.training.settings import TrainSettings
 
 
 class TrainingSplit(RandomUserSplit):

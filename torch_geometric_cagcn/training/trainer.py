@@ -15,6 +15,7 @@ from torch.optim import Optimizer
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.backend import to_device
@@ -26,7 +27,6 @@ from torch_geometric_cagcn.relations import interaction_type
 from torch_geometric_cagcn.training import checks, weights
 from torch_geometric_cagcn.training.bpr import Bpr
 from torch_geometric_cagcn.training.objective import Loss, Objective, is_plain_cagcn
-from torch_geometric_cagcn.training.settings import TrainSettings
 from torch_geometric_cagcn.training.softmax import Softmax
 from torch_geometric_cagcn.training.splitting import TrainingSplit
 from torch_geometric_cagcn.training.state import History, TrainState, copy_of

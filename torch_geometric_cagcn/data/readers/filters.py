@@ -37,7 +37,7 @@ class Filters:
         like = like or ReadingProfile()
         # A source may lack the column of a filter that earlier ones had.
         kept = {"event": like.events, "rating": like.min_rating}
-        self.kept = [role for role in FILTERS if kept[role] is not None]
+        self.kept = [r for r in FILTERS if kept[r] is not None and r not in optional]
         self.optional = [*optional, *self.kept]
         minimum, kinds = _as_minimum(min_rating), _as_events(events)
         given = {"event": kinds, "rating": minimum}

@@ -2,57 +2,58 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from torch_geometric_cagcn import ops
-from torch_geometric_cagcn.recommender.scorers.base import Lists, Scorer
+from torch import Tensor
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from torch_geometric_cagcn.recommender.users import Users
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.paths import popularity_boost
+from torch_geometric_cagcn.ops.topk import products, products_at, top_products
+from torch_geometric_cagcn.recommender.scorers.base import (
+    Lists,
+    ShortlistScorer,
+    Weights,
+)
+from torch_geometric_cagcn.recommender.scorers.users import Users
 
 
 @dataclass(frozen=True, eq=False)
-class InnerProducts(Scorer):
+class InnerProducts(ShortlistScorer):
     """A score is the inner product of a user's row and an item's."""
 
-    user_table: "Tensor"
-    item_table: "Tensor"
+    user_table: Tensor
+    item_table: Tensor
 
-    can_shortlist = True
-
-    def user_vectors(self, users: "Users") -> "Tensor":
+    def user_vectors(self, users: Users) -> Tensor:
         return self.user_table[users.row]
 
-    def scores(self, users: "Users", out: "Tensor") -> "Tensor":
-        return ops.products(self.user_vectors(users), self.item_table, out)
+    def scores(self, users: Users, out: Tensor) -> Tensor:
+        return products(self.user_vectors(users), self.item_table, out)
 
     def top_k(
-        self, users: "Users", k: int, hidden: "ops.Csr | None", items: "Tensor | None"
+        self, users: Users, k: int, hidden: Csr | None, items: Tensor | None
     ) -> Lists:
         vectors = self.user_vectors(users)
-        return ops.top_products(vectors, self.item_table, k, hidden, items)
+        return top_products(vectors, self.item_table, k, hidden, items)
 
-    def scores_at(self, users: "Users", items: "Tensor") -> "Tensor":
-        return ops.products_at(self.user_vectors(users), self.item_table, items)
+    def scores_at(self, users: Users, items: Tensor) -> Tensor:
+        return products_at(self.user_vectors(users), self.item_table, items)
 
-    def similarity(self, items: "Tensor") -> "Tensor":
+    def similarity(self, items: Tensor) -> Tensor:
         """The cosines of the embeddings."""
-        return ops.products(self.directions[items], self.directions)
+        return products(self.directions[items], self.directions)
 
     @cached_property
-    def directions(self) -> "Tensor":
+    def directions(self) -> Tensor:
         """The items' rows, at length 1."""
         return self.item_table * unit_scale(self.item_table)[:, None]
 
-    def tensors(self) -> dict[str, "Tensor | None"]:
-        return {"user_embedding": self.user_table, "item_embedding": self.item_table}
+    def state_dict(self) -> Weights:
+        return {"users": self.user_table, "items": self.item_table}
 
 
 def apply_popularity(
-    users: "Tensor", items: "Tensor", graph: "ops.Csr", power: float | None
-) -> "Tensor":
+    users: Tensor, items: Tensor, graph: Csr, power: float | None
+) -> Tensor:
     """Rescales both tables in place, so that their inner products are cosines times
     the item's degree to ``power``, unless that is ``None``. Returns the users' factors.
     """
@@ -60,10 +61,10 @@ def apply_popularity(
         return users.new_ones(len(users))
     scale = unit_scale(users)
     users.mul_(scale[:, None])
-    items.mul_((unit_scale(items) * ops.popularity_boost(graph, power))[:, None])
+    items.mul_((unit_scale(items) * popularity_boost(graph, power))[:, None])
     return scale
 
 
-def unit_scale(rows: "Tensor") -> "Tensor":
+def unit_scale(rows: Tensor) -> Tensor:
     """What gives each row the length 1; a row of zeros stays as it is."""
     return 1 / rows.norm(dim=1).clamp(min=1e-12)

@@ -15,12 +15,12 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_cagcn.config.presets import PRESETS
 from torch_geometric_cagcn.data import synthetic_graph
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.recommender import PRESETS
 from torch_geometric_cagcn.relations import USER_TO_ITEM
 from torch_geometric_cagcn.training import Trainer, TrainSettings, migration
 from torch_geometric_cagcn.training.state import History

@@ -1,0 +1,152 @@
+"""All that can be set about a recommender."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+from torch_geometric_cagcn.config.scorers import (
+    CONFIGS,
+    EaseConfig,
+    EmbeddingConfig,
+    OwnItemConfig,
+    PathConfig,
+    PopularityConfig,
+)
+from torch_geometric_cagcn.config.training import TrainSettings, setting
+from torch_geometric_cagcn.errors import InputError, check_choice, check_number
+
+# In this order, each scorer takes its share of what those before it leave over. The
+# embeddings take the rest.
+SHARE_SETTINGS = {
+    "own_items": "repeat_share",
+    "popularity": "trend_share",
+    "ease": "ease_share",
+    "paths": "blend",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(
+    OwnItemConfig,
+    PopularityConfig,
+    EaseConfig,
+    PathConfig,
+    EmbeddingConfig,
+    TrainSettings,
+):
+    r"""A whole recommender: :class:`TrainSettings`, those of the scorers, and a few of
+    its own. :obj:`cagcn train --help` describes each field under its flag, except:
+
+    Args:
+        tune (tuple): The names of the settings to choose on validation data.
+        module_name (str or None): The name of the user's own module, if the
+            recommender was given one.
+    """
+
+    repeat_share: float = setting(
+        0.0,
+        "With repeats, the share of a user's own items in the first stage.",
+        within="share",
+    )
+    trend_share: float = setting(
+        0.0, "The share of what is popular now in the first stage.", within="share"
+    )
+    ease_share: float = setting(
+        0.0, "The item model's share against paths and embeddings.", within="share"
+    )
+    blend: float = setting(
+        0.0,
+        "The paths' share against the embeddings: 0 embeddings alone, 1 paths alone.",
+        within="share",
+    )
+    rerank: bool = setting(
+        False, "Whether a learned second stage orders the first stage's candidates."
+    )
+    num_candidates: int = setting(
+        200, "How many items the second stage orders; 20 at least.", within="positive"
+    )
+    num_folds: int = setting(
+        4, "The most folds, beside validation, from which the second stage learns."
+    )
+    candidate_cir: str = setting(
+        "terms",
+        "What the second stage sees of a candidate's CIR.",
+        within=("terms", "means", "none"),
+    )
+    repeats: bool = setting(
+        False, "Whether a user's own items are candidates and targets."
+    )
+    recency: float | None = setting(
+        None,
+        "In the first stage, an item's weight halves with each this many later items.",
+        within="positive",
+    )
+    protocol: str = setting(
+        "clean",
+        "Under 'published', as in the paper, negatives avoid the test items and the "
+        "best epoch is picked on the test data.",
+        within=("clean", "published"),
+    )
+    search_seconds: float | None = setting(
+        None,
+        "Start no further trial after this long. The choice may then depend on the "
+        "machine's speed.",
+    )
+    stop_epoch: int | None = setting(
+        None, "End training here, and not where validation says.", within="positive"
+    )
+    tune: tuple[str, ...] = ()
+    module_name: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "tune", tuple(self.tune))
+        for name in self.tune:
+            check_choice("tune", name, [field.name for field in fields(self)])
+        for gamma, fusion in ("gamma", "fusion"), ("path_gamma", "path_fusion"):
+            if getattr(self, fusion) == "replace":
+                check_number(gamma, getattr(self, gamma), positive=True)
+        if self.num_neighbors and self.path_sharpen:
+            raise InputError(
+                "'path_sharpen' needs all paths, which 'num_neighbors' cuts short; "
+                "set one of them to 0"
+            )
+        if self.rerank and self.protocol == "published":
+            raise InputError(
+                "The published protocol has no validation data for a second stage to "
+                "learn from; leave out 'rerank'"
+            )
+
+    def config_of(self, scorer: str) -> Any:
+        """The part of the settings that one scorer needs."""
+        config = CONFIGS[scorer]
+        return config(**{f.name: getattr(self, f.name) for f in fields(config)})
+
+    def shares(self) -> dict[str, float]:
+        """The scorers of the first stage, with their shares, which add up to 1."""
+        shares, rest = {}, 1.0
+        for scorer, name in SHARE_SETTINGS.items():
+            shares[scorer] = rest * getattr(self, name)
+            rest *= 1 - getattr(self, name)
+        shares["module" if self.module_name else "embeddings"] = rest
+        return {scorer: share for scorer, share in shares.items() if share > 0}
+
+    def possible_scorers(self) -> list[str]:
+        """Those that have a share, or may get one from the search."""
+        open_shares: dict[str, Any] = {
+            name: 0.5 for name in SHARE_SETTINGS.values() if name in self.tune
+        }
+        return list(replace(self, **open_shares).shares())
+
+    def alone(self, scorer: str) -> Self:
+        """With the whole share given to one scorer."""
+        shares: dict[str, Any] = dict.fromkeys(SHARE_SETTINGS.values(), 0.0)
+        if scorer in SHARE_SETTINGS:
+            shares[SHARE_SETTINGS[scorer]] = 1.0
+        return replace(self, **shares)
+
+    def freeze(self, name: str, value: Any) -> Self:
+        """With a setting taken out of the search, if it is in it, at this value."""
+        if name not in self.tune:
+            return self
+        tune = tuple(each for each in self.tune if each != name)
+        return replace(self, tune=tune, **{name: value})

@@ -1,0 +1,1 @@
+"""A small network that orders candidates by named features."""

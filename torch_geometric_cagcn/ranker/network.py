@@ -1,0 +1,117 @@
+"""The ranker: an ensemble of small networks over named features."""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import Generator, Tensor
+from torch.nn import Module, Parameter
+from torch.nn.functional import silu
+
+_LARGEST_INPUT = 6.0  # In standard deviations, so that an odd candidate stays in range.
+_ROWS_PER_PASS = 2**12  # Few enough for the hidden layers to stay in the cache.
+
+
+class Ranker(Module):
+    r"""Scores lists of candidates. Each member of the ensemble adds two hidden layers
+    to a multiple of the first feature, which is what it starts by ranking by.
+
+    Args:
+        feature_names (list[str]): What is known of each candidate.
+        context_names (list[str], optional): What is known of a whole list.
+        num_members (int, optional): The size of the ensemble. (default: :obj:`1`)
+        hidden (list[int], optional): The widths of the two layers.
+            (default: :obj:`(64, 32)`)
+    """
+
+    feature_shift: Tensor
+    feature_scale: Tensor
+    context_shift: Tensor
+    context_scale: Tensor
+
+    def __init__(
+        self,
+        feature_names: Sequence[str],
+        context_names: Sequence[str] = (),
+        num_members: int = 1,
+        hidden: Sequence[int] = (64, 32),
+    ) -> None:
+        super().__init__()
+        self.feature_names, self.context_names = [*feature_names], [*context_names]
+        self.hidden = first, second = tuple(hidden)
+        for kind, names in ("feature", feature_names), ("context", context_names):
+            self.register_buffer(f"{kind}_shift", torch.zeros(len(names)).float())
+            self.register_buffer(f"{kind}_scale", torch.ones(len(names)).float())
+
+        def for_each_member(rows: int, columns: int) -> Parameter:
+            return Parameter(torch.zeros(num_members, rows, columns).float())
+
+        self.feature_weight = for_each_member(len(feature_names), first)
+        self.context_weight = for_each_member(len(context_names), first)
+        self.first_bias = for_each_member(1, first)
+        self.second_weight = for_each_member(first, second)
+        self.second_bias = for_each_member(1, second)
+        self.output_weight = for_each_member(second, 1)
+        self.skip_weight = for_each_member(1, 1)
+
+    @property
+    def num_members(self) -> int:
+        return len(self.skip_weight)
+
+    @torch.no_grad()
+    def reset_parameters(self, generator: Generator | None = None) -> None:
+        for parameter in self.parameters():
+            parameter.zero_()
+        for weight in self.feature_weight, self.context_weight, self.second_weight:
+            bound = 1 / math.sqrt(max(weight.size(1), 1))
+            drawn = torch.empty(weight.shape, dtype=torch.float32)
+            weight.copy_(drawn.uniform_(-bound, bound, generator=generator))
+        self.skip_weight.fill_(0.5)
+
+    def standardize_like(self, features: Tensor, context: Tensor) -> None:
+        """Takes each input's mean and spread from a sample. A constant is ignored."""
+        self.feature_shift, self.feature_scale = _moments(features.flatten(0, 1))
+        self.context_shift, self.context_scale = _moments(context)
+
+    def member(self, index: int) -> Self:
+        """A ranker of that member alone."""
+        alone = copy.deepcopy(self)
+        for name, parameter in self.named_parameters():
+            setattr(alone, name, Parameter(parameter[index : index + 1], False))
+        return alone
+
+    def forward(self, features: Tensor, context: Tensor) -> Tensor:
+        """From ``[lists, candidates, features]`` and ``[lists, context]``, each
+        member's scores as ``[members, lists, candidates]``.
+        """
+        x = (features - self.feature_shift).mul_(self.feature_scale)
+        context = (context - self.context_shift).mul_(self.context_scale)
+        skip = x[..., 0] * self.skip_weight
+        x = x.clamp(-_LARGEST_INPUT, _LARGEST_INPUT).flatten(0, 1)
+        context.clamp_(-_LARGEST_INPUT, _LARGEST_INPUT)
+        bias = context @ self.context_weight + self.first_bias
+        hidden = torch.bmm(x.expand(self.num_members, -1, -1), self.feature_weight)
+        hidden = hidden.view(*skip.shape, self.hidden[0]) + bias[:, :, None]
+        # Training through ReLU's kink blows up rounding errors, so that a cluster
+        # would end with another ranker. A smooth unit does not.
+        hidden = silu(hidden).flatten(1, 2)
+        hidden = silu(torch.baddbmm(self.second_bias, hidden, self.second_weight))
+        return skip + (hidden @ self.output_weight).view_as(skip)
+
+    @torch.no_grad()
+    def predict(self, features: Tensor, context: Tensor) -> Tensor:
+        """The members' mean scores, as ``[lists, candidates]``."""
+        size = max(_ROWS_PER_PASS // features.size(1), 1)
+        if not features.is_cpu:
+            size *= 64
+        if len(features) <= size:
+            return self(features, context).mean(0)
+        parts = zip(features.split(size), context.split(size), strict=True)
+        return torch.cat([self(*part).mean(0) for part in parts])
+
+
+def _moments(values: Tensor) -> tuple[Tensor, Tensor]:
+    spread = values.float().std(0, correction=0)
+    return values.float().mean(0), 1 / spread.where(spread > 1e-4, torch.inf)

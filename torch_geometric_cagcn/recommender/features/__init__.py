@@ -1,0 +1,1 @@
+"""What the ranker knows of a user and of each candidate."""

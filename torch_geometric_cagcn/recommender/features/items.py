@@ -1,0 +1,91 @@
+"""Features of an item alone. They are computed once, for all items, from a graph."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.config.scorers import CirConfig
+from torch_geometric_cagcn.ops.cir import cir
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ranker.features import Feature
+from torch_geometric_cagcn.recommender.features.cosines import item_cosines
+from torch_geometric_cagcn.recommender.features.scales import (
+    SMALL_TERM,
+    log_age,
+    log_relative,
+    with_lightest_users,
+)
+from torch_geometric_cagcn.recommender.scorers.graph import Graph
+from torch_geometric_cagcn.recommender.scorers.inner_products import InnerProducts
+
+_TREND_DIVISORS = (256, 64, 16, 4, 1)  # A half-life is `Log.time_scale` over these.
+_SAMPLED_USERS = 32  # Of an item, under `num_neighbors`.
+
+
+def item_features(embeddings: InnerProducts | None, is_bounded: bool) -> list[Feature]:
+    edge_cir = ["cir_of_edges_to_item", "cir_of_edges_to_users"]
+    features = [
+        Feature(["item_degree", "degree_of_its_users"], _degrees),
+        Feature(edge_cir, partial(_cir_of_own_edges, is_bounded)),
+    ]
+    if embeddings is not None:
+        names = ["cosine_of_its_users", "cosine_of_10_users", "cosine_of_50_users"]
+        features.append(Feature(names, partial(_cosines, embeddings)))
+    return [
+        *features,
+        Feature([f"time_trend_{divisor}" for divisor in _TREND_DIVISORS], _trends),
+        Feature(["time_item_age", "time_item_idle"], _ages),
+        Feature(["repeat_rate"], _repeat_rate),
+    ]
+
+
+def _degrees(graph: Graph) -> Tensor:
+    pairs = graph.log.pairs
+    activity = _item_means(pairs, pairs.degree.log().repeat_interleave(pairs.degree))
+    return _table(graph, [log_relative(graph.log.popularity()), activity])
+
+
+def _cir_of_own_edges(is_bounded: bool, graph: Graph) -> Tensor:
+    """Each item's mean CIR in both directions: the yardstick for a candidate's."""
+    if is_bounded:
+        pairs = with_lightest_users(graph.pairs, _SAMPLED_USERS)
+        edges = torch.stack([pairs.row.int(), pairs.col])
+        found = cir(edges, graph.log.size, backward=True, cluster=graph.cluster)
+        ratios = [each for each in found[:2] if each is not None]
+    else:
+        pairs, ratios = graph.pairs, graph.ratios(CirConfig())
+    return _table(graph, [(_item_means(pairs, r) + SMALL_TERM).log() for r in ratios])
+
+
+def _cosines(embeddings: InnerProducts, graph: Graph) -> Tensor:
+    return _table(graph, item_cosines(embeddings, graph.pairs, graph.cluster))
+
+
+def _trends(graph: Graph) -> Tensor:
+    counts = [graph.log.popularity(1 / divisor) for divisor in _TREND_DIVISORS]
+    return _table(graph, [log_relative(each) for each in counts])
+
+
+def _ages(graph: Graph) -> Tensor:
+    """The time since an item's first row, and since its last."""
+    log, columns = graph.log, []
+    for time, end in (log.first_time, "amin"), (log.last_time, "amax"):
+        ends = time.new_full((log.size[1],), log.now)
+        ends.scatter_reduce_(0, log.pairs.col.long(), time, end, include_self=False)
+        columns.append(log_age(log, ends))
+    return _table(graph, columns)
+
+
+def _repeat_rate(graph: Graph) -> Tensor:
+    return _table(graph, [graph.log.repeat_rate.log()])
+
+
+def _item_means(pairs: Csr, per_pair: Tensor) -> Tensor:
+    items, size = pairs.col.cpu(), pairs.num_cols
+    total = items.bincount(per_pair.cpu().double(), size)
+    return total / items.bincount(minlength=size).clamp(min=1)
+
+
+def _table(graph: Graph, columns: list[Tensor]) -> Tensor:
+    return torch.stack([each.float().to(graph.device) for each in columns], 1)

@@ -1,0 +1,104 @@
+"""Features of a user and a candidate together, as ``[users, candidates, columns]``."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.ops.cir.features import COLUMNS, candidate_features
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.keys import find_entries
+from torch_geometric_cagcn.ranker.features import Feature
+from torch_geometric_cagcn.recommender.features.candidates import Candidates
+from torch_geometric_cagcn.recommender.features.cosines import candidate_cosines
+from torch_geometric_cagcn.recommender.features.scales import (
+    SMALL_SCORE,
+    SMALL_TERM,
+    log_age,
+)
+from torch_geometric_cagcn.recommender.scorers.inner_products import InnerProducts
+
+# Ways to weigh a user's items: by half-lives of 1 and 8 later items, and by their age.
+_RECENCIES = ("last_1", "last_8", "by_age")
+WEIGHTED_CIR = [f"time_cir_{how}_{of}" for how in _RECENCIES for of in ("sum", "max")]
+
+
+def score_features(scorers: list[str]) -> list[Feature]:
+    names = ["score", *(f"score_{scorer}" for scorer in scorers)]
+    return [
+        Feature(names, lambda candidates: candidates.scores),
+        Feature([f"log_{name}" for name in names], _log_scores),
+    ]
+
+
+def cosine_feature(embeddings: InnerProducts) -> Feature:
+    def compute(candidates: Candidates) -> Tensor:
+        return candidate_cosines(embeddings, candidates.users, candidates.items)
+
+    of = "user", "top_20", "history_max", "history_power_4", "history_power_8"
+    return Feature([f"cosine_{each}" for each in of], compute)
+
+
+def cir_feature(log: Log, pairs: Callable[[], Csr], is_weighted: bool) -> Feature:
+    """``pairs`` gives the graph in which a candidate's terms are counted."""
+
+    def compute(candidates: Candidates) -> Tensor:
+        users, weights = candidates.users, None
+        if is_weighted:
+            weights = _recencies(users.log, log.time_scale).to(candidates.items.device)
+        terms = candidate_features(
+            pairs(),
+            users.history,
+            candidates.items,
+            own_rows=users.row,
+            weights=weights,
+        )
+        return terms.add_(SMALL_TERM).log_()
+
+    names = [f"cir_{column}" for column in COLUMNS]
+    return Feature(names + WEIGHTED_CIR if is_weighted else names, compute)
+
+
+def repeat_features(log: Log) -> list[Feature]:
+    """How often and how lately the user has had the candidate; 0 if never."""
+
+    def counts(own: Log) -> list[Tensor]:
+        return [torch.ones(len(own.pairs.col)), own.count.float().log()]
+
+    def times(own: Log) -> list[Tensor]:
+        return [
+            own.decayed_count(log.time_scale / 8).log1p(),
+            own.decayed_count(log.time_scale).log1p(),
+            log_age(log, own.last_time),
+            log_age(log, own.first_time),
+            own.later_items.log1p(),
+        ]
+
+    timed = "count_8", "count_1", "idle", "age", "later_items"
+    return [
+        Feature(["repeat_is_own", "repeat_count"], partial(_of_own_pairs, counts)),
+        Feature([f"time_repeat_{n}" for n in timed], partial(_of_own_pairs, times)),
+    ]
+
+
+def _log_scores(candidates: Candidates) -> Tensor:
+    return candidates.scores.clamp(min=0).add_(SMALL_SCORE).log_()
+
+
+def _recencies(own: Log, time_scale: float) -> Tensor:
+    idle = (own.user_last_time[own.pairs.row] - own.last_time).float()
+    halvings = [own.later_items, own.later_items / 8, 16 * idle / time_scale]
+    return torch.stack(halvings, 1).neg_().exp2_()
+
+
+def _of_own_pairs(
+    columns: Callable[[Log], list[Tensor]], candidates: Candidates
+) -> Tensor:
+    users, items = candidates.users, candidates.items
+    table = torch.stack(columns(users.log), 1).float().to(items.device)
+    if not len(table):
+        return table.new_zeros(*items.shape, table.size(1))
+    place, is_own = find_entries(users.history, items)
+    return table[place] * is_own[..., None]

@@ -1,0 +1,144 @@
+"""Scoring a model on a fold's future, beside the baselines that it has to beat."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn import data
+from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.metrics import ranking_metrics
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.rules import Rules
+from torch_geometric_cagcn.relations import USER_TO_ITEM
+from torch_geometric_cagcn.training.validation import Recommend, Validator
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+Means = dict[str, float]
+
+
+class Ranked(NamedTuple):
+    users: Tensor
+    lists: Tensor
+
+
+def validator_of(
+    fold: Fold, settings: Settings, users: Tensor | None = None
+) -> Validator:
+    if users is None:
+        users = fold.scored_users(settings.repeats)
+    targets = fold.targets(settings.repeats)
+    return Validator(targets, settings.k, settings.max_val_users, settings.seed, users)
+
+
+def served_by(model: Model, cluster: Cluster = ONE_PROCESS) -> Recommend:
+    k, rules = model.settings.k, Rules(exclude_seen=not model.settings.repeats)
+    return lambda users: lists_of(model, users, k, rules, cluster=cluster)
+
+
+def lists_of(
+    model: Model,
+    users: Tensor,
+    k: int,
+    rules: Rules,
+    left_out: Csr | None = None,
+    **options: Any,
+) -> Tensor:
+    """The lists as they would be served: a user without a history gets what is popular
+    now, and the pairs that a rating filter ``left_out`` count as seen.
+    """
+    degree = model.log.pairs.degree
+    is_known = (users < len(degree)) & (degree[users.clamp(max=len(degree) - 1)] > 0)
+    rows, own_rules = users[is_known], rules
+    if left_out is not None and rules.exclude_seen:
+        own_rules = rules.blocking(left_out.select(rows)[0].to(model.device))
+    known = model.recommend(model.users(rows), k, own_rules, **options)[0].cpu()
+    if is_known.all():
+        return known
+    lists = model.fallback.recommend(model.nobody(1), k, rules)[0].cpu()
+    return lists.repeat(len(users), 1).index_put_((is_known,), known)
+
+
+def lists_for_test(
+    model: Model,
+    fold: Fold,
+    k: int,
+    repeats: bool,
+    ranked: Ranked | None = None,
+    **options: Any,
+) -> Tensor:
+    """A row for each user of the future; it is empty for those with nothing to find.
+
+    The lists that the model has ``ranked`` already are used if they are long enough.
+    """
+    k, is_missing = min(k, model.blend.num_items), fold.targets(repeats).degree > 0
+    lists = torch.full((fold.future.size[0], k), -1, dtype=torch.int32)
+    if ranked is not None and ranked.lists.size(1) >= k:
+        lists[ranked.users] = ranked.lists[:, :k].int()
+        is_missing[ranked.users] = False
+    users, rules = is_missing.nonzero()[:, 0], Rules(exclude_seen=not repeats)
+    lists[users] = lists_of(model, users, k, rules, **options).int()
+    return lists
+
+
+def score_test_lists(
+    lists: dict[str, Tensor], fold: Fold, settings: Settings
+) -> dict[str, Any]:
+    """The mean scores of ``lists["model"]``, with the others' under their names.
+
+    The same follows for users with and without a past, and for repeats and new items.
+    """
+
+    k, repeats = settings.k, settings.repeats
+
+    def means(truth: "HeteroData", users: Tensor) -> dict[str, Any]:
+        scores = {
+            name: ranking_metrics(
+                each[users, :k], truth, k, src_index=users, exclude_seen=not repeats
+            )
+            for name, each in lists.items()
+        }
+        ours = scores.pop("model")
+        others = {name: each.mean() for name, each in scores.items()}
+        return ours.mean() | others | {"counts": ours.counts}
+
+    def part(truth: "HeteroData", is_in: Tensor) -> dict[str, Any]:
+        users = is_in.nonzero()[:, 0]
+        found = means(truth, users) if len(users) else {}
+        return {key: found[key] for key in found if key != "counts"} | {
+            "users": len(users)
+        }
+
+    truth, is_scored = fold.to_data(), fold.targets(repeats).degree > 0
+    found = means(truth, torch.arange(len(is_scored)))
+    found["known_users"] = part(truth, is_scored & fold.has_past)
+    found["new_users"] = part(truth, is_scored & ~fold.has_past)
+    if repeats:
+        for name, is_in in ("repeat", fold.is_repeat), ("new", ~fold.is_repeat):
+            pairs = fold.future.edge_index[:, is_in]
+            has_any = pairs[0].bincount(minlength=len(is_scored)) > 0
+            found[f"{name}_items"] = part(
+                _as_truth(pairs, fold), has_any & fold.has_past
+            )
+    return found
+
+
+def mean_scores(
+    model: Model, fold: Fold, cutoffs: Iterable[int], repeats: bool, **options: Any
+) -> Means:
+    lists = lists_for_test(model, fold, max(cutoffs), repeats, **options)
+    return ranking_metrics(
+        lists, fold.to_data(), cutoffs, exclude_seen=not repeats
+    ).mean()
+
+
+def _as_truth(pairs: Tensor, fold: Fold) -> "HeteroData":
+    truth = data.interaction_graph(pairs[:, :0], *fold.future.size)
+    truth[USER_TO_ITEM].edge_label_index = pairs
+    return truth

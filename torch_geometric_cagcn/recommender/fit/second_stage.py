@@ -1,0 +1,207 @@
+"""Teaching the second stage, and checking that it beats the first."""
+
+import copy
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Generator, Tensor
+
+from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.ops.keys import find_entries
+from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.ranker.learning import Examples, train_ranker
+from torch_geometric_cagcn.ranker.network import Ranker
+from torch_geometric_cagcn.recommender.features.candidates import CONTEXT, propose
+from torch_geometric_cagcn.recommender.features.extractor import Extractor, FeatureNames
+from torch_geometric_cagcn.recommender.fit.evaluation import (
+    Ranked,
+    served_by,
+    validator_of,
+)
+from torch_geometric_cagcn.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.recommender.fit.stage import Stage
+from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.rules import Rules
+from torch_geometric_cagcn.training.validation import sample_users
+
+MIN_USERS, MAX_USERS = 50, 40_000  # Of a fold.
+# The ranker is a cross-validated ensemble: users fall into groups, and each member
+# leaves one out and is checked on it.
+_MIN_GROUPS, _ENOUGH_TO_CHECK, _MAX_MEMBERS = 5, 3000, 2
+_WIDTH = 64  # The candidates of a list that are learned from.
+_USERS_PER_BATCH = 4096
+EPOCHS, _FEW_LISTS = 6, 10_000  # Few get half as many epochs again.
+_LATEST_LISTS = 1500
+_MAX_DECAY, _DECAY_TIMES_LISTS = 2.0, 3000
+
+
+@dataclass
+class Lessons:
+    """The examples of several folds, from which a ranker learns."""
+
+    names: FeatureNames
+    settings: Settings
+    options: JobOptions
+    num_users: int  # Who are scored in the validation fold.
+    is_timed: bool
+    parts: list[Examples] = field(default_factory=list)
+
+    @property
+    def num_groups(self) -> int:
+        return max(_MIN_GROUPS, min(self.num_users, MAX_USERS) // _ENOUGH_TO_CHECK)
+
+    def extractor(self, stage: Stage, model: Model) -> Extractor:
+        return Extractor(
+            stage.graph, model.blend, self.names, self.settings.num_neighbors
+        )
+
+    @torch.no_grad()
+    def add(
+        self, fold: Fold, stage: Stage, model: Model, extractor: Extractor
+    ) -> Ranked | None:
+        """``model`` was fitted on the fold's past. If it has a second stage, its lists
+        come of the same features, and are returned.
+        """
+        settings, cluster, device = self.settings, self.options.cluster, model.device
+        scored = fold.scored_users(settings.repeats)
+        everyone = sample_users(scored, MAX_USERS, settings.seed)
+        count, rules = model.num_candidates, Rules(exclude_seen=not settings.repeats)
+        generator, lists = Generator().manual_seed(settings.seed), []
+        with progress_bar("Candidates", len(everyone), self.options.progress) as bar:
+            for batch in everyone.split(_USERS_PER_BATCH) if len(everyone) else ():
+                rows = cluster.share(batch)
+                noise = cluster.share(
+                    torch.rand(len(batch), count, generator=generator)
+                )
+                candidates, _ = propose(
+                    model.blend,
+                    model.users(rows),
+                    count,
+                    count,
+                    rules,
+                    settings.repeats,
+                )
+                targets = fold.targets(settings.repeats).select(rows)[0].to(device)
+                is_target = find_entries(targets, candidates.items)[1]
+                index, offset = sample_candidates(is_target, noise.to(device))
+                if model.second_stage is None:
+                    features, context = extractor(candidates.columns(index))
+                else:
+                    features, context = extractor(candidates)
+                    ordered = model.second_stage.order(
+                        candidates.items, features, context
+                    )
+                    lists.append(cluster.all_rows(ordered[0], len(batch)).cpu())
+                    features = features.take_along_dim(index[..., None], 1)
+                is_padding = candidates.items.gather(1, index) < 0
+                own = Examples(
+                    features,
+                    context,
+                    is_target.gather(1, index) / targets.degree[:, None],
+                    offset.masked_fill(is_padding, -torch.inf),
+                    self._group_of(stage, rows).to(device),
+                )
+                whole = Examples(*(cluster.all_rows(each, len(batch)) for each in own))
+                self.parts.append(whole.select(whole.target.any(1)))
+                bar.update(len(batch))
+        return Ranked(everyone, torch.cat(lists)) if lists else None
+
+    def teach(self) -> Ranker | None:
+        """``None`` if no list holds a target."""
+        if not (count := sum(len(part.group) for part in self.parts)):
+            return None
+        wanted = math.ceil(_ENOUGH_TO_CHECK * self.num_groups / self.num_users)
+        members = min(wanted, _MAX_MEMBERS)
+        ranker = Ranker(self.names.candidates, self.names.context, members)
+        epochs = EPOCHS * 3 // 2 if count < _FEW_LISTS else EPOCHS
+        self.parts = [Examples.joined(self.parts)]
+        self._train(ranker, self.parts[0], epochs, reset=True)
+        return ranker
+
+    def teach_further(self, ranker: Ranker) -> Ranker:
+        """A copy that has gone on with the lists added since it was taught.
+
+        Those are the most like what it will serve. Earlier ones join them if they are
+        few, or if they are from one window of time.
+        """
+        further, examples = copy.deepcopy(ranker), Examples.joined(self.parts)
+        if self.is_timed:
+            self._train(further, examples, math.ceil(EPOCHS / 2), reset=False)
+        else:
+            added = len(examples.group) - len(self.parts[0].group)
+            latest = examples.select(slice(-max(added, _LATEST_LISTS), None))
+            self._train(further, latest, EPOCHS, reset=False)
+        return further
+
+    def check(
+        self,
+        ranker: Ranker,
+        fold: Fold,
+        stage: Stage,
+        model: Model,
+        extractor: Extractor,
+    ) -> dict[str, Any]:
+        """Scores both stages, each member on the users whom it did not learn from."""
+        users, cluster = fold.scored_users(self.settings.repeats), self.options.cluster
+        group, first, second = self._group_of(stage, users), [], []
+        for index in range(ranker.num_members):
+            if validator := validator_of(fold, self.settings, users[group == index]):
+                ranked = model.ranked_by(ranker.member(index), extractor)
+                first.append(validator.per_user(served_by(model, cluster)))
+                second.append(validator.per_user(served_by(ranked, cluster)))
+        if not first:
+            return {"kept": False, "users": 0}
+        before, after = _joined(first), _joined(second)
+        gain = torch.stack([after[name] - before[name] for name in after]).sum(0)
+        # It helps on nearly all data, so it goes only if its loss is more than noise.
+        error = gain.std(correction=0) / math.sqrt(len(gain))
+        return {
+            "kept": bool(gain.mean() + 2 * error > 0),
+            "users": len(gain),
+            "first_stage": {name: float(each.mean()) for name, each in before.items()},
+            "second_stage": {name: float(each.mean()) for name, each in after.items()},
+        }
+
+    def _train(
+        self, ranker: Ranker, examples: Examples, epochs: int, reset: bool
+    ) -> None:
+        options = self.options
+        decay = min(_DECAY_TIMES_LISTS / len(examples.group), _MAX_DECAY)
+        if self.is_timed:  # One window's lists share its trends, and count for less.
+            decay = _MAX_DECAY
+        train_ranker(
+            ranker,
+            examples,
+            epochs,
+            decay,
+            self.settings.seed,
+            options.cluster,
+            options.progress,
+            reset,
+        )
+
+    def _group_of(self, stage: Stage, users: Tensor) -> Tensor:
+        """A user is in the same group in every fold."""
+        hashed = (stage.origin[0][users] + self.settings.seed) * 2654435761 >> 16
+        return hashed % self.num_groups
+
+
+def sample_candidates(is_target: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """The places of the top 20, of the targets and of some other candidates, with the
+    offsets under which a softmax over these estimates the one over all.
+    """
+    width = min(_WIDTH, is_target.size(1))
+    target_rank = (is_target * noise).argsort(1, descending=True).argsort(1)
+    is_sure = is_target & (target_rank < width // 3)
+    is_sure[:, :CONTEXT] = True
+    index = noise.masked_fill(is_sure, -1).topk(width, largest=False)[1].sort()[0]
+    sure = is_sure.sum(1, keepdim=True)
+    stands_for = (is_target.size(1) - sure) / (width - sure).clamp(min=1)
+    return index, stands_for.log().float().where(~is_sure.gather(1, index), 0)
+
+
+def _joined(parts: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}

@@ -1,0 +1,63 @@
+"""The audit of a fit's own test lists."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.rules import Rules
+
+# The analysis is imported where it is used: a fit that is not audited needs none of it.
+if TYPE_CHECKING:
+    from torch_geometric_cagcn.analysis.auditing.experiment import HistoryExperiment
+    from torch_geometric_cagcn.analysis.auditing.result import Audit
+
+
+@dataclass(frozen=True, eq=False)
+class TestedModel:
+    """The ``lists`` of a model and its baselines for the test ``fold``."""
+
+    fold: Fold
+    lists: dict[str, Tensor]
+    model: Model | None
+    experiment: "HistoryExperiment | None" = None
+
+    def without_model(self, progress: bool) -> "TestedModel":
+        """Runs the experiment on shorter histories, so that the model can be freed."""
+        if self.model is None:
+            return self
+        experiment = _cut_histories(self.model, self.fold, progress)
+        return replace(self, model=None, experiment=experiment)
+
+    def audit(self, progress: bool, **options: Any) -> "Audit":
+        from torch_geometric_cagcn.analysis.auditing.audit import audit_split
+        from torch_geometric_cagcn.analysis.auditing.sources import ListsWithExperiment
+
+        experiment = self.without_model(progress).experiment
+        ours = ListsWithExperiment(self.lists["model"], experiment)
+        recs = {**self.lists, "model": ours}
+        return audit_split(self.fold.to_data(), recs, progress=progress, **options)
+
+
+def _cut_histories(
+    model: Model, fold: Fold, progress: bool
+) -> "HistoryExperiment | None":
+    from torch_geometric_cagcn.analysis.auditing.experiment import cut_histories
+    from torch_geometric_cagcn.analysis.auditing.lists import Entries, entries_of_lists
+
+    repeats = model.settings.repeats
+
+    def serve(users: Tensor, is_kept: Tensor, depth: int) -> Entries:
+        whole = model.log.select(users)
+        cut = model.new_users(whole.where(whole.per_row(is_kept)))
+        blocked = None if repeats else whole.pairs.to(model.device)
+        rules = Rules(exclude_seen=False, blocked=blocked)
+        return entries_of_lists(model.recommend(cut, depth, rules)[0])
+
+    if not model.serves_histories:
+        return None
+    truth = Truth(fold.to_data(), exclude_seen=not repeats)
+    return cut_histories(serve, truth, model.settings.k, progress)

@@ -1,0 +1,85 @@
+"""Bringing a fitted model up to a longer log, with no search."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from torch_geometric_cagcn.config.settings import SHARE_SETTINGS, Settings
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.recommender.features.extractor import Extractor
+from torch_geometric_cagcn.recommender.fit import costs
+from torch_geometric_cagcn.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.recommender.fit.stage import Stage, Start
+from torch_geometric_cagcn.recommender.migrate import solve_for_table
+from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.scorers.embeddings import EmbeddingScorer
+
+# Training goes on for this share of the first run's epochs, at this share of its rate.
+_EPOCH_SHARE, _RATE_SHARE = 0.05, 0.3
+
+
+def updated(model: Model, log: Log, options: JobOptions) -> Model:
+    """Fits every scorer again, the embeddings from their table. The ranker stays."""
+    settings, scorers = model.settings, list(model.blend.scorers)
+    if "module" in scorers:
+        raise InputError(
+            "Only the embeddings of your own 'module' are kept, so its training cannot "
+            "go on; pass 'refit'"
+        )
+    first_stage = replace(settings, rerank=False)
+    costs.check_memory(costs.Degrees(log.pairs), first_stage, options.device, scorers)
+    start, embeddings = None, model.blend.embeddings
+    if isinstance(embeddings, EmbeddingScorer):
+        table = embeddings.table
+        if table is None:
+            table = solve_for_table(embeddings, options.graph(model.log))
+        origin = torch.arange(model.log.size[0]), torch.arange(model.log.size[1])
+        start = Start(table, origin, _EPOCH_SHARE, _RATE_SHARE)
+    stage = Stage("update", log, options)
+    new = stage.fit(settings, scorers, start)
+    if model.second_stage is None:
+        return new
+    names = model.second_stage.extractor.names
+    extractor = Extractor(stage.graph, new.blend, names, settings.num_neighbors)
+    return new.ranked_by(model.second_stage.ranker, extractor)
+
+
+def settings_for_refit(chosen: Settings, asked: Settings) -> Settings:
+    """The chosen values, with every scorer and stage that was asked for."""
+    open_shares = tuple(name for name in asked.tune if name in SHARE_SETTINGS.values())
+    rerank = asked.rerank or chosen.rerank
+    return replace(chosen, protocol="clean", rerank=rerank, tune=open_shares)
+
+
+def split_for_refit(log: Log, asked: str, used: str | None) -> str:
+    if log.time is None:
+        return "random"
+    if log.is_row_order:
+        return "order"
+    # A file of held-out rows may have led "auto" to each user's last basket.
+    return "last" if used == "last" else asked
+
+
+def warn_of_missing_parts(model: Model, before: Model, metrics: dict[str, Any]) -> None:
+    """Says what a refit left out."""
+    check = metrics.get("second_stage")
+    if check and not check["kept"]:
+        cause = "it did not beat the first on validation data"
+        if "first_stage" not in check:
+            cause = "too few users can teach it"
+        warnings.warn(
+            f"The refit left out the second stage, since {cause}; the next refit tries "
+            "it again",
+            stacklevel=4,
+        )
+    if lost := [
+        name for name in before.blend.scorers if name not in model.blend.scorers
+    ]:
+        warnings.warn(
+            f"The refit left out the scorers {lost}, which either served only the "
+            "second stage, or cost too much at this size",
+            stacklevel=4,
+        )

@@ -1,1 +1,0 @@
-"""The second stage: candidates, their features, and the ranker that orders them."""

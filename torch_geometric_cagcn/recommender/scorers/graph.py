@@ -1,0 +1,90 @@
+"""The graph that scorers are fitted on, with the preparation that they share."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.config.scorers import CirConfig
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.ops.cir import cir
+from torch_geometric_cagcn.ops.csr import SymmetricCsr
+from torch_geometric_cagcn.ops.fusion import fuse_rows
+from torch_geometric_cagcn.ops.spmm import Matrix
+
+T = TypeVar("T")
+
+MANY_EDGES = 5_000_000  # From here on, memory counts for more than repeated work.
+_CPU = torch.device("cpu")
+
+
+class Graph:
+    """A ``log``, and its ``pairs`` on the device."""
+
+    def __init__(
+        self,
+        log: Log,
+        device: torch.device = _CPU,
+        cluster: Cluster = ONE_PROCESS,
+        progress: bool = False,
+    ) -> None:
+        self.log, self.device = log, device
+        self.cluster, self.progress = cluster, progress
+        # A copy, so that the transpose that it caches does not outlive the work.
+        self.pairs = replace(log.pairs).to(device)
+        self._is_large = len(log.pairs.col) > MANY_EDGES
+        self._cache: dict[str, dict[Hashable, Any]] = {}
+
+    def fused(self, config: CirConfig, gamma: float, fusion: str) -> Matrix:
+        """The propagation matrix over users and then items."""
+
+        def build() -> Matrix:
+            pairs, (back, order) = self.pairs, self.pairs.transposed
+            into_items, into_users = self.ratios(config) if gamma else self._ones()
+            value = into_users.new_empty(2, len(order))
+            fuse_rows(pairs, into_users, back.degree, gamma, fusion, value[0])
+            fuse_rows(back, into_items[order], pairs.degree, gamma, fusion, value[1])
+            pattern = self.cached("pattern", (), lambda: SymmetricCsr.joining(pairs))
+            return Matrix(pattern, value.flatten())
+
+        cir_key = (config.L, config.metric, config.beta) if gamma else None
+        return self.cached("fused", (gamma, fusion, cir_key), build)
+
+    def ratios(self, config: CirConfig) -> list[Tensor]:
+        """The CIR of the edges into the items, and of those into the users."""
+        options = config.L, config.metric, config.beta
+
+        def build() -> list[Tensor]:
+            if self._is_large:
+                self._cache.pop("pattern", None)
+            ratios = cir(
+                torch.stack([self.pairs.row.int(), self.pairs.col]),
+                self.log.size,
+                *options,
+                backward=True,
+                progress=self.progress,
+                cluster=self.cluster,
+            )
+            return [each.float() for each in ratios[:2] if each is not None]
+
+        if config.metric == "uniform":
+            return self._ones()
+        return self.cached("ratios", options, build)
+
+    def cached(self, name: str, key: Hashable, build: Callable[[], T]) -> T:
+        """Keeps the latest results of each ``name``: a search's best and its rival."""
+        results = self._cache.setdefault(name, {})
+        if key in results:
+            results[key] = results.pop(key)
+            return results[key]
+        if len(results) >= (1 if self._is_large else 2):
+            del results[next(iter(results))]
+        results[key] = build()
+        return results[key]
+
+    def _ones(self) -> list[Tensor]:
+        one = torch.ones(1, dtype=torch.float32, device=self.device)
+        return [one.expand(len(self.pairs.col))] * 2

@@ -1,0 +1,29 @@
+"""Which class a scorer's name stands for."""
+
+from typing import Any
+
+from torch_geometric_cagcn.recommender.scorers.base import Scorer
+from torch_geometric_cagcn.recommender.scorers.ease import EaseScorer
+from torch_geometric_cagcn.recommender.scorers.embeddings import EmbeddingScorer
+from torch_geometric_cagcn.recommender.scorers.module import ModuleScorer
+from torch_geometric_cagcn.recommender.scorers.own_items import OwnItemScorer
+from torch_geometric_cagcn.recommender.scorers.paths import (
+    NearestPathScorer,
+    PathScorer,
+)
+from torch_geometric_cagcn.recommender.scorers.popularity import PopularityScorer
+
+_TYPES: dict[str, type[Scorer]] = {
+    "own_items": OwnItemScorer,
+    "popularity": PopularityScorer,
+    "ease": EaseScorer,
+    "paths": PathScorer,
+    "module": ModuleScorer,
+    "embeddings": EmbeddingScorer,
+}
+
+
+def scorer_type(name: str, config: Any) -> type[Scorer]:
+    if name == "paths" and config.num_neighbors:
+        return NearestPathScorer
+    return _TYPES[name]

@@ -1,0 +1,1 @@
+"""Answering requests in the user's own ids."""

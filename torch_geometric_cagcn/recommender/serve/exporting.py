@@ -1,0 +1,43 @@
+"""A model's embeddings in the user's ids, and how much of its lists they give."""
+
+import pandas as pd
+import torch
+
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.rules import Rules
+from torch_geometric_cagcn.recommender.scorers.inner_products import InnerProducts
+from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
+
+_MAX_USERS = 2000
+
+
+def embedding_frames(
+    model: Model, catalogue: Catalogue
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    scorer = _embeddings(model)
+    users, items = scorer.user_table.cpu().numpy(), scorer.item_table.cpu().numpy()
+    return (
+        pd.DataFrame(users, catalogue.user_ids.rename("user"), copy=True),
+        pd.DataFrame(items, catalogue.item_ids.rename("item"), copy=True),
+    )
+
+
+def agreement(model: Model, k: int = 10) -> dict[str, float]:
+    """The share of the model's top ``k`` that is in the top ``k`` by inner products."""
+    scorer = _embeddings(model)
+    rows = model.log.pairs.degree.nonzero()[:, 0]
+    order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))
+    users = model.users(rows[order[:_MAX_USERS]].sort()[0])
+    rules = Rules(exclude_seen=not model.settings.repeats)
+    served = model.recommend(users, k, rules)[0].cpu()
+    alone = scorer.top_k(users, served.size(1), rules.hidden(users), None)[0].cpu()
+    is_found = (served[:, :, None] == alone[:, None, :]).any(2)[served >= 0]
+    share = float(is_found.float().mean()) if len(is_found) else 1.0
+    return {"share": share, "k": k, "users": len(users)}
+
+
+def _embeddings(model: Model) -> InnerProducts:
+    if model.blend.embeddings is None:
+        raise InputError("This model has no embeddings; train with blend=0")
+    return model.blend.embeddings

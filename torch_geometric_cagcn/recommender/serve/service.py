@@ -1,0 +1,304 @@
+"""Answering questions in ids, from a fitted model."""
+
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.reading_profile import ReadingProfile
+from torch_geometric_cagcn.data.time_span import TimeSpan
+from torch_geometric_cagcn.errors import InputError, check_integer, check_number
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.novelty import favour_novel, novelty_depth
+from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.rules import Rules, capped, union
+from torch_geometric_cagcn.recommender.scorers.base import Lists
+from torch_geometric_cagcn.recommender.scorers.users import Users
+from torch_geometric_cagcn.recommender.serve import requests
+from torch_geometric_cagcn.recommender.serve.catalogue import (
+    Catalogue,
+    as_ids,
+    is_one_id,
+)
+from torch_geometric_cagcn.recommender.serve.left_out import LeftOut
+
+_NEW_USER = "new"
+_POPULAR = "ask for what is popular with unknown='popular'"
+_UNKNOWN_USER = f"For a new user, pass 'history', or {_POPULAR}"
+
+Rank = Callable[[Users, int, Rules], Lists]
+
+if hasattr(os, "register_at_fork"):
+    # torch's OpenMP threads do not survive a fork, and a child would wait for them
+    # forever. `DataLoader` gives its workers one thread for the same reason.
+    os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))
+
+
+@dataclass(frozen=True)
+class ListOptions:
+    """The arguments that narrow a list, as :meth:`Recommender.recommend` takes them."""
+
+    allow: Any = None
+    block: Any = None
+    categories: Any = None
+    max_per_category: int | None = None
+    exclude_seen: bool = True
+
+
+class Asked(NamedTuple):
+    """Whom a request is for, with their items that a rating filter left out."""
+
+    names: Any
+    users: Users
+    left_out: Csr | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Service:
+    """No request changes what another gets, so threads can share it."""
+
+    model: Model
+    catalogue: Catalogue
+    left_out: LeftOut | None = None
+    reading: ReadingProfile | None = None
+
+    def asked(self, ids: Any, recent: Any, history: Any, fall_back: bool) -> Asked:
+        if history is None:
+            return self._by_id(ids, recent, fall_back)
+        if ids is not None or recent is not None:
+            raise InputError(
+                "Pass either 'users' or 'history'; a known user's latest items go in "
+                "'recent'"
+            )
+        return self._by_history(history, fall_back)
+
+    def recommend(
+        self,
+        asked: Asked,
+        k: int,
+        filters: ListOptions,
+        novelty: float,
+        fall_back: bool,
+        progress: bool,
+    ) -> pd.DataFrame:
+        check_number("novelty", novelty)
+        rank: Any = self._with_fallback if fall_back else self.model.recommend
+        rank = partial(rank, progress=progress)
+        if novelty:
+            rank = partial(self._with_novelty, rank, novelty)
+        lists = self._filtered(rank, asked, k, filters)
+        if not fall_back:
+            return self.catalogue.table(*lists, user=asked.names)
+        source = np.where(asked.users.log.pairs.degree.numpy() > 0, "model", "popular")
+        return self.catalogue.table(*lists, user=asked.names, source=source)
+
+    def similar_items(self, ids: Any, k: int, filters: ListOptions) -> pd.DataFrame:
+        items = self.catalogue.require("item", as_ids("item", ids)).numpy()
+        size, names = (
+            (len(items), self.model.log.size[1]),
+            self.catalogue.item_ids[items],
+        )
+        alone = self.model.new_users(Log.of(np.arange(len(items)), items, size))
+        lists = self._filtered(
+            self.model.similar_items, Asked(names, alone), k, filters, "item"
+        )
+        return self.catalogue.table(
+            *lists, **{} if is_one_id(ids) else {"query": names}
+        )
+
+    def explain(self, users: Users, item: Any) -> pd.DataFrame:
+        items = self.catalogue.require("item", as_ids("item", item))
+        if len(users) != 1 or len(items) != 1:
+            raise InputError(
+                "An explanation is for one user and one item; ask for each"
+            )
+        parts = self.model.contributions(users, int(items))
+        parts, order = parts.sort(descending=True, stable=True)
+        table = self.catalogue.table(users.history.col[order][None], parts[None])
+        return table.rename(columns={"score": "contribution"})
+
+    @cached_property
+    def time_span(self) -> TimeSpan | None:
+        if self.model.log.time is None or self.model.log.is_row_order:
+            return None
+        are_dates = self.reading is not None and self.reading.time_kind == "dates"
+        return TimeSpan(self.model.log, are_dates)
+
+    @cached_property
+    def _item_degree(self) -> torch.Tensor:
+        return self.model.log.popularity()
+
+    @cached_property
+    def _has_history(self) -> np.ndarray:
+        return (self.model.log.pairs.degree > 0).numpy()
+
+    def _by_id(self, ids: Any, recent: Any, fall_back: bool) -> Asked:
+        given = None
+        if recent is not None:
+            if not requests.is_by_name(recent):
+                raise InputError(
+                    "'recent' must map users to their items, or be a frame of pairs"
+                )
+            given = self._read("recent", recent)
+        names, found = self._find_users(ids, given, fall_back)
+        left_out = self.left_out.of_users(names, found) if self.left_out else None
+        if given is not None:
+            given, rows = requests.in_rows(
+                self.catalogue, given, list(names), "recent", "user"
+            )
+            latest = given.as_log(self.model).select(rows)
+            users = requests.with_stored(self.model, found, latest)
+            if given.left_out is not None:
+                left_out = union(left_out, given.left_out.select(rows)[0])
+        elif (found >= 0).all():
+            users = self.model.users(torch.from_numpy(found))
+        else:
+            users = requests.with_stored(self.model, found, None)
+        if not fall_back and (name := _first_without_items(names, users)) is not None:
+            raise InputError(f"The user {name!r} has no interactions. {_UNKNOWN_USER}")
+        return Asked(names, users, left_out)
+
+    def _find_users(
+        self, ids: Any, recent: requests.ItemsByName | None, fall_back: bool
+    ) -> tuple[Any, np.ndarray]:
+        """The names for the lists, and their positions; -1 for unknown users."""
+        catalogue = self.catalogue
+        if ids is None:
+            found = np.flatnonzero(self._has_history | fall_back)
+            if recent is None:
+                return catalogue.user_ids.array.take(found), found
+            is_listed = np.isin(catalogue.find("user", recent.names), found)
+            others = compress(recent.names, ~is_listed)
+            ids = [*catalogue.user_ids[found].tolist(), *others]
+        ids = as_ids("users", ids)
+        if fall_back:
+            found = catalogue.find("user", ids)
+        else:
+            found = catalogue.require("user", ids, _UNKNOWN_USER).numpy()
+        names = catalogue.user_ids.array.take(found)
+        if (found < 0).any():
+            each = zip(names, found, ids, strict=True)
+            mixed = [name if at >= 0 else asked for name, at, asked in each]
+            names = pd.Index(mixed).array
+        return names, found
+
+    def _by_history(self, history: Any, fall_back: bool) -> Asked:
+        if requests.is_by_name(history):
+            given = self._read("history", history)
+            self._warn_of_namesakes(given.names)
+        else:
+            given = self._read("history", {_NEW_USER: as_ids("history", history)})
+        names = pd.Index(given.names, tupleize_cols=False).array
+        users = self.model.new_users(given.as_log(self.model))
+        if not fall_back and (name := _first_without_items(names, users)) is not None:
+            raise InputError(
+                f"The history of {name!r} holds no item that the model knows, or none "
+                "that passes its filters; its items look like "
+                f"{self.catalogue.item_ids[:3].tolist()}. Pass such items, or "
+                + _POPULAR
+            )
+        return Asked(names, users, given.left_out)
+
+    def _read(self, name: str, value: Any) -> requests.ItemsByName:
+        given = requests.items_by_name(self.catalogue, name, value, self.reading)
+        if given.time is None or self.time_span is None:
+            return given
+        return replace(given, time=self.time_span.without_other_units(given.time, name))
+
+    def _warn_of_namesakes(self, names: list[Any]) -> None:
+        namesakes = list(compress(names, self.catalogue.find("user", names) >= 0))
+        if namesakes:
+            warnings.warn(
+                f"{len(namesakes):,} of the sessions' names, such as {namesakes[0]!r}, "
+                "are also the ids of users. A session is served from its own items "
+                "alone; to add items to a user's history, pass 'recent'",
+                stacklevel=5,
+            )
+
+    def _with_fallback(
+        self, users: Users, k: int, rules: Rules, progress: bool
+    ) -> Lists:
+        is_served, parts, order = users.log.pairs.degree > 0, [], []
+        for model, is_in in (self.model, is_served), (self.model.fallback, ~is_served):
+            order.append(positions := is_in.nonzero()[:, 0])
+            some = users.select(positions), k, rules.select(positions)
+            parts.append(model.recommend(*some, progress and model is self.model))
+        back = torch.cat(order).argsort()
+        items, scores = (
+            torch.cat(each).cpu()[back] for each in zip(*parts, strict=True)
+        )
+        return items, scores
+
+    def _with_novelty(
+        self, rank: Rank, novelty: float, users: Users, k: int, rules: Rules
+    ) -> Lists:
+        deep = rank(users, novelty_depth(k), rules)[0]
+        return favour_novel(deep, self._item_degree, novelty, k)
+
+    def _filtered(
+        self,
+        rank: Rank,
+        asked: Asked,
+        k: int,
+        filters: ListOptions,
+        role: str = "user",
+    ) -> Lists:
+        check_integer("k", k)
+        catalogue, cap = self.catalogue, filters.max_per_category
+        lists = {"allow": filters.allow, "block": filters.block}
+        rules = requests.rules_for(
+            self.model, catalogue, self.reading, asked.names, role, **lists
+        )
+        rules, users = replace(rules, exclude_seen=filters.exclude_seen), asked.users
+        if filters.exclude_seen and asked.left_out is not None:
+            rules = rules.blocking(asked.left_out.to(self.model.device))
+        if cap is None:
+            if filters.categories is not None:
+                raise InputError("'categories' has no effect; pass 'max_per_category'")
+            return rank(users, k, rules)
+        check_integer("max_per_category", cap)
+        if filters.categories is not None:
+            bare = Catalogue(catalogue.user_ids, catalogue.item_ids)
+            catalogue = bare.labelled(categories=filters.categories)
+        k = min(k, len(catalogue.item_ids))
+        return _capped(rank, users, k, rules, catalogue.item_categories, cap, 4 * k)
+
+
+def _first_without_items(names: Any, users: Users) -> Any:
+    empty = np.flatnonzero(users.log.pairs.degree.numpy() == 0)
+    return names[empty[:1]].tolist()[0] if len(empty) else None
+
+
+def _capped(
+    rank: Rank,
+    users: Users,
+    k: int,
+    rules: Rules,
+    categories: Csr,
+    cap: int,
+    depth: int,
+) -> Lists:
+    """Looks ever deeper into the lists of those whom the cap leaves short."""
+    parts = []
+    for positions in torch.arange(len(users)).split(max(2**22 // depth, 1)):
+        some, own = users.select(positions), rules.select(positions)
+        deep = [each.cpu() for each in rank(some, depth, own)]
+        items, scores = (
+            t[:, :k].clone() for t in capped((deep[0], deep[1]), categories, cap)
+        )
+        short = ((items[:, -1] < 0) & (deep[0][:, -1] >= 0)).nonzero()[:, 0]
+        if len(short) and depth < categories.num_rows:
+            some, own = some.select(short), own.select(short)
+            items[short], scores[short] = _capped(
+                rank, some, k, own, categories, cap, 8 * depth
+            )
+        parts.append((items, scores))
+    return torch.cat([p[0] for p in parts]), torch.cat([p[1] for p in parts])

@@ -1,1 +1,0 @@
-"""From settings and a split to a fitted model: search, budget and checkpoint."""
