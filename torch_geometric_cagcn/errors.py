@@ -6,6 +6,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+from torch_geometric_cagcn.arguments import argument
+
 # How torch, C++, the dynamic loader and Python's threads report running out of memory.
 _LACK_OF_MEMORY = re.compile(
     "allocate memory|out of memory|bad_alloc|failed to map segment|start new thread"
@@ -41,7 +43,7 @@ def is_out_of_gpu_memory(error: BaseException | None) -> bool:
 def check_integer(name: str, value: Any, minimum: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < minimum:
         raise InputError(
-            f"'{name}' must be an integer of at least {minimum} (got {value!r})"
+            f"{argument(name)} must be an integer of at least {minimum} (got {value!r})"
         )
 
 
@@ -50,15 +52,17 @@ def check_number(name: str, value: Any, *, positive: bool = False) -> None:
     is_finite = isinstance(value, Real) and math.isfinite(value)
     if not is_finite or value < 0 or (positive and value == 0):
         bound = "above 0" if positive else "of at least 0"
-        raise InputError(f"'{name}' must be a finite number {bound} (got {value!r})")
+        raise InputError(
+            f"{argument(name)} must be a finite number {bound} (got {value!r})"
+        )
 
 
 def check_real(name: str, value: Any) -> None:
     if not isinstance(value, Real) or not math.isfinite(value):
-        raise InputError(f"'{name}' must be a finite number (got {value!r})")
+        raise InputError(f"{argument(name)} must be a finite number (got {value!r})")
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         listed = ", ".join(map(repr, choices))
-        raise InputError(f"'{name}' must be one of {listed} (got {value!r})")
+        raise InputError(f"{argument(name)} must be one of {listed} (got {value!r})")

@@ -71,7 +71,8 @@ def test_each_file_can_have_its_own_columns(run, tmp_path):
     )
     flags = "--recs m=own.csv --columns test:user=2,item=1"
     status, output = run(flags)
-    assert status == 2 and "--columns m:user=COLUMN,item=COLUMN" in output
+    assert status == 2
+    assert "--columns m:user=COLUMN and --columns m:item=COLUMN" in output
     status, output = run(f"{flags} --columns m:user=who,item=what,score=fit")
     assert status == 0 and "own.csv: user = who, item = what, score = fit" in output
     assert pd.read_csv(tmp_path / "out/per_user.csv")["recall"].sum() == 1.5

@@ -1,60 +1,64 @@
-import warnings
+import ast
+from pathlib import Path
 
 import pytest
 
-from torch_geometric_cagcn import Recommender
+import torch_geometric_cagcn
+from torch_geometric_cagcn.arguments import argument, argument_with, shown_as
 from torch_geometric_cagcn.cli.app import cagcn as group
-from torch_geometric_cagcn.cli.flags import with_flags
-
-
-def shown(message, *args):
-    with group.commands["train"].make_context("train", ["log.csv", "--out=o", *args]):
-        return with_flags(message)
+from torch_geometric_cagcn.cli.flags import flags_of
+from torch_geometric_cagcn.data import read_interactions
+from torch_geometric_cagcn.errors import InputError
 
 
 @pytest.mark.parametrize(
-    ("message", "expected"),
+    ("mention", "in_python", "in_command"),
     [
-        ("'k' must be 1 (got 'k')", "-k must be 1 (got 'k')"),
-        ("pass 'test' too, or 'test_size'", "pass --test too, or --test-size"),
-        ("the file's rows lack 'events'", "the file's rows lack --event"),
-        ("'user_column' and 'L' agree", "--user-column and -L agree"),
-        ("Pass 'val' or 'edge_type'", "Pass --val or 'edge_type'"),
-        ("pass format='lists', or blend=0.", "pass --format lists, or --blend 0."),
-        ("pass header=False or resume=True", "pass --no-header or --resume"),
+        (lambda: argument("k"), "'k'", "-k"),
+        (lambda: argument("test_size"), "'test_size'", "--test-size"),
+        (lambda: argument("events"), "'events'", "--event"),
+        (lambda: argument("margin"), "'margin'", "'margin'"),  # Another command's.
+        (lambda: argument_with("format", "lists"), "format='lists'", "--format lists"),
+        (lambda: argument_with("blend", 0), "blend=0", "--blend 0"),
+        (lambda: argument_with("header", False), "header=False", "--no-header"),
+        (lambda: argument_with("resume", True), "resume=True", "--resume"),
     ],
 )
-def test_an_argument_becomes_its_flag(message, expected):
-    assert shown(message) == expected
+def test_an_argument_becomes_its_flag(mention, in_python, in_command):
+    with shown_as(flags_of(group.commands["train"])):
+        assert mention() == in_command
+    assert mention() == in_python
 
 
-@pytest.mark.parametrize(
-    "message",
-    [
-        "does not know the user 'seed'",
-        "there is no column 'user_column'",
-        "its ids look like ['k', 'L']",
-        "it found 'who', 'split' and 'seed'",
-        "line 3: 'test' is not a number",
-        "in \"it's 'k' here\" or 'data/seed=1/part.csv'",
-        "an argument of another command, 'margin'",
-    ],
-)
-def test_the_users_own_text_stays(message):
-    assert shown(message) == message
+@pytest.mark.parametrize("name", ["k_core", "pass 'k_core'", "header=False"])
+def test_a_file_that_is_named_like_an_argument(cagcn, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    Path(name).write_text("user,item\na,x\nb,y\n")
+    status, _, shown = cagcn("inspect", name, "--min-rating", 3)
+    assert status == 2 and name in shown
+    assert "for --min-rating; pass --rating-column" in shown
+    with pytest.raises(InputError, match="for 'min_rating'; pass 'rating_column'"):
+        read_interactions(name, min_rating=3)
 
 
-def test_a_file_that_has_the_name_of_an_argument():
-    message = "'test', line 3: bad; pass 'test' again"
-    assert shown(message, "--val=test") == "'test', line 3: bad; pass --test again"
+def test_warnings_show_flags(cagcn, tmp_path):
+    (tmp_path / "log.csv").write_text("user,item,rating\na,x,0\nb,y,4\nb,x,5\n")
+    assert "pass --min-rating" in cagcn("inspect", tmp_path / "log.csv")[1]
 
 
-def test_warnings_show_flags(cagcn, log, tmp_path, monkeypatch):
-    def fit(*_, **__):
-        texts.append(warnings.formatwarning("lower 'embedding_dim'", Warning, "", 0))
-        raise KeyboardInterrupt
-
-    texts = []
-    monkeypatch.setattr(Recommender, "fit", fit)
-    cagcn("train", log, "--out", tmp_path / "out")
-    assert texts == ["Warning: lower --embedding-dim\n"]
+def test_no_message_quotes_a_flag_without_marking_it():
+    """Names of one word are left out, since they may be columns or plain English."""
+    names = {name for each in group.commands.values() for name in flags_of(each)}
+    quoted = [f"'{name}'" for name in names if "_" in name]
+    unmarked = []
+    for path in Path(torch_geometric_cagcn.__file__).parent.rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        unmarked += [
+            f"{path}:{node.lineno}"
+            for node in nodes
+            if isinstance(node, ast.Constant)
+            and node not in docstrings
+            and any(name in str(node.value) for name in quoted)
+        ]
+    assert unmarked == []

@@ -17,7 +17,7 @@ from torch_geometric_cagcn.cli.audit import audit_lists, reorder_lists
 from torch_geometric_cagcn.cli.compare import compare_presets
 from torch_geometric_cagcn.cli.demo import demo
 from torch_geometric_cagcn.cli.failures import message_for
-from torch_geometric_cagcn.cli.flags import show_flags_in_errors, with_flags
+from torch_geometric_cagcn.cli.flags import show_flags_in_messages
 from torch_geometric_cagcn.cli.inspect import inspect
 from torch_geometric_cagcn.cli.study import study
 from torch_geometric_cagcn.cli.train import train
@@ -48,7 +48,7 @@ def cagcn() -> None:
 _FITTING = demo, inspect, train, update
 _ANALYSIS = audit_lists, reorder_lists, compare_presets, study
 for _command in (*_FITTING, *_ANALYSIS, *serve.COMMANDS):
-    cagcn.add_command(show_flags_in_errors(_command))
+    cagcn.add_command(show_flags_in_messages(_command))
 
 
 def main(args: list[str] | None = None) -> NoReturn:
@@ -95,9 +95,7 @@ def _send_messages_to_stderr() -> None:
     logging.basicConfig(format="%(message)s")
     level = logging.INFO if on_terminal() else logging.WARNING
     logging.getLogger("torch_geometric_cagcn").setLevel(level)
-    warnings.formatwarning = lambda text, *_, **__: (
-        f"Warning: {with_flags(str(text))}\n"
-    )
+    warnings.formatwarning = lambda text, *_, **__: f"Warning: {text}\n"
     # Importing PyG raises this under a newer torch, and a user can do nothing about it.
     warnings.filterwarnings("ignore", r".*torch\.jit\.script.* is deprecated")
 

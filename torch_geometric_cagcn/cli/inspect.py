@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from torch_geometric_cagcn.cli.flags import with_flags
 from torch_geometric_cagcn.cli.reading import reading_options
 from torch_geometric_cagcn.progress import on_terminal
 
@@ -92,5 +91,5 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for label, key in ("Items per user", "user"), ("Users per item", "item"):
         spread = facts[f"{key}_degree"].items()
         yield label, ", ".join(f"{name} {value:,.10g}" for name, value in spread)
-    yield from (("Note", with_flags(note)) for note in facts["notes"])
-    yield from (("Warning", with_flags(text)) for text in facts["warnings"])
+    yield from (("Note", note) for note in facts["notes"])
+    yield from (("Warning", text) for text in facts["warnings"])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def item_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_items(*args: Any, **options: Any) -> Any:
         items = {name: options.pop(name) for name in _FLAGS}
         if items["titles"] is None and (given := [n for n in items if items[n]]):
-            raise InputError(f"'{given[0]}' needs --titles")
+            raise InputError(f"{argument(given[0])} needs --titles")
         return command(*args, items=items, **options)
 
     decorated: Callable[..., Any] = with_items
@@ -68,8 +69,8 @@ def read_item_labels(
             raise error.naming(**_FLAG_OF_ROLE) from None
     if "category_column" in unclear:
         warnings.warn(
-            f"'{items['titles']}' has no column {borrowed['category_column']!r}, so no "
-            "category changes; if it has them, pass 'category_column'",
+            f"'{items['titles']}' has no column {borrowed['category_column']!r}, so "
+            f"no category changes; if it has them, pass {argument('category_column')}",
             stacklevel=1,
         )
     usable = {name: column for name, column in borrowed.items() if name not in unclear}

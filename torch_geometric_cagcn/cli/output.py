@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from torch_geometric_cagcn.cli.flags import with_flags
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder
 
@@ -42,5 +41,4 @@ def echo_reading(summaries: Mapping[str, "Summary"], err: bool = False) -> None:
     """Says how each file was read."""
     for summary in summaries.values():
         for line in summary.describe():
-            is_note = line.strip() in summary.notes
-            click.echo(with_flags(line) if is_note else line, err=err)
+            click.echo(line, err=err)

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from torch_geometric_cagcn.arguments import Flag, shown_as
 from torch_geometric_cagcn.errors import InputError
 
 # Each is the argument of `read_interactions` of the same name; --event is `events`.
@@ -121,15 +122,16 @@ def read_lists(
         if key in reading and not reading[key].isdecimal()
     }
 
-    def own_flag(arguments: re.Match[str]) -> str:
-        roles = re.findall(r"(\w+)_column", arguments[0])
-        joint = f" or --columns {name}:" if " or " in arguments[0] else ","
-        return f"--columns {name}:" + joint.join(f"{role}=COLUMN" for role in roles)
-
+    # The flags that all files share would also apply to the training file.
+    own_flags = {
+        f"{role}_column": Flag(f"--columns {name}:{role}=COLUMN")
+        for role in ("user", "item", "rank", "score")
+    }
     faults = []
     for options in (shared, {}) if shared else ({},):
         try:
-            lists = scan_ranked_lists(path, **options | own_columns)
+            with shown_as(own_flags if name else {}):
+                lists = scan_ranked_lists(path, **options | own_columns)
         except InputError as error:
             faults.append(str(error))
             continue
@@ -139,7 +141,4 @@ def read_lists(
             for source in lists.summary.sources:
                 source.columns.pop("rank", None)
         return lists
-    # The flags that all files share would then fail on the training file.
-    message = "\nRead without the flags: ".join(dict.fromkeys(faults))
-    advice = r"'\w+_column'( (and|or) '\w+_column')*"
-    raise InputError(re.sub(advice, own_flag, message) if name else message)
+    raise InputError("\nRead without the flags: ".join(dict.fromkeys(faults)))

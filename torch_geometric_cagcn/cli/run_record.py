@@ -8,6 +8,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.cli.results import METRICS_FILE
 from torch_geometric_cagcn.errors import InputError
 
@@ -58,7 +59,7 @@ def _other_options(facts: dict[str, Any], options: dict[str, Any]) -> Iterator[s
         is_given = context.get_parameter_source(name) is not ParameterSource.DEFAULT
         old = earlier.get(name, "not given")
         if is_given and old != new:
-            yield f"'{name}' was {old}, and is now {new}"
+            yield f"{argument(name)} was {old}, and is now {new}"
 
 
 def _other_inputs(then: dict[str, str], now: dict[str, str]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.cli.filters import filter_options, read_filters
 from torch_geometric_cagcn.cli.output import (
     check_may_replace,
@@ -112,7 +113,7 @@ def recommend(
             "--histories names its own users; leave out --user and --history"
         )
     if not (histories or recent) and (unused := reading.keys() - {"encoding"}):
-        raise InputError(f"'{min(unused)}' needs --histories or --recent")
+        raise InputError(f"{argument(min(unused))} needs --histories or --recent")
     from torch_geometric_cagcn.recommender.serve.later_files import read_histories
 
     loaded = _load(model, device)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.scorers import (
     CONFIGS,
     EaseConfig,
@@ -107,13 +108,13 @@ class Settings(
                 check_number(gamma, getattr(self, gamma), positive=True)
         if self.num_neighbors and self.path_sharpen:
             raise InputError(
-                "'path_sharpen' needs all paths, which 'num_neighbors' cuts short; "
-                "set one of them to 0"
+                f"{argument('path_sharpen')} needs all paths, which "
+                f"{argument('num_neighbors')} cuts short; set one of them to 0"
             )
         if self.rerank and self.protocol == "published":
             raise InputError(
                 "The published protocol has no validation data for a second stage to "
-                "learn from; leave out 'rerank'"
+                f"learn from; leave out {argument('rerank')}"
             )
 
     def config_of(self, scorer: str) -> Any:

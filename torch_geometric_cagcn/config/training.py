@@ -3,6 +3,7 @@
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, get_args
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import (
     InputError,
     check_choice,
@@ -69,7 +70,9 @@ class TrainSettings:
             if declared.metadata and not is_unset:
                 _check(declared, value)
         if self.num_val >= 1:
-            raise InputError(f"'num_val' must be a share below 1 (got {self.num_val})")
+            raise InputError(
+                f"{argument('num_val')} must be a share below 1 (got {self.num_val})"
+            )
 
 
 def _check(declared: Field, value: Any) -> None:
@@ -79,7 +82,7 @@ def _check(declared: Field, value: Any) -> None:
         check_choice(name, value, within)
     elif kind is bool:
         if value not in (True, False):
-            raise InputError(f"'{name}' must be True or False (got {value!r})")
+            raise InputError(f"{argument(name)} must be True or False (got {value!r})")
     elif kind is int:
         check_integer(name, value, minimum=int(within == "positive"))
     elif within == "real":
@@ -87,4 +90,4 @@ def _check(declared: Field, value: Any) -> None:
     else:
         check_number(name, value, positive=within == "positive")
         if within == "share" and value > 1:
-            raise InputError(f"'{name}' must lie between 0 and 1 (got {value})")
+            raise InputError(f"{argument(name)} must lie between 0 and 1 (got {value})")

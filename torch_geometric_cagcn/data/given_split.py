@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.pairs import distinct, is_among
 from torch_geometric_cagcn.data.split_base import (
     TEST,
@@ -44,7 +45,9 @@ class GivenSplit(Split):
         edge_type: EdgeType | None = None,
     ) -> None:
         if val_edge_index is not None and num_val:
-            raise InputError("Pass either 'val_edge_index' or 'num_val', not both")
+            raise InputError(
+                f"Pass either 'val_edge_index' or {argument('num_val')}, not both"
+            )
         if val_edge_index is None:
             val_edge_index = torch.empty(2, 0, dtype=torch.long)
         self.test_edge_index = torch.as_tensor(test_edge_index)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.far_times import check_few, find_far_times
 from torch_geometric_cagcn.data.ids import match_ids
 from torch_geometric_cagcn.data.pairs import (
@@ -179,8 +180,8 @@ def k_core_of(data: Interactions, k: int) -> Interactions:
     is_kept = k_core_mask(data.edge_index, k)
     if not is_kept.any():
         raise InputError(
-            f"No part of the {data.num_edges:,} interactions gives every user and item "
-            f"{k} of them; lower 'k_core'"
+            f"No part of the {data.num_edges:,} interactions gives every user and "
+            f"item {k} of them; lower {argument('k_core')}"
         )
     edge_index, ids = data.edge_index[:, is_kept].copy(order="C"), []
     for row, all_ids in zip(edge_index, (data.user_ids, data.item_ids), strict=True):
@@ -245,7 +246,7 @@ def _check_shared(
         raise InputError(
             f"The training and test data share no {role}: the first has ids such as "
             f"{known[:3].tolist()}, the second {other[:3].tolist()}. Check that both "
-            f"write ids alike, and that '{role}_column' suits both"
+            f"write ids alike, and that {argument(role + '_column')} suits both"
         )
 
 

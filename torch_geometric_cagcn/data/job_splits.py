@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data import splitting
 from torch_geometric_cagcn.data.auto_split import FUTURE_SHARE, suitable_kind
 from torch_geometric_cagcn.data.fold import Fold
@@ -93,7 +94,10 @@ def make_splits(
     check_choice("split", split, SPLITS)
     check_number("test_size", test_size or 0)
     if test is None and val is not None and test_size != 0:
-        raise InputError("With 'val', pass 'test' too, or a 'test_size' of 0")
+        raise InputError(
+            f"With {argument('val')}, pass {argument('test')} too, or a "
+            f"{argument('test_size')} of 0"
+        )
     if protocol == "published":
         return _published_splits(train, val, test, repeats)
 
@@ -143,7 +147,7 @@ def make_splits(
         raise InputError(
             f"The interactions ({train.num_edges:,}) are too few to hold out a test "
             "slice, since each user keeps one to train on; add data, or pass a "
-            "'test_size' of 0"
+            f"{argument('test_size')} of 0"
         )
     elif test_fold is not None and test_fold.origin is not None:
         users, items = (positions.numpy() for positions in test_fold.origin)
@@ -162,10 +166,13 @@ def _published_splits(
     repeats: bool,
 ) -> tuple[Splits, Interactions, Interactions]:
     if test is None:
-        raise InputError("The published protocol needs a test file; pass 'test'")
+        raise InputError(
+            f"The published protocol needs a test file; pass {argument('test')}"
+        )
     if val is not None:
         warnings.warn(
-            "The published protocol validates on the test data, so 'val' is unused",
+            f"The published protocol validates on the test data, so {argument('val')} "
+            "is unused",
             stacklevel=5,
         )
     train, test = align(train, test)
@@ -195,8 +202,8 @@ def _given_validation(
         is_held_out = is_held_out & (log.time >= log.per_row(later.first_time[place]))
     if is_held_out.all():
         raise InputError(
-            "Every training row is in the validation data too; leave out 'val', or "
-            "pass only a part of the rows"
+            "Every training row is in the validation data too; leave out "
+            f"{argument('val')}, or pass only a part of the rows"
         )
     return Fold(log.where(~is_held_out), later), Log.joined(final, later)
 
@@ -207,7 +214,8 @@ def _warn_of_repeats(train: Interactions) -> None:
     rows = int(train.count.sum())
     if (share := 1 - train.num_edges / rows) >= _MANY_REPEATS:
         warnings.warn(
-            f"{share:.0%} of the rows repeat a user's earlier item, and such items are "
-            "never recommended or scored; pass 'repeats' if they should be",
+            f"{share:.0%} of the rows repeat a user's earlier item, and such items "
+            f"are never recommended or scored; pass {argument('repeats')} if they "
+            "should be",
             stacklevel=4,
         )

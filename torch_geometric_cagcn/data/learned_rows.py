@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.interactions import Interactions, extend_ids, from_rows
 from torch_geometric_cagcn.data.log import Log, rows_in_order
 from torch_geometric_cagcn.data.pairs import pair_keys
@@ -71,8 +72,8 @@ def _report_known_pairs(is_known: np.ndarray) -> None:
     if is_known.any():
         warnings.warn(
             f"{is_known.sum():,} of the {len(is_known):,} test pairs are in the "
-            "training data too, and are not scored; pass 'repeats' to score those that "
-            "a user came back to",
+            f"training data too, and are not scored; pass {argument('repeats')} to "
+            "score those that a user came back to",
             stacklevel=5,
         )
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.data.interactions import (
     Interactions,
     from_rows,
@@ -172,7 +173,10 @@ def _read_rows(
     asked = {role: options.pop(f"{role}_column", None) for role in ROLES}
     is_timed = asked["time"] is not None or bool(time_format)
     if in_order and is_timed:
-        raise InputError("A split by order uses no time column; pass split='last'")
+        raise InputError(
+            "A split by order uses no time column; pass "
+            f"{argument_with('split', 'last')}"
+        )
     if in_order:
         del asked["time"]
     lacking = (*optional, "time") if _has_parts(source) else optional
@@ -238,7 +242,9 @@ def _require_times(scan: Scan, times: Times, column: Column) -> None:
     if not any(locate_asked(table, {"time": column}, ["time"]) for table, _ in tables):
         locate_asked(tables[0][0], {"time": column})  # It lists the columns.
     if not any(each.is_filled().any() for each in times.columns):
-        raise InputError(f"{tables[0][0].name} has no times; pass 'time_column'")
+        raise InputError(
+            f"{tables[0][0].name} has no times; pass {argument('time_column')}"
+        )
 
 
 def _finish_times(

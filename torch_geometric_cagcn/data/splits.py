@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.pairs import sort_order, starts_run
 from torch_geometric_cagcn.data.split_base import TEST, TRAIN, VAL, Pairs, Split
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
@@ -167,8 +168,8 @@ def _check_shares(num_val: float, num_test: float) -> None:
     check_number("num_test", num_test)
     if num_val + num_test >= 1:
         raise InputError(
-            "'num_val' and 'num_test' are shares, and must add up to less than 1 "
-            f"(got {num_val} and {num_test})"
+            f"{argument('num_val')} and 'num_test' are shares, and must add up to "
+            f"less than 1 (got {num_val} and {num_test})"
         )
 
 
@@ -176,7 +177,7 @@ def _required_time(pairs: Pairs) -> np.ndarray:
     if pairs.time is None:
         raise InputError(
             "A split by time needs the edge attribute 'time'; name the file's column "
-            "with 'time_column', or split at random"
+            f"with {argument('time_column')}, or split at random"
         )
     if missing := np.isnan(pairs.time).sum():
         raise InputError(

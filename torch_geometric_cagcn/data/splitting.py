@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.far_times import is_few
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.data.interactions import Interactions
@@ -75,8 +76,8 @@ def check_times(source: Interactions) -> None:
     """Raises an error unless ``source`` can be split by its times."""
     if source.time is None:
         raise InputError(
-            "A split by time needs times; name their column with 'time_column', or "
-            "split at random"
+            "A split by time needs times; name their column with "
+            f"{argument('time_column')}, or split at random"
         )
     missing = np.isnan(source.time).sum()
     if not is_few(missing, source.num_edges):

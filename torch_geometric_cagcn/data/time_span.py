@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.data.far_times import is_few
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError
@@ -68,9 +69,9 @@ class TimeSpan:
         if not is_few(is_off.sum(), (~np.isnan(time)).sum()):
             raise InputError(
                 f"{is_off.sum():,} of the {len(time):,} new times, such as "
-                f"{self.show(time[is_off][0])}, lie far from the model's, which end at "
-                f"{self.show(self.log.now)}. Correct them, or write both in the same "
-                "unit. If they are right, pass check=False"
+                f"{self.show(time[is_off][0])}, lie far from the model's, which end "
+                f"at {self.show(self.log.now)}. Correct them, or write both in the "
+                f"same unit. If they are right, pass {argument_with('check', False)}"
             )
         # After a real pause the log goes on with many rows. An export of the whole
         # history must not outvote those, so its old rows have no say.

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.files import atomic_path
 
 BATCH_ROWS = 1 << 18
@@ -46,7 +47,8 @@ def write_csv(
         # The same words each time, so that Python shows them once for many calls.
         warnings.warn(
             "Some text starts with =, +, - or @, which a spreadsheet would run as a "
-            "formula. It was written as it is; spreadsheet_safe=True escapes it",
+            "formula. It was written as it is; "
+            f"{argument_with('spreadsheet_safe', True)} escapes it",
             stacklevel=2,
         )
 

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
 
 METRICS = ("recall", "precision", "f1", "ndcg", "ndcg_full", "hit_rate", "map", "mrr")
@@ -167,7 +168,7 @@ def _first_hit_levels(d: Tensor, n: Tensor, k: int) -> dict[str, Tensor]:
 def check_cutoff(k: Any) -> None:
     check_integer("k", k)
     if k >= 2**63:
-        raise InputError(f"'k' must be below 2**63 (got {k})")
+        raise InputError(f"{argument('k')} must be below 2**63 (got {k})")
 
 
 def _checked(metric: str, d: Any, n: Any, k: int) -> tuple[Tensor, Tensor]:

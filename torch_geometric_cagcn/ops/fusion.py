@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
 from torch_geometric_cagcn.ops.backend import as_precise, chunks_by_work
 from torch_geometric_cagcn.ops.csr import Csr
@@ -23,15 +24,16 @@ def check_fusion_options(gamma: Gamma, fusion: Fusion) -> None:
         check_number("gamma", gamma)
     elif gamma.dim() > 1 or not gamma.isfinite().all():
         raise InputError(
-            "'gamma' must be a finite number, or a vector with one for each target "
-            f"node (got a tensor of shape {list(gamma.shape)})"
+            f"{argument('gamma')} must be a finite number, or a vector with one for "
+            f"each target node (got a tensor of shape {list(gamma.shape)})"
         )
 
 
 def check_gamma_size(gamma: Gamma, num_targets: int) -> None:
     if isinstance(gamma, Tensor) and gamma.numel() != 1 and len(gamma) != num_targets:
         raise InputError(
-            f"'gamma' has {len(gamma)} values, but there are {num_targets} target nodes"
+            f"{argument('gamma')} has {len(gamma)} values, but there are "
+            f"{num_targets} target nodes"
         )
 
 
@@ -83,8 +85,8 @@ def fuse(
         weight = fusion(ratio.to(dtype), symmetric.to(dtype))
         if weight.shape != phi.shape:
             raise InputError(
-                f"'fusion' must return one weight for each edge, {list(phi.shape)} "
-                f"(got {list(weight.shape)})"
+                f"{argument('fusion')} must return one weight for each edge, "
+                f"{list(phi.shape)} (got {list(weight.shape)})"
             )
     elif fusion == "sum":
         weight = ratio + symmetric

@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.backend import without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
@@ -38,7 +39,9 @@ class RidgeInverse:
         gram.diagonal().add_(diagonal)
         factor, failure = torch.linalg.cholesky_ex(gram)
         if failure:
-            raise InputError("The item model cannot be solved; raise 'ease_ridge'")
+            raise InputError(
+                f"The item model cannot be solved; raise {argument('ease_ridge')}"
+            )
         del gram
         inverse = torch.cholesky_inverse(factor)
         # It is symmetric, so either order of its entries will do.

@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.log import Log
@@ -171,5 +172,5 @@ class Model:
         if self.is_factorization and not users.is_stored.all():
             raise InputError(
                 "Matrix factorisation knows nothing of a new user; train with "
-                "'num_layers' of at least 1"
+                f"{argument('num_layers')} of at least 1"
             )

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn import __version__, storage
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
@@ -76,7 +77,8 @@ def save(path: Path, contents: Contents) -> None:
             if not is_in_range(tensor):
                 raise InputError(
                     f"The model is not saved, since its {part} are not finite; train "
-                    "again with a lower 'lr', or with smaller powers of the degrees"
+                    f"again with a lower {argument('lr')}, or with smaller powers of "
+                    "the degrees"
                 )
             tensors[f"{part}/{name}"] = tensor
     storage.write(path, "model", FORMAT_VERSION, header, tensors)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 import torch
 
+from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.log import Log
@@ -307,7 +308,10 @@ class Recommender:
         """
         check_integer("k", 1 if k is None else k)
         if item is None or (user is None) == (history is None):
-            raise InputError("Pass an 'item', and either a 'user' or a 'history'")
+            raise InputError(
+                f"Pass an {argument('item')}, and either a {argument('user')} or a "
+                f"{argument('history')}"
+            )
         service = self._service
         asked = service.asked(user, recent, history, fall_back=False)
         return service.explain(asked.users, item)[:k]
@@ -348,8 +352,9 @@ class Recommender:
         r"""The degree audit of the test lists of :meth:`fit`."""
         if self._audit is None:
             raise InputError(
-                "There are no test lists; fit with 'test' or 'test_size' and with "
-                "'audit', or pass the model to 'analysis.audit'"
+                f"There are no test lists; fit with {argument('test')} or "
+                f"{argument('test_size')} and with {argument('audit')}, or pass the "
+                "model to 'analysis.audit'"
             )
         return self._audit(progress=self.progress)
 
@@ -362,7 +367,8 @@ class Recommender:
         if len(model.blend.scorers) > 1 or model.second_stage is not None:
             warnings.warn(
                 "This model has more than embeddings, so they give only their part of "
-                "its scores; train with blend=0 for embeddings that give them whole",
+                f"its scores; train with {argument_with('blend', 0)} for embeddings "
+                "that give them whole",
                 stacklevel=2,
             )
         return frames

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn import storage
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.errors import InputError
@@ -61,11 +62,12 @@ class RunStore:
         kind: str = "checkpoint",
         cluster: Cluster = ONE_PROCESS,
         like: Path | None = None,
-        cure: str = "delete it, or start again without 'resume'",
+        cure: str | None = None,
     ) -> None:
         if resume and path is None:
-            raise InputError("'resume' needs the path of a 'checkpoint'")
+            raise InputError(f"{argument('resume')} needs the path of a 'checkpoint'")
         self.path = None if path is None else Path(path)
+        cure = cure or f"delete it, or start again without {argument('resume')}"
         self.kind, self.cluster, self.like, self.cure = kind, cluster, like, cure
         self.states: dict[Key, TrainState] = {}
         self.results: dict[Key, Any] = {}

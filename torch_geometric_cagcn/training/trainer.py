@@ -14,6 +14,7 @@ from torch.nn.parameter import is_lazy
 from torch.optim import Optimizer
 from torch_geometric.data import HeteroData
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.data.fingerprint import fingerprint
@@ -302,7 +303,7 @@ class Trainer:
         if not math.isfinite(loss):
             raise InputError(
                 f"The loss became {loss} in epoch {epoch}; lower the learning rate "
-                f"(now {self.optimizer.defaults.get('lr')}), or 'gamma'"
+                f"(now {self.optimizer.defaults.get('lr')}), or {argument('gamma')}"
             )
         state.weights = weights.weights_of(self.model)
         state.optimizer = weights.optimizer_tensors(

@@ -33,6 +33,7 @@ from torch_geometric_cagcn.analysis.auditing.sources import (
     history_server,
     paths_among,
 )
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data import Interactions, align, read_interactions
 from torch_geometric_cagcn.errors import InputError, check_number
 from torch_geometric_cagcn.metrics.chance import check_cutoff
@@ -209,11 +210,15 @@ def _checked_options(
 ) -> dict[str, Any]:
     is_named = isinstance(recs, Mapping) and all(isinstance(n, str) for n in recs)
     if not is_named or not recs:
-        raise InputError("'recs' must name each model, as in {'mine': 'lists.csv'}")
+        raise InputError(
+            f"{argument('recs')} must name each model, as in {{'mine': 'lists.csv'}}"
+        )
     check_cutoff(k)
     check_number("margin", margin)
     if margin >= 1:
-        raise InputError(f"'margin' is a share: write 5% as 0.05 (got {margin!r})")
+        raise InputError(
+            f"{argument('margin')} is a share: write 5% as 0.05 (got {margin!r})"
+        )
     check_grouping(groups, num_groups)
     return {"k": k, "margin": margin, "groups": groups, "num_groups": num_groups}
 

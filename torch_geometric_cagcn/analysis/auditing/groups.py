@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
 
 SCHEMES = ("log", "fixed_width", "equal_users", "equal_interactions")
@@ -31,8 +32,8 @@ def check_grouping(groups: Grouping, num_groups: int) -> None:
     is_numbers = cuts.ndim == 1 and cuts.dtype.kind in "iuf" and np.isfinite(cuts).all()
     if not is_numbers or (cuts[1:] <= cuts[:-1]).any():
         raise InputError(
-            f"'groups' must be one of {', '.join(SCHEMES)}, or the ascending values "
-            f"at which groups start (got {groups!r})"
+            f"{argument('groups')} must be one of {', '.join(SCHEMES)}, or the "
+            f"ascending values at which groups start (got {groups!r})"
         )
 
 

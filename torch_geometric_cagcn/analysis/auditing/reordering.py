@@ -8,6 +8,7 @@ import torch
 
 from torch_geometric_cagcn.analysis.auditing.lists import padded
 from torch_geometric_cagcn.analysis.auditing.tables import entries_of_table
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data import (
     Interactions,
     match_ids,
@@ -37,8 +38,9 @@ def reorder(recs: Any, train: Any, novelty: float, k: int = 20) -> pd.DataFrame:
     position = match_ids(seen.item_ids, item_ids)
     if (position < 0).all():
         raise InputError(
-            f"No item of 'recs' is in 'train': the first has ids such as "
-            f"{item_ids[:3].tolist()}, the second {seen.item_ids[:3].tolist()}"
+            f"No item of {argument('recs')} is in {argument('train')}: the first has "
+            f"ids such as {item_ids[:3].tolist()}, the second "
+            f"{seen.item_ids[:3].tolist()}"
         )
     counts = np.bincount(seen.edge_index[1], minlength=seen.num_items)
     popularity = torch.from_numpy(np.where(position < 0, 0, counts[position]))

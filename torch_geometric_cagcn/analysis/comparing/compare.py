@@ -21,6 +21,7 @@ from torch_geometric_cagcn.analysis.auditing.sources import (
 )
 from torch_geometric_cagcn.analysis.comparing.comparison import Comparison
 from torch_geometric_cagcn.analysis.comparing.seed_splits import aligned, split_of_seed
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data import Interactions, read_with_held_out
 from torch_geometric_cagcn.data.splitting import KINDS
 from torch_geometric_cagcn.errors import (
@@ -88,7 +89,9 @@ def compare(
     check_choice("split", split, KINDS)
     check_number("test_size", test_size, positive=test is None)
     if test_size >= 1:
-        raise InputError(f"'test_size' must be a share below 1 (got {test_size})")
+        raise InputError(
+            f"{argument('test_size')} must be a share below 1 (got {test_size})"
+        )
     seed_list, specs = _checked_seeds(seeds), _checked_models(models)
     shared = {"k": k, "repeats": repeats, "progress": progress}
     fits = {name: _fit_of(spec, split, shared) for name, spec in specs.items()}
@@ -150,7 +153,9 @@ def _checked_seeds(seeds: Any) -> list[int]:
     for seed in given:
         check_integer("seeds", seed, minimum=0)
     if not given or len(set(given)) < len(given):
-        raise InputError(f"'seeds' must be a count, or different seeds (got {given})")
+        raise InputError(
+            f"{argument('seeds')} must be a count, or different seeds (got {given})"
+        )
     return list(map(int, given))
 
 
@@ -179,9 +184,13 @@ def _fit_of(spec: Any, split: str, shared: dict[str, Any]) -> Fit:
     if callable(spec):
         return spec
     if "seed" in spec:
-        raise InputError("A model cannot have a seed of its own; pass 'seeds'")
+        raise InputError(
+            f"A model cannot have a seed of its own; pass {argument('seeds')}"
+        )
     if spec.get("repeats") and not shared["repeats"]:
-        raise InputError("All models are scored alike; pass 'repeats' to 'compare'")
+        raise InputError(
+            f"All models are scored alike; pass {argument('repeats')} to 'compare'"
+        )
     options = {**shared, **spec}
     Recommender(**options)  # A bad setting should fail before any training.
     return lambda train, seed: Recommender(**options, seed=seed).fit(train, split=split)

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.readers.cells import Kind, kind_of
 from torch_geometric_cagcn.data.readers.columns import unclear
@@ -42,7 +43,8 @@ def check_other_columns(
             if is_usual(role, rivals[0]) or re.match(VAGUE, plain(name)):
                 raise unclear(table, problem, role)
             data.summary.warnings.append(
-                f"{table.name}: {problem}. The first was used; pass '{role}_column'"
+                f"{table.name}: {problem}. The first was used; pass "
+                f"{argument(role + '_column')}"
             )
 
 
@@ -66,7 +68,7 @@ def check_items(data: Interactions, is_guessed: bool) -> None:
     if data.num_items == data.num_edges >= 20:
         data.summary.warnings.append(
             f"No two users share an item (such as '{data.item_ids[0]}'); check "
-            "'item_column', and that each row holds one item"
+            f"{argument('item_column')}, and that each row holds one item"
         )
     if data.num_edges < MIN_PAIRS or not 2 <= data.num_items <= 21:
         return
@@ -76,9 +78,10 @@ def check_items(data: Interactions, is_guessed: bool) -> None:
         problem = (
             f"The only items of '{data.summary.sources[0].name}' are "
             f"{data.item_ids.tolist()}, which look like ratings. If the items are in "
-            f"another column, pass 'item_column'; if each has its own, {UNPIVOT}"
+            f"another column, pass {argument('item_column')}; if each has its own, "
+            f"{UNPIVOT}"
         )
         if is_guessed:
-            raise InputError(f"{problem}. If they are items, pass 'format'")
+            raise InputError(f"{problem}. If they are items, pass {argument('format')}")
         if data.num_items > 2 and data.num_users >= MIN_PAIRS:
             data.summary.warnings.append(problem)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from numbers import Integral
 
+from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.data.readers.cells import Kind, kind_of
 from torch_geometric_cagcn.data.readers.contents import find_clock, time_candidates
 from torch_geometric_cagcn.data.readers.lists import UNPIVOT
@@ -60,7 +61,8 @@ def choose_columns(
     must be beyond doubt. The table may lack a column named for an ``optional`` one."""
     chosen, required = locate_asked(table, asked, optional), list(asked)[:2]
     if chosen.get(required[0], -1) == chosen.get(required[1]):
-        raise InputError("'{}_column' and '{}_column' must differ".format(*required))
+        first, second = (argument(f"{role}_column") for role in required)
+        raise InputError(f"{first} and {second} must differ")
     for role, position in _locate_kept(table, list(asked), like).items():
         if role not in chosen and position not in chosen.values():
             chosen[role] = position
@@ -150,7 +152,7 @@ def unclear(table: Table, problem: str, *roles: str) -> InputError:
 
 
 def _advice(arguments: Iterable[str]) -> str:
-    names = " and ".join(map(repr, arguments))
+    names = " and ".join(map(argument, arguments))
     return f"Pass {names}, with a name or a position counted from 1"
 
 
@@ -176,7 +178,9 @@ def _choose_by_name(
     elif missing:
         problem = f"no column has a usual name for the {' or the '.join(missing)}"
         if len(missing) == 2 and table.format.startswith("table"):
-            problem += " (if the first row is data, pass header=False)"
+            problem += (
+                f" (if the first row is data, pass {argument_with('header', False)})"
+            )
         if len(header) > 3 and "item" in missing:
             problem += f". If it is a pivot table, with a column an item, {UNPIVOT}"
         raise unclear(table, problem, *missing)

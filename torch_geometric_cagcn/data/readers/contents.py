@@ -2,6 +2,7 @@
 
 import re
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.readers.cells import CLOCK, DATE, MISSING, Kind, kind_of
 from torch_geometric_cagcn.data.readers.dates import formats_of
 from torch_geometric_cagcn.data.readers.names import plain, usual_columns
@@ -50,7 +51,7 @@ def time_candidates(table: Table, chosen: Positions) -> list[int]:
         unread = [p for p in others if _is_mostly(SOME_DATE, table.cells(p))]
         table.notes += [
             f"The column {others[position]!r} may hold times, but was not used; if it "
-            "says when a row happened, pass 'time_column'"
+            f"says when a row happened, pass {argument('time_column')}"
             for position in (dated + stamped + unread)[:1]
         ]
     return found

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.data.readers.layout import (
     QUOTED,
     SEPARATORS,
@@ -31,7 +32,6 @@ MAX_COLUMNS = 10_000
 MAX_RECORD_LENGTH = 1 << 20  # Of a row that spans lines.
 HEADER_AGAIN = "the header again"
 UNIT_SEPARATOR = "\x1f"  # Stands in for "::", since Arrow takes one character.
-AS_LISTS = "for lines of 'user item item ...', pass format='lists'"
 
 
 def delimited_table(name: str, blocks: Iterable[str], layout: Layout) -> Table:
@@ -40,12 +40,12 @@ def delimited_table(name: str, blocks: Iterable[str], layout: Layout) -> Table:
     if width > MAX_COLUMNS:
         raise InputError(
             f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}; write "
-            f"one interaction a line or, {AS_LISTS}"
+            f"one interaction a line or, {_as_lists_advice()}"
         )
     if header and usual_width(layout.rows) > width:
         raise InputError(
             f"{name}: the header has {width} cells, but most rows have "
-            f"{usual_width(layout.rows)}; name every column or, {AS_LISTS}"
+            f"{usual_width(layout.rows)}; name every column or, {_as_lists_advice()}"
         )
 
     def batches(wanted: Positions) -> Iterator[Rows]:
@@ -59,7 +59,7 @@ def delimited_table(name: str, blocks: Iterable[str], layout: Layout) -> Table:
             if not header and is_too_wide.any():
                 raise InputError(
                     f"{name}, line {lines[is_too_wide][0]}: more than the {width} "
-                    f"cells of the first lines; mend the line or, {AS_LISTS}"
+                    f"cells of the first lines; mend the line or, {_as_lists_advice()}"
                 )
             trimmed = {p: pc.utf8_trim_whitespace(c) for p, c in cells.items()}
             is_label = np.full(len(lines), bool(labels))
@@ -200,3 +200,7 @@ class _Parser:
             if "  " in block or "\n " in block or block.startswith(" "):
                 block = re.sub(" +", " ", block).replace("\n ", "\n").lstrip(" ")
         return standard_quotes(block, self.separator) if self.has_quotes else block
+
+
+def _as_lists_advice() -> str:
+    return f"for lines of 'user item item ...', pass {argument_with('format', 'lists')}"

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.interactions import Interactions, from_rows
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys
 from torch_geometric_cagcn.data.readers.numbering import IdColumn
@@ -55,7 +56,7 @@ class Filters:
             if role not in self.optional:
                 raise InputError(
                     f"A graph or 'Interactions' holds no {role}s for "
-                    f"'{FILTERS[role]}'; filter when reading the file"
+                    f"{argument(FILTERS[role])}; filter when reading the file"
                 )
 
     def apply(self, table: Table, rows: Rows, account: SourceSummary) -> None:
@@ -63,8 +64,8 @@ class Filters:
         for role in account.lacks:
             if role not in self.optional:
                 raise InputError(
-                    f"{table.name} has no {role}s for '{FILTERS[role]}'; pass "
-                    f"'{role}_column'"
+                    f"{table.name} has no {role}s for {argument(FILTERS[role])}; pass "
+                    f"{argument(role + '_column')}"
                 )
         if "event" in rows.columns:
             self._filter_events(table, rows)
@@ -106,27 +107,27 @@ class Filters:
         if has_ratings and self.min_rating is None:
             summary.notes.append(
                 'Ratings count only as "interacted": a low one weighs as much as a '
-                "high one; 'min_rating' leaves low ones out"
+                f"high one; {argument('min_rating')} leaves low ones out"
             )
         for source in summary.sources:
             summary.warnings += [
                 f"'{source.name}' has no {role}s, so all its rows were read, though "
-                f"the earlier data was filtered by '{FILTERS[role]}'; if it has them, "
-                f"pass '{role}_column'"
+                f"the earlier data was filtered by {argument(FILTERS[role])}; if it "
+                f"has them, pass {argument(role + '_column')}"
                 for role in source.lacks
                 if role in self.kept
             ]
         if self._num_low:
             summary.warnings.append(
-                f"{count_rows(self._num_low)} with zero or less "
-                f"in the column {self._first_low}, counted as interactions; to leave "
-                "such rows out, pass 'min_rating'"
+                f"{count_rows(self._num_low)} with zero or less in the column "
+                f"{self._first_low}, counted as interactions; to leave such rows out, "
+                f"pass {argument('min_rating')}"
             )
         kinds = sorted(self._kinds)[:10]
         if self.events is None and len(kinds) > 1:
             summary.warnings.append(
                 f"Events of several kinds all count as interactions: {kinds}; to keep "
-                "only some, pass 'events'"
+                f"only some, pass {argument('events')}"
             )
         absent = sorted(set(self.events or ()) - self._kinds)
         if absent and kinds and "event" not in self.optional:

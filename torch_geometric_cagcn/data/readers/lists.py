@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.data.readers.cells import NUMBER, Kind, kind_of
 from torch_geometric_cagcn.data.readers.headers import Row
 from torch_geometric_cagcn.data.readers.layout import Layout, usual_width
@@ -56,7 +57,7 @@ def list_table(name: str, blocks: Iterable[str], layout: Layout, format: str) ->
                     raise InputError(
                         f"{name}, line {lines[row]}: starts with '{users[row]}' but "
                         f"holds {sizes[row]} items; mend it or, if that is a user, "
-                        "pass format='lists'"
+                        f"pass {argument_with('format', 'lists')}"
                     )
                 users = pc.cast(num_users + np.arange(len(starts)), pa.string())
                 num_users += len(starts)
@@ -95,15 +96,15 @@ def find_format(layout: Layout, name: str, like: ReadingProfile) -> str:
         return InputError(
             f"{name}: a line such as {example!r} can mean "
             f"{' or '.join(repr(FORMATS[format]) for format in formats)}; pass "
-            f"{' or '.join(f'format={format!r}' for format in formats)}"
+            f"{' or '.join(argument_with('format', format) for format in formats)}"
         )
 
     is_ragged, is_wide = len(widths) > 1, widest > MAX_NARROW
     is_one_per_user = len({row[0] for row in rows}) > 0.9 * len(rows)
     if widest > 3 and _is_matrix(layout.rows, is_one_per_user, is_wide):
         raise InputError(
-            f"{name} looks like a pivot table, with a column for each item; {UNPIVOT}. "
-            "If it is none, pass 'format'"
+            f"{name} looks like a pivot table, with a column for each item; "
+            f"{UNPIVOT}. If it is none, pass {argument('format')}"
         )
     if not is_wide and _has_measures(layout):
         return "table"

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.ids import WITH_POINT
 from torch_geometric_cagcn.data.readers.cells import PLACEHOLDER
 from torch_geometric_cagcn.data.readers.table import is_text, matches, to_mask
@@ -86,7 +87,7 @@ def _as_ids(values: pa.Array, role: str, source: str) -> pa.Array:
             raise InputError(
                 f"{source}: the {role} column holds floating-point numbers such as "
                 f"{bad[0]}, which cannot be exact ids; store them as text, or pass "
-                f"'{role}_column'"
+                f"{argument(role + '_column')}"
             )
         return values.cast(pa.int64())
     if pa.types.is_decimal(values.type):  # Without the zeros after the point.

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.data.readers import streams
 from torch_geometric_cagcn.data.readers.delimited import delimited_table
 from torch_geometric_cagcn.data.readers.frames import frame_table, parquet_table
@@ -149,8 +150,9 @@ class Opener:
         if layout.may_hold_header and is_grid:
             warnings["header"] = (
                 f"The first row of {name}, {', '.join(layout.rows[0][:6])}, was read "
-                "as data. If it only numbers the columns, pass header=True; if not, "
-                "header=False ends this warning"
+                "as data. If it only numbers the columns, pass "
+                f"{argument_with('header', True)}; if not, "
+                f"{argument_with('header', False)} ends this warning"
             )
         elif (
             self.header is None
@@ -159,7 +161,8 @@ class Opener:
         ):
             warnings["header"] = (
                 f"The row {', '.join(layout.header[:6])} of {name} was taken for a "
-                "header. If it is data, pass header=False; if not, header=True"
+                f"header. If it is data, pass {argument_with('header', False)}; if "
+                f"not, {argument_with('header', True)}"
             )
         above = {
             ABOVE_TABLE: np.array(layout.titles),

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 from charset_normalizer import from_bytes
 
+from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.data.readers.streams import Stream, reporting_damage
 from torch_geometric_cagcn.errors import InputError
 
 BLOCK_SIZE = 2 << 20
 MAX_LINE_LENGTH = 16 << 20
 WINDOWS = "cp1252"
-CURE = "save the whole file as UTF-8, or pass its one encoding as 'encoding'"
 
 
 def read_blocks(
@@ -76,7 +76,7 @@ def _blocks(stream: Stream, encoding: str) -> Iterator[str]:
             while block := text.read(BLOCK_SIZE):
                 yield block + text.readline(MAX_LINE_LENGTH + 1)
     except UnicodeError:
-        raise InputError(f"{stream.name} is not valid {encoding}; {CURE}") from None
+        raise InputError(f"{stream.name} is not valid {encoding}; {_cure()}") from None
 
 
 def _decoded_blocks(
@@ -97,7 +97,7 @@ def _decoded_blocks(
             except (UnicodeDecodeError, UnicodeEncodeError) as error:
                 line += content.count(b"\n", 0, error.start)
                 raise InputError(
-                    f"{stream.name}, line {line}: not valid {encoding}; {CURE}"
+                    f"{stream.name}, line {line}: not valid {encoding}; {_cure()}"
                 ) from None
         line += block.count("\n")
         yield block
@@ -112,7 +112,7 @@ def _detect(stream: Stream, content: bytes, usual: str | None) -> str:
     if other != usual:
         stream.warnings["encoding"] = (
             f"{stream.name} is not UTF-8, and was read as Latin-1 (Windows-1252); if "
-            "its text looks wrong, pass 'encoding'"
+            f"its text looks wrong, pass {argument('encoding')}"
         )
     return other
 
@@ -129,7 +129,7 @@ def _refuse_utf_8(name: str, content: bytes, first_line: int) -> None:
             unicode.append(number)
     if unicode:
         other = f"line {others[0]}" if others else "an earlier line"
-        raise InputError(f"{name}, line {unicode[0]}: UTF-8, unlike {other}; {CURE}")
+        raise InputError(f"{name}, line {unicode[0]}: UTF-8, unlike {other}; {_cure()}")
 
 
 def _is_narrow(encoding: str) -> bool:
@@ -142,7 +142,9 @@ def _is_wide(encoding: str) -> bool:
     try:
         "".encode(encoding)
     except LookupError:
-        raise InputError(f"'encoding' must be a known one (got {encoding!r})") from None
+        raise InputError(
+            f"{argument('encoding')} must be a known one (got {encoding!r})"
+        ) from None
     return codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
 
 
@@ -151,7 +153,7 @@ def _check_lines(name: str, block: str, lines_above: int) -> None:
     if (at := block.find("\0")) >= 0:
         problem = (
             "a zero byte, so this is no text. Save the data as CSV or Parquet or, for "
-            "UTF-16, pass encoding='utf-16-le'"
+            f"UTF-16, pass {argument_with('encoding', 'utf-16-le')}"
         )
     elif len(block) - (at := last) - 1 > MAX_LINE_LENGTH:
         problem = (
@@ -162,3 +164,10 @@ def _check_lines(name: str, block: str, lines_above: int) -> None:
         return
     line = lines_above + block.count("\n", 0, at) + 1
     raise InputError(f"{name}, line {line}: {problem}")
+
+
+def _cure() -> str:
+    return (
+        "save the whole file as UTF-8, or pass its one encoding as "
+        f"{argument('encoding')}"
+    )

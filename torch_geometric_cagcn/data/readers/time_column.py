@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.far_times import EPOCH_SECONDS, is_few, next_year
 from torch_geometric_cagcn.data.readers import dates
 from torch_geometric_cagcn.data.readers.cells import CLOCK, NUMBER
@@ -150,13 +151,16 @@ class TimeColumn:
                 raise InputError(
                     f"{self.blame(int(is_other.argmax()))} is in another format than "
                     f"that of {self.place(usual)}; write all alike, or pass "
-                    "'time_format'"
+                    f"{argument('time_format')}"
                 )
 
     def _cure(self) -> str:
         if self.given_format:
-            return f"check {self.given_format!r} in 'time_format'"
-        return "mend the dates, or pass 'time_format' or 'time_column'"
+            return f"check {self.given_format!r} in {argument('time_format')}"
+        return (
+            f"mend the dates, or pass {argument('time_format')} or "
+            f"{argument('time_column')}"
+        )
 
     def _locate(self, row: int) -> tuple[int, int]:
         starts = np.cumsum([0, *map(len, self.batches)])

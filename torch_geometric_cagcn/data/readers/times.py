@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.far_times import FAR_TIME, check_few, find_far_times
 from torch_geometric_cagcn.data.readers import dates
 from torch_geometric_cagcn.data.readers.table import Rows, Table
@@ -99,14 +100,15 @@ class Times:
         if usual and not suited and any(map(dates.is_open_to_doubt, readings)):
             raise InputError(
                 f"{column.blame(first)} is among dates that do not follow "
-                f"{self.usual_format!r}, as the earlier ones did; pass 'time_format'"
+                f"{self.usual_format!r}, as the earlier ones did; pass "
+                f"{argument('time_format')}"
             )
         (format, time), *others = (suited or readings).items()
         if not all(np.array_equal(time, t, equal_nan=True) for _, t in others):
             choices = " or ".join(map(repr, suited or readings))
             raise UnclearTimesError(
                 f"{column.blame(first)} can be read in several ways; pass "
-                f"'time_format' with {choices}"
+                f"{argument('time_format')} with {choices}"
             )
         self.formats.append(dates.ISO if others else format)  # 01/01 shows no order.
         is_filled = column.is_filled()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
 from torch_geometric_cagcn.ops.cir import portable
@@ -33,18 +34,22 @@ def check_cir_options(
     check_integer("L", L)
     Normaliser(metric, inner).check()
     if isinstance(beta, str) and beta != "auto":
-        raise InputError(f"'beta' must be a number above 0, or 'auto' (got {beta!r})")
+        raise InputError(
+            f"{argument('beta')} must be a number above 0, or 'auto' (got {beta!r})"
+        )
     if beta != "auto":
         check_number("beta", beta, positive=True)
     for name, value in (("L", L), ("beta", beta)):
         if not isinstance(value, str) and value > _LARGEST_OPTION:
-            raise InputError(f"'{name}' can be {_LARGEST_OPTION} at most (got {value})")
+            raise InputError(
+                f"{argument(name)} can be {_LARGEST_OPTION} at most (got {value})"
+            )
     if walks not in (True, False):
         raise InputError(f"'walks' must be True or False (got {walks!r})")
     if not walks and L > 2:
         raise InputError(
-            f"With walks=False, 'L' can be 2 at most (got {L}); lower it, or count "
-            "walks, which may repeat a node"
+            f"With walks=False, {argument('L')} can be 2 at most (got {L}); lower it, "
+            "or count walks, which may repeat a node"
         )
 
 
@@ -86,8 +91,9 @@ def cir(
             ratios.append(total.mul_(scale.index_select(0, each.forward.col)).to(dtype))
     if any(len(r) and not 0 < r.min() <= r.max() < torch.inf for r in ratios):
         raise InputError(
-            f"With L={L} and beta={beta}, CIR leaves the range of {dtype}; "
-            "lower 'L', or change 'beta'"
+            f"With {argument_with('L', L)} and {argument_with('beta', beta)}, CIR "
+            f"leaves the range of {dtype}; lower {argument('L')}, or change "
+            f"{argument('beta')}"
         )
     if backward:
         ratios[1] = torch.empty_like(ratios[1]).scatter_(0, mirror, ratios[1])

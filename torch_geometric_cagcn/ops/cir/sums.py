@@ -9,6 +9,7 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.ops.backend import is_compiled
 from torch_geometric_cagcn.ops.cir import compiled, cost, portable
@@ -118,8 +119,16 @@ class PathSums:
     def _warn_if_slow(self, L: int) -> None:
         if L > 1 or not self._is_factored:
             steps = sum(cost.ratio_steps(s, L) for s in self.sides[: self.num_sides])
-            work = f"Exact CIR with metric={self.normaliser.name!r} and L={L}"
-            cost.warn_if_slow(work, steps, self.mirror, "metric='sc' with L=1")
+            work = (
+                f"Exact CIR with {argument_with('metric', self.normaliser.name)} and "
+                f"{argument_with('L', L)}"
+            )
+            cost.warn_if_slow(
+                work,
+                steps,
+                self.mirror,
+                f"{argument_with('metric', 'sc')} with {argument_with('L', 1)}",
+            )
 
 
 def _balancing_beta(shortest: Tensor, longest: Tensor, L: int) -> float:

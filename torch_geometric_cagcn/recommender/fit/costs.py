@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import torch
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.errors import InputError
@@ -152,5 +153,6 @@ def check_memory(
         cure = max(costs, key=lambda cost: cost.memory).memory_cure
         raise InputError(
             f"This run needs about {needed / 1e9:,.1f} GB, and {limit / 1e9:,.1f} GB "
-            f"can be had; {cure and f'{cure}, or '}thin the data with 'k_core'"
+            f"can be had; {cure and f'{cure}, or '}thin the data with "
+            f"{argument('k_core')}"
         )

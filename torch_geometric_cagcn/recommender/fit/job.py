@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.progress import OverallProgress
@@ -217,7 +218,9 @@ class Job:
         if splits.val.past.time is None:
             settings = settings.freeze("recency", None).freeze("trend_share", 0.0)
             if settings.recency and splits.final.time is None:
-                warnings.warn("'recency' has no effect without times", stacklevel=5)
+                warnings.warn(
+                    f"{argument('recency')} has no effect without times", stacklevel=5
+                )
         settings = costs.within_budget(
             costs.Degrees(splits.known.pairs, ranks), settings
         )

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch_geometric.data import HeteroData
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN
@@ -55,7 +56,7 @@ class EmbeddingLearner(Learner):
         if width < cluster.size:
             raise InputError(
                 f"{cluster.size} ranks cannot share {width} columns; raise "
-                "'embedding_dim'"
+                f"{argument('embedding_dim')}"
             )
         columns = cluster.columns(width)
         model = CAGCN(

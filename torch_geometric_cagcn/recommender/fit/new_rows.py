@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.data.interactions import Interactions, extend_ids
 from torch_geometric_cagcn.data.log import Log, rows_in_order
 from torch_geometric_cagcn.data.time_span import TimeSpan
@@ -14,7 +15,6 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 
 _ENOUGH_PAIRS = 20  # Fewer may all be new by chance.
-_IF_RIGHT = "If they are right, pass check=False"
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def with_rows(
                 f"Set aside {mistimed:,} of the {len(time):,} rows, whose times, such "
                 f"as {span.show(time[is_off][0])}, lie far from the others and from "
                 f"the model's, which end at {span.show(log.now)}. Correct them, and "
-                f"update again. {_IF_RIGHT}",
+                f"update again. {_if_right_advice()}",
                 stacklevel=3,
             )
             user_ids, user = _without_rows(is_off, user_ids, user, log.size[0])
@@ -98,8 +98,8 @@ def _timed(
     """The rows on the log's clock. Those without a time count only for new pairs."""
     if time is None and not log.is_row_order:
         warnings.warn(
-            "The new rows have no times, so new pairs count as the latest, and "
-            "known pairs are skipped; pass 'time_column' if there is one",
+            "The new rows have no times, so new pairs count as the latest, and known "
+            f"pairs are skipped; pass {argument('time_column')} if there is one",
             stacklevel=4,
         )
     is_kept = ~log.widened(*size).holds(user, item)
@@ -135,8 +135,9 @@ def _check_ids(
         # Ids that are numbers overlap, so nearly all have to fit the other way round.
         if (as_items[user] & as_users[item]).mean() > 0.95:
             raise InputError(
-                "The new rows' users are the model's items, and their items its users; "
-                f"pass 'user_column' and 'item_column'. {_IF_RIGHT}"
+                "The new rows' users are the model's items, and their items its "
+                f"users; pass {argument('user_column')} and "
+                f"{argument('item_column')}. {_if_right_advice()}"
             )
     if is_item.any():
         return
@@ -147,9 +148,13 @@ def _check_ids(
     if not is_user.any() and rows.num_edges >= _ENOUGH_PAIRS:
         raise InputError(
             f"The new rows share no user and no item with the model: {examples}. "
-            + _IF_RIGHT
+            + _if_right_advice()
         )
     if not is_user.any() or rows.num_items >= _ENOUGH_PAIRS:
         warnings.warn(
             f"The new rows share no item with the model: {examples}", stacklevel=4
         )
+
+
+def _if_right_advice() -> str:
+    return f"If they are right, pass {argument_with('check', False)}"

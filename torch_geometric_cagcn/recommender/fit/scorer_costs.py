@@ -6,6 +6,7 @@ from functools import cached_property
 
 import torch
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.scorers import graph
@@ -84,7 +85,7 @@ def _embeddings(degrees: Degrees, settings: Settings) -> Cost:
         fit_steps=epoch * width * (settings.stop_epoch or settings.epochs),
         steps_per_user=degrees.num_items * (1 + width / 64),
         memory=4 * nodes * width * (2 + _TRAINING_TABLES / degrees.num_ranks),
-        memory_cure="lower 'embedding_dim'",
+        memory_cure=f"lower {argument('embedding_dim')}",
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import SHARE_SETTINGS, Settings
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError
@@ -27,7 +28,7 @@ def updated(model: Model, log: Log, options: JobOptions) -> Model:
     if "module" in scorers:
         raise InputError(
             "Only the embeddings of your own 'module' are kept, so its training cannot "
-            "go on; pass 'refit'"
+            f"go on; pass {argument('refit')}"
         )
     first_stage = replace(settings, rerank=False)
     costs.check_memory(costs.Degrees(log.pairs), first_stage, options.device, scorers)

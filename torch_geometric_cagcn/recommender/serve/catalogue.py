@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn import data
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.serve.labels import (
@@ -110,7 +111,8 @@ class Catalogue:
     def item_categories(self) -> Csr:
         if self.categories is None:
             raise InputError(
-                "'max_per_category' needs each item's category; pass 'categories'"
+                f"{argument('max_per_category')} needs each item's category; pass "
+                f"{argument('categories')}"
             )
         return self.categories.as_categories()
 
@@ -188,6 +190,6 @@ def as_ids(name: str, value: Any) -> list[Any]:
         if all(map(is_one_id, ids)):
             return [each.item() if isinstance(each, Tensor) else each for each in ids]
     raise InputError(
-        f"'{name}' must be one id or a flat list of ids (got a {type(value).__name__} "
-        "that holds something else)"
+        f"{argument(name)} must be one id or a flat list of ids (got a "
+        f"{type(value).__name__} that holds something else)"
     )

@@ -3,6 +3,7 @@
 import pandas as pd
 import torch
 
+from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.rules import Rules
@@ -39,5 +40,7 @@ def agreement(model: Model, k: int = 10) -> dict[str, float]:
 
 def _embeddings(model: Model) -> InnerProducts:
     if model.blend.embeddings is None:
-        raise InputError("This model has no embeddings; train with blend=0")
+        raise InputError(
+            f"This model has no embeddings; train with {argument_with('blend', 0)}"
+        )
     return model.blend.embeddings

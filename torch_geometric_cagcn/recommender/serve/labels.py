@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 
 from torch_geometric_cagcn import data
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
 
@@ -61,7 +62,9 @@ def read_titles(source: Any, encoding: str | None) -> pd.Series:
         return data.read_titles(source, encoding=encoding)
     given = pd.Series(source)
     if given.dtype == object and any(map(_is_collection, given)):
-        raise InputError("'titles' needs one text for each item, not a list")
+        raise InputError(
+            f"{argument('titles')} needs one text for each item, not a list"
+        )
     return given.astype("string").fillna("")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from torch_geometric_cagcn import data
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 
@@ -67,7 +68,8 @@ def read_pairs(
 def _drop_k_core(reading: dict[str, Any]) -> None:
     if reading.pop("k_core", None) is not None:
         warnings.warn(
-            "All rows are read, since 'k_core' is for a whole log: a core of these "
-            "rows alone would lose the users and items that the model knows",
+            f"All rows are read, since {argument('k_core')} is for a whole log: a "
+            "core of these rows alone would lose the users and items that the model "
+            "knows",
             stacklevel=4,
         )

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.data.time_span import TimeSpan
@@ -31,8 +32,6 @@ from torch_geometric_cagcn.recommender.serve.catalogue import (
 from torch_geometric_cagcn.recommender.serve.left_out import LeftOut
 
 _NEW_USER = "new"
-_POPULAR = "ask for what is popular with unknown='popular'"
-_UNKNOWN_USER = f"For a new user, pass 'history', or {_POPULAR}"
 
 Rank = Callable[[Users, int, Rules], Lists]
 
@@ -75,8 +74,8 @@ class Service:
             return self._by_id(ids, recent, fall_back)
         if ids is not None or recent is not None:
             raise InputError(
-                "Pass either 'users' or 'history'; a known user's latest items go in "
-                "'recent'"
+                f"Pass either {argument('users')} or {argument('history')}; a known "
+                f"user's latest items go in {argument('recent')}"
             )
         return self._by_history(history, fall_back)
 
@@ -145,7 +144,8 @@ class Service:
         if recent is not None:
             if not requests.is_by_name(recent):
                 raise InputError(
-                    "'recent' must map users to their items, or be a frame of pairs"
+                    f"{argument('recent')} must map users to their items, or be a "
+                    "frame of pairs"
                 )
             given = self._read("recent", recent)
         names, found = self._find_users(ids, given, fall_back)
@@ -163,7 +163,9 @@ class Service:
         else:
             users = requests.with_stored(self.model, found, None)
         if not fall_back and (name := _first_without_items(names, users)) is not None:
-            raise InputError(f"The user {name!r} has no interactions. {_UNKNOWN_USER}")
+            raise InputError(
+                f"The user {name!r} has no interactions. {_unknown_user_advice()}"
+            )
         return Asked(names, users, left_out)
 
     def _find_users(
@@ -182,7 +184,7 @@ class Service:
         if fall_back:
             found = catalogue.find("user", ids)
         else:
-            found = catalogue.require("user", ids, _UNKNOWN_USER).numpy()
+            found = catalogue.require("user", ids, _unknown_user_advice()).numpy()
         names = catalogue.user_ids.array.take(found)
         if (found < 0).any():
             each = zip(names, found, ids, strict=True)
@@ -203,7 +205,7 @@ class Service:
                 f"The history of {name!r} holds no item that the model knows, or none "
                 "that passes its filters; its items look like "
                 f"{self.catalogue.item_ids[:3].tolist()}. Pass such items, or "
-                + _POPULAR
+                + _popular_advice()
             )
         return Asked(names, users, given.left_out)
 
@@ -217,9 +219,10 @@ class Service:
         namesakes = list(compress(names, self.catalogue.find("user", names) >= 0))
         if namesakes:
             warnings.warn(
-                f"{len(namesakes):,} of the sessions' names, such as {namesakes[0]!r}, "
-                "are also the ids of users. A session is served from its own items "
-                "alone; to add items to a user's history, pass 'recent'",
+                f"{len(namesakes):,} of the sessions' names, such as "
+                f"{namesakes[0]!r}, are also the ids of users. A session is served "
+                "from its own items alone; to add items to a user's history, pass "
+                f"{argument('recent')}",
                 stacklevel=5,
             )
 
@@ -262,7 +265,10 @@ class Service:
             rules = rules.blocking(asked.left_out.to(self.model.device))
         if cap is None:
             if filters.categories is not None:
-                raise InputError("'categories' has no effect; pass 'max_per_category'")
+                raise InputError(
+                    f"{argument('categories')} has no effect; pass "
+                    f"{argument('max_per_category')}"
+                )
             return rank(users, k, rules)
         check_integer("max_per_category", cap)
         if filters.categories is not None:
@@ -302,3 +308,11 @@ def _capped(
             )
         parts.append((items, scores))
     return torch.cat([p[0] for p in parts]), torch.cat([p[1] for p in parts])
+
+
+def _popular_advice() -> str:
+    return f"ask for what is popular with {argument_with('unknown', 'popular')}"
+
+
+def _unknown_user_advice() -> str:
+    return f"For a new user, pass {argument('history')}, or {_popular_advice()}"
