@@ -73,9 +73,10 @@ def train_and_test(
     name: str, root: Path, seed: int = 0
 ) -> tuple[Interactions, Interactions]:
     """The published split, or else 20% of each user's items for test."""
-    if name not in FILES:
+    files = FILES | {"beauty": "beauty/sequences.txt"}
+    if name not in files:
         return load_benchmark(name, root)
-    whole = read_interactions(root / FILES[name])
+    whole = read_interactions(root / files[name])
     store = RandomUserSplit(0, 0.2, seed)(whole.to_data())[2]["to"]
     train, test = (
         replace(whole, edge_index=edges.numpy(), time=None)

@@ -38,6 +38,11 @@ def example_edge_study(_, output):
     assert whole > at_random and highest > at_random > lowest
 
 
+def example_false_edges(run, _):
+    published, without_edge, gate = run.found.values()
+    assert without_edge > published > 0.5 and gate > 0.7
+
+
 def example_layer(run, _):
     """With the same table, CAGCNConv gives LGConv's output plus a CIR-weighted mean."""
     graph, x = run.graph, torch.randn(run.graph.num_nodes, 4)

@@ -7,5 +7,6 @@ from .recommender import Recommender as Recommender
 from .transforms import AddCIRFeatures as AddCIRFeatures
 from .transforms import AddCIRWeights as AddCIRWeights
 from .transforms import CAGCNNorm as CAGCNNorm
+from .transforms import CIRGate as CIRGate
 
 __version__: str

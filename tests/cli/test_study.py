@@ -16,7 +16,7 @@ from torch_geometric_cagcn.analysis.comparing.study.runs import (
 )
 from torch_geometric_cagcn.analysis.comparing.study.table import study_table
 from torch_geometric_cagcn.data import RandomUserSplit, synthetic_graph
-from torch_geometric_cagcn.training import Trainer
+from torch_geometric_cagcn.training import Trainer, gating
 from torch_geometric_cagcn.training.store import RunStore
 
 BRIEF = {"epochs": 4, "eval_every": 2, "lr": 0.02, "k": 5}
@@ -55,6 +55,18 @@ def test_the_command_writes_a_figure_and_a_table_and_resumes(
     assert pd.read_csv(out / "study.csv").equals(table)
     assert cagcn(*command, "--groups", "5,9", "--overwrite")[0] == 0
     assert not pd.read_csv(out / "study.csv").equals(table)
+
+
+def test_the_gate_can_join_the_papers_models(cagcn, log, tmp_path, monkeypatch):
+    monkeypatch.setattr(gating, "STEPS", 2)
+    monkeypatch.setattr(
+        "matplotlib.figure.Figure.savefig", lambda self, path, **_: path.touch()
+    )
+    command = "study", log, "--out", tmp_path / "out", "--preset", "cagcn-gate"
+    assert "clean" in cagcn(*command, "--protocol", "published")[2]
+    assert cagcn(*command, "--epochs", 1, "--seeds", 1)[0] == 0
+    gains = pd.read_csv(tmp_path / "out" / "study.csv").query("part == 'gain'")
+    assert list(gains["model"].unique()) == ["CAGCN", "CAGCN*", "CAGCN, gated"]
 
 
 def test_the_command_refuses_before_training(cagcn, log, tmp_path):

@@ -7,3 +7,4 @@ from .auditing.result import Audit as Audit
 from .auditing.verdict import Verdict as Verdict
 from .comparing.compare import compare as compare
 from .comparing.comparison import Comparison as Comparison
+from .gate_figure import plot_gate as plot_gate

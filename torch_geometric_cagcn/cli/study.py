@@ -47,6 +47,13 @@ def _parse_starts(_: click.Context, __: Any, text: str) -> list[int]:
     help="Interactions to score on.  [default: a fifth of each user's]",
 )
 @click.option(
+    "--preset",
+    "further",
+    type=click.Choice(["cagcn-gate"]),
+    multiple=True,
+    help="A further model, beside the paper's three.",
+)
+@click.option(
     "--seeds",
     type=_COUNT,
     default=3,
@@ -89,6 +96,7 @@ def study(
     file: str,
     out: Path,
     test: str | None,
+    further: tuple[str, ...],
     seeds: int,
     protocol: str,
     groups: list[int],
@@ -120,7 +128,8 @@ def study(
 
     benchmark = file if file in BENCHMARKS and not Path(file).is_file() else None
     given = {name: value for name, value in settings.items() if value is not None}
-    planned, place = recipes(benchmark, seeds, protocol, **given), as_device(device)
+    planned = recipes(benchmark, seeds, protocol, further, **given)
+    place = as_device(device)
     split = _read_split(file, test, benchmark, data_root, reading)
     options = {"groups": groups, "runs": [asdict(each) for each in planned]}
 

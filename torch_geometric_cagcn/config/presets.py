@@ -57,7 +57,7 @@ PRESETS = {
         temperature=0.15,
         max_val_users=5000,
         num_folds=1,
-        tune=_SHORT,
+        tune=(*_SHORT, "num_folds"),  # 2 with times.
     ),
     "paths": replace(_DEFAULT, blend=1.0, rerank=False, tune=_PATHS),
     "ease": Settings(ease_share=1.0, tune=("recency", *_EASE)),
@@ -65,6 +65,7 @@ PRESETS = {
     "lightgcn": Settings(gamma=0.0),
     "cagcn": Settings(fusion="replace"),
     "cagcn-star": Settings(l2=1e-3),
+    "cagcn-gate": Settings(l2=1e-3, metric="uniform", gate="cir"),
 }
 
 # The paper's gamma for CAGCN and CAGCN*, and its layers for LightGCN and CAGCN*.

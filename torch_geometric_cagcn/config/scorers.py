@@ -32,6 +32,11 @@ class EmbeddingConfig(CosineConfig, CirConfig):
     num_layers: int = setting(3, "Layers of propagation; 0 is matrix factorisation.")
     gamma: float = setting(1.0, "The weight of CIR in the embeddings; 0 is LightGCN.")
     fusion: str = setting("sum", "How the embeddings fuse CIR.", within=FUSIONS)
+    gate: str = setting(
+        "none",
+        "What a learned gate on the embeddings' weights sees; 'degree' is the control.",
+        within=("none", "cir", "degree"),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -116,6 +116,20 @@ class Settings(
                 "The published protocol has no validation data for a second stage to "
                 f"learn from; leave out {argument('rerank')}"
             )
+        if self.gate != "none":
+            self._check_gate()
+
+    def _check_gate(self) -> None:
+        if self.protocol == "published" or not self.num_val:
+            raise InputError(
+                f"A {argument('gate')} is fitted on validation data; use the clean "
+                f"protocol, with a {argument('num_val')} above 0"
+            )
+        if self.module_name or not self.num_layers:
+            raise InputError(
+                f"A {argument('gate')} weights the layers of the built-in embeddings, "
+                "and this model has none; leave it out"
+            )
 
     def config_of(self, scorer: str) -> Any:
         """The part of the settings that one scorer needs."""

@@ -22,6 +22,14 @@ def next_year() -> float:
     return clock.time() + YEAR
 
 
+def units_per_second(time: float) -> float | None:
+    """If ``time`` counts from 1970: 1 for seconds, 1,000 for milliseconds, ..."""
+    for units in 1, 1e3, 1e6, 1e9:
+        if EPOCH_SECONDS[0] < time / units < EPOCH_SECONDS[1]:
+            return units
+    return None
+
+
 def check_few(time: np.ndarray, is_far: np.ndarray, problem: str) -> None:
     """Refuses many far times. A zero is not counted: it stands for no time."""
     count, total = np.count_nonzero(time[is_far]), np.count_nonzero(~np.isnan(time))
@@ -61,9 +69,8 @@ def _calendar(typical: float, are_dates: bool) -> tuple[float | None, float]:
     latest = next_year()
     if are_dates:
         return YEAR, latest
-    for unit in 1, 1e3, 1e6, 1e9:
-        if EPOCH_SECONDS[0] < typical / unit < EPOCH_SECONDS[1]:
-            return YEAR * unit, latest * unit
+    if units := units_per_second(typical):
+        return YEAR * units, latest * units
     for year in 1e2, 1e4, 1e8, 1e10:  # As 202405, 20240508, and with a clock.
         if 1970 < typical / year < 2100:
             return 1.5 * year, (1971 + latest / YEAR) * year

@@ -10,12 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from torch_geometric_cagcn.arguments import argument_with
-from torch_geometric_cagcn.data.far_times import is_few
+from torch_geometric_cagcn.data.far_times import is_few, units_per_second
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError
 
 _SECONDS_PER_DAY = 86_400
-_EPOCH_SECONDS = 3e8, 5e9  # From 1979 to 2128.
 _USUAL_DAYS = 7
 _LONGEST_PAUSE_DAYS = 360  # Under a year, so that a wrong year is no pause.
 _LARGE_CLOCK = 1e6
@@ -104,10 +103,8 @@ class TimeSpan:
         """The length of a day, if the times count from 1970."""
         if self.are_dates:
             return _SECONDS_PER_DAY
-        for per_second in 1, 1e3, 1e6, 1e9:
-            if _EPOCH_SECONDS[0] < self.log.now / per_second < _EPOCH_SECONDS[1]:
-                return _SECONDS_PER_DAY * per_second
-        return None
+        units = units_per_second(self.log.now)
+        return None if units is None else _SECONDS_PER_DAY * units
 
     @cached_property
     def _usual_pause(self) -> float:

@@ -8,6 +8,7 @@ from torch_geometric_cagcn.kernels.jit import inline, kernel
 from torch_geometric_cagcn.kernels.threads import claim
 
 _LOOK_AHEAD = 16  # Entries between asking for a dense row and using it.
+_LANES = 16
 
 
 @kernel
@@ -85,3 +86,26 @@ def _column(operands: tuple, start: int, stop: int, column: int) -> int:
             total += base[row, column] * base_scale
         out[position, column] = total
     return 1
+
+
+@kernel
+def sampled_products(
+    queue: ndarray, ptr: ndarray, col: ndarray, x: ndarray, y: ndarray, out: ndarray
+) -> None:
+    """``x @ y.T`` at the entries of a pattern."""
+    width, last = x.shape[1], len(col) - 1
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            for p in range(ptr[row], ptr[row + 1]):
+                ahead = col[min(p + _LOOK_AHEAD, last)]
+                lanes = simd.zeros(x, _LANES)
+                for column in range(0, width - _LANES + 1, _LANES):
+                    simd.prefetch(y, ahead, column, lanes)
+                    own = simd.load(x, row, column, _LANES)
+                    lanes = lanes + own * simd.load(y, col[p], column, _LANES)
+                total = simd.sum_lanes(lanes)
+                for column in range(width - width % _LANES, width):
+                    total += x[row, column] * y[col[p], column]
+                out[p] = total
+        start, stop = claim(queue)

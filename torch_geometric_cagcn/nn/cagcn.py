@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -7,6 +8,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.nn.inits import reset
 
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
+from torch_geometric_cagcn.gate.joint import joint_factors
 from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
 from torch_geometric_cagcn.nn.losses import bpr_loss
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
@@ -19,8 +21,11 @@ from torch_geometric_cagcn.propagation import adjacency, traceable
 from torch_geometric_cagcn.propagation.fusion_options import FusionOptions
 from torch_geometric_cagcn.propagation.joint_graph import JointGraph, sampled_rows
 from torch_geometric_cagcn.propagation.memo import Memo
+from torch_geometric_cagcn.propagation.prepared import PreparedGraph
 from torch_geometric_cagcn.propagation.stack import summed_at_once
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.storage import under
+from torch_geometric_cagcn.transforms import CIRGate
 
 
 class CAGCN(FusionOptions, torch.nn.Module):
@@ -41,6 +46,10 @@ class CAGCN(FusionOptions, torch.nn.Module):
     and the edges into items first. The model fuses the weights once for all of them;
     a :class:`CAGCNConv` put there with :obj:`normalize=True` gets raw CIR instead, and
     applies its own :obj:`gamma` and :obj:`fusion`.
+
+    :obj:`cir_gate` is :obj:`None`, or a :class:`CIRGate` that :class:`Trainer` has
+    fitted to the table. Its factors multiply the model's weights, and it is part of the
+    :obj:`state_dict`.
 
     Args:
         num_users (int): The number of users.
@@ -93,6 +102,7 @@ class CAGCN(FusionOptions, torch.nn.Module):
         self.convs = torch.nn.ModuleList(
             CAGCNConv(normalize=False) for _ in range(num_layers)
         )
+        self.cir_gate: CIRGate | None = None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -101,6 +111,7 @@ class CAGCN(FusionOptions, torch.nn.Module):
         self._reset_fusion()
         for conv in self.convs:
             reset(conv)
+        self.cir_gate = None  # It was fitted to the old table.
         self._graphs = Memo()
 
     def get_embedding(self, data: HeteroData) -> tuple[Tensor, Tensor]:
@@ -231,14 +242,32 @@ class CAGCN(FusionOptions, torch.nn.Module):
             if rows is not None and isinstance(gamma, Tensor) and gamma.numel() > 1:
                 check_gamma_size(gamma, self.num_users + self.num_items)
                 gamma = gamma[rows]
-            return graph.fused_weights(gamma, self.fusion, dtype)
-        weight = graph.given_weights()
-        if weight is None:
+            weight = graph.fused_weights(gamma, self.fusion, dtype)
+        else:
+            weight = graph.final_weights().to(dtype)
+        if self.cir_gate is None:
+            return weight
+        return weight * self._gate_factors(self.cir_gate, graph).to(dtype)
+
+    @torch.compiler.disable
+    def _gate_factors(self, gate: CIRGate, graph: JointGraph) -> Tensor:
+        if graph.is_sampled or traceable.is_active():
             raise InputError(
-                "'normalize=False' needs final weights; apply 'AddCIRWeights' and then "
-                "'CAGCNNorm'"
+                "A gate takes CIR from the whole graph, so a model with one can be "
+                "neither traced nor run on sampled batches; set its 'cir_gate' to None"
             )
-        return weight.to(dtype)
+        prepared = PreparedGraph.of(graph.edge_index, graph.joint_size)
+        return joint_factors(gate.network, gate.features, prepared, graph.size[0])
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, *args: Any
+    ) -> None:
+        # A new model has no gate yet, to take the saved one's weights.
+        saved = under(f"{prefix}cir_gate.", state_dict)
+        if saved and self.cir_gate is None:
+            device = self.embedding.weight.device
+            self.cir_gate = CIRGate.from_state_dict(saved).to(device)
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def _pairs(self, data: HeteroData, pairs: Tensor | None) -> Tensor:
         edge_type, _, size = self._nodes(data)

@@ -41,6 +41,8 @@ class PathScore(FusionOptions, torch.nn.Module):
         sharpen (float, optional): The share :math:`c` of a second round of paths
             that is taken off, which favours what is specific to the user's own
             items. Any but 0 makes ranking a few times slower. (default: :obj:`0.0`)
+        normalize (bool, optional): If :obj:`False`, the weights are taken as final, as
+            :class:`CIRGate` or :class:`CAGCNNorm` gives them. (default: :obj:`True`)
     """
 
     def __init__(
@@ -51,14 +53,15 @@ class PathScore(FusionOptions, torch.nn.Module):
         edge_type: EdgeType | None = None,
         activity: float = 0.0,
         sharpen: float = 0.0,
+        normalize: bool = True,
     ) -> None:
         super().__init__()
-        self._set_fusion(gamma, fusion)
+        self._set_fusion(gamma, fusion, normalize)
         check_real("popularity", popularity)
         check_real("activity", activity)
         check_number("sharpen", sharpen)
         self.popularity, self.activity, self.sharpen = popularity, activity, sharpen
-        self.edge_type = edge_type
+        self.edge_type, self.normalize = edge_type, normalize
         self._graphs = Memo()
 
     @torch.no_grad()
@@ -77,7 +80,10 @@ class PathScore(FusionOptions, torch.nn.Module):
         find_mirror(data, edge_type)  # The paths use one pattern for both directions.
         seen = Csr.from_edges(edges_of(data[edge_type]), size)[0]
         request = ListRequest(seen, src_index, dst_index, k, exclude_seen)
-        weight = graph.fused_weights(self.gamma, self.fusion, torch.float32)
+        if self.normalize:
+            weight = graph.fused_weights(self.gamma, self.fusion, torch.float32)
+        else:
+            weight = graph.final_weights().float()
         paths = Paths.along(seen, graph.prepared.matrix(weight).value, self.activity)
         paths = paths.sharpened(self.sharpen)
         paths = paths.scaled(popularity_boost(seen, self.popularity))

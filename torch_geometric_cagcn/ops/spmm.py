@@ -76,6 +76,16 @@ class Matrix:
         )
         return out
 
+    def sampled_products(self, x: Tensor, y: Tensor) -> Tensor:
+        """``x @ y.T`` at this matrix's entries, with gradients for both."""
+        graph = self.pattern
+        is_tracked = torch.is_grad_enabled() and (x.requires_grad or y.requires_grad)
+        if is_tracked or not is_compiled(x) or x.dtype != y.dtype:
+            return pair_products(x, graph.row, y, graph.col)
+        out = empty(x, len(graph.col))
+        launch(kernels.sampled_products, self._chunks, graph.ptr, graph.col, x, y, out)
+        return out
+
     def product_in_pieces(self, x: Tensor) -> Tensor:
         """Sums short pieces of the rows, and then each row's pieces."""
         pieces, by_row = self._pieces
@@ -133,8 +143,7 @@ class _Product(torch.autograd.Function):
         if ctx.needs_input_grad[0]:
             grad_x = matrix.T @ grad
         if ctx.needs_input_grad[1]:
-            rows, cols = matrix.pattern.row, matrix.pattern.col
-            grad_value = pair_products(grad, rows, ctx.saved_tensors[0], cols)
+            grad_value = matrix.sampled_products(grad, ctx.saved_tensors[0])
         return grad_x, grad_value, None
 
 

@@ -76,6 +76,16 @@ class JointGraph:
         adjacency.check_weight_shape(backward, self._edges[1])
         return torch.cat([forward, backward])
 
+    def final_weights(self) -> Tensor:
+        """The given weights, for a model that takes them as they are."""
+        weight = self.given_weights()
+        if weight is None:
+            raise InputError(
+                "'normalize=False' needs final weights; apply 'AddCIRWeights' and then "
+                "'CAGCNNorm', or a fitted 'CIRGate'"
+            )
+        return weight
+
     def fused_weights(self, gamma: Gamma, fusion: Fusion, dtype: torch.dtype) -> Tensor:
         """Each edge's final weight."""
         check_gamma_size(gamma, self.joint_size[1])

@@ -136,8 +136,10 @@ class Objective(ABC):
         if isinstance(model, CAGCN):
             unused = [name for name in _LOSS_METHODS if name not in self.calls]
             unused = [name for name in unused if overrides(model, CAGCN, name)]
+        elif hasattr(model, "recommendation_loss"):
+            unused = ["recommendation_loss"]
         else:
-            unused = ["recommendation_loss"] * hasattr(model, "recommendation_loss")
+            unused = []
         for name in unused:
             warnings.warn(
                 f"The {self.settings.loss!r} loss does not call this model's {name!r}; "

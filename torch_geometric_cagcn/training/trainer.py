@@ -1,3 +1,4 @@
+import copy
 import math
 import os
 import time
@@ -19,6 +20,7 @@ from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.backend import to_device
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.modules import in_mode
@@ -27,6 +29,7 @@ from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.relations import interaction_type
 from torch_geometric_cagcn.training import checks, weights
 from torch_geometric_cagcn.training.bpr import Bpr
+from torch_geometric_cagcn.training.gating import fit_gate
 from torch_geometric_cagcn.training.objective import Loss, Objective, is_plain_cagcn
 from torch_geometric_cagcn.training.softmax import Softmax
 from torch_geometric_cagcn.training.splitting import TrainingSplit
@@ -34,7 +37,7 @@ from torch_geometric_cagcn.training.state import History, TrainState, copy_of
 from torch_geometric_cagcn.training.store import RunStore, key_of
 from torch_geometric_cagcn.training.validation import Validator, lists_of_module
 from torch_geometric_cagcn.training.weights import derived_seed, seeded
-from torch_geometric_cagcn.transforms import AddCIRWeights
+from torch_geometric_cagcn.transforms import AddCIRWeights, CIRGate
 
 _BAR = "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]"
 
@@ -62,6 +65,10 @@ class Trainer:
         callback (callable, optional): Called after each epoch, also in the refit, as
             :obj:`callback(model, record)` with that epoch's entry of the history.
             (default: :obj:`None`)
+        gate (CIRGate, optional): Fitted to the trained table of a :class:`CAGCN`, on
+            the validation pairs of three quarters of the users. If it helps the others,
+            it becomes the model's :obj:`cir_gate`. :obj:`gate_check` then has their
+            scores. (default: :obj:`None`)
         cluster (Cluster, optional): The processes among which the columns of a plain
             :class:`CAGCN` are split; :class:`Recommender` sets it. (default: this one)
     """
@@ -78,6 +85,7 @@ class Trainer:
         loss: Loss | None = None,
         optimizer: Callable[[list[Parameter]], Optimizer] | None = None,
         callback: Callable[[Any, dict[str, float]], Any] | None = None,
+        gate: CIRGate | None = None,
         cluster: Cluster = ONE_PROCESS,
     ) -> None:
         checks.check_model(model, has_transform=transform is not None)
@@ -88,6 +96,10 @@ class Trainer:
         self.transform = transform or AddCIRWeights(progress=progress)
         self.progress, self.cluster = progress, cluster
         self.loss, self.callback, self._make_optimizer = loss, callback, optimizer
+        if gate is not None:
+            checks.check_gate(gate, model, self.settings)
+        self.gate = gate
+        self.gate_check: dict[str, Any] = {}
 
     def fit(
         self,
@@ -138,6 +150,8 @@ class Trainer:
                 "Too few edges to cut validation data, so training runs for all epochs",
                 stacklevel=2,
             )
+        if isinstance(self.model, CAGCN) and (reset or self.gate is not None):
+            self.model.cir_gate = None  # It belongs to the table that it was fitted to.
         train = self._weighted(train)
         first = self.start(reset=reset)
         validated = store.states.setdefault(key_of({"stage": "validated"}), first)
@@ -153,6 +167,10 @@ class Trainer:
 
         self.run(train, validate, state=validated, on_epoch=save_if_due)
         store.save()
+        if self.gate is not None:
+            self.gate_check = fit_gate(
+                self.gate, self.model, train, targets, settings, self.progress
+            )
         if refit and validator:
             validated.optimizer = {}
             self.run(
@@ -162,6 +180,8 @@ class Trainer:
                 on_epoch=save_if_due,
             )
             store.save()
+        if self.gate_check.get("kept"):
+            self.model.cir_gate = copy.deepcopy(self.gate)
         return validated.history
 
     def start(self, *, reset: bool = True, width: int | None = None) -> TrainState:

@@ -109,6 +109,8 @@ def _needs_bound(degrees: Degrees, settings: Settings) -> bool:
 def shares_of_time(splits: Splits, settings: Settings) -> dict[str, float]:
     """Roughly, for the progress bar: what each step of a job takes."""
     steps = {"Choosing settings": 3.0 if settings.rerank else 8.0}
+    if settings.gate != "none":
+        steps["Fitting the gate"] = 2.0
     if settings.rerank:
         steps["Teaching the second stage"] = 3.0
     steps["Training on more rows"] = 1.0 if settings.loss == "softmax" else 6.0

@@ -12,6 +12,7 @@ from torch_geometric_cagcn.progress import OverallProgress
 from torch_geometric_cagcn.ranker.network import Ranker
 from torch_geometric_cagcn.recommender.features.extractor import FeatureNames
 from torch_geometric_cagcn.recommender.fit import baselines, costs, evaluation
+from torch_geometric_cagcn.recommender.fit.gating import gate_for
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.recommender.fit.resuming import continuing
 from torch_geometric_cagcn.recommender.fit.search import Choice, Search
@@ -21,6 +22,7 @@ from torch_geometric_cagcn.recommender.fit.stage import Stage, Start
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.base import Weights
 from torch_geometric_cagcn.training.state import History, TrainState
+from torch_geometric_cagcn.transforms import CIRGate
 
 
 class JobResult(NamedTuple):
@@ -46,6 +48,7 @@ class Job:
         self._lessons: Lessons | None = None
         self._ranker: Ranker | None = None
         self._start: Start | None = None
+        self._gate: CIRGate | None = None
 
     def run(self) -> JobResult:
         splits, options = self.splits, self.options
@@ -82,6 +85,9 @@ class Job:
         scorers = (
             settings.possible_scorers() if settings.rerank else [*settings.shares()]
         )
+        if settings.gate != "none":
+            progress.begin("Fitting the gate")
+            metrics["gate"] = self._fit_gate(stage, choice)
         model = None
         if choice.scores:
             model = stage.model(settings, choice.trained, scorers)
@@ -100,7 +106,7 @@ class Job:
         else:
             del model
             origin = None if splits.test is None else splits.test.past_origin
-            stage = Stage("known", splits.known, options, origin)
+            stage = Stage("known", splits.known, options, origin, self._gate)
             model = self._refit(stage, settings, scorers)
         if splits.test is None:
             return JobResult(model, metrics, choice.history, None)
@@ -121,7 +127,7 @@ class Job:
             del model
             if lessons is not None and self._ranker is not None:
                 self._ranker = lessons.teach_further(self._ranker)
-            stage = Stage("everything", splits.final, options)
+            stage = Stage("everything", splits.final, options, gate=self._gate)
             model = self._refit(stage, settings, scorers)
         return JobResult(model, metrics, choice.history, tested)
 
@@ -153,6 +159,19 @@ class Job:
         choice = Search(stage, validator, on_trial, avoid).run(settings)
         on_trial(float("inf"), choice.settings, choice.trained)
         return choice
+
+    def _fit_gate(self, stage: Stage, choice: Choice) -> dict[str, Any]:
+        """Keeps the gate if it passes its check, and returns that check."""
+        if "embeddings" not in choice.trained:
+            warnings.warn(
+                f"{argument('gate')} has no effect without validated embeddings",
+                stacklevel=5,
+            )
+            return {"kept": False, "users": 0}
+        table, fold = choice.trained["embeddings"], self.splits.val
+        self._gate, check = gate_for(stage, table, fold, choice.settings)
+        stage.gate = self._gate
+        return check
 
     def _learn_ranker(
         self, stage: Stage, model: Model | None, scorers: list[str]
@@ -193,7 +212,7 @@ class Job:
             origin = validated.origin
             if fold.past_origin is not None:
                 origin = origin[0][fold.past_origin[0]], origin[1][fold.past_origin[1]]
-            stage = Stage(f"fold {number}", fold.past, self.options, origin)
+            stage = Stage(f"fold {number}", fold.past, self.options, origin, self._gate)
             model = stage.fit(settings, scorers, start)
             lessons.add(fold, stage, model, lessons.extractor(stage, model))
             if splits.kind != "random":
@@ -221,6 +240,9 @@ class Job:
                 warnings.warn(
                     f"{argument('recency')} has no effect without times", stacklevel=5
                 )
+        else:  # One window of time has its own trends, so a ranker needs more folds.
+            settings = settings.freeze("num_folds", 2)
+        settings = settings.freeze("num_folds", settings.num_folds)
         settings = costs.within_budget(
             costs.Degrees(splits.known.pairs, ranks), settings
         )

@@ -38,7 +38,7 @@ class Learner(ABC):
     def training_data(self, trainer: Trainer) -> Any:
         return trainer.transform(self.graph.log.to_data().to(self.graph.device))
 
-    def _add_weights(self, data: HeteroData) -> HeteroData:
+    def add_weights(self, data: HeteroData) -> HeteroData:
         """As ``AddCIRWeights``, from the ratios that the scorers share."""
         if self.settings.gamma:
             into_items, into_users = self.graph.ratios(self.settings)
@@ -68,7 +68,7 @@ class EmbeddingLearner(Learner):
         )
         model = model.to(self.graph.device).float()
         progress = self.options.progress
-        trainer = Trainer(model, settings, self._add_weights, progress, cluster=cluster)
+        trainer = Trainer(model, settings, self.add_weights, progress, cluster=cluster)
         if start is None:
             return trainer, trainer.start(width=width)
         with torch.no_grad():
@@ -104,7 +104,7 @@ class ModuleLearner(Learner):
             torch.default_generator.manual_seed(settings.seed)
             is_built = isinstance(module, torch.nn.Module)
             model = copy.deepcopy(module) if is_built else module(*self.graph.log.size)
-        options: dict[str, Any] = {"transform": self._add_weights}
+        options: dict[str, Any] = {"transform": self.add_weights}
         options |= self.options.trainer_options
         trainer = Trainer(model, settings, progress=self.options.progress, **options)
         trainer.model.to(self.graph.device)

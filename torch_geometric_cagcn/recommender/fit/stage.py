@@ -16,9 +16,11 @@ from torch_geometric_cagcn.recommender.fit.learners import LEARNERS
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.base import Weights
+from torch_geometric_cagcn.recommender.scorers.embeddings import gate_weights
 from torch_geometric_cagcn.training.state import TrainState
 from torch_geometric_cagcn.training.store import Key, key_of
 from torch_geometric_cagcn.training.weights import load_state
+from torch_geometric_cagcn.transforms import CIRGate
 
 Origin = tuple[Tensor, Tensor]  # Each user's and each item's position in a larger log.
 
@@ -48,14 +50,21 @@ class Start:
 
 class Stage:
     """``name`` tells its training runs from others'. ``origin`` is that of its nodes in
-    the job's final log, if it numbers them anew.
+    the job's final log, if it numbers them anew. A ``gate`` weights the embeddings'
+    layers once they are trained.
     """
 
     def __init__(
-        self, name: str, log: Log, options: JobOptions, origin: Origin | None = None
+        self,
+        name: str,
+        log: Log,
+        options: JobOptions,
+        origin: Origin | None = None,
+        gate: CIRGate | None = None,
     ) -> None:
         self.name, self.options, self.graph = name, options, options.graph(log)
         self.origin = origin or (torch.arange(log.size[0]), torch.arange(log.size[1]))
+        self.gate = gate
         self._finished: set[Key] = set()
 
     def fit(
@@ -85,6 +94,8 @@ class Stage:
             name: LEARNERS[name](self.graph, settings, self.options).for_scorer(own)
             for name, own in trained.items()
         }
+        if "embeddings" in weights:
+            weights["embeddings"] |= gate_weights(self.gate)
         return Model.fit(self.graph, settings, weights, scorers)
 
     def start_from(self, model: Model) -> Start | None:

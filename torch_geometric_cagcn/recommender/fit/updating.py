@@ -23,7 +23,9 @@ _EPOCH_SHARE, _RATE_SHARE = 0.05, 0.3
 
 
 def updated(model: Model, log: Log, options: JobOptions) -> Model:
-    """Fits every scorer again, the embeddings from their table. The ranker stays."""
+    """Fits every scorer again, the embeddings from their table. The ranker and
+    the gate stay.
+    """
     settings, scorers = model.settings, list(model.blend.scorers)
     if "module" in scorers:
         raise InputError(
@@ -32,14 +34,15 @@ def updated(model: Model, log: Log, options: JobOptions) -> Model:
         )
     first_stage = replace(settings, rerank=False)
     costs.check_memory(costs.Degrees(log.pairs), first_stage, options.device, scorers)
-    start, embeddings = None, model.blend.embeddings
+    start, gate, embeddings = None, None, model.blend.embeddings
     if isinstance(embeddings, EmbeddingScorer):
         table = embeddings.table
         if table is None:
             table = solve_for_table(embeddings, options.graph(model.log))
         origin = torch.arange(model.log.size[0]), torch.arange(model.log.size[1])
         start = Start(table, origin, _EPOCH_SHARE, _RATE_SHARE)
-    stage = Stage("update", log, options)
+        gate = embeddings.gate
+    stage = Stage("update", log, options, gate=gate)
     new = stage.fit(settings, scorers, start)
     if model.second_stage is None:
         return new

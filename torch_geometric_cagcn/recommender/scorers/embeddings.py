@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Self
 
+import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.config.scorers import EmbeddingConfig
+from torch_geometric_cagcn.gate.inputs import Edges
+from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS
 from torch_geometric_cagcn.ops.cir import cir_of_outsider
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import fuse
@@ -20,6 +23,8 @@ from torch_geometric_cagcn.recommender.scorers.inner_products import (
 )
 from torch_geometric_cagcn.recommender.scorers.state import SavedState
 from torch_geometric_cagcn.recommender.scorers.users import Users
+from torch_geometric_cagcn.storage import under
+from torch_geometric_cagcn.transforms import CIRGate
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +38,18 @@ class EmbeddingScorer(InnerProducts):
     table: Tensor | None  # What was trained. Files before format 3 lack it.
     pairs: Csr
     config: EmbeddingConfig
+    gate: CIRGate | None = None  # A new user's own edges get no factor from it.
 
     @classmethod
     def fit(cls, graph: Graph, config: EmbeddingConfig, weights: Weights) -> Self:
         pairs, cluster, width = graph.pairs, graph.cluster, config.embedding_dim
         own = weights["table"][:, cluster.columns(width)].contiguous()
         matrix = graph.fused(config, config.gamma, config.fusion)
+        gate = None
+        if gate_state := under("gate/", weights):
+            gate = CIRGate(config.gate)
+            gate.network.load_state_dict(gate_state)
+            matrix = _gated(matrix, gate, pairs)
         alpha = [1 / (config.num_layers + 1)] * (config.num_layers + 1)
         # One layer short of the end, an item holds all that it passes to its users.
         message = LayerSum(matrix, alpha[1:] or [0.0], own).forward(own)
@@ -48,7 +59,7 @@ class EmbeddingScorer(InnerProducts):
         scale = apply_popularity(users, items, pairs, config.popularity)
         weight = scale.repeat_interleave(pairs.degree)
         weight.mul_(matrix.value[: len(pairs.col)])
-        return cls(users, items, message, weight, weights["table"], pairs, config)
+        return cls(users, items, message, weight, weights["table"], pairs, config, gate)
 
     @classmethod
     def from_state(
@@ -58,6 +69,13 @@ class EmbeddingScorer(InnerProducts):
         table = None
         if "table" in state:
             table = state.floats("table", num_users + num_items, width)
+        gate = None
+        if "gate/mean" in state:
+            gate, saved = CIRGate(config.gate), state.part("gate")
+            shapes = {n: t.shape for n, t in gate.network.state_dict().items()}
+            gate.network.load_state_dict(
+                {n: saved.floats(n, *shapes[n]) for n in shapes}
+            )
         return cls(
             state.floats("users", num_users, width),
             state.floats("items", num_items, width),
@@ -66,6 +84,7 @@ class EmbeddingScorer(InnerProducts):
             table,
             graph.pairs,
             config,
+            gate,
         )
 
     def state_dict(self) -> Weights:
@@ -74,7 +93,7 @@ class EmbeddingScorer(InnerProducts):
         state["history_weight"] = self.history_weight
         if self.table is not None:
             state["table"] = self.table
-        return state
+        return state | gate_weights(self.gate)
 
     def user_vectors(self, users: Users) -> Tensor:
         vectors = super().user_vectors(users)
@@ -112,3 +131,17 @@ class EmbeddingScorer(InnerProducts):
             return vectors, weight
         scale = unit_scale(vectors)
         return vectors * scale[:, None], weight * scale[user]
+
+
+def gate_weights(gate: CIRGate | None) -> Weights:
+    """As :meth:`EmbeddingScorer.fit` takes them, beside the table."""
+    if gate is None:
+        return {}
+    return {f"gate/{name}": each for name, each in gate.network.state_dict().items()}
+
+
+def _gated(matrix: Matrix, gate: CIRGate, pairs: Csr) -> Matrix:
+    """``matrix`` has the users' rows, and then the items'."""
+    factors = gate.factors(Edges(pairs))
+    by_row = factors[:, INTO_USERS], factors[pairs.transposed[1], INTO_ITEMS]
+    return Matrix(matrix.pattern, matrix.value * torch.cat(by_row))

@@ -18,6 +18,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.config.presets import PRESETS
 from torch_geometric_cagcn.data import synthetic_graph
 from torch_geometric_cagcn.data.fingerprint import fingerprint
+from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.csr import Csr
@@ -26,7 +27,7 @@ from torch_geometric_cagcn.training import Trainer, TrainSettings, migration
 from torch_geometric_cagcn.training.state import History
 from torch_geometric_cagcn.training.store import RunStore, key_of
 from torch_geometric_cagcn.training.validation import Validator, lists_of_module
-from torch_geometric_cagcn.transforms import AddCIRWeights
+from torch_geometric_cagcn.transforms import AddCIRWeights, CIRGate
 
 BASELINE = "LightGCN"
 # Each model's preset, and the ending of its presets for the paper's data sets.
@@ -34,7 +35,9 @@ _PRESETS = {
     BASELINE: ("lightgcn", "lightgcn"),
     "CAGCN": ("cagcn", "cagcn-jc"),
     "CAGCN*": ("cagcn-star", "cagcn-star-jc"),
+    "CAGCN, gated": ("cagcn-gate", "cagcn-star-jc"),
 }
+_OF_THE_PAPER = ("lightgcn", "cagcn", "cagcn-star")
 _CURE = "delete it to train that run again"
 _RESULTS = ("lists", "history", "cir_seconds")
 
@@ -58,9 +61,14 @@ class FinishedRun:
 
 
 def recipes(
-    benchmark: str | None, seeds: int, protocol: str, **changes: Any
+    benchmark: str | None,
+    seeds: int,
+    protocol: str,
+    further: Sequence[str] = (),
+    **changes: Any,
 ) -> list[Recipe]:
-    """The paper's three models, with its settings for ``benchmark`` if there are any.
+    """The paper's three models and the ``further`` presets, with the paper's settings
+    for ``benchmark`` if there are any.
 
     Unless it is given, the learning rate grows with the square root of the batch size.
     """
@@ -69,11 +77,18 @@ def recipes(
         growth = math.sqrt(paper.batch_size / TrainSettings.batch_size)
         paper = replace(paper, lr=paper.lr * growth)
     if protocol == "published":
+        if further:
+            raise InputError(
+                "A gate is fitted on validation data, which the published protocol "
+                "lacks; use the clean one"
+            )
         # The paper scores every test user, and never stops early.
         paper = replace(paper, max_val_users=2**31, patience=paper.epochs)
     found = []
     for seed in range(seeds):
         for model, (general, row) in _PRESETS.items():
+            if general not in (*_OF_THE_PAPER, *further):
+                continue
             preset = PRESETS[f"{benchmark}-{row}" if benchmark else general]
             names = "embedding_dim", "num_layers", "gamma", "fusion"
             architecture = {name: getattr(preset, name) for name in names}
@@ -188,18 +203,22 @@ def _trainer(
 ) -> Trainer:
     size = data["user"].num_nodes, data["item"].num_nodes
     model = CAGCN(*size, **recipe.architecture).to(device)
+    preset, gate = PRESETS[_PRESETS[recipe.model][0]], None
+    add_weights = AddCIRWeights(metric=preset.metric, progress=progress)
+    if preset.gate != "none":
+        gate = CIRGate(preset.gate, recipe.settings.seed)
 
     def weighted(graph: HeteroData) -> HeteroData:
         graph = graph.clone().cpu()  # CIR's kernels are on the CPU.
-        graph = AddCIRWeights(progress=progress)(graph) if model.gamma else graph
+        graph = add_weights(graph) if model.gamma else graph
         return graph.to(device)
 
-    return Trainer(model, recipe.settings, weighted, progress)
+    return Trainer(model, recipe.settings, weighted, progress, gate=gate)
 
 
 def _warm_up(recipe: Recipe, device: torch.device) -> None:
     """Keeps compiling and starting the device out of the first run's times."""
     settings = replace(recipe.settings, epochs=1, batch_size=64)
-    brief = replace(recipe, architecture={}, settings=settings)
+    brief = replace(recipe, model=BASELINE, architecture={}, settings=settings)
     data = synthetic_graph(200, 200, 1000)
     _trainer(brief, data, device, progress=False).fit(data, refit=False)

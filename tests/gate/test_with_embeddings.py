@@ -1,0 +1,114 @@
+import pandas as pd
+import pytest
+import torch
+
+from tests import oracle
+from tests.clicks import clicks
+from tests.gate import dense
+from tests.graphs import REV, TO, assert_close, random_hetero
+from torch_geometric_cagcn import CAGCN, AddCIRWeights, CIRGate, InputError, Recommender
+from torch_geometric_cagcn.analysis import compare
+from torch_geometric_cagcn.data import synthetic_graph
+from torch_geometric_cagcn.recommender.fit import gating as of_recommender
+from torch_geometric_cagcn.training import Trainer, TrainSettings, gating, trainer
+
+pytestmark = pytest.mark.usefixtures("few_steps")
+
+BRIEF = {"epochs": 4, "eval_every": 2, "lr": 0.05}
+DATA = synthetic_graph(60, 80, 1200)
+
+
+@pytest.fixture
+def always_kept(monkeypatch):
+    def fit_gate(*args):
+        return gating.fit_gate(*args) | {"kept": True}
+
+    monkeypatch.setattr(trainer, "fit_gate", fit_gate)
+    monkeypatch.setattr(of_recommender, "fit_gate", fit_gate)
+
+
+def trained(gate, device="cpu"):
+    fitter = Trainer(CAGCN(60, 80, 8, 2).to(device), TrainSettings(**BRIEF), gate=gate)
+    fitter.fit(DATA.clone())
+    return fitter
+
+
+def test_the_model_uses_its_gate_over_the_same_table(device, always_kept):
+    model = trained(CIRGate(), device).model
+    table = model.embedding.weight.detach().cpu()
+    assert_close(table, trained(None, device).model.embedding.weight)
+    a = oracle.bipartite_adjacency(DATA[TO].edge_index, 60, 80)
+    factors = dense.factor_matrix(a, dense.as_leaves(model.cir_gate.network), 60)
+    assert factors[a > 0].std() > 0.01
+    weight = factors.detach().numpy() * oracle.fused(a, oracle.cir(a))
+    z = torch.tensor(oracle.embeddings(weight, table.numpy(), 2))
+
+    loaded = CAGCN(60, 80, 8, 2).to(device)
+    loaded.load_state_dict(model.state_dict())
+    for each in model, loaded:
+        items, scores = each.recommend(AddCIRWeights()(DATA.clone().to(device)), k=3)
+        assert_close(scores, (z[:60] @ z[60:].T).gather(1, items.cpu()), 1e-3, 1e-5)
+
+
+def test_the_check_decides_and_a_new_table_drops_the_gate():
+    outcomes = set()
+    for seed in range(6):
+        fitter = trained(CIRGate(seed=seed))
+        check, model = fitter.gate_check, fitter.model
+        gain = sum(check["with"].values()) - sum(check["without"].values())
+        assert (gain > 0) == check["kept"] == (model.cir_gate is not None)
+        outcomes.add(check["kept"])
+        Trainer(model, TrainSettings(epochs=1)).fit(DATA)
+        assert model.cir_gate is None
+    assert outcomes == {True, False}
+
+
+def test_what_a_gate_cannot_do_is_refused(always_kept):
+    for model, settings, message in (
+        (CAGCN(60, 80, num_layers=0), None, "with a layer"),
+        (CAGCN(60, 80), TrainSettings(num_val=0), "num_val"),
+    ):
+        with pytest.raises(InputError, match=message):
+            Trainer(model, settings, gate=CIRGate())
+    model, data = trained(CIRGate()).model, AddCIRWeights()(DATA)
+    data[REV].edge_index, data[REV].edge_weight = (
+        data[REV].edge_index[:, 1:],
+        data[REV].edge_weight[1:],
+    )
+    with pytest.raises(InputError, match="both directions"):
+        model.recommend(data)
+    for changes in {"protocol": "published"}, {"num_layers": 0}:
+        with pytest.raises(InputError, match="gate"):
+            Recommender("cagcn-gate", **changes)
+
+
+def test_few_users_leave_the_gate_out():
+    fitter = Trainer(CAGCN(9, 30), TrainSettings(epochs=1), gate=CIRGate())
+    with pytest.warns(UserWarning, match="gate is left out"):
+        fitter.fit(random_hetero(9, 30))
+    assert fitter.model.cir_gate is None
+
+
+@pytest.mark.parametrize("popularity", [None, 0.2])
+def test_a_recommender_keeps_its_gate(always_kept, popularity, tmp_path):
+    options = BRIEF | {"embedding_dim": 8, "popularity": popularity}
+    model = Recommender("cagcn-gate", **options).fit(clicks(), split="random")
+    plain = Recommender("cagcn-gate", gate="none", **options).fit(
+        clicks(), split="random"
+    )
+    assert model.metrics["gate"]["users"] > 0 and "gate" not in plain.metrics
+    model.save(tmp_path / "model")
+    loaded = Recommender.load(tmp_path / "model")
+    for _ in range(2):
+        lists = model.recommend("u1")
+        pd.testing.assert_frame_equal(loaded.recommend("u1"), lists)
+        assert (lists["score"] - plain.recommend("u1")["score"]).abs().max() > 1e-4
+        for each in model, loaded, plain:
+            each.update(clicks(seed=1)[:30])
+
+
+def test_the_preset_can_be_compared(always_kept):
+    models = {"gate": {"preset": "cagcn-gate", **BRIEF}}
+    models["uniform"] = {"preset": "cagcn-star", "metric": "uniform", **BRIEF}
+    means = compare(clicks(), models, 1).to_frame().query("metric == 'ndcg@20'")
+    assert means["mean"].nunique() == 2

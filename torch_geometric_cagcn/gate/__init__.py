@@ -1,0 +1,1 @@
+"""The parts of :class:`CIRGate`: its inputs, its network and its fitting."""

@@ -1,0 +1,78 @@
+"""What the gate knows of an edge."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.ops.backend import as_precise
+from torch_geometric_cagcn.ops.cir.features import COLUMNS, pair_features
+from torch_geometric_cagcn.ops.csr import Csr
+
+# All are logarithms. The means are those of the degrees of that end's neighbours.
+DEGREE_INPUTS = (
+    "user_degree",
+    "item_degree",
+    "user_geometric_mean",
+    "item_geometric_mean",
+    "user_harmonic_mean",
+    "item_harmonic_mean",
+)
+INPUTS = {"cir": (*DEGREE_INPUTS, *COLUMNS), "degree": DEGREE_INPUTS}
+CIR_FLOOR = 1e-3  # Added before the logarithm, since many edges close no cycle.
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """Users by items. In a ``homogeneous`` graph, which is symmetric, an edge's source
+    takes the place of the user, and its target that of the item.
+    """
+
+    pairs: Csr
+    homogeneous: bool = False
+
+    def where(self, is_kept: Tensor) -> Self:
+        return type(self)(self.pairs.where(is_kept), self.homogeneous)
+
+    def degrees(self) -> tuple[Tensor, Tensor]:
+        """Those of each edge's user and of its item."""
+        pairs = self.pairs
+        of_items = pairs.transposed[0].degree
+        return pairs.degree.float()[pairs.row], of_items.float()[pairs.col]
+
+    def degree_weights(self) -> Tensor:
+        """LightGCN's weight of each edge."""
+        user_degree, item_degree = self.degrees()
+        return (user_degree * item_degree).rsqrt()
+
+    def inputs(self, features: str, progress: bool = False) -> Tensor:
+        """A row of ``INPUTS[features]`` for each edge."""
+        pairs = self.pairs
+        users, items = pairs.row, pairs.col.long()
+        user_degree, item_degree = self.degrees()
+
+        def mean_at(nodes: Tensor, values: Tensor) -> Tensor:
+            totals = as_precise(values.new_zeros(max(pairs.num_rows, pairs.num_cols)))
+            totals.index_add_(0, nodes, as_precise(values))
+            return (totals[nodes] / nodes.bincount()[nodes]).float()
+
+        columns = [
+            user_degree.log(),
+            item_degree.log(),
+            mean_at(users, item_degree.log()),
+            mean_at(items, user_degree.log()),
+            -mean_at(users, 1 / item_degree).log(),
+            -mean_at(items, 1 / user_degree).log(),
+        ]
+        degrees = torch.stack(columns, dim=1)
+        if features == "degree":
+            return degrees
+        cir = pair_features(
+            pairs,
+            torch.stack([users, items]),
+            "jc",
+            homogeneous=self.homogeneous,
+            progress=progress,
+        )
+        return torch.cat([degrees, cir.add_(CIR_FLOOR).log_()], dim=1)

@@ -1,0 +1,117 @@
+"""What the gate's two fits share: batches of held-out edges, their loss, the steps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Generator, Tensor
+
+from torch_geometric_cagcn.gate.network import GateNetwork
+from torch_geometric_cagcn.ops.backend import without_autocast
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.progress import progress_bar
+
+_LEARNING_RATE = 0.02
+_MIN_SAMPLED_ITEMS, _SAMPLED_SHARE = 2000, 0.02
+# Added to a target's probability. Without it, most of the gradient goes to targets that
+# are far down the list, and whose place changes no metric.
+PROBABILITY_FLOOR = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some users, and the items among which each has to find their held-out ones."""
+
+    users: Tensor
+    history: Csr  # The users by all items.
+    items: Tensor  # Every target, and a sample of the others.
+    stands_for: Tensor  # [items, users]: 1 over an item's chance, or 0 if it is seen.
+    targets: Csr  # The users by `items`.
+
+    @classmethod
+    def draw(
+        cls,
+        seen: Csr,
+        held_out: Csr,
+        users: Tensor,
+        size: int,
+        generator: Generator,
+        homogeneous: bool = False,
+    ) -> Self:
+        """Takes ``size`` of the ``users``. Popular items are the likelier rivals, and
+        so are likelier to be sampled.
+        """
+        device, num_items = users.device, seen.num_cols
+        order = torch.randperm(len(users), generator=generator)
+        users = users[order[:size].to(device)]
+        history, targets = seen.select(users)[0], held_out.select(users)[0]
+
+        popularity = (seen.transposed[0].degree + 1).float().pow(0.75)
+        wanted = max(_MIN_SAMPLED_ITEMS, _SAMPLED_SHARE * num_items)
+        chance = (popularity * wanted / popularity.sum()).clamp(max=1)
+        if num_items <= 2 * wanted:
+            chance.fill_(1)
+        chance[targets.col] = 1
+        draws = torch.rand(num_items, generator=generator, dtype=torch.float32)
+        is_sampled = draws.to(device) < chance
+        items, place = is_sampled.nonzero()[:, 0], is_sampled.cumsum(0) - 1
+
+        stands_for = (1 / chance[items])[:, None].repeat(1, len(users))
+        hidden_from, hidden = history.row, history.col.long()
+        if homogeneous:  # No node is its own target.
+            hidden = torch.cat([hidden, users])
+            positions = torch.arange(len(users), device=device)
+            hidden_from = torch.cat([hidden_from, positions])
+        is_there = is_sampled[hidden]
+        stands_for[place[hidden[is_there]], hidden_from[is_there]] = 0
+        targets = Csr(targets.ptr, place[targets.col].int(), len(items))
+        return cls(users, history, items, stands_for, targets)
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Estimates each user's mean of ``[items, users]`` over their unseen items."""
+        return (values * self.stands_for).sum(0) / self.stands_for.sum(0)
+
+    def loss(self, logits: Tensor) -> Tensor:
+        """Of a softmax over the unseen items. As in Recall, each user counts once."""
+        user, target = self.targets.row, self.targets.col.long()
+        log_total = (logits + self.stands_for.log()).logsumexp(0)
+        probability = (logits[target, user] - log_total[user]).exp()
+        surprise = -(probability + PROBABILITY_FLOOR).log()
+        return (surprise / self.targets.degree[user]).sum() / len(self.users)
+
+
+def users_with_both(seen: Csr, held_out: Csr) -> Tensor:
+    return ((seen.degree > 0) & (held_out.degree > 0)).nonzero()[:, 0]
+
+
+def minimise(
+    loss_at: Callable[[int], Tensor],
+    network: GateNetwork,
+    calibration: list[Tensor],
+    steps: int,
+    progress: bool,
+) -> None:
+    """Adam on the network, and on the numbers that turn scores into logits. No other
+    tensor gets a gradient.
+    """
+    learned = [*network.parameters(), *calibration]
+    optimizer = torch.optim.Adam(learned, _LEARNING_RATE)
+    try:
+        for tensor in learned:
+            tensor.requires_grad_(True)
+        with (
+            torch.enable_grad(),
+            without_autocast(network.mean.device),
+            progress_bar("Fitting the gate", steps, progress) as bar,
+        ):
+            for step in range(steps):
+                # The rate falls to 0 over the second half.
+                rate = _LEARNING_RATE * min(1, 2 * (1 - step / steps))
+                optimizer.param_groups[0]["lr"] = rate
+                loss_at(step).backward(inputs=learned)
+                optimizer.step()
+                optimizer.zero_grad()
+                bar.update()
+    finally:
+        network.requires_grad_(False)

@@ -1,0 +1,140 @@
+"""Fitting the gate so that paths along its weights lead to held-out edges."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor
+
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.gate.inputs import DEGREE_INPUTS, Edges
+from torch_geometric_cagcn.gate.learning import Batch, minimise, users_with_both
+from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.spmm import Matrix
+
+STEPS = 500
+_USERS_PER_STEP = 64
+_HELD_OUT_SHARE = 0.12
+_MAX_FOLDS, _EDGES_OF_ALL_FOLDS = 16, 1_500_000
+_BOUND = 12.0
+# Weights into users start at the degrees' power -0.3, so that popular items count.
+_FIRST_POWER = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """A graph without some of its edges. Nothing here has seen those."""
+
+    edges: Edges
+    inputs: Tensor
+    degree_weights: Tensor
+    held_out: Csr
+    users: Tensor
+
+    def scores(self, network: GateNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The weighted paths from the batch's histories: those of one step, as
+        ``[all users, batch]``, and those of two, as ``[items, batch]``.
+        """
+        history = batch.history
+        own_items, position = history.col.unique(return_inverse=True)
+        start = self.inputs.new_zeros(len(own_items), history.num_rows)
+        start[position, history.row] = 1
+        first = self._weights(network, own_items.long(), INTO_ITEMS).T @ start
+        return first, self._weights(network, batch.items, INTO_USERS) @ first
+
+    def _weights(self, network: GateNetwork, items: Tensor, direction: int) -> Matrix:
+        """``items`` by users. Only their edges go through the network."""
+        by_item, order = self.edges.pairs.transposed
+        pattern, entries = by_item.select(items)
+        if self.edges.homogeneous and direction == INTO_USERS:
+            # The pattern is its own transpose, so these are the edges from `items`.
+            direction = INTO_ITEMS
+        else:
+            entries = order[entries]
+        factors = network(self.inputs.index_select(0, entries))[:, direction]
+        return Matrix(pattern, self.degree_weights[entries] * factors)
+
+
+@dataclass(frozen=True, eq=False)
+class PathLoss:
+    """A target's probability goes as ``(score / mean score + floor) ** power``.
+
+    In a homogeneous graph, a share of the common neighbours is added to the score.
+    """
+
+    log_power: Tensor
+    log_floor: Tensor
+    log_share: Tensor
+
+    def __call__(self, network: GateNetwork, fold: Fold, batch: Batch) -> Tensor:
+        first, scores = fold.scores(network, batch)
+        if fold.edges.homogeneous:
+            scores = scores + self.log_share.exp() * first[batch.items]
+        mean = batch.mean(scores)
+        relative = scores / mean.where(mean > 0, 1)
+        logits = self.log_power.exp() * (relative + self.log_floor.exp()).log()
+        return batch.loss(logits)
+
+
+def fit_to_paths(
+    network: GateNetwork, edges: Edges, features: str, seed: int, progress: bool
+) -> None:
+    generator = Generator().manual_seed(seed)
+    folds = _folds(edges, features, generator, progress)
+    network.start(folds[0].inputs, _BOUND, generator)
+    if not edges.homogeneous:
+        for column in map(DEGREE_INPUTS.index, ("user_degree", "item_degree")):
+            weight = _FIRST_POWER * network.spread[column]
+            network.skip_weight[INTO_USERS, column] = weight
+    calibration = [network.mean.new_tensor(math.log(x)) for x in (3, 0.1, 1)]
+    loss = PathLoss(*calibration)
+
+    def loss_at(step: int) -> Tensor:
+        fold = folds[step % len(folds)]
+        batch = Batch.draw(
+            fold.edges.pairs,
+            fold.held_out,
+            fold.users,
+            _USERS_PER_STEP,
+            generator,
+            edges.homogeneous,
+        )
+        return loss(network, fold, batch)
+
+    minimise(loss_at, network, calibration, STEPS, progress)
+    # Ranks leave the scale open. A layer expects that of the degree weights.
+    weights = folds[0].degree_weights
+    gated = (network(folds[0].inputs) * weights[:, None]).sum(0)
+    network.offset.copy_((weights.sum() / gated).log())
+
+
+def _folds(
+    edges: Edges, features: str, generator: Generator, progress: bool
+) -> list[Fold]:
+    """A small graph gets many, so that the network cannot learn one by heart."""
+    pairs, folds = edges.pairs, []
+    count = _EDGES_OF_ALL_FOLDS // max(len(pairs.col), 1)
+    for _ in range(min(max(count, 1), _MAX_FOLDS)):
+        is_held_out = _draw_held_out(edges, generator)
+        rest, held_out = edges.where(~is_held_out), pairs.where(is_held_out)
+        users = users_with_both(rest.pairs, held_out)
+        if len(users):
+            inputs = rest.inputs(features, progress)
+            folds.append(Fold(rest, inputs, rest.degree_weights(), held_out, users))
+    if not folds:
+        raise InputError(
+            f"The graph's {len(pairs.col):,} edges are too few to fit a gate, which "
+            "needs nodes with several edges each; use 'AddCIRWeights'"
+        )
+    return folds
+
+
+def _draw_held_out(edges: Edges, generator: Generator) -> Tensor:
+    pairs = edges.pairs
+    draws = torch.rand(len(pairs.col), generator=generator, dtype=torch.float32)
+    is_drawn = draws.to(pairs.col.device) < _HELD_OUT_SHARE
+    if not edges.homogeneous:
+        return is_drawn
+    is_drawn &= pairs.row < pairs.col  # One draw for both directions, and no self-loop.
+    return is_drawn | is_drawn[pairs.transposed[1]]
