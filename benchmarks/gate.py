@@ -20,6 +20,7 @@ from torch_geometric.data import HeteroData
 from benchmarks.datasets import train_and_test
 from benchmarks.harness import header, memory, row
 from torch_geometric_cagcn import CAGCN, AddCIRWeights, CIRGate
+from torch_geometric_cagcn.data import align
 from torch_geometric_cagcn.metrics import ranking_metrics
 from torch_geometric_cagcn.nn import PathScore
 from torch_geometric_cagcn.training import Trainer, TrainSettings
@@ -64,7 +65,7 @@ def recalls(name: str, root: Path, model: str, seeds: int) -> pd.DataFrame:
     """Each user's training degree, and their Recall@20 under each weighting."""
     tables = []
     for seed in range(seeds):
-        train, test = train_and_test(name, root, seed)
+        train, test = align(*train_and_test(name, root, seed))
         data, truth = train.to_data(), train.to_data()
         truth["to"].edge_label_index = test.to_data()["to"].edge_index
         table = {}

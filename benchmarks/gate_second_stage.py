@@ -10,20 +10,15 @@ import argparse
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 from benchmarks.datasets import train_and_test
 from benchmarks.harness import header, row
 from benchmarks.second_stage import gain
-from torch_geometric_cagcn import CIRGate
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data.job_splits import make_splits
-from torch_geometric_cagcn.gate.inputs import Edges
-from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.recommender.fit.evaluation import served_by, validator_of
 from torch_geometric_cagcn.recommender.fit.job import Job
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
-from torch_geometric_cagcn.recommender.scorers import paths
 
 
 def compare(name: str, root: Path, preset: str) -> None:
@@ -37,18 +32,10 @@ def compare(name: str, root: Path, preset: str) -> None:
         stages = replace(model, second_stage=None), model
         return [validator.per_user(served_by(each))["recall@20"] for each in stages]
 
-    def gated_paths(graph, config) -> Paths:
-        edges = Edges(graph.pairs)
-        into_items, into_users = gate.factors(edges).T * edges.degree_weights()
-        return Paths.over(
-            graph.pairs, into_items[graph.pairs.transposed[1]], into_users
-        )
-
-    gate, plain = CIRGate().fit(splits.val.past.to_data()), recalls()
-    with patch.object(paths, "_all_paths", gated_paths):
-        gated = recalls(metric="uniform")
-    gains = map(gain, plain, gated)
-    row(name, f"{plain[1].mean():.4f}", *gains, gain(plain[1], recalls(gate="cir")[1]))
+    plain = recalls(path_gate=False)
+    gains = map(gain, plain, recalls(path_gate=True))
+    of_table = gain(plain[1], recalls(path_gate=False, gate="cir")[1])
+    row(name, f"{plain[1].mean():.4f}", *gains, of_table)
 
 
 if __name__ == "__main__":

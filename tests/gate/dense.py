@@ -44,13 +44,14 @@ def degree_weights(a):
     return torch.tensor(a / np.sqrt(np.outer(degree, degree)))
 
 
-def loss(logits_of, is_seen, is_held_out):
+def loss(logits_of, degree, is_seen, is_held_out):
     """`logits_of` takes a user and their unseen items."""
     losses = []
     for user in np.flatnonzero(is_held_out.any(1) & is_seen.any(1)):
         unseen = np.flatnonzero(~is_seen[user])
         probability = logits_of(user, unseen).softmax(0)[is_held_out[user, unseen]]
-        losses.append(-(probability + 0.001).log().mean())
+        worth = torch.tensor(np.sqrt(degree[is_held_out[user]] + 1))
+        losses.append(-(probability + 0.001).log() @ worth / worth.sum())
     return torch.stack(losses).mean()
 
 

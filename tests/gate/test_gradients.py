@@ -80,7 +80,7 @@ def test_the_path_loss(device, homogeneous):
         own = scores[user, unseen]
         return 2 * (own / own.mean().clamp(min=1e-30) + 0.1).log()
 
-    expected = dense.loss(logits, is_hidden, is_held_out)
+    expected = dense.loss(logits, is_seen.sum(0), is_hidden, is_held_out)
     assert_same_gradients(found, network, expected, leaves)
 
 
@@ -108,7 +108,7 @@ def test_the_embeddings_loss(device):
         own = z[9 + unseen] @ z[user]
         return 2 * (own - own.mean()) / own.std(correction=0)
 
-    expected = dense.loss(logits, is_seen, is_held_out)
+    expected = dense.loss(logits, is_seen.sum(0), is_seen, is_held_out)
     assert_same_gradients(found, model.cir_gate.network, expected, leaves)
 
 

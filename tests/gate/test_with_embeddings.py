@@ -1,3 +1,5 @@
+import math
+
 import pandas as pd
 import pytest
 import torch
@@ -8,7 +10,11 @@ from tests.gate import dense
 from tests.graphs import REV, TO, assert_close, random_hetero
 from torch_geometric_cagcn import CAGCN, AddCIRWeights, CIRGate, InputError, Recommender
 from torch_geometric_cagcn.analysis import compare
+from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import synthetic_graph
+from torch_geometric_cagcn.nn import PathScore
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.recommender.fit import costs
 from torch_geometric_cagcn.recommender.fit import gating as of_recommender
 from torch_geometric_cagcn.training import Trainer, TrainSettings, gating, trainer
 
@@ -112,3 +118,36 @@ def test_the_preset_can_be_compared(always_kept):
     models["uniform"] = {"preset": "cagcn-star", "metric": "uniform", **BRIEF}
     means = compare(clicks(), models, 1).to_frame().query("metric == 'ndcg@20'")
     assert means["mean"].nunique() == 2
+
+
+@pytest.mark.parametrize("num_neighbors", [None, 200])
+def test_gated_paths_are_those_of_the_transform_after_an_update(
+    num_neighbors, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(of_recommender, "GATE_EDGES", math.inf)
+    options = {
+        "path_gate": True,
+        "tune": (),
+        "num_val": 0,
+        "num_neighbors": num_neighbors,
+    }
+    first = Recommender("paths", **options).fit(clicks(), split="random")
+    gate = CIRGate().fit(first.interactions().to_data())
+    first.save(tmp_path / "model")
+    model = Recommender.load(tmp_path / "model")
+    model.update(clicks(seed=1)[:30], check=False)
+    grown = gate(model.interactions().to_data())
+    expected = PathScore(normalize=False).recommend(grown, torch.tensor([0]), k=5)[1][0]
+    found = torch.tensor(model.recommend(model.user_ids[0], k=5)["score"].to_numpy())
+    assert_close(found / found[0], expected / expected[0], rtol=1e-4)
+
+
+def test_the_default_gates_the_paths_of_a_larger_graph_unless_told_otherwise(
+    monkeypatch,
+):
+    degrees = costs.Degrees(Csr.from_edges(DATA[TO].edge_index, (60, 80))[0])
+    assert not costs.within_budget(degrees, make_settings()).path_gate
+    monkeypatch.setattr(costs, "_SMALL_EDGES", 100)
+    assert costs.within_budget(degrees, make_settings()).path_gate
+    for changes in {"metric": "sc"}, {"path_gamma": 2.0}, {"path_gate": False}:
+        assert not costs.within_budget(degrees, make_settings(**changes)).path_gate

@@ -23,7 +23,16 @@ _SHORT = (
     "ease_share",
     *_TIME,
 )
-_BY_SIZE = ("embedding_dim", "num_layers", "epochs", "temperature")  # Set, not tried.
+# These are set by the graph's size, and not tried.
+_BY_SIZE = ("embedding_dim", "num_layers", "epochs", "temperature", "path_gate")
+_REPLACED_BY_GATE = (
+    "metric",
+    "L",
+    "beta",
+    "path_gamma",
+    "path_fusion",
+    "path_activity",
+)
 # A second stage makes up for most of a search. Without one, the presets search these.
 _WITHOUT_SECOND_STAGE = {
     "default": (*_PATHS, *_EMBEDDINGS, "blend", *_TIME),
@@ -111,6 +120,8 @@ def make_settings(preset: str = "default", **changes: Any) -> Settings:
             tune += _EASE
     if is_plain:
         tune = tuple(name for name in tune if name not in _TIME)
+    if not changes.keys().isdisjoint(_REPLACED_BY_GATE):
+        tune = tuple(name for name in tune if name != "path_gate")
     if changes.get("repeats"):
         implied["repeat_share"] = 0.5
         tune += _REPEATS

@@ -52,6 +52,11 @@ class PathConfig(CirConfig):
     path_sharpen: float = setting(
         0.0, "The share of a second round of paths to take off."
     )
+    path_gate: bool = setting(
+        False,
+        "Whether a learned gate weights the paths, in place of their CIR, fusion and "
+        "activity.",
+    )
     num_neighbors: int | None = setting(
         None,
         "Bounds a user's cost: paths lead from an item to this many items, and a "

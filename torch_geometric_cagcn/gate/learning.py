@@ -13,6 +13,9 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.progress import progress_bar
 
 _LEARNING_RATE = 0.02
+# Among a user's targets, each counts as its item's degree to this power. What users do
+# next favours popular items more than edges held out at random do.
+_POPULARITY_POWER = 0.5
 _MIN_SAMPLED_ITEMS, _SAMPLED_SHARE = 2000, 0.02
 # Added to a target's probability. Without it, most of the gradient goes to targets that
 # are far down the list, and whose place changes no metric.
@@ -28,6 +31,7 @@ class Batch:
     items: Tensor  # Every target, and a sample of the others.
     stands_for: Tensor  # [items, users]: 1 over an item's chance, or 0 if it is seen.
     targets: Csr  # The users by `items`.
+    worth: Tensor  # Of each target. Each user's add up to 1.
 
     @classmethod
     def draw(
@@ -47,7 +51,8 @@ class Batch:
         users = users[order[:size].to(device)]
         history, targets = seen.select(users)[0], held_out.select(users)[0]
 
-        popularity = (seen.transposed[0].degree + 1).float().pow(0.75)
+        degree = seen.transposed[0].degree.float() + 1
+        popularity = degree.pow(0.75)
         wanted = max(_MIN_SAMPLED_ITEMS, _SAMPLED_SHARE * num_items)
         chance = (popularity * wanted / popularity.sum()).clamp(max=1)
         if num_items <= 2 * wanted:
@@ -65,8 +70,12 @@ class Batch:
             hidden_from = torch.cat([hidden_from, positions])
         is_there = is_sampled[hidden]
         stands_for[place[hidden[is_there]], hidden_from[is_there]] = 0
+        worth = degree[targets.col].pow(_POPULARITY_POWER)
+        worth /= worth.new_zeros(len(users)).index_add_(0, targets.row, worth)[
+            targets.row
+        ]
         targets = Csr(targets.ptr, place[targets.col].int(), len(items))
-        return cls(users, history, items, stands_for, targets)
+        return cls(users, history, items, stands_for, targets, worth)
 
     def mean(self, values: Tensor) -> Tensor:
         """Estimates each user's mean of ``[items, users]`` over their unseen items."""
@@ -78,7 +87,7 @@ class Batch:
         log_total = (logits + self.stands_for.log()).logsumexp(0)
         probability = (logits[target, user] - log_total[user]).exp()
         surprise = -(probability + PROBABILITY_FLOOR).log()
-        return (surprise / self.targets.degree[user]).sum() / len(self.users)
+        return (surprise * self.worth).sum() / len(self.users)
 
 
 def users_with_both(seen: Csr, held_out: Csr) -> Tensor:

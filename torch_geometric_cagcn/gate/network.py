@@ -13,7 +13,7 @@ INTO_ITEMS, INTO_USERS = 0, 1  # The columns of the output.
 
 _HIDDEN = 32
 _LARGEST_INPUT = 6.0  # In standard deviations, so that an odd edge stays in range.
-_ROWS_PER_PASS = 2**15  # Few enough for the hidden layer to stay in the cache.
+_ROWS_PER_PASS = 2**13  # Few enough for the hidden layer to stay in the cache.
 
 
 class GateNetwork(Module):

@@ -40,20 +40,36 @@ class Fold:
         own_items, position = history.col.unique(return_inverse=True)
         start = self.inputs.new_zeros(len(own_items), history.num_rows)
         start[position, history.row] = 1
-        first = self._weights(network, own_items.long(), INTO_ITEMS).T @ start
-        return first, self._weights(network, batch.items, INTO_USERS) @ first
+        into_items, into_users = self._weights(network, own_items.long(), batch.items)
+        first = into_items.T @ start
+        return first, into_users @ first
 
-    def _weights(self, network: GateNetwork, items: Tensor, direction: int) -> Matrix:
-        """``items`` by users. Only their edges go through the network."""
+    def num_edges_of(self, batch: Batch) -> int:
+        """How many of them the batch's scores depend on."""
+        items = torch.cat([batch.history.col.long(), batch.items]).unique()
+        return int(self.edges.pairs.transposed[0].degree[items].sum())
+
+    def _weights(
+        self, network: GateNetwork, starts: Tensor, ends: Tensor
+    ) -> tuple[Matrix, Matrix]:
+        """The edges into the items ``starts``, and those out of the items ``ends``, as
+        items by users. No other edge goes through the network.
+        """
         by_item, order = self.edges.pairs.transposed
-        pattern, entries = by_item.select(items)
-        if self.edges.homogeneous and direction == INTO_USERS:
-            # The pattern is its own transpose, so these are the edges from `items`.
-            direction = INTO_ITEMS
+        (of_starts, first), (of_ends, second) = map(by_item.select, (starts, ends))
+        if self.edges.homogeneous:  # The pattern is its own transpose.
+            first, back = order[first], INTO_ITEMS
         else:
-            entries = order[entries]
-        factors = network(self.inputs.index_select(0, entries))[:, direction]
-        return Matrix(pattern, self.degree_weights[entries] * factors)
+            first, second, back = order[first], order[second], INTO_USERS
+        is_used = torch.zeros_like(order, dtype=torch.bool)
+        is_used[first] = is_used[second] = True
+        used, place = is_used.nonzero()[:, 0], is_used.cumsum(0) - 1
+        weights = network(self.inputs.index_select(0, used))
+        weights = weights * self.degree_weights[used, None]
+        return (
+            Matrix(of_starts, weights[:, INTO_ITEMS].index_select(0, place[first])),
+            Matrix(of_ends, weights[:, back].index_select(0, place[second])),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +94,14 @@ class PathLoss:
 
 
 def fit_to_paths(
-    network: GateNetwork, edges: Edges, features: str, seed: int, progress: bool
+    network: GateNetwork,
+    edges: Edges,
+    features: str,
+    seed: int,
+    progress: bool,
+    budget: float = math.inf,
 ) -> None:
+    """``budget`` is how many edges may go through the network, over all steps."""
     generator = Generator().manual_seed(seed)
     folds = _folds(edges, features, generator, progress)
     network.start(folds[0].inputs, _BOUND, generator)
@@ -90,9 +112,8 @@ def fit_to_paths(
     calibration = [network.mean.new_tensor(math.log(x)) for x in (3, 0.1, 1)]
     loss = PathLoss(*calibration)
 
-    def loss_at(step: int) -> Tensor:
-        fold = folds[step % len(folds)]
-        batch = Batch.draw(
+    def draw(fold: Fold) -> Batch:
+        return Batch.draw(
             fold.edges.pairs,
             fold.held_out,
             fold.users,
@@ -100,9 +121,15 @@ def fit_to_paths(
             generator,
             edges.homogeneous,
         )
-        return loss(network, fold, batch)
 
-    minimise(loss_at, network, calibration, STEPS, progress)
+    def loss_at(step: int) -> Tensor:
+        fold = folds[step % len(folds)]
+        return loss(network, fold, draw(fold))
+
+    steps = STEPS
+    if budget < math.inf:
+        steps = min(STEPS, math.ceil(budget / folds[0].num_edges_of(draw(folds[0]))))
+    minimise(loss_at, network, calibration, steps, progress)
     # Ranks leave the scale open. A layer expects that of the degree weights.
     weights = folds[0].degree_weights
     gated = (network(folds[0].inputs) * weights[:, None]).sum(0)

@@ -1,4 +1,4 @@
-"""Per-user ranking metrics, with their chance levels and ceilings."""
+"""Per-user ranking metrics, with their chance levels and ceilings; link metrics."""
 
 from torch_geometric_cagcn.metrics.chance import (
     ceiling,
@@ -6,6 +6,7 @@ from torch_geometric_cagcn.metrics.chance import (
     chance_slope,
     hit_distribution,
 )
+from torch_geometric_cagcn.metrics.links import link_metrics
 from torch_geometric_cagcn.metrics.ranking import RankingMetrics, ranking_metrics
 
 __all__ = [
@@ -14,5 +15,6 @@ __all__ = [
     "chance_level",
     "chance_slope",
     "hit_distribution",
+    "link_metrics",
     "ranking_metrics",
 ]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
+from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.chance import (
@@ -40,7 +40,7 @@ class Hits(NamedTuple):
 
 def ranking_metrics(
     pred_index_mat: Tensor,
-    data: HeteroData,
+    data: Data | HeteroData,
     k: int | Iterable[int] = 20,
     *,
     src_index: Tensor | None = None,
@@ -57,9 +57,11 @@ def ranking_metrics(
     Args:
         pred_index_mat (torch.Tensor): Items of shape ``[users, depth]``, best first,
             padded with ``-1``.
-        data (HeteroData): A split as ``RandomLinkSplit`` gives it. ``edge_index`` or
-            ``adj_t`` is what was seen. The truth is ``edge_label_index``, where
-            ``edge_label`` is positive or absent, or else ``pos_edge_label_index``.
+        data (Data or HeteroData): A split as ``RandomLinkSplit`` gives it.
+            ``edge_index`` or ``adj_t`` is what was seen. The truth is
+            ``edge_label_index``, where ``edge_label`` is positive or absent, or else
+            ``pos_edge_label_index``. A ``Data`` must be undirected: each node has a
+            list of other nodes, and a held-out edge counts for both of its ends.
         k (int or list[int]): The cut-offs. (default: ``20``)
         src_index (torch.Tensor, optional): The user of each row. Only these users are
             scored. (default: one row for every user, in order)
@@ -69,7 +71,7 @@ def ranking_metrics(
             the truth. With ``False``, for repeat purchases, it is a target, and chance
             levels take all items as candidates. (default: ``True``)
     """
-    cutoffs, truth = _cutoffs(k), Truth(data, edge_type, exclude_seen)
+    cutoffs, truth = checked_cutoffs(k), Truth(data, edge_type, exclude_seen)
     lists, users = checked_lists(pred_index_mat, src_index, truth)
     return RankingMetrics(find_hits(lists, users, truth), truth, cutoffs)
 
@@ -215,7 +217,7 @@ def _checked_positions(name: str, value: Tensor, dims: int) -> Tensor:
     return index.cpu().long().contiguous()
 
 
-def _cutoffs(k: Any) -> list[int]:
+def checked_cutoffs(k: Any) -> list[int]:
     given = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else [k]
     for cutoff in given or [k]:
         check_cutoff(cutoff)

@@ -4,29 +4,36 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
+from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.ops.labels import positive_pairs
+from torch_geometric_cagcn.ops.links.graph import checked_pairs, undirected_graph
 from torch_geometric_cagcn.ops.stores import edges_of, has_matrix
-from torch_geometric_cagcn.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.relations import USER_TO_ITEM, EdgeType, interaction_type
 
 
 class Truth:
     """The distinct held-out pairs of a split; with ``exclude_seen``, the unseen ones.
 
     A pair is stored as the key ``user * num_items + item``. ``keys`` is sorted, and
-    ``user`` and ``item`` follow its order.
+    ``user`` and ``item`` follow its order. In a ``Data``, which must be undirected,
+    each node is both a user and an item, and an edge is a pair for each of its ends.
     """
 
     def __init__(
         self,
-        data: HeteroData,
+        data: Data | HeteroData,
         edge_type: EdgeType | None = None,
         exclude_seen: bool = True,
     ) -> None:
         self.exclude_seen = exclude_seen
+        self.is_homogeneous = isinstance(data, Data)
+        self.device = torch.device("cpu")  # Where a link predictor gets its pairs.
+        if self.is_homogeneous:
+            self.device = edges_of(data).device
+            data, edge_type = _as_bipartite(data), USER_TO_ITEM
         edge_type = interaction_type(data, edge_type)
         store = data[edge_type]
         held_out = positive_pairs(store)
@@ -75,9 +82,19 @@ class Truth:
     @cached_property
     def num_candidates(self) -> Tensor:
         """How many items each user's list is chosen from."""
+        count = self.num_items - 1 if self.is_homogeneous else self.num_items
         if self.exclude_seen:
-            return self.num_items - self.train_degree
-        return torch.full((self.num_users,), self.num_items)
+            return count - self.train_degree
+        return torch.full((self.num_users,), count)
+
+    @cached_property
+    def hidden_keys(self) -> Tensor:
+        """The pairs that are no candidates."""
+        keys = self.seen_keys if self.exclude_seen else self.seen_keys[:0]
+        if not self.is_homogeneous:
+            return keys
+        nodes = torch.arange(self.num_users)
+        return torch.cat([keys, self.key(nodes, nodes)]).sort().values
 
     @cached_property
     def popularity(self) -> Tensor:
@@ -100,6 +117,22 @@ class Truth:
         check_range(f"The users of '{name}'", pairs[0], 0, self.num_users)
         check_range(f"The items of '{name}'", pairs[1], 0, self.num_items)
         return pairs
+
+
+def _as_bipartite(data: Data) -> HeteroData:
+    graph, held_out = undirected_graph(data), positive_pairs(data)
+    if held_out is None:
+        raise InputError(
+            "The graph has no 'edge_label_index' to score against; pass the validation "
+            "or test part of a split such as 'RandomLinkSplit'"
+        )
+    held_out = checked_pairs("edge_label_index", held_out, graph.num_rows)
+    held_out = held_out[:, held_out[0] != held_out[1]]
+    both = HeteroData()
+    both["user"].num_nodes = both["item"].num_nodes = graph.num_rows
+    both[USER_TO_ITEM].edge_index = torch.stack([graph.row, graph.col.long()])
+    both[USER_TO_ITEM].edge_label_index = torch.cat([held_out, held_out.flip(0)], dim=1)
+    return both
 
 
 def check_range(what: str, index: Tensor, start: int, stop: int) -> None:

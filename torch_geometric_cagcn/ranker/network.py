@@ -73,7 +73,8 @@ class Ranker(Module):
     def standardize_like(self, features: Tensor, context: Tensor) -> None:
         """Takes each input's mean and spread from a sample. A constant is ignored."""
         self.feature_shift, self.feature_scale = _moments(features.flatten(0, 1))
-        self.context_shift, self.context_scale = _moments(context)
+        if self.context_names:
+            self.context_shift, self.context_scale = _moments(context)
 
     def member(self, index: int) -> Self:
         """A ranker of that member alone."""

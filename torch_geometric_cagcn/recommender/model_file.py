@@ -16,6 +16,7 @@ from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
+from torch_geometric_cagcn.data.saved_state import SavedState, is_in_range
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ranker.network import Ranker
 from torch_geometric_cagcn.recommender.features.extractor import Extractor, FeatureNames
@@ -24,7 +25,6 @@ from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.provenance import Provenance
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.recommender.scorers.registry import scorer_type
-from torch_geometric_cagcn.recommender.scorers.state import SavedState, is_in_range
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 from torch_geometric_cagcn.recommender.serve.labels import Labels
 from torch_geometric_cagcn.recommender.serve.left_out import LeftOut

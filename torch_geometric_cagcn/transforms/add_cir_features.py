@@ -1,4 +1,3 @@
-import warnings
 from typing import Any
 
 import torch
@@ -19,7 +18,7 @@ from torch_geometric_cagcn.ops.mirror import (
 )
 from torch_geometric_cagcn.ops.stores import edges_of, size_of
 from torch_geometric_cagcn.relations import label_prefixes
-from torch_geometric_cagcn.transforms.pair_rows import keep_rows_with_pairs
+from torch_geometric_cagcn.transforms.pair_rows import labelled_stores, set_pair_rows
 
 
 @functional_transform("add_cir_features")
@@ -75,23 +74,10 @@ class AddCIRFeatures(BaseTransform):
                 f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r}); "
                 "'T.Compose([AddCIRFeatures()])' takes several graphs at once"
             )
-        stores = [store for store in data.edge_stores if label_prefixes(store)]
-        if not stores:
-            raise InputError(
-                "The graph has no 'edge_label_index'; set it to the pairs to describe, "
-                "or apply 'T.RandomLinkSplit' first"
-            )
+        stores = labelled_stores(data)
         features = [self._features(data, store) for store in stores]
         for store, by_name in zip(stores, features, strict=True):
-            if any(name in store for name in by_name):
-                warnings.warn(
-                    f"Overwriting {self.attr_name!r} with CIR features; to keep it, "
-                    "pass another 'attr_name'",
-                    stacklevel=3,
-                )
-            for name, value in by_name.items():
-                store[name] = value
-            keep_rows_with_pairs(store, by_name)
+            set_pair_rows(store, by_name)
         return data
 
     def _features(self, data: Data | HeteroData, store: Any) -> dict[str, Tensor]:

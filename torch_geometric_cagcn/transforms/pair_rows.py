@@ -11,12 +11,37 @@ from typing import Any
 
 from torch import Tensor
 
+from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import MAX_NODES
 from torch_geometric_cagcn.ops.labels import labelled_pairs, supervision_pairs
 from torch_geometric_cagcn.ops.stores import edge_attributes, edges_of
+from torch_geometric_cagcn.relations import label_prefixes
 
 
-def keep_rows_with_pairs(store: Any, row_names: Collection[str]) -> None:
+def labelled_stores(data: Any) -> list[Any]:
+    stores = [store for store in data.edge_stores if label_prefixes(store)]
+    if not stores:
+        raise InputError(
+            "The graph has no 'edge_label_index'; set it to the pairs to describe, "
+            "or apply 'T.RandomLinkSplit' first"
+        )
+    return stores
+
+
+def set_pair_rows(store: Any, rows: dict[str, Tensor]) -> None:
+    """Writes attributes that have a row for each labelled pair."""
+    if taken := [name for name in rows if name in store]:
+        warnings.warn(
+            f"Overwriting {taken[0]!r} with features; to keep it, pass another "
+            "'attr_name'",
+            stacklevel=4,
+        )
+    for name, value in rows.items():
+        store[name] = value
+    _keep_rows_with_pairs(store, rows)
+
+
+def _keep_rows_with_pairs(store: Any, row_names: Collection[str]) -> None:
     """Sorts the edges and their attributes, where that is needed and does no harm."""
     if "edge_index" not in store:
         return
@@ -40,10 +65,10 @@ def keep_rows_with_pairs(store: Any, row_names: Collection[str]) -> None:
     if unclear:
         warnings.warn(
             f"There are as many pairs as edges, and {unclear} may belong to either. If "
-            "you use 'ToSparseTensor', apply it before 'AddCIRFeatures', or it parts "
+            "you use 'ToSparseTensor', apply it before this transform, or it parts "
             "the features from their pairs. A name such as 'edge_attr' marks what "
             "belongs to the edges",
-            stacklevel=4,
+            stacklevel=5,
         )
         return
     store.edge_index = store.edge_index[:, order]

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from torch_geometric.data import HeteroData
+from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_cagcn.analysis.auditing.experiment import (
     HistoryExperiment,
@@ -103,7 +103,7 @@ def audit(
 
 
 def audit_split(
-    data: HeteroData,
+    data: Data | HeteroData,
     recs: Mapping[str, Any],
     k: int = 20,
     *,
@@ -121,12 +121,14 @@ def audit_split(
     """Audits recommenders on a PyG split. Other arguments are as in :func:`audit`.
 
     Args:
-        data (HeteroData): The test part of a split: ``edge_index`` is what was seen,
-            and ``edge_label_index`` what is held out.
+        data (Data or HeteroData): The test part of a split: ``edge_index`` is what was
+            seen, and ``edge_label_index`` what is held out. In a ``Data``, each node is
+            a user and an item.
         recs (dict[str, Any]): What :func:`audit` takes, or the same by position: a
             row of items for each user, padded with ``-1``; a dense or sparse matrix of
             scores; a pair of embedding tables; or a model with ``recommend(data, k=)``
-            or ``get_embedding``, such as ``CAGCN`` or PyG's ``LightGCN``.
+            or ``get_embedding``, such as ``CAGCN`` or PyG's ``LightGCN``. On a
+            ``Data``, also a ``LinkPredictor``, or a function from pairs to scores.
         user_ids (list, optional): The name of each user. (default: their positions)
         item_ids (list, optional): The name of each item. (default: their positions)
         edge_type (tuple[str, str, str], optional): The relation from users to items,
@@ -146,7 +148,7 @@ def audit_split(
 
 
 def _read_aligned(*tables: InteractionSource) -> tuple[Interactions, Interactions]:
-    if any(isinstance(table, HeteroData) for table in tables):
+    if any(isinstance(table, Data | HeteroData) for table in tables):
         raise InputError("'audit' takes files or frames; pass a graph to 'audit_split'")
     return align(
         *(t if isinstance(t, Interactions) else read_interactions(t) for t in tables)

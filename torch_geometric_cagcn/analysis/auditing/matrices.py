@@ -1,5 +1,6 @@
 """From a matrix of scores, or a pair of embedding tables, to lists."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from torch_geometric_cagcn.analysis.auditing.lists import UNKNOWN, Entries
-from torch_geometric_cagcn.analysis.auditing.references import seen_matrix
+from torch_geometric_cagcn.analysis.auditing.references import hidden_matrix
 from torch_geometric_cagcn.analysis.auditing.tables import positions_of
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.truth import Truth
@@ -17,6 +18,8 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.topk import row_blocks, top_products, top_scores
 
 Dense: TypeAlias = Tensor | np.ndarray | pd.DataFrame
+
+_PAIRS_PER_CALL, _MAX_SCORED_PAIRS = 2**17, 10**9
 
 
 class MatrixRanker:
@@ -56,6 +59,24 @@ class MatrixRanker:
             top_products(x[rows], y, self._depth, hidden)[0], user, rows, item
         )
 
+    def by_function(self, score: Callable[[Tensor], Tensor]) -> Entries:
+        """``score`` gets each tested user with every item, as ``[2, pairs]``."""
+        user, item = (np.arange(len(ids)) for ids in self._ids.values())
+        rows, hidden = self._rows_to_rank(user, item)
+        if len(rows) * len(item) > _MAX_SCORED_PAIRS:
+            raise InputError(
+                f"a function would have to score {len(rows):,} nodes against "
+                f"{len(item):,}; keep a sample of the test edges, or pass embeddings"
+            )
+        lists, size = [], max(_PAIRS_PER_CALL // len(item), 1)
+        for block in torch.arange(len(rows)).split(size):
+            users = torch.from_numpy(rows)[block]
+            scores = score(torch.cartesian_prod(users, torch.from_numpy(item)).T)
+            scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
+            own = hidden.select(block)[0]
+            lists.append(top_scores(scores.view(len(block), -1), self._depth, own)[0])
+        return _entries(torch.cat(lists), user, rows, item)
+
     def by_stored_scores(self, scores: Any) -> Entries:
         """A sparse matrix lists just the items that it stores a score for."""
         self._axis("user", scores, 0), self._axis("item", scores, 1)
@@ -90,11 +111,11 @@ class MatrixRanker:
         truth = self._truth
         rows = np.flatnonzero((user != UNKNOWN) & (truth.test_degree.numpy()[user] > 0))
         rows = rows[user[rows].argsort()]
-        seen = seen_matrix(truth).select(torch.from_numpy(user[rows]).long())[0]
+        hidden = hidden_matrix(truth).select(torch.from_numpy(user[rows]).long())[0]
         column = np.full(truth.num_items, UNKNOWN)
         column[item[item != UNKNOWN]] = np.flatnonzero(item != UNKNOWN)
-        pairs = torch.stack([seen.row, torch.from_numpy(column)[seen.col]])
-        pairs = pairs[:, (pairs[1] != UNKNOWN) & truth.exclude_seen]
+        pairs = torch.stack([hidden.row, torch.from_numpy(column)[hidden.col]])
+        pairs = pairs[:, pairs[1] != UNKNOWN]
         return rows, Csr.from_edges(pairs, (len(rows), len(item)))[0]
 
 

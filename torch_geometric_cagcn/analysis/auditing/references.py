@@ -29,10 +29,8 @@ def score_references(truth: Truth, k: int, progress: bool) -> dict[str, pd.DataF
     chance = chance_level("filtered_recall", d, n, k).numpy()
 
     targets = _matrix(truth.keys, truth).select(users)[0]
-    not_rivals = targets
-    if truth.exclude_seen:
-        keys = np.sort(np.concatenate([truth.keys, truth.seen_keys]))
-        not_rivals = _matrix(torch.from_numpy(keys), truth).select(users)[0]
+    keys = np.sort(np.concatenate([truth.keys, truth.hidden_keys]))
+    not_rivals = _matrix(torch.from_numpy(keys), truth).select(users)[0]
     history = seen.select(users)[0]
     found = {
         "popularity": _rivals_above(truth.popularity, targets, not_rivals) < k,
@@ -50,6 +48,10 @@ def score_references(truth: Truth, k: int, progress: bool) -> dict[str, pd.DataF
 
 def seen_matrix(truth: Truth) -> Csr:
     return _matrix(truth.seen_keys, truth)
+
+
+def hidden_matrix(truth: Truth) -> Csr:
+    return _matrix(truth.hidden_keys, truth)
 
 
 def _matrix(keys: Tensor, truth: Truth) -> Csr:

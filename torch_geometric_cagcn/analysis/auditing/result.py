@@ -22,6 +22,7 @@ from torch_geometric_cagcn.analysis.auditing.groups import (
     make_groups,
     with_new_users,
 )
+from torch_geometric_cagcn.analysis.auditing.link_check import LinkCheck
 from torch_geometric_cagcn.analysis.auditing.paired_tests import compare_models
 from torch_geometric_cagcn.analysis.auditing.report import render_report
 from torch_geometric_cagcn.analysis.auditing.saving import json_text
@@ -56,6 +57,7 @@ class Audit:
         list_counts (dict[str, dict[str, int]]): Those of each model's lists.
         reading (dict[str, Summary]): How the files of ``"train"``, ``"test"`` and so on
             were read.
+        links (LinkCheck or None): What :func:`audit_links` adds.
     """
 
     def __init__(
@@ -78,6 +80,7 @@ class Audit:
         self._known_users = users[~self._is_new]
         self._groups, self._num_groups = groups, num_groups
         self._note, self._history = note, pd.DataFrame(list(history))
+        self.links: LinkCheck | None = None
         self.k, self.counts = int(k), counts
         self.list_counts = {name: of.counts for name, of in scores.items()}
         self._score_references = references
@@ -222,7 +225,8 @@ class Audit:
 
     def __repr__(self) -> str:
         first, findings = next(iter(self.findings.items()))
-        lines = [f"Findings for {first}:"]
+        lines = [] if self.links is None else [" ".join(self.links.sentences())]
+        lines.append(f"Findings for {first}:")
         for place, each in enumerate(findings, start=1):
             lines.append(f"{place}. {each.sentence} Next: {each.next_step}")
         for name, verdict in self.verdicts.items():
@@ -262,6 +266,8 @@ class Audit:
             "list_counts": self.list_counts,
             **tables,
         }
+        if self.links is not None:
+            facts["links"] = self.links
         return {
             "audit.json": json_text(facts),
             "report.html": render_report(self, tables, degree, self._note),

@@ -3,7 +3,7 @@
 import inspect
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -150,6 +150,17 @@ def history_server(source: Any, split: NamedSplit) -> HistoryServer | None:
     return serve
 
 
+def scores_of_pairs(score: Callable[[Tensor], Any], pairs: Tensor) -> Tensor:
+    """What a user's function gives, as a vector on the CPU."""
+    scores = torch.as_tensor(score(pairs)).detach().cpu().flatten()
+    if len(scores) != pairs.size(1):
+        raise InputError(
+            f"Got {len(scores):,} scores for {pairs.size(1):,} pairs; return one for "
+            "each column of 'edge_label_index'"
+        )
+    return scores
+
+
 def _has_known_user(lists: CleanLists, truth: Truth) -> bool:
     tested = truth.test_degree.nonzero().flatten()
     known = tested[~is_apart(truth.train_degree[tested].numpy())]
@@ -159,10 +170,18 @@ def _has_known_user(lists: CleanLists, truth: Truth) -> bool:
 def _entries_of(source: Any, split: NamedSplit, depth: int) -> Entries:
     if isinstance(source, ListsWithExperiment):
         source = source.lists
-    if hasattr(source, "recommend") or hasattr(source, "get_embedding"):
-        with torch.no_grad(), in_mode(source, training=False):
-            source = _output_of(source, split, depth)
     ranker = MatrixRanker(split.truth, split.user_ids, split.item_ids, depth)
+    score = getattr(source, "predict", source)
+    with torch.no_grad(), in_mode(source, training=False):
+        if split.truth.is_homogeneous and hasattr(source, "top_k"):
+            tested = split.truth.test_degree.nonzero()[:, 0]
+            found = entries_of_lists(source.top_k(tested, k=depth)[0])
+            return Entries(tested.numpy()[found.user], found.item)
+        if hasattr(source, "recommend") or hasattr(source, "get_embedding"):
+            source = _output_of(source, split, depth)
+        elif split.truth.is_homogeneous and callable(score):
+            device = split.truth.device
+            return ranker.by_function(lambda p: scores_of_pairs(score, p.to(device)))
     if isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "shape"):
         if not all(isinstance(table, pd.DataFrame) for table in source):
             split.known_graph()
@@ -199,6 +218,9 @@ def _output_of(model: Any, split: NamedSplit, depth: int) -> Any:
     if _serves_ids(model, split):
         return model.recommend(k=depth, **split.rules)
     graph, truth = split.known_graph(), split.truth
+    if truth.is_homogeneous and hasattr(model, "get_embedding"):
+        nodes = model.get_embedding(edges_of(graph))
+        return nodes, nodes
     if hasattr(model, "recommend") and "edge_index" not in _arguments(model.recommend):
         return model.recommend(graph, k=depth, **split.rules)
     if not hasattr(model, "get_embedding"):

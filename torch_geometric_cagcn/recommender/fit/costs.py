@@ -21,6 +21,7 @@ JACCARD_STEPS = 2e10
 PATH_STEPS = 2e11  # To score every user by all paths.
 _TRIAL_STEPS, _MIN_TRIAL_USERS = 1e8, 1500
 _FOLD_STEPS = 2e10
+GATE_EDGES = 3e7  # That go through the network of a gate on the paths.
 _ENOUGH_LISTS = 10_000  # For a ranker; further folds make up for what validation lacks.
 # On fewer edges, larger embeddings than these add nothing under a second stage.
 _SMALL_EDGES = 500_000
@@ -82,6 +83,11 @@ def within_budget(degrees: Degrees, settings: Settings) -> Settings:
     if settings.rerank:  # Then it is not worth a second training.
         temperature = _SMALL_TEMPERATURE if is_small else settings.temperature
         settings = settings.freeze("temperature", temperature)
+    # On a small graph, a gate would take as long as the rest of the fit.
+    has_gate = settings.rerank and not (is_small or degrees.is_large)
+    settings = settings.freeze("path_gate", has_gate)
+    if settings.path_gate and not settings.gamma:
+        settings = settings.freeze("metric", "uniform")
     if degrees.is_large and settings.rerank:  # Each metric has its own nearest items.
         settings = settings.freeze("metric", "uniform")
     if min(degrees.num_users, degrees.num_items) > _MAX_OPTIONAL_EASE:

@@ -1,4 +1,4 @@
-"""Fitting a gate to a first stage's embeddings."""
+"""Fitting gates to a first stage's paths and embeddings."""
 
 from typing import Any
 
@@ -9,9 +9,12 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.gate.inputs import Edges
+from torch_geometric_cagcn.gate.paths import fit_to_paths
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.paths import popularity_boost
+from torch_geometric_cagcn.recommender.fit.costs import GATE_EDGES
 from torch_geometric_cagcn.recommender.fit.learners import EmbeddingLearner
 from torch_geometric_cagcn.recommender.fit.stage import Stage
 from torch_geometric_cagcn.recommender.scorers.base import Weights
@@ -29,7 +32,17 @@ class CosineCAGCN(CAGCN):
         return normalize(users), normalize(items) * self.boost[:, None]
 
 
-def gate_for(
+def gate_for_paths(stage: Stage, settings: Settings) -> CIRGate:
+    gate, edges = CIRGate(seed=settings.seed), Edges(stage.graph.pairs)
+    progress = stage.options.progress
+    with torch.no_grad():
+        fit_to_paths(
+            gate.network, edges, gate.features, gate.seed, progress, GATE_EDGES
+        )
+    return gate
+
+
+def gate_for_table(
     stage: Stage, trained: Weights, fold: Fold, settings: Settings
 ) -> tuple[CIRGate | None, dict[str, Any]]:
     """A gate for the table that was ``trained`` on the fold's past, if it passes its

@@ -12,7 +12,7 @@ from torch_geometric_cagcn.progress import OverallProgress
 from torch_geometric_cagcn.ranker.network import Ranker
 from torch_geometric_cagcn.recommender.features.extractor import FeatureNames
 from torch_geometric_cagcn.recommender.fit import baselines, costs, evaluation
-from torch_geometric_cagcn.recommender.fit.gating import gate_for
+from torch_geometric_cagcn.recommender.fit.gating import gate_for_paths, gate_for_table
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.recommender.fit.resuming import continuing
 from torch_geometric_cagcn.recommender.fit.search import Choice, Search
@@ -48,7 +48,7 @@ class Job:
         self._lessons: Lessons | None = None
         self._ranker: Ranker | None = None
         self._start: Start | None = None
-        self._gate: CIRGate | None = None
+        self._gates: dict[str, CIRGate] = {}
 
     def run(self) -> JobResult:
         splits, options = self.splits, self.options
@@ -78,6 +78,10 @@ class Job:
         splits, options = self.splits, self.options
         progress.begin("Choosing settings")
         stage = Stage("search", splits.val.past, options, splits.val.past_origin)
+        if settings.path_gate and "paths" in settings.possible_scorers():
+            self._gates["paths"] = stage.gates["paths"] = gate_for_paths(
+                stage, settings
+            )
         choice = self._search(stage, settings)
         settings = choice.settings
         metrics: dict[str, Any] = {"protocol": settings.protocol, "split": splits.kind}
@@ -106,7 +110,7 @@ class Job:
         else:
             del model
             origin = None if splits.test is None else splits.test.past_origin
-            stage = Stage("known", splits.known, options, origin, self._gate)
+            stage = Stage("known", splits.known, options, origin, self._gates)
             model = self._refit(stage, settings, scorers)
         if splits.test is None:
             return JobResult(model, metrics, choice.history, None)
@@ -127,7 +131,7 @@ class Job:
             del model
             if lessons is not None and self._ranker is not None:
                 self._ranker = lessons.teach_further(self._ranker)
-            stage = Stage("everything", splits.final, options, gate=self._gate)
+            stage = Stage("everything", splits.final, options, gates=self._gates)
             model = self._refit(stage, settings, scorers)
         return JobResult(model, metrics, choice.history, tested)
 
@@ -169,8 +173,9 @@ class Job:
             )
             return {"kept": False, "users": 0}
         table, fold = choice.trained["embeddings"], self.splits.val
-        self._gate, check = gate_for(stage, table, fold, choice.settings)
-        stage.gate = self._gate
+        gate, check = gate_for_table(stage, table, fold, choice.settings)
+        if gate is not None:
+            self._gates["embeddings"] = stage.gates["embeddings"] = gate
         return check
 
     def _learn_ranker(
@@ -212,7 +217,9 @@ class Job:
             origin = validated.origin
             if fold.past_origin is not None:
                 origin = origin[0][fold.past_origin[0]], origin[1][fold.past_origin[1]]
-            stage = Stage(f"fold {number}", fold.past, self.options, origin, self._gate)
+            stage = Stage(
+                f"fold {number}", fold.past, self.options, origin, self._gates
+            )
             model = stage.fit(settings, scorers, start)
             lessons.add(fold, stage, model, lessons.extractor(stage, model))
             if splits.kind != "random":

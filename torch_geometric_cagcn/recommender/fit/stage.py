@@ -16,7 +16,7 @@ from torch_geometric_cagcn.recommender.fit.learners import LEARNERS
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.base import Weights
-from torch_geometric_cagcn.recommender.scorers.embeddings import gate_weights
+from torch_geometric_cagcn.recommender.scorers.gates import gate_weights
 from torch_geometric_cagcn.training.state import TrainState
 from torch_geometric_cagcn.training.store import Key, key_of
 from torch_geometric_cagcn.training.weights import load_state
@@ -50,8 +50,8 @@ class Start:
 
 class Stage:
     """``name`` tells its training runs from others'. ``origin`` is that of its nodes in
-    the job's final log, if it numbers them anew. A ``gate`` weights the embeddings'
-    layers once they are trained.
+    the job's final log, if it numbers them anew. ``gates`` weight the scorers of
+    those names, after any training.
     """
 
     def __init__(
@@ -60,11 +60,11 @@ class Stage:
         log: Log,
         options: JobOptions,
         origin: Origin | None = None,
-        gate: CIRGate | None = None,
+        gates: dict[str, CIRGate] | None = None,
     ) -> None:
         self.name, self.options, self.graph = name, options, options.graph(log)
         self.origin = origin or (torch.arange(log.size[0]), torch.arange(log.size[1]))
-        self.gate = gate
+        self.gates = dict(gates or {})
         self._finished: set[Key] = set()
 
     def fit(
@@ -94,8 +94,8 @@ class Stage:
             name: LEARNERS[name](self.graph, settings, self.options).for_scorer(own)
             for name, own in trained.items()
         }
-        if "embeddings" in weights:
-            weights["embeddings"] |= gate_weights(self.gate)
+        for name, gate in self.gates.items():
+            weights[name] = weights.get(name, {}) | gate_weights(gate)
         return Model.fit(self.graph, settings, weights, scorers)
 
     def start_from(self, model: Model) -> Start | None:

@@ -24,7 +24,7 @@ _EPOCH_SHARE, _RATE_SHARE = 0.05, 0.3
 
 def updated(model: Model, log: Log, options: JobOptions) -> Model:
     """Fits every scorer again, the embeddings from their table. The ranker and
-    the gate stay.
+    any gates stay.
     """
     settings, scorers = model.settings, list(model.blend.scorers)
     if "module" in scorers:
@@ -34,15 +34,19 @@ def updated(model: Model, log: Log, options: JobOptions) -> Model:
         )
     first_stage = replace(settings, rerank=False)
     costs.check_memory(costs.Degrees(log.pairs), first_stage, options.device, scorers)
-    start, gate, embeddings = None, None, model.blend.embeddings
+    start, embeddings = None, model.blend.embeddings
     if isinstance(embeddings, EmbeddingScorer):
         table = embeddings.table
         if table is None:
             table = solve_for_table(embeddings, options.graph(model.log))
         origin = torch.arange(model.log.size[0]), torch.arange(model.log.size[1])
         start = Start(table, origin, _EPOCH_SHARE, _RATE_SHARE)
-        gate = embeddings.gate
-    stage = Stage("update", log, options, gate=gate)
+    gates = {
+        name: gate
+        for name, scorer in model.blend.scorers.items()
+        if (gate := getattr(scorer, "gate", None))
+    }
+    stage = Stage("update", log, options, gates=gates)
     new = stage.fit(settings, scorers, start)
     if model.second_stage is None:
         return new

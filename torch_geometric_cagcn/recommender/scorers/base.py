@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
+from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
-from torch_geometric_cagcn.recommender.scorers.state import SavedState
 from torch_geometric_cagcn.recommender.scorers.users import Users
 
 Weights = dict[str, Tensor]

@@ -11,12 +11,12 @@ from typing import Self
 from torch import Tensor
 
 from torch_geometric_cagcn.config.scorers import EaseConfig
+from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.ops.paths import popularity_boost
 from torch_geometric_cagcn.ops.ridge import RidgeInverse
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.recommender.scorers.base import Scorer, Weights
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
-from torch_geometric_cagcn.recommender.scorers.state import SavedState
 from torch_geometric_cagcn.recommender.scorers.users import Users
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.config.scorers import EmbeddingConfig
+from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS
 from torch_geometric_cagcn.ops.cir import cir_of_outsider
@@ -15,15 +16,18 @@ from torch_geometric_cagcn.ops.fusion import fuse
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.recommender.scorers.base import Weights
+from torch_geometric_cagcn.recommender.scorers.gates import (
+    gate_among,
+    gate_weights,
+    saved_gate,
+)
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.recommender.scorers.inner_products import (
     InnerProducts,
     apply_popularity,
     unit_scale,
 )
-from torch_geometric_cagcn.recommender.scorers.state import SavedState
 from torch_geometric_cagcn.recommender.scorers.users import Users
-from torch_geometric_cagcn.storage import under
 from torch_geometric_cagcn.transforms import CIRGate
 
 
@@ -45,10 +49,7 @@ class EmbeddingScorer(InnerProducts):
         pairs, cluster, width = graph.pairs, graph.cluster, config.embedding_dim
         own = weights["table"][:, cluster.columns(width)].contiguous()
         matrix = graph.fused(config, config.gamma, config.fusion)
-        gate = None
-        if gate_state := under("gate/", weights):
-            gate = CIRGate(config.gate)
-            gate.network.load_state_dict(gate_state)
+        if gate := gate_among(weights, config.gate):
             matrix = _gated(matrix, gate, pairs)
         alpha = [1 / (config.num_layers + 1)] * (config.num_layers + 1)
         # One layer short of the end, an item holds all that it passes to its users.
@@ -69,13 +70,6 @@ class EmbeddingScorer(InnerProducts):
         table = None
         if "table" in state:
             table = state.floats("table", num_users + num_items, width)
-        gate = None
-        if "gate/mean" in state:
-            gate, saved = CIRGate(config.gate), state.part("gate")
-            shapes = {n: t.shape for n, t in gate.network.state_dict().items()}
-            gate.network.load_state_dict(
-                {n: saved.floats(n, *shapes[n]) for n in shapes}
-            )
         return cls(
             state.floats("users", num_users, width),
             state.floats("items", num_items, width),
@@ -84,7 +78,7 @@ class EmbeddingScorer(InnerProducts):
             table,
             graph.pairs,
             config,
-            gate,
+            saved_gate(state, config.gate),
         )
 
     def state_dict(self) -> Weights:
@@ -131,13 +125,6 @@ class EmbeddingScorer(InnerProducts):
             return vectors, weight
         scale = unit_scale(vectors)
         return vectors * scale[:, None], weight * scale[user]
-
-
-def gate_weights(gate: CIRGate | None) -> Weights:
-    """As :meth:`EmbeddingScorer.fit` takes them, beside the table."""
-    if gate is None:
-        return {}
-    return {f"gate/{name}": each for name, each in gate.network.state_dict().items()}
 
 
 def _gated(matrix: Matrix, gate: CIRGate, pairs: Csr) -> Matrix:

@@ -6,6 +6,7 @@ from typing import Self
 from torch import Tensor
 
 from torch_geometric_cagcn.config.scorers import CosineConfig
+from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.scorers.base import Weights
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
@@ -13,7 +14,6 @@ from torch_geometric_cagcn.recommender.scorers.inner_products import (
     InnerProducts,
     apply_popularity,
 )
-from torch_geometric_cagcn.recommender.scorers.state import SavedState
 from torch_geometric_cagcn.recommender.scorers.users import Users
 
 

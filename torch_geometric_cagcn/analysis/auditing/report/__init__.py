@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from torch_geometric_cagcn.analysis.auditing import plots, wording
 from torch_geometric_cagcn.analysis.auditing.intervals import THIN
+from torch_geometric_cagcn.analysis.auditing.link_check import NEGATIVES
 from torch_geometric_cagcn.analysis.auditing.remedy import MAX_RECALL_LOSS
 from torch_geometric_cagcn.analysis.auditing.verdict import Verdict
 
@@ -50,6 +51,7 @@ def render_report(
         plots=plots,
         wording=wording,
         thin=THIN,
+        negatives=NEGATIVES,
         max_recall_loss=MAX_RECALL_LOSS,
     )
 

@@ -1,0 +1,100 @@
+"""The one recipe by which a link predictor is fitted to any graph."""
+
+from typing import Any
+
+import torch
+from torch import Generator, Tensor
+
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.links import embeddings
+from torch_geometric_cagcn.links.candidates import near_pairs
+from torch_geometric_cagcn.links.embeddings import Embeddings
+from torch_geometric_cagcn.links.model import LinkModel
+from torch_geometric_cagcn.links.network import Examples, PairNetwork
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.links.features import LinkFeatures, columns_of
+from torch_geometric_cagcn.ops.links.graph import (
+    edge_keys,
+    graph_of_keys,
+    pairs_of_keys,
+)
+from torch_geometric_cagcn.ops.links.sampling import draw_free_keys, num_free_pairs
+
+_MAX_EDGES, _MIN_NON_EDGES, _NON_EDGES_PER_EDGE = 20_000, 20_000, 3
+_NEAR_SOURCES, _NEAR_DEPTH, _MAX_NEAR = 1000, 60, 8000
+# Embeddings are tried where nodes have many edges, and a wide table fits in memory.
+_MIN_MEAN_DEGREE, _MIN_EDGES, _MAX_NODES = 20, 20_000, 100_000
+_HELD_OUT_SHARE, _CHECKED_SHARE = 0.1, 0.2
+
+
+def fit_model(
+    features: LinkFeatures, may_embed: bool, seed: int, progress: bool
+) -> tuple[LinkModel, dict[str, Any]]:
+    """The model, and the check that decided on its embeddings."""
+    graph, generator = features.graph, Generator().manual_seed(seed)
+    keys, names = edge_keys(graph), columns_of(features.groups)
+    shuffled = keys[torch.randperm(len(keys), generator=generator)]
+    count = min(_MAX_EDGES, len(keys))
+    tries_embeddings = may_embed and _suits_embeddings(graph)
+    if tries_embeddings:
+        count = min(count, int(_HELD_OUT_SHARE * len(keys)))
+    edges = pairs_of_keys(shuffled[:count], graph.num_rows)
+    pairs = (
+        edges,
+        _non_edges(graph, keys, count, generator),
+        _near(features, edges, generator),
+    )
+    plain = Examples(*(features(each, progress) for each in pairs))
+
+    check: dict[str, Any] = {"tried": tries_embeddings, "kept": False}
+    if tries_embeddings:
+        # Unlike the features, embeddings cannot leave one edge out. So they never see
+        # those that the ranker learns from.
+        rest = graph_of_keys(shuffled[count:], graph.num_rows)
+        table = Embeddings.of(rest, generator, progress)
+        columns = map(table.features, pairs)
+        wide = Examples(
+            *(torch.cat(both, 1) for both in zip(plain, columns, strict=True))
+        )
+        wide_names = *names, *embeddings.COLUMNS
+        check["loss_without"] = _validation_loss(names, plain, generator, progress)
+        check["loss_with"] = _validation_loss(wide_names, wide, generator, progress)
+        if check["loss_with"] < check["loss_without"]:
+            network = PairNetwork.trained(wide_names, wide, generator, progress)
+            return LinkModel(features, network, table), check | {"kept": True}
+    network = PairNetwork.trained(names, plain, generator, progress)
+    return LinkModel(features, network), check
+
+
+def _suits_embeddings(graph: Csr) -> bool:
+    least = max(2 * _MIN_EDGES, _MIN_MEAN_DEGREE * graph.num_rows)
+    return len(graph.col) >= least and graph.num_rows <= _MAX_NODES
+
+
+def _non_edges(
+    graph: Csr, keys: Tensor, num_edges: int, generator: Generator
+) -> Tensor:
+    weight = torch.ones(graph.num_rows, dtype=torch.long)
+    free = num_free_pairs(keys, weight)
+    if not (num_edges and free):
+        missing = "no pair of nodes without an edge" if num_edges else "no edges"
+        raise InputError(f"The graph has {missing}, so there is nothing to learn from")
+    count = min(max(_MIN_NON_EDGES, _NON_EDGES_PER_EDGE * num_edges), free)
+    return pairs_of_keys(draw_free_keys(keys, weight, count, generator), graph.num_rows)
+
+
+def _near(features: LinkFeatures, edges: Tensor, generator: Generator) -> Tensor:
+    """Non-edges of the kind among which ``top_k`` has to choose."""
+    ends = edges.flatten()
+    sources = ends[torch.randperm(len(ends), generator=generator)[:_NEAR_SOURCES]]
+    pairs = near_pairs(features, sources, _NEAR_DEPTH)
+    row, node = pairs[:, torch.randperm(pairs.size(1), generator=generator)[:_MAX_NEAR]]
+    return torch.stack([sources[row], node])
+
+
+def _validation_loss(
+    names: tuple[str, ...], examples: Examples, generator: Generator, progress: bool
+) -> float:
+    parts = [x.tensor_split([int(_CHECKED_SHARE * len(x))]) for x in examples]
+    checked, learned = (Examples(*each) for each in zip(*parts, strict=True))
+    return PairNetwork.trained(names, learned, generator, progress).loss(checked)

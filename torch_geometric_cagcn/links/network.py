@@ -1,0 +1,124 @@
+"""The shared ranker, taught to tell edges from other pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import softplus
+
+from torch_geometric_cagcn.links import embeddings
+from torch_geometric_cagcn.ops.links.features import GROUPS
+from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.ranker.network import Ranker
+
+STEPS, NUM_MEMBERS = 800, 3
+_LEARNING_RATE, _WEIGHT_DECAY, _NOISE = 0.01, 0.5, 0.15
+_BATCH_SIZES = 128, 128, 32
+_NON_EDGE_WEIGHT, _NEAR_WEIGHT = 3.0, 0.05
+# Some non-edges are the very links to predict. This bounds what one can cost.
+_NON_EDGE_FLOOR = 0.3
+_ROWS_FOR_SCALES, _ROWS_PER_LIST = 4000, 4096
+# These lie around 0, where their smallest values say nothing of their scale.
+_SIMILARITIES, _SIMILARITY_SCALE = (
+    {*GROUPS["content"].columns, *embeddings.COLUMNS},
+    0.1,
+)
+
+
+class Examples(NamedTuple):
+    """Rows of features. ``near`` are non-edges that a walk or content finds."""
+
+    edges: Tensor
+    non_edges: Tensor
+    near: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class PairNetwork:
+    """Features span many powers of ten, so the ranker sees ``log1p(x / scale)``."""
+
+    ranker: Ranker
+    scale: Tensor
+
+    @classmethod
+    def trained(
+        cls,
+        names: Sequence[str],
+        examples: Examples,
+        generator: Generator,
+        progress: bool,
+    ) -> Self:
+        count = min(_ROWS_FOR_SCALES, len(examples.edges))
+        sample = torch.cat([examples.edges[:count], examples.non_edges[:count]])
+        scale = (
+            sample.where(sample > 0, torch.nan).nanquantile(0.1, dim=0).nan_to_num(1)
+        )
+        scale[[name in _SIMILARITIES for name in names]] = _SIMILARITY_SCALE
+        network = cls(Ranker(names, num_members=NUM_MEMBERS), scale)
+        ranker = network.ranker
+        ranker.reset_parameters(generator)
+        ranker.skip_weight.detach().zero_()  # No feature is a ranking to start from.
+        ranker.standardize_like(
+            network._compressed(sample)[None], sample.new_empty(1, 0)
+        )
+        _train(
+            ranker, Examples(*map(network._compressed, examples)), generator, progress
+        )
+        return network
+
+    def __call__(self, features: Tensor) -> Tensor:
+        context = features.new_empty(1, 0)
+        blocks = self._compressed(features).split(_ROWS_PER_LIST)
+        return torch.cat(
+            [self.ranker.predict(x[None], context)[0] for x in blocks if len(x)]
+        )
+
+    def loss(self, examples: Examples) -> float:
+        return float(_loss(*(self(x) if len(x) else x[:, 0] for x in examples)))
+
+    def _compressed(self, features: Tensor) -> Tensor:
+        return (features.abs() / self.scale).log1p().copysign(features)
+
+
+def _loss(of_edges: Tensor, of_non_edges: Tensor, of_near: Tensor) -> Tensor:
+    def as_non_edges(logits: Tensor) -> Tensor:
+        surprise = -((-logits).sigmoid() + _NON_EDGE_FLOOR).log()
+        return surprise.sum() / max(logits.numel(), 1)
+
+    return (
+        softplus(-of_edges).mean()
+        + _NON_EDGE_WEIGHT * as_non_edges(of_non_edges)
+        + _NEAR_WEIGHT * as_non_edges(of_near)
+    )
+
+
+@torch.enable_grad()
+def _train(
+    ranker: Ranker, examples: Examples, generator: Generator, progress: bool
+) -> None:
+    optimizer = torch.optim.AdamW(
+        ranker.parameters(), weight_decay=_WEIGHT_DECAY, fused=True
+    )
+    spread = (1 / ranker.feature_scale).nan_to_num(posinf=0)
+    # Drawing from a table is quicker than drawing new noise for each step.
+    noise = torch.randn(8192, len(spread), generator=generator, dtype=torch.float32)
+    noise, context = noise * _NOISE * spread, noise.new_empty(1, 0)
+
+    def draw(rows: Tensor, count: int) -> Tensor:
+        if not len(rows):
+            return rows
+        return rows[torch.randint(len(rows), (count,), generator=generator)]
+
+    with progress_bar("Ranker", STEPS, progress) as bar:
+        for step in range(STEPS):
+            optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / STEPS)
+            parts = list(map(draw, examples, _BATCH_SIZES))
+            batch = torch.cat(parts)
+            logits = ranker((batch + draw(noise, len(batch)))[None], context)[:, 0]
+            optimizer.zero_grad()
+            _loss(*logits.split(list(map(len, parts)), dim=1)).backward()
+            optimizer.step()
+            bar.update()
+    ranker.zero_grad()

@@ -1,0 +1,1 @@
+"""The features of node pairs in an undirected graph."""

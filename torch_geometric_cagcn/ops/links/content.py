@@ -1,0 +1,100 @@
+"""Nodes' features, made fit for cosines. No edge plays a part in that."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.spmm import Matrix
+
+WIDTH = 128
+_SPARSE_SHARE = 0.5  # Features that are mostly 0, and never negative, count as words.
+_POWER_STEPS, _PAIRS_PER_BLOCK = 2, 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Content:
+    """Rows of length 1, or 0. ``vectors`` is at most :data:`WIDTH` wide.
+
+    ``words`` has the whole rows, where they are sparse and wider than that.
+    """
+
+    vectors: Tensor
+    words: Matrix | None = None
+
+    @classmethod
+    def of(cls, x: Any, num_nodes: int) -> Self:
+        """Words get TF-IDF weights, and other columns are standardised."""
+        rows = _checked(x, num_nodes)
+        is_words = rows.nnz < _SPARSE_SHARE * np.prod(rows.shape) and rows.min() >= 0
+        if not is_words:
+            dense = torch.from_numpy(rows.toarray())
+            spread, mean = torch.std_mean(dense, 0, correction=0)
+            dense = _unit_rows(dense.sub_(mean).div_(spread.where(spread > 0, 1)))
+            return cls(dense if dense.size(1) <= WIDTH else _reduced(dense, dense.T))
+
+        frequency = np.bincount(rows.indices, minlength=rows.shape[1])
+        rows.data *= np.log((1 + num_nodes) / (1 + frequency))[rows.indices] + 1
+        lengths = np.sqrt(rows.power(2).sum(1))
+        rows.data /= np.repeat(lengths, np.diff(rows.indptr))
+        if rows.shape[1] <= WIDTH:
+            return cls(torch.from_numpy(rows.toarray()))
+        ptr, col = torch.from_numpy(rows.indptr).long(), torch.from_numpy(rows.indices)
+        words = Matrix(Csr(ptr, col.int(), rows.shape[1]), torch.from_numpy(rows.data))
+        return cls(_reduced(words, words.T), words)
+
+    def cosines(self, pairs: Tensor) -> Tensor:
+        """``[pairs, 2]``: of the whole rows, and of the vectors."""
+        found = []
+        for first, second in pairs.split(_PAIRS_PER_BLOCK, dim=1):
+            of_words = of_vectors = (self.vectors[first] * self.vectors[second]).sum(1)
+            if self.words is not None:
+                products = _as_scipy(self.words, first) * _as_scipy(self.words, second)
+                of_words = torch.from_numpy(products.sum(1))
+            found.append(torch.stack([of_words, of_vectors], dim=1))
+        return torch.cat(found)
+
+
+def _checked(x: Any, num_nodes: int) -> sparse.csr_array:
+    if not isinstance(x, Tensor) or x.dim() not in (1, 2) or len(x) != num_nodes:
+        got = list(x.shape) if isinstance(x, Tensor) else type(x).__name__
+        raise InputError(
+            f"'x' must be a tensor with a row for each of the {num_nodes:,} nodes (got "
+            f"{got}); to do without it, delete it"
+        )
+    x = x.detach().cpu().float()
+    if x.layout == torch.strided:
+        rows = sparse.csr_array(x.reshape(num_nodes, -1).numpy())
+    else:
+        coo = x.to_sparse_coo().coalesce()
+        entries = coo.values().numpy(), tuple(coo.indices().numpy())
+        rows = sparse.csr_array(entries, shape=tuple(x.shape))
+        rows.eliminate_zeros()
+    if not np.isfinite(rows.data).all():
+        raise InputError("'x' holds NaN or infinity; fill those in, or delete 'x'")
+    return rows
+
+
+def _reduced(rows: Matrix | Tensor, columns: Matrix | Tensor) -> Tensor:
+    """The rows within about their leading singular vectors, by subspace iteration."""
+    width = rows.pattern.num_cols if isinstance(rows, Matrix) else rows.size(1)
+    generator = torch.Generator().manual_seed(0)
+    basis = torch.randn(width, WIDTH, generator=generator, dtype=torch.float32)
+    for _ in range(_POWER_STEPS + 1):
+        basis = torch.linalg.qr(columns @ (rows @ basis)).Q.contiguous()
+    return _unit_rows(rows @ basis)
+
+
+def _unit_rows(rows: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(rows)
+
+
+def _as_scipy(matrix: Matrix, rows: Tensor) -> sparse.csr_array:
+    part = matrix.select(rows)
+    arrays = part.value.numpy(), part.pattern.col.numpy(), part.pattern.ptr.numpy()
+    return sparse.csr_array(arrays, shape=(len(rows), part.pattern.num_cols))
