@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_limits
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.metrics import ranking_metrics
-from torch_geometric_cagcn.ops import Matrix, RidgeInverse
+from torch_geometric_cagcn.ops.ridge import RidgeInverse
+from torch_geometric_cagcn.ops.spmm import Matrix
 
 # Each ladder starts from its middle value.
 HALF_LIVES = [4.0**power for power in range(-4, 3)]  # In the rows' median age.

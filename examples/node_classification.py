@@ -92,7 +92,8 @@ else:
 gamma, rate, decay = SETTINGS.get(args.name, SETTINGS["CiteSeer"])
 epochs = args.epochs or (1000 if args.name else 20)
 
-for label, metric, weight in (("GCN", "uniform", 0), ("With CIR", "sc", gamma)):
+MODELS = ("GCN", "uniform", 0), ("Uniform", "uniform", gamma), ("With CIR", "sc", gamma)
+for label, metric, weight in MODELS:
     steps = [
         T.NormalizeFeatures(),
         T.AddRemainingSelfLoops(),

@@ -43,6 +43,21 @@ def example_false_edges(run, _):
     assert without_edge > published > 0.5 and gate > 0.7
 
 
+def example_link_prediction(run, _):
+    assert run.found["auc"] > 0.85 and (run.nodes < 20).sum() >= 4
+
+
+def example_link_audit(run, _):
+    auc = run.result.links.scores.set_index(["model", "negatives"])["auc"]
+    assert auc["GCN", "uniform"] > 0.65 > 0.55 > auc["GCN", "degree"]
+
+
+def page_links(run):
+    assert run.found["auc"] > 0.85 and (run.nodes < 20).float().mean() > 0.7
+    assert run.columns["common_neighbours"][run.test.edge_label == 1].mean() > 0.5
+    assert "degree alone" in Path("audit/report.html").read_text()
+
+
 def example_layer(run, _):
     """With the same table, CAGCNConv gives LGConv's output plus a CIR-weighted mean."""
     graph, x = run.graph, torch.randn(run.graph.num_nodes, 4)
@@ -125,6 +140,8 @@ def page_pyg(run):
     torch.testing.assert_close(fused.edge_weight, expected)
     assert run.gamma.grad.abs().sum() > 0
     assert_far_above_chance(run.items, run.test)
+    assert_far_above_chance(run.by_paths, run.test)
+    assert_far_above_chance(run.by_table, run.test)
     assert run.recall.compute() == pytest.approx(recall_of(run.items, run.test))
 
 

@@ -26,6 +26,8 @@ def test_example_on_a_file(path, tmp_path, monkeypatch, capsys):
         pytest.importorskip("torch_sparse")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    monkeypatch.setattr("torch_geometric_cagcn.gate.paths.STEPS", 5)
+    monkeypatch.setattr("torch_geometric_cagcn.links.network.STEPS", 5)
     user, item = synthetic_graph(40, 60, 400)[TO].edge_index.numpy()
     num_nodes, file = len(set(user)) + len(set(item)), "orders.csv"
     columns = {"customer": [f"c{n}" for n in user], "product": [f"p{n}" for n in item]}
@@ -35,6 +37,10 @@ def test_example_on_a_file(path, tmp_path, monkeypatch, capsys):
     if path.stem == "node_classification":
         x, file = np.eye(num_nodes), "graph.npz"
         np.savez(file, x=x, y=np.arange(num_nodes) % 3, edge_index=[user, item])
+    if path.stem in ("link_audit", "link_prediction"):
+        nodes = np.unique([user, 40 + item], return_inverse=True)[1].reshape(2, -1)
+        file = "edges.txt"
+        np.savetxt(file, nodes.T, "%d")
 
     monkeypatch.setattr(sys, "argv", [str(path), file, *FLAGS.get(path.stem, [])])
     names = runpy.run_path(str(path), run_name="__main__")

@@ -28,16 +28,17 @@ def test_each_row_is_in_one_part(kind, repeats):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_one_more_fold_is_cut_from_all_rows_in_the_same_way(kind):
+def test_a_further_fold_is_cut_in_the_same_way(kind):
     splits = make_splits(ROWS, split=kind)[0]
-    fold = splits.cut(splits.final, share=0.3, seed=5)
+    whole = splits.known if kind == "random" else splits.val.past
+    fold = next(splits.further_folds(share=0.3, seed=5))
     new_pairs = len(fold.targets(repeats=False).col)
-    assert len(fold.past.pairs.col) + new_pairs == ROWS.num_edges
+    assert len(fold.past.pairs.col) + new_pairs == len(whole.pairs.col)
     if kind == "time":
         assert fold.past.now < fold.future.start and fold.origin is not None
-        assert fold.future.num_rows / splits.final.num_rows == pytest.approx(0.3, 0.05)
+        assert fold.future.num_rows / whole.num_rows == pytest.approx(0.3, 0.05)
     elif kind == "random":
-        assert new_pairs / ROWS.num_edges == pytest.approx(0.3, 0.1)
+        assert new_pairs / len(whole.pairs.col) == pytest.approx(0.3, 0.1)
     else:
         users = fold.future.pairs.row
         assert (fold.past.user_last_time[users] < fold.future.first_time).all()

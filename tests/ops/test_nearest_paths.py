@@ -3,7 +3,9 @@ import pytest
 import torch
 
 from tests.graphs import assert_close
-from torch_geometric_cagcn.ops import Csr, NearestPaths, Paths
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.nearest_paths import NearestPaths
+from torch_geometric_cagcn.ops.paths import Paths
 
 USERS, ITEMS, COUNT = 30, 25, 6
 RNG = np.random.default_rng(0)

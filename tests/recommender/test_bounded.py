@@ -9,7 +9,7 @@ import torch
 
 from tests.clicks import FIXED, clicks
 from torch_geometric_cagcn import Recommender, storage
-from torch_geometric_cagcn.ops import Csr
+from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.features.scales import with_lightest_users
 from torch_geometric_cagcn.recommender.model_file import FORMAT_VERSION
 from torch_geometric_cagcn.recommender.scorers import graph

@@ -38,14 +38,6 @@ class Splits:
         """What the tested model learns."""
         return self.final if self.test is None else self.test.past
 
-    def cut(self, log: Log, share: float, seed: int) -> Fold | None:
-        """One more fold like ``val``, from ``final`` or from any fold's past.
-
-        It is ``None`` if it would score nobody. Its ``origin`` is in ``log``.
-        """
-        fold = self._cut(log, share, seed)
-        return None if fold is None else self._numbered_like_val(fold)
-
     def further_folds(self, share: float, seed: int) -> Iterator[Fold]:
         """More folds like ``val``: other draws with the seeds after ``seed``, or ever
         earlier cuts. Their ``origin`` is in the past of ``val``.

@@ -49,7 +49,7 @@ class Embeddings:
         """Each pair's entry in the approximation of each rank."""
         last = torch.tensor(RANKS).clamp(max=len(self.values)) - 1
         found = []
-        for first, second in pairs.split(_PAIRS_PER_BLOCK, dim=1):
+        for first, second in pairs.flatten(1).split(_PAIRS_PER_BLOCK, dim=1):
             terms = self.table[first] * self.table[second] * self.values
             found.append(terms.cumsum(1)[:, last])
-        return torch.cat(found)
+        return torch.cat(found).view(*pairs.shape[1:], len(RANKS))

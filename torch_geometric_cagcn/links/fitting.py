@@ -7,8 +7,8 @@ from torch import Generator, Tensor
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.links import embeddings
-from torch_geometric_cagcn.links.candidates import near_pairs
 from torch_geometric_cagcn.links.embeddings import Embeddings
+from torch_geometric_cagcn.links.lists import draw_lists
 from torch_geometric_cagcn.links.model import LinkModel
 from torch_geometric_cagcn.links.network import Examples, PairNetwork
 from torch_geometric_cagcn.ops.csr import Csr
@@ -21,7 +21,6 @@ from torch_geometric_cagcn.ops.links.graph import (
 from torch_geometric_cagcn.ops.links.sampling import draw_free_keys, num_free_pairs
 
 _MAX_EDGES, _MIN_NON_EDGES, _NON_EDGES_PER_EDGE = 20_000, 20_000, 3
-_NEAR_SOURCES, _NEAR_DEPTH, _MAX_NEAR = 1000, 60, 8000
 # Embeddings are tried where nodes have many edges, and a wide table fits in memory.
 _MIN_MEAN_DEGREE, _MIN_EDGES, _MAX_NODES = 20, 20_000, 100_000
 _HELD_OUT_SHARE, _CHECKED_SHARE = 0.1, 0.2
@@ -39,12 +38,12 @@ def fit_model(
     if tries_embeddings:
         count = min(count, int(_HELD_OUT_SHARE * len(keys)))
     edges = pairs_of_keys(shuffled[:count], graph.num_rows)
-    pairs = (
-        edges,
-        _non_edges(graph, keys, count, generator),
-        _near(features, edges, generator),
+    non_edges = _non_edges(graph, keys, count, generator)
+    list_pairs, lists = draw_lists(
+        features, keys, shuffled[:count], generator, progress
     )
-    plain = Examples(*(features(each, progress) for each in pairs))
+    pairs = edges, non_edges, list_pairs
+    plain = Examples(features(edges, progress), features(non_edges, progress), lists)
 
     check: dict[str, Any] = {"tried": tries_embeddings, "kept": False}
     if tries_embeddings:
@@ -54,7 +53,7 @@ def fit_model(
         table = Embeddings.of(rest, generator, progress)
         columns = map(table.features, pairs)
         wide = Examples(
-            *(torch.cat(both, 1) for both in zip(plain, columns, strict=True))
+            *(torch.cat(both, -1) for both in zip(plain, columns, strict=True))
         )
         wide_names = *names, *embeddings.COLUMNS
         check["loss_without"] = _validation_loss(names, plain, generator, progress)
@@ -81,15 +80,6 @@ def _non_edges(
         raise InputError(f"The graph has {missing}, so there is nothing to learn from")
     count = min(max(_MIN_NON_EDGES, _NON_EDGES_PER_EDGE * num_edges), free)
     return pairs_of_keys(draw_free_keys(keys, weight, count, generator), graph.num_rows)
-
-
-def _near(features: LinkFeatures, edges: Tensor, generator: Generator) -> Tensor:
-    """Non-edges of the kind among which ``top_k`` has to choose."""
-    ends = edges.flatten()
-    sources = ends[torch.randperm(len(ends), generator=generator)[:_NEAR_SOURCES]]
-    pairs = near_pairs(features, sources, _NEAR_DEPTH)
-    row, node = pairs[:, torch.randperm(pairs.size(1), generator=generator)[:_MAX_NEAR]]
-    return torch.stack([sources[row], node])
 
 
 def _validation_loss(

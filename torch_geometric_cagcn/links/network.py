@@ -13,12 +13,13 @@ from torch_geometric_cagcn.ops.links.features import GROUPS
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.ranker.network import Ranker
 
-STEPS, NUM_MEMBERS = 800, 3
+STEPS, NUM_MEMBERS = 1000, 3
 _LEARNING_RATE, _WEIGHT_DECAY, _NOISE = 0.01, 0.5, 0.15
-_BATCH_SIZES = 128, 128, 32
-_NON_EDGE_WEIGHT, _NEAR_WEIGHT = 3.0, 0.05
+_BATCH_SIZES = 96, 96, 24
+_NON_EDGE_WEIGHT, _LIST_WEIGHT = 3.0, 0.5
 # Some non-edges are the very links to predict. This bounds what one can cost.
 _NON_EDGE_FLOOR = 0.3
+_LIST_FLOOR = 0.05  # And this what an edge can cost that lies far below its rivals.
 _ROWS_FOR_SCALES, _ROWS_PER_LIST = 4000, 4096
 # These lie around 0, where their smallest values say nothing of their scale.
 _SIMILARITIES, _SIMILARITY_SCALE = (
@@ -28,11 +29,11 @@ _SIMILARITIES, _SIMILARITY_SCALE = (
 
 
 class Examples(NamedTuple):
-    """Rows of features. ``near`` are non-edges that a walk or content finds."""
+    """Rows of features. ``lists`` has one more dimension, with the edge first."""
 
     edges: Tensor
     non_edges: Tensor
-    near: Tensor
+    lists: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,28 +70,33 @@ class PairNetwork:
         return network
 
     def __call__(self, features: Tensor) -> Tensor:
-        context = features.new_empty(1, 0)
-        blocks = self._compressed(features).split(_ROWS_PER_LIST)
-        return torch.cat(
-            [self.ranker.predict(x[None], context)[0] for x in blocks if len(x)]
+        rows, context = (
+            self._compressed(features).flatten(0, -2),
+            features.new_empty(1, 0),
         )
+        out = rows.new_empty(len(rows))
+        for start in range(0, len(rows), _ROWS_PER_LIST):
+            block = slice(start, start + _ROWS_PER_LIST)
+            out[block] = self.ranker.predict(rows[None, block], context)[0]
+        return out.view(features.shape[:-1])
 
     def loss(self, examples: Examples) -> float:
-        return float(_loss(*(self(x) if len(x) else x[:, 0] for x in examples)))
+        return float(_loss(*map(self, examples)))
 
     def _compressed(self, features: Tensor) -> Tensor:
         return (features.abs() / self.scale).log1p().copysign(features)
 
 
-def _loss(of_edges: Tensor, of_non_edges: Tensor, of_near: Tensor) -> Tensor:
-    def as_non_edges(logits: Tensor) -> Tensor:
-        surprise = -((-logits).sigmoid() + _NON_EDGE_FLOOR).log()
-        return surprise.sum() / max(logits.numel(), 1)
+def _loss(of_edges: Tensor, of_non_edges: Tensor, of_lists: Tensor) -> Tensor:
+    """Non-edges set the level of the scores, and lists the order of near pairs."""
+
+    def surprise(probability: Tensor, floor: float) -> Tensor:
+        return -(probability + floor).log().sum() / max(probability.numel(), 1)
 
     return (
         softplus(-of_edges).mean()
-        + _NON_EDGE_WEIGHT * as_non_edges(of_non_edges)
-        + _NEAR_WEIGHT * as_non_edges(of_near)
+        + _NON_EDGE_WEIGHT * surprise((-of_non_edges).sigmoid(), _NON_EDGE_FLOOR)
+        + _LIST_WEIGHT * surprise(of_lists.softmax(-1)[..., 0], _LIST_FLOOR)
     )
 
 
@@ -115,10 +121,13 @@ def _train(
         for step in range(STEPS):
             optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / STEPS)
             parts = list(map(draw, examples, _BATCH_SIZES))
-            batch = torch.cat(parts)
+            rows = [part.flatten(0, -2) for part in parts]
+            batch = torch.cat(rows)
             logits = ranker((batch + draw(noise, len(batch)))[None], context)[:, 0]
+            of_edges, of_non_edges, of_lists = logits.split(list(map(len, rows)), dim=1)
+            of_lists = of_lists.unflatten(1, parts[2].shape[:2])
             optimizer.zero_grad()
-            _loss(*logits.split(list(map(len, parts)), dim=1)).backward()
+            _loss(of_edges, of_non_edges, of_lists).backward()
             optimizer.step()
             bar.update()
     ranker.zero_grad()

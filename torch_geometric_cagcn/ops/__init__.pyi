@@ -1,15 +1,3 @@
 from .backend import use_backend as use_backend
-from .cir import cir_of_outsider as cir_of_outsider
-from .csr import Csr as Csr
-from .fusion import fuse as fuse
-from .layer_sum import LayerSum as LayerSum
-from .nearest_paths import NearestPaths as NearestPaths
 from .novelty import favour_novel as favour_novel
-from .paths import Paths as Paths
-from .paths import popularity_boost as popularity_boost
-from .ridge import RidgeInverse as RidgeInverse
 from .sampling import NegativeSampler as NegativeSampler
-from .spmm import Matrix as Matrix
-from .topk import products as products
-from .topk import products_at as products_at
-from .topk import top_products as top_products

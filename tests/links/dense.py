@@ -1,0 +1,112 @@
+"""Each link feature, over dense matrices. Nothing here imports the package."""
+
+import numpy as np
+
+from tests import oracle
+
+
+def walk(a, source, budget):
+    """The probability at each step, by node."""
+    degree, steps = a.sum(1), [np.eye(len(a))[source]]
+    for _ in range(8):
+        passed = np.where(steps[-1] * budget >= degree, steps[-1], 0)
+        steps.append(passed / np.maximum(degree, 1) @ a)
+    return np.array(steps)
+
+
+def cosine(x, y):
+    return x @ y / max(np.linalg.norm(x) * np.linalg.norm(y), 1e-30)
+
+
+def features(a, x, u, v, budget=2003, hub=2500):
+    """By name, in a copy of the graph without the pair's edge and self-loops."""
+    a = a * (1 - np.eye(len(a)))
+    a[u, v] = a[v, u] = 0
+    degree, common = a.sum(1), np.flatnonzero(a[u] * a[v])
+    steps = {node: walk(a, node, budget) for node in (u, v)}
+    near, far = ({n: r ** np.arange(9) @ steps[n] for n in steps} for r in (0.5, 0.85))
+    distance = {
+        n: np.where(steps[n].any(0), (steps[n] > 0).argmax(0), np.inf) for n in steps
+    }
+    damped = {n: far[n] / np.sqrt(np.maximum(degree, 1)) for n in steps}
+    near_x, far_x = (
+        {n: (w[n] * (far[n] >= 1e-3)) @ x for n in steps} for w in (near, far)
+    )
+    around_x = {n: (distance[n] == 1) @ x for n in steps}
+    found = {
+        "common_neighbours": len(common),
+        "adamic_adar": (1 / np.log(degree[common])).sum(),
+        "resource_allocation": (1 / degree[common]).sum(),
+        "jaccard": len(common) / max(np.maximum(a[u], a[v]).sum(), 1),
+        "near_meeting": near[u] @ (near[v] / np.maximum(degree, 1)),
+        "far_meeting": damped[u] @ damped[v],
+        "far_cosine": cosine(damped[u], damped[v]),
+        "closeness": 1 / (distance[u] + distance[v]).min(),
+        "nodes_at_2_2": ((distance[u] == 2) & (distance[v] == 2)).sum(),
+        "cosine": cosine(x[u], x[v]),
+        "reduced_cosine": cosine(x[u], x[v]),
+        "neighbours_cosine": cosine(around_x[u], around_x[v]),
+        "near_content_cosine": cosine(near_x[u], near_x[v]),
+        "far_content_cosine": cosine(far_x[u], far_x[v]),
+    }
+
+    def of_end(own, other):
+        values = {
+            "near_arrival": near[own][other],
+            "far_arrival": far[own][other],
+            "nodes_at_1_2": ((distance[own] == 1) & (distance[other] == 2)).sum(),
+            "nodes_at_2": (distance[own] == 2).sum(),
+            "nodes_reached": np.isfinite(distance[own]).sum() - 1,
+            "near_return": near[own][own] - 1,
+            "far_return": far[own][own] - 1,
+            "triangle_return": steps[own][3, own],
+            "degree": degree[own],
+            "neighbours_degree": a[own] @ degree / max(degree[own], 1),
+            "cosine_to_neighbours": cosine(x[own], around_x[other]),
+            "cosine_to_best_neighbour": (x[distance[other] == 1] @ x[own]).max(
+                initial=0
+            ),
+            "cosine_to_far_content": cosine(x[own], far_x[other]),
+            "own_far_content_cosine": cosine(x[own], far_x[own]),
+        }
+        return values | cir(a, own, other, hub)
+
+    light, heavy = (
+        of_end(*e) for e in sorted([(u, v), (v, u)], key=lambda e: degree[e[0]])
+    )
+    for name in light:
+        values = light[name], heavy[name]
+        is_tie = degree[u] == degree[v]
+        found[f"light_{name}"], found[f"heavy_{name}"] = (
+            sorted(values) if is_tie else values
+        )
+    return found
+
+
+def cir(a, own, other, hub):
+    names = [
+        "mean",
+        "max",
+        "top3",
+        "reach",
+        "norm",
+        "salton_mean",
+        "damped_mean",
+        "damped_max",
+    ]
+    degree, neighbours = a.sum(1), a[a[own] > 0]
+    # A shared hub counts in both nodes' degrees, but not as shared: it has two columns.
+    is_hub = degree > hub + 1
+    source = np.concatenate([a[other], np.zeros(len(a))])
+    others = np.concatenate([neighbours * ~is_hub, neighbours * is_hub], axis=1)
+    values = oracle.term_summaries(source, others) * (degree[own] <= hub)
+    return {f"cir_{name}": value for name, value in zip(names, values, strict=True)}
+
+
+def tf_idf(x):
+    weighted = x * (np.log((1 + len(x)) / (1 + (x > 0).sum(0))) + 1)
+    return unit_rows(weighted)
+
+
+def unit_rows(x):
+    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)

@@ -1,0 +1,59 @@
+"""Lists to learn from: a held-out edge, and its rivals from the same end."""
+
+from dataclasses import replace
+
+import torch
+from torch import Generator, Tensor
+
+from torch_geometric_cagcn.links.candidates import near_pairs
+from torch_geometric_cagcn.ops.csr import pointers
+from torch_geometric_cagcn.ops.keys import find_keys
+from torch_geometric_cagcn.ops.links.features import LinkFeatures
+from torch_geometric_cagcn.ops.links.graph import (
+    graph_of_keys,
+    pair_keys,
+    pairs_of_keys,
+)
+
+_MAX_EDGES, _FOLD_SHARE, _MAX_FOLDS = 1500, 0.1, 4
+_DEPTH, _RIVALS = 40, 7
+
+
+def draw_lists(
+    features: LinkFeatures,
+    keys: Tensor,
+    chosen: Tensor,
+    generator: Generator,
+    progress: bool,
+) -> tuple[Tensor, Tensor]:
+    """The pairs ``[2, lists, length]`` and their features. A list's edge comes first.
+
+    ``keys`` are all edges, and lists are made for the first of the ``chosen`` ones.
+    Those leave the graph in folds, since the rivals must not see the edge either.
+    """
+    num_nodes, pairs, rows = features.graph.num_rows, [], []
+    size = max(int(_FOLD_SHARE * len(keys)), 1)
+    for held_out in chosen[:_MAX_EDGES].split(size)[:_MAX_FOLDS]:
+        rest = keys[~find_keys(held_out.sort().values, keys)[1]]
+        fold = replace(features, graph=graph_of_keys(rest, num_nodes))
+        lists = _with_rivals(fold, pairs_of_keys(held_out, num_nodes), keys, generator)
+        pairs.append(lists)
+        rows.append(fold(lists.flatten(1), progress).unflatten(0, lists.shape[1:]))
+    return torch.cat(pairs, dim=1), torch.cat(rows)
+
+
+def _with_rivals(
+    fold: LinkFeatures, edges: Tensor, keys: Tensor, generator: Generator
+) -> Tensor:
+    sources, targets = torch.cat([edges, edges.flip(0)], dim=1)
+    row, node = near_pairs(fold, sources, _DEPTH)
+    found = pair_keys(torch.stack([sources[row], node]), fold.graph.num_rows)
+    is_rival = ~find_keys(keys, found)[1]
+    # An edge that is not among the near pairs would teach that far ones are better.
+    is_near = row[node == targets[row]].bincount(minlength=len(sources)) > 0
+    counts, node = row[is_rival].bincount(minlength=len(sources)), node[is_rival]
+    lists = (is_near & (counts > 0)).nonzero()[:, 0]
+    draws = torch.randint(2**31, (len(lists), _RIVALS), generator=generator)
+    rivals = node[pointers(counts)[lists, None] + draws % counts[lists, None]]
+    others = torch.cat([targets[lists, None], rivals], dim=1)
+    return torch.stack([sources[lists, None].expand_as(others), others])
