@@ -53,8 +53,8 @@ found = {"Published CIR": auc(weighted[TO].edge_weight * weighted[REV].edge_weig
 
 # Published CIR counts the edge's own paths. These features, the gate's inputs, do not.
 noisy[TO].edge_label_index = edges
-described = AddCIRFeatures()(noisy)[TO]
-columns = dict(zip(AddCIRFeatures.columns, described.edge_label_attr.T, strict=True))
+described = AddCIRFeatures(attr_name="edge_attr")(noisy)[TO]
+columns = dict(zip(AddCIRFeatures.columns, described.edge_attr.T, strict=True))
 found["CIR without the edge"] = auc(columns["item_top3"] * columns["user_top3"])
 
 # The gate is not told of false edges. It only learns which edges help to rank.

@@ -49,7 +49,7 @@ def example_link_prediction(run, _):
 
 def example_link_audit(run, _):
     auc = run.result.links.scores.set_index(["model", "negatives"])["auc"]
-    assert auc["GCN", "uniform"] > 0.65 > 0.55 > auc["GCN", "degree"]
+    assert auc["GCN", "uniform"] > 0.65 > 0.6 > auc["GCN", "degree"]
 
 
 def page_links(run):

@@ -143,7 +143,7 @@ def test_edges_keep_their_order_where_something_may_depend_on_it():
 
     data = random_undirected()
     data.edge_label_index = data.edge_index
-    with pytest.warns(UserWarning, match="apply it before 'AddCIRFeatures'"):
+    with pytest.warns(UserWarning, match="apply it before this transform"):
         assert AddCIRFeatures()(data).edge_index.equal(data.edge_index)
     with warnings.catch_warnings(action="error"):
         out = AddCIRFeatures(attr_name="edge_attr")(data)

@@ -23,6 +23,10 @@ def score_table(model: "Recommender") -> str:
     lines = [f"Settings: {describe(trial_key(settings))}{epochs}"]
     if check := metrics.get("second_stage"):
         lines.append(f"Second stage: {_verdict(check, settings.k)}")
+    if check := metrics.get("gate"):
+        lines.append(
+            f"Gate: {'kept' if check['kept'] else 'left out'}, after a check on {check['users']:,} validation users"
+        )
     lines += [f"Held out: {_how_held_out(model)}", ""]
     if "popularity" not in metrics:
         return "\n".join(lines)

@@ -3,6 +3,7 @@
 from dataclasses import fields, replace
 from typing import Any
 
+from torch_geometric_cagcn.config.scorers import REPLACED_BY_GATE
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.errors import InputError
 
@@ -25,14 +26,6 @@ _SHORT = (
 )
 # These are set by the graph's size, and not tried.
 _BY_SIZE = ("embedding_dim", "num_layers", "epochs", "temperature", "path_gate")
-_REPLACED_BY_GATE = (
-    "metric",
-    "L",
-    "beta",
-    "path_gamma",
-    "path_fusion",
-    "path_activity",
-)
 # A second stage makes up for most of a search. Without one, the presets search these.
 _WITHOUT_SECOND_STAGE = {
     "default": (*_PATHS, *_EMBEDDINGS, "blend", *_TIME),
@@ -120,7 +113,7 @@ def make_settings(preset: str = "default", **changes: Any) -> Settings:
             tune += _EASE
     if is_plain:
         tune = tuple(name for name in tune if name not in _TIME)
-    if not changes.keys().isdisjoint(_REPLACED_BY_GATE):
+    if not changes.keys().isdisjoint(REPLACED_BY_GATE):
         tune = tuple(name for name in tune if name != "path_gate")
     if changes.get("repeats"):
         implied["repeat_share"] = 0.5

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from torch_geometric_cagcn.config.training import setting
 
 FUSIONS = ("sum", "replace")
+# The settings that have no effect on paths with a gate.
+REPLACED_BY_GATE = ("metric", "L", "beta", "path_gamma", "path_fusion", "path_activity")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -55,7 +55,8 @@ def filled_with_popular(pairs: Tensor, graph: Csr, sources: Tensor, k: int) -> T
     nodes = popular[torch.arange(len(position)) - starts]
     is_edge = find_keys(own.row * num_nodes + own.col, position * num_nodes + nodes)[1]
     added = torch.stack([position, nodes])[:, ~is_edge & (nodes != sources[position])]
-    return _distinct(*torch.cat([pairs, added], dim=1), num_nodes)
+    position, nodes = torch.cat([pairs, added], dim=1)
+    return _distinct(position, nodes, num_nodes)
 
 
 def _distinct(position: Tensor, nodes: Tensor, num_nodes: int) -> Tensor:

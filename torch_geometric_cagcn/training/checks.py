@@ -5,6 +5,7 @@ from typing import Any
 
 from torch.nn import Module
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN, CAGCNConv
@@ -39,17 +40,21 @@ def check_model(model: Any, has_transform: bool) -> None:
 
 def check_gate(gate: Any, model: Module, settings: TrainSettings) -> None:
     if not isinstance(gate, CIRGate):
-        raise InputError(f"'gate' must be a 'CIRGate' (got {type(gate).__name__!r})")
+        raise InputError(
+            f"{argument('gate')} must be a 'CIRGate' (got {type(gate).__name__!r})"
+        )
     layers = list(model.convs) if isinstance(model, CAGCN) else []
     if all(isinstance(conv, CAGCNConv) and conv.normalize for conv in layers):
         raise InputError(
-            "A 'gate' needs a 'CAGCN' with a layer that takes the model's weights. For "
+            "A gate needs a 'CAGCN' with a layer that takes the model's weights. For "
             "another model, fit the gate by itself and pass it as 'transform'"
         )
     if any(getattr(conv, "cached", False) for conv in layers):
-        raise InputError("A layer with 'cached=True' would ignore the 'gate'; unset it")
+        raise InputError("A layer with 'cached=True' would ignore the gate; unset it")
     if not settings.num_val:
-        raise InputError("A 'gate' is fitted on validation data; raise 'num_val'")
+        raise InputError(
+            f"A gate is fitted on validation data; raise {argument('num_val')}"
+        )
 
 
 def check_trainable(model: Module) -> None:

@@ -10,6 +10,7 @@ import torch
 from torch import Generator, Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.gate.inputs import INPUTS, Edges
 from torch_geometric_cagcn.gate.learning import Batch, minimise, users_with_both
@@ -47,7 +48,7 @@ def fit_gate(
     if len(users) < _MIN_USERS:
         warnings.warn(
             f"The gate is left out, since only {len(users)} users have validation "
-            "pairs to fit it on; raise 'num_val', or use more data",
+            f"pairs to fit it on; raise {argument('num_val')}, or use more data",
             stacklevel=3,
         )
         return {"kept": False, "users": 0}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torch_geometric_cagcn.config.scorers import FUSIONS
+from torch_geometric_cagcn.config.scorers import FUSIONS, REPLACED_BY_GATE
 from torch_geometric_cagcn.config.settings import SHARE_SETTINGS, Settings
 
 GRIDS: dict[str, tuple[Any, ...]] = {
@@ -60,6 +60,9 @@ _GAMMA_OF = {"fusion": "gamma", "path_fusion": "path_gamma"}
 def shaping(settings: Settings, scorer: str) -> dict[str, Any]:
     """The values of those of a scorer's searchable settings that have an effect."""
     values = {name: getattr(settings, name) for name in ORDER[scorer]}
+    if scorer == "paths" and settings.path_gate:
+        values = {name: values[name] for name in values if name not in REPLACED_BY_GATE}
+        values["path_gate"] = True
     gamma = settings.path_gamma if scorer == "paths" else settings.gamma
     if not gamma:
         values.pop("metric", None)
