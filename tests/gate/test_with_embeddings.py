@@ -1,5 +1,3 @@
-import math
-
 import pandas as pd
 import pytest
 import torch
@@ -122,9 +120,8 @@ def test_the_preset_can_be_compared(always_kept):
 
 @pytest.mark.parametrize("num_neighbors", [None, 200])
 def test_gated_paths_are_those_of_the_transform_after_an_update(
-    num_neighbors, tmp_path, monkeypatch
+    num_neighbors, tmp_path
 ):
-    monkeypatch.setattr(of_recommender, "GATE_EDGES", math.inf)
     options = {
         "path_gate": True,
         "tune": (),

@@ -24,9 +24,8 @@ def score_table(model: "Recommender") -> str:
     if check := metrics.get("second_stage"):
         lines.append(f"Second stage: {_verdict(check, settings.k)}")
     if check := metrics.get("gate"):
-        lines.append(
-            f"Gate: {'kept' if check['kept'] else 'left out'}, after a check on {check['users']:,} validation users"
-        )
+        outcome = "kept" if check["kept"] else "left out"
+        lines.append(f"Gate: {outcome}, by a check on {check['users']:,} users")
     lines += [f"Held out: {_how_held_out(model)}", ""]
     if "popularity" not in metrics:
         return "\n".join(lines)

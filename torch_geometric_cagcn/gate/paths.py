@@ -13,7 +13,8 @@ from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwo
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
 
-STEPS = 500
+STEPS, _MIN_STEPS = 500, 100
+_BUDGET = 4e7  # How many edges may go through the network, over all steps.
 _USERS_PER_STEP = 64
 _HELD_OUT_SHARE = 0.12
 _MAX_FOLDS, _EDGES_OF_ALL_FOLDS = 16, 1_500_000
@@ -65,7 +66,7 @@ class Fold:
         is_used[first] = is_used[second] = True
         used, place = is_used.nonzero()[:, 0], is_used.cumsum(0) - 1
         weights = network(self.inputs.index_select(0, used))
-        weights = weights * self.degree_weights[used, None]
+        weights = weights * self.degree_weights.index_select(0, used)[:, None]
         return (
             Matrix(of_starts, weights[:, INTO_ITEMS].index_select(0, place[first])),
             Matrix(of_ends, weights[:, back].index_select(0, place[second])),
@@ -99,9 +100,7 @@ def fit_to_paths(
     features: str,
     seed: int,
     progress: bool,
-    budget: float = math.inf,
 ) -> None:
-    """``budget`` is how many edges may go through the network, over all steps."""
     generator = Generator().manual_seed(seed)
     folds = _folds(edges, features, generator, progress)
     network.start(folds[0].inputs, _BOUND, generator)
@@ -112,7 +111,7 @@ def fit_to_paths(
     calibration = [network.mean.new_tensor(math.log(x)) for x in (3, 0.1, 1)]
     loss = PathLoss(*calibration)
 
-    def draw(fold: Fold) -> Batch:
+    def draw(fold: Fold, generator: Generator) -> Batch:
         return Batch.draw(
             fold.edges.pairs,
             fold.held_out,
@@ -124,11 +123,10 @@ def fit_to_paths(
 
     def loss_at(step: int) -> Tensor:
         fold = folds[step % len(folds)]
-        return loss(network, fold, draw(fold))
+        return loss(network, fold, draw(fold, generator))
 
-    steps = STEPS
-    if budget < math.inf:
-        steps = min(STEPS, math.ceil(budget / folds[0].num_edges_of(draw(folds[0]))))
+    typical = folds[0].num_edges_of(draw(folds[0], Generator().manual_seed(0)))
+    steps = min(STEPS, max(round(_BUDGET / typical), _MIN_STEPS))
     minimise(loss_at, network, calibration, steps, progress)
     # Ranks leave the scale open. A layer expects that of the degree weights.
     weights = folds[0].degree_weights

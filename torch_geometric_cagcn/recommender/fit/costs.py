@@ -21,7 +21,6 @@ JACCARD_STEPS = 2e10
 PATH_STEPS = 2e11  # To score every user by all paths.
 _TRIAL_STEPS, _MIN_TRIAL_USERS = 1e8, 1500
 _FOLD_STEPS = 2e10
-GATE_EDGES = 3e7  # That go through the network of a gate on the paths.
 _ENOUGH_LISTS = 10_000  # For a ranker; further folds make up for what validation lacks.
 # On fewer edges, larger embeddings than these add nothing under a second stage.
 _SMALL_EDGES = 500_000

@@ -9,12 +9,9 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.fold import Fold
-from torch_geometric_cagcn.gate.inputs import Edges
-from torch_geometric_cagcn.gate.paths import fit_to_paths
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.paths import popularity_boost
-from torch_geometric_cagcn.recommender.fit.costs import GATE_EDGES
 from torch_geometric_cagcn.recommender.fit.learners import EmbeddingLearner
 from torch_geometric_cagcn.recommender.fit.stage import Stage
 from torch_geometric_cagcn.recommender.scorers.base import Weights
@@ -33,12 +30,8 @@ class CosineCAGCN(CAGCN):
 
 
 def gate_for_paths(stage: Stage, settings: Settings) -> CIRGate:
-    gate, edges = CIRGate(seed=settings.seed), Edges(stage.graph.pairs)
-    progress = stage.options.progress
-    with torch.no_grad():
-        fit_to_paths(
-            gate.network, edges, gate.features, gate.seed, progress, GATE_EDGES
-        )
+    gate = CIRGate(seed=settings.seed, progress=stage.options.progress)
+    gate.fit(stage.graph.log.to_data().to(stage.graph.device))
     return gate
 
 
