@@ -9,6 +9,7 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.paths import popularity_boost
@@ -29,15 +30,15 @@ class CosineCAGCN(CAGCN):
         return normalize(users), normalize(items) * self.boost[:, None]
 
 
-def gate_for_paths(stage: Stage, settings: Settings) -> CIRGate:
+def gate_for_paths(stage: Stage, settings: Settings) -> GateNetwork:
     gate = CIRGate(seed=settings.seed, progress=stage.options.progress)
     gate.fit(stage.graph.log.to_data().to(stage.graph.device))
-    return gate
+    return gate.network
 
 
 def gate_for_table(
     stage: Stage, trained: Weights, fold: Fold, settings: Settings
-) -> tuple[CIRGate | None, dict[str, Any]]:
+) -> tuple[GateNetwork | None, dict[str, Any]]:
     """A gate for the table that was ``trained`` on the fold's past, if it passes its
     check; and that check. Each rank of a cluster fits the same one.
     """
@@ -61,4 +62,4 @@ def gate_for_table(
         Csr.from_edges(pairs, size)[0],
     )
     check = fit_gate(gate, model, data, held_out, settings, stage.options.progress)
-    return (gate if check["kept"] else None), check
+    return (gate.network if check["kept"] else None), check

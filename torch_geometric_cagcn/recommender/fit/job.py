@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.job_splits import Splits
+from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.progress import OverallProgress
 from torch_geometric_cagcn.ranker.network import Ranker
 from torch_geometric_cagcn.recommender.features.extractor import FeatureNames
@@ -22,7 +23,6 @@ from torch_geometric_cagcn.recommender.fit.stage import Stage, Start
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.base import Weights
 from torch_geometric_cagcn.training.state import History, TrainState
-from torch_geometric_cagcn.transforms import CIRGate
 
 
 class JobResult(NamedTuple):
@@ -48,7 +48,7 @@ class Job:
         self._lessons: Lessons | None = None
         self._ranker: Ranker | None = None
         self._start: Start | None = None
-        self._gates: dict[str, CIRGate] = {}
+        self._gates: dict[str, GateNetwork] = {}
 
     def run(self) -> JobResult:
         splits, options = self.splits, self.options

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.recommender.fit import grids
 from torch_geometric_cagcn.recommender.fit.learners import LEARNERS
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
@@ -20,7 +21,6 @@ from torch_geometric_cagcn.recommender.scorers.gates import gate_weights
 from torch_geometric_cagcn.training.state import TrainState
 from torch_geometric_cagcn.training.store import Key, key_of
 from torch_geometric_cagcn.training.weights import load_state
-from torch_geometric_cagcn.transforms import CIRGate
 
 Origin = tuple[Tensor, Tensor]  # Each user's and each item's position in a larger log.
 
@@ -60,7 +60,7 @@ class Stage:
         log: Log,
         options: JobOptions,
         origin: Origin | None = None,
-        gates: dict[str, CIRGate] | None = None,
+        gates: dict[str, GateNetwork] | None = None,
     ) -> None:
         self.name, self.options, self.graph = name, options, options.graph(log)
         self.origin = origin or (torch.arange(log.size[0]), torch.arange(log.size[1]))

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.config.scorers import EmbeddingConfig
 from torch_geometric_cagcn.data.saved_state import SavedState
-from torch_geometric_cagcn.gate.inputs import Edges
-from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS
+from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.ops.cir import cir_of_outsider
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import fuse
@@ -18,6 +17,7 @@ from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.recommender.scorers.base import Weights
 from torch_geometric_cagcn.recommender.scorers.gates import (
     gate_among,
+    gate_factors,
     gate_weights,
     saved_gate,
 )
@@ -28,7 +28,6 @@ from torch_geometric_cagcn.recommender.scorers.inner_products import (
     unit_scale,
 )
 from torch_geometric_cagcn.recommender.scorers.users import Users
-from torch_geometric_cagcn.transforms import CIRGate
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,7 @@ class EmbeddingScorer(InnerProducts):
     table: Tensor | None  # What was trained. Files before format 3 lack it.
     pairs: Csr
     config: EmbeddingConfig
-    gate: CIRGate | None = None  # A new user's own edges get no factor from it.
+    gate: GateNetwork | None = None  # A new user's own edges get no factor from it.
 
     @classmethod
     def fit(cls, graph: Graph, config: EmbeddingConfig, weights: Weights) -> Self:
@@ -50,7 +49,7 @@ class EmbeddingScorer(InnerProducts):
         own = weights["table"][:, cluster.columns(width)].contiguous()
         matrix = graph.fused(config, config.gamma, config.fusion)
         if gate := gate_among(weights, config.gate):
-            matrix = _gated(matrix, gate, pairs)
+            matrix = _gated(matrix, gate_factors(gate, config.gate, pairs), pairs)
         alpha = [1 / (config.num_layers + 1)] * (config.num_layers + 1)
         # One layer short of the end, an item holds all that it passes to its users.
         message = LayerSum(matrix, alpha[1:] or [0.0], own).forward(own)
@@ -127,8 +126,7 @@ class EmbeddingScorer(InnerProducts):
         return vectors * scale[:, None], weight * scale[user]
 
 
-def _gated(matrix: Matrix, gate: CIRGate, pairs: Csr) -> Matrix:
+def _gated(matrix: Matrix, factors: Tensor, pairs: Csr) -> Matrix:
     """``matrix`` has the users' rows, and then the items'."""
-    factors = gate.factors(Edges(pairs))
     by_row = factors[:, INTO_USERS], factors[pairs.transposed[1], INTO_ITEMS]
     return Matrix(matrix.pattern, matrix.value * torch.cat(by_row))

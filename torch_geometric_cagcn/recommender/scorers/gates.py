@@ -1,27 +1,36 @@
-"""A scorer's gate, among its weights and in its saved state."""
+"""A scorer's gate. It is only the network, since serving does not import PyG."""
+
+from torch import Tensor
 
 from torch_geometric_cagcn.data.saved_state import SavedState
+from torch_geometric_cagcn.gate.inputs import INPUTS, Edges
+from torch_geometric_cagcn.gate.network import GateNetwork
+from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.scorers.base import Weights
 from torch_geometric_cagcn.storage import under
-from torch_geometric_cagcn.transforms import CIRGate
 
 
-def gate_weights(gate: CIRGate | None) -> Weights:
+def gate_factors(gate: GateNetwork, features: str, pairs: Csr) -> Tensor:
+    return gate.to(pairs.col.device)(Edges(pairs).inputs(features))
+
+
+def gate_weights(gate: GateNetwork | None) -> Weights:
     if gate is None:
         return {}
-    return {f"gate/{name}": each for name, each in gate.network.state_dict().items()}
+    return {f"gate/{name}": each for name, each in gate.state_dict().items()}
 
 
-def gate_among(weights: Weights, features: str) -> CIRGate | None:
+def gate_among(weights: Weights, features: str) -> GateNetwork | None:
     if not (own := under("gate/", weights)):
         return None
-    gate = CIRGate(features)
-    gate.network.load_state_dict(own)
+    gate = GateNetwork(len(INPUTS[features]))
+    gate.load_state_dict(own)
     return gate
 
 
-def saved_gate(state: SavedState, features: str) -> CIRGate | None:
+def saved_gate(state: SavedState, features: str) -> GateNetwork | None:
     if "gate/mean" not in state:
         return None
-    shapes = {n: each.shape for n, each in gate_weights(CIRGate(features)).items()}
-    return gate_among({n: state.floats(n, *shapes[n]) for n in shapes}, features)
+    expected = gate_weights(GateNetwork(len(INPUTS[features])))
+    saved = {name: state.floats(name, *each.shape) for name, each in expected.items()}
+    return gate_among(saved, features)

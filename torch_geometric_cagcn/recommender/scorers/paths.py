@@ -10,7 +10,7 @@ from torch_geometric_cagcn.config.scorers import (
 )
 from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.gate.inputs import Edges
-from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS
+from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.nearest_paths import NearestPaths
 from torch_geometric_cagcn.ops.paths import Paths, popularity_boost
@@ -22,18 +22,18 @@ from torch_geometric_cagcn.recommender.scorers.base import (
 )
 from torch_geometric_cagcn.recommender.scorers.gates import (
     gate_among,
+    gate_factors,
     gate_weights,
     saved_gate,
 )
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.recommender.scorers.users import Users
-from torch_geometric_cagcn.transforms import CIRGate
 
 
 @dataclass(frozen=True, eq=False)
 class PathScorer(Scorer):
     paths: Paths
-    gate: CIRGate | None = None
+    gate: GateNetwork | None = None
 
     @classmethod
     def fit(cls, graph: Graph, config: PathConfig, weights: Weights) -> Self:
@@ -75,7 +75,7 @@ class NearestPathScorer(ShortlistScorer):
     """Paths lead from an item only to its ``num_neighbors`` nearest."""
 
     paths: NearestPaths
-    gate: CIRGate | None = None
+    gate: GateNetwork | None = None
 
     @classmethod
     def fit(cls, graph: Graph, config: PathConfig, weights: Weights) -> Self:
@@ -119,10 +119,12 @@ class NearestPathScorer(ShortlistScorer):
         return user.weighted(self.paths.to_item(item)[user.history.col])
 
 
-def _all_paths(graph: Graph, config: PathConfig, gate: CIRGate | None) -> Paths:
+def _all_paths(graph: Graph, config: PathConfig, gate: GateNetwork | None) -> Paths:
     if gate is not None:
         edges, order = Edges(graph.pairs), graph.pairs.transposed[1]
-        weights = gate.factors(edges) * edges.degree_weights()[:, None]
+        weights = (
+            gate_factors(gate, "cir", graph.pairs) * edges.degree_weights()[:, None]
+        )
         back = weights[:, INTO_USERS].contiguous()
         return Paths.over(graph.pairs, weights[order, INTO_ITEMS], back)
     matrix = graph.fused(config, config.path_gamma, config.path_fusion)
