@@ -30,6 +30,13 @@ class SavedState:
             raise ValueError(f"{name!r} holds NaN, or a number out of all range")
         return tensor.to(self._device)
 
+    def load_into(self, module: torch.nn.Module) -> None:
+        """Every tensor of its ``state_dict``, in the shape that it has there."""
+        expected = module.state_dict()
+        module.load_state_dict(
+            {n: self.floats(n, *t.shape) for n, t in expected.items()}
+        )
+
     def indices(self, name: str, size: int, *shape: int | None) -> Tensor:
         """Below ``size``, on the device."""
         tensor = self.take(name, torch.int32, *shape)

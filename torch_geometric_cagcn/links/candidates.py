@@ -9,6 +9,7 @@ from torch_geometric_cagcn.ops.backend import chunks, launch
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.ops.links.features import LinkFeatures
+from torch_geometric_cagcn.ops.links.graph import pairs_of_keys
 from torch_geometric_cagcn.ops.topk import top_products
 
 
@@ -60,5 +61,4 @@ def filled_with_popular(pairs: Tensor, graph: Csr, sources: Tensor, k: int) -> T
 
 
 def _distinct(position: Tensor, nodes: Tensor, num_nodes: int) -> Tensor:
-    keys = (position * num_nodes + nodes).unique()
-    return torch.stack([keys // num_nodes, keys % num_nodes])
+    return pairs_of_keys((position * num_nodes + nodes).unique(), num_nodes)

@@ -16,7 +16,7 @@ from torch_geometric_cagcn.ops.links.content import Content
 from torch_geometric_cagcn.ops.links.features import LinkFeatures, columns_of
 from torch_geometric_cagcn.ops.links.graph import is_symmetric
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.ranker.network import Ranker
+from torch_geometric_cagcn.ranker.saving import saved_ranker
 
 FILE_NAME, FORMAT_VERSION = "link_predictor.safetensors", 1
 _KIND, _CURE = "link-predictor", "use a whole file that 'LinkPredictor.save' wrote"
@@ -86,10 +86,6 @@ def _model(header: dict[str, Any], state: SavedState) -> LinkModel:
     if list(names) != header["features"]:
         raise ValueError("its ranker has other features than its groups")
 
-    first, second = header["hidden"]
-    members = len(state.floats("ranker/second_weight", None, first, second))
-    ranker = Ranker(names, (), members, (first, second))
-    shapes = {name: each.shape for name, each in ranker.state_dict().items()}
-    ranker.load_state_dict({n: state.floats(f"ranker/{n}", *shapes[n]) for n in shapes})
+    ranker = saved_ranker(state.part("ranker"), names, (), header["hidden"])
     network = PairNetwork(ranker, state.floats("scale", len(names)))
     return LinkModel(LinkFeatures(graph, groups, content), network, table)

@@ -18,7 +18,7 @@ from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.data.saved_state import SavedState, is_in_range
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ranker.network import Ranker
+from torch_geometric_cagcn.ranker.saving import saved_ranker
 from torch_geometric_cagcn.recommender.features.extractor import Extractor, FeatureNames
 from torch_geometric_cagcn.recommender.migrate import migrate
 from torch_geometric_cagcn.recommender.model import Model
@@ -115,13 +115,9 @@ def _model(header: dict[str, Any], state: SavedState, graph: Graph) -> Model:
         return model
 
     names, state = FeatureNames(**header["ranker"]["features"]), state.part("ranker")
-    first, second = header["ranker"]["hidden"]
-    members = len(state.floats("second_weight", None, first, second))
-    if not members:
-        raise ValueError("its ranker has no network")
-    ranker = Ranker(names.candidates, names.context, members, (first, second))
-    expected = ranker.state_dict()
-    ranker.load_state_dict({n: state.floats(n, *t.shape) for n, t in expected.items()})
+    ranker = saved_ranker(
+        state, names.candidates, names.context, header["ranker"]["hidden"]
+    )
     table = state.floats("item_features", graph.log.size[1], len(names.items))
     extractor = Extractor(graph, model.blend, names, settings.num_neighbors, table)
     return model.ranked_by(ranker.to(graph.device), extractor)

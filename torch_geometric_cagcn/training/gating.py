@@ -44,7 +44,8 @@ def fit_gate(
     """
     edges = edges_of(data[interaction_type(data, model.edge_type)])
     seen = Csr.from_edges(edges, (model.num_users, model.num_items))[0]
-    users, generator = users_with_both(seen, held_out.to(edges.device)), Generator()
+    targets = held_out.to(edges.device)
+    users, generator = users_with_both(seen, targets), Generator()
     if len(users) < _MIN_USERS:
         warnings.warn(
             f"The gate is left out, since only {len(users)} users have validation "
@@ -64,7 +65,6 @@ def fit_gate(
     gate.network = GateNetwork(len(INPUTS[gate.features]))
     gate.network.start(Edges(seen).inputs(gate.features, progress), _BOUND, generator)
     gate.homogeneous = torch.tensor(False, device=edges.device)
-    targets = held_out.to(edges.device)
     draw = partial(Batch.draw, seen, targets, learned, _USERS_PER_STEP, generator)
     model.cir_gate = gate
     try:

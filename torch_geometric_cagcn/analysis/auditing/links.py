@@ -17,13 +17,12 @@ from torch_geometric_cagcn.analysis.auditing.link_check import (
     LinkCheck,
 )
 from torch_geometric_cagcn.analysis.auditing.result import Audit
-from torch_geometric_cagcn.analysis.auditing.sources import scores_of_pairs
+from torch_geometric_cagcn.analysis.auditing.sources import pair_scorer
 from torch_geometric_cagcn.data import sample_non_edges
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics import link_metrics
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.ops.links.graph import check_homogeneous
-from torch_geometric_cagcn.ops.modules import in_mode
 
 Score = Callable[[Tensor], Tensor]
 
@@ -116,16 +115,10 @@ def _score_of(name: str, model: Any, truth: Truth) -> Score:
             return lambda pairs: table[pairs[0], pairs[1]]
         if table.is_floating_point():
             return lambda pairs: (table[pairs[0]] * table[pairs[1]]).sum(1)
-    function = getattr(model, "predict", model)
-    if not callable(function):
+    if (score := pair_scorer(model, truth.device)) is None:
         raise InputError(
             f"The audit draws its own pairs, so {name!r} must be able to score any: "
             "pass a function of 'edge_label_index', a 'LinkPredictor', embeddings or a "
             f"square matrix of scores (got {type(model).__name__!r})"
         )
-
-    def score(pairs: Tensor) -> Tensor:
-        with torch.no_grad(), in_mode(model, training=False):
-            return scores_of_pairs(function, pairs.to(truth.device))
-
     return score

@@ -150,15 +150,27 @@ def history_server(source: Any, split: NamedSplit) -> HistoryServer | None:
     return serve
 
 
-def scores_of_pairs(score: Callable[[Tensor], Any], pairs: Tensor) -> Tensor:
-    """What a user's function gives, as a vector on the CPU."""
-    scores = torch.as_tensor(score(pairs)).detach().cpu().flatten()
-    if len(scores) != pairs.size(1):
-        raise InputError(
-            f"Got {len(scores):,} scores for {pairs.size(1):,} pairs; return one for "
-            "each column of 'edge_label_index'"
-        )
-    return scores
+def pair_scorer(model: Any, device: torch.device) -> Callable[[Tensor], Tensor] | None:
+    """A user's function or its ``predict``, which then gives a vector on the CPU.
+
+    ``None`` if ``model`` is neither.
+    """
+    function = getattr(model, "predict", model)
+    if not callable(function):
+        return None
+
+    def score(pairs: Tensor) -> Tensor:
+        with torch.no_grad(), in_mode(model, training=False):
+            found = function(pairs.to(device))
+        scores = torch.as_tensor(found).detach().cpu().flatten()
+        if len(scores) != pairs.size(1):
+            raise InputError(
+                f"Got {len(scores):,} scores for {pairs.size(1):,} pairs; return one "
+                "for each column of 'edge_label_index'"
+            )
+        return scores
+
+    return score
 
 
 def _has_known_user(lists: CleanLists, truth: Truth) -> bool:
@@ -171,7 +183,6 @@ def _entries_of(source: Any, split: NamedSplit, depth: int) -> Entries:
     if isinstance(source, ListsWithExperiment):
         source = source.lists
     ranker = MatrixRanker(split.truth, split.user_ids, split.item_ids, depth)
-    score = getattr(source, "predict", source)
     with torch.no_grad(), in_mode(source, training=False):
         if split.truth.is_homogeneous and hasattr(source, "top_k"):
             tested = split.truth.test_degree.nonzero()[:, 0]
@@ -179,9 +190,10 @@ def _entries_of(source: Any, split: NamedSplit, depth: int) -> Entries:
             return Entries(tested.numpy()[found.user], found.item)
         if hasattr(source, "recommend") or hasattr(source, "get_embedding"):
             source = _output_of(source, split, depth)
-        elif split.truth.is_homogeneous and callable(score):
-            device = split.truth.device
-            return ranker.by_function(lambda p: scores_of_pairs(score, p.to(device)))
+        elif split.truth.is_homogeneous and (
+            score := pair_scorer(source, split.truth.device)
+        ):
+            return ranker.by_function(score)
     if isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "shape"):
         if not all(isinstance(table, pd.DataFrame) for table in source):
             split.known_graph()

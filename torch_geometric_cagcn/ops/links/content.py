@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
@@ -35,7 +36,7 @@ class Content:
         if not is_words:
             dense = torch.from_numpy(rows.toarray())
             spread, mean = torch.std_mean(dense, 0, correction=0)
-            dense = _unit_rows(dense.sub_(mean).div_(spread.where(spread > 0, 1)))
+            dense = normalize(dense.sub_(mean).div_(spread.where(spread > 0, 1)))
             return cls(dense if dense.size(1) <= WIDTH else _reduced(dense, dense.T))
 
         frequency = np.bincount(rows.indices, minlength=rows.shape[1])
@@ -87,11 +88,7 @@ def _reduced(rows: Matrix | Tensor, columns: Matrix | Tensor) -> Tensor:
     basis = torch.randn(width, WIDTH, generator=generator, dtype=torch.float32)
     for _ in range(_POWER_STEPS + 1):
         basis = torch.linalg.qr(columns @ (rows @ basis)).Q.contiguous()
-    return _unit_rows(rows @ basis)
-
-
-def _unit_rows(rows: Tensor) -> Tensor:
-    return torch.nn.functional.normalize(rows)
+    return normalize(rows @ basis)
 
 
 def _as_scipy(matrix: Matrix, rows: Tensor) -> sparse.csr_array:

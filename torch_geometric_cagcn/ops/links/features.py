@@ -17,7 +17,7 @@ from torch_geometric_cagcn.ops.backend import (
     without_autocast,
 )
 from torch_geometric_cagcn.ops.cir.terms import SUMMARIES, Terms
-from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.links.content import Content
 from torch_geometric_cagcn.ops.links.graph import (
     pair_keys,
@@ -120,8 +120,7 @@ class LinkFeatures:
     def neighbours_degrees(self) -> Tensor:
         """Each node's sum of them."""
         graph = self.graph
-        running = graph.degree[graph.col].cumsum(0)
-        return torch.cat([running.new_zeros(1), running])[graph.ptr].diff()
+        return pointers(graph.degree[graph.col])[graph.ptr].diff()
 
 
 def _in_runs(pairs: Tensor) -> tuple[Tensor, Tensor]:

@@ -31,6 +31,6 @@ def gate_among(weights: Weights, features: str) -> GateNetwork | None:
 def saved_gate(state: SavedState, features: str) -> GateNetwork | None:
     if "gate/mean" not in state:
         return None
-    expected = gate_weights(GateNetwork(len(INPUTS[features])))
-    saved = {name: state.floats(name, *each.shape) for name, each in expected.items()}
-    return gate_among(saved, features)
+    gate = GateNetwork(len(INPUTS[features]))
+    state.part("gate").load_into(gate)
+    return gate
