@@ -33,7 +33,15 @@ def features(a, x, u, v, budget=2003, hub=2500):
         {n: (w[n] * (far[n] >= 1e-3)) @ x for n in steps} for w in (near, far)
     )
     around_x = {n: (distance[n] == 1) @ x for n in steps}
+    alike, smooth = nodes_alike(x), smoothed(x)
+    words = x * (x.shape[1] > 128)
+    around_words = {n: words[np.flatnonzero(a[n])[:64]].sum(0) for n in steps}
     found = {
+        "near_alike_cosine": smooth[0][u] @ smooth[0][v],
+        "far_alike_cosine": smooth[1][u] @ smooth[1][v],
+        "neighbours_words_cosine": cosine(around_words[u], around_words[v]),
+        "alike_linked": alike[u] @ a @ alike[v],
+        "alike_shared": alike[u] @ alike[v],
         "common_neighbours": len(common),
         "adamic_adar": (1 / np.log(degree[common])).sum(),
         "resource_allocation": (1 / degree[common]).sum(),
@@ -52,6 +60,8 @@ def features(a, x, u, v, budget=2003, hub=2500):
 
     def of_end(own, other):
         values = {
+            "words_cosine_to_neighbours": cosine(words[own], around_words[other]),
+            "alike_arrival": alike[own] @ a[other],
             "near_arrival": near[own][other],
             "far_arrival": far[own][other],
             "nodes_at_1_2": ((distance[own] == 1) & (distance[other] == 2)).sum(),
@@ -100,7 +110,21 @@ def cir(a, own, other, hub):
     source = np.concatenate([a[other], np.zeros(len(a))])
     others = np.concatenate([neighbours * ~is_hub, neighbours * is_hub], axis=1)
     values = oracle.term_summaries(source, others) * (degree[own] <= hub)
-    return {f"cir_{name}": value for name, value in zip(names, values, strict=True)}
+    kept = "reach", "salton_mean", "damped_mean", "damped_max"
+    return {f"cir_{name}": values[names.index(name)] for name in kept}
+
+
+def nodes_alike(x):
+    cosines = (x @ x.T * (1 - np.eye(len(x)))).clip(min=0)
+    tenth = np.sort(cosines)[:, -10, None]
+    weights = np.where(cosines >= tenth, cosines**2, 0)
+    return weights / np.maximum(weights.sum(1, keepdims=True), 1e-30)
+
+
+def smoothed(x):
+    alike = nodes_alike(x)
+    near = unit_rows(x + 2 * alike @ x)
+    return [unit_rows(z - z.mean(0)) for z in (near, unit_rows(alike @ alike @ near))]
 
 
 def tf_idf(x):

@@ -39,7 +39,7 @@ def assert_follows_the_oracle(data, x, pairs, **limits):
 def test_each_compiled_column_follows_its_oracle(seed, hub, monkeypatch):
     monkeypatch.setattr(features, "HUB_DEGREE", hub)
     data = random_undirected(14, seed)
-    data.x = words(14, 9)
+    data.x = words(14, 9) * (1 + torch.arange(14 * 9).view(14, 9).sin() / 2)  # No ties.
     pairs = torch.triu_indices(14, 14, 1)
     assert_follows_the_oracle(
         data, dense.tf_idf(data.x.double().numpy()), pairs, hub=hub
@@ -73,6 +73,20 @@ def test_wide_content_is_symmetric_and_leaves_the_edge_out():
         without = described(Data(data.x.to_sparse(), edges[:, ~is_own]), pair)
         for name in found:
             assert_close(found[name][column], without[name][0])
+
+
+def test_compiled_columns_of_whole_words_follow_the_oracle():
+    data = communities(
+        100, 50, inside=0.9, outside=0.5
+    )  # Some have over 64 neighbours.
+    data.x = words(100, 200)
+    pairs = torch.cat([data.edge_index[:, ::700], torch.arange(20).view(2, 10)], 1)
+    a, x = oracle.adjacency(data.edge_index, 100), dense.tf_idf(data.x.double().numpy())
+    found = described(data, pairs)
+    expected = [dense.features(a, x, u, v) for u, v in pairs.T.tolist()]
+    for name in found:
+        if "words" in name or name.endswith(("linked", "shared", "alike_arrival")):
+            assert_close(found[name], [each[name] for each in expected])
 
 
 def test_two_large_hubs_are_no_trouble():

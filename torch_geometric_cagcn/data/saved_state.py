@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric_cagcn import storage
 from torch_geometric_cagcn.data.pairs import pair_keys
 from torch_geometric_cagcn.ops.csr import Csr, check_index
+from torch_geometric_cagcn.ops.spmm import Matrix
 
 _LARGEST_VALUE = 1e18
 
@@ -53,6 +54,14 @@ class SavedState:
             raise ValueError(f"a user's '{name}_items' do not rise")
         return pairs
 
+    def matrix(self, name: str, num_rows: int, num_cols: int) -> Matrix:
+        """What :func:`matrix_state` gave, on the device. No value may be negative."""
+        pattern = self.pairs(name, num_rows, num_cols)
+        value = self.floats(name, len(pattern.col))
+        if (value < 0).any():  # It could overrun a kernel's buffer.
+            raise ValueError(f"{name!r} has a negative value")
+        return Matrix(pattern.to(self._device), value)
+
     def pointers(self, name: str, count: int, least: int) -> Tensor:
         """To ``count`` runs, each at ``least`` so long."""
         ptr = self.take(name, torch.int64, count + 1)
@@ -69,6 +78,11 @@ class SavedState:
         if not fits or tensor.dtype != dtype:
             raise ValueError(f"{name!r} is not {dtype} of shape {list(shape)}")
         return tensor
+
+
+def matrix_state(name: str, matrix: Matrix) -> storage.Tensors:
+    names = f"{name}_ptr", f"{name}_items", name
+    return dict(zip(names, matrix.arrays, strict=True))
 
 
 def is_in_range(tensor: Tensor) -> bool:

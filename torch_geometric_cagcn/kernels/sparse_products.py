@@ -53,19 +53,49 @@ def select(
 
 
 @kernel
-def gather(
-    queue: ndarray, matrices: tuple, num_cols: int, columns: ndarray, out: ndarray
-) -> None:
-    """Each row's values at that row of ``columns``; no value may be negative."""
-    sums, reached = np.zeros(num_cols, out.dtype), np.empty(num_cols + 1, np.uint32)
+def fill(queue: ndarray, matrices: tuple, out: ndarray) -> None:
+    """Whole rows."""
+    ptr, col, value, next_ptr, next_col, next_value = matrices
     start, stop = claim(queue)
     while start >= 0:
         for row in range(start, stop):
-            count = _add_up(matrices, row, sums, reached)
+            sums = out[row]
+            sums[:] = 0
+            for entry in range(ptr[row], ptr[row + 1]):
+                middle, weight = col[entry], value[entry]
+                for p in range(next_ptr[middle], next_ptr[middle + 1]):
+                    sums[next_col[p]] += weight * next_value[p]
+        start, stop = claim(queue)
+
+
+@kernel
+def gather(
+    queue: ndarray, matrices: tuple, num_cols: int, columns: ndarray, out: ndarray
+) -> None:
+    """Each row's values at that row of ``columns``. The first matrix has a row of
+    values for each entry, and ``out`` has one for each column.
+    """
+    ptr, col, values, next_ptr, next_col, next_value = matrices
+    place_of = np.zeros(num_cols, np.int32)  # From 1; 0 is a column that is not asked.
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            sums = out[row]
+            sums[:] = 0
             for place, column in enumerate(columns[row]):
-                out[row, place] = sums[column]
-            for column in reached[:count]:
-                sums[column] = 0
+                place_of[column] = place + 1
+            for entry in range(ptr[row], ptr[row + 1]):
+                middle = col[entry]
+                for p in range(next_ptr[middle], next_ptr[middle + 1]):
+                    place = place_of[next_col[p]] - 1
+                    if place >= 0:
+                        for kind in range(values.shape[1]):
+                            sums[place, kind] += values[entry, kind] * next_value[p]
+            for place, column in enumerate(columns[row]):  # A column may come twice.
+                for kind in range(values.shape[1]):
+                    sums[place, kind] = sums[place_of[column] - 1, kind]
+            for column in columns[row]:
+                place_of[column] = 0
         start, stop = claim(queue)
 
 

@@ -8,7 +8,7 @@ from torch import Generator, Tensor
 from torch_geometric_cagcn.links.candidates import near_pairs
 from torch_geometric_cagcn.ops.csr import pointers
 from torch_geometric_cagcn.ops.keys import find_keys
-from torch_geometric_cagcn.ops.links.features import LinkFeatures
+from torch_geometric_cagcn.ops.links.features import LinkFeatures, columns_of
 from torch_geometric_cagcn.ops.links.graph import (
     graph_of_keys,
     pair_keys,
@@ -17,6 +17,9 @@ from torch_geometric_cagcn.ops.links.graph import (
 
 _MAX_EDGES, _FOLD_SHARE, _MAX_FOLDS = 1500, 0.1, 4
 _DEPTH, _RIVALS = 40, 7
+# Where any two nodes share this many neighbours on average, uniform non-edges are near
+# enough, and the nearest pairs are mostly links that are yet to be found.
+_MANY_COMMON_NEIGHBOURS = 10
 
 
 def draw_lists(
@@ -32,6 +35,11 @@ def draw_lists(
     Those leave the graph in folds, since the rivals must not see the edge either.
     """
     num_nodes, pairs, rows = features.graph.num_rows, [], []
+    common_neighbours = features.graph.degree.double().square().sum() / num_nodes**2
+    if common_neighbours >= _MANY_COMMON_NEIGHBOURS:
+        shape = 0, 1 + _RIVALS
+        columns = len(columns_of(features.groups))
+        return keys.new_empty(2, *shape), torch.empty(*shape, columns).float()
     size = max(int(_FOLD_SHARE * len(keys)), 1)
     for held_out in chosen[:_MAX_EDGES].split(size)[:_MAX_FOLDS]:
         rest = keys[~find_keys(held_out.sort().values, keys)[1]]

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from torch_geometric_cagcn import __version__, storage
-from torch_geometric_cagcn.data.saved_state import SavedState
+from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.links import embeddings
 from torch_geometric_cagcn.links.embeddings import Embeddings
@@ -15,7 +15,6 @@ from torch_geometric_cagcn.links.network import PairNetwork
 from torch_geometric_cagcn.ops.links.content import Content
 from torch_geometric_cagcn.ops.links.features import LinkFeatures, columns_of
 from torch_geometric_cagcn.ops.links.graph import is_symmetric
-from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ranker.saving import saved_ranker
 
 FILE_NAME, FORMAT_VERSION = "link_predictor.safetensors", 1
@@ -44,10 +43,10 @@ def save(path: Path, model: LinkModel, facts: dict[str, Any]) -> None:
     tensors |= {f"ranker/{name}": each for name, each in ranker.state_dict().items()}
     if content is not None:
         tensors["vectors"] = content.vectors
+        tensors |= matrix_state("alike", content.alike)
     if content is not None and (words := content.words) is not None:
         header["num_words"] = words.pattern.num_cols
-        tensors |= {"words_ptr": words.pattern.ptr, "words_items": words.pattern.col}
-        tensors["words"] = words.value
+        tensors |= matrix_state("words", words)
     if model.embeddings is not None:
         tensors["embeddings/table"] = model.embeddings.table
         tensors["embeddings/values"] = model.embeddings.values
@@ -74,9 +73,9 @@ def _model(header: dict[str, Any], state: SavedState) -> LinkModel:
     if "content" in groups:
         words = None
         if "words" in state:
-            pattern = state.pairs("words", num_nodes, header["num_words"])
-            words = Matrix(pattern, state.floats("words", len(pattern.col)))
-        content = Content(state.floats("vectors", num_nodes, None), words)
+            words = state.matrix("words", num_nodes, header["num_words"])
+        alike = state.matrix("alike", num_nodes, num_nodes)
+        content = Content(state.floats("vectors", num_nodes, None), alike, words)
     if "embeddings/values" in state:
         values = state.floats("embeddings/values", None)
         table = Embeddings(

@@ -22,10 +22,11 @@ _NON_EDGE_FLOOR = 0.3
 _LIST_FLOOR = 0.05  # And this what an edge can cost that lies far below its rivals.
 _ROWS_FOR_SCALES, _ROWS_PER_LIST = 4000, 4096
 # These lie around 0, where their smallest values say nothing of their scale.
-_SIMILARITIES, _SIMILARITY_SCALE = (
-    {*GROUPS["content"].columns, *embeddings.COLUMNS},
-    0.1,
-)
+_SIMILARITIES = {
+    *(name for name in GROUPS["content"].columns if "cosine" in name),
+    *embeddings.COLUMNS,
+}
+_SIMILARITY_SCALE = 0.1
 
 
 class Examples(NamedTuple):

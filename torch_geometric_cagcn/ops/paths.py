@@ -94,13 +94,13 @@ class Paths:
             out.copy_(self._round(x).T)
             return
         rows = start.ptr, start.col, out.new_empty(0) if weight is None else weight
-        first = _arrays(self.to_users)
+        first = self.to_users.arrays
         if self._is_quicker_in_lanes(start):
             spans = chunks(start.num_rows, kernels.LANES)
-            back, users = _arrays(self.to_items.T), self.to_items.pattern.num_rows
+            back, users = self.to_items.T.arrays, self.to_items.pattern.num_rows
             launch(kernels.two_hops_in_lanes, spans, *rows, *first, *back, users, out)
         else:
-            spans, second = chunks(start.num_rows, 2), _arrays(self.to_items)
+            spans, second = chunks(start.num_rows, 2), self.to_items.arrays
             launch(kernels.two_hops, spans, *rows, *first, *second, out)
 
     def _is_quicker_in_lanes(self, start: Csr) -> bool:
@@ -139,10 +139,6 @@ class Paths:
             if not length or abs(length - before) <= _POWER_TOLERANCE * length:
                 break
         return length
-
-
-def _arrays(matrix: Matrix) -> tuple[Tensor, Tensor, Tensor]:
-    return matrix.pattern.ptr, matrix.pattern.col, matrix.value
 
 
 def popularity_boost(seen: Csr, power: float) -> Tensor:

@@ -91,6 +91,11 @@ class Matrix:
         pieces, by_row = self._pieces
         return bag_sum(by_row, bag_sum(pieces, x.detach(), self.value.detach()))
 
+    @property
+    def arrays(self) -> tuple[Tensor, Tensor, Tensor]:
+        """As kernels take it."""
+        return self.pattern.ptr, self.pattern.col, self.value
+
     def select(self, rows: Tensor) -> "Matrix":
         pattern, entries = self.pattern.select(rows)
         return Matrix(pattern, self.value[entries])

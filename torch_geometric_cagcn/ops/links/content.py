@@ -1,6 +1,7 @@
 """Nodes' features, made fit for cosines. No edge plays a part in that."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,21 +12,29 @@ from torch.nn.functional import normalize
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.nearest_rows import (
+    nearest_dense_rows,
+    nearest_sparse_rows,
+    with_unit_sums,
+)
 from torch_geometric_cagcn.ops.spmm import Matrix
 
-WIDTH = 128
+WIDTH, NUM_ALIKE = 128, 10
+COSINES = ("cosine", "reduced_cosine", "near_alike_cosine", "far_alike_cosine")
 _SPARSE_SHARE = 0.5  # Features that are mostly 0, and never negative, count as words.
-_POWER_STEPS, _PAIRS_PER_BLOCK = 2, 2**16
+_POWER_STEPS, _PAIRS_PER_BLOCK, _LEAST_WEIGHT = 2, 2**16, 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Content:
     """Rows of length 1, or 0. ``vectors`` is at most :data:`WIDTH` wide.
 
-    ``words`` has the whole rows, where they are sparse and wider than that.
+    ``words`` has the whole rows, where they are sparse and wider than that. ``alike``
+    has each node's nearest by content, with weights that add up to 1.
     """
 
     vectors: Tensor
+    alike: Matrix
     words: Matrix | None = None
 
     @classmethod
@@ -37,28 +46,47 @@ class Content:
             dense = torch.from_numpy(rows.toarray())
             spread, mean = torch.std_mean(dense, 0, correction=0)
             dense = normalize(dense.sub_(mean).div_(spread.where(spread > 0, 1)))
-            return cls(dense if dense.size(1) <= WIDTH else _reduced(dense, dense.T))
+            return cls._of(
+                dense if dense.size(1) <= WIDTH else _reduced(dense, dense.T)
+            )
 
         frequency = np.bincount(rows.indices, minlength=rows.shape[1])
         rows.data *= np.log((1 + num_nodes) / (1 + frequency))[rows.indices] + 1
         lengths = np.sqrt(rows.power(2).sum(1))
         rows.data /= np.repeat(lengths, np.diff(rows.indptr))
         if rows.shape[1] <= WIDTH:
-            return cls(torch.from_numpy(rows.toarray()))
+            return cls._of(torch.from_numpy(rows.toarray()))
         ptr, col = torch.from_numpy(rows.indptr).long(), torch.from_numpy(rows.indices)
         words = Matrix(Csr(ptr, col.int(), rows.shape[1]), torch.from_numpy(rows.data))
-        return cls(_reduced(words, words.T), words)
+        return cls._of(_reduced(words, words.T), words)
+
+    @classmethod
+    def _of(cls, vectors: Tensor, words: Matrix | None = None) -> Self:
+        if words is None:
+            nearest = nearest_dense_rows(vectors, NUM_ALIKE)
+        else:
+            nearest = nearest_sparse_rows(words, NUM_ALIKE)
+        squares = nearest.value.square().clamp(min=_LEAST_WEIGHT)
+        return cls(vectors, with_unit_sums(Matrix(nearest.pattern, squares)), words)
 
     def cosines(self, pairs: Tensor) -> Tensor:
-        """``[pairs, 2]``: of the whole rows, and of the vectors."""
-        found = []
+        """A row of :data:`COSINES` for each pair."""
+        found, tables = [], (self.vectors, *self._smoothed)
         for first, second in pairs.split(_PAIRS_PER_BLOCK, dim=1):
-            of_words = of_vectors = (self.vectors[first] * self.vectors[second]).sum(1)
+            of_tables = [(table[first] * table[second]).sum(1) for table in tables]
+            of_words = of_tables[0]
             if self.words is not None:
                 products = _as_scipy(self.words, first) * _as_scipy(self.words, second)
                 of_words = torch.from_numpy(products.sum(1))
-            found.append(torch.stack([of_words, of_vectors], dim=1))
+            found.append(torch.stack([of_words, *of_tables], dim=1))
         return torch.cat(found)
+
+    @cached_property
+    def _smoothed(self) -> list[Tensor]:
+        """The vectors after one step to the nodes alike, and after three."""
+        near = normalize(self.vectors + 2 * self.alike.matmul(self.vectors))
+        far = normalize(self.alike.matmul(self.alike.matmul(near)))
+        return [normalize(each - each.mean(0)) for each in (near, far)]
 
 
 def _checked(x: Any, num_nodes: int) -> sparse.csr_array:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError, check_choice
-from torch_geometric_cagcn.kernels import link_overlap, link_walks
+from torch_geometric_cagcn.kernels import link_content, link_overlap, link_walks
 from torch_geometric_cagcn.ops.backend import (
     chunks,
     launch,
@@ -18,16 +18,18 @@ from torch_geometric_cagcn.ops.backend import (
 )
 from torch_geometric_cagcn.ops.cir.terms import SUMMARIES, Terms
 from torch_geometric_cagcn.ops.csr import Csr, pointers
-from torch_geometric_cagcn.ops.links.content import Content
+from torch_geometric_cagcn.ops.links.content import COSINES, Content
 from torch_geometric_cagcn.ops.links.graph import (
     pair_keys,
     pairs_of_keys,
     undirected_graph,
 )
+from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.progress import progress_bar
 
 HUB_DEGREE = 2500  # CIR leaves out what a node with more neighbours would cost.
 _PAIRS_PER_CHUNK, _PAIRS_PER_BLOCK = 256, 2**18
+_CIR = ("reach", "salton_mean", "damped_mean", "damped_max")  # The others add nothing.
 
 
 class Group(NamedTuple):
@@ -44,12 +46,12 @@ GROUPS = {
     "overlap": Group(
         ("common_neighbours", "adamic_adar", "resource_allocation", "jaccard"), ()
     ),
-    "cir": Group((), tuple(f"cir_{name}" for name in SUMMARIES)),
+    "cir": Group((), tuple(f"cir_{name}" for name in _CIR)),
     "walks": Group(link_walks.OF_PAIR, link_walks.OF_END),
     "nodes": Group((), ("degree", "neighbours_degree")),
     "content": Group(
-        ("cosine", "reduced_cosine", *link_walks.CONTENT_OF_PAIR),
-        link_walks.CONTENT_OF_END,
+        (*COSINES, *link_walks.CONTENT_OF_PAIR, *link_content.OF_PAIR),
+        (*link_walks.CONTENT_OF_END, *link_content.OF_END),
     ),
 }
 
@@ -130,6 +132,11 @@ def _in_runs(pairs: Tensor) -> tuple[Tensor, Tensor]:
     return turned, turned[0].argsort(stable=True)
 
 
+def _no_words(num_nodes: int) -> Matrix:
+    ptr, col = torch.zeros(num_nodes + 1).long(), torch.empty(0).int()
+    return Matrix(Csr(ptr, col, 0), col.float())
+
+
 class _Block:
     """A group's method gives ``[pairs, of_pair]`` and ``[pairs, 2, of_end]``."""
 
@@ -175,7 +182,7 @@ class _Block:
         owners, others = self.pairs.T.flatten(), self.pairs.flip(0).T.flatten()
         asked = others[rows], owners[rows], rows
         terms.summarise(asked, out.flatten(0, 1), 0, lambda done: None)
-        return self._zeros(0), out
+        return self._zeros(0), out[..., [SUMMARIES.index(name) for name in _CIR]]
 
     def walks(self) -> tuple[Tensor, Tensor]:
         of_pair, of_ends = self._walked
@@ -190,11 +197,24 @@ class _Block:
         return self._zeros(0), torch.stack([self.degree.float(), mean.float()], dim=2)
 
     def content(self) -> tuple[Tensor, Tensor]:
-        assert self.source.content is not None
-        of_pair, of_ends = self._walked
-        cosines = self.source.content.cosines(self.pairs)
-        of_pair = torch.cat([cosines, of_pair[:, len(link_walks.OF_PAIR) :]], dim=1)
-        return of_pair, of_ends[..., len(link_walks.OF_END) :]
+        content = self.source.content
+        assert content is not None
+        of_pair = self._zeros(len(link_content.OF_PAIR))
+        of_ends = self._zeros(2, len(link_content.OF_END))
+        words = content.words or _no_words(self.graph.num_rows)
+        launch(
+            link_content.describe_pairs,
+            self.spans,
+            (self.graph.ptr, self.graph.col),
+            *(words.arrays, words.pattern.num_cols, content.alike.arrays),
+            *(self.pairs, of_pair, of_ends),
+        )
+        walked_pair = self._walked[0][:, len(link_walks.OF_PAIR) :]
+        walked_ends = self._walked[1][..., len(link_walks.OF_END) :]
+        return (
+            torch.cat([content.cosines(self.pairs), walked_pair, of_pair], dim=1),
+            torch.cat([walked_ends, of_ends], dim=2),
+        )
 
     @cached_property
     def _walked(self) -> tuple[Tensor, Tensor]:
