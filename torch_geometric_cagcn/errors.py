@@ -57,6 +57,11 @@ def check_number(name: str, value: Any, *, positive: bool = False) -> None:
         )
 
 
+def check_share(name: str, value: Any) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"{argument(name)} must be from 0 to 1 (got {value!r})")
+
+
 def check_real(name: str, value: Any) -> None:
     if not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"{argument(name)} must be a finite number (got {value!r})")

@@ -60,6 +60,7 @@ def _facts(data: "Interactions") -> dict[str, Any]:
         "first_users": data.user_ids[:3].tolist(),
         "first_items": data.item_ids[:3].tolist(),
         "has_time": data.time is not None,
+        "understanding": data.signals.meaning.describe() if data.signals else "",
         **asdict(data.summary),
     }
 
@@ -91,5 +92,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for label, key in ("Items per user", "user"), ("Users per item", "item"):
         spread = facts[f"{key}_degree"].items()
         yield label, ", ".join(f"{name} {value:,.10g}" for name, value in spread)
+    if facts["understanding"]:
+        yield "For training", facts["understanding"]
     yield from (("Note", note) for note in facts["notes"])
     yield from (("Warning", text) for text in facts["warnings"])

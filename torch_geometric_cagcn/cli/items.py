@@ -1,4 +1,4 @@
-"""The flags that name a file of items, with their titles and categories."""
+"""The flags that name a file of items, with their content, titles and categories."""
 
 import warnings
 from collections.abc import Callable
@@ -15,9 +15,14 @@ if TYPE_CHECKING:
     from torch_geometric_cagcn import Recommender
 
 _FLAGS = {
+    "items": (
+        "FILE",
+        "A catalogue: ids, and any columns of text, categories or numbers. Its items "
+        "can be recommended before anyone has had them.",
+    ),
     "titles": ("FILE", "A table of items, whose titles are shown beside ids."),
     "title_column": ("COLUMN", "The titles in --titles."),
-    "title_id_column": ("COLUMN", "The item ids in --titles."),
+    "title_id_column": ("COLUMN", "The item ids in --titles and --items."),
     "category_column": (
         "COLUMN",
         "The categories in --titles, for --max-per-category.",
@@ -36,7 +41,9 @@ def item_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def with_items(*args: Any, **options: Any) -> Any:
         items = {name: options.pop(name) for name in _FLAGS}
-        if items["titles"] is None and (given := [n for n in items if items[n]]):
+        if items["title_column"] or items["category_column"]:
+            items["titles"] = items["titles"] or items["items"]
+        if not files_of_items(items) and (given := [n for n in items if items[n]]):
             raise InputError(f"{argument(given[0])} needs --titles")
         return command(*args, items=items, **options)
 
@@ -47,16 +54,20 @@ def item_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return decorated
 
 
+def files_of_items(items: dict[str, Any]) -> list[str]:
+    return [items[name] for name in ("items", "titles") if items[name]]
+
+
 def read_item_labels(
     items: dict[str, Any], encoding: str | None, kept: dict[str, str] | None = None
 ) -> dict[str, Any]:
-    """The arguments ``titles`` and ``categories``, as far as they were asked for.
+    """The arguments ``items``, ``titles`` and ``categories``, as far as asked for.
 
     The columns that a model ``kept`` stand in for missing flags, if the file has them.
     """
     from torch_geometric_cagcn.data.readers.columns import UnclearColumnsError
 
-    if items["titles"] is None:
+    if not files_of_items(items):
         return {}
     borrowed = {
         name: column for name, column in (kept or {}).items() if not items[name]
@@ -89,7 +100,12 @@ def _read(items: dict[str, Any], encoding: str | None) -> dict[str, Any]:
 
     path, column = items["titles"], items["title_column"]
     options = {"item_column": items["title_id_column"], "encoding": encoding}
-    labels = {"titles": data.read_titles(path, title_column=column, **options)}
+    labels: dict[str, Any] = {}
+    if items["items"]:
+        labels["items"] = data.read_items(items["items"], **options)
+    if path is None:
+        return labels
+    labels["titles"] = data.read_titles(path, title_column=column, **options)
     if column := items["category_column"]:
         labels["categories"] = data.read_item_column(path, column, **options)
     return labels

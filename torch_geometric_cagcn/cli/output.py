@@ -42,3 +42,8 @@ def echo_reading(summaries: Mapping[str, "Summary"], err: bool = False) -> None:
     for summary in summaries.values():
         for line in summary.describe():
             click.echo(line, err=err)
+
+
+def echo_meaning(line: str) -> None:
+    if line:
+        click.echo(f"  Understood as {line}")

@@ -18,9 +18,12 @@ FLAGS: dict[str, dict[str, Any]] = {
         "help": "The column of users: a name, or a position counted from 1.",
     },
     "--item-column": {"metavar": "COLUMN", "help": "The column of items."},
-    "--rating-column": {"metavar": "COLUMN", "help": "The column for --min-rating."},
+    "--rating-column": {
+        "metavar": "COLUMN",
+        "help": "The column of ratings or amounts.",
+    },
     "--time-column": {"metavar": "COLUMN", "help": "The column for splits by time."},
-    "--event-column": {"metavar": "COLUMN", "help": "The column for --event."},
+    "--event-column": {"metavar": "COLUMN", "help": "The column of kinds of event."},
     "--time-format": {
         "metavar": "FORMAT",
         "help": "How dates are written, such as '%d/%m/%Y'.",

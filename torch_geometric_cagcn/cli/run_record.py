@@ -17,6 +17,7 @@ _INPUTS = {
     "train": "the training data",
     "val": "the validation data",
     "test": "the test data",
+    "items": "the catalogue",
     "titles": "the titles",
     "categories": "the categories",
 }

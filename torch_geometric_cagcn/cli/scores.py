@@ -37,6 +37,9 @@ def score_table(model: "Recommender") -> str:
     if settings.repeats:
         lines += _section("of them, on repeats", metrics["repeat_items"], names)
         lines += _section("of them, on new items", metrics["new_items"], names)
+    if metrics.get("cold_items", {}).get("users"):
+        lines += _section("of them, on cold items", metrics["cold_items"], names)
+        lines += _section("of them, on the other items", metrics["warm_items"], names)
     if new["users"]:
         lines.append(f"{new['users']:,} new users, who get what is popular now")
         lines += [

@@ -37,6 +37,13 @@ model_argument = click.argument("model", type=click.Path(exists=True), metavar="
 history_option = click.option(
     "--history", multiple=True, metavar="ITEM", help="An item of a new user; repeat it."
 )
+out_option = click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="A file for the lists: Parquet if its name ends in .parquet, and else CSV.  "
+    "[default: standard output]",
+)
 
 
 @click.command()
@@ -61,7 +68,8 @@ history_option = click.option(
 @click.option(
     "--include-seen/--exclude-seen",
     default=None,
-    help="Whether to list a user's own items.  [default: if trained with --repeats]",
+    help="Whether to list a user's own items.  "
+    "[default: for known users, if trained with --repeats]",
 )
 @filter_options
 @click.option(
@@ -79,12 +87,18 @@ history_option = click.option(
     help="Above 0, favours less popular items. The report names a value.",
 )
 @click.option(
+    "--new-share",
+    default=0.0,
+    help="Where own items are listed, the least share of a list that goes to others.",
+)
+@click.option(
     "--unknown",
     type=click.Choice(["error", "popular"]),
     default="error",
     show_default=True,
     help="What an unknown user or history gets.",
 )
+@out_option
 @device_option
 @spreadsheet_option
 @reading_options
@@ -97,6 +111,8 @@ def recommend(
     k: int,
     include_seen: bool | None,
     novelty: float,
+    new_share: float,
+    out: Path | None,
     unknown: str,
     device: str,
     spreadsheet_safe: bool,
@@ -116,6 +132,7 @@ def recommend(
         raise InputError(f"{argument(min(unused))} needs --histories or --recent")
     from torch_geometric_cagcn.recommender.serve.later_files import read_histories
 
+    _check_out(out, model, histories, recent, *flags.values())
     loaded = _load(model, device)
     like = loaded.provenance.reading
     sessions = read_histories(histories, like, **reading) if histories else None
@@ -126,6 +143,7 @@ def recommend(
         recent=read_histories(recent, like, **reading) if recent else None,
         exclude_seen=None if include_seen is None else not include_seen,
         novelty=novelty,
+        new_share=new_share,
         unknown=unknown,
         **read_filters(like, reading.get("encoding"), **flags),
     )
@@ -136,29 +154,35 @@ def recommend(
             "No item is left to recommend; see --include-seen, --allow and --block",
             stacklevel=1,
         )
-    _print(lists, spreadsheet_safe)
+    _print(lists, spreadsheet_safe, out)
 
 
 @click.command()
 @model_argument
 @click.option(
     "--item",
-    required=True,
     multiple=True,
     metavar="ID",
-    help="The item to start from; repeat it for a list each.",
+    help="The item to start from; repeat it for a list each.  [default: all]",
 )
 @k_option(20)
 @filter_options
 @click.option("--encoding", metavar="NAME", help="The text encoding of all files.")
+@out_option
 @spreadsheet_option
 def similar(
-    model: str, item: tuple[str, ...], k: int, spreadsheet_safe: bool, **flags: Any
+    model: str,
+    item: tuple[str, ...],
+    k: int,
+    out: Path | None,
+    spreadsheet_safe: bool,
+    **flags: Any,
 ) -> None:
     """Write the items nearest to an item, as CSV."""
-    asked = item[0] if len(item) == 1 else item
+    _check_out(out, model, *flags.values())
+    asked = item[0] if len(item) == 1 else item or None
     lists = _load(model).similar_items(asked, k, **read_filters(None, **flags))
-    _print(lists, spreadsheet_safe)
+    _print(lists, spreadsheet_safe, out)
 
 
 @click.command()
@@ -264,7 +288,24 @@ def _load(path: str, device: str = "cpu") -> "Recommender":
     return Recommender.load(path, device=device)
 
 
-def _print(table: "pd.DataFrame", spreadsheet_safe: bool) -> None:
-    from torch_geometric_cagcn.data import write_csv
+def _check_out(out: Path | None, model: str, *options: Any) -> None:
+    if out is None:
+        return
+    if not out.parent.is_dir():
+        raise InputError(f"There is no folder '{out.parent}' for --out; make it first")
+    inputs = [*model_inputs(Path(model)), *(p for p in options if isinstance(p, Path))]
+    if out.resolve() in {path.resolve() for path in inputs}:
+        raise InputError(f"'{out}' is an input of this command; choose another --out")
 
-    write_csv(table, sys.stdout.buffer, spreadsheet_safe)
+
+def _print(
+    table: "pd.DataFrame", spreadsheet_safe: bool, out: Path | None = None
+) -> None:
+    from torch_geometric_cagcn.data import write_csv
+    from torch_geometric_cagcn.files import atomic_path
+
+    if out is not None and out.suffix.lower() in (".parquet", ".pq"):
+        with atomic_path(out) as scratch:
+            table.to_parquet(scratch, index=False)
+    else:
+        write_csv(table, out or sys.stdout.buffer, spreadsheet_safe)

@@ -10,6 +10,7 @@ import click
 
 from torch_geometric_cagcn.cli import results
 from torch_geometric_cagcn.cli.items import (
+    files_of_items,
     item_options,
     keep_item_columns,
     read_item_labels,
@@ -17,6 +18,7 @@ from torch_geometric_cagcn.cli.items import (
 from torch_geometric_cagcn.cli.output import (
     check_may_replace,
     device_option,
+    echo_meaning,
     echo_reading,
     overwrite_option,
     spreadsheet_option,
@@ -61,6 +63,22 @@ from torch_geometric_cagcn.progress import on_terminal
     help="default, fast, paths, ease, mf, lightgcn, cagcn, cagcn-star, or a published "
     "row such as loseit-cagcn-star-sc.",
 )
+@click.option(
+    "--ratings",
+    type=click.Choice(["auto", "ignore"]),
+    default="auto",
+    show_default=True,
+    help="Whether to learn from ratings, amounts and events, or to take every row for "
+    "a like.",
+)
+@click.option(
+    "--target-event",
+    "target_events",
+    multiple=True,
+    metavar="KIND",
+    help="Learn from all events, but predict, score and hide only this kind. Can be "
+    "repeated.",
+)
 @item_options
 @click.option("--data-root", metavar="DIR", help="Where named data sets are kept.")
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out.")
@@ -82,6 +100,8 @@ def train(
     test_size: float | None,
     split: str,
     preset: str,
+    ratings: str,
+    target_events: tuple[str, ...],
     items: dict[str, Any],
     data_root: str | None,
     resume: bool,
@@ -101,7 +121,7 @@ def train(
     with ExitStack() as stack:
         folder = None
         if _is_first_rank():
-            paths = [*files, *val, *test, *filter(None, [items["titles"]])]
+            paths = [*files, *val, *test, *files_of_items(items)]
             folder = stack.enter_context(_output_folder(out, paths))
         is_complete = resume and not overwrite and results.is_finished(out)
         if folder and not is_complete:
@@ -110,6 +130,9 @@ def train(
 
         from torch_geometric_cagcn import Recommender
         from torch_geometric_cagcn.cluster import joined
+        from torch_geometric_cagcn.data.understanding import chosen_meaning
+        from torch_geometric_cagcn.recommender.model_file import forgotten_in
+        from torch_geometric_cagcn.recommender.provenance import Provenance
 
         device, rank = stack.enter_context(joined(device))
         progress = not rank and on_terminal()
@@ -123,8 +146,12 @@ def train(
                 check_same_run(out, run)
                 click.echo(f"Nothing to resume: '{out}' is complete", err=True)
             return
+        meaning = chosen_meaning(data["train"], ratings, target_events)
         if progress:  # Shown first, so that a misread file is noticed before training.
             echo_reading(summaries)
+            echo_meaning(meaning.describe())
+        # What the folder's last model forgot stays forgotten.
+        model.provenance = Provenance(forgotten=forgotten_in(out / results.MODEL))
 
         try:
             model.fit(
@@ -132,6 +159,9 @@ def train(
                 data.pop("train"),
                 val=data.pop("val", None),
                 test=data.pop("test", None),
+                ratings=ratings,
+                target_events=target_events,
+                items=data.get("items"),
                 titles=data.get("titles"),
                 categories=data.get("categories"),
                 test_size=test_size,
@@ -158,6 +188,7 @@ def train(
             raise
     if not progress:
         echo_reading(summaries)
+        echo_meaning(model.understanding)
     click.echo(f"\n{score_table(model)}\n{files_written(model, out)}")
 
 

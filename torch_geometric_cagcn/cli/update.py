@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ import click
 
 from torch_geometric_cagcn.cli import results
 from torch_geometric_cagcn.cli.items import (
+    files_of_items,
     item_options,
     keep_item_columns,
     read_item_labels,
@@ -33,13 +35,19 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("model", type=click.Path(exists=True, path_type=Path), metavar="DIR")
-@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.argument("files", nargs=-1, metavar="[FILE...]")
 @click.option(
     "--out",
-    required=True,
     type=Path,
     metavar="DIR",
-    help="The folder for the updated model; it may be the model's own.",
+    help="The folder for the updated model; it may be the model's own, as it is by "
+    "default when forgetting.",
+)
+@click.option(
+    "--forget-users", type=Path, metavar="FILE", help="Users to erase, one id a line."
+)
+@click.option(
+    "--forget-items", type=Path, metavar="FILE", help="Items to erase, one id a line."
 )
 @click.option(
     "--refit",
@@ -59,7 +67,9 @@ if TYPE_CHECKING:
 def update(
     model: Path,
     files: tuple[str, ...],
-    out: Path,
+    out: Path | None,
+    forget_users: Path | None,
+    forget_items: Path | None,
     refit: bool,
     check: bool,
     items: dict[str, Any],
@@ -72,10 +82,20 @@ def update(
     Files are read as those of the training were, unless a flag says otherwise. Rows
     that the model has are skipped, so running it twice does no harm. A file with a
     header and no rows adds nothing.
+
+    Forgetting takes users and items out of the model, and deletes its reports. Later
+    rows of theirs are left out, with a warning.
     """
     source = model / results.MODEL if model.is_dir() else model
+    lists = {"users": forget_users, "items": forget_items}
+    to_forget = {role: path for role, path in lists.items() if path}
+    if not (files or to_forget or files_of_items(items) or refit):
+        raise click.UsageError("Name a FILE of rows, of items, or of ids to forget")
+    if out is None and not (to_forget and source.name == results.MODEL):
+        raise click.UsageError("Missing option '--out'.")
+    out = out or source.parent
     is_in_place = source.resolve() == (out / results.MODEL).resolve()
-    inputs = [*files, *filter(None, [items["titles"]])]
+    inputs: list[str | Path] = [*files, *files_of_items(items), *to_forget.values()]
     if not is_in_place:
         inputs.append(source)
     with OutputFolder(out, results.RUN_FILES, inputs) as folder:
@@ -85,25 +105,38 @@ def update(
                 "--resume', or choose another --out"
             )
         from torch_geometric_cagcn import Recommender
+        from torch_geometric_cagcn.data import read_ids
 
-        loaded = Recommender.load(source, device=device)
+        loaded, encoding = (
+            Recommender.load(source, device=device),
+            reading.get("encoding"),
+        )
         rows = _read_rows(loaded, files, reading)
-        kept_columns = loaded.provenance.item_columns
-        labels = read_item_labels(items, reading.get("encoding"), kept_columns)
-        job = _describe_job(source, rows, labels, refit)
+        labels = read_item_labels(items, encoding, loaded.provenance.item_columns)
+        ids = {role: read_ids(path, encoding) for role, path in to_forget.items()}
+        has_ids = any(ids.values())
+        job = _describe_job(source, rows, labels | {"forget": _listed(ids)}, refit)
         if not is_in_place:
             # Only a rerun of the same update may replace its own result.
             is_rerun = _facts_in(out).get("update", {}).get("job") == job
             check_may_replace(folder, overwrite or is_rerun)
-        elif not (rows.num_edges or rows.left_out or labels or refit):
+        elif not (rows.num_edges or rows.left_out or labels or refit or has_ids):
             return
 
+        record: dict[str, Any] = {"job": job}
+        if has_ids:
+            _forget(loaded, ids)
+        else:
+            record["reading"] = asdict(rows.summary)  # Its warnings may quote an id.
         num_users, num_items = len(loaded.user_ids), len(loaded.item_ids)
         loaded.update(rows, refit=refit, check=check, **labels)
         keep_item_columns(loaded, items)
-        record = {"job": job, "reading": asdict(rows.summary)}
         record["rows"] = asdict(loaded.last_update)
-        _write(loaded, folder, source, record, refit, is_in_place)
+        _write(loaded, folder, source, record, refit, is_in_place, has_ids)
+    if has_ids and not is_in_place:
+        warnings.warn(
+            f"'{model}' still holds what was forgotten; delete it", stacklevel=1
+        )
     if rows.num_edges:
         click.echo(_account(loaded))
     if refit:
@@ -114,6 +147,19 @@ def update(
     )
 
 
+def _forget(model: "Recommender", ids: dict[str, list[str]]) -> None:
+    num_users, num_items = len(model.user_ids), len(model.item_ids)
+    model.forget(ids.get("users"), ids.get("items"))
+    click.echo(
+        f"Forgot {num_users - len(model.user_ids):,} users and "
+        f"{num_items - len(model.item_ids):,} items"
+    )
+
+
+def _listed(ids: dict[str, list[str]]) -> str | None:
+    return json.dumps(ids) if ids else None
+
+
 def _read_rows(
     model: "Recommender", files: tuple[str, ...], reading: dict[str, Any]
 ) -> "Interactions":
@@ -121,10 +167,10 @@ def _read_rows(
     from torch_geometric_cagcn.recommender.serve.later_files import read_update
 
     like = model.provenance.reading
-    rows = read_update(list(files), like, **reading, progress=on_terminal())
+    rows = read_update(list(files) or None, like, **reading, progress=on_terminal())
     if rows.num_edges:
         echo_reading({"update": rows.summary})
-    else:
+    elif files:
         click.echo("No new rows")
     return rows
 
@@ -149,10 +195,14 @@ def _write(
     record: dict[str, Any],
     refit: bool,
     is_in_place: bool,
+    has_forgotten: bool,
 ) -> None:
     earlier = _facts_in(folder.path) if is_in_place else {}
     # Without a refit, the reports stay: like the scores, they describe the last fit.
-    keep = results.RUN_FILES if is_in_place and not refit else ()
+    keep: tuple[str, ...] = results.RUN_FILES if is_in_place and not refit else ()
+    if has_forgotten:  # The reports name users and items, and so may a reader's notes.
+        keep = tuple(name for name in keep if name not in results.AUDIT_FILES)
+        earlier.pop("reading", None)
     with folder.replacing(keep, like=source) as new:
         model.save(new / results.MODEL)
         facts = earlier

@@ -13,8 +13,14 @@ _PATHS = (
 )
 _EMBEDDINGS = ("temperature", "gamma", "fusion", "popularity")
 _EASE = ("ease_ridge", "ease_ridge_power", "ease_activity", "ease_popularity")
-_TIME = ("recency", "trend_share")  # Searched only where there are times.
-_REPEATS = ("repeat_share", "repeat_half_life", "repeat_rate_power")
+_TIME = (
+    "recency",
+    "trend_share",
+    "order_share",
+)  # Searched only where there are times.
+OF_OWN_ITEMS = ("repeat_share", "repeat_half_life", "repeat_rate_power")
+_VALUES = ("dislike_share", "strength")  # Only where rows differ in their worth.
+_BY_DATA = (*_TIME, *_VALUES, *OF_OWN_ITEMS)
 _SHORT = (
     "metric",
     "path_popularity",
@@ -22,14 +28,14 @@ _SHORT = (
     "ease_popularity",
     "blend",
     "ease_share",
-    *_TIME,
+    *_BY_DATA,
 )
 # These are set by the graph's size, and not tried.
 _BY_SIZE = ("embedding_dim", "num_layers", "epochs", "temperature", "path_gate")
 # A second stage makes up for most of a search. Without one, the presets search these.
 _WITHOUT_SECOND_STAGE = {
-    "default": (*_PATHS, *_EMBEDDINGS, "blend", *_TIME),
-    "fast": ("metric", "path_popularity", "path_sharpen", "blend", *_TIME),
+    "default": (*_PATHS, *_EMBEDDINGS, "blend", *_BY_DATA),
+    "fast": ("metric", "path_popularity", "path_sharpen", "blend", *_BY_DATA),
 }
 
 _DEFAULT = Settings(
@@ -61,8 +67,8 @@ PRESETS = {
         num_folds=1,
         tune=(*_SHORT, "num_folds"),  # 2 with times.
     ),
-    "paths": replace(_DEFAULT, blend=1.0, rerank=False, tune=_PATHS),
-    "ease": Settings(ease_share=1.0, tune=("recency", *_EASE)),
+    "paths": replace(_DEFAULT, blend=1.0, rerank=False, tune=(*_PATHS, *_VALUES)),
+    "ease": Settings(ease_share=1.0, tune=("recency", *_EASE, *_VALUES)),
     "mf": Settings(num_layers=0, gamma=0.0),
     "lightgcn": Settings(gamma=0.0),
     "cagcn": Settings(fusion="replace"),
@@ -112,12 +118,12 @@ def make_settings(preset: str = "default", **changes: Any) -> Settings:
         if changes.get("ease_share") and preset in _WITHOUT_SECOND_STAGE:
             tune += _EASE
     if is_plain:
-        tune = tuple(name for name in tune if name not in _TIME)
+        tune = tuple(name for name in tune if name not in _BY_DATA)
     if not changes.keys().isdisjoint(REPLACED_BY_GATE):
         tune = tuple(name for name in tune if name != "path_gate")
     if changes.get("repeats"):
         implied["repeat_share"] = 0.5
-        tune += _REPEATS
+        tune = tuple(dict.fromkeys(tune + OF_OWN_ITEMS))
     if changes.get("fusion") == "replace" and base.gamma == 0:
         implied["gamma"] = 1.0
     if is_published:

@@ -18,8 +18,11 @@ from torch_geometric_cagcn.errors import InputError, check_choice, check_number
 # In this order, each scorer takes its share of what those before it leave over. The
 # embeddings take the rest.
 SHARE_SETTINGS = {
+    "dislikes": "dislike_share",
     "own_items": "repeat_share",
     "popularity": "trend_share",
+    "content": "content_share",
+    "order": "order_share",
     "ease": "ease_share",
     "paths": "blend",
 }
@@ -43,6 +46,11 @@ class Settings(
             recommender was given one.
     """
 
+    dislike_share: float = setting(
+        0.0,
+        "The share of the first stage that counts against items like disliked ones.",
+        within="share",
+    )
     repeat_share: float = setting(
         0.0,
         "With repeats, the share of a user's own items in the first stage.",
@@ -50,6 +58,15 @@ class Settings(
     )
     trend_share: float = setting(
         0.0, "The share of what is popular now in the first stage.", within="share"
+    )
+    content_share: float | None = setting(
+        None,
+        "With a catalogue, the share of its content in the first stage. By default it "
+        "is searched.",
+        within="share",
+    )
+    order_share: float = setting(
+        0.0, "The share of what follows what in the first stage.", within="share"
     )
     ease_share: float = setting(
         0.0, "The item model's share against paths and embeddings.", within="share"
@@ -80,6 +97,10 @@ class Settings(
         None,
         "In the first stage, an item's weight halves with each this many later items.",
         within="positive",
+    )
+    strength: float | None = setting(
+        None,
+        "In the first stage, an item weighs its rating, amount or event to this power.",
     )
     protocol: str = setting(
         "clean",
@@ -133,15 +154,16 @@ class Settings(
 
     def config_of(self, scorer: str) -> Any:
         """The part of the settings that one scorer needs."""
-        config = CONFIGS[scorer]
+        if (config := CONFIGS.get(scorer)) is None:
+            return None
         return config(**{f.name: getattr(self, f.name) for f in fields(config)})
 
     def shares(self) -> dict[str, float]:
         """The scorers of the first stage, with their shares, which add up to 1."""
         shares, rest = {}, 1.0
         for scorer, name in SHARE_SETTINGS.items():
-            shares[scorer] = rest * getattr(self, name)
-            rest *= 1 - getattr(self, name)
+            share = getattr(self, name) or 0.0
+            shares[scorer], rest = rest * share, rest * (1 - share)
         shares["module" if self.module_name else "embeddings"] = rest
         return {scorer: share for scorer, share in shares.items() if share > 0}
 

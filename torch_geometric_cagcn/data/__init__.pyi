@@ -9,6 +9,7 @@ from .graph import interaction_graph as interaction_graph
 from .ids import match_ids as match_ids
 from .interactions import Interactions as Interactions
 from .interactions import align as align
+from .item_table import read_items as read_items
 from .non_edges import sample_non_edges as sample_non_edges
 from .ranked_lists import read_ranked_lists as read_ranked_lists
 from .reading import read_held_out as read_held_out

@@ -1,6 +1,6 @@
 """A past to learn from and a future to score on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -21,12 +21,14 @@ class Fold:
     """``future`` may have further users and items, after those of ``past``.
 
     If the fold numbers them anew, ``origin`` has each user's and each item's position
-    in the log that it was cut from.
+    in the log that it was cut from. ``removed`` has the pairs that were taken out of
+    the past to make their items cold; they are neither targets nor rivals.
     """
 
     past: Log
     future: Log
     origin: tuple[Tensor, Tensor] | None = None
+    removed: Csr | None = None
 
     def without_later_nodes(self) -> "Fold":
         """The same fold, whose past does not even know of later users and items."""
@@ -41,6 +43,20 @@ class Fold:
             (users, items),
         )
 
+    def with_cold_items(self, share: float, seed: int) -> "Fold":
+        """With so many items taken out of the past that about a ``share`` of the
+        targets have no row there.
+        """
+        past, targets = self.past, self.future.wanted.pairs.col
+        is_cold = past.widened(*self.future.size).popularity()[targets] == 0
+        missing = share - float(is_cold.float().mean())
+        draws = torch.rand(past.size[1], generator=torch.Generator().manual_seed(seed))
+        is_removed = draws[past.pairs.col] < missing
+        if not is_removed.any() or is_removed.float().mean() > 3 * share:
+            return self
+        warm = past.where(past.per_row(~is_removed))
+        return replace(self, past=warm, removed=past.pairs.where(is_removed))
+
     @property
     def past_origin(self) -> tuple[Tensor, Tensor] | None:
         if self.origin is None:
@@ -50,30 +66,29 @@ class Fold:
 
     @cached_property
     def is_repeat(self) -> Tensor:
-        """For each pair of the future, whether the past has it too."""
-        earlier = self.past.widened(*self.future.size).keys
-        return torch.from_numpy(is_among(self.future.keys, earlier))
+        """For each wanted pair of the future, whether it was seen in the past."""
+        earlier = Log(self.past.seen).widened(*self.future.size).keys
+        return torch.from_numpy(is_among(self.future.wanted.keys, earlier))
 
     @cached_property
     def has_past(self) -> Tensor:
-        """For each user of the future."""
-        return self.past.widened(*self.future.size).pairs.degree > 0
+        """For each user of the future, whether they had a like."""
+        return self.past.liked.widened(*self.future.size).pairs.degree > 0
 
     def targets(self, repeats: bool) -> Csr:
-        """The pairs to find: all of the future's, or only the new ones."""
-        return self.future.pairs if repeats else self._new_pairs
+        """The pairs to find: all that are wanted in the future, or only new ones."""
+        return self.future.wanted.pairs if repeats else self._new_pairs
 
     @cached_property
     def _new_pairs(self) -> Csr:
-        if not self.is_repeat.any():
-            return self.future.pairs
-        return self.future.where(self.future.per_row(~self.is_repeat)).pairs
+        wanted = self.future.wanted.pairs
+        return wanted.where(~self.is_repeat) if self.is_repeat.any() else wanted
 
     def scored_users(self, repeats: bool) -> Tensor:
         """Those who have a past and a target."""
         return (self.has_past & (self.targets(repeats).degree > 0)).nonzero()[:, 0]
 
     def to_data(self) -> "HeteroData":
-        data = self.past.widened(*self.future.size).to_data()
-        data[USER_TO_ITEM].edge_label_index = self.future.edge_index
+        data = Log(self.past.seen).widened(*self.future.size).to_data()
+        data[USER_TO_ITEM].edge_label_index = self.future.wanted.edge_index
         return data

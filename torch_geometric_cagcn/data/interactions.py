@@ -18,7 +18,8 @@ from torch_geometric_cagcn.data.pairs import (
     to_edge_index,
 )
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
-from torch_geometric_cagcn.data.summary import Summary
+from torch_geometric_cagcn.data.signals import Signals
+from torch_geometric_cagcn.data.summary import Summary, count_rows
 from torch_geometric_cagcn.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,8 +49,8 @@ class Interactions:
         last_time (np.ndarray, optional): When each pair last occurred.
         count (np.ndarray, optional): How many rows each pair had.
         row_edge (np.ndarray, optional): For each used row, in the source's order, its
-            position in :obj:`edge_index`. Kept only if there are times and some pair
-            repeats; otherwise :obj:`time` and :obj:`count` say it all.
+            position in :obj:`edge_index`. Kept only if there are signals, or times
+            and a pair that repeats; otherwise :obj:`time` and :obj:`count` say it all.
         row_time (np.ndarray, optional): The time of each of those rows.
         is_row_order (bool, optional): Whether the times are only the places of the
             rows in the source. (default: :obj:`False`)
@@ -57,6 +58,8 @@ class Interactions:
         profile (ReadingProfile, optional): How to read later files as this one was.
         left_out (Interactions, optional): The pairs that :obj:`min_rating` left out,
             in ids of their own and without times.
+        signals (Signals, optional): The rating or amount, and the kind of event, of
+            each of those rows. Only a :class:`Recommender` tells likes from the rest.
     """
 
     user_ids: pd.Index
@@ -72,6 +75,7 @@ class Interactions:
     first_row: np.ndarray | None = None
     profile: ReadingProfile = field(default_factory=ReadingProfile)
     left_out: "Interactions | None" = None
+    signals: Signals | None = None
 
     @property
     def num_users(self) -> int:
@@ -85,6 +89,16 @@ class Interactions:
     def num_edges(self) -> int:
         return self.edge_index.shape[1]
 
+    @property
+    def edges_in_order(self) -> np.ndarray:
+        """Without :obj:`row_edge`: the position of each row's pair. A pair's rows come
+        together, where its first one was.
+        """
+        edges = np.arange(self.num_edges)
+        if self.first_row is not None:
+            edges = self.first_row.argsort()
+        return edges if self.count is None else edges.repeat(self.count[edges])
+
     @classmethod
     def from_data(
         cls, data: "HeteroData", edge_type: tuple[str, str, str] | None = None
@@ -97,9 +111,12 @@ class Interactions:
         return from_rows(pd.RangeIndex(size[0]), pd.RangeIndex(size[1]), keys, time)
 
     def to_data(self) -> "HeteroData":
-        r"""The graph, in which node :obj:`n` has the :obj:`n`-th id."""
+        r"""The graph, in which node :obj:`n` has the :obj:`n`-th id. Every pair is
+        an edge, whatever its rating or event.
+        """
         from torch_geometric_cagcn.data.graph import interaction_graph
 
+        warn_of_signals(self)
         size = self.num_users, self.num_items
         return interaction_graph(self.edge_index, *size, self.time)
 
@@ -110,8 +127,30 @@ class Interactions:
         )
 
 
+def warn_of_signals(data: Interactions) -> None:
+    """For work that takes all rows alike."""
+    if (signals := data.signals) is None:
+        return
+    if signals.value is not None and (count := int((signals.value <= 0).sum())):
+        warnings.warn(
+            f"{count_rows(count)} with a rating or amount of zero or less count as "
+            f"interactions here; to leave such rows out, pass {argument('min_rating')}",
+            stacklevel=3,
+        )
+    if len(kinds := signals.meaning.events) > 1 and not data.profile.events:
+        warnings.warn(
+            f"Events of several kinds all count alike here: {sorted(kinds)[:10]}; to "
+            f"keep only some, pass {argument('events')}",
+            stacklevel=3,
+        )
+
+
 def from_rows(
-    user_ids: pd.Index, item_ids: pd.Index, keys: np.ndarray, time: np.ndarray | None
+    user_ids: pd.Index,
+    item_ids: pd.Index,
+    keys: np.ndarray,
+    time: np.ndarray | None,
+    signals: Signals | None = None,
 ) -> Interactions:
     """Groups rows, which ``keys`` gives as :func:`pair_keys` does, by their pair."""
     order = sort_order(keys)
@@ -126,10 +165,10 @@ def from_rows(
         kept["time"] = np.fmin.reduceat(grouped, starts)
         kept["last_time"] = np.fmax.reduceat(grouped, starts)
         del grouped
-        if len(starts) < len(order):
-            kept |= {"row_edge": np.empty_like(order), "row_time": time}
-            kept["row_edge"][order] = np.repeat(np.arange(len(starts)), count)
-    return Interactions(user_ids, item_ids, edge_index, **kept)
+    if signals is not None or (time is not None and len(starts) < len(order)):
+        kept |= {"row_edge": np.empty_like(order), "row_time": time}
+        kept["row_edge"][order] = np.repeat(np.arange(len(starts)), count)
+    return Interactions(user_ids, item_ids, edge_index, signals=signals, **kept)
 
 
 def in_row_order(data: Interactions) -> Interactions:
@@ -151,6 +190,20 @@ def in_row_order(data: Interactions) -> Interactions:
     return replace(
         data, time=time, last_time=last_time, row_time=row_time, is_row_order=True
     )
+
+
+def in_order_from_end(data: Interactions) -> Interactions:
+    """A row's time becomes its place among its user's, of which the last has 0."""
+    data = in_row_order(data)
+    assert data.time is not None
+    edges = data.time.argsort() if data.row_edge is None else data.row_edge
+    users = data.edge_index[0, edges]
+    order, time = sort_order(users), np.empty(len(users))
+    time[order] = np.arange(len(users)) + 1 - np.bincount(users).cumsum()[users[order]]
+    keys = pair_keys(users, data.edge_index[1, edges], data.num_items)
+    rows = from_rows(data.user_ids, data.item_ids, keys, time)
+    row_time = None if data.row_edge is None else time
+    return replace(data, time=rows.time, last_time=rows.last_time, row_time=row_time)
 
 
 def without_far_times(data: Interactions) -> Interactions:
@@ -183,6 +236,12 @@ def k_core_of(data: Interactions, k: int) -> Interactions:
             f"No part of the {data.num_edges:,} interactions gives every user and "
             f"item {k} of them; lower {argument('k_core')}"
         )
+    summary = replace(data.summary, outside_core=int((~is_kept).sum()))
+    return replace(only_pairs(data, is_kept), summary=summary)
+
+
+def only_pairs(data: Interactions, is_kept: np.ndarray) -> Interactions:
+    """Some of the pairs, with only their own users and items."""
     edge_index, ids = data.edge_index[:, is_kept].copy(order="C"), []
     for row, all_ids in zip(edge_index, (data.user_ids, data.item_ids), strict=True):
         is_used = np.bincount(row, minlength=len(all_ids)) > 0
@@ -193,11 +252,11 @@ def k_core_of(data: Interactions, k: int) -> Interactions:
         for name in PER_EDGE
         if (values := getattr(data, name)) is not None
     }
-    if data.row_edge is not None and data.row_time is not None:
+    if data.row_edge is not None:
         rows = is_kept[data.row_edge]
         kept["row_edge"] = (np.cumsum(is_kept) - 1)[data.row_edge[rows]]
-        kept["row_time"] = data.row_time[rows]
-    kept["summary"] = replace(data.summary, outside_core=int((~is_kept).sum()))
+        kept["row_time"] = None if data.row_time is None else data.row_time[rows]
+        kept["signals"] = data.signals and data.signals.take(rows)
     return replace(
         data, user_ids=ids[0], item_ids=ids[1], edge_index=edge_index, **kept
     )

@@ -1,6 +1,7 @@
 """From what the user gave to the folds of a job."""
 
 import itertools
+import logging
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,15 +12,23 @@ from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data import splitting
 from torch_geometric_cagcn.data.auto_split import FUTURE_SHARE, suitable_kind
 from torch_geometric_cagcn.data.fold import Fold
-from torch_geometric_cagcn.data.interactions import Interactions, align
+from torch_geometric_cagcn.data.interactions import (
+    Interactions,
+    align,
+    in_order_from_end,
+)
 from torch_geometric_cagcn.data.learned_rows import unlearned_test
 from torch_geometric_cagcn.data.log import Log, rows_in_order
 from torch_geometric_cagcn.data.pairs import is_among
+from torch_geometric_cagcn.data.understanding import understood
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
 from torch_geometric_cagcn.ops.csr import Csr
 
+logger = logging.getLogger(__name__)
+
 SPLITS = ("auto", *splitting.KINDS)
 _MANY_REPEATS = 0.1
+COLD_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,7 @@ class Splits:
     test: Fold | None = None
     repeats: bool = False
     left_out: Csr | None = None  # What a test file's lists hide, as served ones do.
+    has_cold_items: bool = False  # Whether its folds teach a ranker about those.
 
     @property
     def known(self) -> Log:
@@ -47,9 +57,16 @@ class Splits:
             fold = self._cut(log, share, next_seed)
             if fold is None:
                 return
-            yield self._numbered_like_val(fold)
+            taught = self._numbered_like_val(fold)
+            if self.has_cold_items:
+                taught = taught.with_cold_items(COLD_SHARE, next_seed)
+            yield taught
             if self.kind != "random":
                 log = fold.past
+
+    def with_cold_items(self, seed: int) -> "Splits":
+        val = self.val.with_cold_items(COLD_SHARE, seed)
+        return replace(self, val=val, has_cold_items=True)
 
     def _cut(self, log: Log, share: float, seed: int) -> Fold | None:
         if self.kind == "random":
@@ -93,6 +110,9 @@ def make_splits(
     if protocol == "published":
         return _published_splits(train, val, test, repeats)
 
+    if split == "last" and train.time is None and train.first_row is not None:
+        logger.warning("There are no times, so each user's rows count in their order")
+        train = in_order_from_end(train)
     if val is not None:
         train, val = align(train, val)
     tested_ids = train
@@ -177,18 +197,19 @@ def _given_validation(
     log: Log, final: Log, val: Interactions, repeats: bool
 ) -> tuple[Fold, Log]:
     """The validation fold, and all rows together."""
+    val = understood(val, final.meaning, is_held_out=True)
     later = Log.read(val, final.time is not None, repeats)
     if final.is_row_order:  # Its rows follow those of the training file.
         (users, items), time = rows_in_order(val)
         time = final.times_for_new_rows(len(users), time)
-        later = Log.of(users, items, final.size, time)
+        later = Log.of(users, items, final.size, time, val.signals)
     if later.time is None:
         log, final = log.without_times(repeats), final.without_times(repeats)
     # The training file may hold the validation rows too.
     is_shared = torch.from_numpy(is_among(log.keys, later.keys))
     is_held_out = log.per_row(is_shared)
     if log.time is None or log.is_row_order:
-        is_held_out = is_held_out & (not repeats)
+        is_held_out = is_held_out & log.is_target_row & (not repeats)
     else:
         place = torch.from_numpy(later.keys.searchsorted(log.keys)) * is_shared
         is_held_out = is_held_out & (log.time >= log.per_row(later.first_time[place]))
@@ -201,7 +222,7 @@ def _given_validation(
 
 
 def _warn_of_repeats(train: Interactions) -> None:
-    if train.count is None:
+    if train.count is None or (train.signals and len(train.signals.meaning.events) > 1):
         return
     rows = int(train.count.sum())
     if (share := 1 - train.num_edges / rows) >= _MANY_REPEATS:

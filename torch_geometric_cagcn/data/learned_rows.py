@@ -10,6 +10,7 @@ from torch_geometric_cagcn.data.interactions import Interactions, extend_ids, fr
 from torch_geometric_cagcn.data.log import Log, rows_in_order
 from torch_geometric_cagcn.data.pairs import pair_keys
 from torch_geometric_cagcn.data.time_span import TimeSpan
+from torch_geometric_cagcn.data.understanding import understood
 from torch_geometric_cagcn.errors import InputError
 
 _CURE = "test on rows that the model has not learned, such as a day before its update"
@@ -18,13 +19,27 @@ _ENOUGH_ROWS = 30
 
 def unlearned_test(learned: Log, test: Interactions, repeats: bool) -> Log:
     """The pairs of ``test`` to score on. Its ids begin with those of ``learned``."""
-    size = test.num_users, test.num_items
-    if not repeats:  # Then no learned pair is a target.
-        _report_known_pairs(learned.widened(*size).holds(*test.edge_index))
-        return Log.read(test, False, False)
-    (users, items), time = rows_in_order(test)
-    is_new = ~_find_learned(learned.widened(*size), users, items, time)
-    return Log.of(users[is_new], items[is_new], size).without_repeats()
+    size, test = (
+        (test.num_users, test.num_items),
+        understood(test, learned.meaning, True),
+    )
+    if repeats:
+        (users, items), time = rows_in_order(test)
+        is_new = ~_find_learned(learned.widened(*size), users, items, time)
+        signals = test.signals and test.signals.take(is_new)
+        future = Log.of(users[is_new], items[is_new], size, None, signals)
+        future = future.without_repeats()
+    else:
+        future = Log.read(test, test.signals is not None, False).without_times(False)
+    if not future.wanted.num_rows:
+        raise InputError(
+            "No test row is a like that the model is to predict, since it reads "
+            + learned.meaning.describe()
+        )
+    if not repeats:  # Then no seen pair is a target.
+        seen = Log(learned.seen).widened(*size)
+        _report_known_pairs(seen.holds(*future.wanted.edge_index))
+    return future
 
 
 def without_learned_rows(learned: Interactions, test: Interactions) -> Interactions:

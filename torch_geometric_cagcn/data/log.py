@@ -8,7 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.data import feedback
+from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys, sort_order, starts_run
+from torch_geometric_cagcn.data.signals import Signals
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 
 if TYPE_CHECKING:
@@ -24,13 +27,15 @@ class Log:
     """Each user's distinct items, and the rows behind each such pair, on the CPU.
 
     The rows of pair ``p`` are ``row_ptr[p]`` up to ``row_ptr[p + 1]``, and their times
-    rise. Without ``row_ptr``, every pair has one row.
+    rise. Without ``row_ptr``, every pair has one row. With ``signals``, not every row
+    is a like: see :attr:`liked`, :attr:`wanted` and :attr:`seen`.
     """
 
     pairs: Csr
     row_ptr: Tensor | None = None
     time: Tensor | None = None
     is_row_order: bool = False  # Whether the times are only the places of the rows.
+    signals: Signals | None = None
 
     @classmethod
     def of(
@@ -39,19 +44,25 @@ class Log:
         items: np.ndarray,
         size: tuple[int, int],
         time: np.ndarray | None = None,
+        signals: Signals | None = None,
+        latest_wins: bool = False,
     ) -> "Log":
-        """From rows in any order. Rows of one pair at one time count once."""
+        """From rows in any order. Rows of one pair, time and kind count once, with
+        their values merged.
+        """
         keys = pair_keys(users, items, size[1])
         if time is not None:
             time = time.astype(np.float64)
         if not (keys[1:] > keys[:-1]).all():
-            order = np.arange(len(keys)) if time is None else time.argsort()
-            order = order[sort_order(keys[order])]
+            order = _row_order(keys, time, signals)
             keys, time = keys[order], None if time is None else time[order]
-        if time is not None:
-            is_new = np.ones(len(keys), bool)
-            is_new[1:] = (keys[1:] != keys[:-1]) | (time[1:] != time[:-1])
-            keys, time = keys[is_new], time[is_new]
+            signals = signals and signals.take(order)
+            if time is not None:
+                is_new = starts_run(keys) | starts_run(time)
+                if signals is not None and signals.event is not None:
+                    is_new |= starts_run(signals.event)
+                keys, time = keys[is_new], time[is_new]
+                signals = signals and signals.merged(is_new.nonzero()[0], latest_wins)
         row_ptr = None
         if not (is_first := starts_run(keys)).all():
             row_ptr = torch.from_numpy(np.append(np.flatnonzero(is_first), len(keys)))
@@ -63,6 +74,7 @@ class Log:
             Csr(ptr, col, size[1]),
             row_ptr,
             None if time is None else torch.from_numpy(time),
+            signals=signals,
         )
 
     @classmethod
@@ -72,31 +84,94 @@ class Log:
         for the sake of ``repeats``.
         """
         size, ends, time = (source.num_users, source.num_items), source.edge_index, None
+        signals = source.signals
+        if signals is not None:
+            ends = ends[:, source.row_edge]
         if with_times and source.time is not None and np.isfinite(source.time).any():
             time = source.time
             if source.row_edge is not None and source.row_time is not None:
-                ends, time = ends[:, source.row_edge], source.row_time
+                ends, time = source.edge_index[:, source.row_edge], source.row_time
             finite = time[np.isfinite(time)]
             first, last = finite.min(), finite.max()
             time = np.nan_to_num(time, nan=first, neginf=first, posinf=last)
-        elif repeats and source.count is not None:
+        elif repeats and source.count is not None and signals is None:
             ends = ends.repeat(source.count, axis=1)
-        log = cls.of(ends[0], ends[1], size, time)
-        return replace(log, is_row_order=source.is_row_order and time is not None)
+        log = cls.of(ends[0], ends[1], size, time, signals)
+        if time is None:
+            return log if repeats else log.without_repeats()
+        return replace(log, is_row_order=source.is_row_order)
 
     @classmethod
     def joined(cls, first: "Log", second: "Log") -> "Log":
-        """The rows of both, in the size of ``second``; shared rows count once."""
+        """The rows of both, in the size of ``second``, whose value a shared row has."""
         logs = first.widened(*second.size), second
         users, items = torch.cat([log.row_index for log in logs], 1).numpy()
         # Without times, a pair's first, second and further rows are what can be shared.
         time = torch.cat(
             [log.row_places if log.time is None else log.time for log in logs]
         )
-        both = cls.of(users, items, second.size, time.numpy())
+        signals = None
+        if first.signals is not None and second.signals is not None:
+            signals = Signals.joined(first.signals, second.signals)
+        both = cls.of(users, items, second.size, time.numpy(), signals, True)
         if first.time is None:
-            return replace(both, time=None)
+            return both.without_times(repeats=True)
         return replace(both, is_row_order=first.is_row_order)
+
+    @property
+    def meaning(self) -> Meaning:
+        return Meaning() if self.signals is None else self.signals.meaning
+
+    @cached_property
+    def is_disliked(self) -> np.ndarray:
+        """For each pair."""
+        if self.signals is None:
+            return np.zeros(len(self.pairs.col), bool)
+        return feedback.find_dislikes(self)
+
+    @property
+    def liked(self) -> "Log":
+        """The rows that are likes, which make up the graph."""
+        return self._only_liked or self
+
+    @property
+    def wanted(self) -> "Log":
+        """The likes that are to be predicted."""
+        return self._only_wanted or self.liked
+
+    @cached_property
+    def seen(self) -> Csr:
+        """The pairs that a list of new items hides: the wanted and the disliked."""
+        if not self.meaning.targets:
+            return self.pairs
+        is_seen = is_among(self.keys, self.wanted.keys) | self.is_disliked
+        return self.pairs.where(torch.from_numpy(is_seen))
+
+    @cached_property
+    def disliked(self) -> Csr | None:
+        if self.signals is None or not self.is_disliked.any():
+            return None
+        return self.pairs.where(torch.from_numpy(self.is_disliked))
+
+    # These are `None` in place of the log itself, which must not refer to itself.
+    @cached_property
+    def _only_liked(self) -> "Log | None":
+        if self.signals is None or (is_liked := feedback.find_liked_rows(self)).all():
+            return None
+        return self.where(torch.from_numpy(is_liked))
+
+    @cached_property
+    def _only_wanted(self) -> "Log | None":
+        if not self.meaning.targets:
+            return None
+        return self.liked.where(self.liked.is_target_row)
+
+    @property
+    def is_target_row(self) -> Tensor:
+        """Whether each row is of a kind that is predicted, whatever its value."""
+        if self.signals is None or not self.meaning.targets:
+            return torch.ones(self.num_rows, dtype=torch.bool)
+        return torch.from_numpy(self.meaning.is_target[self.signals.event])
 
     @property
     def size(self) -> tuple[int, int]:
@@ -121,10 +196,26 @@ class Log:
 
     @property
     def row_places(self) -> Tensor:
-        """For each row, how many rows of its pair come before it."""
+        """For each row, how many rows of its pair and kind come before it."""
         if self.row_ptr is None:
             return torch.zeros(self.num_rows, dtype=torch.long)
-        return torch.arange(self.num_rows) - self.per_row(self.row_ptr[:-1])
+        starts = self._starts_of_kinds
+        lengths = np.diff(starts, append=self.num_rows)
+        return torch.from_numpy(np.arange(self.num_rows) - starts.repeat(lengths))
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Each pair's first row."""
+        if self.row_ptr is None:
+            return np.arange(len(self.pairs.col))
+        return self.row_ptr[:-1].numpy()
+
+    @property
+    def _starts_of_kinds(self) -> np.ndarray:
+        """Without times, a pair's rows of one kind lie together."""
+        if self.signals is None or self.signals.event is None:
+            return self.starts
+        return np.union1d(self.starts, starts_run(self.signals.event).nonzero()[0])
 
     @property
     def count(self) -> Tensor:
@@ -157,34 +248,54 @@ class Log:
         """Each pair's value, once for each of its rows."""
         return values if self.row_ptr is None else values.repeat_interleave(self.count)
 
-    def per_pair(self, values: Tensor) -> Tensor:
-        """For each pair, the sum of its rows' values."""
+    def per_pair(self, values: Tensor, reduce: str = "sum") -> Tensor:
+        """For each pair, the sum or the maximum of its rows' values."""
         if self.row_ptr is None:
             return values
-        return torch.segment_reduce(values, "sum", offsets=self.row_ptr)
+        return torch.segment_reduce(values, reduce, offsets=self.row_ptr)
 
     def where(self, is_kept: Tensor) -> "Log":
         """The log of some of the rows."""
         time = None if self.time is None else self.time[is_kept]
+        signals = self.signals and self.signals.take(is_kept.numpy())
         if self.row_ptr is None:
-            return Log(self.pairs.where(is_kept), None, time)
+            return Log(self.pairs.where(is_kept), None, time, signals=signals)
         count = pointers(is_kept)[self.row_ptr].diff()
         row_ptr = pointers(count[count > 0]) if (count > 1).any() else None
-        return Log(self.pairs.where(count > 0), row_ptr, time)
+        return Log(self.pairs.where(count > 0), row_ptr, time, signals=signals)
 
     def renumbered(self, users: Tensor, items: Tensor, size: tuple[int, int]) -> "Log":
         """``users`` and ``items`` hold each one's new position."""
         user, item = self.row_index
         time = None if self.time is None else self.time.numpy()
-        return Log.of(users[user].numpy(), items[item].numpy(), size, time)
+        return Log.of(
+            users[user].numpy(), items[item].numpy(), size, time, self.signals
+        )
 
     def without_times(self, repeats: bool) -> "Log":
         if self.time is None:
             return self
-        return Log(self.pairs, self.row_ptr if repeats else None)
+        log = Log(self.pairs, self.row_ptr, signals=self.signals)
+        if self.signals is not None and self.row_ptr is not None:
+            log = self._with_values_as_they_stand()
+        return log if repeats else log.without_repeats()
 
     def without_repeats(self) -> "Log":
-        return Log(self.pairs)
+        """Of a log without times: one row for each pair and kind of event."""
+        if self.signals is None or self.row_ptr is None:
+            return Log(self.pairs, signals=self.signals)
+        starts = self._starts_of_kinds
+        users, items = self.row_index.numpy()[:, starts]
+        return Log.of(users, items, self.size, None, self.signals.merged(starts))
+
+    def _with_values_as_they_stand(self) -> "Log":
+        """Without times, so every row gets its pair's latest rating."""
+        signals = self.signals
+        if signals is not None and signals.meaning.scale == "ratings":
+            value = feedback.pair_values(self).repeat(self.count.numpy())
+            signals = replace(signals, value=value)
+        users, items = self.row_index.numpy()
+        return Log.of(users, items, self.size, None, signals)
 
     def times_for_new_rows(
         self, count: int, time: np.ndarray | None
@@ -211,13 +322,13 @@ class Log:
             row_ptr = pointers(count)
             entries = (start - row_ptr[:-1]).repeat_interleave(count)
             entries += torch.arange(len(entries))
-        return Log(pairs, row_ptr, None if self.time is None else self.time[entries])
+        time = None if self.time is None else self.time[entries]
+        signals = self.signals and self.signals.take(entries.numpy())
+        return Log(pairs, row_ptr, time, signals=signals)
 
     def widened(self, num_users: int, num_items: int) -> "Log":
         """With further users and items, who have no rows."""
-        ptr = self.pairs.ptr
-        ptr = torch.cat([ptr, ptr[-1:].expand(num_users + 1 - len(ptr))])
-        return replace(self, pairs=Csr(ptr, self.pairs.col, num_items))
+        return replace(self, pairs=self.pairs.widened(num_users, num_items))
 
     def to_data(self) -> "HeteroData":
         from torch_geometric_cagcn.data import interaction_graph  # Imports PyG.
@@ -267,14 +378,17 @@ class Log:
             ).exp2()
         return self.pairs.col.bincount(weight, self.pairs.num_cols).float()
 
-    def decayed_count(self, half_life: float | None) -> Tensor:
-        """Each pair's rows. With a ``half_life``, in the times' own unit, a row counts
-        half for each by which it precedes its user's last row.
+    def decayed_count(
+        self, half_life: float | None, weight: Tensor | None = None
+    ) -> Tensor:
+        """Each pair's rows, or the sum of their ``weight``. With a ``half_life``, in
+        the times' own unit, a row counts half for each before its user's last row.
         """
-        if half_life is None or self.time is None:
-            return self.count.float()
-        latest = self.per_row(self.user_last_time[self.pairs.row])
-        return self.per_pair(((self.time - latest) / half_life).exp2()).float()
+        if half_life is not None and self.time is not None:
+            latest = self.per_row(self.user_last_time[self.pairs.row])
+            decay = ((self.time - latest) / half_life).exp2()
+            weight = decay if weight is None else decay * weight
+        return (self.count if weight is None else self.per_pair(weight)).float()
 
     @cached_property
     def repeat_rate(self) -> Tensor:
@@ -301,6 +415,18 @@ class Log:
         later = np.empty(len(order), np.float32)
         later[order] = self.pairs.ptr.numpy()[user + 1] - 1 - last_tie
         return torch.from_numpy(later)
+
+
+def _row_order(
+    keys: np.ndarray, time: np.ndarray | None, signals: Signals | None
+) -> np.ndarray:
+    """By pair, time and kind. Rows with signals keep their order among equals."""
+    order = np.arange(len(keys))
+    if signals is not None and signals.event is not None:
+        order = sort_order(signals.event)
+    if time is not None:
+        order = order[time[order].argsort(kind="stable" if signals else None)]
+    return order[sort_order(keys[order])]
 
 
 def rows_in_order(pairs: "Interactions") -> tuple[np.ndarray, np.ndarray | None]:

@@ -25,6 +25,7 @@ from torch_geometric_cagcn.data.readers.columns import (
 )
 from torch_geometric_cagcn.data.readers.filters import FILTERS, Filters
 from torch_geometric_cagcn.data.readers.scanning import NoRowsError, Scan
+from torch_geometric_cagcn.data.readers.signal_columns import SignalColumns
 from torch_geometric_cagcn.data.readers.table import ID_ROLES
 from torch_geometric_cagcn.data.readers.time_column import UnclearTimesError
 from torch_geometric_cagcn.data.readers.times import Times
@@ -66,9 +67,9 @@ def read_interactions(
             through.
         user_column (str or int, optional): A name, or a position counted from 1.
         item_column (str or int, optional): The same, for items.
-        rating_column (str or int, optional): The same, for :obj:`min_rating`.
+        rating_column (str or int, optional): The same, for ratings or amounts.
         time_column (str or int, optional): The same, for splits by time.
-        event_column (str or int, optional): The same, for :obj:`events`.
+        event_column (str or int, optional): The same, for kinds of event.
         time_format (str, optional): How dates are written, such as
             :obj:`"%d/%m/%Y"`.
         format (str, optional): For text: :obj:`"table"`, :obj:`"lists"`
@@ -190,10 +191,12 @@ def _read_rows(
         scan.summary,
         Times(time_format, like.time_format if like else None),
     )
+    signal_columns = SignalColumns()
     try:
         for table, rows in scan.rows(source):
             filters.apply(table, rows, summary.sources[-1])
             times.add(table, rows, summary.sources[-1])
+            signal_columns.add(table, rows, summary.sources[-1])
     except NoRowsError as error:
         error.left_out = filters.left_out()
         raise
@@ -205,7 +208,10 @@ def _read_rows(
     (user_ids, users), (item_ids, items) = scan.finish()
     if in_order:
         time = np.arange(len(users), dtype=np.float64)
-    data = from_rows(user_ids, item_ids, pair_keys(users, items, len(item_ids)), time)
+    signals = signal_columns.finish(summary, filters.min_rating)
+    data = from_rows(
+        user_ids, item_ids, pair_keys(users, items, len(item_ids)), time, signals
+    )
     summary.repeats = len(users) - data.num_edges
     profile = replace(
         scan.profile(),

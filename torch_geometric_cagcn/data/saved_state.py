@@ -60,7 +60,7 @@ class SavedState:
         value = self.floats(name, len(pattern.col))
         if (value < 0).any():  # It could overrun a kernel's buffer.
             raise ValueError(f"{name!r} has a negative value")
-        return Matrix(pattern.to(self._device), value)
+        return Matrix(pattern, value).to(self._device)
 
     def pointers(self, name: str, count: int, least: int) -> Tensor:
         """To ``count`` runs, each at ``least`` so long."""

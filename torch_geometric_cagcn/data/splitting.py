@@ -27,19 +27,14 @@ def split(
     """The validation fold, and the test fold unless its share is 0.
 
     Pairs are cut by their first time. With ``repeats`` the rows are cut, so that a
-    pair can be both seen and held out.
+    pair can be both seen and held out. With target events, only their rows are cut.
     """
-    keys, time = torch.from_numpy(log.keys), log.time
-    if repeats:
-        keys = log.per_row(keys)
-    elif time is not None:
-        time = log.first_time
-    pairs = Pairs(keys.numpy(), None if time is None else time.numpy(), *log.size)
-    part = torch.from_numpy(_transform(kind, val, test, seed).divide(pairs)[1])
-    if not repeats:
-        part = log.per_row(part)
-        if kind != "random":
-            part = _with_later_repeats(log, part, by_user=kind != "time")
+    if log.meaning.targets:
+        part = _parts_by_targets(log, kind, val, test, seed, repeats)
+    else:
+        part = _parts(log, kind, val, test, seed, repeats)
+        if not repeats and kind != "random" and log.row_ptr is not None:
+            part = _with_later_rows(log, part, by_user=kind != "time")
     is_train, is_val, is_test = (part.eq(int(label)) for label in (TRAIN, VAL, TEST))
     val_fold = Fold(log.where(is_train), log.where(is_val))
     if not test:
@@ -86,6 +81,30 @@ def check_times(source: Interactions) -> None:
         )
 
 
+def _parts(
+    log: Log, kind: str, val: float, test: float, seed: int, repeats: bool
+) -> Tensor:
+    """Each row's label."""
+    keys, time = torch.from_numpy(log.keys), log.time
+    if repeats:
+        keys = log.per_row(keys)
+    elif time is not None:
+        time = log.first_time
+    pairs = Pairs(keys.numpy(), None if time is None else time.numpy(), *log.size)
+    part = torch.from_numpy(_transform(kind, val, test, seed).divide(pairs)[1])
+    return part if repeats else log.per_row(part)
+
+
+def _parts_by_targets(
+    log: Log, kind: str, val: float, test: float, seed: int, repeats: bool
+) -> Tensor:
+    is_target = log.is_target_row
+    part = torch.full((log.num_rows,), int(TRAIN), dtype=torch.int8)
+    own = _parts(log.where(is_target), kind, val, test, seed, repeats)
+    part[is_target] = own.to(part)
+    return part if kind == "random" else _with_later_rows(log, part, kind != "time")
+
+
 def _transform(kind: str, val: float, test: float, seed: int) -> Split:
     if kind == "random":
         return RandomUserSplit(val, test, seed)
@@ -102,9 +121,11 @@ def _fold_at(log: Log, time: float) -> Fold:
     return Fold(log.where(log.time <= time), log.where(log.time > time))
 
 
-def _with_later_repeats(log: Log, part: Tensor, by_user: bool) -> Tensor:
-    """Moves the rows that repeat an early pair to the part in whose time they fall."""
-    if log.time is None or log.row_ptr is None:
+def _with_later_rows(log: Log, part: Tensor, by_user: bool) -> Tensor:
+    """Moves the rows that were not cut, such as those that repeat an early pair, to the
+    part in whose time they fall.
+    """
+    if log.time is None:
         return part
     # Each user has cuts of their own, or all rows share those of one owner.
     users = log.per_row(log.pairs.row)

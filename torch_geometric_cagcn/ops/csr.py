@@ -83,6 +83,11 @@ class Csr:
         entries += torch.arange(len(entries), device=entries.device)
         return Csr(ptr, self.col[entries], self.num_cols), entries
 
+    def widened(self, num_rows: int, num_cols: int) -> "Csr":
+        """With further rows and columns, which are empty."""
+        further = self.ptr[-1:].expand(num_rows - self.num_rows)
+        return Csr(torch.cat([self.ptr, further]), self.col, num_cols)
+
     def where(self, is_kept: Tensor) -> "Csr":
         """The matrix of some of the entries."""
         return Csr(pointers(is_kept)[self.ptr], self.col[is_kept], self.num_cols)

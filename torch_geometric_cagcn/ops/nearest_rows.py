@@ -39,7 +39,7 @@ def nearest_sparse_rows(rows: Matrix, count: int, progress: bool = False) -> Mat
     which it weighs most.
     """
     limit = max(int(_PATHS / max(len(rows.value), 1)), _MIN_ROWS_PER_COLUMN)
-    return largest_of_product(rows, _largest_entries(rows.T, limit), count, progress)
+    return largest_of_product(rows, largest_entries(rows.T, limit), count, progress)
 
 
 def nearest_dense_rows(rows: Tensor, count: int, progress: bool = False) -> Matrix:
@@ -74,7 +74,8 @@ def _cells(rows: Tensor, members: Tensor) -> Iterator[Tensor]:
         yield from _cells(rows, half)
 
 
-def _largest_entries(matrix: Matrix, limit: int) -> Matrix:
+def largest_entries(matrix: Matrix, limit: int) -> Matrix:
+    """With at most so many in a row."""
     pattern = matrix.pattern
     if not len(pattern.col) or pattern.degree.max() <= limit:
         return matrix

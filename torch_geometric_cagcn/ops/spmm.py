@@ -96,6 +96,9 @@ class Matrix:
         """As kernels take it."""
         return self.pattern.ptr, self.pattern.col, self.value
 
+    def to(self, device: torch.device) -> "Matrix":
+        return Matrix(self.pattern.to(device), self.value.to(device))
+
     def select(self, rows: Tensor) -> "Matrix":
         pattern, entries = self.pattern.select(rows)
         return Matrix(pattern, self.value[entries])

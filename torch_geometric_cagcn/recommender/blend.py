@@ -1,7 +1,7 @@
 """The first stage: several scorers, added up by their shares."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
@@ -17,6 +17,7 @@ from torch_geometric_cagcn.recommender.scorers.base import (
 )
 from torch_geometric_cagcn.recommender.scorers.inner_products import InnerProducts
 from torch_geometric_cagcn.recommender.scorers.users import Users
+from torch_geometric_cagcn.recommender.scorers.weighting import Weighting
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,6 @@ class Blend:
     """Each score is divided by its mean size on the user's top 20, if ``is_scaled``.
 
     With a ``shortlist`` length, only the items on some scorer's shortlist get a total.
-    An item of a history counts half for each ``recency`` items that follow it.
     """
 
     scorers: dict[str, Scorer]
@@ -32,7 +32,7 @@ class Blend:
     num_items: int
     is_scaled: bool = True
     shortlist: int | None = None
-    recency: float | None = None
+    weighting: Weighting = field(default_factory=Weighting)
 
     @cached_property
     def embeddings(self) -> InnerProducts | None:
@@ -42,7 +42,7 @@ class Blend:
 
     def top_k(self, users: Users, k: int, rules: Rules) -> Lists:
         if len(self.scorers) == 1 and self._shortlisting(rules):
-            weighted = users.by_recency(self.recency)
+            weighted = self.weighting(users)
             scorer = self._shortlisting(rules)[0]
             return scorer.top_k(weighted, k, rules.hidden(users), rules.items)
         return concatenated([b.top(own, k) for b, own in self.blocks(users, rules)])
@@ -50,7 +50,7 @@ class Blend:
     def blocks(self, users: Users, rules: Rules) -> Iterator[tuple[Block, Rules]]:
         """The scores of a few of the users at a time, with their own rules."""
         if self.shortlist and (scorers := self._shortlisting(rules)):
-            weighted = users.by_recency(self.recency)
+            weighted = self.weighting(users)
             block = Shortlists(
                 scorers, self.shares, self.is_scaled, weighted, self.shortlist
             )
@@ -62,7 +62,7 @@ class Blend:
         )
         every_scorer = list(self.scorers.values())
         for positions in spans:
-            some = users.select(positions).by_recency(self.recency)
+            some = self.weighting(users.select(positions))
             shape = torch.Size([len(self.scorers) + 1, len(some), self.num_items])
             memory = scratch[: shape.numel()].view(shape)
             dense = DenseBlock(every_scorer, self.shares, self.is_scaled, some, memory)
@@ -71,7 +71,7 @@ class Blend:
     def contributions(self, user: Users, item: int) -> Tensor:
         """What each of one user's items adds to the total score of ``item``."""
         block, _ = next(self.blocks(user, Rules()))
-        factors, user = self.shares / block.scales[:, 0], user.by_recency(self.recency)
+        factors, user = self.shares / block.scales[:, 0], self.weighting(user)
         total = factors.new_zeros(len(user.history.col))
         for scorer, factor in zip(self.scorers.values(), factors, strict=True):
             total += factor * scorer.contributions(user, item).to(factor)

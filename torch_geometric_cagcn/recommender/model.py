@@ -1,8 +1,10 @@
 """A fitted model: a log, a first stage, and perhaps a second."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,12 +24,16 @@ from torch_geometric_cagcn.recommender.features.candidates import CONTEXT
 from torch_geometric_cagcn.recommender.features.extractor import Extractor
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.scorers.base import Lists, Scorer, Weights
-from torch_geometric_cagcn.recommender.scorers.graph import Graph
+from torch_geometric_cagcn.recommender.scorers.content import ContentScorer
+from torch_geometric_cagcn.recommender.scorers.graph import Content, Graph
 from torch_geometric_cagcn.recommender.scorers.registry import scorer_type
 from torch_geometric_cagcn.recommender.scorers.users import Users
+from torch_geometric_cagcn.recommender.scorers.weighting import Weighting
 from torch_geometric_cagcn.recommender.second_stage import SecondStage
 
 _FEW_USERS, _USERS_PER_BATCH = 4, 2**12
+
+Rank = Callable[[Users, int, Rules], Lists]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +55,11 @@ class Model:
             graph.log.size[1],
             is_scaled=len(scorers) > 1 or settings.rerank,
             shortlist=settings.num_candidates if settings.num_neighbors else None,
-            recency=settings.recency,
+            weighting=Weighting(
+                settings.recency, settings.strength, graph.event_worths
+            ),
         )
-        return cls(settings, graph.log, blend)
+        return cls(settings, graph.whole, blend)
 
     @classmethod
     @torch.no_grad()
@@ -95,6 +103,16 @@ class Model:
     def serves_histories(self) -> bool:
         """A user's own module and matrix factorisation know only stored users."""
         return not (self.is_factorization or self.settings.module_name)
+
+    @property
+    def content(self) -> Content | None:
+        scorer = self.blend.scorers.get("content")
+        return scorer.content if isinstance(scorer, ContentScorer) else None
+
+    @cached_property
+    def is_cold(self) -> Tensor:
+        """For each item, whether nobody has liked it."""
+        return self.log.liked.popularity() == 0
 
     @cached_property
     def fallback(self) -> "Model":
@@ -141,24 +159,50 @@ class Model:
         items, scores = concatenated(lists)
         return cluster.all_rows(items, len(users)), cluster.all_rows(scores, len(users))
 
+    def recommend_or_popular(
+        self, users: Users, k: int, rules: Rules, **options: Any
+    ) -> Lists:
+        """Those without a like get what is popular now."""
+        has_likes = users.log.pairs.degree > 0
+        if has_likes.all():
+            return self.recommend(users, k, rules, **options)
+        ranks = partial(self.recommend, **options), self.fallback.recommend
+        return _either(has_likes, *ranks, users, k, rules)
+
     def contributions(self, user: Users, item: int) -> Tensor:
         """What each of one user's items adds to the first stage's score of ``item``."""
         self._check_known(user)
         return self.blend.contributions(user, item)
 
     @torch.no_grad()
-    def similar_items(self, alone: Users, k: int, rules: Rules) -> Lists:
+    def similar_items(
+        self, alone: Users, k: int, rules: Rules, progress: bool = False
+    ) -> Lists:
         """For users with one item each: the nearest by the cosine of embeddings, or
-        else their lists from the first stage.
+        else their lists from the first stage. For a cold item, by content.
         """
+        rank = partial(self._similar_by_users, progress=progress)
+        is_warm = ~self.is_cold[alone.log.pairs.col]
+        if self.content is None or is_warm.all():
+            return rank(alone, k, rules)
+        scorers = {"content": self.blend.scorers["content"]}
+        blend = Blend(scorers, self.blend.shares.new_ones(1), self.blend.num_items)
+        by_content = Model(self.settings.alone("content"), self.log, blend)
+        return _either(is_warm, rank, by_content.recommend, alone, k, rules)
+
+    def _similar_by_users(
+        self, alone: Users, k: int, rules: Rules, progress: bool
+    ) -> Lists:
         embeddings, num_items = self.blend.embeddings, self.blend.num_items
         if embeddings is None or not len(alone):
-            return replace(self, second_stage=None).recommend(alone, k, rules)
+            return replace(self, second_stage=None).recommend(alone, k, rules, progress)
         k, lists = min(k, num_items), []
-        for positions in row_blocks(len(alone), num_items, self.device):
-            block = alone.select(positions)
-            scores = embeddings.similarity(block.history.col.long())
-            lists.append(rules.select(positions).top(scores, block, k))
+        with progress_bar("Similar items", len(alone), progress, unit="item") as bar:
+            for positions in row_blocks(len(alone), num_items, self.device):
+                block = alone.select(positions)
+                scores = embeddings.similarity(block.history.col.long())
+                lists.append(rules.select(positions).top(scores, block, k))
+                bar.update(len(block))
         return concatenated(lists)
 
     def _lists(self, users: Users, k: int, rules: Rules) -> Lists:
@@ -174,3 +218,16 @@ class Model:
                 "Matrix factorisation knows nothing of a new user; train with "
                 f"{argument('num_layers')} of at least 1"
             )
+
+
+def _either(
+    is_first: Tensor, first: Rank, second: Rank, users: Users, k: int, rules: Rules
+) -> Lists:
+    """The lists of some users from one function, and the others' from another."""
+    parts, order = [], []
+    for rank, is_in in (first, is_first), (second, ~is_first):
+        order.append(positions := is_in.nonzero()[:, 0])
+        parts.append(rank(users.select(positions), k, rules.select(positions)))
+    back = torch.cat(order).argsort()
+    items, scores = (torch.cat(each).cpu()[back] for each in zip(*parts, strict=True))
+    return items, scores

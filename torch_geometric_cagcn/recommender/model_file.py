@@ -14,12 +14,17 @@ from torch import Tensor
 from torch_geometric_cagcn import __version__, storage
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.item_columns import as_text, is_number_column
 from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.data.saved_state import SavedState, is_in_range
+from torch_geometric_cagcn.data.signals import Signals
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.csr import check_index
 from torch_geometric_cagcn.ranker.saving import saved_ranker
 from torch_geometric_cagcn.recommender.features.extractor import Extractor, FeatureNames
+from torch_geometric_cagcn.recommender.forgotten import Forgotten
 from torch_geometric_cagcn.recommender.migrate import migrate
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.provenance import Provenance
@@ -59,6 +64,7 @@ def save(path: Path, contents: Contents) -> None:
         "searched": contents.searched,
         "scorers": list(model.blend.scorers),
         "is_row_order": log.is_row_order,
+        "meaning": asdict(log.meaning),
         "ranker": None,
         "metrics": contents.metrics,
         "provenance": asdict(contents.provenance),
@@ -91,6 +97,8 @@ def load(path: Path, device: torch.device) -> Contents:
         catalogue, state = _catalogue(tensors), SavedState(tensors, device)
         size = len(catalogue.user_ids), len(catalogue.item_ids)
         log = replace(_log(state, *size), is_row_order=bool(header["is_row_order"]))
+        meaning = Meaning(**header.get("meaning", {}))
+        log = replace(log, signals=_signals(state, meaning, log.num_rows))
         model = _model(header, state, Graph(log, device))
         metrics, searched = dict(header["metrics"]), dict(header["searched"])
         replace(model.settings, **searched)  # Checks them.
@@ -100,6 +108,15 @@ def load(path: Path, device: torch.device) -> Contents:
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"'{path}' is damaged: {cause}; {_CURE}") from error
+
+
+def forgotten_in(path: Path) -> Forgotten:
+    """Of the model that a new one is to replace, if there is one and it can be read."""
+    try:
+        header, _ = storage.read(path, "model", FORMAT_VERSION, _CURE)
+        return Forgotten(**header["provenance"]["forgotten"])
+    except (InputError, OSError, KeyError, TypeError):
+        return Forgotten()
 
 
 def _model(header: dict[str, Any], state: SavedState, graph: Graph) -> Model:
@@ -129,6 +146,9 @@ def _log_tensors(log: Log) -> storage.Tensors:
         tensors["row_ptr"] = log.row_ptr
     if log.time is not None:
         tensors["row_time"] = log.time
+    for name in "value", "event":
+        if (column := getattr(log.signals, name, None)) is not None:
+            tensors[f"row_{name}"] = torch.from_numpy(column)
     return tensors
 
 
@@ -144,12 +164,26 @@ def _log(state: SavedState, num_users: int, num_items: int) -> Log:
     return log
 
 
+def _signals(state: SavedState, meaning: Meaning, count: int) -> Signals | None:
+    value = event = None
+    if meaning.scale is not None:
+        value = state.take("row_value", torch.float32, count).numpy()
+        if np.isinf(value).any():
+            raise ValueError("'row_value' is not finite")
+    if meaning.events:
+        codes = state.take("row_event", torch.int16, count)
+        check_index("row_event", codes.int(), len(meaning.events))
+        event = codes.numpy()
+    return None if value is None and event is None else Signals(meaning, value, event)
+
+
 def _provenance(saved: dict[str, Any]) -> Provenance:
     provenance, reading = Provenance(**saved), saved.get("reading")
     return replace(
         provenance,
         reading=None if reading is None else ReadingProfile(**reading),
         item_columns=dict(provenance.item_columns),
+        forgotten=Forgotten(**saved.get("forgotten", {})),
     )
 
 
@@ -186,6 +220,12 @@ def _catalogue_tensors(catalogue: Catalogue) -> storage.Tensors:
         if (labels := getattr(catalogue, name)) is not None:
             tensors[name] = _encode(labels.texts.tolist())
             tensors[f"spare_{name}"] = _encode(labels.spare)
+    if (content := catalogue.content) is not None:
+        numbers = [name for name in content if is_number_column(content[name])]
+        texts = {n: as_text(content[n]).tolist() for n in content if n not in numbers}
+        tensors["content_columns"] = _encode(content.columns.tolist())
+        tensors["content_texts"] = _encode(texts)
+        tensors["content_numbers"] = torch.tensor(content[numbers].to_numpy(np.float64))
     return tensors
 
 
@@ -197,7 +237,23 @@ def _catalogue(tensors: storage.Tensors) -> Catalogue:
     labels = {name: _labels(tensors, name) for name in _LABELS if name in tensors}
     if any(len(each.texts) != len(items) for each in labels.values()):
         raise ValueError("its titles or categories do not match its items")
-    return Catalogue(users, items, **labels)
+    catalogue = Catalogue(users, items, labels.get("titles"), labels.get("categories"))
+    if "content_columns" not in tensors:
+        return catalogue
+    return replace(catalogue, content=_content(tensors, len(items)))
+
+
+def _content(tensors: storage.Tensors, num_items: int) -> pd.DataFrame:
+    names, texts = (
+        _decode(tensors["content_columns"]),
+        _decode(tensors["content_texts"]),
+    )
+    rows, numbers = range(num_items), [name for name in names if name not in texts]
+    parts = (
+        pd.DataFrame(tensors["content_numbers"].numpy(), rows, numbers, np.float64),
+        pd.DataFrame(dict(texts), rows, dtype="string"),
+    )
+    return pd.concat(parts, axis=1)[names]
 
 
 def _labels(tensors: storage.Tensors, name: str) -> Labels:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
+from torch_geometric_cagcn.recommender.forgotten import Forgotten
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,5 @@ class Provenance:
     split: str = "auto"
     test_size: float | None = 0.0
     audit: bool = True
+    ratings: str = "ignore"
+    forgotten: Forgotten = field(default_factory=Forgotten)

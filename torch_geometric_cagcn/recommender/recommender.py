@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,13 +12,10 @@ import torch
 from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.config.settings import Settings
-from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
 from torch_geometric_cagcn.ops.backend import as_device
 from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.recommender import model_file
-from torch_geometric_cagcn.recommender.fit import new_rows
 from torch_geometric_cagcn.recommender.fit.new_rows import RowCounts
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.provenance import Provenance
@@ -32,11 +29,12 @@ if TYPE_CHECKING:
     from torch_geometric_cagcn.analysis.auditing.result import Audit
     from torch_geometric_cagcn.data import Interactions
     from torch_geometric_cagcn.recommender.fit.options import JobOptions
+    from torch_geometric_cagcn.recommender.fit.revising import Revision
 
 PathLike = str | os.PathLike[str]
 
 # A fit replaces these by its outcome, so a saved model keeps what was asked for too.
-_SEARCH_OPTIONS = ("tune", "rerank", "half_life", "num_neighbors")
+_SEARCH_OPTIONS = ("tune", "rerank", "half_life", "num_neighbors", "content_share")
 
 
 class Recommender:
@@ -103,6 +101,9 @@ class Recommender:
         val: Any = None,
         test_size: float | None = 0.0,
         split: str = "auto",
+        ratings: str = "auto",
+        target_events: str | Collection[str] | None = None,
+        items: Any = None,
         titles: Any = None,
         categories: Any = None,
         checkpoint: PathLike | None = None,
@@ -128,6 +129,13 @@ class Recommender:
                 the :obj:`"order"` of the rows. :obj:`"auto"` splits as :obj:`val` or
                 :obj:`test` was cut, or else by time if the times allow it.
                 (default: :obj:`"auto"`)
+            ratings (str, optional): :obj:`"auto"` learns from ratings, amounts and
+                events, as :attr:`understanding` then says. :obj:`"ignore"` takes every
+                row for a like. (default: :obj:`"auto"`)
+            target_events (str or list, optional): The kinds of event to predict, to
+                score and to hide. The others are only learned from. (default: all)
+            items (optional): A catalogue, as :func:`data.read_items` takes it. Its
+                items can be recommended before anyone has had them.
             titles (optional): A file, frame or mapping of item titles, to show by ids.
             categories (optional): The same for categories, to cap them in lists.
             checkpoint (str, optional): A file in which to keep the work so far.
@@ -140,21 +148,29 @@ class Recommender:
                 :meth:`audit` needs. (default: :obj:`True`)
             **reading: Options of :func:`data.read_interactions`.
         """
-        from torch_geometric_cagcn.recommender.fit import inputs
+        from torch_geometric_cagcn.recommender.fit import inputs, item_tables
 
         options = inputs.with_checkpoint_and_cluster(
             replace(self._options(), audit=audit), distributed, checkpoint, resume
         )
-        reading["progress"] = self.progress
-        plan = inputs.plan(
-            (interactions, val, test), reading, split, test_size, self._asked, options
-        )
-        is_tested = test is not None
-        del interactions, val, test  # The folds hold them, in far less memory.
-        catalogue = plan.catalogue.labelled(titles, categories, reading.get("encoding"))
         # A refit has no test file, and holds out a slice in its place.
-        share = None if is_tested else test_size
-        provenance = Provenance(plan.reading, {}, split, share, audit)
+        share = test_size if test is None else None
+        ratings = inputs.ratings_for_checkpoint(ratings, options.store)
+        forgotten, encoding = self.provenance.forgotten, reading.get("encoding")
+        provenance = Provenance(None, {}, split, share, audit, ratings, forgotten)
+        reading["progress"] = self.progress
+        sources = inputs.read_sources(
+            (interactions, val, test), reading, provenance, target_events
+        )
+        catalogue = Catalogue(sources[0].user_ids, sources[0].item_ids)
+        if items is not None:
+            catalogue = item_tables.with_items(catalogue, items, encoding, forgotten)
+        plan = inputs.plan(sources, catalogue, split, test_size, self._asked, options)
+        del interactions, val, test, sources  # The folds hold them, in far less memory.
+        catalogue = forgotten.unnamed(
+            plan.catalogue.labelled(titles, categories, encoding)
+        )
+        provenance = replace(provenance, reading=plan.reading)
         try:
             model, metrics, history, tested = plan.job.run()
         except KeyboardInterrupt:
@@ -169,9 +185,10 @@ class Recommender:
 
     def update(
         self,
-        interactions: Any,
+        interactions: Any = None,
         *,
         refit: bool = False,
+        items: Any = None,
         titles: Any = None,
         categories: Any = None,
         check: bool = True,
@@ -187,40 +204,50 @@ class Recommender:
                 included, with the settings that it chose. Otherwise the embeddings go
                 on from where they were, and the second stage stays.
                 (default: :obj:`False`)
+            items (optional): Items of the catalogue to add or to change.
             titles (optional): Titles to add or to change, as in :meth:`fit`.
             categories (optional): The same for categories.
             check (bool, optional): Whether to set aside a few rows whose times lie far
-                from the model's, and to refuse many such rows, or foreign ids.
+                from the model's, and to refuse many such rows, or foreign ids. Without
+                it, forgotten users and items come back.
                 (default: :obj:`True`)
             **reading: Options of :func:`data.read_interactions`, for these rows alone.
         """
-        from torch_geometric_cagcn.recommender.fit import inputs, updating
+        from torch_geometric_cagcn.recommender.fit.revising import Revision
 
-        old, provenance = self._service, self.provenance
-        rows = later_files.read_update(
-            interactions, provenance.reading, progress=self.progress, **reading
+        revision, encoding = (
+            Revision.of(self._service, self.provenance),
+            reading.get("encoding"),
         )
-        log, catalogue, counts = old.model.log, old.catalogue, RowCounts()
-        if rows.num_edges:
-            log, catalogue, counts = new_rows.with_rows(
-                log, catalogue, rows, self.settings.repeats, old.time_span, check
-            )
-        catalogue = catalogue.labelled(titles, categories, reading.get("encoding"))
-        earlier = old.left_out.in_ids(old.catalogue) if old.left_out else None
-        left_out = LeftOut.of(catalogue, earlier, rows.left_out)
-        if provenance.reading is None:
-            provenance = replace(provenance, reading=inputs.profile_of(rows))
+        rows = later_files.read_update(
+            interactions, self.provenance.reading, progress=self.progress, **reading
+        )
+        revision = revision.with_items(items, encoding, refit).with_rows(rows, check)
+        self._revise(revision.labelled(titles, categories, encoding), refit)
+        self.last_update = revision.counts
+        return self
 
-        if refit:
-            self._refit(log, catalogue, left_out, provenance)
-        elif counts.added or log.size != old.model.log.size:
-            model = updating.updated(old.model, log, self._options())
-            total = self.metrics.get("rows_since_fit", 0) + counts.added
-            metrics = self.metrics | {"rows_since_fit": total}
-            self._adopt(model, catalogue, left_out, provenance, metrics)
-        else:
-            self._adopt(old.model, catalogue, left_out, provenance, self.metrics)
-        self.last_update = counts
+    def forget(
+        self, users: Any = None, items: Any = None, *, refit: bool = False
+    ) -> Self:
+        r"""Takes users and items out of the model: their ids, rows, texts and
+        embeddings. It keeps digests of the ids, to leave them out of later data.
+
+        Args:
+            users (optional): One id or several.
+            items (optional): One id or several.
+            refit (bool, optional): Whether to repeat the fit. Only that removes what
+                they taught the other embeddings and the second stage.
+                (default: :obj:`False`)
+        """
+        from torch_geometric_cagcn.recommender.fit.revising import Revision
+
+        if users is None and items is None:
+            raise InputError("Pass the 'users' or the 'items' to forget")
+        users = [] if users is None else as_ids("users", users)
+        items = [] if items is None else as_ids("items", items)
+        revision = Revision.of(self._service, self.provenance).without(users, items)
+        self._revise(revision, refit)
         return self
 
     def recommend(
@@ -236,6 +263,7 @@ class Recommender:
         max_per_category: int | None = None,
         categories: Any = None,
         novelty: float = 0.0,
+        new_share: float = 0.0,
         unknown: str = "error",
     ) -> pd.DataFrame:
         r"""The best items, as the columns :obj:`user, item, rank, score`.
@@ -250,8 +278,8 @@ class Recommender:
             recent (optional): The latest items of known users, as such a mapping or
                 frame. They follow the stored ones, for this request alone.
             exclude_seen (bool, optional): Whether to hide a user's own items, and
-                those that :obj:`min_rating` left out.
-                (default: unless the model was fitted with :obj:`repeats`)
+                those that :obj:`min_rating` left out. Disliked ones are always hidden.
+                (default: for a :obj:`history`, or in a model without :obj:`repeats`)
             allow (optional): The only items to choose from. A mapping or a frame of
                 pairs limits just the users that it names; the key :obj:`None`, all.
             block (optional): Items to leave out, in the same forms.
@@ -260,20 +288,25 @@ class Recommender:
                 (default: those given to :meth:`fit`)
             novelty (float, optional): Above 0, favours less popular items, as
                 :func:`ops.favour_novel` does. (default: :obj:`0.0`)
+            new_share (float, optional): Where a user's own items are listed, the least
+                share of a list that goes to others. (default: :obj:`0.0`)
             unknown (str, optional): An unknown user, or a history with no known item,
                 is an :obj:`"error"`, or gets what is :obj:`"popular"` now, marked in a
                 column :obj:`source`. (default: :obj:`"error"`)
         """
         check_choice("unknown", unknown, ("error", "popular"))
-        hides = not self.settings.repeats if exclude_seen is None else exclude_seen
-        filters = ListOptions(allow, block, categories, max_per_category, hides)
+        if exclude_seen is None:
+            exclude_seen = history is not None or not self.settings.repeats
+        filters = ListOptions(
+            allow, block, categories, max_per_category, exclude_seen, new_share
+        )
         service, fall_back = self._service, unknown == "popular"
         asked = service.asked(users, recent, history, fall_back)
         return service.recommend(asked, k, filters, novelty, fall_back, self.progress)
 
     def similar_items(
         self,
-        item: Any,
+        item: Any = None,
         k: int = 20,
         *,
         allow: Any = None,
@@ -283,12 +316,13 @@ class Recommender:
     ) -> pd.DataFrame:
         r"""The items nearest to :obj:`item`, as the columns :obj:`item, rank, score`:
         by the cosine of their embeddings or, in a model without any, by its scores.
+        Those of an item that nobody has had are the nearest by content.
 
-        For a list of items, a first column :obj:`query` tells them apart. The filters
-        are those of :meth:`recommend`, with items in the place of users.
+        For a list of items, or by default for all, a first column :obj:`query` tells
+        them apart. The filters are those of :meth:`recommend`, with items for users.
         """
         filters = ListOptions(allow, block, categories, max_per_category)
-        return self._service.similar_items(item, k, filters)
+        return self._service.similar_items(item, k, filters, self.progress)
 
     def explain(
         self,
@@ -303,8 +337,8 @@ class Recommender:
         score of :obj:`item`, as the columns :obj:`item, rank, contribution`.
 
         That score decides whether the item is a candidate. All contributions
-        (:obj:`k=None`) add up to it, less the parts of the user's own embedding row and
-        of popularity. They do not explain how a second stage orders the candidates.
+        (:obj:`k=None`) add up to it, less the parts of the user's own embedding row, of
+        popularity and of dislikes. They do not explain a second stage's order.
         """
         check_integer("k", 1 if k is None else k)
         if item is None or (user is None) == (history is None):
@@ -356,7 +390,12 @@ class Recommender:
                 f"{argument('test_size')} and with {argument('audit')}, or pass the "
                 "model to 'analysis.audit'"
             )
-        return self._audit(progress=self.progress)
+        audit, catalogue = self._audit(progress=self.progress), self._service.catalogue
+        if catalogue.titles is not None:
+            audit.titles = pd.Series(
+                catalogue.titles.texts, catalogue.item_ids.astype(str)
+            )
+        return audit
 
     def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         r"""The final embeddings of users and of items, with ids as the index. Their
@@ -385,6 +424,11 @@ class Recommender:
 
         service = self._service
         return inputs.interactions_of(service.model.log, service.catalogue)
+
+    @property
+    def understanding(self) -> str:
+        r"""One line on how ratings, amounts and events are taken; empty without any."""
+        return self._service.model.log.meaning.describe()
 
     @property
     def user_ids(self) -> pd.Index:
@@ -442,18 +486,28 @@ class Recommender:
         )
         return self
 
-    def _refit(
-        self,
-        log: Log,
-        catalogue: Catalogue,
-        left_out: LeftOut | None,
-        provenance: Provenance,
-    ) -> None:
+    def _revise(self, revision: "Revision", refit: bool) -> None:
+        if refit:
+            self._refit(revision)
+            return
+        model, metrics = revision.model(self._options()), self.metrics
+        if model is not revision.old.model:
+            total = metrics.get("rows_since_fit", 0) + revision.counts.added
+            metrics = metrics | {"rows_since_fit": total}
+        catalogue, provenance = revision.catalogue, revision.provenance
+        self._adopt(model, catalogue, revision.left_out, provenance, metrics)
+
+    def _refit(self, revision: "Revision") -> None:
         from torch_geometric_cagcn.recommender.fit import inputs, updating
 
+        log, catalogue, provenance = (
+            revision.log,
+            revision.catalogue,
+            revision.provenance,
+        )
         plan = inputs.plan(
-            (inputs.interactions_of(log, catalogue), None, None),
-            {"like": ReadingProfile()},  # Its times have been judged already.
+            [inputs.interactions_of(log, catalogue), None, None],
+            catalogue,
             updating.split_for_refit(log, provenance.split, self.metrics.get("split")),
             provenance.test_size,
             updating.settings_for_refit(self.settings, self._asked),
@@ -462,7 +516,7 @@ class Recommender:
         model, metrics, history, tested = plan.job.run()
         metrics["tuned"] = self.metrics.get("tuned", [])
         updating.warn_of_missing_parts(model, self._service.model, metrics)
-        self._adopt(model, catalogue, left_out, provenance, metrics)
+        self._adopt(model, catalogue, revision.left_out, provenance, metrics)
         self.history = history
         self._audit = plan.audit(tested, history) if tested else None
 

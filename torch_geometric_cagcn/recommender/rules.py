@@ -51,7 +51,8 @@ class Rules:
         return replace(self, blocked=union(self.blocked, pairs))
 
     def hidden(self, users: Users) -> Csr | None:
-        return union(self.blocked, users.history) if self.exclude_seen else self.blocked
+        own = users.hidden(self.exclude_seen)
+        return self.blocked if own is None else union(self.blocked, own)
 
     def top(self, scores: Tensor, users: Users, k: int) -> Lists:
         """Ranks a row of scores for each user."""

@@ -35,6 +35,7 @@ from torch_geometric_cagcn.analysis.auditing.sources import (
 )
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data import Interactions, align, read_interactions
+from torch_geometric_cagcn.data.understanding import taken_alike
 from torch_geometric_cagcn.errors import InputError, check_number
 from torch_geometric_cagcn.metrics.chance import check_cutoff
 from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
@@ -150,9 +151,8 @@ def audit_split(
 def _read_aligned(*tables: InteractionSource) -> tuple[Interactions, Interactions]:
     if any(isinstance(table, Data | HeteroData) for table in tables):
         raise InputError("'audit' takes files or frames; pass a graph to 'audit_split'")
-    return align(
-        *(t if isinstance(t, Interactions) else read_interactions(t) for t in tables)
-    )
+    read = (t if isinstance(t, Interactions) else read_interactions(t) for t in tables)
+    return align(*map(taken_alike, read))
 
 
 def _score(
@@ -183,6 +183,7 @@ def _score(
     counts["learned_pairs"] = len(given.keys) - len(truth.keys)
     return {
         "users": users,
+        "item_ids": split.item_ids,
         "scores": scores,
         "counts": counts,
         "references": partial(score_references, truth, k, progress),

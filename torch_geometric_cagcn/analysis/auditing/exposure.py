@@ -66,6 +66,27 @@ def coverage_and_gini(items: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame([row])
 
 
+def top_items(
+    items: pd.DataFrame,
+    num_users: int,
+    ids: pd.Index,
+    titles: pd.Series | None,
+    count: int,
+) -> pd.DataFrame:
+    top = items[items["listings"] > 0].nlargest(count, "listings")
+    names = ids[top.index]
+    title = "" if titles is None else titles.reindex(names.astype(str)).fillna("").array
+    return pd.DataFrame(
+        {
+            "item": names,
+            "title": title,
+            "popularity": top["popularity"].to_numpy(),
+            "listed_share": top["listings"].to_numpy() / num_users,
+            "taken_share": top["targets"].to_numpy() / num_users,
+        }
+    )
+
+
 def _gini(counts: np.ndarray) -> float:
     weight = 2 * np.arange(1, len(counts) + 1) - len(counts) - 1
     return float(weight @ np.sort(counts) / max(len(counts) * counts.sum(), 1))

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,10 @@ from matplotlib.figure import Figure
 
 from torch_geometric_cagcn.analysis.auditing import breakdowns, plots, wording
 from torch_geometric_cagcn.analysis.auditing.causes import Cause, find_cause
-from torch_geometric_cagcn.analysis.auditing.exposure import coverage_and_gini
+from torch_geometric_cagcn.analysis.auditing.exposure import (
+    coverage_and_gini,
+    top_items,
+)
 from torch_geometric_cagcn.analysis.auditing.findings import Finding, ranked_findings
 from torch_geometric_cagcn.analysis.auditing.groups import (
     NEW_USERS,
@@ -23,6 +26,7 @@ from torch_geometric_cagcn.analysis.auditing.groups import (
     with_new_users,
 )
 from torch_geometric_cagcn.analysis.auditing.link_check import LinkCheck
+from torch_geometric_cagcn.analysis.auditing.losses import losses_to_baselines
 from torch_geometric_cagcn.analysis.auditing.paired_tests import compare_models
 from torch_geometric_cagcn.analysis.auditing.report import render_report
 from torch_geometric_cagcn.analysis.auditing.saving import json_text
@@ -58,11 +62,14 @@ class Audit:
         reading (dict[str, Summary]): How the files of ``"train"``, ``"test"`` and so on
             were read.
         links (LinkCheck or None): What :func:`audit_links` adds.
+        titles (pandas.Series or None): Set it to the items' titles, by id as text, for
+            :meth:`top_items` and the report.
     """
 
     def __init__(
         self,
         users: pd.DataFrame,
+        item_ids: pd.Index,
         scores: dict[str, ModelTables],
         counts: dict[str, int],
         k: int,
@@ -81,9 +88,11 @@ class Audit:
         self._groups, self._num_groups = groups, num_groups
         self._note, self._history = note, pd.DataFrame(list(history))
         self.links: LinkCheck | None = None
+        self.titles: pd.Series | None = None
+        self._item_ids = item_ids
         self.k, self.counts = int(k), counts
         self.list_counts = {name: of.counts for name, of in scores.items()}
-        self._score_references = references
+        self._references = cache(references)
         self.experiments = {
             n: of.experiment for n, of in scores.items() if of.experiment
         }
@@ -102,11 +111,17 @@ class Audit:
     @cached_property
     def causes(self) -> dict[str, Cause]:
         """Where each model's gap comes from. The first use runs the references."""
-        references = self._score_references()
+        references = self._references()
         return {
             name: find_cause(self.verdicts[name], of.users, references)
             for name, of in self._scores.items()
         }
+
+    @cached_property
+    def losses(self) -> list[str]:
+        """A sentence for each baseline whose Recall the first model does not beat."""
+        users = {name: of.users for name, of in self._scores.items()}
+        return losses_to_baselines(users, self._references(), self.k)
 
     @property
     def suggested_novelty(self) -> dict[str, float | None]:
@@ -161,6 +176,14 @@ class Audit:
         grouped = self._group(popularity, popularity, groups, num_groups)
         return self._each_model(
             lambda of: breakdowns.item_breakdown(of.items, of.exposure, grouped)
+        )
+
+    def top_items(self, count: int = 10) -> pd.DataFrame:
+        """The items in most lists, with the shares of users who got and took each."""
+        return self._each_model(
+            lambda of: top_items(
+                of.items, len(of.users), self._item_ids, self.titles, count
+            )
         )
 
     def exposure(self) -> pd.DataFrame:
@@ -226,6 +249,7 @@ class Audit:
     def __repr__(self) -> str:
         first, findings = next(iter(self.findings.items()))
         lines = [] if self.links is None else [" ".join(self.links.sentences())]
+        lines += self.losses
         lines.append(f"Findings for {first}:")
         for place, each in enumerate(findings, start=1):
             lines.append(f"{place}. {each.sentence} Next: {each.next_step}")
@@ -242,6 +266,7 @@ class Audit:
             "new_users": self.new_users(),
             **{f"by_{trait}": self.breakdown(trait) for trait in USER_TRAITS},
             "by_popularity": self.item_breakdown(),
+            "top_items": self.top_items(),
             "exposure": self.exposure(),
             "new_user_exposure": self.new_user_exposure(),
             "concentration": self.concentration(),
@@ -254,6 +279,7 @@ class Audit:
             "k": self.k,
             "note": self._note,
             "findings": self.findings,
+            "losses": self.losses,
             "reading": self.reading,
             "verdicts": {
                 name: {**asdict(verdict), "text": wording.paragraph(verdict, self.k)}

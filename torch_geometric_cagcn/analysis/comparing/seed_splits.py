@@ -10,6 +10,7 @@ from torch_geometric_cagcn.data import Interactions, align, splitting
 from torch_geometric_cagcn.data.interactions import from_rows
 from torch_geometric_cagcn.data.learned_rows import without_learned_rows
 from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.understanding import taken_alike
 from torch_geometric_cagcn.relations import USER_TO_ITEM
 
 
@@ -32,9 +33,10 @@ def aligned(
     train: Interactions, test: Interactions | None, repeats: bool = False
 ) -> tuple[Interactions, Interactions | None]:
     """Both in the same ids. With ``repeats``, the test loses the rows of ``train``."""
+    train = taken_alike(train)
     if test is None:
         return train, None
-    train, test = align(train, test)
+    train, test = align(train, taken_alike(test))
     return train, without_learned_rows(train, test) if repeats else test
 
 

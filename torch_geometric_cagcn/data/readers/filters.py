@@ -16,9 +16,9 @@ from torch_geometric_cagcn.data.pairs import is_among, pair_keys
 from torch_geometric_cagcn.data.readers.numbering import IdColumn
 from torch_geometric_cagcn.data.readers.scanning import LOW_RATING, OTHER_EVENT
 from torch_geometric_cagcn.data.readers.table import ID_ROLES, Rows, Table, to_mask
-from torch_geometric_cagcn.data.readers.values import read_numbers, to_numbers
+from torch_geometric_cagcn.data.readers.values import read_numbers
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
-from torch_geometric_cagcn.data.summary import SourceSummary, Summary, count_rows
+from torch_geometric_cagcn.data.summary import SourceSummary, Summary
 from torch_geometric_cagcn.errors import InputError, check_real
 
 FILTERS = {"event": "events", "rating": "min_rating"}
@@ -26,7 +26,7 @@ ALL_EVENTS = "*"
 
 
 class Filters:
-    """Applies ``min_rating`` and ``events``, or notes what they would have removed."""
+    """Applies ``min_rating`` and ``events``."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Filters:
         kept = {"event": like.events, "rating": like.min_rating}
         self.kept = [r for r in FILTERS if kept[r] is not None and r not in optional]
         self.optional = [*optional, *self.kept]
-        minimum, kinds = _as_minimum(min_rating), _as_events(events)
+        minimum, kinds = _as_minimum(min_rating), as_events(events)
         given = {"event": kinds, "rating": minimum}
         self.given = [role for role in FILTERS if given[role] is not None]
         self.min_rating = like.min_rating if min_rating is None else minimum
@@ -49,7 +49,6 @@ class Filters:
         self.roles = [role for role in FILTERS if active[role] is not None]
         self._left_out = {role: IdColumn(role) for role in ID_ROLES}
         self._kinds: set[str] = set()
-        self._num_low, self._first_low = 0, ""
 
     def refuse_graph(self) -> None:
         for role in self.given:
@@ -67,18 +66,10 @@ class Filters:
                     f"{table.name} has no {role}s for {argument(FILTERS[role])}; pass "
                     f"{argument(role + '_column')}"
                 )
-        if "event" in rows.columns:
-            self._filter_events(table, rows)
-        if "rating" not in rows.columns:
-            return
-        if self.min_rating is not None:
+        if "event" in rows.columns and self.events is not None:
+            self._filter_events(rows, self.events)
+        if "rating" in rows.columns and self.min_rating is not None:
             self._filter_ratings(table, rows, self.min_rating)
-            return
-        low = rows.lines[to_numbers(rows.columns["rating"])[0] <= 0]
-        if len(low) and not self._num_low:
-            place = f"{table.unit} {low[0]} of {table.name}"
-            self._first_low = f"{account.columns['rating']!r}, first at {place}"
-        self._num_low += len(low)
 
     def left_out(self, used: Interactions | None = None) -> Interactions | None:
         """The pairs of which ``min_rating`` let no row pass."""
@@ -103,12 +94,6 @@ class Filters:
         return replace(from_rows(user_ids, item_ids, keys, None), first_row=None)
 
     def comment(self, summary: Summary) -> None:
-        has_ratings = any("rating" in source.columns for source in summary.sources)
-        if has_ratings and self.min_rating is None:
-            summary.notes.append(
-                'Ratings count only as "interacted": a low one weighs as much as a '
-                f"high one; {argument('min_rating')} leaves low ones out"
-            )
         for source in summary.sources:
             summary.warnings += [
                 f"'{source.name}' has no {role}s, so all its rows were read, though "
@@ -117,18 +102,7 @@ class Filters:
                 for role in source.lacks
                 if role in self.kept
             ]
-        if self._num_low:
-            summary.warnings.append(
-                f"{count_rows(self._num_low)} with zero or less in the column "
-                f"{self._first_low}, counted as interactions; to leave such rows out, "
-                f"pass {argument('min_rating')}"
-            )
         kinds = sorted(self._kinds)[:10]
-        if self.events is None and len(kinds) > 1:
-            summary.warnings.append(
-                f"Events of several kinds all count as interactions: {kinds}; to keep "
-                f"only some, pass {argument('events')}"
-            )
         absent = sorted(set(self.events or ()) - self._kinds)
         if absent and kinds and "event" not in self.optional:
             summary.warnings.append(f"No event is among {absent}; there are {kinds}")
@@ -147,14 +121,17 @@ class Filters:
         rows.skip(is_missing, "an empty rating")
         rows.skip(is_low[~is_missing], LOW_RATING)
 
-    def _filter_events(self, table: Table, rows: Rows) -> None:
-        kinds = pa.nulls(len(rows.lines), pa.string())
-        with suppress(pa.ArrowException):  # A nested value is of no kind.
-            kinds = rows.columns["event"].cast(pa.string())
+    def _filter_events(self, rows: Rows, wanted: tuple[str, ...]) -> None:
+        kinds = kinds_of_events(rows)
         self._kinds.update(filter(None, kinds.unique()[:1_000].to_pylist()))
-        if self.events is not None:
-            wanted = pa.array(self.events, pa.string())
-            rows.skip(~to_mask(pc.is_in(kinds, wanted)), OTHER_EVENT)
+        is_wanted = pc.is_in(kinds, pa.array(wanted, pa.string()))
+        rows.skip(~to_mask(is_wanted), OTHER_EVENT)
+
+
+def kinds_of_events(rows: Rows) -> pa.Array:
+    with suppress(pa.ArrowException):
+        return rows.columns["event"].cast(pa.string())
+    return pa.nulls(len(rows.lines), pa.string())  # A nested value is of no kind.
 
 
 def _as_minimum(min_rating: Any) -> float | None:
@@ -164,7 +141,7 @@ def _as_minimum(min_rating: Any) -> float | None:
     return float(min_rating)
 
 
-def _as_events(events: Any) -> tuple[str, ...] | None:
+def as_events(events: Any) -> tuple[str, ...] | None:
     if events is None:
         return None
     kinds = tuple(map(str, [events] if isinstance(events, str | int) else events))

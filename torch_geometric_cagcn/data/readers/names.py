@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import product
 
 ADDRESSES = "postcode", "postno", "postnumber"
+STARS = "rating", "ratings", "bookrating", "stars", "starrating", "overall"
 AMOUNTS = "weight", "playcount", "plays", "count", "quantity", "qty"
 # These can as well say where or how something was bought, as what.
 VAGUE = r"(business|venue|place|location|post|content|listing|offer|stock$)"
@@ -51,10 +52,7 @@ USUAL_NAMES: dict[str, list[dict[str, str]]] = {
         _ids("i target dst destination to"),
         _ids("prodname recommendeditems recommendations recommendation recs itemlist"),
     ],
-    "rating": _each(
-        "rating ratings bookrating stars starrating overall score rate label "
-        + " ".join(AMOUNTS)
-    ),
+    "rating": _each(" ".join([*STARS, "score", "rate", "label", *AMOUNTS])),
     "time": _each(
         "timestamp ts datetime eventtime eventtimestamp unixreviewtime unixtime "
         "createdat created orderdate invoicedate purchasedate eventdate "

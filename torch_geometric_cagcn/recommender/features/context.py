@@ -5,8 +5,13 @@ from torch import Tensor
 
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ranker.features import Feature
+from torch_geometric_cagcn.recommender.features import signals
 from torch_geometric_cagcn.recommender.features.candidates import Candidates
-from torch_geometric_cagcn.recommender.features.scales import log_age, log_relative
+from torch_geometric_cagcn.recommender.features.scales import (
+    log_age,
+    log_relative,
+    user_means,
+)
 
 
 def user_features(log: Log, scorers: list[str]) -> list[Feature]:
@@ -14,29 +19,25 @@ def user_features(log: Log, scorers: list[str]) -> list[Feature]:
 
     def degrees(candidates: Candidates) -> Tensor:
         own = candidates.users.log
-        of_items = _user_means(own, item_degree[own.pairs.col])
+        of_items = user_means(own, item_degree[own.pairs.col])
         return _table(candidates, own.pairs.degree.float().log1p(), of_items)
 
     def ages(candidates: Candidates) -> Tensor:
         own = candidates.users.log
-        of_items = _user_means(own, log_age(log, own.last_time))
+        of_items = user_means(own, log_age(log, own.last_time))
         return _table(candidates, log_age(log, own.user_last_time), of_items)
 
     def repeats(candidates: Candidates) -> Tensor:
         own = candidates.users.log
-        return _table(candidates, _user_means(own, own.count.float().log()))
+        return _table(candidates, user_means(own, own.count.float().log()))
 
     return [
         Feature([f"scale_{name}" for name in scorers], lambda each: each.scales.log()),
         Feature(["user_degree", "degree_of_their_items"], degrees),
         Feature(["time_user_idle", "time_age_of_their_items"], ages),
         Feature(["repeat_user_count"], repeats),
+        *signals.user_features(log.meaning),
     ]
-
-
-def _user_means(log: Log, per_pair: Tensor) -> Tensor:
-    total = torch.segment_reduce(per_pair, "sum", offsets=log.pairs.ptr, initial=0)
-    return total / log.pairs.degree.clamp(min=1)
 
 
 def _table(candidates: Candidates, *columns: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Computing the features that a ranker asks for.
 
 The words in a name say what it needs: ``time_`` a log with times, ``repeat_`` a model
-with repeats, and ``cir_`` the candidates' CIR.
+that lists own items, and ``cir_`` the candidates' CIR.
 """
 
 from dataclasses import dataclass
@@ -14,10 +14,18 @@ from torch import Tensor
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ranker.features import Feature, FeatureColumns, names_of
 from torch_geometric_cagcn.recommender.blend import Blend
-from torch_geometric_cagcn.recommender.features import context, items, pairs
+from torch_geometric_cagcn.recommender.features import (
+    context,
+    histories,
+    items,
+    pairs,
+    signals,
+)
 from torch_geometric_cagcn.recommender.features.candidates import CONTEXT, Candidates
 from torch_geometric_cagcn.recommender.features.scales import with_lightest_users
+from torch_geometric_cagcn.recommender.scorers.dislikes import DislikeScorer
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
+from torch_geometric_cagcn.recommender.scorers.neighbours import NeighbourScorer
 
 _USERS_PER_NEIGHBOR = 4  # Of an item, under `num_neighbors`.
 _CIR_MEANS = (
@@ -55,9 +63,9 @@ class FeatureNames:
                 return name in _CIR_MEANS or name.startswith("cir_of_edges")
             return "cir" not in words or cir == "terms"
 
-        of_items = names_of(items.item_features(blend.embeddings, False))
+        of_items = names_of(items.item_features(blend, graph.log.meaning, False))
         table = Feature(of_items, torch.empty)  # Only its names are needed.
-        of_candidates = names_of(_candidate_features(graph, blend, table, None, True))
+        of_candidates = names_of(_candidate_features(graph, blend, table, None))
         of_users = names_of(context.user_features(graph.log, list(blend.scorers)))
         return cls(
             list(filter(is_wanted, of_candidates)),
@@ -80,12 +88,13 @@ class Extractor:
         if graph.log.time is None and any("time_" in name for name in names.context):
             raise ValueError("its ranker needs times, and it lacks 'row_time'")
         if item_table is None:
-            known = items.item_features(blend.embeddings, bool(num_neighbors))
+            known = items.item_features(blend, graph.log.meaning, bool(num_neighbors))
             item_table = FeatureColumns(known, names.items)(graph)
         self.names, self.item_table = names, item_table
         table = Feature(names.items, lambda each: item_table[each.items])
-        is_weighted = not set(pairs.WEIGHTED_CIR).isdisjoint(names.candidates)
-        known = _candidate_features(graph, blend, table, num_neighbors, is_weighted)
+        known = _candidate_features(
+            graph, blend, table, num_neighbors, names.candidates
+        )
         self._of_candidates = FeatureColumns(known, names.candidates)
         known = context.user_features(graph.log, list(blend.scorers))
         self._of_users = FeatureColumns(known, names.users)
@@ -103,7 +112,7 @@ def _candidate_features(
     blend: Blend,
     of_items: Feature,
     num_neighbors: int | None,
-    is_weighted: bool,
+    wanted: list[str] | None = None,
 ) -> list[Feature]:
     all_pairs = graph.pairs  # Not the graph, whose cache is only for fitting.
 
@@ -116,5 +125,16 @@ def _candidate_features(
     features = [*pairs.score_features(list(blend.scorers)), of_items]
     if blend.embeddings is not None:
         features.append(pairs.cosine_feature(blend.embeddings))
-    features.append(pairs.cir_feature(graph.log, counted_pairs, is_weighted))
-    return features + pairs.repeat_features(graph.log)
+    weightings = {
+        start: weigh
+        for start, weigh in histories.cir_weightings(graph.log).items()
+        if wanted is None or f"{start}_sum" in wanted
+    }
+    features.append(pairs.cir_feature(counted_pairs, weightings))
+    features += pairs.repeat_features(graph.log) + signals.own_pair_features(graph.log)
+    for scorer in blend.scorers.values():
+        if isinstance(scorer, NeighbourScorer):
+            features.append(histories.table_feature(scorer, graph.log.time is not None))
+        if isinstance(scorer, DislikeScorer):
+            features.append(signals.dislike_feature(scorer))
+    return features

@@ -6,9 +6,12 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.config.scorers import CirConfig
+from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ranker.features import Feature
+from torch_geometric_cagcn.recommender.blend import Blend
+from torch_geometric_cagcn.recommender.features import signals
 from torch_geometric_cagcn.recommender.features.cosines import item_cosines
 from torch_geometric_cagcn.recommender.features.scales import (
     SMALL_TERM,
@@ -16,6 +19,7 @@ from torch_geometric_cagcn.recommender.features.scales import (
     log_relative,
     with_lightest_users,
 )
+from torch_geometric_cagcn.recommender.scorers.content import closest_alike
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.recommender.scorers.inner_products import InnerProducts
 
@@ -23,7 +27,8 @@ _TREND_DIVISORS = (256, 64, 16, 4, 1)  # A half-life is `Log.time_scale` over th
 _SAMPLED_USERS = 32  # Of an item, under `num_neighbors`.
 
 
-def item_features(embeddings: InnerProducts | None, is_bounded: bool) -> list[Feature]:
+def item_features(blend: Blend, meaning: Meaning, is_bounded: bool) -> list[Feature]:
+    embeddings = blend.embeddings
     edge_cir = ["cir_of_edges_to_item", "cir_of_edges_to_users"]
     features = [
         Feature(["item_degree", "degree_of_its_users"], _degrees),
@@ -32,8 +37,11 @@ def item_features(embeddings: InnerProducts | None, is_bounded: bool) -> list[Fe
     if embeddings is not None:
         names = ["cosine_of_its_users", "cosine_of_10_users", "cosine_of_50_users"]
         features.append(Feature(names, partial(_cosines, embeddings)))
+    if "content" in blend.scorers:
+        features.append(Feature(["item_is_cold", "degree_of_alike_items"], _alike))
     return [
         *features,
+        *signals.item_features(meaning),
         Feature([f"time_trend_{divisor}" for divisor in _TREND_DIVISORS], _trends),
         Feature(["time_item_age", "time_item_idle"], _ages),
         Feature(["repeat_rate"], _repeat_rate),
@@ -60,6 +68,13 @@ def _cir_of_own_edges(is_bounded: bool, graph: Graph) -> Tensor:
 
 def _cosines(embeddings: InnerProducts, graph: Graph) -> Tensor:
     return _table(graph, item_cosines(embeddings, graph.pairs, graph.cluster))
+
+
+def _alike(graph: Graph) -> Tensor:
+    assert graph.content is not None
+    degree = graph.log.popularity().to(graph.device)
+    of_alike = closest_alike(graph.content).matmul(degree.log1p()[:, None])
+    return _table(graph, [degree == 0, of_alike[:, 0]])
 
 
 def _trends(graph: Graph) -> Tensor:

@@ -9,20 +9,17 @@ from torch import Tensor
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ops.cir.features import COLUMNS, candidate_features
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.ranker.features import Feature
 from torch_geometric_cagcn.recommender.features.candidates import Candidates
 from torch_geometric_cagcn.recommender.features.cosines import candidate_cosines
+from torch_geometric_cagcn.recommender.features.histories import Weigh
 from torch_geometric_cagcn.recommender.features.scales import (
     SMALL_SCORE,
     SMALL_TERM,
     log_age,
+    of_own_pairs,
 )
 from torch_geometric_cagcn.recommender.scorers.inner_products import InnerProducts
-
-# Ways to weigh a user's items: by half-lives of 1 and 8 later items, and by their age.
-_RECENCIES = ("last_1", "last_8", "by_age")
-WEIGHTED_CIR = [f"time_cir_{how}_{of}" for how in _RECENCIES for of in ("sum", "max")]
 
 
 def score_features(scorers: list[str]) -> list[Feature]:
@@ -41,13 +38,14 @@ def cosine_feature(embeddings: InnerProducts) -> Feature:
     return Feature([f"cosine_{each}" for each in of], compute)
 
 
-def cir_feature(log: Log, pairs: Callable[[], Csr], is_weighted: bool) -> Feature:
+def cir_feature(pairs: Callable[[], Csr], weightings: dict[str, Weigh]) -> Feature:
     """``pairs`` gives the graph in which a candidate's terms are counted."""
 
     def compute(candidates: Candidates) -> Tensor:
         users, weights = candidates.users, None
-        if is_weighted:
-            weights = _recencies(users.log, log.time_scale).to(candidates.items.device)
+        if weightings:
+            columns = [weigh(users.log) for weigh in weightings.values()]
+            weights = torch.stack(columns, 1).to(candidates.items.device)
         terms = candidate_features(
             pairs(),
             users.history,
@@ -58,7 +56,8 @@ def cir_feature(log: Log, pairs: Callable[[], Csr], is_weighted: bool) -> Featur
         return terms.add_(SMALL_TERM).log_()
 
     names = [f"cir_{column}" for column in COLUMNS]
-    return Feature(names + WEIGHTED_CIR if is_weighted else names, compute)
+    names += [f"{start}_{of}" for start in weightings for of in ("sum", "max")]
+    return Feature(names, compute)
 
 
 def repeat_features(log: Log) -> list[Feature]:
@@ -78,27 +77,10 @@ def repeat_features(log: Log) -> list[Feature]:
 
     timed = "count_8", "count_1", "idle", "age", "later_items"
     return [
-        Feature(["repeat_is_own", "repeat_count"], partial(_of_own_pairs, counts)),
-        Feature([f"time_repeat_{n}" for n in timed], partial(_of_own_pairs, times)),
+        Feature(["repeat_is_own", "repeat_count"], partial(of_own_pairs, counts)),
+        Feature([f"time_repeat_{n}" for n in timed], partial(of_own_pairs, times)),
     ]
 
 
 def _log_scores(candidates: Candidates) -> Tensor:
     return candidates.scores.clamp(min=0).add_(SMALL_SCORE).log_()
-
-
-def _recencies(own: Log, time_scale: float) -> Tensor:
-    idle = (own.user_last_time[own.pairs.row] - own.last_time).float()
-    halvings = [own.later_items, own.later_items / 8, 16 * idle / time_scale]
-    return torch.stack(halvings, 1).neg_().exp2_()
-
-
-def _of_own_pairs(
-    columns: Callable[[Log], list[Tensor]], candidates: Candidates
-) -> Tensor:
-    users, items = candidates.users, candidates.items
-    table = torch.stack(columns(users.log), 1).float().to(items.device)
-    if not len(table):
-        return table.new_zeros(*items.shape, table.size(1))
-    place, is_own = find_entries(users.history, items)
-    return table[place] * is_own[..., None]

@@ -1,10 +1,16 @@
-"""Counts and ages relative to a log, so that they mean the same at every cut-off."""
+"""What features share. Counts and ages are relative to a log, so that they mean the
+same at every cut-off.
+"""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.keys import find_entries
+from torch_geometric_cagcn.recommender.features.candidates import Candidates
 
 # These keep logarithms finite.
 SMALL_AGE, SMALL_TERM, SMALL_SCORE = 1e-3, 1e-4, 0.05
@@ -30,3 +36,20 @@ def with_lightest_users(pairs: Csr, limit: int) -> Csr:
     last = ranks.ptr[:-1] + ranks.degree.clamp(max=limit) - 1
     rank = order.argsort().int().repeat_interleave(pairs.degree)
     return pairs.where(rank <= torch.index_select(ranks.col[last], 0, pairs.col))
+
+
+def user_means(log: Log, per_pair: Tensor) -> Tensor:
+    total = torch.segment_reduce(per_pair, "sum", offsets=log.pairs.ptr, initial=0)
+    return total / log.pairs.degree.clamp(min=1)
+
+
+def of_own_pairs(
+    columns: Callable[[Log], list[Tensor]], candidates: Candidates
+) -> Tensor:
+    """Each candidate's ``columns``, which have a row for each of the user's likes."""
+    users, items = candidates.users, candidates.items
+    table = torch.stack(columns(users.log), 1).float().to(items.device)
+    if not len(table):
+        return table.new_zeros(*items.shape, table.size(1))
+    place, is_own = find_entries(users.history, items)
+    return table[place] * is_own[..., None]

@@ -19,6 +19,7 @@ from torch_geometric_cagcn.recommender.fit.evaluation import (
 )
 from torch_geometric_cagcn.recommender.fit.grids import GRIDS
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.recommender.fit.signals import lists_own_items
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.training.validation import Validator
@@ -64,7 +65,7 @@ def test_lists(
     models = {"popularity": by_popularity(graph, settings, None)}
     if model.log.time is not None:
         models["recent_popularity"] = model.fallback
-    if settings.repeats:
+    if lists_own_items(settings, model.log):
         past = Graph(splits.val.past)
         chosen = _best(
             "repeat_half_life",

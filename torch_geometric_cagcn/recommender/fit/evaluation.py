@@ -58,7 +58,9 @@ def lists_of(
     rows, own_rules = users[is_known], rules
     if left_out is not None and rules.exclude_seen:
         own_rules = rules.blocking(left_out.select(rows)[0].to(model.device))
-    known = model.recommend(model.users(rows), k, own_rules, **options)[0].cpu()
+    known = model.recommend_or_popular(model.users(rows), k, own_rules, **options)[
+        0
+    ].cpu()
     if is_known.all():
         return known
     lists = model.fallback.recommend(model.nobody(1), k, rules)[0].cpu()
@@ -94,39 +96,28 @@ def score_test_lists(
 
     The same follows for users with and without a past, and for repeats and new items.
     """
-
-    k, repeats = settings.k, settings.repeats
-
-    def means(truth: "HeteroData", users: Tensor) -> dict[str, Any]:
-        scores = {
-            name: ranking_metrics(
-                each[users, :k], truth, k, src_index=users, exclude_seen=not repeats
-            )
-            for name, each in lists.items()
-        }
-        ours = scores.pop("model")
-        others = {name: each.mean() for name, each in scores.items()}
-        return ours.mean() | others | {"counts": ours.counts}
-
-    def part(truth: "HeteroData", is_in: Tensor) -> dict[str, Any]:
-        users = is_in.nonzero()[:, 0]
-        found = means(truth, users) if len(users) else {}
-        return {key: found[key] for key in found if key != "counts"} | {
-            "users": len(users)
-        }
-
-    truth, is_scored = fold.to_data(), fold.targets(repeats).degree > 0
-    found = means(truth, torch.arange(len(is_scored)))
-    found["known_users"] = part(truth, is_scored & fold.has_past)
-    found["new_users"] = part(truth, is_scored & ~fold.has_past)
+    repeats, truth = settings.repeats, fold.to_data()
+    is_scored = fold.targets(repeats).degree > 0
+    found = _means(lists, truth, torch.arange(len(is_scored)), settings)
+    found["known_users"] = _part(lists, truth, is_scored & fold.has_past, settings)
+    found["new_users"] = _part(lists, truth, is_scored & ~fold.has_past, settings)
     if repeats:
         for name, is_in in ("repeat", fold.is_repeat), ("new", ~fold.is_repeat):
-            pairs = fold.future.edge_index[:, is_in]
-            has_any = pairs[0].bincount(minlength=len(is_scored)) > 0
-            found[f"{name}_items"] = part(
-                _as_truth(pairs, fold), has_any & fold.has_past
-            )
+            pairs = fold.future.wanted.pairs.where(is_in)
+            found[f"{name}_items"] = _on_pairs(lists, fold, pairs, settings)
     return found
+
+
+def score_cold_items(
+    lists: dict[str, Tensor], fold: Fold, model: Model
+) -> dict[str, Any]:
+    """The same on the targets that nobody had liked, and on the others."""
+    targets = fold.targets(model.settings.repeats)
+    is_cold = fold.past.liked.widened(*fold.future.size).popularity()[targets.col] == 0
+    return {
+        name: _on_pairs(lists, fold, targets.where(is_in), model.settings)
+        for name, is_in in (("cold_items", is_cold), ("warm_items", ~is_cold))
+    }
 
 
 def mean_scores(
@@ -138,7 +129,35 @@ def mean_scores(
     ).mean()
 
 
-def _as_truth(pairs: Tensor, fold: Fold) -> "HeteroData":
-    truth = data.interaction_graph(pairs[:, :0], *fold.future.size)
-    truth[USER_TO_ITEM].edge_label_index = pairs
-    return truth
+def _means(
+    lists: dict[str, Tensor], truth: "HeteroData", users: Tensor, settings: Settings
+) -> dict[str, Any]:
+    k, hides = settings.k, not settings.repeats
+    scores = {
+        name: ranking_metrics(
+            each[users, :k], truth, k, src_index=users, exclude_seen=hides
+        )
+        for name, each in lists.items()
+    }
+    ours = scores.pop("model")
+    others = {name: each.mean() for name, each in scores.items()}
+    return ours.mean() | others | {"counts": ours.counts}
+
+
+def _part(
+    lists: dict[str, Tensor], truth: "HeteroData", is_in: Tensor, settings: Settings
+) -> dict[str, Any]:
+    users = is_in.nonzero()[:, 0]
+    found = _means(lists, truth, users, settings) if len(users) else {}
+    found.pop("counts", None)
+    return found | {"users": len(users)}
+
+
+def _on_pairs(
+    lists: dict[str, Tensor], fold: Fold, pairs: Csr, settings: Settings
+) -> dict[str, Any]:
+    """Of the users with a past, as if ``pairs`` were the only targets."""
+    labels = torch.stack([pairs.row, pairs.col.long()])
+    truth = data.interaction_graph(labels[:, :0], *fold.future.size)
+    truth[USER_TO_ITEM].edge_label_index = labels
+    return _part(lists, truth, (pairs.degree > 0) & fold.has_past, settings)

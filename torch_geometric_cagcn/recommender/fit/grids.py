@@ -8,6 +8,9 @@ from torch_geometric_cagcn.config.settings import SHARE_SETTINGS, Settings
 GRIDS: dict[str, tuple[Any, ...]] = {
     "repeat_share": (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9),
     "trend_share": (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9),
+    "content_share": (0.05, 0.1, 0.15, 0.2, 0.3, 0.45),  # Cold items need some.
+    "order_share": (0.0, 0.1, 0.2, 0.35, 0.5, 0.65),
+    "strength": (0.0, 0.5, 1.0),
     "ease_share": (0.0, 0.15, 0.3, 0.5, 0.7, 0.85),
     "blend": (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0),
     "recency": (None, 2.0, 4.0, 8.0, 16.0, 64.0),
@@ -34,13 +37,20 @@ GRIDS: dict[str, tuple[Any, ...]] = {
 # The power of the item's degree costs no new fit, so it is tried again after others.
 ORDER = {
     "own_items": ("repeat_half_life", "repeat_rate_power"),
-    "popularity": (),
+    **dict.fromkeys(("dislikes", "popularity", "content", "order"), ()),
     "ease": (
-        *("recency", "ease_popularity", "ease_ridge", "ease_popularity"),
+        *("recency", "strength", "ease_popularity", "ease_ridge", "ease_popularity"),
         *("ease_ridge_power", "ease_activity", "ease_popularity"),
     ),
     "paths": (
-        *("recency", "path_popularity", "metric", "path_gamma", "path_fusion"),
+        *(
+            "recency",
+            "strength",
+            "path_popularity",
+            "metric",
+            "path_gamma",
+            "path_fusion",
+        ),
         *("path_activity", "path_popularity", "path_sharpen", "path_popularity"),
     ),
     "module": ("popularity",),

@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 
 from torch_geometric_cagcn import data
+from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.cluster import ProcessGroup
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data import Interactions, ReadingProfile
@@ -22,11 +23,14 @@ from torch_geometric_cagcn.data.job_splits import make_splits
 from torch_geometric_cagcn.data.learned_rows import unlearned_test
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.split_base import edges_of, further_training_keys
+from torch_geometric_cagcn.data.understanding import chosen_meaning, understood
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.recommender.fit.item_tables import content_of
 from torch_geometric_cagcn.recommender.fit.job import Job
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.recommender.fit.self_audit import TestedModel
 from torch_geometric_cagcn.recommender.model_file import FILE_NAME
+from torch_geometric_cagcn.recommender.provenance import Provenance
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 from torch_geometric_cagcn.recommender.serve.left_out import LeftOut
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
@@ -62,15 +66,37 @@ class Plan:
         )
 
 
-def plan(
+def read_sources(
     sources: tuple[Any, Any, Any],
     reading: dict[str, Any],
+    provenance: Provenance,
+    target_events: Any,
+) -> list[Any]:
+    """The training, validation and test data, the first with its meaning."""
+    reading = reading | ({"in_order": True} if provenance.split == "order" else {})
+    if hasattr(sources[0], "edge_types"):
+        sources = (
+            _with_supervision(sources[0], reading.get("edge_type")),
+            *sources[1:],
+        )
+    cure = "to take them back, train a new model in a folder of its own"
+    train, *held_out = (
+        each and as_interactions(provenance.forgotten.without(each, cure))
+        for each in data.read_with_held_out(*sources, **reading)
+    )
+    meaning = chosen_meaning(train, provenance.ratings, target_events)
+    return [understood(train, meaning), *held_out]
+
+
+def plan(
+    sources: list[Any],
+    catalogue: Catalogue,
     split: str,
     test_size: float | None,
     settings: Settings,
     options: JobOptions,
 ) -> Plan:
-    """``sources`` are the training, validation and test data."""
+    """``catalogue`` has the ids of the training data, and perhaps further items."""
     is_from_first_release = options.store.is_from_first_release
     if is_from_first_release and split == "auto":
         warnings.warn(
@@ -78,16 +104,9 @@ def plan(
             stacklevel=3,
         )
         split = "random"
-    reading = reading | ({"in_order": True} if split == "order" else {})
-    if hasattr(sources[0], "edge_types"):
-        sources = (
-            _with_supervision(sources[0], reading.get("edge_type")),
-            *sources[1:],
-        )
-    train, val, test = (
-        each and as_interactions(each)
-        for each in data.read_with_held_out(*sources, **reading)
-    )
+    train, val, test = sources
+    train = replace(train, item_ids=catalogue.item_ids)
+    has_content = catalogue.content is not None and settings.content_share != 0
     if options.cluster.size > 1:
         given = {"train": train, "val": val, "test": test}
         facts = {role: each and fingerprint(each) for role, each in given.items()}
@@ -99,9 +118,18 @@ def plan(
         seed=settings.seed,
         repeats=settings.repeats,
         protocol=settings.protocol,
-        keep_numbering=options.module is not None or is_from_first_release,
+        keep_numbering=options.module is not None
+        or is_from_first_release
+        or has_content,
     )
-    catalogue = Catalogue(known.user_ids, known.item_ids)
+    if not splits.val.past.wanted.num_rows:
+        raise InputError(
+            f"No row to learn from is a like under {splits.final.meaning.describe()}. "
+            f"To take all rows alike, pass {argument_with('ratings', 'ignore')}"
+        )
+    catalogue = catalogue.widened(known.user_ids, known.item_ids)
+    if has_content:
+        options = replace(options, content=content_of(catalogue, options.progress))
     left_out = LeftOut.of(catalogue, train.left_out, val and val.left_out)
     # A slice has no such list, since the left-out pairs may come from its future.
     if test is not None and left_out is not None:
@@ -113,6 +141,11 @@ def plan(
         left_out,
         profile_of(train),
     )
+
+
+def ratings_for_checkpoint(ratings: str, store: RunStore) -> str:
+    """A run that an earlier release began goes on as it took its rows."""
+    return "ignore" if store.is_migrated else ratings
 
 
 def _with_supervision(graph: Any, edge_type: EdgeType | None) -> Interactions:
@@ -150,7 +183,7 @@ def as_interactions(source: Any, **reading: Any) -> Interactions:
 def interactions_of(log: Log, catalogue: Catalogue) -> Interactions:
     keys = log.per_row(torch.from_numpy(log.keys)).numpy()
     time = None if log.time is None else log.time.numpy()
-    found = from_rows(catalogue.user_ids, catalogue.item_ids, keys, time)
+    found = from_rows(catalogue.user_ids, catalogue.item_ids, keys, time, log.signals)
     return replace(found, is_row_order=log.is_row_order)
 
 

@@ -19,6 +19,7 @@ from torch_geometric_cagcn.recommender.fit.resuming import continuing
 from torch_geometric_cagcn.recommender.fit.search import Choice, Search
 from torch_geometric_cagcn.recommender.fit.second_stage import MIN_USERS, Lessons
 from torch_geometric_cagcn.recommender.fit.self_audit import TestedModel
+from torch_geometric_cagcn.recommender.fit.signals import for_signals, lists_own_items
 from torch_geometric_cagcn.recommender.fit.stage import Stage, Start
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.base import Weights
@@ -52,10 +53,12 @@ class Job:
 
     def run(self) -> JobResult:
         splits, options = self.splits, self.options
-        options.store.begin(
-            (splits.val, splits.test), asdict(self.settings), options.device
-        )
+        content = [each.value for each in (options.content or {}).values()]
+        data = splits.val, splits.test, *content
+        options.store.begin(data, asdict(self.settings), options.device)
         settings = continuing(self._affordable(self.settings), options.store)
+        if settings.rerank and settings.content_share:
+            self.splits = splits.with_cold_items(settings.seed)
         steps = costs.shares_of_time(splits, settings)
         with OverallProgress(steps, options.progress) as progress:
             return self._run(settings, progress)
@@ -124,6 +127,8 @@ class Job:
             )
         lists = baselines.test_lists(model, splits, options, ranked)
         metrics = evaluation.score_test_lists(lists, splits.test, settings) | metrics
+        if model.content is not None:
+            metrics |= evaluation.score_cold_items(lists, splits.test, model)
         tested = TestedModel(splits.test, lists, model) if options.audit else None
         if is_slice:
             tested = tested and tested.without_model(options.progress)
@@ -188,7 +193,10 @@ class Job:
             return {"kept": False, "users": num_users}
         settings, is_timed = model.settings, fold.past.time is not None
         names = FeatureNames.for_new_ranker(
-            stage.graph, model.blend, settings.candidate_cir, settings.repeats
+            stage.graph,
+            model.blend,
+            settings.candidate_cir,
+            lists_own_items(settings, fold.past),
         )
         lessons = Lessons(names, settings, self.options, num_users, is_timed)
         extractor = lessons.extractor(stage, model)
@@ -241,6 +249,7 @@ class Job:
 
     def _affordable(self, settings: Settings) -> Settings:
         splits, ranks = self.splits, self.options.cluster.size
+        settings = for_signals(settings, splits, self.options.content is not None)
         if splits.val.past.time is None:
             settings = settings.freeze("recency", None).freeze("trend_share", 0.0)
             if settings.recency and splits.final.time is None:

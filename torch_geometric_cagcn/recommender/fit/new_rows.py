@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.data.interactions import Interactions, extend_ids
 from torch_geometric_cagcn.data.log import Log, rows_in_order
+from torch_geometric_cagcn.data.signals import Signals
 from torch_geometric_cagcn.data.time_span import TimeSpan
+from torch_geometric_cagcn.data.understanding import understood
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 
@@ -47,8 +50,9 @@ def with_rows(
     item_ids, items = extend_ids(catalogue.item_ids, rows.item_ids)
     if check:
         _check_ids(catalogue, rows, users, items)
-    ends, time = rows_in_order(rows)
-    if log.time is None and repeats and rows.count is not None:
+    rows = understood(rows, log.meaning)
+    (ends, time), signals = rows_in_order(rows), rows.signals
+    if log.time is None and repeats and rows.count is not None and signals is None:
         ends, time = rows.edge_index.repeat(rows.count, axis=1), None
     user, item = users[ends[0]], items[ends[1]]
 
@@ -66,18 +70,17 @@ def with_rows(
             )
             user_ids, user = _without_rows(is_off, user_ids, user, log.size[0])
             item_ids, item = _without_rows(is_off, item_ids, item, log.size[1])
-            time = time[~is_off]
+            time, signals = time[~is_off], signals and signals.take(~is_off)
 
     size = len(user_ids), len(item_ids)
     if log.time is not None:
-        added = _timed(log, user, item, time, size)
-    elif repeats:
-        added = Log.of(user, item, size)
+        added = _timed(log, user, item, time, size, signals)
     else:
-        added = Log.of(user, item, size).without_repeats()
+        added = Log.of(user, item, size, None, signals)
+        added = added if repeats else added.without_repeats()
     joined = Log.joined(log, added)
     total = rows.num_edges if rows.count is None else int(rows.count.sum())
-    new = joined.num_rows - log.num_rows
+    new = joined.num_rows - log.num_rows + _num_changed(log, added, joined)
     counts = RowCounts(new, total - mistimed - new, mistimed)
     if repeats and log.time is None and counts.already_held:
         warnings.warn(
@@ -88,14 +91,27 @@ def with_rows(
     return Extended(joined, catalogue.widened(user_ids, item_ids), counts)
 
 
+def _num_changed(log: Log, added: Log, joined: Log) -> int:
+    """The rows that the log had with another value."""
+    if joined.signals is None or joined.signals.value is None:
+        return 0
+    unchanged = Log.joined(added, log.widened(*joined.size)).signals
+    assert unchanged is not None and unchanged.value is not None
+    is_same = np.isclose(unchanged.value, joined.signals.value, equal_nan=True)
+    return int((~is_same).sum())
+
+
 def _timed(
     log: Log,
     user: np.ndarray,
     item: np.ndarray,
     time: np.ndarray | None,
     size: tuple[int, int],
+    signals: Signals | None,
 ) -> Log:
-    """The rows on the log's clock. Those without a time count only for new pairs."""
+    """The rows on the log's clock. Those without a time count only for new pairs, or
+    with a new rating or kind of event.
+    """
     if time is None and not log.is_row_order:
         warnings.warn(
             "The new rows have no times, so new pairs count as the latest, and known "
@@ -103,12 +119,30 @@ def _timed(
             stacklevel=4,
         )
     is_kept = ~log.widened(*size).holds(user, item)
+    if signals is not None and (time is None or log.is_row_order):
+        is_kept |= ~_holds_alike(log.widened(*size), user, item, signals)
     if time is not None:
         if not log.is_row_order:
             is_kept |= np.isfinite(time)
         time = time[is_kept]
     time = log.times_for_new_rows(int(is_kept.sum()), time)
-    return Log.of(user[is_kept], item[is_kept], size, time)
+    signals = signals and signals.take(is_kept)
+    return Log.of(user[is_kept], item[is_kept], size, time, signals)
+
+
+def _holds_alike(
+    log: Log, user: np.ndarray, item: np.ndarray, signals: Signals
+) -> np.ndarray:
+    """Which rows the log has with the same value and kind, at any time."""
+
+    def rows(users: np.ndarray, items: np.ndarray, own: Signals | None) -> pd.Index:
+        assert own is not None
+        columns = [each for each in (own.value, own.event) if each is not None]
+        return pd.MultiIndex.from_arrays([users, items, *columns])
+
+    asked = log.where(torch.from_numpy(np.isin(log.row_index[0].numpy(), user)))
+    users, items = asked.row_index.numpy()
+    return rows(user, item, signals).isin(rows(users, items, asked.signals))
 
 
 def _without_rows(

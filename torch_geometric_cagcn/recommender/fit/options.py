@@ -7,7 +7,7 @@ import torch
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.recommender.scorers.graph import Graph
+from torch_geometric_cagcn.recommender.scorers.graph import Content, Graph
 from torch_geometric_cagcn.training.store import RunStore
 
 
@@ -21,6 +21,7 @@ class JobOptions:
     search: bool = True  # Otherwise `tune` only says which scorers to build.
     cluster: Cluster = ONE_PROCESS
     store: RunStore = field(default_factory=RunStore)
+    content: Content | None = None
 
     def graph(self, log: Log) -> Graph:
-        return Graph(log, self.device, self.cluster, self.progress)
+        return Graph(log, self.device, self.cluster, self.progress, self.content)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 
@@ -10,6 +10,7 @@ from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.scorers import graph
+from torch_geometric_cagcn.recommender.scorers.neighbours import table_width
 
 _TRAINING_TABLES = 7  # Weights, best weights, Adam's two moments, and a step's buffers.
 
@@ -89,7 +90,17 @@ def _embeddings(degrees: Degrees, settings: Settings) -> Cost:
     )
 
 
+def _tables(count: int, degrees: Degrees, settings: Settings) -> Cost:
+    width = table_width(degrees.num_items)
+    entries = count * width * degrees.num_items
+    steps = count * width * degrees.num_edges / degrees.num_users + degrees.num_items
+    return Cost(20 * entries, steps, 16 * entries + 60 * degrees.num_edges)
+
+
 _COSTS: dict[str, Callable[[Degrees, Settings], Cost]] = {
+    "dislikes": partial(_tables, 1),
+    "content": partial(_tables, 4),
+    "order": partial(_tables, 3),
     "ease": _ease,
     "paths": _paths,
     "embeddings": _embeddings,

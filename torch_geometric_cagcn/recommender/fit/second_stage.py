@@ -10,7 +10,6 @@ from torch import Generator, Tensor
 
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.fold import Fold
-from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.ranker.learning import Examples, train_ranker
 from torch_geometric_cagcn.ranker.network import Ranker
@@ -22,6 +21,7 @@ from torch_geometric_cagcn.recommender.fit.evaluation import (
     validator_of,
 )
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.recommender.fit.outcomes import Outcomes
 from torch_geometric_cagcn.recommender.fit.stage import Stage
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.rules import Rules
@@ -69,6 +69,7 @@ class Lessons:
         scored = fold.scored_users(settings.repeats)
         everyone = sample_users(scored, MAX_USERS, settings.seed)
         count, rules = model.num_candidates, Rules(exclude_seen=not settings.repeats)
+        outcomes = Outcomes(fold, settings.repeats)
         generator, lists = Generator().manual_seed(settings.seed), []
         with progress_bar("Candidates", len(everyone), self.options.progress) as bar:
             for batch in everyone.split(_USERS_PER_BATCH) if len(everyone) else ():
@@ -84,9 +85,9 @@ class Lessons:
                     rules,
                     settings.repeats,
                 )
-                targets = fold.targets(settings.repeats).select(rows)[0].to(device)
-                is_target = find_entries(targets, candidates.items)[1]
-                index, offset = sample_candidates(is_target, noise.to(device))
+                target, weight = outcomes.of(rows, candidates.items)
+                is_known = (target > 0) | (weight > 1)
+                index, offset = sample_candidates(is_known, noise.to(device))
                 if model.second_stage is None:
                     features, context = extractor(candidates.columns(index))
                 else:
@@ -96,12 +97,11 @@ class Lessons:
                     )
                     lists.append(cluster.all_rows(ordered[0], len(batch)).cpu())
                     features = features.take_along_dim(index[..., None], 1)
-                is_padding = candidates.items.gather(1, index) < 0
                 own = Examples(
                     features,
                     context,
-                    is_target.gather(1, index) / targets.degree[:, None],
-                    offset.masked_fill(is_padding, -torch.inf),
+                    target.gather(1, index),
+                    offset + weight.gather(1, index).log(),
                     self._group_of(stage, rows).to(device),
                 )
                 whole = Examples(*(cluster.all_rows(each, len(batch)) for each in own))
@@ -125,10 +125,10 @@ class Lessons:
         """A copy that has gone on with the lists added since it was taught.
 
         Those are the most like what it will serve. Earlier ones join them if they are
-        few, or if they are from one window of time.
+        few, if they are from one window of time, or for their cold items.
         """
         further, examples = copy.deepcopy(ranker), Examples.joined(self.parts)
-        if self.is_timed:
+        if self.is_timed or self.settings.content_share:
             self._train(further, examples, math.ceil(EPOCHS / 2), reset=False)
         else:
             added = len(examples.group) - len(self.parts[0].group)

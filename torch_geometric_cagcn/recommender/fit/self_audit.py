@@ -57,7 +57,7 @@ def _cut_histories(
         rules = Rules(exclude_seen=False, blocked=blocked)
         return entries_of_lists(model.recommend(cut, depth, rules)[0])
 
-    if not model.serves_histories:
+    if not model.serves_histories or model.log.meaning.targets:
         return None
     truth = Truth(fold.to_data(), exclude_seen=not repeats)
     return cut_histories(serve, truth, model.settings.k, progress)

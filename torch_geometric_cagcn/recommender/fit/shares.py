@@ -17,6 +17,8 @@ from torch_geometric_cagcn.training.validation import Validator
 _EVEN_SHARES = {
     "repeat_share": 0.35,
     "trend_share": 0.35,
+    "content_share": 0.15,
+    "order_share": 0.25,
     "ease_share": 0.5,
     "blend": 0.5,
 }

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.log import Log
@@ -101,7 +102,11 @@ class Stage:
     def start_from(self, model: Model) -> Start | None:
         """What a stage with more rows may go on from, given this one's ``model``."""
         table = getattr(model.blend.scorers.get("embeddings"), "table", None)
-        return None if table is None else Start(table, self.origin)
+        if table is None:
+            return None
+        if self.options.content is not None:
+            table = without_cold_rows(table, model)
+        return Start(table, self.origin)
 
     def run_key(self, scorer: str, settings: Settings) -> Key:
         key: dict[str, Any] = {"stage": self.name, "scorer": scorer}
@@ -166,6 +171,12 @@ class Stage:
         state.optimizer, state.best_weights = {}, {}
         self._finished.add(key)
         return state
+
+
+def without_cold_rows(table: Tensor, model: Model) -> Tensor:
+    """A cold item was only ever a negative, which is no place to go on from."""
+    is_cold = pad(model.is_cold, (model.log.size[0], 0)).to(table.device)
+    return table.masked_fill(is_cold[:, None], 0)
 
 
 def _going_on(settings: Settings, start: Start, log: Log) -> Settings:

@@ -10,49 +10,85 @@ from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import SHARE_SETTINGS, Settings
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.recommender.features.extractor import Extractor
 from torch_geometric_cagcn.recommender.fit import costs
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
-from torch_geometric_cagcn.recommender.fit.stage import Stage, Start
+from torch_geometric_cagcn.recommender.fit.stage import (
+    Origin,
+    Stage,
+    Start,
+    without_cold_rows,
+)
 from torch_geometric_cagcn.recommender.migrate import solve_for_table
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.embeddings import EmbeddingScorer
+from torch_geometric_cagcn.recommender.scorers.graph import Content
+from torch_geometric_cagcn.recommender.scorers.module import ModuleScorer
 
 # Training goes on for this share of the first run's epochs, at this share of its rate.
 _EPOCH_SHARE, _RATE_SHARE = 0.05, 0.3
 
 
-def updated(model: Model, log: Log, options: JobOptions) -> Model:
-    """Fits every scorer again, the embeddings from their table. The ranker and
-    any gates stay.
+def updated(
+    model: Model, log: Log, options: JobOptions, kept: Origin | None = None
+) -> Model:
+    """Fits every scorer again, the embeddings from their table. The ranker and any
+    gates stay. ``log`` begins with the model's users and items, or with the ``kept``.
     """
     settings, scorers = model.settings, list(model.blend.scorers)
-    if "module" in scorers:
-        raise InputError(
-            "Only the embeddings of your own 'module' are kept, so its training cannot "
-            f"go on; pass {argument('refit')}"
-        )
     first_stage = replace(settings, rerank=False)
     costs.check_memory(costs.Degrees(log.pairs), first_stage, options.device, scorers)
-    start, embeddings = None, model.blend.embeddings
-    if isinstance(embeddings, EmbeddingScorer):
-        table = embeddings.table
-        if table is None:
-            table = solve_for_table(embeddings, options.graph(model.log))
-        origin = torch.arange(model.log.size[0]), torch.arange(model.log.size[1])
-        start = Start(table, origin, _EPOCH_SHARE, _RATE_SHARE)
     gates = {
         name: gate
         for name, scorer in model.blend.scorers.items()
         if (gate := getattr(scorer, "gate", None))
     }
-    stage = Stage("update", log, options, gates=gates)
-    new = stage.fit(settings, scorers, start)
+    stage, embeddings = (
+        Stage("update", log, options, gates=gates),
+        model.blend.embeddings,
+    )
+    if not isinstance(embeddings, ModuleScorer):
+        new = stage.fit(settings, scorers, _start(model, options, kept))
+    elif kept is not None:
+        users, items = embeddings.user_table[kept[0]], embeddings.item_table[kept[1]]
+        weights = {"module": {"users": users, "items": items}}
+        new = Model.fit(stage.graph, settings, weights, scorers)
+    else:
+        raise InputError(
+            "Only the embeddings of your own 'module' are kept, so its training cannot "
+            f"go on; pass {argument('refit')}"
+        )
     if model.second_stage is None:
         return new
     names = model.second_stage.extractor.names
     extractor = Extractor(stage.graph, new.blend, names, settings.num_neighbors)
     return new.ranked_by(model.second_stage.ranker, extractor)
+
+
+def widened_content(model: Model, num_items: int) -> Content | None:
+    """With further items, of which the catalogue says nothing."""
+    if model.content is None:
+        return None
+    return {
+        name: Matrix(table.pattern.widened(num_items, num_items), table.value)
+        for name, table in model.content.items()
+    }
+
+
+def _start(model: Model, options: JobOptions, kept: Origin | None) -> Start | None:
+    if not isinstance(embeddings := model.blend.embeddings, EmbeddingScorer):
+        return None
+    table, (num_users, num_items) = embeddings.table, model.log.size
+    if table is None:
+        table = solve_for_table(embeddings, options.graph(model.log))
+    if model.content is not None:
+        table = without_cold_rows(table, model)
+    users, items = kept or (torch.arange(num_users), torch.arange(num_items))
+    if kept is not None:
+        table = table[torch.cat([users, num_users + items]).to(table.device)]
+    origin = torch.arange(len(users)), torch.arange(len(items))
+    return Start(table, origin, _EPOCH_SHARE, _RATE_SHARE)
 
 
 def settings_for_refit(chosen: Settings, asked: Settings) -> Settings:
@@ -65,10 +101,9 @@ def settings_for_refit(chosen: Settings, asked: Settings) -> Settings:
 def split_for_refit(log: Log, asked: str, used: str | None) -> str:
     if log.time is None:
         return "random"
-    if log.is_row_order:
-        return "order"
-    # A file of held-out rows may have led "auto" to each user's last basket.
-    return "last" if used == "last" else asked
+    if used == "last":  # A file of held-out rows may have led "auto" to it.
+        return "last"
+    return "order" if log.is_row_order else asked
 
 
 def warn_of_missing_parts(model: Model, before: Model, metrics: dict[str, Any]) -> None:
@@ -81,7 +116,7 @@ def warn_of_missing_parts(model: Model, before: Model, metrics: dict[str, Any]) 
         warnings.warn(
             f"The refit left out the second stage, since {cause}; the next refit tries "
             "it again",
-            stacklevel=4,
+            stacklevel=5,
         )
     if lost := [
         name for name in before.blend.scorers if name not in model.blend.scorers
@@ -89,5 +124,5 @@ def warn_of_missing_parts(model: Model, before: Model, metrics: dict[str, Any]) 
         warnings.warn(
             f"The refit left out the scorers {lost}, which either served only the "
             "second stage, or cost too much at this size",
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.config.scorers import CirConfig
+from torch_geometric_cagcn.data import feedback
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.csr import SymmetricCsr
@@ -16,27 +19,35 @@ from torch_geometric_cagcn.ops.fusion import fuse_rows
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 T = TypeVar("T")
+Content = dict[str, Matrix]  # Each item's nearest by a catalogue, in a few ways.
 
 MANY_EDGES = 5_000_000  # From here on, memory counts for more than repeated work.
 _CPU = torch.device("cpu")
 
 
 class Graph:
-    """A ``log``, and its ``pairs`` on the device."""
+    """The likes of the ``whole`` log as ``log``, and their ``pairs`` on the device."""
 
     def __init__(
         self,
-        log: Log,
+        whole: Log,
         device: torch.device = _CPU,
         cluster: Cluster = ONE_PROCESS,
         progress: bool = False,
+        content: Content | None = None,
     ) -> None:
-        self.log, self.device = log, device
+        log = whole.liked
+        self.whole, self.log, self.device = whole, log, device
+        self.content = content and {n: t.to(device) for n, t in content.items()}
         self.cluster, self.progress = cluster, progress
         # A copy, so that the transpose that it caches does not outlive the work.
         self.pairs = replace(log.pairs).to(device)
         self._is_large = len(log.pairs.col) > MANY_EDGES
         self._cache: dict[str, dict[Hashable, Any]] = {}
+
+    @cached_property
+    def event_worths(self) -> np.ndarray | None:
+        return feedback.event_worths(self.log)
 
     def fused(self, config: CirConfig, gamma: float, fusion: str) -> Matrix:
         """The propagation matrix over users and then items."""

@@ -3,18 +3,21 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 from torch import Tensor
 
 from torch_geometric_cagcn.config.scorers import OwnItemConfig
 from torch_geometric_cagcn.recommender.scorers.base import Scorer, Weights
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.recommender.scorers.users import Users
+from torch_geometric_cagcn.recommender.scorers.weighting import row_worths
 
 
 @dataclass(frozen=True, eq=False)
 class OwnItemScorer(Scorer):
     boost: Tensor  # For each item.
     half_life: float | None  # In the unit of the times.
+    worths: np.ndarray | None  # Of the kinds of event.
 
     ranks_seen = True
 
@@ -23,7 +26,8 @@ class OwnItemScorer(Scorer):
         log, half_life = graph.log, None
         if config.repeat_half_life is not None and log.time is not None:
             half_life = config.repeat_half_life * log.time_scale
-        return cls(log.repeat_rate.pow(config.repeat_rate_power), half_life)
+        boost = log.repeat_rate.pow(config.repeat_rate_power)
+        return cls(boost, half_life, graph.event_worths)
 
     def scores(self, users: Users, out: Tensor) -> Tensor:
         history = users.history
@@ -35,4 +39,5 @@ class OwnItemScorer(Scorer):
 
     def _own_scores(self, users: Users) -> Tensor:
         log = users.log
-        return log.decayed_count(self.half_life) * self.boost[log.pairs.col]
+        count = log.decayed_count(self.half_life, row_worths(log, self.worths))
+        return count * self.boost[log.pairs.col]

@@ -3,9 +3,12 @@
 from typing import Any
 
 from torch_geometric_cagcn.recommender.scorers.base import Scorer
+from torch_geometric_cagcn.recommender.scorers.content import ContentScorer
+from torch_geometric_cagcn.recommender.scorers.dislikes import DislikeScorer
 from torch_geometric_cagcn.recommender.scorers.ease import EaseScorer
 from torch_geometric_cagcn.recommender.scorers.embeddings import EmbeddingScorer
 from torch_geometric_cagcn.recommender.scorers.module import ModuleScorer
+from torch_geometric_cagcn.recommender.scorers.order import OrderScorer
 from torch_geometric_cagcn.recommender.scorers.own_items import OwnItemScorer
 from torch_geometric_cagcn.recommender.scorers.paths import (
     NearestPathScorer,
@@ -14,8 +17,11 @@ from torch_geometric_cagcn.recommender.scorers.paths import (
 from torch_geometric_cagcn.recommender.scorers.popularity import PopularityScorer
 
 _TYPES: dict[str, type[Scorer]] = {
+    "dislikes": DislikeScorer,
     "own_items": OwnItemScorer,
     "popularity": PopularityScorer,
+    "content": ContentScorer,
+    "order": OrderScorer,
     "ease": EaseScorer,
     "paths": PathScorer,
     "module": ModuleScorer,

@@ -1,9 +1,8 @@
 """The users whom a model is asked about."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.data.log import Log
@@ -19,7 +18,7 @@ class Users:
     ``weight`` says how much each item of ``history`` counts; by default all count 1.
     """
 
-    log: Log
+    whole: Log  # With any dislikes.
     row: Tensor
     is_stored: Tensor
     weight: Tensor | None = None
@@ -27,24 +26,29 @@ class Users:
     def __len__(self) -> int:
         return len(self.row)
 
+    @property
+    def log(self) -> Log:
+        """Their likes."""
+        return self.whole.liked
+
+    def hidden(self, exclude_seen: bool) -> Csr | None:
+        """What a list leaves out. A disliked item is never listed."""
+        pairs = self.whole.seen if exclude_seen else self.whole.disliked
+        if pairs is self.log.pairs:
+            return self.history
+        return None if pairs is None else pairs.to(self.row.device)
+
     @cached_property
     def history(self) -> Csr:
-        """Each one's items, on the device of ``row``."""
+        """Each one's liked items, on the device of ``row``."""
         return self.log.pairs.to(self.row.device)
 
     def select(self, positions: Tensor) -> "Users":
         """The users at rising ``positions``."""
         if len(positions) == len(self):
             return self
-        log = self.log.select(positions.cpu())
+        log = self.whole.select(positions.cpu())
         return Users(log, self.row[positions], self.is_stored[positions])
-
-    def by_recency(self, half_life: float | None) -> "Users":
-        """With an item's weight halved by every ``half_life`` items that follow it."""
-        if half_life is None or self.log.time is None:
-            return self
-        weight = torch.exp2(-self.log.later_items / half_life)
-        return replace(self, weight=weight.to(self.row.device))
 
     def weighted(self, per_item: Tensor) -> Tensor:
         """A value for each item of ``history``, times its weight."""

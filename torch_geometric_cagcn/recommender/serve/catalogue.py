@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import repeat
@@ -30,10 +30,13 @@ _LONG_LIST = 1000
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
+    """``content`` has a row for each item, by position, if a catalogue was given."""
+
     user_ids: pd.Index
     item_ids: pd.Index
     titles: Labels | None = None
     categories: Labels | None = None
+    content: pd.DataFrame | None = None
 
     def find(self, role: str, ids: list[Any]) -> np.ndarray:
         """The positions of ids; -1 for those that are unknown."""
@@ -74,6 +77,30 @@ class Catalogue:
             item_ids,
             self.titles and self.titles.widened(item_ids),
             self.categories and self.categories.widened(item_ids),
+            None
+            if self.content is None
+            else self.content.reindex(range(len(item_ids))),
+        )
+
+    def only(self, users: np.ndarray, items: np.ndarray) -> "Catalogue":
+        """Those that are marked."""
+        return Catalogue(
+            self.user_ids[users],
+            self.item_ids[items],
+            self.titles and replace(self.titles, texts=self.titles.texts[items]),
+            self.categories
+            and replace(self.categories, texts=self.categories.texts[items]),
+            None
+            if self.content is None
+            else self.content[items].reset_index(drop=True),
+        )
+
+    def without_spare(self, find: Callable[[list[str]], np.ndarray]) -> "Catalogue":
+        """Without the texts of those future items that ``find`` marks."""
+        return replace(
+            self,
+            titles=self.titles and self.titles.without_spare(find),
+            categories=self.categories and self.categories.without_spare(find),
         )
 
     def labelled(

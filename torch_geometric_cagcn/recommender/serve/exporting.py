@@ -27,7 +27,7 @@ def embedding_frames(
 def agreement(model: Model, k: int = 10) -> dict[str, float]:
     """The share of the model's top ``k`` that is in the top ``k`` by inner products."""
     scorer = _embeddings(model)
-    rows = model.log.pairs.degree.nonzero()[:, 0]
+    rows = model.log.liked.pairs.degree.nonzero()[:, 0]
     order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))
     users = model.users(rows[order[:_MAX_USERS]].sort()[0])
     rules = Rules(exclude_seen=not model.settings.repeats)

@@ -1,8 +1,9 @@
 """The items' titles and categories."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,10 @@ class Labels:
         others = given[~is_known]
         spare = dict(zip(map(str, others.index), others.tolist(), strict=True))
         return Labels(pd.Index(texts, dtype="str"), self.spare | spare)
+
+    def without_spare(self, find: Callable[[list[str]], np.ndarray]) -> "Labels":
+        is_out = find(list(self.spare))
+        return Labels(self.texts, dict(compress(self.spare.items(), ~is_out)))
 
     def as_categories(self) -> Csr:
         """The matrix of items by categories."""

@@ -13,6 +13,7 @@ import torch
 from torch_geometric_cagcn.data.interactions import Interactions, extend_ids
 from torch_geometric_cagcn.data.log import Log, rows_in_order
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
+from torch_geometric_cagcn.data.signals import Signals
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.model import Model
@@ -45,11 +46,14 @@ class ItemsByName:
     item: np.ndarray
     time: np.ndarray | None = None
     left_out: Csr | None = None
+    signals: Signals | None = None
 
     def as_log(self, model: Model) -> Log:
         """A user for each name, on the model's clock."""
         time = model.log.times_for_new_rows(len(self.item), self.time)
-        return Log.of(self.owner, self.item, (len(self.names), model.log.size[1]), time)
+        signals = Signals.understood(self.signals, model.log.meaning, len(self.item))
+        size = len(self.names), model.log.size[1]
+        return Log.of(self.owner, self.item, size, time, signals)
 
 
 def is_by_name(value: Any) -> bool:
@@ -97,7 +101,9 @@ def _from_pairs(catalogue: Catalogue, name: str, pairs: Interactions) -> ItemsBy
     item = catalogue.find_items(pairs.item_ids.tolist(), _PLACES[name])[item]
     is_known = item >= 0
     time = None if time is None else time[is_known]
-    return ItemsByName(names.tolist(), owner[is_known], item[is_known], time, left_out)
+    signals = pairs.signals and pairs.signals.take(is_known)
+    rows = owner[is_known], item[is_known], time
+    return ItemsByName(names.tolist(), *rows, left_out, signals)
 
 
 def with_stored(model: Model, rows: np.ndarray, recent: Log | None) -> Users:
@@ -108,6 +114,10 @@ def with_stored(model: Model, rows: np.ndarray, recent: Log | None) -> Users:
     stored = stored.where(stored.per_row(is_known[stored.pairs.row]))
     log = stored if recent is None else Log.joined(stored, recent)
     is_stored = is_known & (log.pairs.degree == stored.pairs.degree)
+    if recent is not None and recent.signals is not None:  # A like may be taken back.
+        is_stored &= (log.liked.pairs.degree == stored.liked.pairs.degree) & (
+            Log.joined(stored.liked, log.liked).pairs.degree == log.liked.pairs.degree
+        )
     return Users(log, row.to(model.device), is_stored.to(model.device))
 
 
@@ -178,7 +188,7 @@ def in_rows(
     if left_out is not None:
         size = len(distinct) + 1, left_out.num_cols
         left_out = Log.of(codes[left_out.row.numpy()], left_out.col.numpy(), size).pairs
-    merged = ItemsByName(
-        [*distinct, None], codes[given.owner], given.item, given.time, left_out
+    merged = replace(
+        given, names=[*distinct, None], owner=codes[given.owner], left_out=left_out
     )
     return merged, torch.from_numpy(rows)

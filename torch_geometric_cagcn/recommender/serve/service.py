@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress
@@ -16,10 +15,16 @@ from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.data.time_span import TimeSpan
-from torch_geometric_cagcn.errors import InputError, check_integer, check_number
+from torch_geometric_cagcn.errors import (
+    InputError,
+    check_integer,
+    check_number,
+    check_share,
+)
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.ops.novelty import favour_novel, novelty_depth
-from torch_geometric_cagcn.recommender.model import Model
+from torch_geometric_cagcn.recommender.model import Model, Rank
 from torch_geometric_cagcn.recommender.rules import Rules, capped, union
 from torch_geometric_cagcn.recommender.scorers.base import Lists
 from torch_geometric_cagcn.recommender.scorers.users import Users
@@ -30,10 +35,9 @@ from torch_geometric_cagcn.recommender.serve.catalogue import (
     is_one_id,
 )
 from torch_geometric_cagcn.recommender.serve.left_out import LeftOut
+from torch_geometric_cagcn.recommender.serve.new_items import with_new_share
 
 _NEW_USER = "new"
-
-Rank = Callable[[Users, int, Rules], Lists]
 
 if hasattr(os, "register_at_fork"):
     # torch's OpenMP threads do not survive a fork, and a child would wait for them
@@ -50,10 +54,11 @@ class ListOptions:
     categories: Any = None
     max_per_category: int | None = None
     exclude_seen: bool = True
+    new_share: float = 0.0
 
 
 class Asked(NamedTuple):
-    """Whom a request is for, with their items that a rating filter left out."""
+    """Whom a request is for, with further items that count as seen."""
 
     names: Any
     users: Users
@@ -89,29 +94,36 @@ class Service:
         progress: bool,
     ) -> pd.DataFrame:
         check_number("novelty", novelty)
-        rank: Any = self._with_fallback if fall_back else self.model.recommend
-        rank = partial(rank, progress=progress)
+        check_share("new_share", filters.new_share)
+        rank: Rank = partial(self.model.recommend_or_popular, progress=progress)
         if novelty:
             rank = partial(self._with_novelty, rank, novelty)
+        if filters.new_share:
+            rank = partial(_with_new_items, rank, filters.new_share)
         lists = self._filtered(rank, asked, k, filters)
         if not fall_back:
             return self.catalogue.table(*lists, user=asked.names)
         source = np.where(asked.users.log.pairs.degree.numpy() > 0, "model", "popular")
         return self.catalogue.table(*lists, user=asked.names, source=source)
 
-    def similar_items(self, ids: Any, k: int, filters: ListOptions) -> pd.DataFrame:
-        items = self.catalogue.require("item", as_ids("item", ids)).numpy()
+    def similar_items(
+        self, ids: Any, k: int, filters: ListOptions, progress: bool
+    ) -> pd.DataFrame:
+        if ids is None:  # Nothing is known of a cold item without content.
+            is_known = ~self.model.is_cold | (self.model.content is not None)
+            items = is_known.nonzero()[:, 0].numpy()
+        else:
+            items = self.catalogue.require("item", as_ids("item", ids)).numpy()
         size, names = (
             (len(items), self.model.log.size[1]),
             self.catalogue.item_ids[items],
         )
         alone = self.model.new_users(Log.of(np.arange(len(items)), items, size))
-        lists = self._filtered(
-            self.model.similar_items, Asked(names, alone), k, filters, "item"
-        )
-        return self.catalogue.table(
-            *lists, **{} if is_one_id(ids) else {"query": names}
-        )
+        rank = partial(self.model.similar_items, progress=progress)
+        lists = self._filtered(rank, Asked(names, alone), k, filters, "item")
+        if ids is not None and is_one_id(ids):
+            return self.catalogue.table(*lists)
+        return self.catalogue.table(*lists, query=names)
 
     def explain(self, users: Users, item: Any) -> pd.DataFrame:
         items = self.catalogue.require("item", as_ids("item", item))
@@ -133,7 +145,7 @@ class Service:
 
     @cached_property
     def _item_degree(self) -> torch.Tensor:
-        return self.model.log.popularity()
+        return self.model.log.liked.popularity()
 
     @cached_property
     def _has_history(self) -> np.ndarray:
@@ -207,7 +219,10 @@ class Service:
                 f"{self.catalogue.item_ids[:3].tolist()}. Pass such items, or "
                 + _popular_advice()
             )
-        return Asked(names, users, given.left_out)
+        seen = given.left_out
+        if self.model.log.meaning.targets:  # A session has seen what it only viewed.
+            seen = union(seen, users.whole.pairs)
+        return Asked(names, users, seen)
 
     def _read(self, name: str, value: Any) -> requests.ItemsByName:
         given = requests.items_by_name(self.catalogue, name, value, self.reading)
@@ -225,20 +240,6 @@ class Service:
                 f"{argument('recent')}",
                 stacklevel=5,
             )
-
-    def _with_fallback(
-        self, users: Users, k: int, rules: Rules, progress: bool
-    ) -> Lists:
-        is_served, parts, order = users.log.pairs.degree > 0, [], []
-        for model, is_in in (self.model, is_served), (self.model.fallback, ~is_served):
-            order.append(positions := is_in.nonzero()[:, 0])
-            some = users.select(positions), k, rules.select(positions)
-            parts.append(model.recommend(*some, progress and model is self.model))
-        back = torch.cat(order).argsort()
-        items, scores = (
-            torch.cat(each).cpu()[back] for each in zip(*parts, strict=True)
-        )
-        return items, scores
 
     def _with_novelty(
         self, rank: Rank, novelty: float, users: Users, k: int, rules: Rules
@@ -279,8 +280,19 @@ class Service:
 
 
 def _first_without_items(names: Any, users: Users) -> Any:
-    empty = np.flatnonzero(users.log.pairs.degree.numpy() == 0)
+    empty = np.flatnonzero(users.whole.pairs.degree.numpy() == 0)
     return names[empty[:1]].tolist()[0] if len(empty) else None
+
+
+def _with_new_items(
+    rank: Rank, share: float, users: Users, k: int, rules: Rules
+) -> Lists:
+    best, new = (
+        [each.cpu() for each in rank(users, k, own)]
+        for own in (rules, replace(rules, exclude_seen=True))
+    )
+    is_own = find_entries(users.whole.seen, best[0])[1]
+    return with_new_share((best[0], best[1]), (new[0], new[1]), is_own, share)
 
 
 def _capped(

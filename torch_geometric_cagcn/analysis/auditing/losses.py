@@ -1,0 +1,34 @@
+"""Saying so when a model is no better than what needs no model."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+BASELINES = ("popularity", "recent_popularity", "own_items")
+
+
+def losses_to_baselines(
+    models: Mapping[str, pd.DataFrame], references: Mapping[str, pd.DataFrame], k: int
+) -> list[str]:
+    """Of the first model, from tables with a row for each user. The ``references`` have
+    only the filtered recall.
+    """
+    first, sentences = next(iter(models)), []
+    for name in BASELINES if first not in BASELINES else ():
+        if name in models:
+            rival, metric, title = models[name], "recall", "Recall"
+        elif name in references:
+            rival, metric, title = (
+                references[name],
+                "filtered_recall",
+                "filtered recall",
+            )
+        else:
+            continue
+        ours, theirs = models[first][metric].align(rival[metric], join="inner")
+        if theirs.mean() >= ours.mean():
+            sentences.append(
+                f"{first} does not beat {name.replace('_', ' ')}: its {title}@{k} is "
+                f"{ours.mean():.4f}, against {theirs.mean():.4f}."
+            )
+    return sentences

@@ -1,0 +1,98 @@
+"""What the signals of a pair's rows come to: a like or not, and how strong a one."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from torch_geometric_cagcn.data.signals import last_places
+
+if TYPE_CHECKING:
+    from torch_geometric_cagcn.data.log import Log
+
+_WEAKEST_LIKE, _UNRATED_LIKE = 0.2, 0.6
+
+
+def pair_values(log: "Log") -> np.ndarray:
+    """Each pair's latest rating, or the sum of its amounts; NaN if it has none."""
+    assert log.signals is not None
+    if log.signals.meaning.scale == "ratings" and log.time is not None:
+        return log.signals.latest_values(log.starts)
+    return log.signals.totals(log.starts)
+
+
+def find_dislikes(log: "Log") -> np.ndarray:
+    """The pairs with a low value, or with a refund that no target event follows."""
+    signals, is_disliked = log.signals, np.zeros(len(log.pairs.col), bool)
+    assert signals is not None
+    if signals.value is not None:
+        is_disliked |= pair_values(log) <= signals.meaning.neutral
+    if signals.event is not None and signals.meaning.is_undoing.any():
+        undone = last_places(signals.meaning.is_undoing[signals.event], log.starts)
+        wanted = last_places(signals.meaning.is_target[signals.event], log.starts)
+        is_renewed = np.zeros_like(is_disliked)
+        if log.time is not None:
+            time = log.time.numpy()
+            is_renewed = (wanted >= 0) & (time[wanted] > time[undone])
+        is_disliked |= (undone >= 0) & ~is_renewed
+    return is_disliked
+
+
+def find_liked_rows(log: "Log") -> np.ndarray:
+    """Those of the other pairs, without any returns and refunds among them."""
+    signals = log.signals
+    assert signals is not None
+    is_liked = np.repeat(~log.is_disliked, log.count.numpy())
+    if signals.meaning.scale == "amounts":
+        is_liked &= ~(signals.known_values <= signals.meaning.neutral)
+    if signals.event is not None:
+        is_liked &= ~signals.meaning.is_undoing[signals.event]
+    return is_liked
+
+
+def grades(log: "Log") -> np.ndarray:
+    """Each pair from -1, the strongest dislike, to 1, the strongest like."""
+    signals = log.signals
+    if signals is None:
+        return np.ones(len(log.pairs.col), np.float32)
+    grade = np.where(log.is_disliked, -1, 1).astype(np.float32)
+    if (meaning := signals.meaning).scale == "ratings":
+        span = max(meaning.best - meaning.neutral, 1e-6)
+        rated = (pair_values(log) - meaning.neutral) / span
+        likes = np.nan_to_num(rated, nan=_UNRATED_LIKE).clip(_WEAKEST_LIKE, 1)
+        dislikes = np.where(rated <= 0, rated.clip(-1, -_WEAKEST_LIKE), grade)
+        grade = np.where(log.is_disliked, dislikes, likes).astype(np.float32)
+    return grade
+
+
+def strengths(log: "Log") -> np.ndarray:
+    """Of a log of likes: each pair's grade, or the logarithm of its amounts."""
+    if log.signals is None or log.signals.meaning.scale != "amounts":
+        return grades(log)
+    return np.log2(1 + np.nan_to_num(pair_values(log), nan=1).clip(min=1e-3))
+
+
+def event_counts(log: "Log", kind: int) -> np.ndarray:
+    """Each pair's rows of one kind."""
+    assert log.signals is not None and log.signals.event is not None
+    return np.add.reduceat(log.signals.event == kind, log.starts, dtype=np.float32)
+
+
+def event_worths(log: "Log") -> np.ndarray | None:
+    """For each kind, the share of its pairs that also have a target event.
+
+    Without targets, the rarest kind that is no accident takes their place.
+    """
+    if log.signals is None or log.signals.event is None:
+        return None
+    meaning, event = log.signals.meaning, log.signals.event
+    is_goal = meaning.is_target
+    if not meaning.targets:
+        rows = np.bincount(event, minlength=len(is_goal))
+        rarest = np.where(rows >= 0.005 * len(event), rows, np.inf).argmin()
+        is_goal = np.arange(len(is_goal)) == rarest
+    has_goal = last_places(is_goal[event], log.starts) >= 0
+    worths = np.ones(len(is_goal), np.float32)
+    for kind in np.flatnonzero(~is_goal):
+        has_kind = event_counts(log, int(kind)) > 0
+        worths[kind] = (has_goal[has_kind].sum() + 0.5) / (has_kind.sum() + 1)
+    return worths.clip(min=0.01)

@@ -1,0 +1,141 @@
+"""Reading a catalogue: an id for each item, and any columns of text or numbers."""
+
+import warnings
+from collections import defaultdict
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from torch_geometric_cagcn.data.catalogues import MOVIELENS_ITEMS, id_columns
+from torch_geometric_cagcn.data.item_columns import as_text, is_number_column
+from torch_geometric_cagcn.data.readers.columns import Column, locate_asked, unclear
+from torch_geometric_cagcn.data.readers.scanning import Scan
+from torch_geometric_cagcn.data.readers.table import Positions, Table, is_text, matches
+from torch_geometric_cagcn.data.readers.values import to_numbers
+from torch_geometric_cagcn.errors import InputError
+
+_COLUMN = "column:"  # Keeps a column's role apart from that of the ids.
+_VECTOR = r"^\[(\s*[-+.\deE]+,?)*\s*[-+]?\d*\.[-+\deE]+\s*\]$"
+
+
+def read_items(
+    source: Any, *, item_column: Column = None, encoding: str | None = None
+) -> pd.DataFrame:
+    r"""Returns a catalogue, indexed by id, whose columns hold text or numbers.
+
+    A list of texts, or an id's several rows, are joined by ``|``. A list of fractions
+    becomes a column for each place.
+
+    Args:
+        source: A table with a column of ids, or a frame that has them as its index.
+        item_column (str or int, optional): A name, or a position counted from 1.
+        encoding (str, optional): The encoding of text. (default: :obj:`None`)
+    """
+    if isinstance(source, pd.DataFrame) and item_column is None:
+        has_ids = id_columns([*map(str, source.columns)])
+        if not (has_ids or source.index.equals(pd.RangeIndex(len(source)))):
+            source = source.rename_axis("item")
+    scan = Scan(
+        {"key": None, "title": None, "category": None, "item": item_column},
+        lambda table: _choose(table, item_column),
+        format="table",
+        encoding=encoding,
+        preferred=MOVIELENS_ITEMS,
+    )
+    parts: dict[str, list[pd.Series]] = defaultdict(list)
+    count = 0
+    for table, rows in scan.rows(source):
+        places = pd.RangeIndex(count, count := count + len(rows.lines))
+        for role, cells in rows.columns.items():
+            if role != "item":
+                own = _columns(table, role.removeprefix(_COLUMN), cells)
+                for name, values in own.items():
+                    parts[name].append(values.set_axis(places))
+    ((ids, codes),) = scan.finish()
+    for message in scan.summary.warnings:
+        warnings.warn(message, stacklevel=2)
+    columns = {name: _typed(pd.concat(each)) for name, each in parts.items()}
+    frame = pd.DataFrame(columns, pd.RangeIndex(count))
+    return _one_row_each(frame.set_axis(ids[codes].rename("item")))
+
+
+def _choose(table: Table, item_column: Column) -> Positions:
+    found = [*locate_asked(table, {"item": item_column}).values()]
+    found = found or id_columns(table.header or [])
+    if not found and (table.header is None or table.has_index):
+        found = [0]
+    if not found:
+        raise unclear(table, "no column has a usual name for the items' ids", "item")
+    names = table.header or [f"column {place + 1}" for place in range(table.width)]
+    others = [p for p in range(int(table.has_index), table.width) if p != found[0]]
+    chosen = {_COLUMN + names[place]: place for place in others}
+    if len(chosen) < len(others):
+        raise InputError(f"{table.name} has several columns of one name; rename them")
+    if not chosen:
+        raise InputError(f"{table.name} has only ids; add columns that describe them")
+    return {"item": found[0]} | chosen
+
+
+def _columns(table: Table, name: str, cells: pa.Array) -> dict[str, pd.Series]:
+    if pa.types.is_floating(cells.type):
+        return {name: pd.Series(to_numbers(cells)[0], dtype=np.float64)}
+    try:
+        if is_text(cells) and matches(cells[:100], _VECTOR).any():
+            with suppress(pa.ArrowInvalid):
+                cells = _parsed_vectors(cells)
+        if hasattr(cells.type, "value_field"):
+            if pa.types.is_floating(cells.type.value_type):
+                return _places_of_vectors(table, name, cells)
+            cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "|")
+        return {name: cells.cast(pa.string()).to_pandas().astype("string")}
+    except pa.ArrowException:
+        raise InputError(
+            f"{table.name}: the column {name!r} holds {cells.type}; give it text, "
+            "numbers or lists of those, or leave it out"
+        ) from None
+
+
+def _parsed_vectors(cells: pa.Array) -> pa.Array:
+    inside = pc.utf8_trim(cells, "[] \n")
+    inside = pc.if_else(pc.equal(inside, ""), None, inside)
+    return pc.split_pattern_regex(inside, r"[,\s]+").cast(pa.list_(pa.float64()))
+
+
+def _places_of_vectors(
+    table: Table, name: str, cells: pa.Array
+) -> dict[str, pd.Series]:
+    lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+    if len(np.unique(lengths[lengths > 0])) > 1:
+        raise InputError(
+            f"{table.name}: the vectors in {name!r} differ in length; make them alike"
+        )
+    numbers = np.full((len(cells), lengths.max(initial=0)), np.nan)
+    given = to_numbers(pc.list_flatten(cells))[0]
+    numbers[lengths > 0] = given.reshape(np.count_nonzero(lengths), numbers.shape[1])
+    return {f"{name}[{n}]": pd.Series(each) for n, each in enumerate(numbers.T)}
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """Numbers if every filled cell holds one."""
+    if not is_number_column(column):
+        column = as_text(column)
+        numbers, is_bad = to_numbers(pa.array(column.astype(object), pa.string()))
+        if is_bad.any():
+            return column
+        column = pd.Series(numbers, column.index)
+    return column.where(np.isfinite(column))
+
+
+def _one_row_each(frame: pd.DataFrame) -> pd.DataFrame:
+    if frame.index.is_unique:
+        return frame
+
+    def joined(texts: pd.Series) -> str:
+        return "|".join(filter(None, dict.fromkeys(texts.fillna(""))))
+
+    how = {n: "first" if is_number_column(frame[n]) else joined for n in frame.columns}
+    return frame.groupby(level=0, sort=False).agg(how)

@@ -1,0 +1,123 @@
+"""From a catalogue to each item's nearest items. No interaction plays a part in it."""
+
+import html
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize
+
+from torch_geometric_cagcn.data.item_columns import as_text, is_number_column
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.nearest_rows import (
+    nearest_dense_rows,
+    nearest_sparse_rows,
+)
+from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.recommender.scorers.graph import Content
+from torch_geometric_cagcn.recommender.scorers.neighbours import table_width
+
+_MIN_VECTOR_WIDTH = 4  # Fewer columns of fractions are such things as price and weight.
+_MAX_CODES, _BINS = 32, (4, 16)
+_MAX_CATEGORY_WORDS = 4
+# Chinese and Japanese put no spaces between words, so each sign counts as one.
+_SIGNS = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = rf"[{_SIGNS}]|[^\W{_SIGNS}]{{2,}}"
+
+
+def nearest_items(table: pd.DataFrame, progress: bool = False) -> Content:
+    """``alike`` goes by all columns, and ``alike_text`` by the text alone."""
+    vectors, texts, labels = _sort_columns(table)
+    words = _tf_idf(
+        (html.unescape(" ".join(cells)) for cells in zip(*texts, strict=True)),
+        len(table),
+        token_pattern=_WORD,
+        strip_accents="unicode",
+    )
+    rows = (
+        [f"{n}:{part.strip()}" for n, c in enumerate(cells) for part in _parts(c)]
+        for cells in zip(*labels, strict=True)
+    )
+    both = sparse.hstack([words, _tf_idf(rows, len(table), analyzer=list)], "csr")
+    width = table_width(len(table))
+    if both.nnz:
+        both = normalize(both)
+    alike = nearest_sparse_rows(_as_matrix(both), width, progress)
+    if vectors:
+        by_vectors = nearest_dense_rows(_directions(table[vectors]), width, progress)
+        alike = _as_matrix(_as_scipy(alike) + _as_scipy(by_vectors))
+    if not len(alike.value):
+        raise InputError(
+            "No two items of the catalogue share a word, a category or a range of "
+            f"numbers in the columns {table.columns[:5].tolist()}; add columns that "
+            "describe the items"
+        )
+    alike_text = nearest_sparse_rows(_as_matrix(words), width, progress)
+    return {"alike": alike, "alike_text": alike_text}
+
+
+def _sort_columns(
+    table: pd.DataFrame,
+) -> tuple[list[str], list[pd.Series], list[pd.Series]]:
+    """The names of a vector's columns, the columns of text, and those of labels."""
+    numbers = [name for name in table.columns if is_number_column(table[name])]
+    vectors = [name for name in numbers if (table[name] % 1 > 0).any()]
+    if len(vectors) < _MIN_VECTOR_WIDTH:
+        vectors = []
+    texts: list[pd.Series] = []
+    labels: list[pd.Series] = []
+    for name in table.columns.difference(vectors, sort=False):
+        column = table[name]
+        if name not in numbers:
+            (labels if _holds_categories(column) else texts).append(as_text(column))
+        elif column.nunique() <= _MAX_CODES or name.lower().endswith(("id", "code")):
+            labels.append(as_text(column))
+        else:
+            share = column.rank(pct=True)
+            labels += [as_text(np.ceil(share * count)) for count in _BINS]
+    return vectors, texts, labels
+
+
+def _holds_categories(column: pd.Series) -> bool:
+    filled = column[as_text(column) != ""]
+    parts = filled[:: len(filled) // 5000 + 1].map(_parts).explode().astype("string")
+    is_short = parts.str.count(" ").mean() < _MAX_CATEGORY_WORDS
+    has_lists = filled.str.contains(",", regex=False).mean() > 0.5  # Words find those.
+    return bool(len(parts) and is_short and not has_lists) and (
+        parts.nunique() <= len(parts) / 2
+    )
+
+
+def _parts(cell: str) -> list[str]:
+    return [part for part in cell.replace(";", "|").split("|") if part.strip()]
+
+
+def _tf_idf(rows: Iterable, count: int, **options: object) -> sparse.csr_array:
+    vectorizer = TfidfVectorizer(
+        min_df=2, sublinear_tf=True, dtype=np.float32, **options
+    )
+    with suppress(ValueError):  # No term occurs twice.
+        return sparse.csr_array(vectorizer.fit_transform(rows))
+    return sparse.csr_array((count, 1), dtype=np.float32)
+
+
+def _directions(columns: pd.DataFrame) -> torch.Tensor:
+    standard = ((columns - columns.mean()) / columns.std()).fillna(0)
+    return torch.from_numpy(normalize(standard.to_numpy(np.float32))).contiguous()
+
+
+def _as_matrix(rows: sparse.csr_array) -> Matrix:
+    rows.sort_indices()
+    ptr, col = torch.from_numpy(rows.indptr), torch.from_numpy(rows.indices)
+    pattern = Csr(ptr.long(), col.int(), rows.shape[1])
+    return Matrix(pattern, torch.from_numpy(rows.data).float())
+
+
+def _as_scipy(matrix: Matrix) -> sparse.csr_array:
+    ptr, col, value = (each.numpy() for each in matrix.arrays)
+    return sparse.csr_array((value, col, ptr), (len(ptr) - 1, matrix.pattern.num_cols))

@@ -1,0 +1,66 @@
+"""Ways to weigh the items of a history, and the tables' sums under them."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.data import feedback
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.ops.sparse_products import weighted_products_at
+from torch_geometric_cagcn.ranker.features import Feature
+from torch_geometric_cagcn.recommender.features.candidates import Candidates
+from torch_geometric_cagcn.recommender.features.signals import described_events
+from torch_geometric_cagcn.recommender.scorers.neighbours import NeighbourScorer
+
+Weigh = Callable[[Log], Tensor]
+
+_SMALL_SUM = 3e-3
+_LAST = 0.3  # A half-life under which little but the last item counts.
+
+
+def cir_weightings(log: Log) -> dict[str, Weigh]:
+    """By the start of the names of the CIR features that they give."""
+    found: dict[str, Weigh] = {}
+    if log.time is not None:
+        found["time_cir_last_1"] = partial(_by_later_items, 1)
+        found["time_cir_last_8"] = partial(_by_later_items, 8)
+        found["time_cir_by_age"] = partial(_by_age, log.time_scale)
+    if log.meaning.scale is not None:
+        found["value_cir"] = lambda own: torch.from_numpy(feedback.strengths(own)) ** 2
+    for kind in described_events(log.meaning):
+        found[f"event_{kind}_cir"] = partial(_has_event, kind)
+    return found
+
+
+def table_feature(scorer: NeighbourScorer, is_timed: bool) -> Feature:
+    """What each table gives a candidate from the whole, recent and last history."""
+    ways: dict[str, Weigh] = {"all": lambda own: torch.ones(len(own.pairs.col))}
+    if is_timed:
+        ways["recent"] = partial(_by_later_items, 2)
+        ways["last"] = partial(_by_later_items, _LAST)
+
+    def compute(candidates: Candidates) -> Tensor:
+        users, items = candidates.users, candidates.items
+        weights = torch.stack([weigh(users.log) for weigh in ways.values()], 1)
+        start = users.history, weights.to(candidates.scores)
+        sums = [weighted_products_at(*start, t, items) for t in scorer.tables.values()]
+        return torch.cat(sums, 2).add_(_SMALL_SUM).log_()
+
+    return Feature([f"{name}_{way}" for name in scorer.tables for way in ways], compute)
+
+
+def _by_later_items(half_life: float, own: Log) -> Tensor:
+    return torch.exp2(-own.later_items / half_life)
+
+
+def _by_age(time_scale: float, own: Log) -> Tensor:
+    idle = (own.user_last_time[own.pairs.row] - own.last_time).float()
+    return torch.exp2(-16 * idle / time_scale)
+
+
+def _has_event(kind: int, own: Log) -> Tensor:
+    """Recent items count most."""
+    has_kind = torch.from_numpy(feedback.event_counts(own, kind) > 0).float()
+    return has_kind if own.time is None else has_kind * _by_later_items(8, own)

@@ -1,0 +1,120 @@
+"""Features from ratings, amounts and events."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.data import feedback
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.meaning import Meaning
+from torch_geometric_cagcn.data.signals import last_places
+from torch_geometric_cagcn.ops.sparse_products import weighted_products_at
+from torch_geometric_cagcn.ranker.features import Feature
+from torch_geometric_cagcn.recommender.features.candidates import Candidates
+from torch_geometric_cagcn.recommender.features.scales import of_own_pairs, user_means
+from torch_geometric_cagcn.recommender.scorers.dislikes import (
+    PRIOR_WEIGHT,
+    DislikeScorer,
+)
+from torch_geometric_cagcn.recommender.scorers.graph import Graph
+
+_MAX_KINDS, _PRIOR_USERS = 5, 5
+_SHORTEST_PAUSE = 1e-6  # In `Log.time_scale`.
+
+
+def described_events(meaning: Meaning) -> list[int]:
+    """The kinds that have features of their own: the commonest, and any target."""
+    kinds = [
+        kind
+        for kind, name in enumerate(meaning.events)
+        if not meaning.is_undoing[kind]
+        and (kind < _MAX_KINDS or name in meaning.targets)
+    ]
+    return kinds if len(meaning.events) > 1 else []
+
+
+def item_features(meaning: Meaning) -> list[Feature]:
+    features = []
+    if meaning.scale == "ratings":
+        features.append(Feature(["value_item_grade"], _item_grades))
+    for kind in described_events(meaning):
+        features.append(Feature([f"event_{kind}_share"], partial(_event_shares, kind)))
+    return features
+
+
+def user_features(meaning: Meaning) -> list[Feature]:
+    def compute(candidates: Candidates) -> Tensor:
+        own = candidates.users.whole
+        columns = feedback.grades(own), own.is_disliked.astype(np.float32)
+        means = [user_means(own, torch.from_numpy(each)) for each in columns]
+        return torch.stack(means, 1).to(candidates.scores)
+
+    names = ["value_user_grade", "value_user_dislikes"]
+    return [Feature(names, compute)] if meaning.scale == "ratings" else []
+
+
+def dislike_feature(scorer: DislikeScorer) -> Feature:
+    """How the user graded the items near a candidate, beside their own mean."""
+
+    def compute(candidates: Candidates) -> Tensor:
+        own, items = candidates.users.whole, candidates.items
+        grade = torch.from_numpy(feedback.grades(own))
+        above = grade - user_means(own, grade)[own.pairs.row]
+        is_disliked = torch.from_numpy(own.is_disliked).float()
+        weights = torch.stack([above, is_disliked, torch.ones_like(grade)], 1)
+        start = own.pairs.to(items.device), weights.to(items.device)
+        sums = weighted_products_at(*start, scorer.near, items)
+        sums[..., :2] /= sums[..., 2:] + PRIOR_WEIGHT
+        sums[..., 2].add_(0.01).log_()
+        return torch.cat([sums, scorer.like_rate[items, None].logit(1e-3)], 2)
+
+    names = "near_grade", "near_dislikes", "near_seen", "like_rate"
+    return Feature(names, compute)
+
+
+def own_pair_features(log: Log) -> list[Feature]:
+    """What the user has done with the candidate itself; 0 if nothing."""
+    kinds, features = described_events(log.meaning), []
+
+    def strengths(own: Log) -> list[Tensor]:
+        return [torch.from_numpy(feedback.strengths(own))]
+
+    def counts(own: Log) -> list[Tensor]:
+        return [torch.from_numpy(feedback.event_counts(own, k)).log1p() for k in kinds]
+
+    def freshness(own: Log) -> list[Tensor]:
+        return [_freshness(own, kind, log.time_scale) for kind in kinds]
+
+    if log.meaning.scale is not None:
+        features.append(Feature(["value_repeat"], partial(of_own_pairs, strengths)))
+    for prefix, columns in ("repeat", counts), ("time_repeat", freshness):
+        names = [f"{prefix}_event_{kind}" for kind in kinds]
+        features.append(Feature(names, partial(of_own_pairs, columns)))
+    return features
+
+
+def _freshness(own: Log, kind: int, time_scale: float) -> Tensor:
+    """1 for the user's last row, and less with the logarithm of a row's age."""
+    assert own.signals is not None and own.time is not None
+    is_of_kind = np.asarray(own.signals.event == kind)
+    place = torch.from_numpy(last_places(is_of_kind, own.starts))
+    age = (own.user_last_time[own.pairs.row] - own.time[place]) / time_scale
+    return (1 - (age / _SHORTEST_PAUSE).log1p() / 20).where(place >= 0, 0)
+
+
+def _item_grades(graph: Graph) -> Tensor:
+    return _drawn_means(graph, graph.whole, feedback.grades(graph.whole))
+
+
+def _event_shares(kind: int, graph: Graph) -> Tensor:
+    has_kind = feedback.event_counts(graph.log, kind) > 0
+    return _drawn_means(graph, graph.log, has_kind.astype(np.float32))
+
+
+def _drawn_means(graph: Graph, log: Log, per_pair: np.ndarray) -> Tensor:
+    """Each item's mean, drawn toward that of all pairs."""
+    values = torch.from_numpy(per_pair).double()
+    total = log.pairs.col.bincount(values, log.size[1]) + _PRIOR_USERS * values.mean()
+    return (total / (log.popularity() + _PRIOR_USERS)).float().to(graph.device)[:, None]

@@ -1,0 +1,75 @@
+"""Taking a table of items into a model's catalogue."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from torch_geometric_cagcn.arguments import argument
+from torch_geometric_cagcn.data.interactions import extend_ids
+from torch_geometric_cagcn.data.item_columns import as_text, is_number_column
+from torch_geometric_cagcn.data.item_table import read_items
+from torch_geometric_cagcn.data.readers.names import usual_columns
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.recommender.forgotten import Forgotten
+from torch_geometric_cagcn.recommender.scorers.graph import Content
+from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
+
+
+def with_items(
+    catalogue: Catalogue, items: Any, encoding: str | None, forgotten: Forgotten
+) -> Catalogue:
+    """New items come after the others. A filled cell replaces an earlier one, and
+    columns with the usual names give titles and categories too.
+    """
+    table = read_items(items, encoding=encoding)
+    if (is_out := forgotten.find_items(table.index)).any():
+        warnings.warn(
+            f"Left out {is_out.sum():,} items of the catalogue that were forgotten",
+            stacklevel=4,
+        )
+        table = table[~is_out]
+    if not len(table):
+        return catalogue
+    item_ids, position = extend_ids(catalogue.item_ids, table.index)
+    if catalogue.content is None and (position >= len(catalogue.item_ids)).all():
+        raise InputError(
+            f"The {argument('items')} name none of the log's items: they have ids such "
+            f"as {table.index[:3].tolist()}, and the log "
+            f"{catalogue.item_ids[:3].tolist()}"
+        )
+    catalogue = catalogue.widened(catalogue.user_ids, item_ids)
+    content = table.set_axis(position)
+    content = content[~content.index.duplicated()].reindex(range(len(item_ids)))
+    if catalogue.content is not None:
+        content = _over(content, catalogue.content)
+    labels = {}
+    for name, role in ("titles", "title"), ("categories", "category"):
+        if found := usual_columns(role, table.columns.tolist()):
+            texts = as_text(table.iloc[:, found[0]])
+            labels[name] = texts[texts != ""] if (texts != "").any() else None
+    return replace(catalogue, content=content).labelled(
+        labels.get("titles"), labels.get("categories")
+    )
+
+
+def content_of(catalogue: Catalogue, progress: bool) -> Content | None:
+    if catalogue.content is None:
+        return None
+    from torch_geometric_cagcn.recommender.content import nearest_items  # Slow to load.
+
+    return nearest_items(catalogue.content, progress)
+
+
+def _over(new: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
+    columns = dict(old.items())
+    for name, column in new.items():
+        earlier = columns.get(name, column)
+        is_filled = as_text(column) != ""
+        if not is_filled.any():
+            continue
+        if not (is_number_column(column) and is_number_column(earlier)):
+            column, earlier = as_text(column), as_text(earlier)
+        columns[name] = column.where(is_filled, earlier)
+    return pd.DataFrame(columns)

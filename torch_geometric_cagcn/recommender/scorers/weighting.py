@@ -1,0 +1,44 @@
+"""How much each item of a history counts in the first stage."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.data import feedback
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.recommender.scorers.users import Users
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """An item counts half for each ``recency`` items that follow it, times its strength
+    to the power ``strength``. That includes the ``worths`` of its kinds of event.
+    """
+
+    recency: float | None = None
+    strength: float | None = None
+    worths: np.ndarray | None = None
+
+    def __call__(self, users: Users) -> Users:
+        log, weight = users.log, None
+        if self.recency is not None and log.time is not None:
+            weight = torch.exp2(-log.later_items / self.recency)
+        if self.strength and log.signals is not None:
+            strength = torch.from_numpy(feedback.strengths(log))
+            if (worth := row_worths(log, self.worths)) is not None:
+                strength = strength * log.per_pair(worth, "max")
+            strength = strength.pow(self.strength)
+            weight = strength if weight is None else weight * strength
+        if weight is None:
+            return users
+        return replace(users, weight=weight.to(users.row.device))
+
+
+def row_worths(log: Log, worths: np.ndarray | None) -> Tensor | None:
+    """A kind of event that is new to the model counts as its commonest."""
+    if worths is None or log.signals is None or log.signals.event is None:
+        return None
+    event = log.signals.event
+    return torch.from_numpy(worths[np.where(event < len(worths), event, 0)])
