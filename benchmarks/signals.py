@@ -10,8 +10,10 @@ import argparse
 import statistics
 import time
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,30 +22,33 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from benchmarks.harness import duration, header, row
 from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.data import synthetic_graph
 
-PAIR = ["user", "item"]
-
-
-class Fitted(NamedTuple):
-    model: Recommender
-    costs: tuple[str, str]
+PAIR, TOP_10 = ["user", "item"], {"k": 10}
 
 
 def fitted(
-    args: argparse.Namespace,
-    train: pd.DataFrame,
-    settings: dict[str, Any] | None = None,
-    **options: Any,
-) -> Fitted:
+    args: argparse.Namespace, train: pd.DataFrame, settings: dict, **options: Any
+) -> tuple[Recommender, float]:
     start = time.process_time()
-    model = Recommender(args.preset, seed=args.seed, **settings or {})
-    model.fit(train, **options)
-    seconds, requests = time.process_time() - start, []
-    for user in model.user_ids[:300]:
-        start = time.process_time()
-        model.recommend(user)
-        requests.append(time.process_time() - start)
-    return Fitted(model, (duration(seconds), duration(statistics.median(requests))))
+    model = Recommender(args.preset, seed=args.seed, **settings).fit(train, **options)
+    return model, time.process_time() - start
+
+
+def compare(
+    fits: dict[str, tuple[Recommender, float]], measure: Callable[[Recommender], Any]
+) -> None:
+    """A row for each. Requests take turns, so that all meet the same load."""
+    requests: dict[str, list[float]] = {name: [] for name in fits}
+    for turn in range(20):
+        for name, (model, _) in fits.items():
+            for user in model.user_ids[25 * turn : 25 * turn + 25]:
+                start = time.process_time()
+                model.recommend(user)
+                requests[name].append(time.process_time() - start)
+    for name, (model, seconds) in fits.items():
+        request = statistics.median(requests[name])
+        row(name, *measure(model), duration(seconds), duration(request))
 
 
 def scores(lists: pd.DataFrame, test: pd.DataFrame) -> tuple[str, str]:
@@ -61,11 +66,14 @@ def ratings(args: argparse.Namespace) -> None:
         test = train.groupby("user").sample(frac=0.2, random_state=args.seed)
         train = train.drop(test.index)
     header("Ratings", "Rated 2 or less", "Recall@20 of 4 or more", "Fit", "Request")
-    for how in "auto", "ignore":
-        model, costs = fitted(args, train, ratings=how)
+
+    def measure(model: Recommender) -> tuple[int, str]:
         lists = model.recommend(k=20)
-        low = len(lists.merge(test[test.rating <= 2]))
-        row(how, low, scores(lists, test[test.rating >= 4])[0], *costs)
+        low, high = test[test.rating <= 2], test[test.rating >= 4]
+        return len(lists.merge(low)), scores(lists, high)[0]
+
+    fits = {how: fitted(args, train, {}, ratings=how) for how in ("auto", "ignore")}
+    compare(fits, measure)
 
 
 def beauty(args: argparse.Namespace) -> tuple[pd.DataFrame, ...]:
@@ -87,15 +95,12 @@ def beauty(args: argparse.Namespace) -> tuple[pd.DataFrame, ...]:
 def next_item(args: argparse.Namespace) -> None:
     train, test, items = beauty(args)
     header("Beauty", "Recall@10", "NDCG@10", "Fit", "Request")
-    for name, settings, given in (
-        ("Order and content", {}, items),
-        ("Order", {}, None),
-        ("Neither", {"order_share": 0.0}, None),
-    ):
-        model, costs = fitted(
-            args, train, settings | {"k": 10}, split="last", items=given
-        )
-        row(name, *scores(model.recommend(k=10), test), *costs)
+    fits = {
+        "Order and content": fitted(args, train, TOP_10, split="last", items=items),
+        "Order": fitted(args, train, TOP_10, split="last"),
+        "Neither": fitted(args, train, TOP_10 | {"order_share": 0.0}, split="last"),
+    }
+    compare(fits, lambda model: scores(model.recommend(k=10), test))
 
 
 def tf_idf_lists(
@@ -121,6 +126,7 @@ def cold(args: argparse.Namespace) -> None:
     train, test, items = beauty(args)
     cold_ids = items.item.sample(frac=0.1, random_state=args.seed).to_numpy()
     train = train[~train.item.isin(cold_ids)]
+    train = train.assign(time=-1 - train.groupby("user").cumcount(ascending=False))
     test = test[test.user.isin(train.user)]
     of_cold, of_warm = (
         test[test.item.isin(cold_ids) == each] for each in (True, False)
@@ -129,7 +135,7 @@ def cold(args: argparse.Namespace) -> None:
     header("Recall@10 / NDCG@10", *names, "The others")
     lists = (tf_idf_lists(train, items, users, each) for each in (cold_ids, items.item))
     row("TF-IDF neighbours", *(" / ".join(scores(each, of_cold)) for each in lists), "")
-    model = fitted(args, train, {"k": 10}, split="last", items=items).model
+    model = fitted(args, train, TOP_10, split="last", items=items)[0]
     among_all, among_cold = (
         model.recommend(k=10),
         model.recommend(users, 10, allow=cold_ids),
@@ -139,7 +145,7 @@ def cold(args: argparse.Namespace) -> None:
     warm = model.recommend(k=10, block=cold_ids)
     row("The same, cold items blocked", "", "", " / ".join(scores(warm, of_warm)))
     if not args.quick:
-        plain = fitted(args, train, {"k": 10}, split="last").model.recommend(k=10)
+        plain = fitted(args, train, TOP_10, split="last")[0].recommend(k=10)
         row("Without the catalogue", "", "", " / ".join(scores(plain, of_warm)))
 
 
@@ -155,16 +161,14 @@ def events(args: argparse.Namespace) -> None:
     test = test[test.user.isin(bought.user)].drop_duplicates(PAIR)
     users = test.user.unique()
     header("The last purchase", "Recall@10", "Discounted hits", "Fit", "Request")
-    for name, settings, options in (
-        ("Purchases as the target", {}, {"target_events": "purchase"}),
-        ("Purchases alone", {}, {"events": "purchase"}),
-        ("All events alike", {}, {"ratings": "ignore"}),
-        ("The same, with repeats", {"repeats": True}, {"ratings": "ignore"}),
-    ):
-        model, costs = fitted(
-            args, train, settings | {"k": 10}, split="last", **options
-        )
-        row(name, *scores(model.recommend(users, 10, block=bought), test), *costs)
+    fit = partial(fitted, args, train, split="last")
+    fits = {
+        "Purchases as the target": fit(TOP_10, target_events="purchase"),
+        "Purchases alone": fit(TOP_10, events="purchase"),
+        "All events alike": fit(TOP_10, ratings="ignore"),
+        "The same, with repeats": fit(TOP_10 | {"repeats": True}, ratings="ignore"),
+    }
+    compare(fits, lambda model: scores(model.recommend(users, 10, block=bought), test))
     for name, kinds in (
         ("viewed", ["view"]),
         ("viewed or in the cart", ["view", "cart"]),
@@ -187,6 +191,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--quick", action="store_true", help="one model for 'cold'")
     args = parser.parse_args()
+    Recommender("paths").fit(synthetic_graph())  # Loads PyG and the kernels.
     args.cuts = 1 if args.part == "test" else 2
     warnings.simplefilter("ignore", UserWarning)
     for job in args.jobs:

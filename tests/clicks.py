@@ -51,3 +51,51 @@ def shop(seed=0, num_users=150, num_items=90, num_rows=3000):
             "time": (day * 86400).astype(int) + 1_600_000_000,
         }
     )
+
+
+def films(seed=0, num_users=240, per_user=14):
+    """Synthetic ratings. All watch three genres of 20, like one, and dislike the next."""
+    rng, rows = np.random.default_rng(seed), []
+    for user in range(num_users):
+        for place, item in enumerate(rng.permutation(60)[:per_user]):
+            rating = (5, 1, 3)[(item // 20 - user) % 3]
+            rows.append((f"u{user}", f"i{item}", rating, place * num_users + user))
+    return pd.DataFrame(rows, columns=["user", "item", "rating", "time"])
+
+
+def funnel(seed=0, num_users=200):
+    """Synthetic visits of five views. One item goes to the cart, and is then bought."""
+    rng, rows = np.random.default_rng(seed), []
+    for user in range(num_users):
+        for items in rng.permutation(90)[:20].reshape(4, 5):
+            steps = [(item, "view") for item in items]
+            steps.insert(2, (items[1], "cart"))
+            for item, event in [*steps, (items[1], "purchase")]:
+                rows.append(
+                    (f"u{user}", f"i{item}", event, len(rows) % 28 * 1000 + user)
+                )
+    return pd.DataFrame(rows, columns=["user", "item", "event", "time"])
+
+
+def catalogue(num_items=130):
+    """Synthetic items for :func:`by_topic`, whose topic is their number modulo 5."""
+    topics = "green tea", "wool socks", "garden hose", "jazz record", "puzzle box"
+    return pd.DataFrame(
+        {
+            "item": [f"i{item}" for item in range(num_items)],
+            "title": [f"{topics[item % 5]} no{item}" for item in range(num_items)],
+            "category": [f"c{item % 5}|all" for item in range(num_items)],
+            "price": [1.5 + item * 37 % 101 for item in range(num_items)],
+        }
+    )
+
+
+def by_topic(seed=0, num_users=200):
+    """Each user has eight of the first 120 items, all of one topic."""
+    rng = np.random.default_rng(seed)
+    rows = [
+        (f"u{user}", f"i{5 * item + user % 5}", place * num_users + user)
+        for user in range(num_users)
+        for place, item in enumerate(rng.permutation(24)[:8])
+    ]
+    return pd.DataFrame(rows, columns=["user", "item", "time"])

@@ -86,18 +86,19 @@ def test_items_that_look_like_ratings(write):
 
 def test_a_matrix_with_nan_and_negative_entries():
     matrix = scipy.sparse.coo_array(([2, np.nan, -1], ([0, 1, 2], [0, 1, 2])))
-    with pytest.warns(UserWarning, match="1 row with zero or less.*'min_rating'"):
-        data = read_interactions(matrix)
+    data = read_interactions(matrix)
+    with pytest.warns(UserWarning, match="1 row with .* zero or less.*'min_rating'"):
+        data.to_data()
     assert pairs_of(data) == [(0, 0), (2, 2)]
     assert skips_of(data) == [("a stored zero or NaN", 1, "entry 2")]
 
 
-def test_returns_and_mixed_events_earn_one_warning_each(write, small_blocks):
+def test_returns_and_mixed_events_earn_one_warning_each_in_a_graph(write, small_blocks):
     path = write("user,item,quantity,action\n" + "a,x,2,buy\nb,x,-1,view\n" * 20)
     with pytest.warns(UserWarning) as caught:
-        read_interactions(path)
+        read_interactions(path).to_data()
     low, mixed = (str(each.message) for each in caught)
-    assert low.startswith("20 rows with zero or less") and "line 3" in low
+    assert low.startswith("20 rows with a rating or amount of zero or less")
     assert "['buy', 'view']" in mixed and "'events'" in mixed
     assert read_interactions(path, events="buy").num_edges == 1
     with pytest.warns(UserWarning, match=r"No event is among \['Cart'\]"):

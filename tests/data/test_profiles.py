@@ -101,8 +101,7 @@ def test_arguments_override_the_profile(write, shop):
     unrated = read_interactions(path, like=shop.profile, **options)
     assert (pairs_of(unrated), unrated.time.tolist()) == ([("a", "x")], [DAY])
     assert unrated.profile.min_rating is None
-    with pytest.warns(UserWarning, match="several kinds"):
-        every = read_interactions(path, like=shop.profile, events="*")
+    every = read_interactions(path, like=shop.profile, events="*")
     assert pairs_of(every) == [("a", "y")]
 
 

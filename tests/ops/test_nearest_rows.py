@@ -5,7 +5,10 @@ import torch
 from tests.graphs import assert_close
 from torch_geometric_cagcn.ops import nearest_rows
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.sparse_products import weighted_products_at
+from torch_geometric_cagcn.ops.sparse_products import (
+    similarities_at,
+    weighted_products_at,
+)
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 
@@ -64,9 +67,19 @@ def test_weighted_products_at_columns_that_repeat(device, width):
     found = weighted_products_at(
         sparse(pattern, device).pattern,
         weights.to(device),
-        sparse(second, device),
+        [sparse(second, device)],
         columns.to(device),
     )
     for place, weight in enumerate(weights.T):
         first = torch.zeros(20, 30).masked_scatter(pattern, weight)
         assert_close(found[..., place], (first @ second).gather(1, columns))
+
+
+def test_similarities_of_weighted_rows(device):
+    pattern, rows = draws(20, 30) > 0.8, (draws(30, 12, seed=1) - 0.6).clamp(min=0)
+    weights, columns = draws(int(pattern.sum()), 2), (30 * draws(20, 25)).long()
+    start = sparse(pattern, device).pattern, weights.to(device)
+    found = similarities_at(*start, sparse(rows, device), columns.to(device))
+    for place, weight in enumerate(weights.T):
+        first = torch.zeros(20, 30).masked_scatter(pattern, weight)
+        assert_close(found[..., place], (first @ rows @ rows.T).gather(1, columns))

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 SPLITS = ("auto", *splitting.KINDS)
 _MANY_REPEATS = 0.1
-COLD_SHARE = 0.05
+COLD_SHARE = 0.1
 
 
 @dataclass(frozen=True)

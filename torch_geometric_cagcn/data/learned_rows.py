@@ -38,7 +38,7 @@ def unlearned_test(learned: Log, test: Interactions, repeats: bool) -> Log:
         )
     if not repeats:  # Then no seen pair is a target.
         seen = Log(learned.seen).widened(*size)
-        _report_known_pairs(seen.holds(*future.wanted.edge_index))
+        _report_known_pairs(seen.holds(*future.wanted.edge_index.numpy()))
     return future
 
 

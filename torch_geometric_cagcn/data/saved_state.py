@@ -54,8 +54,11 @@ class SavedState:
             raise ValueError(f"a user's '{name}_items' do not rise")
         return pairs
 
-    def matrix(self, name: str, num_rows: int, num_cols: int) -> Matrix:
+    def matrix(self, name: str, num_rows: int, num_cols: int | None = None) -> Matrix:
         """What :func:`matrix_state` gave, on the device. No value may be negative."""
+        if num_cols is None:  # Then each column is in use.
+            columns = self.take(f"{name}_items", torch.int32, None)
+            num_cols = max(len(columns.unique()), 1)
         pattern = self.pairs(name, num_rows, num_cols)
         value = self.floats(name, len(pattern.col))
         if (value < 0).any():  # It could overrun a kernel's buffer.

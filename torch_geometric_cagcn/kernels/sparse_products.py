@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from torch_geometric_cagcn.kernels.heap import is_worse, replace_top, sort_heap
-from torch_geometric_cagcn.kernels.jit import kernel
+from torch_geometric_cagcn.kernels.jit import inline, kernel
 from torch_geometric_cagcn.kernels.neighbours import holds
 from torch_geometric_cagcn.kernels.threads import claim
 
@@ -70,32 +70,79 @@ def fill(queue: ndarray, matrices: tuple, out: ndarray) -> None:
 
 @kernel
 def gather(
-    queue: ndarray, matrices: tuple, num_cols: int, columns: ndarray, out: ndarray
+    queue: ndarray,
+    first: tuple,
+    seconds: tuple,
+    num_cols: int,
+    columns: ndarray,
+    out: ndarray,
 ) -> None:
-    """Each row's values at that row of ``columns``. The first matrix has a row of
-    values for each entry, and ``out`` has one for each column.
+    """Each row's values at that row of ``columns``. ``first`` has several values for
+    each entry, and ``out`` is ``[rows, columns, seconds, values]``.
     """
-    ptr, col, values, next_ptr, next_col, next_value = matrices
+    ptr, col, values = first
     place_of = np.zeros(num_cols, np.int32)  # From 1; 0 is a column that is not asked.
     start, stop = claim(queue)
     while start >= 0:
         for row in range(start, stop):
-            sums = out[row]
-            sums[:] = 0
+            out[row] = 0
             for place, column in enumerate(columns[row]):
                 place_of[column] = place + 1
-            for entry in range(ptr[row], ptr[row + 1]):
-                middle = col[entry]
-                for p in range(next_ptr[middle], next_ptr[middle + 1]):
-                    place = place_of[next_col[p]] - 1
-                    if place >= 0:
-                        for kind in range(values.shape[1]):
-                            sums[place, kind] += values[entry, kind] * next_value[p]
-            for place, column in enumerate(columns[row]):  # A column may come twice.
-                for kind in range(values.shape[1]):
-                    sums[place, kind] = sums[place_of[column] - 1, kind]
+            for table, second in enumerate(seconds):
+                for entry in range(ptr[row], ptr[row + 1]):
+                    sums = out[row, :, table]
+                    _add_asked(second, col[entry], values[entry], place_of, sums)
+            for place, column in enumerate(columns[row]):
+                if place_of[column] != place + 1:  # The column comes twice.
+                    out[row, place] = out[row, place_of[column] - 1]
             for column in columns[row]:
                 place_of[column] = 0
+        start, stop = claim(queue)
+
+
+@inline
+def _add_asked(
+    matrix: tuple, row: int, weights: ndarray, place_of: ndarray, sums: ndarray
+) -> None:
+    ptr, col, value = matrix
+    for p in range(ptr[row], ptr[row + 1]):
+        place = place_of[col[p]] - 1
+        if place >= 0:
+            for kind in range(len(weights)):
+                sums[place, kind] += weights[kind] * value[p]
+
+
+@kernel
+def compare(
+    queue: ndarray,
+    first: tuple,
+    second: tuple,
+    num_cols: int,
+    others: ndarray,
+    out: ndarray,
+) -> None:
+    """Each row's inner products with the rows ``others`` of ``second``. ``first`` has
+    several values for each entry, and ``out`` is ``[rows, others, values]``.
+    """
+    (ptr, col, values), (next_ptr, next_col, next_value) = first, second
+    kinds = values.shape[1]
+    sums = np.zeros((num_cols, kinds), out.dtype)
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            for entry in range(ptr[row], ptr[row + 1]):
+                for p in range(next_ptr[col[entry]], next_ptr[col[entry] + 1]):
+                    for kind in range(kinds):
+                        sums[next_col[p], kind] += values[entry, kind] * next_value[p]
+            out[row] = 0
+            for place, other in enumerate(others[row]):
+                for p in range(next_ptr[other], next_ptr[other + 1]):
+                    for kind in range(kinds):
+                        out[row, place, kind] += sums[next_col[p], kind] * next_value[p]
+            for entry in range(ptr[row], ptr[row + 1]):
+                for p in range(next_ptr[col[entry]], next_ptr[col[entry] + 1]):
+                    for kind in range(kinds):
+                        sums[next_col[p], kind] = 0
         start, stop = claim(queue)
 
 

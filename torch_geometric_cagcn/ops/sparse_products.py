@@ -62,24 +62,47 @@ def top_of_product(
 def product_at(first: Matrix, second: Matrix, columns: Tensor) -> Tensor:
     """Each row's values at that row of ``columns``."""
     weights = first.value[:, None]
-    return weighted_products_at(first.pattern, weights, second, columns)[..., 0]
+    return weighted_products_at(first.pattern, weights, [second], columns)[..., 0]
 
 
 def weighted_products_at(
-    pattern: Csr, weights: Tensor, second: Matrix, columns: Tensor
+    pattern: Csr, weights: Tensor, seconds: list[Matrix], columns: Tensor
 ) -> Tensor:
-    """The same for each column of ``weights`` as the values of ``pattern``, in a last
-    dimension. A column of -1 gets any value.
+    """The same in a last dimension: for each of ``seconds``, with each column of
+    ``weights`` as the values of ``pattern``. A column of -1 gets any value.
     """
-    num_cols, columns = second.pattern.num_cols, columns.clamp(min=0)
-    out = second.value.new_empty(*columns.shape, weights.size(1))
+    num_cols, columns = seconds[0].pattern.num_cols, columns.clamp(min=0)
+    out = seconds[0].value.new_empty(*columns.shape, len(seconds), weights.size(1))
     if is_compiled(out):
-        arrays = pattern.ptr, pattern.col, weights, *second.arrays
+        first, arrays = (pattern.ptr, pattern.col, weights), [m.arrays for m in seconds]
         spans = chunks(len(out), _ROWS_PER_CHUNK)
-        launch(kernels.gather, spans, arrays, num_cols, columns, out)
-        return out
+        launch(kernels.gather, spans, first, tuple(arrays), num_cols, columns, out)
+        return out.flatten(2)
     for rows in row_blocks(len(out), num_cols, out.device):
         for place, weight in enumerate(weights.T):
-            scores = dense_product(Matrix(pattern, weight).select(rows), second)
-            out[rows, :, place] = scores.gather(1, columns[rows])
+            own = Matrix(pattern, weight).select(rows)
+            for table, second in enumerate(seconds):
+                scores = dense_product(own, second)
+                out[rows, :, table, place] = scores.gather(1, columns[rows])
+    return out.flatten(2)
+
+
+def similarities_at(
+    pattern: Csr, weights: Tensor, rows: Matrix, columns: Tensor
+) -> Tensor:
+    """:func:`weighted_products_at` with ``rows @ rows.T``, which is never formed."""
+    width, columns = rows.pattern.num_cols, columns.clamp(min=0)
+    out = rows.value.new_empty(*columns.shape, weights.size(1))
+    if is_compiled(out):
+        first, spans = (
+            (pattern.ptr, pattern.col, weights),
+            chunks(len(out), _ROWS_PER_CHUNK),
+        )
+        launch(kernels.compare, spans, first, rows.arrays, width, columns, out)
+        return out
+    for block in row_blocks(len(out), max(width, rows.pattern.num_rows), out.device):
+        for place, weight in enumerate(weights.T):
+            sums = dense_product(Matrix(pattern, weight).select(block), rows)
+            found = rows.matmul(sums.T.contiguous()).T
+            out[block, :, place] = found.gather(1, columns[block])
     return out

@@ -1,4 +1,4 @@
-"""From a catalogue to each item's nearest items. No interaction plays a part in it."""
+"""From a catalogue's columns to each item's words, labels and nearest items."""
 
 import html
 from collections.abc import Iterable
@@ -30,8 +30,7 @@ _SIGNS = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = rf"[{_SIGNS}]|[^\W{_SIGNS}]{{2,}}"
 
 
-def nearest_items(table: pd.DataFrame, progress: bool = False) -> Content:
-    """``alike`` goes by all columns, and ``alike_text`` by the text alone."""
+def describe_items(table: pd.DataFrame, progress: bool = False) -> Content:
     vectors, texts, labels = _sort_columns(table)
     words = _tf_idf(
         (html.unescape(" ".join(cells)) for cells in zip(*texts, strict=True)),
@@ -43,7 +42,8 @@ def nearest_items(table: pd.DataFrame, progress: bool = False) -> Content:
         [f"{n}:{part.strip()}" for n, c in enumerate(cells) for part in _parts(c)]
         for cells in zip(*labels, strict=True)
     )
-    both = sparse.hstack([words, _tf_idf(rows, len(table), analyzer=list)], "csr")
+    of_labels = _tf_idf(rows, len(table), analyzer=list)
+    both = sparse.hstack([words, of_labels], "csr")
     width = table_width(len(table))
     if both.nnz:
         both = normalize(both)
@@ -57,8 +57,7 @@ def nearest_items(table: pd.DataFrame, progress: bool = False) -> Content:
             f"numbers in the columns {table.columns[:5].tolist()}; add columns that "
             "describe the items"
         )
-    alike_text = nearest_sparse_rows(_as_matrix(words), width, progress)
-    return {"alike": alike, "alike_text": alike_text}
+    return Content(alike, _as_matrix(words), _as_matrix(of_labels))
 
 
 def _sort_columns(

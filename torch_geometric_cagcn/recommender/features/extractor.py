@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ranker.features import Feature, FeatureColumns, names_of
 from torch_geometric_cagcn.recommender.blend import Blend
 from torch_geometric_cagcn.recommender.features import (
@@ -23,6 +24,7 @@ from torch_geometric_cagcn.recommender.features import (
 )
 from torch_geometric_cagcn.recommender.features.candidates import CONTEXT, Candidates
 from torch_geometric_cagcn.recommender.features.scales import with_lightest_users
+from torch_geometric_cagcn.recommender.scorers.content import ContentScorer
 from torch_geometric_cagcn.recommender.scorers.dislikes import DislikeScorer
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.recommender.scorers.neighbours import NeighbourScorer
@@ -132,9 +134,19 @@ def _candidate_features(
     }
     features.append(pairs.cir_feature(counted_pairs, weightings))
     features += pairs.repeat_features(graph.log) + signals.own_pair_features(graph.log)
+    return features + _table_features(blend, graph.log.time is not None)
+
+
+def _table_features(blend: Blend, is_timed: bool) -> list[Feature]:
+    tables: dict[str, Matrix] = {}
+    features, content = [], None
     for scorer in blend.scorers.values():
         if isinstance(scorer, NeighbourScorer):
-            features.append(histories.table_feature(scorer, graph.log.time is not None))
+            tables |= scorer.tables
+        if isinstance(scorer, ContentScorer):
+            content = scorer.content
         if isinstance(scorer, DislikeScorer):
             features.append(signals.dislike_feature(scorer))
-    return features
+    if content is not None and blend.embeddings is not None:
+        features.append(pairs.alike_cosine_feature(blend.embeddings, content))
+    return [*features, histories.table_feature(tables, content, is_timed)]

@@ -8,11 +8,15 @@ from torch import Tensor
 
 from torch_geometric_cagcn.data import feedback
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.ops.sparse_products import weighted_products_at
+from torch_geometric_cagcn.ops.sparse_products import (
+    similarities_at,
+    weighted_products_at,
+)
+from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ranker.features import Feature
 from torch_geometric_cagcn.recommender.features.candidates import Candidates
 from torch_geometric_cagcn.recommender.features.signals import described_events
-from torch_geometric_cagcn.recommender.scorers.neighbours import NeighbourScorer
+from torch_geometric_cagcn.recommender.scorers.graph import Content
 
 Weigh = Callable[[Log], Tensor]
 
@@ -34,21 +38,29 @@ def cir_weightings(log: Log) -> dict[str, Weigh]:
     return found
 
 
-def table_feature(scorer: NeighbourScorer, is_timed: bool) -> Feature:
-    """What each table gives a candidate from the whole, recent and last history."""
+def table_feature(
+    tables: dict[str, Matrix], content: Content | None, is_timed: bool
+) -> Feature:
+    """What each table gives a candidate from the whole, recent and last history, and
+    the sums of its cosines with those items by words and by labels.
+    """
     ways: dict[str, Weigh] = {"all": lambda own: torch.ones(len(own.pairs.col))}
     if is_timed:
         ways["recent"] = partial(_by_later_items, 2)
         ways["last"] = partial(_by_later_items, _LAST)
+    terms = {"words": content.words, "labels": content.labels} if content else {}
 
     def compute(candidates: Candidates) -> Tensor:
         users, items = candidates.users, candidates.items
         weights = torch.stack([weigh(users.log) for weigh in ways.values()], 1)
         start = users.history, weights.to(candidates.scores)
-        sums = [weighted_products_at(*start, t, items) for t in scorer.tables.values()]
-        return torch.cat(sums, 2).add_(_SMALL_SUM).log_()
+        sums = weighted_products_at(*start, list(tables.values()), items)
+        cosines = [similarities_at(*start, rows, items) for rows in terms.values()]
+        return torch.cat([sums.add_(_SMALL_SUM).log_(), *cosines], 2)
 
-    return Feature([f"{name}_{way}" for name in scorer.tables for way in ways], compute)
+    return Feature(
+        [f"{name}_{way}" for name in tables | terms for way in ways], compute
+    )
 
 
 def _by_later_items(half_life: float, own: Log) -> Tensor:

@@ -1,14 +1,16 @@
 """Features of a user and a candidate together, as ``[users, candidates, columns]``."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ops.cir.features import COLUMNS, candidate_features
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.topk import products_at
 from torch_geometric_cagcn.ranker.features import Feature
 from torch_geometric_cagcn.recommender.features.candidates import Candidates
 from torch_geometric_cagcn.recommender.features.cosines import candidate_cosines
@@ -19,6 +21,8 @@ from torch_geometric_cagcn.recommender.features.scales import (
     log_age,
     of_own_pairs,
 )
+from torch_geometric_cagcn.recommender.scorers.content import closest_alike
+from torch_geometric_cagcn.recommender.scorers.graph import Content
 from torch_geometric_cagcn.recommender.scorers.inner_products import InnerProducts
 
 
@@ -36,6 +40,24 @@ def cosine_feature(embeddings: InnerProducts) -> Feature:
 
     of = "user", "top_20", "history_max", "history_power_4", "history_power_8"
     return Feature([f"cosine_{each}" for each in of], compute)
+
+
+def alike_cosine_feature(embeddings: InnerProducts, content: Content) -> Feature:
+    """The cosines of the mean embedding of a candidate's nearest by content. Unlike its
+    own, a cold item has one.
+    """
+
+    @cache
+    def of_alike() -> Tensor:
+        return normalize(closest_alike(content).matmul(embeddings.directions))
+
+    def compute(candidates: Candidates) -> Tensor:
+        vectors = normalize(embeddings.user_vectors(candidates.users))
+        return products_at(vectors, of_alike(), candidates.items.clamp(min=0))[
+            ..., None
+        ]
+
+    return Feature(["cosine_of_alike_items"], compute)
 
 
 def cir_feature(pairs: Callable[[], Csr], weightings: dict[str, Weigh]) -> Feature:

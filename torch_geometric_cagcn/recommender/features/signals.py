@@ -65,7 +65,7 @@ def dislike_feature(scorer: DislikeScorer) -> Feature:
         is_disliked = torch.from_numpy(own.is_disliked).float()
         weights = torch.stack([above, is_disliked, torch.ones_like(grade)], 1)
         start = own.pairs.to(items.device), weights.to(items.device)
-        sums = weighted_products_at(*start, scorer.near, items)
+        sums = weighted_products_at(*start, [scorer.near], items)
         sums[..., :2] /= sums[..., 2:] + PRIOR_WEIGHT
         sums[..., 2].add_(0.01).log_()
         return torch.cat([sums, scorer.like_rate[items, None].logit(1e-3)], 2)

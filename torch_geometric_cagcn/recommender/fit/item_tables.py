@@ -57,9 +57,11 @@ def with_items(
 def content_of(catalogue: Catalogue, progress: bool) -> Content | None:
     if catalogue.content is None:
         return None
-    from torch_geometric_cagcn.recommender.content import nearest_items  # Slow to load.
+    from torch_geometric_cagcn.recommender.content import (
+        describe_items,
+    )  # Slow to load.
 
-    return nearest_items(catalogue.content, progress)
+    return describe_items(catalogue.content, progress)
 
 
 def _over(new: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:

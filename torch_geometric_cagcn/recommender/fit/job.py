@@ -53,7 +53,7 @@ class Job:
 
     def run(self) -> JobResult:
         splits, options = self.splits, self.options
-        content = [each.value for each in (options.content or {}).values()]
+        content = [each.value for each in options.content or ()]
         data = splits.val, splits.test, *content
         options.store.begin(data, asdict(self.settings), options.device)
         settings = continuing(self._affordable(self.settings), options.store)

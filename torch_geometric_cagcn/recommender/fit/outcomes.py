@@ -8,13 +8,14 @@ from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.keys import find_entries
 
-DISLIKE_WEIGHT = 100.0  # A disliked candidate counts as so many that were passed over.
+DISLIKE_WEIGHT = 2000.0  # A disliked candidate counts as so many that were passed over.
+GRADE_POWER = 2  # The best likes count far more than the mild ones.
 
 
 class Outcomes:
     def __init__(self, fold: Fold, repeats: bool) -> None:
         self._fold, self._targets = fold, fold.targets(repeats)
-        grade = torch.from_numpy(feedback.grades(fold.future.wanted))
+        grade = torch.from_numpy(feedback.grades(fold.future.wanted)) ** GRADE_POWER
         grade = grade if repeats else grade[~fold.is_repeat]
         row = self._targets.row
         self._share = grade / row.bincount(grade)[row]

@@ -117,7 +117,7 @@ class Revision:
         if self.has_new_content and old.content is not None:
             content = item_tables.content_of(self.catalogue, options.progress)
         elif self.counts.added or self.log.size != old.log.size:
-            content = updating.widened_content(old, self.log.size[1])
+            content = old.content and old.content.widened(self.log.size[1])
         else:
             return old
         return updating.updated(

@@ -99,7 +99,7 @@ def _tables(count: int, degrees: Degrees, settings: Settings) -> Cost:
 
 _COSTS: dict[str, Callable[[Degrees, Settings], Cost]] = {
     "dislikes": partial(_tables, 1),
-    "content": partial(_tables, 4),
+    "content": partial(_tables, 3),
     "order": partial(_tables, 3),
     "ease": _ease,
     "paths": _paths,

@@ -2,11 +2,12 @@
 
 import copy
 import math
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Generator, Tensor
+from torch.nn.functional import pad
 
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.fold import Fold
@@ -38,6 +39,13 @@ _LATEST_LISTS = 1500
 _MAX_DECAY, _DECAY_TIMES_LISTS = 2.0, 3000
 
 
+class _Lesson(NamedTuple):
+    stage: Stage
+    model: Model
+    extractor: Extractor
+    outcomes: Outcomes
+
+
 @dataclass
 class Lessons:
     """The examples of several folds, from which a ranker learns."""
@@ -65,27 +73,55 @@ class Lessons:
         """``model`` was fitted on the fold's past. If it has a second stage, its lists
         come of the same features, and are returned.
         """
-        settings, cluster, device = self.settings, self.options.cluster, model.device
+        settings, outcomes = self.settings, Outcomes(fold, self.settings.repeats)
+        lesson = _Lesson(stage, model, extractor, outcomes)
         scored = fold.scored_users(settings.repeats)
+        rules = Rules(exclude_seen=not settings.repeats)
+        if model.content is not None:
+            self._add_cold_lists(lesson, fold, scored, rules)
         everyone = sample_users(scored, MAX_USERS, settings.seed)
-        count, rules = model.num_candidates, Rules(exclude_seen=not settings.repeats)
-        outcomes = Outcomes(fold, settings.repeats)
-        generator, lists = Generator().manual_seed(settings.seed), []
-        with progress_bar("Candidates", len(everyone), self.options.progress) as bar:
-            for batch in everyone.split(_USERS_PER_BATCH) if len(everyone) else ():
+        lists = self._add_lists(lesson, everyone, rules, model.num_candidates)
+        return Ranked(everyone, torch.cat(lists)) if lists else None
+
+    def _add_cold_lists(
+        self, lesson: _Lesson, fold: Fold, scored: Tensor, rules: Rules
+    ) -> None:
+        """Few cold items reach an ordinary list, so they get lists of their own."""
+        model, targets = lesson.model, fold.targets(self.settings.repeats)
+        is_cold = pad(model.is_cold, (0, targets.num_cols - len(model.is_cold)))
+        users = scored[targets.where(is_cold[targets.col]).degree[scored] > 0]
+        users = sample_users(users, MAX_USERS // 4, self.settings.seed)
+        cold = model.is_cold.nonzero()[:, 0].to(model.device)
+        if model.num_candidates >= _WIDTH:
+            first_stage = lesson._replace(model=replace(model, second_stage=None))
+            only_cold = replace(rules, items=cold)
+            self._add_lists(first_stage, users, only_cold, _WIDTH - CONTEXT)
+
+    def _add_lists(
+        self, lesson: _Lesson, users: Tensor, rules: Rules, count: int
+    ) -> list[Tensor]:
+        stage, model, extractor, outcomes = lesson
+        cluster, device, repeats = (
+            self.options.cluster,
+            model.device,
+            self.settings.repeats,
+        )
+        generator, lists = Generator().manual_seed(self.settings.seed), []
+        with progress_bar("Candidates", len(users), self.options.progress) as bar:
+            for batch in users.split(_USERS_PER_BATCH) if len(users) else ():
                 rows = cluster.share(batch)
-                noise = cluster.share(
-                    torch.rand(len(batch), count, generator=generator)
-                )
+                asked = model.users(rows)
                 candidates, _ = propose(
-                    model.blend,
-                    model.users(rows),
-                    count,
-                    count,
-                    rules,
-                    settings.repeats,
+                    model.blend, asked, count, count, rules, repeats
+                )
+                width = candidates.items.size(1)
+                noise = cluster.share(
+                    torch.rand(len(batch), width, generator=generator)
                 )
                 target, weight = outcomes.of(rows, candidates.items)
+                target[:, :-count] = weight[:, :-count] = (
+                    0  # They are only the context.
+                )
                 is_known = (target > 0) | (weight > 1)
                 index, offset = sample_candidates(is_known, noise.to(device))
                 if model.second_stage is None:
@@ -107,7 +143,7 @@ class Lessons:
                 whole = Examples(*(cluster.all_rows(each, len(batch)) for each in own))
                 self.parts.append(whole.select(whole.target.any(1)))
                 bar.update(len(batch))
-        return Ranked(everyone, torch.cat(lists)) if lists else None
+        return lists
 
     def teach(self) -> Ranker | None:
         """``None`` if no list holds a target."""

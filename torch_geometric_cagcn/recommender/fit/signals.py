@@ -9,7 +9,7 @@ from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError
 
-_DISLIKE_SHARE, _STRENGTH, _OWN_SHARE = 0.5, 0.5, 0.5
+_DISLIKE_SHARE, _STRENGTH, _OWN_SHARE = 0.6, 0.5, 0.5
 CONTENT_SHARE = 0.1
 
 

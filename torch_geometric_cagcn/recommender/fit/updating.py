@@ -10,7 +10,6 @@ from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import SHARE_SETTINGS, Settings
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.recommender.features.extractor import Extractor
 from torch_geometric_cagcn.recommender.fit import costs
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
@@ -23,7 +22,6 @@ from torch_geometric_cagcn.recommender.fit.stage import (
 from torch_geometric_cagcn.recommender.migrate import solve_for_table
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.embeddings import EmbeddingScorer
-from torch_geometric_cagcn.recommender.scorers.graph import Content
 from torch_geometric_cagcn.recommender.scorers.module import ModuleScorer
 
 # Training goes on for this share of the first run's epochs, at this share of its rate.
@@ -64,16 +62,6 @@ def updated(
     names = model.second_stage.extractor.names
     extractor = Extractor(stage.graph, new.blend, names, settings.num_neighbors)
     return new.ranked_by(model.second_stage.ranker, extractor)
-
-
-def widened_content(model: Model, num_items: int) -> Content | None:
-    """With further items, of which the catalogue says nothing."""
-    if model.content is None:
-        return None
-    return {
-        name: Matrix(table.pattern.widened(num_items, num_items), table.value)
-        for name, table in model.content.items()
-    }
 
 
 def _start(model: Model, options: JobOptions, kept: Origin | None) -> Start | None:

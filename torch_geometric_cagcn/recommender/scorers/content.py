@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.ops.nearest_rows import (
     largest_entries,
     largest_of_product,
@@ -19,6 +20,7 @@ from torch_geometric_cagcn.recommender.scorers.neighbours import (
 from torch_geometric_cagcn.recommender.scorers.order import followers
 
 _CLOSEST = 20
+COLD_BOOST = 3.0  # No other scorer speaks for a cold item.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,28 +29,48 @@ class ContentScorer(NeighbourScorer):
     what follows one's own. Without times, what is had together takes that place.
     """
 
-    TABLES = "alike", "alike_text", "alike_then_next", "next_then_alike"
+    content: Content
+
+    TABLES = "alike", "alike_then_next", "next_then_alike"
 
     @classmethod
     def fit(cls, graph: Graph, config: Any, weights: Weights) -> Self:
+        content = graph.content
+        assert content is not None
+
         def build() -> dict[str, Matrix]:
-            assert graph.content is not None
             is_timed, width = graph.log.time is not None, table_width(graph.log.size[1])
             step = followers(graph) if is_timed else had_together(graph.pairs)
-            closest = closest_alike(graph.content)
-            return graph.content | {
+            closest = closest_alike(content)
+            return {
+                "alike": content.alike,
                 "alike_then_next": largest_of_product(closest, step, width),
                 "next_then_alike": largest_of_product(step, closest.T, width),
             }
 
-        return cls(graph.cached("content", (), build))
+        tables = graph.cached("content", (), build)
+        return cls(tables, _with_cold_boost(content.alike, graph), content)
 
-    @property
-    def content(self) -> Content:
-        """The tables that do not depend on the log."""
-        return {name: self.tables[name] for name in self.TABLES[:2]}
+    @classmethod
+    def from_state(cls, graph: Graph, config: Any, state: SavedState) -> Self:
+        tables = cls.saved_tables(graph, state)
+        words, labels = (
+            state.matrix(name, graph.pairs.num_cols) for name in ("words", "labels")
+        )
+        content = Content(tables["alike"], words, labels)
+        return cls(tables, _with_cold_boost(content.alike, graph), content)
+
+    def state_dict(self) -> Weights:
+        state = super().state_dict() | matrix_state("words", self.content.words)
+        return state | matrix_state("labels", self.content.labels)
 
 
 def closest_alike(content: Content) -> Matrix:
     """Each item's few nearest, with weights that add up to 1."""
-    return with_unit_sums(largest_entries(content["alike"], _CLOSEST))
+    return with_unit_sums(largest_entries(content.alike, _CLOSEST))
+
+
+def _with_cold_boost(alike: Matrix, graph: Graph) -> Matrix:
+    is_warm = graph.pairs.transposed[0].degree > 0
+    value = alike.value.where(is_warm[alike.pattern.col], COLD_BOOST * alike.value)
+    return Matrix(alike.pattern, value)

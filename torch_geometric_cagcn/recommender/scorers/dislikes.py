@@ -58,7 +58,7 @@ class DislikeScorer(ShortlistScorer):
         return liked.add_(PRIOR_WEIGHT * self.like_rate).div_(every.add_(PRIOR_WEIGHT))
 
     def scores_at(self, users: Users, items: Tensor) -> Tensor:
-        sums = weighted_products_at(*self._start(users), self.near, items)
+        sums = weighted_products_at(*self._start(users), [self.near], items)
         prior = PRIOR_WEIGHT * self.like_rate[items]
         return (sums[..., 0] + prior) / (sums[..., 1] + PRIOR_WEIGHT)
 

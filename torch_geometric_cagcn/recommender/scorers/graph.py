@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -19,10 +19,30 @@ from torch_geometric_cagcn.ops.fusion import fuse_rows
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 T = TypeVar("T")
-Content = dict[str, Matrix]  # Each item's nearest by a catalogue, in a few ways.
 
 MANY_EDGES = 5_000_000  # From here on, memory counts for more than repeated work.
 _CPU = torch.device("cpu")
+
+
+class Content(NamedTuple):
+    """What a catalogue says of each item. No interaction plays a part in it."""
+
+    alike: Matrix  # Its nearest items.
+    words: Matrix  # Its text and its categories, each as a row of length 1 or 0.
+    labels: Matrix
+
+    def to(self, device: torch.device) -> "Content":
+        return Content(*(matrix.to(device) for matrix in self))
+
+    def widened(self, num_items: int) -> "Content":
+        """With further items, of which it says nothing."""
+        widths = num_items, self.words.pattern.num_cols, self.labels.pattern.num_cols
+        return Content(
+            *(
+                Matrix(matrix.pattern.widened(num_items, width), matrix.value)
+                for matrix, width in zip(self, widths, strict=True)
+            )
+        )
 
 
 class Graph:
@@ -38,7 +58,7 @@ class Graph:
     ) -> None:
         log = whole.liked
         self.whole, self.log, self.device = whole, log, device
-        self.content = content and {n: t.to(device) for n, t in content.items()}
+        self.content = content and content.to(device)
         self.cluster, self.progress = cluster, progress
         # A copy, so that the transpose that it caches does not outlive the work.
         self.pairs = replace(log.pairs).to(device)

@@ -1,7 +1,7 @@
 """Scores from tables that lead from each item to a few others."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -40,46 +40,43 @@ def had_together(pairs: Csr) -> Matrix:
 
 @dataclass(frozen=True, eq=False)
 class NeighbourScorer(ShortlistScorer):
-    """The first of ``tables`` gives the score. A second stage sees them all."""
+    """A second stage sees all ``tables``."""
 
     tables: dict[str, Matrix]
+    scoring: Matrix
 
     TABLES: ClassVar[tuple[str, ...]]
 
     @classmethod
-    def from_state(cls, graph: Graph, config: Any, state: SavedState) -> Self:
+    def saved_tables(cls, graph: Graph, state: SavedState) -> dict[str, Matrix]:
         size = graph.pairs.num_cols
-        return cls({name: state.matrix(name, size, size) for name in cls.TABLES})
+        return {name: state.matrix(name, size, size) for name in cls.TABLES}
 
     def state_dict(self) -> Weights:
         parts = (matrix_state(name, table) for name, table in self.tables.items())
         return {name: tensor for part in parts for name, tensor in part.items()}
 
     def scores(self, users: Users, out: Tensor) -> Tensor:
-        return dense_product(self._start(users), self._table, out)
+        return dense_product(self._start(users), self.scoring, out)
 
     def top_k(
         self, users: Users, k: int, hidden: Csr | None, items: Tensor | None
     ) -> Lists:
-        return top_of_product(self._start(users), self._table, k, hidden, items)
+        return top_of_product(self._start(users), self.scoring, k, hidden, items)
 
     def scores_at(self, users: Users, items: Tensor) -> Tensor:
-        return product_at(self._start(users), self._table, items)
+        return product_at(self._start(users), self.scoring, items)
 
     def contributions(self, user: Users, item: int) -> Tensor:
         start = self._start(user)
-        rows = self._table.select(start.pattern.col.long())
+        rows = self.scoring.select(start.pattern.col.long())
         at_item = rows.value * (rows.pattern.col == item)
         parts = torch.zeros_like(start.value).index_add_(0, rows.pattern.row, at_item)
         return start.value * parts
 
     def weights(self, users: Users) -> Tensor:
         """What each item of the histories counts."""
-        return users.weighted(self._table.value.new_ones(len(users.history.col)))
-
-    @property
-    def _table(self) -> Matrix:
-        return self.tables[self.TABLES[0]]
+        return users.weighted(self.scoring.value.new_ones(len(users.history.col)))
 
     def _start(self, users: Users) -> Matrix:
         return Matrix(users.history, self.weights(users))

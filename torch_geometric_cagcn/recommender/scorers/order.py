@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.pairs import sort_order
+from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.nearest_rows import largest_of_product, with_unit_sums
 from torch_geometric_cagcn.ops.spmm import Matrix
@@ -40,7 +41,13 @@ class OrderScorer(NeighbourScorer):
             )
             return dict(zip(cls.TABLES, tables, strict=True))
 
-        return cls(graph.cached("order", (), build))
+        tables = graph.cached("order", (), build)
+        return cls(tables, tables["follows"])
+
+    @classmethod
+    def from_state(cls, graph: Graph, config: Any, state: SavedState) -> Self:
+        tables = cls.saved_tables(graph, state)
+        return cls(tables, tables["follows"])
 
     def weights(self, users: Users) -> Tensor:
         if users.log.time is None:
