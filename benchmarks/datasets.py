@@ -17,7 +17,10 @@ from torch_geometric_cagcn.data import (
     load_benchmark,
     read_interactions,
 )
+from torch_geometric_cagcn.data.meaning import Meaning
+from torch_geometric_cagcn.data.understanding import understood
 
+ALL_ALIKE = "--ratings=ignore"
 FILES = {
     "citeulike-a": "citeulike-a/users.dat",
     "filmtrust": "filmtrust/ratings.txt",
@@ -46,13 +49,16 @@ JOBS = {
 
 
 def read_job(name: str, root: Path) -> Interactions:
-    return read_interactions(root / JOBS[name].file, **dict(JOBS[name].reading))
+    rows = read_interactions(root / JOBS[name].file, **dict(JOBS[name].reading))
+    return understood(rows, Meaning())
 
 
 def train_arguments(name: str, root: Path) -> list[str]:
     job = JOBS[name]
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in job.reading]
     flags += [f"--split={job.split}", *["--repeats"] * job.repeats]
+    if not job.reading:  # The peers take every rating for a like.
+        flags.append(ALL_ALIKE)
     return [str(root / job.file), *flags]
 
 
@@ -76,7 +82,7 @@ def train_and_test(
     files = FILES | {"beauty": "beauty/sequences.txt"}
     if name not in files:
         return load_benchmark(name, root)
-    whole = read_interactions(root / files[name])
+    whole = understood(read_interactions(root / files[name]), Meaning())
     store = RandomUserSplit(0, 0.2, seed)(whole.to_data())[2]["to"]
     train, test = (
         replace(whole, edge_index=edges.numpy(), time=None)

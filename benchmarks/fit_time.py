@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.datasets import JOBS, train_arguments
+from benchmarks.datasets import ALL_ALIKE, JOBS, train_arguments
 from benchmarks.harness import header, row
 from torch_geometric_cagcn.data import read_interactions
 
@@ -58,6 +58,8 @@ def measure(checkout: Path, name: str, root: Path, preset: str) -> tuple[float, 
         arguments = ["train", str(root / name / PUBLISHED[name][0]), "--preset", preset]
     else:
         arguments = ["train", *train_arguments(name, root), "--preset", preset]
+    if checkout != HERE:  # Release 0.2 has no other way, and no such flag.
+        arguments = [each for each in arguments if each != ALL_ALIKE]
     with tempfile.TemporaryDirectory() as out:
         seconds = cagcn(checkout, *arguments, "--out", out)[1]
         if name in PUBLISHED:

@@ -163,3 +163,7 @@ def example_web_endpoint(run, output):
     )
     assert before[0] not in after
     assert after == run.model.recommend(run.user, k=5)["item"].tolist()
+
+
+def page_signals(run):
+    assert run.similar.title.tolist() == ["green tea"] * 3

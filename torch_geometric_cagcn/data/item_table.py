@@ -71,7 +71,8 @@ def _choose(table: Table, item_column: Column) -> Positions:
     if not found:
         raise unclear(table, "no column has a usual name for the items' ids", "item")
     names = table.header or [f"column {place + 1}" for place in range(table.width)]
-    others = [p for p in range(int(table.has_index), table.width) if p != found[0]]
+    # A column without a name is the index that a data frame was saved with.
+    others = [p for p, name in enumerate(names) if p != found[0] and name]
     chosen = {_COLUMN + names[place]: place for place in others}
     if len(chosen) < len(others):
         raise InputError(f"{table.name} has several columns of one name; rename them")

@@ -89,6 +89,8 @@ class Job:
         settings = choice.settings
         metrics: dict[str, Any] = {"protocol": settings.protocol, "split": splits.kind}
         metrics |= {"tuned": list(settings.tune), "validation": choice.scores}
+        if understanding := splits.final.meaning.describe():
+            metrics["understanding"] = understanding
         scorers = (
             settings.possible_scorers() if settings.rerank else [*settings.shares()]
         )

@@ -1,0 +1,70 @@
+import io
+import json
+
+import pandas as pd
+import pytest
+
+from tests.clicks import by_topic, catalogue, films, funnel
+from torch_geometric_cagcn import Recommender
+
+EASE = "--preset", "ease"
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    by_topic().replace({"u3": "Zoe"}).to_csv("log.csv", index=False)
+    items = catalogue()
+    items.assign(title="<b>" + items.title).to_csv("items.csv", index=False)
+
+
+def test_one_line_says_how_ratings_and_events_were_understood(cagcn):
+    films().to_csv("films.csv", index=False)
+    funnel().to_csv("funnel.csv", index=False)
+    line = "ratings of up to 5: above 2.5 is a like"
+    assert line in cagcn("inspect", "films.csv")[1]
+    assert line in cagcn("train", "films.csv", *EASE, "--out", "a")[1]
+    status, out, _ = cagcn(
+        "train", "films.csv", *EASE, "--ratings=ignore", "--out", "b"
+    )
+    assert status == 0 and "Understood" not in out
+    train = "train", "funnel.csv", *EASE, "--out", "c", "--target-event"
+    assert "'buy' of --target-event" in cagcn(*train, "buy")[2]
+    assert "purchase to predict" in cagcn(*train, "purchase")[1]
+
+
+def test_a_catalogue_gives_titles_cold_items_and_files_of_lists(cagcn, tmp_path):
+    assert (
+        cagcn("train", "log.csv", *EASE, "--items", "items.csv", "--out", "m")[0] == 0
+    )
+    top = json.loads((tmp_path / "m/audit.json").read_text())["top_items"][0]
+    assert top["title"].endswith(f" no{top['item'][1:]}")
+    assert (
+        top["title"].replace("<b>", "&lt;b&gt;")
+        in (tmp_path / "m/report.html").read_text()
+    )
+
+    catalogue(131).tail(1).to_csv("more.csv", index=False)
+    assert "1 new items" in cagcn("update", "m", "--items", "more.csv", "--out", "m")[1]
+    assert cagcn("similar", "m", "-k", 2, "--out", "similar.parquet")[:2] == (0, "")
+    assert pd.read_parquet("similar.parquet")["query"].nunique() == 131
+    cagcn("recommend", "m", "--out", "lists.parquet")
+    printed = pd.read_csv(io.StringIO(cagcn("recommend", "m")[1]))
+    assert pd.read_parquet("lists.parquet").item.tolist() == printed.item.tolist()
+    assert "an input" in cagcn("recommend", "m", "--out", "m/model.safetensors")[2]
+
+
+def test_a_forgotten_user_leaves_every_file_and_stays_away(cagcn, tmp_path):
+    def files_with_her():
+        return {p.name for p in (tmp_path / "m").iterdir() if b"Zoe" in p.read_bytes()}
+
+    train = "train", "log.csv", *EASE, "--split", "last", "--out", "m", "--overwrite"
+    cagcn(*train)
+    assert files_with_her() == {"model.safetensors", "per_user.csv"}
+    (tmp_path / "gone.txt").write_text("Zoe\n")
+    assert "Forgot 1 users" in cagcn("update", "m", "--forget-users", "gone.txt")[1]
+    assert not files_with_her()
+    for command in ("update", "m", "log.csv", "--out", "m"), train:
+        with pytest.warns(UserWarning, match="Left out 8 rows of forgotten"):
+            assert cagcn(*command)[0] == 0
+        assert not files_with_her() and len(Recommender.load("m").user_ids) == 199

@@ -1,0 +1,58 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from torch_geometric_cagcn import InputError
+from torch_geometric_cagcn.data import read_items
+
+ITEMS = pd.DataFrame(
+    {
+        "sku": ["007", "b", "c"],
+        "name": ["Tea, green", "", "Mug"],
+        "price": [2.5, np.nan, 7],
+        "tags": [["hot", "drink"], [], ["hot"]],
+        "vector": [[0.5, -1.0], None, [2.0, 1e-05]],
+    }
+)
+
+
+def assert_is_the_catalogue(found):
+    assert found.index.tolist() == ["007", "b", "c"]
+    assert found["name"].tolist() == ["Tea, green", "", "Mug"]
+    numbers = found[["price", "vector[0]", "vector[1]"]].to_numpy()
+    np.testing.assert_equal(numbers, [[2.5, 0.5, -1], [np.nan] * 3, [7, 2, 1e-05]])
+
+
+@pytest.mark.parametrize("form", ["frame", "index", "csv", "parquet", "jsonl"])
+def test_every_form_gives_the_same_catalogue(form, tmp_path):
+    path = tmp_path / f"items.{form}"
+    save = {
+        "csv": lambda: ITEMS.to_csv(path),
+        "parquet": lambda: ITEMS.to_parquet(path),
+        "jsonl": lambda: ITEMS.to_json(path, orient="records", lines=True),
+    }
+    frames = {"frame": ITEMS, "index": ITEMS.set_index("sku").rename_axis(None)}
+    found = read_items(frames[form] if form in frames else save[form]() or path)
+    assert_is_the_catalogue(found)
+    assert_is_the_catalogue(read_items(found))
+    assert len(found.columns) == 5
+
+
+def test_rows_of_one_id_are_joined(tmp_path):
+    path = tmp_path / "movies.dat"
+    path.write_text("1::Heat::Crime\n2::Up::Comedy\n1::Heat::Drama\n")
+    assert read_items(path).to_numpy().tolist() == [
+        ["Heat", "Crime|Drama"],
+        ["Up", "Comedy"],
+    ]
+
+
+def test_bad_tables_name_the_cure():
+    for table, message in (
+        (ITEMS.rename(columns={"sku": "thing"}), "item_column"),
+        (ITEMS[["sku"]], "only ids"),
+        (ITEMS.assign(vector=[[0.5], [0.5, 1.5], None]), "differ in length"),
+        (ITEMS.assign(tags=[{"a": 1}] * 3), "'tags' holds"),
+    ):
+        with pytest.raises(InputError, match=message):
+            read_items(table)

@@ -1,0 +1,141 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.clicks import funnel
+from torch_geometric_cagcn import InputError
+from torch_geometric_cagcn.data import feedback, read_interactions, splitting
+from torch_geometric_cagcn.data.interactions import in_order_from_end
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.understanding import chosen_meaning, understood
+
+
+def frame_of(values, name="rating"):
+    return pd.DataFrame({"user": range(len(values)), "item": 0, name: values})
+
+
+def log_of(frame, targets=None, repeats=False, with_times=True):
+    data = read_interactions(frame)
+    data = understood(data, chosen_meaning(data, "auto", targets))
+    return Log.read(data, with_times, repeats)
+
+
+def pairs_in(matrix):
+    return set(zip(matrix.row.tolist(), matrix.col.tolist(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "disliked"),
+    [
+        ("rating", [1, 2, 3, 4, 5, 5], [1, 2]),
+        ("stars", [0.5, 2.5, 3, 4, 5], [0.5, 2.5]),
+        ("rating", [1, 5, 6, 8, 10], [1, 5]),
+        ("rating", [0, 0, 0, 0, 2, 8, 10], [2]),  # 0 is "not rated".
+        ("rating", [-1, -1, 3, 7, 10], [3]),
+        ("rating", [4, 5, np.nan], []),
+        ("rating", [1, 1, 1, 1], []),
+        ("rating", [1, 2] + [4, 5] * 99 + [55], [1, 2]),  # A typo sets no scale.
+        ("rating", [1, 1, 1, 5, 5], [1, 1, 1]),
+        ("rating", [1] * 20 + [3, 5], []),  # Weights of views, carts and purchases.
+        ("rating", [-9.5, -0.3, 2.25, 8], [-9.5, -0.3]),
+        ("score", [-1, 1, 1], [-1]),
+        ("score", np.linspace(0.1, 1, 30), []),
+        ("label", [0, 0, 0, 1], [0, 0, 0]),
+        ("label", [False, True, True], [False]),
+        ("quantity", [-2, 0, 1, 1, 48], [-2, 0]),
+        ("plays", [1, 2, 4, 5, 5], []),
+    ],
+)
+def test_which_values_are_no_likes(name, values, disliked):
+    log = log_of(frame_of(values, name))
+    assert np.array(values)[log.is_disliked].tolist() == disliked
+
+
+def test_all_that_passes_a_filter_is_a_like():
+    data = read_interactions(frame_of([1, 4, 5, 10, 10]), min_rating=4)
+    assert Log.read(data, False, False).liked.num_rows == 4
+
+
+def test_odd_cells_and_columns():
+    with pytest.warns(UserWarning, match="1 row with a rating that is no number.*good"):
+        assert log_of(frame_of(["5", "good", "1"])).is_disliked.tolist() == [0, 0, 1]
+    data = read_interactions(frame_of([f"concert {n}" for n in range(300)], "event"))
+    assert data.signals is None and "100 kinds" in data.summary.notes[0]
+    with pytest.raises(InputError, match=r"'Buy'.*\['view', 'buy'\]"):
+        log_of(frame_of(["view", "view", "buy"], "event"), "Buy")
+    with pytest.raises(InputError, match="event_column"):
+        log_of(frame_of([4, 5]), "buy")
+
+
+def random_rows(seed, **columns):
+    rng = np.random.default_rng(seed)
+    drawn = {name: rng.choice(values, 300) for name, values in columns.items()}
+    ends = {"user": np.arange(300) % 10, "item": rng.permutation(300) % 12}
+    return pd.DataFrame(ends | drawn | {"time": rng.permutation(300)})
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("repeats", [False, True])
+def test_the_latest_rating_and_the_sum_of_amounts_decide(seed, repeats):
+    rows = random_rows(seed, rating=[1, 2, 3, 4, 5, np.nan])
+    latest = rows.sort_values("time").groupby(["user", "item"]).rating.last()
+    log = log_of(rows, repeats=repeats)
+    for each in log, log.without_times(repeats):
+        assert pairs_in(each.disliked) == set(latest[latest <= 2].index)
+        assert pairs_in(each.liked.pairs) == set(latest[~(latest <= 2)].index)
+
+    rows = random_rows(seed, quantity=[-3, 0, 1, 2]).assign(time=np.arange(300) // 100)
+    total = rows.groupby(["user", "item"]).quantity.sum()
+    for with_times in True, False:
+        log = log_of(rows, repeats=repeats, with_times=with_times)
+        assert pairs_in(log.liked.pairs) == set(total[total > 0].index)
+        assert pairs_in(log.seen) == set(total.index)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_events_are_liked_wanted_and_seen_as_their_rows_say(seed):
+    rows = random_rows(seed, event=["view", "view", "cart", "purchase", "Refunded"])
+    last = rows.pivot_table("time", ["user", "item"], "event", "max").fillna(-1)
+    undone = set(last[last.Refunded > last.purchase].index)
+    bought = set(last[last.purchase >= 0].index) - undone
+    for order in rows, rows[::-1]:
+        log = log_of(order, "purchase")
+        assert pairs_in(log.disliked) == undone
+        assert pairs_in(log.wanted.pairs) == bought
+        assert pairs_in(log.seen) == bought | undone
+        assert pairs_in(log.liked.pairs) == set(last.index) - undone
+    kept = last.drop(list(undone))
+    worths = dict(
+        zip(log.meaning.events, feedback.event_worths(log.liked), strict=True)
+    )
+    carted = kept[kept.cart >= 0]
+    expected = ((carted.purchase >= 0).sum() + 0.5) / (len(carted) + 1)
+    assert (worths["purchase"], worths["cart"]) == pytest.approx((1, expected))
+
+
+@pytest.mark.parametrize("with_times", [True, False])
+def test_joining_a_log_with_itself_changes_nothing(with_times):
+    rows = random_rows(0, event=["view", "purchase"], quantity=[1, 2, 3])
+    log = log_of(rows, repeats=True, with_times=with_times)
+    again = Log.joined(log, log)
+    assert again.count.equal(log.count)
+    assert np.array_equal(again.signals.event, log.signals.event)
+    assert np.array_equal(again.signals.value, log.signals.value)
+
+
+@pytest.mark.parametrize("kind", ["last", "order", "time"])
+def test_no_event_after_a_held_out_purchase_is_in_the_past(kind):
+    log = log_of(funnel(num_users=40), "purchase")
+    for fold in splitting.split(log, kind, 0.25, 0.25, 0):
+        future = fold.future.wanted
+        assert (fold.past.user_last_time[future.pairs.row] < future.first_time).all()
+        assert pairs_in(future.pairs) & pairs_in(fold.past.pairs)  # It was in the cart.
+        assert pairs_in(fold.targets(False)) == pairs_in(future.pairs)
+
+
+def test_without_times_rows_count_from_the_end_of_each_history():
+    rows = pd.DataFrame({"user": [1, 0, 1, 0, 1], "item": [2, 1, 0, 0, 1]})
+    for frame in rows, rows.assign(rating=5):
+        data = in_order_from_end(read_interactions(frame))
+        assert data.time.tolist() == [0, -1, -1, 0, -2]
+        assert Log.read(data, True, False).time.tolist() == data.time.tolist()
