@@ -54,7 +54,7 @@ def shop(seed=0, num_users=150, num_items=90, num_rows=3000):
 
 
 def films(seed=0, num_users=240, per_user=14):
-    """Synthetic ratings. All watch three genres of 20, like one, and dislike the next."""
+    """Synthetic. All watch three genres of 20 films, like one, and dislike the next."""
     rng, rows = np.random.default_rng(seed), []
     for user in range(num_users):
         for place, item in enumerate(rng.permutation(60)[:per_user]):

@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -7,11 +8,16 @@ import torch
 from tests import simulated_device
 from tests.clicks import shorten_second_stage
 from torch_geometric_cagcn.ops import use_backend
+from torch_geometric_cagcn.ops.dispatch import BACKENDS
 from torch_geometric_cagcn.training import weights
 
 DEVICES = {"compiled": "cpu", "portable": "cpu"}
 if torch.cuda.is_available():
     DEVICES["cuda"] = "cuda:0"
+if find_spec("triton") and os.environ.get("TRITON_INTERPRET") == "1":
+    DEVICES["triton"] = "cpu"
+elif find_spec("triton") and torch.cuda.is_available():
+    DEVICES["triton"] = "cuda:0"
 if simulated_device.IS_AVAILABLE:
     DEVICES["simulated"] = simulated_device.NAME
 
@@ -33,7 +39,7 @@ def device(request, monkeypatch):
             pytest.skip("the simulated device cannot run this test")
         # Only a backend that is written in C++ can have generators of its own.
         monkeypatch.setattr(weights, "Generator", lambda *_: torch.Generator())
-    with use_backend("compiled" if request.param == "compiled" else "portable"):
+    with use_backend(request.param if request.param in BACKENDS else "portable"):
         yield torch.device(DEVICES[request.param])
 
 

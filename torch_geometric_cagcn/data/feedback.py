@@ -1,18 +1,31 @@
 """What the signals of a pair's rows come to: a like or not, and how strong a one."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
+from torch import Tensor
 
-from torch_geometric_cagcn.data.signals import last_places
-
-if TYPE_CHECKING:
-    from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.signals import Signals, last_places
 
 _WEAKEST_LIKE, _UNRATED_LIKE = 0.2, 0.6
 
 
-def pair_values(log: "Log") -> np.ndarray:
+class Rows(Protocol):
+    """What is needed here of a ``Log``."""
+
+    @property
+    def signals(self) -> Signals | None: ...
+    @property
+    def time(self) -> Tensor | None: ...
+    @property
+    def starts(self) -> np.ndarray: ...
+    @property
+    def count(self) -> Tensor: ...
+    @property
+    def is_disliked(self) -> np.ndarray: ...
+
+
+def pair_values(log: Rows) -> np.ndarray:
     """Each pair's latest rating, or the sum of its amounts; NaN if it has none."""
     assert log.signals is not None
     if log.signals.meaning.scale == "ratings" and log.time is not None:
@@ -20,9 +33,9 @@ def pair_values(log: "Log") -> np.ndarray:
     return log.signals.totals(log.starts)
 
 
-def find_dislikes(log: "Log") -> np.ndarray:
+def find_dislikes(log: Rows) -> np.ndarray:
     """The pairs with a low value, or with a refund that no target event follows."""
-    signals, is_disliked = log.signals, np.zeros(len(log.pairs.col), bool)
+    signals, is_disliked = log.signals, np.zeros(len(log.starts), bool)
     assert signals is not None
     if signals.value is not None:
         is_disliked |= pair_values(log) <= signals.meaning.neutral
@@ -37,7 +50,7 @@ def find_dislikes(log: "Log") -> np.ndarray:
     return is_disliked
 
 
-def find_liked_rows(log: "Log") -> np.ndarray:
+def find_liked_rows(log: Rows) -> np.ndarray:
     """Those of the other pairs, without any returns and refunds among them."""
     signals = log.signals
     assert signals is not None
@@ -49,11 +62,11 @@ def find_liked_rows(log: "Log") -> np.ndarray:
     return is_liked
 
 
-def grades(log: "Log") -> np.ndarray:
+def grades(log: Rows) -> np.ndarray:
     """Each pair from -1, the strongest dislike, to 1, the strongest like."""
     signals = log.signals
     if signals is None:
-        return np.ones(len(log.pairs.col), np.float32)
+        return np.ones(len(log.starts), np.float32)
     grade = np.where(log.is_disliked, -1, 1).astype(np.float32)
     if (meaning := signals.meaning).scale == "ratings":
         span = max(meaning.best - meaning.neutral, 1e-6)
@@ -64,20 +77,20 @@ def grades(log: "Log") -> np.ndarray:
     return grade
 
 
-def strengths(log: "Log") -> np.ndarray:
+def strengths(log: Rows) -> np.ndarray:
     """Of a log of likes: each pair's grade, or the logarithm of its amounts."""
     if log.signals is None or log.signals.meaning.scale != "amounts":
         return grades(log)
     return np.log2(1 + np.nan_to_num(pair_values(log), nan=1).clip(min=1e-3))
 
 
-def event_counts(log: "Log", kind: int) -> np.ndarray:
+def event_counts(log: Rows, kind: int) -> np.ndarray:
     """Each pair's rows of one kind."""
     assert log.signals is not None and log.signals.event is not None
     return np.add.reduceat(log.signals.event == kind, log.starts, dtype=np.float32)
 
 
-def event_worths(log: "Log") -> np.ndarray | None:
+def event_worths(log: Rows) -> np.ndarray | None:
     """For each kind, the share of its pairs that also have a target event.
 
     Without targets, the rarest kind that is no accident takes their place.

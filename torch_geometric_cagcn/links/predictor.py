@@ -13,8 +13,9 @@ from torch_geometric_cagcn.errors import InputError, check_integer
 from torch_geometric_cagcn.links import model_file
 from torch_geometric_cagcn.links.fitting import fit_model
 from torch_geometric_cagcn.links.model import LinkModel
-from torch_geometric_cagcn.ops.backend import use_backend, without_autocast
+from torch_geometric_cagcn.ops.backend import without_autocast
 from torch_geometric_cagcn.ops.csr import check_index
+from torch_geometric_cagcn.ops.dispatch import use_backend
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.ops.links.features import LinkFeatures, checked_groups
 from torch_geometric_cagcn.ops.links.graph import checked_pairs, edge_keys, pair_keys

@@ -11,7 +11,7 @@ from torch_geometric_cagcn.errors import InputError, check_integer, check_number
 from torch_geometric_cagcn.gate.joint import joint_factors
 from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
 from torch_geometric_cagcn.nn.losses import bpr_loss
-from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
+from torch_geometric_cagcn.ops.csr import Csr, check_batch, check_edge_index
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size
 from torch_geometric_cagcn.ops.labels import labelled_pairs
 from torch_geometric_cagcn.ops.request import ListRequest
@@ -277,7 +277,10 @@ class CAGCN(FusionOptions, torch.nn.Module):
             pairs = adjacency.of_store(data[edge_type])[0]
         if traceable.is_active():
             return traceable.checked(pairs, *size)
-        check_edge_index(pairs, size)
+        if self.training and torch.is_grad_enabled():
+            check_batch(pairs, size)
+        else:
+            check_edge_index(pairs, size)
         return pairs
 
     def __repr__(self) -> str:

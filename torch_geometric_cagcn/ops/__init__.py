@@ -1,4 +1,4 @@
-"""Tensors in, tensors out. Each operation picks a CPU kernel or the portable path."""
+"""Tensors in, tensors out. ``dispatch.py`` says which back end does each operation."""
 
 import lazy_loader
 

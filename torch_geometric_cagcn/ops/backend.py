@@ -1,7 +1,6 @@
-"""The choice between the compiled CPU kernels and the portable torch path."""
+"""What the back ends share: devices, memory, and launching the CPU's kernels."""
 
 import math
-import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -13,37 +12,13 @@ import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-from torch_geometric_cagcn.errors import InputError, check_choice
+from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.kernels import threads
+from torch_geometric_cagcn.ops.dispatch import Operation
 
-BACKENDS = ("compiled", "portable")
 _LARGE_BYTES, _CACHE_LINE = 2**22, 64
 
-_DEFAULT = os.environ.get("CAGCN_BACKEND", "compiled")
-check_choice("CAGCN_BACKEND", _DEFAULT, BACKENDS)
-_backend = ContextVar("backend", default=_DEFAULT)
 _kernel_threads = ContextVar("kernel_threads", default=0)
-
-
-@contextmanager
-def use_backend(name: str) -> Iterator[None]:
-    """Runs a block on the ``"compiled"`` or on the ``"portable"`` path.
-
-    The default is ``"compiled"``, or the value of ``CAGCN_BACKEND``. Tensors that are
-    not on the CPU, or have less than single precision, always take the portable path.
-    """
-    check_choice("backend", name, BACKENDS)
-    token = _backend.set(name)
-    try:
-        yield
-    finally:
-        _backend.reset(token)
-
-
-def is_compiled(tensor: Tensor) -> bool:
-    """Whether the kernels take the work on ``tensor``."""
-    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
-    return tensor.is_cpu and not is_narrow and _backend.get() == "compiled"
 
 
 @contextmanager
@@ -90,6 +65,16 @@ def has_doubles(device: torch.device) -> bool:
     return device.type in ("cpu", "cuda")
 
 
+def checks_later(tensor: Tensor) -> bool:
+    """Whether reading it makes the host wait, and :func:`check_later` does not."""
+    return tensor.device.type not in ("cpu", "mps")
+
+
+def check_later(condition: Tensor, message: str) -> None:
+    """Has the device stop with the message, once it finds the condition false."""
+    torch._assert_async(condition, message)
+
+
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """Doubles, such as times, stay where they are if the device cannot hold them."""
     stays = tensor.dtype == torch.float64 and not has_doubles(device)
@@ -101,14 +86,19 @@ def as_precise(tensor: Tensor) -> Tensor:
     return tensor.double() if has_doubles(tensor.device) else tensor.float()
 
 
+@Operation
 def empty(like: Tensor, *shape: int) -> Tensor:
-    """``like.new_empty(shape)``, in large pages where the kernels will use it.
+    """``like.new_empty(shape)``, in large pages where the kernels will use it."""
+    return like.new_empty(shape)
 
-    NumPy asks the system for those and torch does not. They make a large table much
+
+@empty.compiled
+def _in_large_pages(like: Tensor, *shape: int) -> Tensor:
+    """NumPy asks the system for those and torch does not. They make a large table much
     quicker to touch first, and to read at random.
     """
     size = math.prod(shape) * like.element_size()
-    if size < _LARGE_BYTES or not is_compiled(like):
+    if size < _LARGE_BYTES:
         return like.new_empty(shape)
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     memory = memory[-memory.ctypes.data % _CACHE_LINE :][:size]

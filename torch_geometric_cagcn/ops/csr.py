@@ -9,7 +9,8 @@ from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.kernels import sorting
-from torch_geometric_cagcn.ops.backend import call, empty, is_compiled
+from torch_geometric_cagcn.ops.backend import call, check_later, checks_later, empty
+from torch_geometric_cagcn.ops.dispatch import Operation
 
 MAX_NODES = 2**31 - 1
 
@@ -31,14 +32,7 @@ class Csr:
             ptr = pointers(row.bincount(minlength=size[0]))
             slot = torch.arange(len(col), device=col.device)
             return Csr(ptr, col.clone(), size[1]), slot
-        if is_compiled(col):
-            ptr = torch.empty(size[0] + 1, dtype=torch.long, device=col.device)
-            slot = empty(ptr, len(col))
-            columns = call(sorting.compress, row, col, size[1], ptr, slot)
-            return Csr(ptr, torch.from_numpy(columns), size[1]), slot
-        keys, slot = (row.long() * size[1] + col).unique(return_inverse=True)
-        ptr = pointers((keys // size[1]).bincount(minlength=size[0]))
-        return Csr(ptr, (keys % size[1]).int(), size[1]), slot
+        return _compress(row, col, size)
 
     @property
     def num_rows(self) -> int:
@@ -56,14 +50,12 @@ class Csr:
     @cached_property
     def transposed(self) -> tuple["Csr", Tensor]:
         """The transpose, and the position here of each of its entries."""
-        if not is_compiled(self.col):
-            ptr = pointers(self.col.bincount(minlength=self.num_cols))
-            order = self.col.argsort(stable=True)
-            return Csr(ptr, self.row.int()[order], self.num_rows), order
-        ptr = self.ptr.new_empty(self.num_cols + 1)
-        col, order = empty(self.col, len(self.col)), empty(ptr, len(self.col))
-        call(sorting.transpose, self.ptr, self.col, ptr, col, order)
-        return Csr(ptr, col, self.num_rows), order
+        return _transpose(self.col, self)
+
+    @cached_property
+    def offsets(self) -> Tensor:
+        """``ptr`` in the type of ``col`` if it fits, or torch would widen ``col``."""
+        return self.ptr.int() if len(self.col) <= MAX_NODES else self.ptr
 
     def to(self, device: torch.device) -> "Csr":
         if self.ptr.device == device:
@@ -72,16 +64,7 @@ class Csr:
 
     def select(self, rows: Tensor) -> tuple["Csr", Tensor]:
         """The matrix of ``rows``, and the position here of each of its entries."""
-        if is_compiled(self.col):
-            arrays = call(sorting.select_rows, self.ptr, self.col, rows.long())
-            ptr, col, entries = map(torch.from_numpy, arrays)
-            return Csr(ptr, col, self.num_cols), entries
-        start = self.ptr[rows]
-        degree = self.ptr[rows + 1] - start
-        ptr = pointers(degree)
-        entries = (start - ptr[:-1]).repeat_interleave(degree)
-        entries += torch.arange(len(entries), device=entries.device)
-        return Csr(ptr, self.col[entries], self.num_cols), entries
+        return _select_rows(self.col, self, rows)
 
     def widened(self, num_rows: int, num_cols: int) -> "Csr":
         """With further rows and columns, which are empty."""
@@ -121,6 +104,55 @@ def pointers(counts: Tensor) -> Tensor:
     return torch.cat([counts.new_zeros(1), counts.cumsum(0)])
 
 
+@Operation
+def _compress(row: Tensor, col: Tensor, size: tuple[int, int]) -> tuple[Csr, Tensor]:
+    keys, slot = (row.long() * size[1] + col).unique(return_inverse=True)
+    ptr = pointers((keys // size[1]).bincount(minlength=size[0]))
+    return Csr(ptr, (keys % size[1]).int(), size[1]), slot
+
+
+@_compress.compiled
+def _compress_by_counting(
+    row: Tensor, col: Tensor, size: tuple[int, int]
+) -> tuple[Csr, Tensor]:
+    ptr = torch.empty(size[0] + 1, dtype=torch.long, device=col.device)
+    slot = empty(ptr, len(col))
+    columns = call(sorting.compress, row, col, size[1], ptr, slot)
+    return Csr(ptr, torch.from_numpy(columns), size[1]), slot
+
+
+@Operation
+def _transpose(like: Tensor, graph: Csr) -> tuple[Csr, Tensor]:
+    ptr = pointers(graph.col.bincount(minlength=graph.num_cols))
+    order = graph.col.argsort(stable=True)
+    return Csr(ptr, graph.row.int()[order], graph.num_rows), order
+
+
+@_transpose.compiled
+def _transpose_by_counting(like: Tensor, graph: Csr) -> tuple[Csr, Tensor]:
+    ptr, count = graph.ptr.new_empty(graph.num_cols + 1), len(graph.col)
+    col, order = empty(graph.col, count), empty(ptr, count)
+    call(sorting.transpose, graph.ptr, graph.col, ptr, col, order)
+    return Csr(ptr, col, graph.num_rows), order
+
+
+@Operation
+def _select_rows(like: Tensor, graph: Csr, rows: Tensor) -> tuple[Csr, Tensor]:
+    start = graph.ptr[rows]
+    degree = graph.ptr[rows + 1] - start
+    ptr = pointers(degree)
+    entries = (start - ptr[:-1]).repeat_interleave(degree)
+    entries += torch.arange(len(entries), device=entries.device)
+    return Csr(ptr, graph.col[entries], graph.num_cols), entries
+
+
+@_select_rows.compiled
+def _copy_rows(like: Tensor, graph: Csr, rows: Tensor) -> tuple[Csr, Tensor]:
+    arrays = call(sorting.select_rows, graph.ptr, graph.col, rows.long())
+    ptr, col, entries = map(torch.from_numpy, arrays)
+    return Csr(ptr, col, graph.num_cols), entries
+
+
 def _is_coalesced(row: Tensor, col: Tensor) -> bool:
     is_later = (row[1:] > row[:-1]) | ((row[1:] == row[:-1]) & (col[1:] > col[:-1]))
     return bool(is_later.all())
@@ -153,6 +185,18 @@ def check_edge_index(edge_index: Tensor, size: tuple[int, int]) -> None:
         raise InputError(f"A graph can have {MAX_NODES:,} nodes (got {sum(size):,})")
     check_index("edge_index[0]", edge_index[0], size[0])
     check_index("edge_index[1]", edge_index[1], size[1])
+
+
+def check_batch(pairs: Tensor, size: tuple[int, int]) -> None:
+    """:func:`check_edge_index` for a training step, which must not wait."""
+    is_plain = isinstance(pairs, Tensor) and pairs.shape[:-1] == (2,)
+    if not (is_plain and checks_later(pairs) and pairs.dtype == torch.int64):
+        check_edge_index(pairs, size)
+        return
+    is_inside = (
+        (pairs >= 0).all() & (pairs[0] < size[0]).all() & (pairs[1] < size[1]).all()
+    )
+    check_later(is_inside, f"A pair lies outside the {size[0]} by {size[1]} nodes")
 
 
 def check_index(name: str, index: Tensor, size: int) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.ops.backend import empty
+from torch_geometric_cagcn.ops.dispatch import current_backend, use_backend
 from torch_geometric_cagcn.ops.rows import add_rows
 from torch_geometric_cagcn.ops.spmm import Matrix
 
@@ -67,9 +68,10 @@ def layer_sum(matrix: Matrix, alpha: Sequence[float], x: Tensor) -> Tensor:
 class _LayerSumFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: Matrix, alpha: Sequence[float]) -> Tensor:
-        ctx.matrix, ctx.alpha = matrix, alpha
+        ctx.matrix, ctx.alpha, ctx.backend = matrix, alpha, current_backend()
         return LayerSum(matrix, alpha, x).forward(x)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return layer_sum(ctx.matrix.T, ctx.alpha, grad), None, None
+        with use_backend(ctx.backend):
+            return layer_sum(ctx.matrix.T, ctx.alpha, grad), None, None

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.kernels import paths as kernels
-from torch_geometric_cagcn.ops.backend import chunks, empty, is_compiled, launch
+from torch_geometric_cagcn.ops.backend import chunks, empty, launch
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.dispatch import Operation
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 _MAX_POWER_STEPS, _POWER_TOLERANCE = 100, 1e-6
@@ -66,16 +67,9 @@ class Paths:
         """Fills ``out`` with ``start`` times this matrix; its entries weigh 1 each,
         unless there is a ``weight``.
         """
-        self._first_round(start, weight, out)
-        if self.feedback is None:
-            return out
-        if not is_compiled(out):
-            return out.sub_(self._round((out * self.feedback).T.contiguous()).T)
-        # torch's own transposes would take as long as the products.
-        x = empty(out, *out.T.shape)
-        spans = chunks(len(x), len(x) if len(out) == 1 else _COLUMNS_PER_CHUNK)
-        launch(kernels.scale_and_transpose, spans, out, self.feedback, x)
-        launch(kernels.subtract_transposed, spans, self._round(x, out=x), out)
+        _first_round(out, self, start, weight)
+        if self.feedback is not None:
+            _subtract_round(out, self, self.feedback)
         return out
 
     def to_item(self, item: int) -> Tensor:
@@ -86,22 +80,6 @@ class Paths:
         if self.feedback is not None:
             column -= self._round_back(column * self.feedback[:, None])
         return column[:, 0]
-
-    def _first_round(self, start: Csr, weight: Tensor | None, out: Tensor) -> None:
-        if not is_compiled(out):
-            x = out.new_zeros(start.num_cols, start.num_rows)
-            x[start.col, start.row] = 1 if weight is None else weight
-            out.copy_(self._round(x).T)
-            return
-        rows = start.ptr, start.col, out.new_empty(0) if weight is None else weight
-        first = self.to_users.arrays
-        if self._is_quicker_in_lanes(start):
-            spans = chunks(start.num_rows, kernels.LANES)
-            back, users = self.to_items.T.arrays, self.to_items.pattern.num_rows
-            launch(kernels.two_hops_in_lanes, spans, *rows, *first, *back, users, out)
-        else:
-            spans, second = chunks(start.num_rows, 2), self.to_items.arrays
-            launch(kernels.two_hops, spans, *rows, *first, *second, out)
 
     def _is_quicker_in_lanes(self, start: Csr) -> bool:
         """Whether the rows reach so much of the graph that one pass over all of it, for
@@ -139,6 +117,40 @@ class Paths:
             if not length or abs(length - before) <= _POWER_TOLERANCE * length:
                 break
         return length
+
+
+@Operation
+def _first_round(out: Tensor, paths: Paths, start: Csr, weight: Tensor | None) -> None:
+    x = out.new_zeros(start.num_cols, start.num_rows)
+    x[start.col, start.row] = 1 if weight is None else weight
+    out.copy_(paths._round(x).T)
+
+
+@_first_round.compiled
+def _two_hops(out: Tensor, paths: Paths, start: Csr, weight: Tensor | None) -> None:
+    rows = start.ptr, start.col, out.new_empty(0) if weight is None else weight
+    first = paths.to_users.arrays
+    if paths._is_quicker_in_lanes(start):
+        spans = chunks(start.num_rows, kernels.LANES)
+        back, users = paths.to_items.T.arrays, paths.to_items.pattern.num_rows
+        launch(kernels.two_hops_in_lanes, spans, *rows, *first, *back, users, out)
+    else:
+        spans, second = chunks(start.num_rows, 2), paths.to_items.arrays
+        launch(kernels.two_hops, spans, *rows, *first, *second, out)
+
+
+@Operation
+def _subtract_round(out: Tensor, paths: Paths, feedback: Tensor) -> None:
+    out.sub_(paths._round((out * feedback).T.contiguous()).T)
+
+
+@_subtract_round.compiled
+def _subtract_transposed(out: Tensor, paths: Paths, feedback: Tensor) -> None:
+    """torch's own transposes would take as long as the products."""
+    x = empty(out, *out.T.shape)
+    spans = chunks(len(x), len(x) if len(out) == 1 else _COLUMNS_PER_CHUNK)
+    launch(kernels.scale_and_transpose, spans, out, feedback, x)
+    launch(kernels.subtract_transposed, spans, paths._round(x, out=x), out)
 
 
 def popularity_boost(seen: Csr, power: float) -> Tensor:

@@ -10,12 +10,19 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.kernels import rows as kernels
-from torch_geometric_cagcn.ops.backend import call, is_compiled
+from torch_geometric_cagcn.ops.backend import call
+from torch_geometric_cagcn.ops.dispatch import Operation
 
 
-def needed_rows(index: Tensor, like: Tensor) -> tuple[Tensor | None, Tensor]:
+@Operation
+def needed_rows(like: Tensor, index: Tensor) -> tuple[Tensor | None, Tensor]:
     """The rows worth computing (``None`` for all), and ``index`` as places in them."""
-    if not is_compiled(like) or index.numel() > len(like):
+    return None, index
+
+
+@needed_rows.compiled
+def _distinct_rows(like: Tensor, index: Tensor) -> tuple[Tensor | None, Tensor]:
+    if index.numel() > len(like):
         return None, index
     is_needed = np.zeros(len(like), bool)
     is_needed[index.numpy()] = True
@@ -24,44 +31,62 @@ def needed_rows(index: Tensor, like: Tensor) -> tuple[Tensor | None, Tensor]:
     return torch.from_numpy(rows), torch.from_numpy(place[index.numpy()])
 
 
+@Operation
 def add_rows(out: Tensor, rows: Tensor, values: Tensor, scale: float) -> Tensor:
     """``out[rows] += scale * values``; ``rows`` may repeat."""
-    if not is_compiled(out):
-        return _accumulate(out, rows, scale * values)
+    return _accumulate(out, rows, scale * values)
+
+
+@add_rows.compiled
+def _add_rows(out: Tensor, rows: Tensor, values: Tensor, scale: float) -> Tensor:
     call(kernels.add_rows, out, rows, values, out.new_tensor([scale]))
     return out
 
 
+@Operation
 def add_penalty(grad: Tensor, x: Tensor, rows: Tensor, scale: float) -> Tensor:
     """Adds the gradient of ``scale / 2 * |x[rows]|^2``, and returns that penalty."""
-    if is_compiled(x):
-        squares = call(kernels.add_penalty, grad, x, rows, x.new_tensor([scale]))
-        return x.new_tensor(scale / 2 * squares)
     selected = x[rows]
     add_rows(grad, rows, selected, scale)
     return scale / 2 * selected.square().sum()
 
 
+@add_penalty.compiled
+def _add_penalty(grad: Tensor, x: Tensor, rows: Tensor, scale: float) -> Tensor:
+    squares = call(kernels.add_penalty, grad, x, rows, x.new_tensor([scale]))
+    return x.new_tensor(scale / 2 * squares)
+
+
+@Operation
 def score_gaps(z: Tensor, triples: Tensor) -> Tensor:
     """``z[user] . (z[liked] - z[other])`` for each column of ``triples``."""
-    if not is_compiled(z):
-        user, liked, other = z[triples]
-        return torch.linalg.vecdot(user, liked - other)
+    user, liked, other = z[triples]
+    return torch.linalg.vecdot(user, liked - other)
+
+
+@score_gaps.compiled
+def _score_gaps(z: Tensor, triples: Tensor) -> Tensor:
     out = z.new_empty(triples.size(1))
     call(kernels.score_gaps, z, triples, out)
     return out
 
 
+@Operation
 def score_gaps_backward(
     z: Tensor, triples: Tensor, slopes: Tensor, out: Tensor
 ) -> Tensor:
     """Fills ``out`` with the gradient for ``z``, given that for the gaps."""
-    if is_compiled(z):
-        call(kernels.score_gaps_backward, z, triples, slopes, out)
-        return out
     user, liked, other = z[triples]
     parts = slopes[:, None] * torch.stack([liked - other, user, -user])
     return _accumulate(out.zero_(), triples.flatten(), parts.flatten(0, 1))
+
+
+@score_gaps_backward.compiled
+def _score_gaps_backward(
+    z: Tensor, triples: Tensor, slopes: Tensor, out: Tensor
+) -> Tensor:
+    call(kernels.score_gaps_backward, z, triples, slopes, out)
+    return out
 
 
 def _accumulate(out: Tensor, rows: Tensor, values: Tensor) -> Tensor:

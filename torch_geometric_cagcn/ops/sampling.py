@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.kernels import sampling as kernels
-from torch_geometric_cagcn.ops.backend import chunks, is_compiled, launch
+from torch_geometric_cagcn.ops.backend import chunks, launch
 from torch_geometric_cagcn.ops.csr import Csr, check_index
+from torch_geometric_cagcn.ops.dispatch import Operation
 
 _SAMPLES_PER_CHUNK = 2**14
 
@@ -38,15 +39,7 @@ class NegativeSampler:
         device = users.device if generator is None else generator.device
         draws = torch.randint(2**62, users.shape, generator=generator, device=device)
         nth = draws.to(users.device).remainder_(num_missing.clamp(min=1))
-        if is_compiled(users):
-            items = torch.empty_like(nth)
-            flat = users.reshape(-1), nth.view(-1), items.view(-1)
-            spans = chunks(users.numel(), _SAMPLES_PER_CHUNK)
-            launch(kernels.nth_missing, spans, seen.ptr, seen.col, *flat)
-        else:
-            keys = users * (seen.num_cols + 1) + nth
-            skipped = torch.searchsorted(self._gaps, keys, right=True) - seen.ptr[users]
-            items = nth + skipped
+        items = _nth_missing(users, nth, self)
         return items.masked_fill_(num_missing == 0, -1)
 
     @cached_property
@@ -56,3 +49,19 @@ class NegativeSampler:
         row = seen.row
         place = torch.arange(len(row), device=row.device) - seen.ptr[row]
         return row * (seen.num_cols + 1) + seen.col - place
+
+
+@Operation
+def _nth_missing(users: Tensor, nth: Tensor, sampler: NegativeSampler) -> Tensor:
+    seen = sampler._seen
+    keys = users * (seen.num_cols + 1) + nth
+    return nth + torch.searchsorted(sampler._gaps, keys, right=True) - seen.ptr[users]
+
+
+@_nth_missing.compiled
+def _search_each_row(users: Tensor, nth: Tensor, sampler: NegativeSampler) -> Tensor:
+    seen, items = sampler._seen, torch.empty_like(nth)
+    flat = users.reshape(-1), nth.view(-1), items.view(-1)
+    spans = chunks(users.numel(), _SAMPLES_PER_CHUNK)
+    launch(kernels.nth_missing, spans, seen.ptr, seen.col, *flat)
+    return items

@@ -6,9 +6,10 @@ No value may be negative, unless all scores are asked for.
 from torch import Tensor
 
 from torch_geometric_cagcn.kernels import sparse_products as kernels
-from torch_geometric_cagcn.ops.backend import chunks, is_compiled, launch
+from torch_geometric_cagcn.ops.backend import chunks, launch
 from torch_geometric_cagcn.ops.cir import spgemm
 from torch_geometric_cagcn.ops.csr import Csr, pointers
+from torch_geometric_cagcn.ops.dispatch import Operation
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.topk import (
     empty_lists,
@@ -21,19 +22,9 @@ _ROWS_PER_CHUNK = 16
 
 
 def dense_product(first: Matrix, second: Matrix, out: Tensor | None = None) -> Tensor:
-    num_rows, width = first.pattern.num_rows, second.pattern.num_cols
-    out = first.value.new_empty(num_rows, width) if out is None else out
-    if is_compiled(out):
-        spans = chunks(num_rows, _ROWS_PER_CHUNK)
-        launch(kernels.fill, spans, (*first.arrays, *second.arrays), out)
-        return out
-    middle = first.pattern.col.long()
-    sums, starts = out.zero_().view(-1), first.pattern.row * width
-    for entries in spgemm.blocks(pointers(second.pattern.degree[middle])):
-        paths = second.select(middle[entries])
-        entry = paths.pattern.row + entries.start
-        keys = starts[entry] + paths.pattern.col
-        sums.index_add_(0, keys, first.value[entry] * paths.value)
+    shape = first.pattern.num_rows, second.pattern.num_cols
+    out = first.value.new_empty(shape) if out is None else out
+    _dense_product(out, first, second)
     return out
 
 
@@ -45,17 +36,8 @@ def top_of_product(
     items: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """As :func:`top_scores` ranks it."""
-    num_rows, num_cols = first.pattern.num_rows, second.pattern.num_cols
-    best_item, best = empty_lists(first.value.new_empty(num_rows, 0), k)
-    if is_compiled(best):
-        rules = kernel_rules(num_rows, num_cols, hidden, items)
-        arguments = (*first.arrays, *second.arrays), num_cols, *rules, best, best_item
-        launch(kernels.select, chunks(num_rows, _ROWS_PER_CHUNK), *arguments)
-        return best_item, best
-    for rows in row_blocks(num_rows, num_cols, best.device):
-        seen = None if hidden is None else hidden.select(rows)[0]
-        scores = dense_product(first.select(rows), second)
-        best_item[rows], best[rows] = top_scores(scores, k, seen, items)
+    best_item, best = empty_lists(first.value.new_empty(first.pattern.num_rows, 0), k)
+    _top_of_product(best, best_item, first, second, hidden, items)
     return best_item, best
 
 
@@ -71,19 +53,8 @@ def weighted_products_at(
     """The same in a last dimension: for each of ``seconds``, with each column of
     ``weights`` as the values of ``pattern``. A column of -1 gets any value.
     """
-    num_cols, columns = seconds[0].pattern.num_cols, columns.clamp(min=0)
     out = seconds[0].value.new_empty(*columns.shape, len(seconds), weights.size(1))
-    if is_compiled(out):
-        first, arrays = (pattern.ptr, pattern.col, weights), [m.arrays for m in seconds]
-        spans = chunks(len(out), _ROWS_PER_CHUNK)
-        launch(kernels.gather, spans, first, tuple(arrays), num_cols, columns, out)
-        return out.flatten(2)
-    for rows in row_blocks(len(out), num_cols, out.device):
-        for place, weight in enumerate(weights.T):
-            own = Matrix(pattern, weight).select(rows)
-            for table, second in enumerate(seconds):
-                scores = dense_product(own, second)
-                out[rows, :, table, place] = scores.gather(1, columns[rows])
+    _weighted_products_at(out, pattern, weights, seconds, columns.clamp(min=0))
     return out.flatten(2)
 
 
@@ -91,18 +62,95 @@ def similarities_at(
     pattern: Csr, weights: Tensor, rows: Matrix, columns: Tensor
 ) -> Tensor:
     """:func:`weighted_products_at` with ``rows @ rows.T``, which is never formed."""
-    width, columns = rows.pattern.num_cols, columns.clamp(min=0)
     out = rows.value.new_empty(*columns.shape, weights.size(1))
-    if is_compiled(out):
-        first, spans = (
-            (pattern.ptr, pattern.col, weights),
-            chunks(len(out), _ROWS_PER_CHUNK),
-        )
-        launch(kernels.compare, spans, first, rows.arrays, width, columns, out)
-        return out
-    for block in row_blocks(len(out), max(width, rows.pattern.num_rows), out.device):
+    _similarities_at(out, pattern, weights, rows, columns.clamp(min=0))
+    return out
+
+
+@Operation
+def _dense_product(out: Tensor, first: Matrix, second: Matrix) -> None:
+    middle = first.pattern.col.long()
+    sums, starts = out.zero_().view(-1), first.pattern.row * out.size(1)
+    for entries in spgemm.blocks(pointers(second.pattern.degree[middle])):
+        paths = second.select(middle[entries])
+        entry = paths.pattern.row + entries.start
+        keys = starts[entry] + paths.pattern.col
+        sums.index_add_(0, keys, first.value[entry] * paths.value)
+
+
+@_dense_product.compiled
+def _fill(out: Tensor, first: Matrix, second: Matrix) -> None:
+    spans = chunks(len(out), _ROWS_PER_CHUNK)
+    launch(kernels.fill, spans, (*first.arrays, *second.arrays), out)
+
+
+@Operation
+def _top_of_product(
+    best: Tensor,
+    best_item: Tensor,
+    first: Matrix,
+    second: Matrix,
+    hidden: Csr | None,
+    items: Tensor | None,
+) -> None:
+    for rows in row_blocks(len(best), second.pattern.num_cols, best.device):
+        seen = None if hidden is None else hidden.select(rows)[0]
+        scores = dense_product(first.select(rows), second)
+        best_item[rows], best[rows] = top_scores(scores, best.size(1), seen, items)
+
+
+@_top_of_product.compiled
+def _select(
+    best: Tensor,
+    best_item: Tensor,
+    first: Matrix,
+    second: Matrix,
+    hidden: Csr | None,
+    items: Tensor | None,
+) -> None:
+    width, spans = second.pattern.num_cols, chunks(len(best), _ROWS_PER_CHUNK)
+    rules = kernel_rules(len(best), width, hidden, items)
+    arrays = *first.arrays, *second.arrays
+    launch(kernels.select, spans, arrays, width, *rules, best, best_item)
+
+
+@Operation
+def _weighted_products_at(
+    out: Tensor, pattern: Csr, weights: Tensor, seconds: list[Matrix], columns: Tensor
+) -> None:
+    for rows in row_blocks(len(out), seconds[0].pattern.num_cols, out.device):
+        for place, weight in enumerate(weights.T):
+            own = Matrix(pattern, weight).select(rows)
+            for table, second in enumerate(seconds):
+                scores = dense_product(own, second)
+                out[rows, :, table, place] = scores.gather(1, columns[rows])
+
+
+@_weighted_products_at.compiled
+def _gather(
+    out: Tensor, pattern: Csr, weights: Tensor, seconds: list[Matrix], columns: Tensor
+) -> None:
+    first, arrays = (pattern.ptr, pattern.col, weights), [m.arrays for m in seconds]
+    width, spans = seconds[0].pattern.num_cols, chunks(len(out), _ROWS_PER_CHUNK)
+    launch(kernels.gather, spans, first, tuple(arrays), width, columns, out)
+
+
+@Operation
+def _similarities_at(
+    out: Tensor, pattern: Csr, weights: Tensor, rows: Matrix, columns: Tensor
+) -> None:
+    widest = max(rows.pattern.num_cols, rows.pattern.num_rows)
+    for block in row_blocks(len(out), widest, out.device):
         for place, weight in enumerate(weights.T):
             sums = dense_product(Matrix(pattern, weight).select(block), rows)
             found = rows.matmul(sums.T.contiguous()).T
             out[block, :, place] = found.gather(1, columns[block])
-    return out
+
+
+@_similarities_at.compiled
+def _compare(
+    out: Tensor, pattern: Csr, weights: Tensor, rows: Matrix, columns: Tensor
+) -> None:
+    first, width = (pattern.ptr, pattern.col, weights), rows.pattern.num_cols
+    spans = chunks(len(out), _ROWS_PER_CHUNK)
+    launch(kernels.compare, spans, first, rows.arrays, width, columns, out)

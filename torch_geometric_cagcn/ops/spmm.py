@@ -15,10 +15,10 @@ from torch_geometric_cagcn.ops.backend import (
     chunks,
     chunks_by_work,
     empty,
-    is_compiled,
     launch,
 )
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.dispatch import Operation, current_backend, use_backend
 
 _ENTRIES_PER_CHUNK = 8192
 _ROWS_PER_CHUNK = 64
@@ -52,39 +52,14 @@ class Matrix:
 
         ``out`` is memory that the result may use. It must not be ``x``.
         """
-        graph, value = self.pattern, self.value.to(x.dtype)
-        if not is_compiled(x):
-            matrix = self if rows is None else self.select(rows)
-            if x.is_cpu:
-                out = bag_sum(matrix.pattern, x.detach(), matrix.value.detach())
-            else:
-                out = matrix.product_in_pieces(x)
-            if scale != 1:
-                out.mul_(scale)
-            if base is not None:
-                base = base if rows is None else base[rows]
-                out.add_(base.detach(), alpha=base_scale)
-            return out
-
-        if out is None:
-            out = empty(x, graph.num_rows if rows is None else len(rows), x.size(1))
-        launch(
-            kernels.spmm,
-            self._chunks if rows is None else chunks(len(rows), _ROWS_PER_CHUNK),
-            *(graph.ptr, graph.col, value, graph.ptr[:0] if rows is None else rows),
-            *(x, float(scale), x[:0] if base is None else base, float(base_scale), out),
-        )
-        return out
+        return _multiply(x, self, scale, base, base_scale, rows, out)
 
     def sampled_products(self, x: Tensor, y: Tensor) -> Tensor:
         """``x @ y.T`` at this matrix's entries, with gradients for both."""
-        graph = self.pattern
         is_tracked = torch.is_grad_enabled() and (x.requires_grad or y.requires_grad)
-        if is_tracked or not is_compiled(x) or x.dtype != y.dtype:
-            return pair_products(x, graph.row, y, graph.col)
-        out = empty(x, len(graph.col))
-        launch(kernels.sampled_products, self._chunks, graph.ptr, graph.col, x, y, out)
-        return out
+        if is_tracked or x.dtype != y.dtype:
+            return _sampled_products.portable(x, y, self)
+        return _sampled_products(x, y, self)
 
     def product_in_pieces(self, x: Tensor) -> Tensor:
         """Sums short pieces of the rows, and then each row's pieces."""
@@ -110,17 +85,7 @@ class Matrix:
 
     def select_columns(self, columns: Tensor) -> "Matrix":
         """The matrix of the rising ``columns``."""
-        if not is_compiled(self.value):
-            return self.T.select(columns).T
-        graph, place = self.pattern, np.full(self.pattern.num_cols, -1, np.int32)
-        place[columns.numpy()] = np.arange(len(columns))
-        ptr = np.zeros(len(graph.ptr), np.int64)
-        source = (self._chunks, graph.ptr, graph.col, place)
-        launch(selection.count_kept, *source, ptr[1:])
-        count = int(ptr.cumsum(out=ptr)[-1])
-        col, value = graph.col.new_empty(count), self.value.new_empty(count)
-        launch(selection.copy_kept, *source, self.value, ptr, col, value)
-        return Matrix(Csr(torch.from_numpy(ptr), col, len(columns)), value)
+        return _select_columns(self.value, self, columns)
 
     @cached_property
     def _pieces(self) -> tuple[Csr, Csr]:
@@ -137,10 +102,84 @@ class Matrix:
         return chunks_by_work(self.pattern.ptr, _ENTRIES_PER_CHUNK)
 
 
+@Operation
+def _multiply(
+    x: Tensor,
+    matrix: Matrix,
+    scale: float,
+    base: Tensor | None,
+    base_scale: float,
+    rows: Tensor | None,
+    out: Tensor | None,
+) -> Tensor:
+    matrix = matrix if rows is None else matrix.select(rows)
+    if x.is_cpu:
+        out = bag_sum(matrix.pattern, x.detach(), matrix.value.detach())
+    else:
+        out = matrix.product_in_pieces(x)
+    if scale != 1:
+        out.mul_(scale)
+    if base is not None:
+        out.add_((base if rows is None else base[rows]).detach(), alpha=base_scale)
+    return out
+
+
+@_multiply.compiled
+def _multiply_by_rows(
+    x: Tensor,
+    matrix: Matrix,
+    scale: float,
+    base: Tensor | None,
+    base_scale: float,
+    rows: Tensor | None,
+    out: Tensor | None,
+) -> Tensor:
+    graph, value = matrix.pattern, matrix.value.to(x.dtype)
+    if out is None:
+        out = empty(x, graph.num_rows if rows is None else len(rows), x.size(1))
+    launch(
+        kernels.spmm,
+        matrix._chunks if rows is None else chunks(len(rows), _ROWS_PER_CHUNK),
+        *(graph.ptr, graph.col, value, graph.ptr[:0] if rows is None else rows),
+        *(x, float(scale), x[:0] if base is None else base, float(base_scale), out),
+    )
+    return out
+
+
+@Operation
+def _sampled_products(x: Tensor, y: Tensor, matrix: Matrix) -> Tensor:
+    return pair_products(x, matrix.pattern.row, y, matrix.pattern.col)
+
+
+@_sampled_products.compiled
+def _products_by_rows(x: Tensor, y: Tensor, matrix: Matrix) -> Tensor:
+    graph, out = matrix.pattern, empty(x, len(matrix.value))
+    launch(kernels.sampled_products, matrix._chunks, graph.ptr, graph.col, x, y, out)
+    return out
+
+
+@Operation
+def _select_columns(like: Tensor, matrix: Matrix, columns: Tensor) -> Matrix:
+    return matrix.T.select(columns).T
+
+
+@_select_columns.compiled
+def _copy_columns(like: Tensor, matrix: Matrix, columns: Tensor) -> Matrix:
+    graph, place = matrix.pattern, np.full(matrix.pattern.num_cols, -1, np.int32)
+    place[columns.numpy()] = np.arange(len(columns))
+    ptr = np.zeros(len(graph.ptr), np.int64)
+    source = (matrix._chunks, graph.ptr, graph.col, place)
+    launch(selection.count_kept, *source, ptr[1:])
+    count = int(ptr.cumsum(out=ptr)[-1])
+    col, value = graph.col.new_empty(count), matrix.value.new_empty(count)
+    launch(selection.copy_kept, *source, matrix.value, ptr, col, value)
+    return Matrix(Csr(torch.from_numpy(ptr), col, len(columns)), value)
+
+
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, value: Tensor, matrix: Matrix) -> Tensor:
-        ctx.matrix = matrix
+        ctx.matrix, ctx.backend = matrix, current_backend()
         if value.requires_grad:
             ctx.save_for_backward(x)
         return matrix.matmul(x)
@@ -148,10 +187,11 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         matrix, grad_x, grad_value = ctx.matrix, None, None
-        if ctx.needs_input_grad[0]:
-            grad_x = matrix.T @ grad
-        if ctx.needs_input_grad[1]:
-            grad_value = matrix.sampled_products(grad, ctx.saved_tensors[0])
+        with use_backend(ctx.backend):
+            if ctx.needs_input_grad[0]:
+                grad_x = matrix.T @ grad
+            if ctx.needs_input_grad[1]:
+                grad_value = matrix.sampled_products(grad, ctx.saved_tensors[0])
         return grad_x, grad_value, None
 
 
@@ -171,7 +211,7 @@ def bag_sum(pattern: Csr, x: Tensor, value: Tensor | None = None) -> Tensor:
     return embedding_bag(
         pattern.col,
         x,
-        pattern.ptr,
+        pattern.offsets,
         mode="sum",
         per_sample_weights=None if value is None else value.to(x.dtype),
         include_last_offset=True,

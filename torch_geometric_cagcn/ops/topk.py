@@ -15,11 +15,11 @@ from torch_geometric_cagcn.kernels import products as dense
 from torch_geometric_cagcn.kernels import topk as kernels
 from torch_geometric_cagcn.ops.backend import (
     chunks,
-    is_compiled,
     launch,
     without_autocast,
 )
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.dispatch import Operation
 
 BLOCK_SCORES = 2**23  # Held at a time, where they have to be stored.
 _MIN_ROWS_TO_PACK = 64  # For fewer, rearranging the items costs more than it saves.
@@ -27,18 +27,12 @@ _FEW_ROWS = 4
 _ROWS_PER_CHUNK = 128
 
 
+@Operation
 def top_scores(
     scores: Tensor, k: int, hidden: Csr | None = None, items: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Ranks a matrix of scores; only the rising columns ``items``, if given."""
-    if items is not None and is_compiled(scores):
-        scores = scores[:, items]
     best_item, best = empty_lists(scores, k)
-    if is_compiled(scores):
-        rules = kernel_rules(len(scores), scores.size(1), hidden, items)
-        launch(kernels.select, chunks(len(scores), 8), scores, *rules, best, best_item)
-        return best_item, best
-
     scores = scores.nan_to_num(-torch.inf, torch.inf, -torch.inf)
     if hidden is not None:
         scores[hidden.row, hidden.col] = -torch.inf
@@ -50,53 +44,86 @@ def top_scores(
     return best_item.masked_fill_(best == -torch.inf, -1), best
 
 
+@top_scores.compiled
+def _top_by_heaps(
+    scores: Tensor, k: int, hidden: Csr | None = None, items: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    scores = scores if items is None else scores[:, items]
+    best_item, best = empty_lists(scores, k)
+    rules = kernel_rules(len(scores), scores.size(1), hidden, items)
+    launch(kernels.select, chunks(len(scores), 8), scores, *rules, best, best_item)
+    return best_item, best
+
+
+@Operation
 def top_products(
     x: Tensor, y: Tensor, k: int, hidden: Csr | None = None, items: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Ranks ``x @ y.T``; only the rising rows ``items`` of ``y``, if given."""
     best_item, best = empty_lists(x, k)
-    if is_compiled(x) and len(x) >= _MIN_ROWS_TO_PACK:
-        y = y if items is None else y[items]
-        arguments = (x, _tiles(y), *kernel_rules(len(x), len(y), hidden, items))
-        spans = chunks(len(x), _ROWS_PER_CHUNK)
-        launch(kernels.multiply_and_select, spans, *arguments, best, best_item)
-        return best_item, best
-
     for rows in row_blocks(len(x), len(y), x.device):
         seen = None if hidden is None else hidden.select(rows)[0]
         best_item[rows], best[rows] = top_scores(products(x[rows], y), k, seen, items)
     return best_item, best
 
 
+@top_products.compiled
+def _top_of_tiles(
+    x: Tensor, y: Tensor, k: int, hidden: Csr | None = None, items: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    if len(x) < _MIN_ROWS_TO_PACK:
+        return top_products.portable(x, y, k, hidden, items)
+    best_item, best = empty_lists(x, k)
+    y = y if items is None else y[items]
+    arguments = (x, _tiles(y), *kernel_rules(len(x), len(y), hidden, items))
+    spans = chunks(len(x), _ROWS_PER_CHUNK)
+    launch(kernels.multiply_and_select, spans, *arguments, best, best_item)
+    return best_item, best
+
+
+@Operation
 def products(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
     """``x @ y.T``, outside of autograd."""
-    if not is_compiled(x) or len(x) > _FEW_ROWS:
-        with without_autocast(x.device):
-            return torch.mm(x, y.T, out=out)
+    with without_autocast(x.device):
+        return torch.mm(x, y.T, out=out)
+
+
+@products.compiled
+def _products_of_few(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
+    if len(x) > _FEW_ROWS:
+        return products.portable(x, y, out)
     out = x.new_empty(len(x), len(y)) if out is None else out
     launch(dense.products, chunks(len(y), 4096), x, y, out)
     return out
 
 
+@Operation
 def products_at(x: Tensor, y: Tensor, columns: Tensor) -> Tensor:
     """``(x @ y.T).gather(1, columns)``, without the other products."""
-    if is_compiled(x):
-        out = x.new_empty(columns.shape)
-        launch(dense.products_at, chunks(len(x), 32), x, y, columns, out)
-        return out
     blocks = row_blocks(len(x), columns.size(1) * x.size(1), x.device)
     with without_autocast(x.device):
         return torch.cat([(y[columns[r]] @ x[r, :, None])[..., 0] for r in blocks])
 
 
+@products_at.compiled
+def _products_in_place(x: Tensor, y: Tensor, columns: Tensor) -> Tensor:
+    out = x.new_empty(columns.shape)
+    launch(dense.products_at, chunks(len(x), 32), x, y, columns, out)
+    return out
+
+
+@Operation
 def mix(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
     """Fills ``out`` with the sum of the matrices ``parts``, weighted by row."""
-    if is_compiled(out):
-        launch(dense.mix_rows, chunks(len(out), 8), parts, shares, out)
-        return out
     out.zero_()
     for part, share in zip(parts, shares, strict=True):
         out.addcmul_(part, share[:, None])
+    return out
+
+
+@mix.compiled
+def _mix_in_one_pass(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
+    launch(dense.mix_rows, chunks(len(out), 8), parts, shares, out)
     return out
 
 

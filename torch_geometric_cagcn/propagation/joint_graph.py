@@ -78,7 +78,11 @@ class JointGraph:
 
     def final_weights(self) -> Tensor:
         """The given weights, for a model that takes them as they are."""
-        weight = self.given_weights()
+        if traceable.is_active() or not is_fixed("sum", *self._weights):
+            weight = self.given_weights()
+        else:  # The same tensor each time, which the layers then know again.
+            key = ["given weights", *self._weights]
+            weight = self.prepared.cache.get(key, self.given_weights)
         if weight is None:
             raise InputError(
                 "'normalize=False' needs final weights; apply 'AddCIRWeights' and then "

@@ -12,7 +12,7 @@ from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, fuse
 from torch_geometric_cagcn.ops.mirror import check_undirected
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.propagation.adjacency import check_ratios
-from torch_geometric_cagcn.propagation.memo import Memo, same
+from torch_geometric_cagcn.propagation.memo import Memo, Snapshot
 
 _CACHED_RESULTS = 8  # Each layer of a deep model may weight the graph differently.
 
@@ -28,9 +28,10 @@ class PreparedGraph:
     matrices that were computed for this graph.
     """
 
-    def __init__(self, edge_index: Tensor, size: tuple[int, int]) -> None:
+    def __init__(self, edges: Snapshot, size: tuple[int, int]) -> None:
+        edge_index = edges.contents
         check_edge_index(edge_index, size)
-        self.edge_index, self.size = edge_index, size
+        self._edges, self.edge_index, self.size = edges, edge_index, size
         self.pattern, self.slot = Csr.from_edges(edge_index.int().flip(0), size[::-1])
         self.share: Tensor | None = None
         if len(self.pattern.col) < len(self.slot):
@@ -45,12 +46,13 @@ class PreparedGraph:
 
         A caller who never edits ``edge_index`` afterwards can save the ``copy``.
         """
-        for reference in list(_live):
-            known = reference()
-            if known and known.size == size and same(known.edge_index, edge_index):
-                return known
+        graphs = [reference() for reference in list(_live)]
+        for compare in Snapshot.is_at_hand, Snapshot.is_equal:
+            for known in graphs:
+                if known and known.size == size and compare(known._edges, edge_index):
+                    return known
         with torch.inference_mode(False):  # It may be used for training later.
-            graph = cls(edge_index.clone() if copy else edge_index, size)
+            graph = cls(Snapshot(edge_index, copy), size)
         _live.add(ref(graph, _live.discard))
         return graph
 

@@ -8,9 +8,10 @@ from torch import Tensor
 from torch_geometric_cagcn.ops.layer_sum import layer_sum
 from torch_geometric_cagcn.propagation import traceable
 from torch_geometric_cagcn.propagation.fusion_options import is_fixed
-from torch_geometric_cagcn.propagation.memo import same
+from torch_geometric_cagcn.propagation.memo import Memo, same
 
 _OPTIONS = ("normalize", "cached", "gamma", "fusion", "flow")
+_ALPHAS = Memo(capacity=4)
 
 
 def is_uniform(convs: Any) -> bool:
@@ -44,4 +45,6 @@ def summed_at_once(
         return None
     callers = convs if convs[0].cached else [convs[0]]  # Each keeps its first graph.
     matrix, *_ = [conv.matrix(x, edge_index, edge_weight) for conv in callers]
+    if isinstance(alpha, Tensor):
+        alpha = _ALPHAS.get([alpha], alpha.tolist)  # Read from the device only once.
     return layer_sum(matrix, [float(weight) for weight in alpha], x)

@@ -5,6 +5,7 @@ operators; the other two get plain torch operations.
 """
 
 from collections import deque
+from inspect import signature
 from typing import Any
 
 import torch
@@ -19,6 +20,11 @@ from torch_geometric_cagcn.propagation.prepared import PreparedGraph
 
 # An operator has no object to keep its prepared graph alive between calls.
 _recent: deque[PreparedGraph] = deque(maxlen=2)
+# A CUDA graph would replay an operator without its checks and its look-up of the graph.
+_HAS_HOST_STATE: dict[str, Any] = {"mutates_args": ()}
+_TAKES_TAGS = "tags" in signature(torch.library.custom_op).parameters
+if _TAKES_TAGS and hasattr(torch.Tag, "cudagraph_unsafe"):
+    _HAS_HOST_STATE["tags"] = (torch.Tag.cudagraph_unsafe,)
 
 
 def is_active() -> bool:
@@ -69,14 +75,14 @@ def _prepared(edge_index: Tensor, num_sources: int, num_targets: int) -> Prepare
     return graph
 
 
-@torch.library.custom_op("cagcn::checked", mutates_args=())
+@torch.library.custom_op("cagcn::checked", **_HAS_HOST_STATE)
 def checked(edge_index: Tensor, num_sources: int, num_targets: int) -> Tensor:
     """A copy of ``edge_index``, if it fits a graph of this size."""
     check_edge_index(edge_index, (num_sources, num_targets))
     return edge_index.clone(memory_format=torch.contiguous_format)
 
 
-@torch.library.custom_op("cagcn::default_ratios", mutates_args=())
+@torch.library.custom_op("cagcn::default_ratios", **_HAS_HOST_STATE)
 def _default_ratios(
     edge_index: Tensor, num_sources: int, num_targets: int, is_bipartite: bool
 ) -> Tensor:
@@ -85,7 +91,7 @@ def _default_ratios(
     return graph.default_ratios(is_bipartite).clone()
 
 
-@torch.library.custom_op("cagcn::fixed_weights", mutates_args=())
+@torch.library.custom_op("cagcn::fixed_weights", **_HAS_HOST_STATE)
 def _fixed_weights(
     edge_index: Tensor,
     ratios: Tensor,
@@ -99,7 +105,7 @@ def _fixed_weights(
     return graph.cache.get(key, lambda: graph.fuse(ratios, gamma, fusion)).clone()
 
 
-@torch.library.custom_op("cagcn::share", mutates_args=())
+@torch.library.custom_op("cagcn::share", **_HAS_HOST_STATE)
 def _share(
     edge_index: Tensor, like: Tensor, num_sources: int, num_targets: int
 ) -> Tensor:
@@ -108,7 +114,7 @@ def _share(
     return like.new_ones(like.shape) if shares is None else shares.to(like, copy=True)
 
 
-@torch.library.custom_op("cagcn::propagate", mutates_args=())
+@torch.library.custom_op("cagcn::propagate", **_HAS_HOST_STATE)
 def propagate(
     x: Tensor, edge_index: Tensor, weight: Tensor, num_out: int, transposed: bool
 ) -> Tensor:

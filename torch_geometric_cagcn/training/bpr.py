@@ -24,7 +24,8 @@ class Bpr(Objective):
         order = order[other[order] >= 0]  # A user with every item has no negative.
         triples = torch.stack([users, liked, other]).index_select(1, order)
         triples[1:] += self.size[0]
-        return triples.split(self.settings.batch_size, dim=1) if len(order) else ()
+        batches = triples.split(self.settings.batch_size, dim=1) if len(order) else ()
+        return [batch.contiguous() for batch in batches]
 
     def samples(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         liked, other = batch[1:] - self.size[0]
@@ -44,7 +45,7 @@ class Bpr(Objective):
 
     def gradient(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         batch = batch.contiguous()
-        needed, triples = rows.needed_rows(batch, self.table)
+        needed, triples = rows.needed_rows(self.table, batch)
         z = self.layers.forward(self.table, needed)
         gaps = self.cluster.sum(rows.score_gaps(z, triples))
         slopes = (-gaps).sigmoid_().div_(-len(gaps))

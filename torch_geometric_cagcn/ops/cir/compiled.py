@@ -57,7 +57,7 @@ def factored_sums(
 
 
 def two_step_sums(
-    side: Side, weights: PathWeights, report: Report, cluster: Cluster
+    like: Tensor, side: Side, weights: PathWeights, report: Report, cluster: Cluster
 ) -> Tensor:
     """One direction of two steps, for any normaliser."""
     sources, out = _sources_by_hub(side), _one_per_entry(side)
@@ -72,6 +72,7 @@ def two_step_sums(
 
 
 def walk_sums(
+    like: Tensor,
     side: Side,
     weights: PathWeights,
     walks: Walks,

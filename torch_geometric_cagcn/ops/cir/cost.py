@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.kernels.cir_walks import LANES
-from torch_geometric_cagcn.ops.backend import is_compiled
 from torch_geometric_cagcn.ops.cir.graph import Side
+from torch_geometric_cagcn.ops.dispatch import backend_of
 
 WARN_SECONDS = 600
 
@@ -23,14 +23,18 @@ def dense_is_cheaper(side: Side) -> bool:
     return _dense_steps(side, 1) < path_steps(side.forward.col, _num_paths(side))
 
 
-def path_steps(like: Tensor, num_paths: float) -> float:
+def path_steps(
+    like: Tensor, num_paths: float, operation: str = "two_step_sums"
+) -> float:
     """The steps that it takes to count paths, and to read the counts."""
-    return num_paths * (2 if is_compiled(like) else _STEPS_PER_SORTED_PATH)
+    is_sorted = backend_of(operation, like) == "portable"
+    return num_paths * (_STEPS_PER_SORTED_PATH if is_sorted else 2)
 
 
 def ratio_steps(side: Side, length: int) -> float:
     graph = side.forward
-    if not is_compiled(graph.col):
+    operation = "walk_sums" if length > 1 else "two_step_sums"
+    if backend_of(operation, graph.col) == "portable":
         dense = _dense_steps(side, length)
         return (
             dense if length > 1 else min(dense, path_steps(graph.col, _num_paths(side)))
@@ -48,7 +52,7 @@ def warn_if_slow(work: str, steps: float, like: Tensor, cure: str) -> None:
     if seconds <= WARN_SECONDS:
         return
     where = f"{threads} threads" if like.is_cpu else str(like.device)
-    if not is_compiled(like):
+    if backend_of("walk_sums", like) == "portable":
         where += " by the portable path"
         cure += ", on the CPU's compiled path"
     warnings.warn(

@@ -22,10 +22,10 @@ BLOCK_ENTRIES = 2**22  # Of one dense block of nodes by sources.
 
 
 def two_step_sums(
-    side: Side, weights: PathWeights, report: Report, cluster: Cluster
+    like: Tensor, side: Side, weights: PathWeights, report: Report, cluster: Cluster
 ) -> Tensor:
     if cost.dense_is_cheaper(side):
-        return walk_sums(side, weights, Walks(1), None, report, cluster)
+        return walk_sums(like, side, weights, Walks(1), None, report, cluster)
     graph, back, degree = side.forward, side.backward, side.forward.degree
     out = weights.row.new_zeros(len(graph.col))
     sources = torch.arange(graph.num_rows, device=out.device)
@@ -44,6 +44,7 @@ def two_step_sums(
 
 
 def walk_sums(
+    like: Tensor,
     side: Side,
     weights: PathWeights,
     walks: Walks,

@@ -4,19 +4,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from types import ModuleType
 
 import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.cluster import Cluster
-from torch_geometric_cagcn.ops.backend import is_compiled
 from torch_geometric_cagcn.ops.cir import compiled, cost, portable
 from torch_geometric_cagcn.ops.cir.graph import Side, Walks
 from torch_geometric_cagcn.ops.cir.normaliser import Normaliser, PathWeights
 from torch_geometric_cagcn.ops.cir.repeats import Repeats
+from torch_geometric_cagcn.ops.dispatch import Operation, backend_of
 from torch_geometric_cagcn.progress import progress_bar
+
+_two_step_sums = Operation(portable.two_step_sums)
+_two_step_sums.compiled(compiled.two_step_sums)
+_walk_sums = Operation(portable.walk_sums)
+_walk_sums.compiled(compiled.walk_sums)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +62,11 @@ class PathSums:
                 request = (self.sides, self.mirror, self.normaliser)
                 sums = compiled.factored_sums(*request, report, self.cluster)
             return sums[: self.num_sides]
-        return self._each_side(self._path.two_step_sums, 1, [()] * self.num_sides)
+        return self._each_side(_two_step_sums, 1, [()] * self.num_sides)
 
     def _walks(self, walks: Walks) -> list[Tensor]:
         options = [(walks, None)] * self.num_sides
-        return self._each_side(self._path.walk_sums, walks.length, options)
+        return self._each_side(_walk_sums, walks.length, options)
 
     def _four_step_paths(self, two_steps: list[Tensor]) -> list[Tensor]:
         repeats = [
@@ -70,7 +74,7 @@ class PathSums:
             for side, weights in zip(self.sides, self._weights, strict=False)
         ]
         options = [(Walks(2), each) for each in repeats]
-        sums = self._each_side(self._path.walk_sums, 2, options)
+        sums = self._each_side(_walk_sums, 2, options)
         # Where all walks repeat a node, what is left is rounding error, not a path.
         for k, total in enumerate(sums):
             error = two_steps[k] * repeats[k].rounding_error(self._weights[k])
@@ -83,6 +87,7 @@ class PathSums:
         with self._reporting(length) as report:
             return [
                 summed(
+                    self.mirror,
                     self.sides[k],
                     self._weights[k],
                     *options[k],
@@ -100,12 +105,10 @@ class PathSums:
         ]
 
     @property
-    def _path(self) -> ModuleType:
-        return compiled if is_compiled(self.mirror) else portable
-
-    @property
     def _is_factored(self) -> bool:
-        return is_compiled(self.mirror) and self.normaliser.exponent is not None
+        """Only the CPU's kernels have this quicker way."""
+        has_kernel = backend_of("two_step_sums", self.mirror) == "compiled"
+        return has_kernel and self.normaliser.exponent is not None
 
     @contextmanager
     def _reporting(self, length: int) -> Iterator[Callable[..., None]]:

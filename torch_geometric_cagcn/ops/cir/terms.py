@@ -11,11 +11,11 @@ from torch_geometric_cagcn.ops.backend import (
     as_precise,
     call,
     chunks_by_work,
-    is_compiled,
     launch,
 )
 from torch_geometric_cagcn.ops.cir import cost, spgemm
 from torch_geometric_cagcn.ops.csr import Csr, pointers
+from torch_geometric_cagcn.ops.dispatch import Operation
 
 METRICS = cir_terms.METRICS
 SUMMARIES = (
@@ -61,14 +61,13 @@ class Terms:
 
         They start at ``column``. The last columns take the weighted sums and maxima.
         """
-        path = self._compiled if is_compiled(out) else self._portable
-        path(*pairs, out, column, report)
+        _summarise_terms(out, self, pairs, column, report)
 
     def steps(self, source: Tensor, lists: Tensor) -> float:
         """The work of :meth:`summarise`, in the unit of :mod:`.cost`."""
         first_step = self.sources.select(source.unique())[0]
         paths = self.back.degree[first_step.col].sum() + self.lists.degree[lists].sum()
-        return cost.path_steps(source, float(paths))
+        return cost.path_steps(source, float(paths), "summarise_terms")
 
     def _compiled(
         self,
@@ -194,3 +193,25 @@ class Terms:
         weights = () if self.weights is None else self.weights[entry].T
         weighted = [reduce(term * w) for w in weights for reduce in (total, largest)]
         return torch.stack(plain, dim=1), weighted
+
+
+@Operation
+def _summarise_terms(
+    out: Tensor,
+    of: Terms,
+    pairs: tuple[Tensor, Tensor, Tensor],
+    column: int,
+    report: Callable[[float], None],
+) -> None:
+    of._portable(*pairs, out, column, report)
+
+
+@_summarise_terms.compiled
+def _summarise_by_groups(
+    out: Tensor,
+    of: Terms,
+    pairs: tuple[Tensor, Tensor, Tensor],
+    column: int,
+    report: Callable[[float], None],
+) -> None:
+    of._compiled(*pairs, out, column, report)

@@ -13,11 +13,11 @@ from torch_geometric_cagcn.kernels import link_content, link_overlap, link_walks
 from torch_geometric_cagcn.ops.backend import (
     chunks,
     launch,
-    use_backend,
     without_autocast,
 )
 from torch_geometric_cagcn.ops.cir.terms import SUMMARIES, Terms
 from torch_geometric_cagcn.ops.csr import Csr, pointers
+from torch_geometric_cagcn.ops.dispatch import use_backend
 from torch_geometric_cagcn.ops.links.content import COSINES, Content
 from torch_geometric_cagcn.ops.links.graph import (
     pair_keys,

@@ -8,8 +8,9 @@ from torch.nn.functional import normalize, pad
 
 from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.kernels import products as kernels
-from torch_geometric_cagcn.ops.backend import chunks, is_compiled, launch
+from torch_geometric_cagcn.ops.backend import chunks, launch
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.dispatch import Operation
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.topk import top_products
 from torch_geometric_cagcn.recommender.features.candidates import CONTEXT
@@ -47,16 +48,13 @@ def candidate_cosines(scorer: InnerProducts, users: Users, items: Tensor) -> Ten
     vectors = normalize(scorer.user_vectors(users))
     vectors = torch.stack([vectors, directions[items[:, :CONTEXT]].mean(1)], 1)
     out = vectors.new_zeros(*items.shape, 5)
-    if is_compiled(out):
-        arguments = vectors, history.ptr, history.col, directions, items, out
-        launch(kernels.cosine_summaries, chunks(len(out), 8), *arguments)
-    else:
-        _portable_summaries(vectors, history, directions, items, out)
+    _cosine_summaries(vectors, history, directions, items, out)
     out[..., 3:].add_(1e-4).log_()
     return out
 
 
-def _portable_summaries(
+@Operation
+def _cosine_summaries(
     vectors: Tensor, history: Csr, directions: Tensor, items: Tensor, out: Tensor
 ) -> None:
     degree, col = history.degree, pad(history.col.long(), (0, 1))  # Never empty.
@@ -71,6 +69,14 @@ def _portable_summaries(
         largest, fourth = terms.amax(1), terms.square_().square_().sum(1)
         summaries = torch.stack([largest, fourth, terms.square_().sum(1)], 2)
         out[rows] = torch.cat([cosines[:, :2].mT, summaries], 2)
+
+
+@_cosine_summaries.compiled
+def _summaries_by_user(
+    vectors: Tensor, history: Csr, directions: Tensor, items: Tensor, out: Tensor
+) -> None:
+    arguments = vectors, history.ptr, history.col, directions, items, out
+    launch(kernels.cosine_summaries, chunks(len(out), 8), *arguments)
 
 
 def _blocks_by_degree(
