@@ -56,3 +56,26 @@ def test_bad_tables_name_the_cure():
     ):
         with pytest.raises(InputError, match=message):
             read_items(table)
+
+
+@pytest.mark.parametrize(
+    "header", ["title,stock,item_id", "artist,title,track_id", "brand,product,sku"]
+)
+def test_the_surest_name_has_the_ids(header):
+    table = pd.DataFrame([["a", 1, "x"], ["b", 2, "y"]], columns=header.split(","))
+    assert read_items(table).index.tolist() == ["x", "y"]
+
+
+def test_an_index_comes_before_a_title_and_rivals_are_refused(tmp_path):
+    table = pd.DataFrame({"title": ["007", "300"], "kind": "film"}, ["x", "y"])
+    table.to_csv(tmp_path / "items.csv")
+    for source in table, tmp_path / "items.csv", table.title:
+        assert read_items(source).title.to_dict() == {"x": "007", "y": "300"}
+    with pytest.raises(InputError, match="'id' or 'product_id'"):
+        read_items(table.assign(id=[1, 2], product_id=[3, 4]))
+
+
+def test_a_few_words_among_numbers_count_as_empty():
+    table = pd.DataFrame({"item": range(30), "price": ["on request", *"7" * 29]})
+    with pytest.warns(UserWarning, match="'on request'"):
+        assert read_items(table).price.sum() == 7 * 29

@@ -43,6 +43,9 @@ def pairs_in(matrix):
         ("label", [0, 0, 0, 1], [0, 0, 0]),
         ("label", [False, True, True], [False]),
         ("quantity", [-2, 0, 1, 1, 48], [-2, 0]),
+        ("rating", [0, 1, 50, 90, 100], [0, 1, 50]),
+        ("rating", [0, 1, 3, 4, 4], [0, 1]),
+        ("rating", [-1, 0.5, 1, 4, 5], [0.5, 1]),
         ("plays", [1, 2, 4, 5, 5], []),
     ],
 )
@@ -86,9 +89,15 @@ def test_the_latest_rating_and_the_sum_of_amounts_decide(seed, repeats):
 
     rows = random_rows(seed, quantity=[-3, 0, 1, 2]).assign(time=np.arange(300) // 100)
     total = rows.groupby(["user", "item"]).quantity.sum()
-    for with_times in True, False:
+    latest = (
+        rows.groupby(["user", "item", "time"])
+        .quantity.sum()
+        .groupby(level=[0, 1])
+        .last()
+    )
+    for with_times, is_liked in (True, (total > 0) | (latest > 0)), (False, total > 0):
         log = log_of(rows, repeats=repeats, with_times=with_times)
-        assert pairs_in(log.liked.pairs) == set(total[total > 0].index)
+        assert pairs_in(log.liked.pairs) == set(total[is_liked].index)
         assert pairs_in(log.seen) == set(total.index)
 
 
@@ -120,7 +129,37 @@ def test_joining_a_log_with_itself_changes_nothing(with_times):
     again = Log.joined(log, log)
     assert again.count.equal(log.count)
     assert np.array_equal(again.signals.event, log.signals.event)
-    assert np.array_equal(again.signals.value, log.signals.value)
+    assert np.array_equal(feedback.pair_values(again), feedback.pair_values(log))
+
+
+def test_amounts_without_times_add_up_but_not_twice():
+    first, second = (log_of(frame_of([amount], "quantity")) for amount in (5, -1))
+    both = Log.joined(first, second)
+    for log in both, Log.joined(both, second), Log.joined(both, first):
+        assert feedback.pair_values(log).tolist() == [4]
+
+
+@pytest.mark.parametrize(
+    ("story", "is_disliked"),
+    [
+        ("purchase 6, refund 1", False),
+        ("cart 2, purchase 2, refund 2", True),
+        ("purchase 2, refund -2, view 0", True),
+        ("purchase 2, refund nan", True),
+        ("purchase 1, refund 1, purchase 1", False),
+    ],
+)
+def test_what_a_refund_takes_back(story, is_disliked):
+    rows = [(0, *step.split()) for step in story.split(",")] + [(1, "view", "0")] * 4
+    frame = pd.DataFrame(rows, columns=["user", "event", "quantity"])
+    assert log_of(frame.assign(item=0, time=frame.index)).is_disliked[0] == is_disliked
+
+
+def test_a_random_split_holds_out_every_event_of_a_purchased_pair():
+    log = log_of(funnel(num_users=40), "purchase", with_times=False)
+    for fold in splitting.split(log, "random", 0.25, 0.25, 0):
+        targets = pairs_in(fold.targets(False))
+        assert targets and not targets & pairs_in(fold.past.pairs)
 
 
 @pytest.mark.parametrize("kind", ["last", "order", "time"])

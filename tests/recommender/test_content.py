@@ -28,7 +28,8 @@ def test_a_cold_item_is_listed_allowed_asked_about_and_named(model):
     assert {"i121", "i126"} <= set(model.recommend("u1", 18).item)
     allowed = model.recommend("u2", 2, allow=COLD)
     assert set(allowed.title) == {"garden hose no122", "garden hose no127"}
-    assert topics(model.similar_items("i123", 10).item) == {3}
+    similar = model.similar_items("i123", 10)
+    assert topics(similar.item) == {3} and similar.score.max() <= 1 + 1e-6
     assert topics(model.recommend(history=["i124"], k=10).item) == {4}
     assert len(model.similar_items(k=2)) == 2 * 130
     assert len(model.recommend("u1", 5, max_per_category=1)) == 1  # All are in "all".

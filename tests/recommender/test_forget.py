@@ -30,7 +30,7 @@ def test_no_id_or_text_stays_in_the_file(refit, tmp_path):
     assert all(
         each in (tmp_path / "model.safetensors").read_bytes() for each in secrets
     )
-    with pytest.warns(UserWarning, match="does not know 1 of the 2 items"):
+    with pytest.warns(UserWarning, match="has not learned 1 of the 2 items"):
         model.forget("Zoe", ["Recalled", "Soon"], refit=refit).save(tmp_path)
     assert not any(
         each in (tmp_path / "model.safetensors").read_bytes() for each in secrets
@@ -60,7 +60,7 @@ def test_pairs_that_a_filter_left_out_go_too(tmp_path):
     grump = pd.DataFrame({"user": ["Zoe"], "item": "i1", "rating": 1, "time": 5})
     rated = pd.concat([films(), grump])
     model = Recommender("ease").fit(rated, min_rating=4)
-    with pytest.warns(UserWarning, match="does not know"):
+    with pytest.warns(UserWarning, match="has not learned"):
         model.forget("Zoe").update(rated).save(tmp_path)
     assert b"Zoe" not in (tmp_path / "model.safetensors").read_bytes()
 
@@ -72,3 +72,12 @@ def test_a_refusal_leaves_the_model_whole():
     with pytest.raises(InputError, match="to forget"):
         model.forget()
     assert len(model.user_ids) == 200 and not model.provenance.forgotten
+
+
+def test_saving_into_the_folder_of_a_run_deletes_its_reports(tmp_path):
+    model = Recommender("ease").fit(rows(), split="last", test_size=0.2)
+    model.audit().save(tmp_path)
+    model.save(tmp_path)
+    assert b"Zoe" in (tmp_path / "per_user.csv").read_bytes()
+    model.forget("Zoe").save(tmp_path)
+    assert not any(b"Zoe" in path.read_bytes() for path in tmp_path.iterdir())

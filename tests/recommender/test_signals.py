@@ -171,3 +171,16 @@ def test_all_signals_together_on_each_path(device, bound, tmp_path):
     assert len(model.explain("u0", "i65", None)) == len(
         rows.query("user == 'u0' and rating > 1")
     )
+
+
+@pytest.mark.filterwarnings("ignore:The new rows have no times")
+def test_a_rating_can_change_back_but_not_its_scale():
+    model = Recommender("ease").fit(films())
+    row = films().query("rating == 5")[:1].drop(columns="time")
+    for rating in 1, 5, 1:
+        lists = model.update(row.assign(rating=rating)).recommend(
+            k=60, exclude_seen=False
+        )
+        assert len(lists.merge(row)) == (rating == 5)
+    with pytest.raises(InputError, match="ratings of up to 100"):
+        model.update(films().assign(rating=lambda rows: 20 * rows.rating))

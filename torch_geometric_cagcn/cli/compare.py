@@ -107,6 +107,7 @@ def compare_presets(
         check_may_replace(folder, overwrite or has_runs)
         from torch_geometric_cagcn import analysis
         from torch_geometric_cagcn.analysis.comparing.compare import runs_left_out
+        from torch_geometric_cagcn.data.understanding import taken_alike
 
         if has_runs and holds(out, *_TABLES) and not overwrite:
             dropped = runs_left_out(out / _FINISHED_RUNS, models, seed_range)
@@ -117,6 +118,7 @@ def compare_presets(
                     "--overwrite as well"
                 )
         data = read_data(files, (), test, data_root, reading, split, on_terminal())
+        data = {role: taken_alike(each) for role, each in data.items()}
         echo_reading({role: each.summary for role, each in data.items()})
         result = analysis.compare(
             data["train"],

@@ -65,11 +65,11 @@ from torch_geometric_cagcn.progress import on_terminal
 )
 @click.option(
     "--ratings",
-    type=click.Choice(["auto", "ignore"]),
+    type=click.Choice(["auto", "amounts", "ignore"]),
     default="auto",
     show_default=True,
     help="Whether to learn from ratings, amounts and events, or to take every row for "
-    "a like.",
+    "a like. 'amounts' says that the column counts something.",
 )
 @click.option(
     "--target-event",

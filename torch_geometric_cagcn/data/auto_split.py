@@ -49,6 +49,8 @@ def suitable_kind(
         count = len(fold.scored_users(repeats))
         if count < needed and held_out is not None:
             return "order"
+        if count < needed and log.meaning.targets:  # Their order is what they tell.
+            return "order"
         if count < needed:
             return _at_random(f"only {count} users of the latest rows had come before")
     return "time"

@@ -113,7 +113,11 @@ def _choose(table: Table, asked: dict[str, Column]) -> Positions:
     role, header = list(asked)[1], table.header or []
     values = found.get(role) or usual_columns(role, header)
     others = ["" if p in values else name for p, name in enumerate(header)]
-    ids = found.get("item") or id_columns(others)
+    items = usual_columns("item", others)
+    # Beside `id`, a column such as `artist_id` is the less likely key.
+    is_generic = len(items) == 1 and plain(header[items[0]]).startswith("item")
+    keys = [] if is_generic else usual_columns("key", others)
+    ids = found.get("item") or keys or items
     if table.width == 2 or (table.header is None and not table.has_index):
         free = [p for p in range(table.width) if p not in values[:1] + ids[:1]]
         ids = ids or [free.pop(0)]
@@ -127,14 +131,6 @@ def _choose(table: Table, asked: dict[str, Column]) -> Positions:
             table, f"it needs a column 'item' and a column {role!r}", *missing
         )
     return {"item": ids[0], role: values[0]}
-
-
-def id_columns(header: list[str]) -> list[int]:
-    """Those of a table of items that may hold their ids."""
-    items = usual_columns("item", header)
-    # Beside `id`, a column such as `artist_id` is the less likely key.
-    is_generic = len(items) == 1 and plain(header[items[0]]).startswith("item")
-    return items if is_generic else usual_columns("key", header) or items
 
 
 def _holds_words(table: Table, position: int) -> bool:

@@ -34,20 +34,33 @@ def pair_values(log: Rows) -> np.ndarray:
 
 
 def find_dislikes(log: Rows) -> np.ndarray:
-    """The pairs with a low value, or with a refund that no target event follows."""
+    """The pairs with a low value, or with a refund of the whole."""
     signals, is_disliked = log.signals, np.zeros(len(log.starts), bool)
     assert signals is not None
     if signals.value is not None:
         is_disliked |= pair_values(log) <= signals.meaning.neutral
+    if signals.meaning.scale == "amounts" and log.time is not None:
+        # A return may be of a purchase from before the log began.
+        is_disliked &= signals.latest_values(log.starts) <= signals.meaning.neutral
     if signals.event is not None and signals.meaning.is_undoing.any():
-        undone = last_places(signals.meaning.is_undoing[signals.event], log.starts)
-        wanted = last_places(signals.meaning.is_target[signals.event], log.starts)
-        is_renewed = np.zeros_like(is_disliked)
-        if log.time is not None:
-            time = log.time.numpy()
-            is_renewed = (wanted >= 0) & (time[wanted] > time[undone])
-        is_disliked |= (undone >= 0) & ~is_renewed
+        is_disliked |= _find_refunded(log, signals, signals.event)
     return is_disliked
+
+
+def _find_refunded(log: Rows, signals: Signals, event: np.ndarray) -> np.ndarray:
+    is_refund, starts = signals.meaning.is_undoing[event], log.starts
+    is_purchase = signals.meaning.is_renewing[event]
+    refund, purchase = last_places(is_refund, starts), last_places(is_purchase, starts)
+    is_refunded = refund >= 0
+    if log.time is not None:
+        time = log.time.numpy()
+        is_refunded &= (purchase < 0) | (time[purchase] <= time[refund])
+    if signals.meaning.scale == "amounts":
+        size = np.abs(signals.known_values)  # NaN, if a refund does not say how many.
+        returned = np.add.reduceat(np.where(is_refund, size, 0), starts)
+        largest = np.fmax.reduceat(np.where(is_purchase, size, 0), starts)
+        is_refunded &= ~(returned < largest)
+    return is_refunded
 
 
 def find_liked_rows(log: Rows) -> np.ndarray:

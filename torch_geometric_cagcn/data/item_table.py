@@ -1,7 +1,9 @@
 """Reading a catalogue: an id for each item, and any columns of text or numbers."""
 
+import re
 import warnings
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,16 +12,24 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from torch_geometric_cagcn.data.catalogues import MOVIELENS_ITEMS, id_columns
+from torch_geometric_cagcn.data.catalogues import MOVIELENS_ITEMS
 from torch_geometric_cagcn.data.item_columns import as_text, is_number_column
 from torch_geometric_cagcn.data.readers.columns import Column, locate_asked, unclear
+from torch_geometric_cagcn.data.readers.names import is_usual, plain, usual_columns
 from torch_geometric_cagcn.data.readers.scanning import Scan
 from torch_geometric_cagcn.data.readers.table import Positions, Table, is_text, matches
 from torch_geometric_cagcn.data.readers.values import to_numbers
 from torch_geometric_cagcn.errors import InputError
 
 _COLUMN = "column:"  # Keeps a column's role apart from that of the ids.
+_GOODS = "product|movie|film|book|song|track|article|video|game|app|course|recipe|stock"
+_SURE_IDS = (
+    r"item(id|no|number|code|key)?",
+    rf"id|({_GOODS})(id|no|number|code|key)",
+    r"sku|asin|isbn",
+)
 _VECTOR = r"^\[(\s*[-+.\deE]+,?)*\s*[-+]?\d*\.[-+\deE]+\s*\]$"
+_SHORTENED_VECTOR = r"^\[[-+.\deE,\s]+\.\.\.[-+.\deE,\s]+\]$"
 
 
 def read_items(
@@ -35,10 +45,12 @@ def read_items(
         item_column (str or int, optional): A name, or a position counted from 1.
         encoding (str, optional): The encoding of text. (default: :obj:`None`)
     """
+    if isinstance(source, Mapping | pd.Series):
+        source = pd.Series(source).rename_axis("item").to_frame("title")
     if isinstance(source, pd.DataFrame) and item_column is None:
-        has_ids = id_columns([*map(str, source.columns)])
+        has_ids = _sure_ids([*map(str, source.columns)])
         if not (has_ids or source.index.equals(pd.RangeIndex(len(source)))):
-            source = source.rename_axis("item")
+            source, item_column = source.reset_index(allow_duplicates=True), 1
     scan = Scan(
         {"key": None, "title": None, "category": None, "item": item_column},
         lambda table: _choose(table, item_column),
@@ -58,18 +70,14 @@ def read_items(
     ((ids, codes),) = scan.finish()
     for message in scan.summary.warnings:
         warnings.warn(message, stacklevel=2)
-    columns = {name: _typed(pd.concat(each)) for name, each in parts.items()}
+    columns = {name: _typed(name, pd.concat(each)) for name, each in parts.items()}
     frame = pd.DataFrame(columns, pd.RangeIndex(count))
     return _one_row_each(frame.set_axis(ids[codes].rename("item")))
 
 
 def _choose(table: Table, item_column: Column) -> Positions:
     found = [*locate_asked(table, {"item": item_column}).values()]
-    found = found or id_columns(table.header or [])
-    if not found and (table.header is None or table.has_index):
-        found = [0]
-    if not found:
-        raise unclear(table, "no column has a usual name for the items' ids", "item")
+    found = found or _find_ids(table)
     names = table.header or [f"column {place + 1}" for place in range(table.width)]
     # A column without a name is the index that a data frame was saved with.
     others = [p for p, name in enumerate(names) if p != found[0] and name]
@@ -81,9 +89,38 @@ def _choose(table: Table, item_column: Column) -> Positions:
     return {"item": found[0]} | chosen
 
 
+def _sure_ids(header: list[str]) -> list[int]:
+    """The columns whose names can only be those of items' ids, the surest kind."""
+    for pattern in _SURE_IDS:
+        if found := [
+            p for p, name in enumerate(header) if re.fullmatch(pattern, plain(name))
+        ]:
+            return found
+    return []
+
+
+def _find_ids(table: Table) -> list[int]:
+    header = table.header or []
+    found = _sure_ids(header)
+    if not found and (not header or not header[0]):
+        return [0]
+    found = found or usual_columns("item", header)
+    if len(found) > 1:
+        rivals = " or ".join(repr(header[place]) for place in found)
+        raise unclear(table, f"the items' ids can be {rivals}", "item")
+    if not found:
+        raise unclear(table, "no column has a usual name for the items' ids", "item")
+    return found
+
+
 def _columns(table: Table, name: str, cells: pa.Array) -> dict[str, pd.Series]:
     if pa.types.is_floating(cells.type):
         return {name: pd.Series(to_numbers(cells)[0], dtype=np.float64)}
+    if is_text(cells) and matches(cells[:100], _SHORTENED_VECTOR).any():
+        raise InputError(
+            f"{table.name}: the vectors in {name!r} were cut short with '...' when "
+            "they were saved as text; save them as Parquet"
+        )
     try:
         if is_text(cells) and matches(cells[:100], _VECTOR).any():
             with suppress(pa.ArrowInvalid):
@@ -120,13 +157,19 @@ def _places_of_vectors(
     return {f"{name}[{n}]": pd.Series(each) for n, each in enumerate(numbers.T)}
 
 
-def _typed(column: pd.Series) -> pd.Series:
-    """Numbers if every filled cell holds one."""
+def _typed(name: str, column: pd.Series) -> pd.Series:
+    """Numbers if nearly every filled cell holds one."""
     if not is_number_column(column):
         column = as_text(column)
         numbers, is_bad = to_numbers(pa.array(column.astype(object), pa.string()))
-        if is_bad.any():
+        if is_bad.sum() > 0.05 * (column != "").sum() or is_usual("title", name):
             return column
+        if is_bad.any():
+            warnings.warn(
+                f"{is_bad.sum():,} cells of the catalogue's {name!r}, such as "
+                f"{column[is_bad].iloc[0][:40]!r}, are no numbers, and count as empty",
+                stacklevel=3,
+            )
         column = pd.Series(numbers, column.index)
     return column.where(np.isfinite(column))
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -113,6 +114,8 @@ class Log:
         signals = None
         if first.signals is not None and second.signals is not None:
             signals = Signals.joined(first.signals, second.signals)
+            if first.time is None and signals.meaning.scale == "amounts":
+                time = torch.from_numpy(_places_by_amount(logs, signals))
         both = cls.of(users, items, second.size, time.numpy(), signals, True)
         if first.time is None:
             return both.without_times(repeats=True)
@@ -415,6 +418,17 @@ class Log:
         later = np.empty(len(order), np.float32)
         later[order] = self.pairs.ptr.numpy()[user + 1] - 1 - last_tie
         return torch.from_numpy(later)
+
+
+def _places_by_amount(logs: tuple[Log, Log], signals: Signals) -> np.ndarray:
+    """Stand-ins for times, under which two rows are the same only with one amount."""
+    amount = np.unique(signals.known_values, return_inverse=True)[1]
+    kind = 0 if signals.event is None else signals.event
+    pair = torch.cat([log.per_row(torch.arange(len(log.pairs.col))) for log in logs])
+    source = np.repeat([0, 1], [log.num_rows for log in logs])
+    rows = pd.DataFrame({"log": source, "pair": pair, "kind": kind, "amount": amount})
+    copy = rows.groupby(list(rows), sort=False).cumcount().to_numpy()
+    return copy * len(amount) + amount
 
 
 def _row_order(

@@ -16,6 +16,12 @@ _UNDOING = re.compile(
     r"(order|item|product|purchase)?(refund|return|cancell?)(s|ed|ation)?(order|item)?"
     r"|(dis|un)like[ds]?|thumbs?down|downvoted?|notinterested|chargeback"
 )
+_AMOUNT = re.compile(
+    "|".join(
+        [*AMOUNTS, "units", "amount", "total", "price", "sales", "clicks", "views"]
+    )
+    + "|duration|seconds|minutes|hours|times"
+)
 _MAX_LEVELS = 21  # Of a scale without a telling name; half points from 0 to 10.
 _MAX_SHOWN = 8
 
@@ -67,7 +73,15 @@ class Meaning:
     def is_target(self) -> np.ndarray:
         if not self.targets:
             return ~self.is_undoing
-        return np.isin(self.events, self.targets)
+        return np.isin([*map(plain, self.events)], [*map(plain, self.targets)])
+
+    @cached_property
+    def is_renewing(self) -> np.ndarray:
+        """The kinds that make a like again of what was taken back. A view does not."""
+        is_renewing = self.is_target.copy()
+        if not self.targets and is_renewing.sum() > 1:
+            is_renewing[self.usual_event] = False
+        return is_renewing
 
     @property
     def usual_event(self) -> int:
@@ -105,7 +119,7 @@ def meaning_of_values(values: np.ndarray, name: str, least: float | None) -> Mea
     if not len(levels):
         return Meaning()
     meaning = Meaning("amounts")
-    if plain(name) not in AMOUNTS:
+    if not _AMOUNT.search(plain(name)):
         meaning = _as_ratings(levels, counts, plain(name) in STARS) or meaning
     if least is not None and least <= meaning.neutral:
         just_below = least - 1e-5 * max(abs(least), 1)
@@ -119,7 +133,10 @@ def _as_ratings(
     """``None`` for what looks like counts, most of which are small."""
     best = float(levels[counts.cumsum().searchsorted(0.99 * counts.sum())])  # No typo.
     unrated = None
-    if len(levels) > 2 and levels[0] <= 0 and levels[1] >= 1 and best >= 3:
+    is_apart = len(levels) > 2 and (
+        levels[0] == -1 or (levels[0] == 0 and levels[1] >= 1)
+    )
+    if is_apart and 5 <= best <= 10:
         unrated, levels, counts = float(levels[0]), levels[1:], counts[1:]
     if len(levels) > _MAX_LEVELS and not is_named:
         return None

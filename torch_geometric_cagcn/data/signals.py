@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from torch_geometric_cagcn.data.meaning import Meaning
+from torch_geometric_cagcn.data.readers.names import plain
 
 NO_EVENT = -1  # Only as read; a model gives every row a kind.
 
@@ -37,11 +38,10 @@ class Signals:
             usual = meaning.is_target.argmax() if is_held_out else meaning.usual_event
             event = np.full(count, usual, np.int16)
             if given is not None and given.event is not None:
-                kinds = tuple(dict.fromkeys(meaning.events + given.meaning.events))
-                codes = [
-                    *map(kinds.index, given.meaning.events),
-                    usual,
-                ]  # For NO_EVENT.
+                known = {plain(kind): kind for kind in reversed(meaning.events)}
+                names = [known.get(plain(k), k) for k in given.meaning.events]
+                kinds = tuple(dict.fromkeys([*meaning.events, *names]))
+                codes = [*map(kinds.index, names), usual]  # The last is for NO_EVENT.
                 event = np.array(codes, np.int16)[given.event]
                 if kinds != meaning.events:
                     meaning = replace(meaning, events=kinds)

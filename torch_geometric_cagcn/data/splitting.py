@@ -102,7 +102,11 @@ def _parts_by_targets(
     part = torch.full((log.num_rows,), int(TRAIN), dtype=torch.int8)
     own = _parts(log.where(is_target), kind, val, test, seed, repeats)
     part[is_target] = own.to(part)
-    return part if kind == "random" else _with_later_rows(log, part, kind != "time")
+    if kind != "random":
+        return _with_later_rows(log, part, by_user=kind != "time")
+    # Without an order, any other event of a pair may have followed from its target.
+    of_pair = log.per_row(log.per_pair(part.float(), "max")).to(part)
+    return part.where(is_target, of_pair)
 
 
 def _transform(kind: str, val: float, test: float, seed: int) -> Split:

@@ -4,13 +4,15 @@ import warnings
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.interactions import Interactions, warn_of_signals
 from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.data.signals import Signals
-from torch_geometric_cagcn.errors import check_choice
+from torch_geometric_cagcn.errors import InputError, check_choice
 
-RATINGS = "auto", "ignore"
+RATINGS = "auto", "amounts", "ignore"
 
 
 def chosen_meaning(
@@ -24,6 +26,10 @@ def chosen_meaning(
     meaning = Meaning() if data.signals is None else data.signals.meaning
     if ratings == "ignore":
         meaning = Meaning(events=meaning.events if targets else ())
+    if ratings == "amounts" and meaning.scale is None:
+        raise InputError(f"There are no amounts; pass {argument('rating_column')}")
+    if ratings == "amounts" and meaning.scale == "ratings":
+        meaning = Meaning("amounts", events=meaning.events)
     return meaning.with_targets(targets or meaning.targets)
 
 
@@ -79,4 +85,16 @@ def warn_of_other_signals(rows: Interactions, meaning: Meaning, ignores: bool) -
             "rows, so each row counts as a like; train again to use them, or pass "
             f"{argument('min_rating')} or {argument('events')}",
             stacklevel=3,
+        )
+
+
+def check_scale(rows: Interactions, meaning: Meaning, advice: str) -> None:
+    """Refuses ratings of which many lie above the top of the model's scale."""
+    if meaning.scale != "ratings" or rows.signals is None or rows.signals.value is None:
+        return
+    value, top = rows.signals.value, 1.5 * meaning.best
+    if meaning.best > 1 and (value > top).mean() > 0.1:
+        raise InputError(
+            f"The new rows have ratings of up to {np.nanmax(value):g}, and the model's "
+            f"go up to {meaning.best:g}; write them on its scale. {advice}"
         )

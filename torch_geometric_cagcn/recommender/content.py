@@ -1,8 +1,10 @@
 """From a catalogue's columns to each item's words, labels and nearest items."""
 
 import html
+import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,6 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from torch_geometric_cagcn.data.item_columns import as_text, is_number_column
-from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.nearest_rows import (
     nearest_dense_rows,
@@ -24,6 +25,7 @@ from torch_geometric_cagcn.recommender.scorers.neighbours import table_width
 
 _MIN_VECTOR_WIDTH = 4  # Fewer columns of fractions are such things as price and weight.
 _MAX_CODES, _BINS = 32, (4, 16)
+_CODE = re.compile(r"([\W_]id|Id|ID|[cC]ode)$")
 _MAX_CATEGORY_WORDS = 4
 # Chinese and Japanese put no spaces between words, so each sign counts as one.
 _SIGNS = "\u3040-\u30ff\u3400-\u9fff"
@@ -51,12 +53,6 @@ def describe_items(table: pd.DataFrame, progress: bool = False) -> Content:
     if vectors:
         by_vectors = nearest_dense_rows(_directions(table[vectors]), width, progress)
         alike = _as_matrix(_as_scipy(alike) + _as_scipy(by_vectors))
-    if not len(alike.value):
-        raise InputError(
-            "No two items of the catalogue share a word, a category or a range of "
-            f"numbers in the columns {table.columns[:5].tolist()}; add columns that "
-            "describe the items"
-        )
     return Content(alike, _as_matrix(words), _as_matrix(of_labels))
 
 
@@ -66,6 +62,10 @@ def _sort_columns(
     """The names of a vector's columns, the columns of text, and those of labels."""
     numbers = [name for name in table.columns if is_number_column(table[name])]
     vectors = [name for name in numbers if (table[name] % 1 > 0).any()]
+    stems = pd.Index(vectors, dtype="str").str.replace(r"\d+", "", regex=True)
+    is_numbered = stems.map(stems.value_counts()).to_numpy() >= _MIN_VECTOR_WIDTH
+    if is_numbered.any():  # As `e0`, `e1` and so on are, but not a price beside them.
+        vectors = list(compress(vectors, is_numbered))
     if len(vectors) < _MIN_VECTOR_WIDTH:
         vectors = []
     texts: list[pd.Series] = []
@@ -74,7 +74,7 @@ def _sort_columns(
         column = table[name]
         if name not in numbers:
             (labels if _holds_categories(column) else texts).append(as_text(column))
-        elif column.nunique() <= _MAX_CODES or name.lower().endswith(("id", "code")):
+        elif column.nunique() <= _MAX_CODES or _CODE.search(name):
             labels.append(as_text(column))
         else:
             share = column.rank(pct=True)

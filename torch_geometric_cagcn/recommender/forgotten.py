@@ -1,10 +1,13 @@
 """Keeping forgotten users and items out of later data, by digests of their ids."""
 
 import hashlib
+import json
 import re
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +15,7 @@ import pandas as pd
 
 from torch_geometric_cagcn.data.ids import WITH_POINT
 from torch_geometric_cagcn.data.interactions import Interactions, only_pairs
+from torch_geometric_cagcn.files import atomic_path
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 
 
@@ -34,10 +38,9 @@ class Forgotten:
             items=(*self.items, *map(_digest, items)),
         )
 
-    def readmitting(self, rows: Interactions) -> Self:
-        """Without the users and items of ``rows``."""
-        users = {*self.users} - {*map(_digest, rows.user_ids if self.users else ())}
-        items = {*self.items} - {*map(_digest, rows.item_ids if self.items else ())}
+    def readmitting(self, user_ids: Iterable[Any], item_ids: Iterable[Any]) -> Self:
+        users = {*self.users} - {*map(_digest, user_ids if self.users else ())}
+        items = {*self.items} - {*map(_digest, item_ids if self.items else ())}
         if count := len(self.users) + len(self.items) - len(users) - len(items):
             warnings.warn(
                 f"{count:,} users or items that were forgotten are in the model again",
@@ -69,6 +72,19 @@ class Forgotten:
                 stacklevel=3,
             )
         return replace(only_pairs(rows, ~is_out), left_out=left_out)
+
+
+def erase_reports(folder: Path) -> None:
+    """What a training run has left beside its model, and may name a user or an item."""
+    for name in "report.html", "audit.json", "per_user.csv":
+        (folder / name).unlink(missing_ok=True)
+    with suppress(FileNotFoundError, TypeError, ValueError):
+        facts = dict(json.loads((folder / "metrics.json").read_bytes()))
+        kept = {
+            name: facts[name] for name in facts if name not in ("reading", "update")
+        }
+        with atomic_path(folder / "metrics.json") as scratch:
+            scratch.write_text(json.dumps(kept, indent=2) + "\n")
 
 
 def _find(digests: tuple[str, ...], ids: pd.Index) -> np.ndarray:

@@ -185,10 +185,15 @@ class Model:
         is_warm = ~self.is_cold[alone.log.pairs.col]
         if self.content is None or is_warm.all():
             return rank(alone, k, rules)
-        scorers = {"content": self.blend.scorers["content"]}
-        blend = Blend(scorers, self.blend.shares.new_ones(1), self.blend.num_items)
-        by_content = Model(self.settings.alone("content"), self.log, blend)
-        return _either(is_warm, rank, by_content.recommend, alone, k, rules)
+        scorer = ContentScorer({}, self.content.alike, self.content)  # With no boost.
+        share = self.blend.shares.new_ones(1)
+        blend = Blend({"content": scorer}, share, self.blend.num_items, is_scaled=False)
+
+        def by_content(cold: Users, k: int, rules: Rules) -> Lists:
+            items, scores = blend.top_k(cold, min(k, blend.num_items), rules)
+            return items.masked_fill(scores <= 0, -1), scores
+
+        return _either(is_warm, rank, by_content, alone, k, rules)
 
     def _similar_by_users(
         self, alone: Users, k: int, rules: Rules, progress: bool

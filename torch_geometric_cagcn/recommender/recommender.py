@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 import torch
 
+from torch_geometric_cagcn import data
 from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.config.settings import Settings
@@ -17,6 +18,7 @@ from torch_geometric_cagcn.ops.backend import as_device
 from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.recommender import model_file
 from torch_geometric_cagcn.recommender.fit.new_rows import RowCounts
+from torch_geometric_cagcn.recommender.forgotten import erase_reports
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.provenance import Provenance
 from torch_geometric_cagcn.recommender.serve import exporting, later_files
@@ -131,7 +133,8 @@ class Recommender:
                 (default: :obj:`"auto"`)
             ratings (str, optional): :obj:`"auto"` learns from ratings, amounts and
                 events, as :attr:`understanding` then says. :obj:`"ignore"` takes every
-                row for a like. (default: :obj:`"auto"`)
+                row for a like, and :obj:`"amounts"` says that the values count
+                something. (default: :obj:`"auto"`)
             target_events (str or list, optional): The kinds of event to predict, to
                 score and to hide. The others are only learned from. (default: all)
             items (optional): A catalogue, as :func:`data.read_items` takes it. Its
@@ -164,7 +167,8 @@ class Recommender:
         )
         catalogue = Catalogue(sources[0].user_ids, sources[0].item_ids)
         if items is not None:
-            catalogue = item_tables.with_items(catalogue, items, encoding, forgotten)
+            table = data.read_items(items, encoding=encoding)
+            catalogue = item_tables.with_items(catalogue, table, forgotten)
         plan = inputs.plan(sources, catalogue, split, test_size, self._asked, options)
         del interactions, val, test, sources  # The folds hold them, in far less memory.
         catalogue = forgotten.unnamed(
@@ -222,7 +226,10 @@ class Recommender:
         rows = later_files.read_update(
             interactions, self.provenance.reading, progress=self.progress, **reading
         )
-        revision = revision.with_items(items, encoding, refit).with_rows(rows, check)
+        table = None if items is None else data.read_items(items, encoding=encoding)
+        if not check:
+            revision = revision.readmitting(rows, table)
+        revision = revision.with_items(table, refit).with_rows(rows, check)
         self._revise(revision.labelled(titles, categories, encoding), refit)
         self.last_update = revision.counts
         return self
@@ -443,8 +450,16 @@ class Recommender:
         return self._fitted is not None
 
     def save(self, path: PathLike) -> None:
-        r"""Writes one file: :obj:`path`, or :obj:`model.safetensors` in that folder."""
+        r"""Writes one file: :obj:`path`, or :obj:`model.safetensors` in that folder.
+
+        If it has forgotten more than the model that it replaces there, the reports of
+        that model are deleted.
+        """
         service, file = self._service, model_file.locate(path)
+        forgotten = self.provenance.forgotten
+        is_in_run = file.name == model_file.FILE_NAME and file.exists()
+        if forgotten and is_in_run and forgotten != model_file.forgotten_in(file):
+            erase_reports(file.parent)
         file.parent.mkdir(parents=True, exist_ok=True)
         searched = {name: getattr(self._asked, name) for name in _SEARCH_OPTIONS}
         contents = model_file.Contents(

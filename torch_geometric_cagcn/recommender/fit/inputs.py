@@ -130,6 +130,11 @@ def plan(
     catalogue = catalogue.widened(known.user_ids, known.item_ids)
     if has_content:
         options = replace(options, content=content_of(catalogue, options.progress))
+        if options.content is None or not len(options.content.alike.value):
+            raise InputError(
+                "No two items of the catalogue share a word, a category or a range of "
+                "numbers; add columns that describe the items"
+            )
     left_out = LeftOut.of(catalogue, train.left_out, val and val.left_out)
     # A slice has no such list, since the left-out pairs may come from its future.
     if test is not None and left_out is not None:

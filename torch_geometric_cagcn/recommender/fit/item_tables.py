@@ -2,15 +2,14 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.interactions import extend_ids
 from torch_geometric_cagcn.data.item_columns import as_text, is_number_column
-from torch_geometric_cagcn.data.item_table import read_items
-from torch_geometric_cagcn.data.readers.names import usual_columns
+from torch_geometric_cagcn.data.readers.names import plain, usual_columns
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.forgotten import Forgotten
 from torch_geometric_cagcn.recommender.scorers.graph import Content
@@ -18,12 +17,11 @@ from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 
 
 def with_items(
-    catalogue: Catalogue, items: Any, encoding: str | None, forgotten: Forgotten
+    catalogue: Catalogue, table: pd.DataFrame, forgotten: Forgotten
 ) -> Catalogue:
     """New items come after the others. A filled cell replaces an earlier one, and
     columns with the usual names give titles and categories too.
     """
-    table = read_items(items, encoding=encoding)
     if (is_out := forgotten.find_items(table.index)).any():
         warnings.warn(
             f"Left out {is_out.sum():,} items of the catalogue that were forgotten",
@@ -33,12 +31,10 @@ def with_items(
     if not len(table):
         return catalogue
     item_ids, position = extend_ids(catalogue.item_ids, table.index)
-    if catalogue.content is None and (position >= len(catalogue.item_ids)).all():
-        raise InputError(
-            f"The {argument('items')} name none of the log's items: they have ids such "
-            f"as {table.index[:3].tolist()}, and the log "
-            f"{catalogue.item_ids[:3].tolist()}"
-        )
+    if catalogue.content is None:
+        _check_overlap(catalogue.item_ids, table.index, position)
+    else:
+        table = _named_like(table, catalogue.content)
     catalogue = catalogue.widened(catalogue.user_ids, item_ids)
     content = table.set_axis(position)
     content = content[~content.index.duplicated()].reindex(range(len(item_ids)))
@@ -62,6 +58,35 @@ def content_of(catalogue: Catalogue, progress: bool) -> Content | None:
     )  # Slow to load.
 
     return describe_items(catalogue.content, progress)
+
+
+def _check_overlap(known: pd.Index, given: pd.Index, position: np.ndarray) -> None:
+    is_named = np.isin(np.arange(len(known)), position)
+    lacking = known[~is_named][:3].tolist()
+    examples = f"they have ids such as {given[:3].tolist()}, and lack {lacking}"
+    if not is_named.any():
+        raise InputError(
+            f"The {argument('items')} name none of the log's items: {examples}"
+        )
+    if is_named.mean() < 0.5:
+        warnings.warn(
+            f"The {argument('items')} name only {is_named.sum():,} of the log's "
+            f"{len(known):,} items: {examples}. Check that both write ids alike",
+            stacklevel=4,
+        )
+
+
+def _named_like(table: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
+    """With each column spelled as it was before."""
+    known = {plain(name): name for name in earlier.columns if name not in table}
+    table = table.rename(columns=lambda name: known.get(plain(name), name))
+    if new := [name for name in table.columns if name not in earlier]:
+        warnings.warn(
+            f"The earlier catalogue lacks the columns {new[:5]}; it has "
+            f"{earlier.columns[:10].tolist()}. Items are compared column by column",
+            stacklevel=5,
+        )
+    return table
 
 
 def _over(new: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:

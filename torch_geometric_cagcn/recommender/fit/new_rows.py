@@ -9,11 +9,12 @@ import pandas as pd
 import torch
 
 from torch_geometric_cagcn.arguments import argument, argument_with
+from torch_geometric_cagcn.data import feedback
 from torch_geometric_cagcn.data.interactions import Interactions, extend_ids
 from torch_geometric_cagcn.data.log import Log, rows_in_order
 from torch_geometric_cagcn.data.signals import Signals
 from torch_geometric_cagcn.data.time_span import TimeSpan
-from torch_geometric_cagcn.data.understanding import understood
+from torch_geometric_cagcn.data.understanding import check_scale, understood
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 
@@ -50,6 +51,7 @@ def with_rows(
     item_ids, items = extend_ids(catalogue.item_ids, rows.item_ids)
     if check:
         _check_ids(catalogue, rows, users, items)
+        check_scale(rows, log.meaning, _if_right_advice())
     rows = understood(rows, log.meaning)
     (ends, time), signals = rows_in_order(rows), rows.signals
     if log.time is None and repeats and rows.count is not None and signals is None:
@@ -133,7 +135,9 @@ def _timed(
 def _holds_alike(
     log: Log, user: np.ndarray, item: np.ndarray, signals: Signals
 ) -> np.ndarray:
-    """Which rows the log has with the same value and kind, at any time."""
+    """Which rows the log has with the same value and kind, at any time. A pair's last
+    rating must also be the one that stands.
+    """
 
     def rows(users: np.ndarray, items: np.ndarray, own: Signals | None) -> pd.Index:
         assert own is not None
@@ -142,7 +146,13 @@ def _holds_alike(
 
     asked = log.where(torch.from_numpy(np.isin(log.row_index[0].numpy(), user)))
     users, items = asked.row_index.numpy()
-    return rows(user, item, signals).isin(rows(users, items, asked.signals))
+    is_held = rows(user, item, signals).isin(rows(users, items, asked.signals))
+    if log.meaning.scale == "ratings" and is_held.any():
+        is_last = ~pd.MultiIndex.from_arrays([user, item]).duplicated(keep="last")
+        checked = np.flatnonzero(is_held & is_last & ~np.isnan(signals.known_values))
+        stands = feedback.pair_values(asked)[asked.find(user[checked], item[checked])]
+        is_held[checked] = stands == signals.known_values[checked]
+    return is_held
 
 
 def _without_rows(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 
 from torch_geometric_cagcn.arguments import argument, argument_with
@@ -45,13 +46,15 @@ class Revision:
     def of(cls, old: Service, provenance: Provenance) -> Self:
         return cls(old, old.model.log, old.catalogue, provenance)
 
+    def readmitting(self, rows: Interactions, items: pd.DataFrame | None) -> Self:
+        item_ids = [*rows.item_ids, *(() if items is None else items.index)]
+        forgotten = self.provenance.forgotten.readmitting(rows.user_ids, item_ids)
+        return replace(self, provenance=replace(self.provenance, forgotten=forgotten))
+
     def with_rows(self, rows: Interactions, check: bool) -> Self:
         provenance, model = self.provenance, self.old.model
         if provenance.reading is None:
             provenance = replace(provenance, reading=inputs.profile_of(rows))
-        if not check:
-            forgotten = provenance.forgotten.readmitting(rows)
-            provenance = replace(provenance, forgotten=forgotten)
         cure = f"to take them back, pass {argument_with('check', False)}"
         rows = provenance.forgotten.without(rows, cure)
         revision = replace(self, provenance=provenance, newly_left_out=rows.left_out)
@@ -64,7 +67,7 @@ class Revision:
         )
         return replace(revision, log=log, catalogue=catalogue, counts=counts)
 
-    def with_items(self, items: Any, encoding: str | None, refit: bool) -> Self:
+    def with_items(self, items: pd.DataFrame | None, refit: bool) -> Self:
         if items is None:
             return self
         if self.catalogue.content is None and not refit:
@@ -73,7 +76,7 @@ class Revision:
                 f"their content is worth, pass {argument('refit')} too"
             )
         earlier, forgotten = self.catalogue.content, self.provenance.forgotten
-        catalogue = item_tables.with_items(self.catalogue, items, encoding, forgotten)
+        catalogue = item_tables.with_items(self.catalogue, items, forgotten)
         is_same = earlier is not None and earlier.equals(catalogue.content)
         log = self.log.widened(self.log.size[0], len(catalogue.item_ids))
         return replace(self, log=log, catalogue=catalogue, has_new_content=not is_same)
@@ -128,8 +131,8 @@ class Revision:
         found = self.catalogue.find(role, ids)
         if len(unknown := np.flatnonzero(found < 0)):
             warnings.warn(
-                f"The model does not know {len(unknown):,} of the {len(ids):,} {role}s "
-                f"to forget, such as {ids[unknown[0]]!r}; later data cannot bring them",
+                f"The model has not learned {len(unknown):,} of the {len(ids):,} "
+                f"{role}s to forget, such as {ids[unknown[0]]!r}; they stay out too",
                 stacklevel=4,
             )
         is_other = np.ones(self.log.size[("user", "item").index(role)], bool)
