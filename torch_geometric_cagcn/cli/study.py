@@ -169,6 +169,7 @@ def _read_split(
         aligned,
         split_of_seed,
     )
+    from torch_geometric_cagcn.data.understanding import taken_alike
     from torch_geometric_cagcn.metrics.truth import Truth
 
     progress = on_terminal()
@@ -180,6 +181,7 @@ def _read_split(
         raise InputError(f"{file!r} is used as published; to change it, name its files")
     else:
         seen, held_out = data.load_benchmark(benchmark, root, progress)
+    seen, held_out = taken_alike(seen), held_out and taken_alike(held_out)
     read = {"train": seen, "test": held_out}
     echo_reading(
         {role: each.summary for role, each in read.items() if each is not None}

@@ -29,7 +29,18 @@ class CosineConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EmbeddingConfig(CosineConfig, CirConfig):
+class BoundConfig:
+    num_neighbors: int | None = setting(
+        None,
+        "Bounds a user's cost: paths lead from an item to this many items, a "
+        "candidate's CIR counts four times as many users of an item, and embeddings "
+        "score the likeliest few thousand items. 0 is no bound. By default there is "
+        "one on large graphs.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingConfig(BoundConfig, CosineConfig, CirConfig):
     embedding_dim: int = setting(64, "The width of the embeddings.", within="positive")
     num_layers: int = setting(3, "Layers of propagation; 0 is matrix factorisation.")
     gamma: float = setting(1.0, "The weight of CIR in the embeddings; 0 is LightGCN.")
@@ -42,7 +53,7 @@ class EmbeddingConfig(CosineConfig, CirConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PathConfig(CirConfig):
+class PathConfig(BoundConfig, CirConfig):
     path_gamma: float = setting(1.0, "The weight of CIR in the path score.")
     path_fusion: str = setting("sum", "How the path score fuses CIR.", within=FUSIONS)
     path_popularity: float = setting(
@@ -58,12 +69,6 @@ class PathConfig(CirConfig):
         False,
         "Whether a learned gate weights the paths, in place of their CIR, fusion and "
         "activity.",
-    )
-    num_neighbors: int | None = setting(
-        None,
-        "Bounds a user's cost: paths lead from an item to this many items, and a "
-        "candidate's CIR counts four times as many users of an item. 0 is no bound. By "
-        "default there is one on large graphs.",
     )
 
 

@@ -1,10 +1,13 @@
 """Dense scores of a few rows, for which torch's operations are slow."""
 
+import numpy as np
 from numba import njit
 from numpy import ndarray
 
 from torch_geometric_cagcn.kernels import simd
+from torch_geometric_cagcn.kernels.heap import is_worse, replace_top, sort_heap
 from torch_geometric_cagcn.kernels.jit import kernel
+from torch_geometric_cagcn.kernels.neighbours import holds
 from torch_geometric_cagcn.kernels.threads import claim
 
 # In numbers. The processor's own prefetching stops at the end of each page.
@@ -34,6 +37,34 @@ def products_at(
         for row in range(start, stop):
             for place, column in enumerate(columns[row]):
                 out[row, place] = _dot(x, row, y, column)
+        start, stop = claim(queue)
+
+
+@kernel
+def select_in_cells(
+    queue: ndarray,
+    x: ndarray,
+    y: ndarray,
+    order: ndarray,
+    cell_ptr: ndarray,
+    cells: ndarray,
+    hidden_ptr: ndarray,
+    hidden: ndarray,
+    best: ndarray,
+    best_label: ndarray,
+) -> None:
+    """Each row's best products with the rows of ``y`` in its ``cells`` of ``order``."""
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            low, high = hidden_ptr[row], hidden_ptr[row + 1]
+            for cell in cells[row]:
+                for column in order[cell_ptr[cell] : cell_ptr[cell + 1]]:
+                    score, label = _dot(x, row, y, column), np.int64(column)
+                    is_better = is_worse(best[row, 0], best_label[row, 0], score, label)
+                    if is_better and not holds(hidden, low, high, label):
+                        replace_top(best, best_label, row, best.shape[1], score, label)
+            sort_heap(best, best_label, row)
         start, stop = claim(queue)
 
 

@@ -17,7 +17,8 @@ from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError, check_choice
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 BACKENDS = ("compiled", "portable", "triton")
 
@@ -47,6 +48,7 @@ KERNELS = {
     # Scores and lists.
     "top_scores": _CPU,
     "top_products": _CPU,
+    "top_in_cells": _CPU,
     "products": _CPU,
     "products_at": _CPU,
     "mix": _CPU,

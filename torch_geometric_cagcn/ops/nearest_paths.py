@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.ops.sparse_products import (
@@ -32,18 +33,26 @@ class NearestPaths:
     value: Tensor
 
     @classmethod
-    def of(cls, paths: Paths, count: int, progress: bool = False) -> Self:
+    def of(
+        cls,
+        paths: Paths,
+        count: int,
+        progress: bool = False,
+        cluster: Cluster = ONE_PROCESS,
+    ) -> Self:
         size, like = paths.to_items.pattern.num_cols, paths.to_items.value
-        value = like.new_empty(size, min(count, size))
+        own = cluster.share(torch.arange(size, device=like.device))
+        value = like.new_empty(len(own), min(count, size))
         items = torch.empty_like(value, dtype=torch.int32)
-        with progress_bar("Nearest items", size, progress, unit="item") as bar:
-            for rows in torch.arange(size, device=like.device).split(_ITEMS_PER_BATCH):
-                hops = paths.to_users.select(rows), paths.to_items
+        with progress_bar("Nearest items", len(own), progress, unit="item") as bar:
+            for start in range(0, len(own), _ITEMS_PER_BATCH):
+                rows = slice(start, start + _ITEMS_PER_BATCH)
+                hops = paths.to_users.select(own[rows]), paths.to_items
                 found, best = top_of_product(*hops, value.size(1))
                 found, order = found.sort()
                 items[rows], value[rows] = found.int(), best.gather(1, order)
-                bar.update(len(rows))
-        return cls(items, value)
+                bar.update(len(found))
+        return cls(cluster.all_rows(items, size), cluster.all_rows(value, size))
 
     def scaled(self, factor: Tensor) -> Self:
         """With each item's score times its ``factor``."""

@@ -25,6 +25,7 @@ from torch_geometric_cagcn.recommender.features.extractor import Extractor
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.scorers.base import Lists, Scorer, Weights
 from torch_geometric_cagcn.recommender.scorers.content import ContentScorer
+from torch_geometric_cagcn.recommender.scorers.embeddings import EmbeddingScorer
 from torch_geometric_cagcn.recommender.scorers.graph import Content, Graph
 from torch_geometric_cagcn.recommender.scorers.registry import scorer_type
 from torch_geometric_cagcn.recommender.scorers.users import Users
@@ -151,13 +152,26 @@ class Model:
                 items, scores = self._lists(users, k, rules)
             return items.clone(), scores.clone()  # Ordinary tensors again.
         own = cluster.share(torch.arange(len(users)))
+        places = self.batches_of_like_users(
+            users.row[own.to(self.device)], _USERS_PER_BATCH
+        )
         with progress_bar("Ranking", len(own), progress, unit="user") as bar:
-            for positions in own.split(_USERS_PER_BATCH):
+            for positions in map(own.take, places):
                 batch = users.select(positions)
                 lists.append(self._lists(batch, k, rules.select(positions)))
                 bar.update(len(positions))
-        items, scores = concatenated(lists)
+        back = torch.cat(places).argsort().to(self.device)
+        items, scores = (each[back] for each in concatenated(lists))
         return cluster.all_rows(items, len(users)), cluster.all_rows(scores, len(users))
+
+    def batches_of_like_users(self, rows: Tensor, size: int) -> list[Tensor]:
+        """Rising places in ``rows``. Like users share most of their candidates, whose
+        paths are counted once a batch.
+        """
+        order, scorer = torch.arange(len(rows)), self.blend.embeddings
+        if len(rows) > size and isinstance(scorer, EmbeddingScorer) and scorer.cells:
+            order = scorer.cells.nearest(scorer.user_table[rows]).argsort(stable=True)
+        return [places.sort().values for places in order.cpu().split(size)]
 
     def recommend_or_popular(
         self, users: Users, k: int, rules: Rules, **options: Any

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -181,12 +181,16 @@ def _score(
     counts |= truth.counts()
     counts["pairs_in_train_and_test"] = given.num_also_seen
     counts["learned_pairs"] = len(given.keys) - len(truth.keys)
+    references: Callable[[], Any] = partial(score_references, truth, k, progress)
+    for source in recs.values():
+        if isinstance(source, ListsWithExperiment) and source.references is not None:
+            references = source.references.copy
     return {
         "users": users,
         "item_ids": split.item_ids,
         "scores": scores,
         "counts": counts,
-        "references": partial(score_references, truth, k, progress),
+        "references": references,
     }
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.analysis.auditing.groups import is_apart, sample_of
+from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.metrics import chance_level
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.ops.csr import Csr, pointers
@@ -17,7 +18,9 @@ from torch_geometric_cagcn.progress import progress_bar
 _MAX_STEPS, _MIN_USERS = 10**10, 2000
 
 
-def score_references(truth: Truth, k: int, progress: bool) -> dict[str, pd.DataFrame]:
+def score_references(
+    truth: Truth, k: int, progress: bool, cluster: Cluster = ONE_PROCESS
+) -> dict[str, pd.DataFrame]:
     """Each reference's exact filtered recall, indexed as the table of tested users."""
     seen = seen_matrix(truth)
     tested = truth.test_degree.nonzero().flatten()
@@ -35,7 +38,7 @@ def score_references(truth: Truth, k: int, progress: bool) -> dict[str, pd.DataF
     found = {
         "popularity": _rivals_above(truth.popularity, targets, not_rivals) < k,
         "neighbourhood": _found_by_neighbours(
-            seen, history, targets, not_rivals, k, progress
+            seen, history, targets, not_rivals, k, progress, cluster
         ),
     }
     tables = {}
@@ -83,7 +86,13 @@ def _rivals_above(popularity: Tensor, targets: Csr, not_rivals: Csr) -> Tensor:
 
 
 def _found_by_neighbours(
-    seen: Csr, history: Csr, targets: Csr, not_rivals: Csr, k: int, progress: bool
+    seen: Csr,
+    history: Csr,
+    targets: Csr,
+    not_rivals: Csr,
+    k: int,
+    progress: bool,
+    cluster: Cluster,
 ) -> Tensor:
     """Whether each test pair outscores its user's ``k``-th best other candidate.
 
@@ -93,12 +102,17 @@ def _found_by_neighbours(
     weight = (seen.degree[seen.row] * by_item.degree[seen.col]).float().rsqrt()
     paths = Paths.over(seen, weight[order], weight)
     blocks = row_blocks(history.num_rows, seen.num_cols, weight.device)
-    scratch, found = weight.new_empty(len(blocks[0]), seen.num_cols), []
-    with progress_bar("References", history.num_rows, progress, unit="user") as bar:
+    scratch = weight.new_empty(len(blocks[0]), seen.num_cols)
+    found, blocks = torch.zeros(len(targets.col)), cluster.share(blocks)
+    with progress_bar(
+        "References", sum(map(len, blocks)), progress, unit="user"
+    ) as bar:
         for rows in blocks:
             scores = paths.from_items(history.select(rows)[0], scratch[: len(rows)])
-            pairs = targets.select(rows)[0]
+            pairs, entries = targets.select(rows)
             to_beat = top_scores(scores, k, not_rivals.select(rows)[0])[1][:, -1]
-            found.append(scores[pairs.row, pairs.col] > to_beat[pairs.row])
+            found[entries] = (scores[pairs.row, pairs.col] > to_beat[pairs.row]).to(
+                found
+            )
             bar.update(len(rows))
-    return torch.cat(found)
+    return cluster.sum(found) > 0

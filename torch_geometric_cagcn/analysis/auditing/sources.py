@@ -82,6 +82,7 @@ class ListsWithExperiment(NamedTuple):
 
     lists: Tensor
     experiment: HistoryExperiment | None
+    references: dict[str, pd.DataFrame] | None = None  # If a cluster has scored them.
 
 
 def paths_among(*sources: Any) -> list[Path]:

@@ -3,10 +3,12 @@
 A tile takes some of the source's neighbours, and some of each one's neighbours.
 """
 
+from typing import TypeAlias
+
 import triton
 import triton.language as tl
 
-Pointer = tl.tensor
+Pointer: TypeAlias = tl.tensor
 
 
 @triton.jit

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-Pointer = tl.tensor
+from torch_geometric_cagcn.kernels.triton.paths import Pointer
 
 
 @triton.jit

@@ -9,6 +9,7 @@ from torch.nn.functional import normalize, pad
 from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.kernels import products as kernels
 from torch_geometric_cagcn.ops.backend import chunks, launch
+from torch_geometric_cagcn.ops.cells import Cells
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.dispatch import Operation
 from torch_geometric_cagcn.ops.spmm import Matrix
@@ -24,7 +25,9 @@ _NEAREST_USERS, _MAX_USERS = (10, 50), 2**15
 _NUMBERS_PER_BLOCK = 2**20
 
 
-def item_cosines(scorer: InnerProducts, graph: Csr, cluster: Cluster) -> list[Tensor]:
+def item_cosines(
+    scorer: InnerProducts, graph: Csr, cluster: Cluster, is_bounded: bool
+) -> list[Tensor]:
     """How near each item is to its own users, and to its nearest ones.
 
     An item that is near to everyone needs a higher cosine to stand out.
@@ -35,7 +38,10 @@ def item_cosines(scorer: InnerProducts, graph: Csr, cluster: Cluster) -> list[Te
     own = (total * items).sum(1) / by_item.degree.clamp(min=1)
     sample = users[:: len(users) // _MAX_USERS + 1].contiguous()
     depth = min(_NEAREST_USERS[-1], len(sample))
-    nearest = top_products(cluster.share(items), sample, depth)[1]
+    if is_bounded and (cells := Cells.of(sample)):
+        nearest = cells.top(cluster.share(items), depth)[1]
+    else:
+        nearest = top_products(cluster.share(items), sample, depth)[1]
     nearest = cluster.all_rows(nearest, len(items))
     return [own, *(nearest[:, :count].mean(1) for count in _NEAREST_USERS)]
 

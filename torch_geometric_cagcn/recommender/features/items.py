@@ -36,7 +36,7 @@ def item_features(blend: Blend, meaning: Meaning, is_bounded: bool) -> list[Feat
     ]
     if embeddings is not None:
         names = ["cosine_of_its_users", "cosine_of_10_users", "cosine_of_50_users"]
-        features.append(Feature(names, partial(_cosines, embeddings)))
+        features.append(Feature(names, partial(_cosines, embeddings, is_bounded)))
     if "content" in blend.scorers:
         features.append(Feature(["item_is_cold", "degree_of_alike_items"], _alike))
     return [
@@ -66,8 +66,10 @@ def _cir_of_own_edges(is_bounded: bool, graph: Graph) -> Tensor:
     return _table(graph, [(_item_means(pairs, r) + SMALL_TERM).log() for r in ratios])
 
 
-def _cosines(embeddings: InnerProducts, graph: Graph) -> Tensor:
-    return _table(graph, item_cosines(embeddings, graph.pairs, graph.cluster))
+def _cosines(embeddings: InnerProducts, is_bounded: bool, graph: Graph) -> Tensor:
+    return _table(
+        graph, item_cosines(embeddings, graph.pairs, graph.cluster, is_bounded)
+    )
 
 
 def _alike(graph: Graph) -> Tensor:

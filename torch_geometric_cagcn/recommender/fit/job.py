@@ -132,8 +132,9 @@ class Job:
         if model.content is not None:
             metrics |= evaluation.score_cold_items(lists, splits.test, model)
         tested = TestedModel(splits.test, lists, model) if options.audit else None
+        if tested and (is_slice or options.cluster.size > 1):
+            tested = tested.without_model(options.progress, options.cluster)
         if is_slice:
-            tested = tested and tested.without_model(options.progress)
             progress.begin("Learning the test rows too")
             del model
             if lessons is not None and self._ranker is not None:

@@ -10,6 +10,7 @@ from torch_geometric_cagcn.recommender.fit.grids import describe
 from torch_geometric_cagcn.training.store import RunStore
 
 _OF_TRAINING = [each.name for each in fields(EmbeddingConfig) + fields(TrainSettings)]
+_OF_TRAINING.remove("num_neighbors")
 
 
 def continuing(settings: Settings, store: RunStore) -> Settings:

@@ -80,6 +80,8 @@ class Lessons:
         if model.content is not None:
             self._add_cold_lists(lesson, fold, scored, rules)
         everyone = sample_users(scored, MAX_USERS, settings.seed)
+        places = model.batches_of_like_users(everyone, _USERS_PER_BATCH)
+        everyone = everyone[torch.cat(places)]
         lists = self._add_lists(lesson, everyone, rules, model.num_candidates)
         return Ranked(everyone, torch.cat(lists)) if lists else None
 

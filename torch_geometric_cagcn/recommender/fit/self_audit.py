@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
+from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.recommender.model import Model
@@ -12,6 +13,8 @@ from torch_geometric_cagcn.recommender.rules import Rules
 
 # The analysis is imported where it is used: a fit that is not audited needs none of it.
 if TYPE_CHECKING:
+    import pandas as pd
+
     from torch_geometric_cagcn.analysis.auditing.experiment import HistoryExperiment
     from torch_geometric_cagcn.analysis.auditing.result import Audit
 
@@ -24,26 +27,37 @@ class TestedModel:
     lists: dict[str, Tensor]
     model: Model | None
     experiment: "HistoryExperiment | None" = None
+    references: dict[str, "pd.DataFrame"] | None = None
 
-    def without_model(self, progress: bool) -> "TestedModel":
-        """Runs the experiment on shorter histories, so that the model can be freed."""
+    def without_model(
+        self, progress: bool, cluster: Cluster = ONE_PROCESS
+    ) -> "TestedModel":
+        """Runs the experiment on shorter histories, so that the model can be freed.
+        The ranks of a cluster share that, and the audit's reference models.
+        """
+        from torch_geometric_cagcn.analysis.auditing.references import score_references
+
         if self.model is None:
             return self
-        experiment = _cut_histories(self.model, self.fold, progress)
-        return replace(self, model=None, experiment=experiment)
+        settings, references = self.model.settings, None
+        truth = Truth(self.fold.to_data(), exclude_seen=not settings.repeats)
+        experiment = _cut_histories(self.model, truth, progress, cluster)
+        if cluster.size > 1:
+            references = score_references(truth, settings.k, progress, cluster)
+        return replace(self, model=None, experiment=experiment, references=references)
 
     def audit(self, progress: bool, **options: Any) -> "Audit":
         from torch_geometric_cagcn.analysis.auditing.audit import audit_split
         from torch_geometric_cagcn.analysis.auditing.sources import ListsWithExperiment
 
         experiment = self.without_model(progress).experiment
-        ours = ListsWithExperiment(self.lists["model"], experiment)
+        ours = ListsWithExperiment(self.lists["model"], experiment, self.references)
         recs = {**self.lists, "model": ours}
         return audit_split(self.fold.to_data(), recs, progress=progress, **options)
 
 
 def _cut_histories(
-    model: Model, fold: Fold, progress: bool
+    model: Model, truth: Truth, progress: bool, cluster: Cluster
 ) -> "HistoryExperiment | None":
     from torch_geometric_cagcn.analysis.auditing.experiment import cut_histories
     from torch_geometric_cagcn.analysis.auditing.lists import Entries, entries_of_lists
@@ -55,9 +69,8 @@ def _cut_histories(
         cut = model.new_users(whole.where(whole.per_row(is_kept)))
         blocked = None if repeats else whole.pairs.to(model.device)
         rules = Rules(exclude_seen=False, blocked=blocked)
-        return entries_of_lists(model.recommend(cut, depth, rules)[0])
+        return entries_of_lists(model.recommend(cut, depth, rules, cluster=cluster)[0])
 
     if not model.serves_histories or model.log.meaning.targets:
         return None
-    truth = Truth(fold.to_data(), exclude_seen=not repeats)
     return cut_histories(serve, truth, model.settings.k, progress)

@@ -9,12 +9,13 @@ from torch import Tensor
 from torch_geometric_cagcn.config.scorers import EmbeddingConfig
 from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
+from torch_geometric_cagcn.ops.cells import Cells
 from torch_geometric_cagcn.ops.cir import cir_of_outsider
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import fuse
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.recommender.scorers.base import Weights
+from torch_geometric_cagcn.recommender.scorers.base import Lists, Weights
 from torch_geometric_cagcn.recommender.scorers.gates import (
     gate_among,
     gate_factors,
@@ -42,6 +43,7 @@ class EmbeddingScorer(InnerProducts):
     pairs: Csr
     config: EmbeddingConfig
     gate: GateNetwork | None = None  # A new user's own edges get no factor from it.
+    cells: Cells | None = None  # Under a bound, of a large catalogue.
 
     @classmethod
     def fit(cls, graph: Graph, config: EmbeddingConfig, weights: Weights) -> Self:
@@ -59,7 +61,9 @@ class EmbeddingScorer(InnerProducts):
         scale = apply_popularity(users, items, pairs, config.popularity)
         weight = scale.repeat_interleave(pairs.degree)
         weight.mul_(matrix.value[: len(pairs.col)])
-        return cls(users, items, message, weight, weights["table"], pairs, config, gate)
+        cells = Cells.of(items) if config.num_neighbors else None
+        parts = message, weight, weights["table"], pairs, config, gate, cells
+        return cls(users, items, *parts)
 
     @classmethod
     def from_state(
@@ -69,15 +73,21 @@ class EmbeddingScorer(InnerProducts):
         table = None
         if "table" in state:
             table = state.floats("table", num_users + num_items, width)
+        items, cells = state.floats("items", num_items, width), None
+        if "cells" in state:
+            count = len(state.take("cell_ptr", torch.int64, None)) - 1
+            ptr = state.pointers("cell_ptr", max(count, 1), least=1).to(graph.device)
+            cells = Cells(items, state.indices("cells", num_items, int(ptr[-1])), ptr)
         return cls(
             state.floats("users", num_users, width),
-            state.floats("items", num_items, width),
+            items,
             state.floats("item_message", num_items, width),
             state.floats("history_weight", len(graph.pairs.col)),
             table,
             graph.pairs,
             config,
             saved_gate(state, config.gate),
+            cells,
         )
 
     def state_dict(self) -> Weights:
@@ -86,7 +96,16 @@ class EmbeddingScorer(InnerProducts):
         state["history_weight"] = self.history_weight
         if self.table is not None:
             state["table"] = self.table
+        if self.cells is not None:
+            state["cells"], state["cell_ptr"] = self.cells.order, self.cells.ptr
         return state | gate_weights(self.gate)
+
+    def top_k(
+        self, users: Users, k: int, hidden: Csr | None, items: Tensor | None
+    ) -> Lists:
+        if self.cells is None or items is not None:
+            return super().top_k(users, k, hidden, items)
+        return self.cells.top(self.user_vectors(users), k, hidden)
 
     def user_vectors(self, users: Users) -> Tensor:
         vectors = super().user_vectors(users)

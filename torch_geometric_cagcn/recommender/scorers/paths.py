@@ -84,7 +84,9 @@ class NearestPathScorer(ShortlistScorer):
         def nearest() -> NearestPaths:
             assert config.num_neighbors
             paths = _all_paths(graph, config, gate)
-            return NearestPaths.of(paths, config.num_neighbors, graph.progress)
+            return NearestPaths.of(
+                paths, config.num_neighbors, graph.progress, graph.cluster
+            )
 
         paths = graph.cached("paths", replace(config, path_popularity=0.0), nearest)
         return cls(

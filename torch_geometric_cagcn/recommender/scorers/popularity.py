@@ -1,6 +1,7 @@
 """The same scores for everyone: how many users each item has, or has had lately."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from torch import Tensor
@@ -31,6 +32,9 @@ class PopularityScorer(ShortlistScorer):
     def top_k(
         self, users: Users, k: int, hidden: Csr | None, items: Tensor | None
     ) -> Lists:
+        if items is None:  # No list reaches past the most popular that it may not hide.
+            most_hidden = 0 if hidden is None or not len(users) else hidden.degree.max()
+            items = self._ranking[: k + int(most_hidden)].sort().values
         ones = self.counts.new_ones(len(users), 1)
         return top_products(ones, self.counts[:, None], k, hidden, items)
 
@@ -39,3 +43,7 @@ class PopularityScorer(ShortlistScorer):
 
     def contributions(self, user: Users, item: int) -> Tensor:
         return self.counts.new_zeros(len(user.history.col))
+
+    @cached_property
+    def _ranking(self) -> Tensor:
+        return self.counts.argsort(descending=True, stable=True)
