@@ -43,7 +43,12 @@ def test_a_file_that_is_named_like_an_argument(cagcn, tmp_path, monkeypatch, nam
 
 def test_warnings_show_flags(cagcn, tmp_path):
     (tmp_path / "log.csv").write_text("user,item,rating\na,x,0\nb,y,4\nb,x,5\n")
-    assert "pass --min-rating" in cagcn("inspect", tmp_path / "log.csv")[1]
+    (tmp_path / "more.csv").write_text("user,item\nc,x\n")
+    files = tmp_path / "log.csv", "--test", tmp_path / "more.csv"
+    with pytest.warns(UserWarning, match="zero or less.*pass --min-rating"):
+        cagcn(
+            "compare", *files, "--preset=ease", "--seeds=1", "--out", tmp_path / "out"
+        )
 
 
 def test_no_message_quotes_a_flag_without_marking_it():

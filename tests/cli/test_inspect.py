@@ -24,7 +24,7 @@ def test_the_account_for_people(ratings):
         "1 with an empty item, first at line 4",
         "3 distinct pairs",
         "min 1, median 1.5, mean 1.5, max 2",
-        'only as "interacted"',
+        "is a like",
     ]:
         assert expected in result.stdout
 

@@ -114,7 +114,9 @@ def test_sessions_and_recent_rows_take_the_filter_unless_a_flag_lifts_it(cagcn):
     Path("visit.csv").write_text("session_id,item,stars\ns,i50,5\ns,i3,1\n")
     alone = items("--history=i50", "-k21")
     assert items("--histories=visit.csv") == [i for i in alone if i != "i3"][:20]
-    both = items("--history=i3", "--history=i50")
+    Path("both.csv").write_text("session_id,item,stars\ns,i50,5\ns,i3,\n")
+    both = items("--histories=both.csv", "--min-rating=-inf")
+    assert both != items("--histories=visit.csv")
     assert items("--histories=visit.csv", "--min-rating=1") == both
 
     top = items("--user=u3")[0]

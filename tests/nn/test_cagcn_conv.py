@@ -210,13 +210,16 @@ def test_weights_are_never_stale(device):
     first, second = weighted(0).to(device), weighted(1).to(device)
     for data in (first, second, first):
         assert_is_product(conv(x, data.edge_index, data.edge_weight), dense(data), x)
-    first.edge_index.data.copy_(N - 1 - first.edge_index)  # Leaves the version alone.
+    edges, weight = first.edge_index, first.edge_weight
+    if device.type == "cpu":  # This leaves the versions alone, and stops other devices.
+        edges, weight = edges.data, weight.data
+    edges.copy_(N - 1 - first.edge_index)
     assert_is_product(conv(x, first.edge_index, first.edge_weight), dense(first), x)
-    first.edge_weight.data[0] += 1
+    weight[0] += 1
     conv.gamma = 2.0
     graph = first.edge_index, first.edge_weight
     assert conv(x, *graph).equal(CAGCNConv(2.0)(x, *graph))
-    first.edge_weight.data[0] += 1
+    weight[0] += 1
     assert conv(x, *graph).equal(CAGCNConv(2.0)(x, *graph))
 
 

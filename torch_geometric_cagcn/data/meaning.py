@@ -40,6 +40,7 @@ class Meaning:
     unrated: float | None = None
     events: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
+    is_filtered: bool = False  # Whether every value has passed `min_rating`.
 
     def __post_init__(self) -> None:
         for name in "events", "targets":  # JSON has no tuples.
@@ -123,8 +124,8 @@ def meaning_of_values(values: np.ndarray, name: str, least: float | None) -> Mea
         meaning = _as_ratings(levels, counts, plain(name) in STARS) or meaning
     if least is not None and least <= meaning.neutral:
         just_below = least - 1e-5 * max(abs(least), 1)
-        return replace(meaning, neutral=just_below, unrated=None)
-    return meaning
+        meaning = replace(meaning, neutral=just_below, unrated=None)
+    return replace(meaning, is_filtered=least is not None)
 
 
 def _as_ratings(

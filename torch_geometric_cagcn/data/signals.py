@@ -34,6 +34,8 @@ class Signals:
             value = np.full(count, np.nan, np.float32)
             if given is not None and given.value is not None:
                 value = given.value
+                if given.meaning.is_filtered:  # What a filter lets in is a like.
+                    value = np.where(value > meaning.neutral, value, np.float32(np.nan))
         if meaning.events:
             usual = meaning.is_target.argmax() if is_held_out else meaning.usual_event
             event = np.full(count, usual, np.int16)

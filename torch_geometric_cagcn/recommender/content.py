@@ -14,6 +14,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from torch_geometric_cagcn.data.item_columns import as_text, is_number_column
+from torch_geometric_cagcn.data.readers.names import is_usual
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.nearest_rows import (
     nearest_dense_rows,
@@ -73,7 +74,8 @@ def _sort_columns(
     for name in table.columns.difference(vectors, sort=False):
         column = table[name]
         if name not in numbers:
-            (labels if _holds_categories(column) else texts).append(as_text(column))
+            is_text = is_usual("title", name) or not _holds_categories(column)
+            (texts if is_text else labels).append(as_text(column))
         elif column.nunique() <= _MAX_CODES or _CODE.search(name):
             labels.append(as_text(column))
         else:

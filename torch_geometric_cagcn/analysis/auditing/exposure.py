@@ -69,12 +69,12 @@ def coverage_and_gini(items: pd.DataFrame) -> pd.DataFrame:
 def top_items(
     items: pd.DataFrame,
     num_users: int,
-    ids: pd.Index,
+    ids: pd.Index | None,
     titles: pd.Series | None,
     count: int,
 ) -> pd.DataFrame:
     top = items[items["listings"] > 0].nlargest(count, "listings")
-    names = ids[top.index]
+    names = top.index if ids is None else ids[top.index]
     title = "" if titles is None else titles.reindex(names.astype(str)).fillna("").array
     return pd.DataFrame(
         {

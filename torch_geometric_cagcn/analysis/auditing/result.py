@@ -69,7 +69,6 @@ class Audit:
     def __init__(
         self,
         users: pd.DataFrame,
-        item_ids: pd.Index,
         scores: dict[str, ModelTables],
         counts: dict[str, int],
         k: int,
@@ -81,6 +80,7 @@ class Audit:
         reading: Mapping[str, Summary] | None = None,
         inputs: Sequence[Path] = (),
         references: Callable[[], Mapping[str, pd.DataFrame]] = dict,
+        item_ids: pd.Index | None = None,
     ) -> None:
         self.reading, self._inputs = dict(reading or {}), inputs
         self._scores, self._is_new = scores, is_apart(users["train_degree"].to_numpy())
