@@ -38,8 +38,8 @@ def served(folder: Path) -> tuple[str, str]:
     """The estimate of the run's memory, and the time for a list among many."""
     model = Recommender.load(folder)
     degrees = costs.Degrees(model._service.model.log.pairs)
-    settings = costs.within_budget(degrees, model._asked)
-    is_audited, kinds = (folder / "report.html").exists(), settings.possible_scorers()
+    settings, kinds = model.settings, list(model._service.model.blend.scorers)
+    is_audited = (folder / "report.html").exists()
     estimate = costs.memory_needed(degrees, settings, kinds, is_audited)
     users = model.user_ids[:: len(model.user_ids) // SAMPLE + 1]
     model.recommend(users[:100])

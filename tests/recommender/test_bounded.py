@@ -120,3 +120,22 @@ def test_a_short_list_is_the_start_of_a_longer_one(rerank, rules, device):
     for k in 5, 20, 33, 50:
         start = whole[whole["rank"] <= k].reset_index(drop=True)
         pd.testing.assert_frame_equal(fitted.recommend(k=k, **rules), start)
+
+
+def test_a_sample_of_the_test_users_leaves_the_first_stage_as_it_is():
+    whole, sampled = (
+        Recommender("ease", max_test_users=count).fit(
+            clicks(), split="random", test_size=0.2
+        )
+        for count in (0, 30)
+    )
+    assert sampled.recommend().equals(whole.recommend())
+    assert (
+        sampled.metrics["sampled_from_users"] == whole.metrics["known_users"]["users"]
+    )
+    some, every = (
+        each.audit().per_user.query("model == 'model'").set_index("user").recall
+        for each in (sampled, whole)
+    )
+    assert len(some) == 30 and some.equals(every[some.index])
+    assert sampled.metrics["recall@20"] == pytest.approx(some.mean())

@@ -26,7 +26,12 @@ def score_table(model: "Recommender") -> str:
     if check := metrics.get("gate"):
         outcome = "kept" if check["kept"] else "left out"
         lines.append(f"Gate: {outcome}, by a check on {check['users']:,} users")
-    lines += [f"Held out: {_how_held_out(model)}", ""]
+    lines.append(f"Held out: {_how_held_out(model)}")
+    if total := metrics.get("sampled_from_users"):
+        lines.append(
+            f"Scored on a sample of its {total:,} users; --max-test-users 0 takes all"
+        )
+    lines.append("")
     if "popularity" not in metrics:
         return "\n".join(lines)
 

@@ -64,6 +64,7 @@ PRESETS = {
         num_layers=1,
         temperature=0.15,
         max_val_users=5000,
+        max_test_users=40_000,
         num_folds=1,
         tune=(*_SHORT, "num_folds"),  # 2 with times.
     ),

@@ -108,6 +108,9 @@ class Settings(
         "best epoch is picked on the test data.",
         within=("clean", "published"),
     )
+    max_test_users: int = setting(
+        0, "The most users on whom a held-out slice is scored and audited; 0 is all."
+    )
     search_seconds: float | None = setting(
         None,
         "Start no further trial after this long. The choice may then depend on the "

@@ -23,6 +23,8 @@ class Rows(Protocol):
     def count(self) -> Tensor: ...
     @property
     def is_disliked(self) -> np.ndarray: ...
+    @property
+    def grades(self) -> np.ndarray: ...
 
 
 def pair_values(log: Rows) -> np.ndarray:
@@ -76,7 +78,6 @@ def find_liked_rows(log: Rows) -> np.ndarray:
 
 
 def grades(log: Rows) -> np.ndarray:
-    """Each pair from -1, the strongest dislike, to 1, the strongest like."""
     signals = log.signals
     if signals is None:
         return np.ones(len(log.starts), np.float32)
@@ -84,7 +85,7 @@ def grades(log: Rows) -> np.ndarray:
     if (meaning := signals.meaning).scale == "ratings":
         span = max(meaning.best - meaning.neutral, 1e-6)
         rated = (pair_values(log) - meaning.neutral) / span
-        likes = np.nan_to_num(rated, nan=_UNRATED_LIKE).clip(_WEAKEST_LIKE, 1)
+        likes = np.where(np.isnan(rated), _UNRATED_LIKE, rated).clip(_WEAKEST_LIKE, 1)
         dislikes = np.where(rated <= 0, rated.clip(-1, -_WEAKEST_LIKE), grade)
         grade = np.where(log.is_disliked, dislikes, likes).astype(np.float32)
     return grade
@@ -93,7 +94,7 @@ def grades(log: Rows) -> np.ndarray:
 def strengths(log: Rows) -> np.ndarray:
     """Of a log of likes: each pair's grade, or the logarithm of its amounts."""
     if log.signals is None or log.signals.meaning.scale != "amounts":
-        return grades(log)
+        return log.grades
     return np.log2(1 + np.nan_to_num(pair_values(log), nan=1).clip(min=1e-3))
 
 

@@ -43,6 +43,17 @@ class Fold:
             (users, items),
         )
 
+    def of_users(self, users: Tensor) -> "Fold":
+        """With only their future."""
+        future, is_kept = (
+            self.future,
+            torch.zeros(self.future.size[0], dtype=torch.bool),
+        )
+        is_kept[users] = True
+        return replace(
+            self, future=future.where(future.per_row(is_kept[future.pairs.row]))
+        )
+
     def with_cold_items(self, share: float, seed: int) -> "Fold":
         """With so many items taken out of the past that about a ``share`` of the
         targets have no row there.

@@ -132,6 +132,11 @@ class Log:
             return np.zeros(len(self.pairs.col), bool)
         return feedback.find_dislikes(self)
 
+    @cached_property
+    def grades(self) -> np.ndarray:
+        """Each pair from -1, the strongest dislike, to 1, the strongest like."""
+        return feedback.grades(self)
+
     @property
     def liked(self) -> "Log":
         """The rows that are likes, which make up the graph."""

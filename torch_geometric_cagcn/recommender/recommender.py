@@ -184,7 +184,7 @@ class Recommender:
             raise
         self._adopt(model, catalogue, plan.left_out, provenance, metrics)
         self.history = history
-        self._audit = plan.audit(tested, history) if tested else None
+        self._audit = plan.audit(tested, history, metrics) if tested else None
         return self
 
     def update(
@@ -533,7 +533,7 @@ class Recommender:
         updating.warn_of_missing_parts(model, self._service.model, metrics)
         self._adopt(model, catalogue, revision.left_out, provenance, metrics)
         self.history = history
-        self._audit = plan.audit(tested, history) if tested else None
+        self._audit = plan.audit(tested, history, metrics) if tested else None
 
     def _adopt(
         self,

@@ -23,7 +23,10 @@ from torch_geometric_cagcn.recommender.features import (
     signals,
 )
 from torch_geometric_cagcn.recommender.features.candidates import CONTEXT, Candidates
-from torch_geometric_cagcn.recommender.features.scales import with_lightest_users
+from torch_geometric_cagcn.recommender.features.scales import (
+    own_pair_feature,
+    with_lightest_users,
+)
 from torch_geometric_cagcn.recommender.scorers.content import ContentScorer
 from torch_geometric_cagcn.recommender.scorers.dislikes import DislikeScorer
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
@@ -133,7 +136,8 @@ def _candidate_features(
         if wanted is None or f"{start}_sum" in wanted
     }
     features.append(pairs.cir_feature(counted_pairs, weightings))
-    features += pairs.repeat_features(graph.log) + signals.own_pair_features(graph.log)
+    own = pairs.repeat_columns(graph.log) + signals.own_columns(graph.log)
+    features.append(own_pair_feature(own))
     return features + _table_features(blend, graph.log.time is not None)
 
 

@@ -1,7 +1,7 @@
 """Features of a user and a candidate together, as ``[users, candidates, columns]``."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -18,8 +18,8 @@ from torch_geometric_cagcn.recommender.features.histories import Weigh
 from torch_geometric_cagcn.recommender.features.scales import (
     SMALL_SCORE,
     SMALL_TERM,
+    OwnColumns,
     log_age,
-    of_own_pairs,
 )
 from torch_geometric_cagcn.recommender.scorers.content import closest_alike
 from torch_geometric_cagcn.recommender.scorers.graph import Content
@@ -82,8 +82,8 @@ def cir_feature(pairs: Callable[[], Csr], weightings: dict[str, Weigh]) -> Featu
     return Feature(names, compute)
 
 
-def repeat_features(log: Log) -> list[Feature]:
-    """How often and how lately the user has had the candidate; 0 if never."""
+def repeat_columns(log: Log) -> list[OwnColumns]:
+    """How often and how lately the user has had the candidate."""
 
     def counts(own: Log) -> list[Tensor]:
         return [torch.ones(len(own.pairs.col)), own.count.float().log()]
@@ -98,10 +98,10 @@ def repeat_features(log: Log) -> list[Feature]:
         ]
 
     timed = "count_8", "count_1", "idle", "age", "later_items"
-    return [
-        Feature(["repeat_is_own", "repeat_count"], partial(of_own_pairs, counts)),
-        Feature([f"time_repeat_{n}" for n in timed], partial(of_own_pairs, times)),
-    ]
+    parts: list[OwnColumns] = [(["repeat_is_own", "repeat_count"], counts)]
+    if log.time is not None:
+        parts.append(([f"time_repeat_{name}" for name in timed], times))
+    return parts
 
 
 def _log_scores(candidates: Candidates) -> Tensor:

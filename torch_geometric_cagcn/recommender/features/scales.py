@@ -10,7 +10,11 @@ from torch import Tensor
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.keys import find_entries
+from torch_geometric_cagcn.ranker.features import Feature
 from torch_geometric_cagcn.recommender.features.candidates import Candidates
+
+# Names, and the function that gives those columns for each pair of a log of likes.
+OwnColumns = tuple[list[str], Callable[[Log], list[Tensor]]]
 
 # These keep logarithms finite.
 SMALL_AGE, SMALL_TERM, SMALL_SCORE = 1e-3, 1e-4, 0.05
@@ -43,13 +47,16 @@ def user_means(log: Log, per_pair: Tensor) -> Tensor:
     return total / log.pairs.degree.clamp(min=1)
 
 
-def of_own_pairs(
-    columns: Callable[[Log], list[Tensor]], candidates: Candidates
-) -> Tensor:
-    """Each candidate's ``columns``, which have a row for each of the user's likes."""
-    users, items = candidates.users, candidates.items
-    table = torch.stack(columns(users.log), 1).float().to(items.device)
-    if not len(table):
-        return table.new_zeros(*items.shape, table.size(1))
-    place, is_own = find_entries(users.history, items)
-    return table[place] * is_own[..., None]
+def own_pair_feature(parts: list[OwnColumns]) -> Feature:
+    """What the user has done with the candidate itself, or 0, from one look-up."""
+
+    def compute(candidates: Candidates) -> Tensor:
+        users, items = candidates.users, candidates.items
+        columns = [column for _, of_log in parts for column in of_log(users.log)]
+        table = torch.stack(columns, 1).float().to(items.device)
+        if not len(table):
+            return table.new_zeros(*items.shape, table.size(1))
+        place, is_own = find_entries(users.history, items)
+        return table[place] * is_own[..., None]
+
+    return Feature([name for names, _ in parts for name in names], compute)

@@ -13,7 +13,7 @@ from torch_geometric_cagcn.data.signals import last_places
 from torch_geometric_cagcn.ops.sparse_products import weighted_products_at
 from torch_geometric_cagcn.ranker.features import Feature
 from torch_geometric_cagcn.recommender.features.candidates import Candidates
-from torch_geometric_cagcn.recommender.features.scales import of_own_pairs, user_means
+from torch_geometric_cagcn.recommender.features.scales import OwnColumns, user_means
 from torch_geometric_cagcn.recommender.scorers.dislikes import (
     PRIOR_WEIGHT,
     DislikeScorer,
@@ -47,7 +47,7 @@ def item_features(meaning: Meaning) -> list[Feature]:
 def user_features(meaning: Meaning) -> list[Feature]:
     def compute(candidates: Candidates) -> Tensor:
         own = candidates.users.whole
-        columns = feedback.grades(own), own.is_disliked.astype(np.float32)
+        columns = own.grades, own.is_disliked.astype(np.float32)
         means = [user_means(own, torch.from_numpy(each)) for each in columns]
         return torch.stack(means, 1).to(candidates.scores)
 
@@ -60,7 +60,7 @@ def dislike_feature(scorer: DislikeScorer) -> Feature:
 
     def compute(candidates: Candidates) -> Tensor:
         own, items = candidates.users.whole, candidates.items
-        grade = torch.from_numpy(feedback.grades(own))
+        grade = torch.from_numpy(own.grades)
         above = grade - user_means(own, grade)[own.pairs.row]
         is_disliked = torch.from_numpy(own.is_disliked).float()
         weights = torch.stack([above, is_disliked, torch.ones_like(grade)], 1)
@@ -74,9 +74,8 @@ def dislike_feature(scorer: DislikeScorer) -> Feature:
     return Feature(names, compute)
 
 
-def own_pair_features(log: Log) -> list[Feature]:
-    """What the user has done with the candidate itself; 0 if nothing."""
-    kinds, features = described_events(log.meaning), []
+def own_columns(log: Log) -> list[OwnColumns]:
+    kinds = described_events(log.meaning)
 
     def strengths(own: Log) -> list[Tensor]:
         return [torch.from_numpy(feedback.strengths(own))]
@@ -87,25 +86,26 @@ def own_pair_features(log: Log) -> list[Feature]:
     def freshness(own: Log) -> list[Tensor]:
         return [_freshness(own, kind, log.time_scale) for kind in kinds]
 
+    parts: list[OwnColumns] = [([f"repeat_event_{kind}" for kind in kinds], counts)]
     if log.meaning.scale is not None:
-        features.append(Feature(["value_repeat"], partial(of_own_pairs, strengths)))
-    for prefix, columns in ("repeat", counts), ("time_repeat", freshness):
-        names = [f"{prefix}_event_{kind}" for kind in kinds]
-        features.append(Feature(names, partial(of_own_pairs, columns)))
-    return features
+        parts.append((["value_repeat"], strengths))
+    if log.time is not None:
+        parts.append(([f"time_repeat_event_{kind}" for kind in kinds], freshness))
+    return parts
 
 
 def _freshness(own: Log, kind: int, time_scale: float) -> Tensor:
     """1 for the user's last row, and less with the logarithm of a row's age."""
     assert own.signals is not None and own.time is not None
-    is_of_kind = np.asarray(own.signals.event == kind)
-    place = torch.from_numpy(last_places(is_of_kind, own.starts))
-    age = (own.user_last_time[own.pairs.row] - own.time[place]) / time_scale
-    return (1 - (age / _SHORTEST_PAUSE).log1p() / 20).where(place >= 0, 0)
+    place = last_places(np.asarray(own.signals.event == kind), own.starts)
+    latest = own.user_last_time.numpy().repeat(own.pairs.degree.numpy())
+    age = (latest - own.time.numpy()[place]).clip(min=0) / time_scale
+    freshness = 1 - np.log1p(age / _SHORTEST_PAUSE) / 20
+    return torch.from_numpy(np.where(place >= 0, freshness, 0))
 
 
 def _item_grades(graph: Graph) -> Tensor:
-    return _drawn_means(graph, graph.whole, feedback.grades(graph.whole))
+    return _drawn_means(graph, graph.whole, graph.whole.grades)
 
 
 def _event_shares(kind: int, graph: Graph) -> Tensor:

@@ -53,15 +53,21 @@ class Plan:
     left_out: LeftOut | None
     reading: ReadingProfile | None
 
-    def audit(self, tested: TestedModel, history: Any) -> Callable[..., "Audit"]:
-        settings = self.job.settings
+    def audit(
+        self, tested: TestedModel, history: Any, metrics: dict[str, Any]
+    ) -> Callable[..., "Audit"]:
+        settings, note = self.job.settings, ""
+        if settings.protocol == "published":
+            note = _PUBLISHED_NOTE
+        elif total := metrics.get("sampled_from_users"):
+            note = f"These are a random sample of the {total:,} test users."
         return partial(
             tested.audit,
             k=settings.k,
             user_ids=self.tested.user_ids,
             item_ids=self.tested.item_ids,
             history=history,
-            note=_PUBLISHED_NOTE if settings.protocol == "published" else "",
+            note=note,
             exclude_seen=not settings.repeats,
         )
 

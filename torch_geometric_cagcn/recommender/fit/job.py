@@ -24,6 +24,7 @@ from torch_geometric_cagcn.recommender.fit.stage import Stage, Start
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.base import Weights
 from torch_geometric_cagcn.training.state import History, TrainState
+from torch_geometric_cagcn.training.validation import sample_users
 
 
 class JobResult(NamedTuple):
@@ -123,6 +124,12 @@ class Job:
         progress.begin("Testing")
         ranked, lessons = None, self._lessons
         is_slice = splits.final is not splits.known
+        users = splits.test.targets(settings.repeats).degree.nonzero()[:, 0]
+        if is_slice and 0 < settings.max_test_users < len(users):
+            metrics["sampled_from_users"] = len(users)
+            sample = sample_users(users, settings.max_test_users, settings.seed)
+            splits = replace(splits, test=splits.test.of_users(sample))
+        assert splits.test is not None
         if is_slice and lessons is not None and model.second_stage is not None:
             ranked = lessons.add(
                 splits.test, stage, model, model.second_stage.extractor

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.data import feedback
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.keys import find_entries
@@ -15,7 +14,7 @@ GRADE_POWER = 2  # The best likes count far more than the mild ones.
 class Outcomes:
     def __init__(self, fold: Fold, repeats: bool) -> None:
         self._fold, self._targets = fold, fold.targets(repeats)
-        grade = torch.from_numpy(feedback.grades(fold.future.wanted)) ** GRADE_POWER
+        grade = torch.from_numpy(fold.future.wanted.grades) ** GRADE_POWER
         grade = grade if repeats else grade[~fold.is_repeat]
         row = self._targets.row
         self._share = grade / row.bincount(grade)[row]
