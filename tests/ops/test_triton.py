@@ -12,7 +12,7 @@ from torch_geometric_cagcn.ops.cir.features import candidate_features
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
 
-triton = pytest.importorskip("triton")
+triton = pytest.importorskip("triton", minversion="3.6")
 
 from torch_geometric_cagcn.ops import dispatch  # noqa: E402
 from torch_geometric_cagcn.ops.triton import cir, spmm  # noqa: E402
