@@ -107,10 +107,8 @@ def update(
         from torch_geometric_cagcn import Recommender
         from torch_geometric_cagcn.data import read_ids
 
-        loaded, encoding = (
-            Recommender.load(source, device=device),
-            reading.get("encoding"),
-        )
+        loaded = Recommender.load(source, device=device)
+        encoding = reading.get("encoding")
         rows = _read_rows(loaded, files, reading)
         labels = read_item_labels(items, encoding, loaded.provenance.item_columns)
         ids = {role: read_ids(path, encoding) for role, path in to_forget.items()}

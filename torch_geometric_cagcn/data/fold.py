@@ -45,10 +45,8 @@ class Fold:
 
     def of_users(self, users: Tensor) -> "Fold":
         """With only their future."""
-        future, is_kept = (
-            self.future,
-            torch.zeros(self.future.size[0], dtype=torch.bool),
-        )
+        future = self.future
+        is_kept = torch.zeros(future.size[0], dtype=torch.bool)
         is_kept[users] = True
         return replace(
             self, future=future.where(future.per_row(is_kept[future.pairs.row]))

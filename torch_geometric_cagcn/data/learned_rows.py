@@ -19,10 +19,8 @@ _ENOUGH_ROWS = 30
 
 def unlearned_test(learned: Log, test: Interactions, repeats: bool) -> Log:
     """The pairs of ``test`` to score on. Its ids begin with those of ``learned``."""
-    size, test = (
-        (test.num_users, test.num_items),
-        understood(test, learned.meaning, True),
-    )
+    size = (test.num_users, test.num_items)
+    test = understood(test, learned.meaning, True)
     if repeats:
         (users, items), time = rows_in_order(test)
         is_new = ~_find_learned(learned.widened(*size), users, items, time)

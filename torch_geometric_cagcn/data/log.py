@@ -424,6 +424,10 @@ class Log:
         later[order] = self.pairs.ptr.numpy()[user + 1] - 1 - last_tie
         return torch.from_numpy(later)
 
+    def recency_weights(self, half_life: float) -> Tensor:
+        """For each pair, a weight that halves with every ``half_life`` later items."""
+        return torch.exp2(-self.later_items / half_life)
+
 
 def _places_by_amount(logs: tuple[Log, Log], signals: Signals) -> np.ndarray:
     """Stand-ins for times, under which two rows are the same only with one amount."""

@@ -187,10 +187,8 @@ def _read_rows(
         like,
         **options,
     )
-    summary, times = (
-        scan.summary,
-        Times(time_format, like.time_format if like else None),
-    )
+    summary = scan.summary
+    times = Times(time_format, like.time_format if like else None)
     signal_columns = SignalColumns()
     try:
         for table, rows in scan.rows(source):

@@ -22,11 +22,9 @@ _KIND, _CURE = "link-predictor", "use a whole file that 'LinkPredictor.save' wro
 
 
 def save(path: Path, model: LinkModel, facts: dict[str, Any]) -> None:
-    graph, content, ranker = (
-        model.features.graph,
-        model.features.content,
-        model.network.ranker,
-    )
+    graph = model.features.graph
+    content = model.features.content
+    ranker = model.network.ranker
     header = {
         "written_by": __version__,
         "num_nodes": model.num_nodes,

@@ -71,10 +71,8 @@ class PairNetwork:
         return network
 
     def __call__(self, features: Tensor) -> Tensor:
-        rows, context = (
-            self._compressed(features).flatten(0, -2),
-            features.new_empty(1, 0),
-        )
+        rows = self._compressed(features).flatten(0, -2)
+        context = features.new_empty(1, 0)
         out = rows.new_empty(len(rows))
         for start in range(0, len(rows), _ROWS_PER_LIST):
             block = slice(start, start + _ROWS_PER_LIST)

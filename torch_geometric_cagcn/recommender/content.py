@@ -15,12 +15,11 @@ from sklearn.preprocessing import normalize
 
 from torch_geometric_cagcn.data.item_columns import as_text, is_number_column
 from torch_geometric_cagcn.data.readers.names import is_usual
-from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.nearest_rows import (
     nearest_dense_rows,
     nearest_sparse_rows,
 )
-from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.ops.scipy_matrices import as_matrix, as_scipy
 from torch_geometric_cagcn.recommender.scorers.graph import Content
 from torch_geometric_cagcn.recommender.scorers.neighbours import table_width
 
@@ -50,11 +49,11 @@ def describe_items(table: pd.DataFrame, progress: bool = False) -> Content:
     width = table_width(len(table))
     if both.nnz:
         both = normalize(both)
-    alike = nearest_sparse_rows(_as_matrix(both), width, progress)
+    alike = nearest_sparse_rows(as_matrix(both), width, progress)
     if vectors:
         by_vectors = nearest_dense_rows(_directions(table[vectors]), width, progress)
-        alike = _as_matrix(_as_scipy(alike) + _as_scipy(by_vectors))
-    return Content(alike, _as_matrix(words), _as_matrix(of_labels))
+        alike = as_matrix(as_scipy(alike) + as_scipy(by_vectors))
+    return Content(alike, as_matrix(words), as_matrix(of_labels))
 
 
 def _sort_columns(
@@ -110,15 +109,3 @@ def _tf_idf(rows: Iterable, count: int, **options: object) -> sparse.csr_array:
 def _directions(columns: pd.DataFrame) -> torch.Tensor:
     standard = ((columns - columns.mean()) / columns.std()).fillna(0)
     return torch.from_numpy(normalize(standard.to_numpy(np.float32))).contiguous()
-
-
-def _as_matrix(rows: sparse.csr_array) -> Matrix:
-    rows.sort_indices()
-    ptr, col = torch.from_numpy(rows.indptr), torch.from_numpy(rows.indices)
-    pattern = Csr(ptr.long(), col.int(), rows.shape[1])
-    return Matrix(pattern, torch.from_numpy(rows.data).float())
-
-
-def _as_scipy(matrix: Matrix) -> sparse.csr_array:
-    ptr, col, value = (each.numpy() for each in matrix.arrays)
-    return sparse.csr_array((value, col, ptr), (len(ptr) - 1, matrix.pattern.num_cols))

@@ -244,10 +244,8 @@ def _catalogue(tensors: storage.Tensors) -> Catalogue:
 
 
 def _content(tensors: storage.Tensors, num_items: int) -> pd.DataFrame:
-    names, texts = (
-        _decode(tensors["content_columns"]),
-        _decode(tensors["content_texts"]),
-    )
+    names = _decode(tensors["content_columns"])
+    texts = _decode(tensors["content_texts"])
     rows, numbers = range(num_items), [name for name in names if name not in texts]
     parts = (
         pd.DataFrame(tensors["content_numbers"].numpy(), rows, numbers, np.float64),

@@ -219,10 +219,8 @@ class Recommender:
         """
         from torch_geometric_cagcn.recommender.fit.revising import Revision
 
-        revision, encoding = (
-            Revision.of(self._service, self.provenance),
-            reading.get("encoding"),
-        )
+        revision = Revision.of(self._service, self.provenance)
+        encoding = reading.get("encoding")
         rows = later_files.read_update(
             interactions, self.provenance.reading, progress=self.progress, **reading
         )
@@ -515,11 +513,9 @@ class Recommender:
     def _refit(self, revision: "Revision") -> None:
         from torch_geometric_cagcn.recommender.fit import inputs, updating
 
-        log, catalogue, provenance = (
-            revision.log,
-            revision.catalogue,
-            revision.provenance,
-        )
+        log = revision.log
+        catalogue = revision.catalogue
+        provenance = revision.provenance
         plan = inputs.plan(
             [inputs.interactions_of(log, catalogue), None, None],
             catalogue,

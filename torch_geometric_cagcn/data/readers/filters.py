@@ -40,7 +40,7 @@ class Filters:
         kept = {"event": like.events, "rating": like.min_rating}
         self.kept = [r for r in FILTERS if kept[r] is not None and r not in optional]
         self.optional = [*optional, *self.kept]
-        minimum, kinds = _as_minimum(min_rating), as_events(events)
+        minimum, kinds = _as_minimum(min_rating), _as_events(events)
         given = {"event": kinds, "rating": minimum}
         self.given = [role for role in FILTERS if given[role] is not None]
         self.min_rating = like.min_rating if min_rating is None else minimum
@@ -141,7 +141,7 @@ def _as_minimum(min_rating: Any) -> float | None:
     return float(min_rating)
 
 
-def as_events(events: Any) -> tuple[str, ...] | None:
+def _as_events(events: Any) -> tuple[str, ...] | None:
     if events is None:
         return None
     kinds = tuple(map(str, [events] if isinstance(events, str | int) else events))

@@ -79,10 +79,8 @@ def cir(
     else:
         # Both directions of a graph share one beta, whichever of them is asked for.
         needs_both = backward or (beta == "auto" and L > 1 and not homogeneous)
-        normaliser, options = (
-            Normaliser(metric, inner),
-            (homogeneous, progress, cluster),
-        )
+        normaliser = Normaliser(metric, inner)
+        options = (homogeneous, progress, cluster)
         paths = PathSums((side, other), 1 + needs_both, mirror, normaliser, *options)
         sums, step = paths.up_to(int(L), beta, walks)
         ratios = []

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.nearest_rows import (
     nearest_dense_rows,
     nearest_sparse_rows,
     with_unit_sums,
 )
+from torch_geometric_cagcn.ops.scipy_matrices import as_matrix, as_scipy
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 WIDTH, NUM_ALIKE = 128, 10
@@ -56,8 +56,7 @@ class Content:
         rows.data /= np.repeat(lengths, np.diff(rows.indptr))
         if rows.shape[1] <= WIDTH:
             return cls._of(torch.from_numpy(rows.toarray()))
-        ptr, col = torch.from_numpy(rows.indptr).long(), torch.from_numpy(rows.indices)
-        words = Matrix(Csr(ptr, col.int(), rows.shape[1]), torch.from_numpy(rows.data))
+        words = as_matrix(rows)
         return cls._of(_reduced(words, words.T), words)
 
     @classmethod
@@ -76,7 +75,8 @@ class Content:
             of_tables = [(table[first] * table[second]).sum(1) for table in tables]
             of_words = of_tables[0]
             if self.words is not None:
-                products = _as_scipy(self.words, first) * _as_scipy(self.words, second)
+                of_first = as_scipy(self.words.select(first))
+                products = of_first * as_scipy(self.words.select(second))
                 of_words = torch.from_numpy(products.sum(1))
             found.append(torch.stack([of_words, *of_tables], dim=1))
         return torch.cat(found)
@@ -117,9 +117,3 @@ def _reduced(rows: Matrix | Tensor, columns: Matrix | Tensor) -> Tensor:
     for _ in range(_POWER_STEPS + 1):
         basis = torch.linalg.qr(columns @ (rows @ basis)).Q.contiguous()
     return normalize(rows @ basis)
-
-
-def _as_scipy(matrix: Matrix, rows: Tensor) -> sparse.csr_array:
-    part = matrix.select(rows)
-    arrays = part.value.numpy(), part.pattern.col.numpy(), part.pattern.ptr.numpy()
-    return sparse.csr_array(arrays, shape=(len(rows), part.pattern.num_cols))

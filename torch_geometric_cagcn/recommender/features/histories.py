@@ -28,8 +28,8 @@ def cir_weightings(log: Log) -> dict[str, Weigh]:
     """By the start of the names of the CIR features that they give."""
     found: dict[str, Weigh] = {}
     if log.time is not None:
-        found["time_cir_last_1"] = partial(_by_later_items, 1)
-        found["time_cir_last_8"] = partial(_by_later_items, 8)
+        found["time_cir_last_1"] = partial(Log.recency_weights, half_life=1)
+        found["time_cir_last_8"] = partial(Log.recency_weights, half_life=8)
         found["time_cir_by_age"] = partial(_by_age, log.time_scale)
     if log.meaning.scale is not None:
         found["value_cir"] = lambda own: torch.from_numpy(feedback.strengths(own)) ** 2
@@ -46,8 +46,8 @@ def table_feature(
     """
     ways: dict[str, Weigh] = {"all": lambda own: torch.ones(len(own.pairs.col))}
     if is_timed:
-        ways["recent"] = partial(_by_later_items, 2)
-        ways["last"] = partial(_by_later_items, _LAST)
+        ways["recent"] = partial(Log.recency_weights, half_life=2)
+        ways["last"] = partial(Log.recency_weights, half_life=_LAST)
     terms = {"words": content.words, "labels": content.labels} if content else {}
 
     def compute(candidates: Candidates) -> Tensor:
@@ -63,10 +63,6 @@ def table_feature(
     )
 
 
-def _by_later_items(half_life: float, own: Log) -> Tensor:
-    return torch.exp2(-own.later_items / half_life)
-
-
 def _by_age(time_scale: float, own: Log) -> Tensor:
     idle = (own.user_last_time[own.pairs.row] - own.last_time).float()
     return torch.exp2(-16 * idle / time_scale)
@@ -75,4 +71,4 @@ def _by_age(time_scale: float, own: Log) -> Tensor:
 def _has_event(kind: int, own: Log) -> Tensor:
     """Recent items count most."""
     has_kind = torch.from_numpy(feedback.event_counts(own, kind) > 0).float()
-    return has_kind if own.time is None else has_kind * _by_later_items(8, own)
+    return has_kind if own.time is None else has_kind * own.recency_weights(8)

@@ -57,9 +57,7 @@ def gate_for_table(
     is_known = (targets.row < size[0]) & (targets.col < size[1])
     pairs = torch.stack([targets.row, targets.col])[:, is_known]
     data = learner.add_weights(graph.log.to_data().to(graph.device))
-    gate, held_out = (
-        CIRGate(settings.gate, settings.seed),
-        Csr.from_edges(pairs, size)[0],
-    )
+    gate = CIRGate(settings.gate, settings.seed)
+    held_out = Csr.from_edges(pairs, size)[0]
     check = fit_gate(gate, model, data, held_out, settings, stage.options.progress)
     return (gate.network if check["kept"] else None), check

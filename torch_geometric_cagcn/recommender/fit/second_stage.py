@@ -103,11 +103,9 @@ class Lessons:
         self, lesson: _Lesson, users: Tensor, rules: Rules, count: int
     ) -> list[Tensor]:
         stage, model, extractor, outcomes = lesson
-        cluster, device, repeats = (
-            self.options.cluster,
-            model.device,
-            self.settings.repeats,
-        )
+        cluster = self.options.cluster
+        device = model.device
+        repeats = self.settings.repeats
         generator, lists = Generator().manual_seed(self.settings.seed), []
         with progress_bar("Candidates", len(users), self.options.progress) as bar:
             for batch in users.split(_USERS_PER_BATCH) if len(users) else ():

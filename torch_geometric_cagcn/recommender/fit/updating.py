@@ -42,10 +42,8 @@ def updated(
         for name, scorer in model.blend.scorers.items()
         if (gate := getattr(scorer, "gate", None))
     }
-    stage, embeddings = (
-        Stage("update", log, options, gates=gates),
-        model.blend.embeddings,
-    )
+    stage = Stage("update", log, options, gates=gates)
+    embeddings = model.blend.embeddings
     if not isinstance(embeddings, ModuleScorer):
         new = stage.fit(settings, scorers, _start(model, options, kept))
     elif kept is not None:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.config.scorers import EmbeddingConfig
 from torch_geometric_cagcn.data.saved_state import SavedState
+from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.ops.cells import Cells
 from torch_geometric_cagcn.ops.cir import cir_of_outsider
@@ -51,7 +52,8 @@ class EmbeddingScorer(InnerProducts):
         own = weights["table"][:, cluster.columns(width)].contiguous()
         matrix = graph.fused(config, config.gamma, config.fusion)
         if gate := gate_among(weights, config.gate):
-            matrix = _gated(matrix, gate_factors(gate, config.gate, pairs), pairs)
+            factors = gate_factors(gate, config.gate, Edges(pairs))
+            matrix = _gated(matrix, factors, pairs)
         alpha = [1 / (config.num_layers + 1)] * (config.num_layers + 1)
         # One layer short of the end, an item holds all that it passes to its users.
         message = LayerSum(matrix, alpha[1:] or [0.0], own).forward(own)
@@ -126,10 +128,8 @@ class EmbeddingScorer(InnerProducts):
         config, by_item, user = self.config, self.pairs.transposed[0], history.row
         phi = self.item_message.new_ones(len(history.col))
         if config.gamma and config.metric != "uniform":
-            options, sizes = (
-                (config.L, config.metric, config.beta),
-                history.degree.tolist(),
-            )
+            options = (config.L, config.metric, config.beta)
+            sizes = history.degree.tolist()
             each_user = zip(
                 history.col.long().split(sizes), phi.split(sizes), strict=True
             )

@@ -5,13 +5,12 @@ from torch import Tensor
 from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.gate.inputs import INPUTS, Edges
 from torch_geometric_cagcn.gate.network import GateNetwork
-from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.scorers.base import Weights
 from torch_geometric_cagcn.storage import under
 
 
-def gate_factors(gate: GateNetwork, features: str, pairs: Csr) -> Tensor:
-    return gate.to(pairs.col.device)(Edges(pairs).inputs(features))
+def gate_factors(gate: GateNetwork, features: str, edges: Edges) -> Tensor:
+    return gate.to(edges.pairs.col.device)(edges.inputs(features))
 
 
 def gate_weights(gate: GateNetwork | None) -> Weights:

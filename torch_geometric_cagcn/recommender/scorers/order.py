@@ -52,7 +52,7 @@ class OrderScorer(NeighbourScorer):
     def weights(self, users: Users) -> Tensor:
         if users.log.time is None:
             return super().weights(users)
-        return torch.exp2(-users.log.later_items / _HALF_LIFE).to(users.row.device)
+        return users.log.recency_weights(_HALF_LIFE).to(users.row.device)
 
 
 def followers(graph: Graph, backward: bool = False) -> Matrix:

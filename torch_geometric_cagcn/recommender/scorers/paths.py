@@ -124,9 +124,7 @@ class NearestPathScorer(ShortlistScorer):
 def _all_paths(graph: Graph, config: PathConfig, gate: GateNetwork | None) -> Paths:
     if gate is not None:
         edges, order = Edges(graph.pairs), graph.pairs.transposed[1]
-        weights = (
-            gate_factors(gate, "cir", graph.pairs) * edges.degree_weights()[:, None]
-        )
+        weights = gate_factors(gate, "cir", edges) * edges.degree_weights()[:, None]
         back = weights[:, INTO_USERS].contiguous()
         return Paths.over(graph.pairs, weights[order, INTO_ITEMS], back)
     matrix = graph.fused(config, config.path_gamma, config.path_fusion)

@@ -24,7 +24,7 @@ class Weighting:
     def __call__(self, users: Users) -> Users:
         log, weight = users.log, None
         if self.recency is not None and log.time is not None:
-            weight = torch.exp2(-log.later_items / self.recency)
+            weight = log.recency_weights(self.recency)
         if self.strength and log.signals is not None:
             strength = torch.from_numpy(feedback.strengths(log))
             if (worth := row_worths(log, self.worths)) is not None:

@@ -114,10 +114,8 @@ class Service:
             items = is_known.nonzero()[:, 0].numpy()
         else:
             items = self.catalogue.require("item", as_ids("item", ids)).numpy()
-        size, names = (
-            (len(items), self.model.log.size[1]),
-            self.catalogue.item_ids[items],
-        )
+        size = (len(items), self.model.log.size[1])
+        names = self.catalogue.item_ids[items]
         alone = self.model.new_users(Log.of(np.arange(len(items)), items, size))
         rank = partial(self.model.similar_items, progress=progress)
         lists = self._filtered(rank, Asked(names, alone), k, filters, "item")
