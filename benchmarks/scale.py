@@ -1,9 +1,10 @@
 """The whole of `cagcn train --preset fast`, on synthetic skewed graphs of growing size.
 
-python -m benchmarks.scale [--millions 1 10] [FLAG...]
+python -m benchmarks.scale [--millions 1 10] [--ranks 1 2] [FLAG...]
 
-The graphs have 50 edges a user and 100 an item. Further flags go to the command.
-Such graphs leave a second stage little to learn, so it is kept whatever its check says.
+The graphs have 50 edges a user and 100 an item. Each rank has one thread. Further
+flags go to the command. Such graphs leave a second stage little to learn, so it is
+kept whatever its check says.
 """
 
 import argparse
@@ -18,14 +19,7 @@ from torch_geometric_cagcn.data import synthetic_graph, write_csv
 from torch_geometric_cagcn.recommender.fit import costs
 
 SAMPLE = 4096
-KEEPING_THE_SECOND_STAGE = """
-from torch_geometric_cagcn.cli import main
-from torch_geometric_cagcn.recommender.fit.second_stage import Lessons
-
-check = Lessons.check
-Lessons.check = lambda *arguments: check(*arguments) | {"kept": True}
-main()
-"""
+PROGRAM = "-m", "benchmarks.with_second_stage"
 
 
 def write(path: Path, edges: int, skew: float) -> None:
@@ -50,13 +44,15 @@ def served(folder: Path) -> tuple[str, str]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--millions", type=int, nargs="+", default=[1, 10])
+    parser.add_argument("--ranks", type=int, nargs="+", default=[1])
     parser.add_argument("--skew", type=float, default=0.5)
     args, flags = parser.parse_known_args()
-    header("Edges", "Time", "CPU time", "Peak", "Estimate", "A list")
+    header("Edges", "Ranks", "Time", "CPU time", "Peak", "Estimate", "A list")
     with tempfile.TemporaryDirectory() as name:
         file, out = Path(name, "edges.csv"), Path(name, "out")
         for millions in args.millions:
             write(file, millions * 10**6, args.skew)
-            program = "-c", KEEPING_THE_SECOND_STAGE
-            run = train(file, "--preset", "fast", *flags, out=out, program=program)
-            row(f"{millions}M", *run.costs, *served(out))
+            arguments = file, "--preset", "fast", *flags
+            for ranks in args.ranks:
+                run = train(*arguments, out=out, ranks=ranks, program=PROGRAM)
+                row(f"{millions}M", ranks, *run.costs, *served(out))

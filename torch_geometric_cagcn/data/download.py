@@ -1,22 +1,22 @@
 """Fetching a file, so that it is either whole or absent."""
 
+import hashlib
 from pathlib import Path
-from typing import Any
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.files import atomic_path
+from torch_geometric_cagcn.progress import progress_bar
+
+_TIMEOUT_SECONDS, _BLOCK_BYTES = 30, 1 << 16
 
 
 def download(url: str, path: Path, md5: str | None, progress: bool) -> None:
-    import pooch
     from requests.exceptions import ChunkedEncodingError
 
-    fetch = pooch.HTTPDownloader(progress, 1 << 16, hooks={"response": _check_response})
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Unlike `pooch.retrieve`, this follows the umask and logs nothing.
         with atomic_path(path) as scratch:
-            fetch(url, scratch, None)
+            _fetch(url, scratch, progress)
             if not has_checksum(scratch, md5):
                 raise OSError("its checksum is wrong")
     except OSError as error:
@@ -28,14 +28,21 @@ def download(url: str, path: Path, md5: str | None, progress: bool) -> None:
 
 
 def has_checksum(path: Path, md5: str | None) -> bool:
-    import pooch
+    if md5 is None:
+        return True
+    return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() == md5
 
-    return md5 is None or pooch.file_hash(str(path), "md5") == md5
 
+def _fetch(url: str, path: Path, progress: bool) -> None:
+    import requests
 
-def _check_response(response: Any, **_: Any) -> None:
-    """Some files have no checksum that would give away a proxy's answer."""
-    is_page = response.headers.get("Content-Type", "").startswith("text/html")
-    is_empty = response.headers.get("Content-Length") == "0"
-    if response.status_code == 200 and (is_page or is_empty):
-        raise OSError("the server sent a web page or nothing instead")
+    with requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+        response.raise_for_status()
+        # Some files have no checksum that would give away a proxy's answer.
+        is_page = response.headers.get("Content-Type", "").startswith("text/html")
+        if is_page or response.headers.get("Content-Length") == "0":
+            raise OSError("the server sent a web page or nothing instead")
+        bar = progress_bar("Downloading", None, progress, unit="B", unit_scale=True)
+        with bar, path.open("wb") as file:
+            for block in response.iter_content(_BLOCK_BYTES):
+                bar.update(file.write(block))

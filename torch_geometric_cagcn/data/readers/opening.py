@@ -91,10 +91,10 @@ class Opener:
 
         try:
             book = load_workbook(stream.file)
-            sheets = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in book.sheet_names
-            }
+            sheets = {}
+            for name in book.sheet_names:
+                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                sheets[name] = sheet.to_python(skip_empty_area=False)
         except CalamineError as error:
             raise InputError(
                 f"{stream.name} cannot be read as a workbook ({error}); save the sheet "
