@@ -17,8 +17,8 @@ import pandas as pd
 from benchmarks.datasets import JOBS, read_job
 from benchmarks.harness import duration, header, row, timed
 from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.data.log_reading import rows_in_order
 from torch_geometric_cagcn.data.splitting import percentile
-from torch_geometric_cagcn.recommender.serve.requests import rows_in_order
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("job", nargs="?", default="online-retail")

@@ -6,7 +6,8 @@ from tests.clicks import funnel
 from torch_geometric_cagcn import InputError
 from torch_geometric_cagcn.data import feedback, read_interactions, splitting
 from torch_geometric_cagcn.data.interactions import in_order_from_end
-from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.log_joining import join_logs
+from torch_geometric_cagcn.data.log_reading import log_of
 from torch_geometric_cagcn.data.understanding import chosen_meaning, understood
 
 
@@ -14,10 +15,10 @@ def frame_of(values, name="rating"):
     return pd.DataFrame({"user": range(len(values)), "item": 0, name: values})
 
 
-def log_of(frame, targets=None, repeats=False, with_times=True):
+def understood_log(frame, targets=None, repeats=False, with_times=True):
     data = read_interactions(frame)
     data = understood(data, chosen_meaning(data, "auto", targets))
-    return Log.read(data, with_times, repeats)
+    return log_of(data, with_times, repeats)
 
 
 def pairs_in(matrix):
@@ -50,24 +51,28 @@ def pairs_in(matrix):
     ],
 )
 def test_which_values_are_no_likes(name, values, disliked):
-    log = log_of(frame_of(values, name))
+    log = understood_log(frame_of(values, name))
     assert np.array(values)[log.is_disliked].tolist() == disliked
 
 
 def test_all_that_passes_a_filter_is_a_like():
     data = read_interactions(frame_of([1, 4, 5, 10, 10]), min_rating=4)
-    assert Log.read(data, False, False).liked.num_rows == 4
+    assert log_of(data, False, False).liked.num_rows == 4
 
 
 def test_odd_cells_and_columns():
     with pytest.warns(UserWarning, match="1 row with a rating that is no number.*good"):
-        assert log_of(frame_of(["5", "good", "1"])).is_disliked.tolist() == [0, 0, 1]
+        assert understood_log(frame_of(["5", "good", "1"])).is_disliked.tolist() == [
+            0,
+            0,
+            1,
+        ]
     data = read_interactions(frame_of([f"concert {n}" for n in range(300)], "event"))
     assert data.signals is None and "100 kinds" in data.summary.notes[0]
     with pytest.raises(InputError, match=r"'Buy'.*\['view', 'buy'\]"):
-        log_of(frame_of(["view", "view", "buy"], "event"), "Buy")
+        understood_log(frame_of(["view", "view", "buy"], "event"), "Buy")
     with pytest.raises(InputError, match="event_column"):
-        log_of(frame_of([4, 5]), "buy")
+        understood_log(frame_of([4, 5]), "buy")
 
 
 def random_rows(seed, **columns):
@@ -82,7 +87,7 @@ def random_rows(seed, **columns):
 def test_the_latest_rating_and_the_sum_of_amounts_decide(seed, repeats):
     rows = random_rows(seed, rating=[1, 2, 3, 4, 5, np.nan])
     latest = rows.sort_values("time").groupby(["user", "item"]).rating.last()
-    log = log_of(rows, repeats=repeats)
+    log = understood_log(rows, repeats=repeats)
     for each in log, log.without_times(repeats):
         assert pairs_in(each.disliked) == set(latest[latest <= 2].index)
         assert pairs_in(each.liked.pairs) == set(latest[~(latest <= 2)].index)
@@ -96,7 +101,7 @@ def test_the_latest_rating_and_the_sum_of_amounts_decide(seed, repeats):
         .last()
     )
     for with_times, is_liked in (True, (total > 0) | (latest > 0)), (False, total > 0):
-        log = log_of(rows, repeats=repeats, with_times=with_times)
+        log = understood_log(rows, repeats=repeats, with_times=with_times)
         assert pairs_in(log.liked.pairs) == set(total[is_liked].index)
         assert pairs_in(log.seen) == set(total.index)
 
@@ -108,7 +113,7 @@ def test_events_are_liked_wanted_and_seen_as_their_rows_say(seed):
     undone = set(last[last.Refunded > last.purchase].index)
     bought = set(last[last.purchase >= 0].index) - undone
     for order in rows, rows[::-1]:
-        log = log_of(order, "purchase")
+        log = understood_log(order, "purchase")
         assert pairs_in(log.disliked) == undone
         assert pairs_in(log.wanted.pairs) == bought
         assert pairs_in(log.seen) == bought | undone
@@ -125,17 +130,19 @@ def test_events_are_liked_wanted_and_seen_as_their_rows_say(seed):
 @pytest.mark.parametrize("with_times", [True, False])
 def test_joining_a_log_with_itself_changes_nothing(with_times):
     rows = random_rows(0, event=["view", "purchase"], quantity=[1, 2, 3])
-    log = log_of(rows, repeats=True, with_times=with_times)
-    again = Log.joined(log, log)
+    log = understood_log(rows, repeats=True, with_times=with_times)
+    again = join_logs(log, log)
     assert again.count.equal(log.count)
     assert np.array_equal(again.signals.event, log.signals.event)
     assert np.array_equal(feedback.pair_values(again), feedback.pair_values(log))
 
 
 def test_amounts_without_times_add_up_but_not_twice():
-    first, second = (log_of(frame_of([amount], "quantity")) for amount in (5, -1))
-    both = Log.joined(first, second)
-    for log in both, Log.joined(both, second), Log.joined(both, first):
+    first, second = (
+        understood_log(frame_of([amount], "quantity")) for amount in (5, -1)
+    )
+    both = join_logs(first, second)
+    for log in both, join_logs(both, second), join_logs(both, first):
         assert feedback.pair_values(log).tolist() == [4]
 
 
@@ -152,11 +159,14 @@ def test_amounts_without_times_add_up_but_not_twice():
 def test_what_a_refund_takes_back(story, is_disliked):
     rows = [(0, *step.split()) for step in story.split(",")] + [(1, "view", "0")] * 4
     frame = pd.DataFrame(rows, columns=["user", "event", "quantity"])
-    assert log_of(frame.assign(item=0, time=frame.index)).is_disliked[0] == is_disliked
+    assert (
+        understood_log(frame.assign(item=0, time=frame.index)).is_disliked[0]
+        == is_disliked
+    )
 
 
 def test_a_random_split_holds_out_every_event_of_a_purchased_pair():
-    log = log_of(funnel(num_users=40), "purchase", with_times=False)
+    log = understood_log(funnel(num_users=40), "purchase", with_times=False)
     for fold in splitting.split(log, "random", 0.25, 0.25, 0):
         targets = pairs_in(fold.targets(False))
         assert targets and not targets & pairs_in(fold.past.pairs)
@@ -164,7 +174,7 @@ def test_a_random_split_holds_out_every_event_of_a_purchased_pair():
 
 @pytest.mark.parametrize("kind", ["last", "order", "time"])
 def test_no_event_after_a_held_out_purchase_is_in_the_past(kind):
-    log = log_of(funnel(num_users=40), "purchase")
+    log = understood_log(funnel(num_users=40), "purchase")
     for fold in splitting.split(log, kind, 0.25, 0.25, 0):
         future = fold.future.wanted
         assert (fold.past.user_last_time[future.pairs.row] < future.first_time).all()
@@ -177,4 +187,4 @@ def test_without_times_rows_count_from_the_end_of_each_history():
     for frame in rows, rows.assign(rating=5):
         data = in_order_from_end(read_interactions(frame))
         assert data.time.tolist() == [0, -1, -1, 0, -2]
-        assert Log.read(data, True, False).time.tolist() == data.time.tolist()
+        assert log_of(data, True, False).time.tolist() == data.time.tolist()

@@ -7,7 +7,7 @@ from tests.clicks import QUICK, by_topic, catalogue, films, funnel, shop
 from tests.graphs import assert_close
 from torch_geometric_cagcn import InputError, Recommender
 from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.log_reading import log_of
 from torch_geometric_cagcn.recommender.scorers.dislikes import DislikeScorer
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.recommender.scorers.order import followers
@@ -80,7 +80,7 @@ def test_a_count_is_a_strength():
 
 
 def test_the_dislike_score_follows_its_formula(device):
-    log = Log.read(read_interactions(films(num_users=40)), False, False)
+    log = log_of(read_interactions(films(num_users=40)), False, False)
     seen = np.zeros(log.size)
     seen[tuple(log.edge_index)] = 1
     liked = seen.copy()
@@ -133,7 +133,7 @@ def test_followers_are_the_decayed_counts(device, backward):
             np.add.at(counts, (items[:-step], items[step:]), 0.7 ** (step - 1))
     size = data.num_items
     counts = (counts.T if backward else counts)[:size, :size] * (1 - np.eye(size))
-    table = followers(Graph(Log.read(data, True, False), device), backward)
+    table = followers(Graph(log_of(data, True, False), device), backward)
     found = table.matmul(torch.eye(size).to(device))
     assert_close(found, counts / np.sqrt(np.bincount(data.edge_index[1]))[:, None])
 

@@ -38,7 +38,7 @@ class Settings(
     TrainSettings,
 ):
     r"""A whole recommender: :class:`TrainSettings`, those of the scorers, and a few of
-    its own. :obj:`cagcn train --help` describes each field under its flag, except:
+    its own. The :doc:`table of settings </reference/settings>` has all fields but two.
 
     Args:
         tune (tuple): The names of the settings to choose on validation data.

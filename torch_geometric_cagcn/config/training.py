@@ -32,7 +32,7 @@ def value_type(declared: Field) -> Any:
 class TrainSettings:
     r"""How embeddings are trained. The defaults are the paper's recipe.
 
-    :obj:`cagcn train --help` describes each field, under its flag.
+    The :doc:`table of settings </reference/settings>` describes each field.
     """
 
     seed: int = setting(0, "Decides the split, the first weights and all sampling.")

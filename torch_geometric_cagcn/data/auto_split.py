@@ -6,6 +6,7 @@ import numpy as np
 
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.log_reading import log_of
 from torch_geometric_cagcn.data.splitting import split_rows_by_time
 
 logger = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ def suitable_kind(
     """By time where the times allow it, or the way that ``held_out`` was cut."""
     if train.time is None:
         return "random"
-    log, kind = Log.read(train, True, repeats), "time"
+    log, kind = log_of(train, True, repeats), "time"
     if train.time.dtype.kind == "f" and np.isnan(train.time).mean() > 1 - _MOSTLY:
         return _at_random("many rows have no time")
     if log.time is None or log.start == log.now:
@@ -33,7 +34,7 @@ def suitable_kind(
     if held_out is not None:
         if held_out.time is None or not np.isfinite(held_out.time).any():
             return _at_random("the held-out file has no times")
-        kind, test_size = _evident_kind(log, Log.read(held_out, True, False)), 0.0
+        kind, test_size = _evident_kind(log, log_of(held_out, True, False)), 0.0
         if kind == "random":
             return _at_random("the held-out rows are not later than the others")
     if kind != "time":

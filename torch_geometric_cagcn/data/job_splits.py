@@ -18,7 +18,9 @@ from torch_geometric_cagcn.data.interactions import (
     in_order_from_end,
 )
 from torch_geometric_cagcn.data.learned_rows import unlearned_test
-from torch_geometric_cagcn.data.log import Log, rows_in_order
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.log_joining import join_logs, times_for_new_rows
+from torch_geometric_cagcn.data.log_reading import log_of, rows_in_order
 from torch_geometric_cagcn.data.pairs import is_among
 from torch_geometric_cagcn.data.understanding import understood
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
@@ -129,7 +131,7 @@ def make_splits(
         test_size = 0.0
     elif test_size is None:
         test_size = FUTURE_SHARE if split == "auto" and kind == "time" else 0.2
-    final = Log.read(train, split != "random", repeats)
+    final = log_of(train, split != "random", repeats)
     log = final.without_times(repeats) if kind == "random" else final
 
     test_fold: Fold | None = None
@@ -153,7 +155,7 @@ def make_splits(
     if test is not None:
         learned = final
         if split == "random" and val is None and repeats:
-            learned = Log.read(train, True, True)  # Times tell which rows it shares.
+            learned = log_of(train, True, True)  # Times tell which rows it shares.
         test_fold = Fold(final, unlearned_test(learned, test, repeats))
     elif test_fold is not None and not len(test_fold.targets(repeats).col):
         raise InputError(
@@ -188,8 +190,8 @@ def _published_splits(
             stacklevel=5,
         )
     train, test = align(train, test)
-    future = unlearned_test(Log.read(train, repeats, repeats), test, repeats)
-    fold = Fold(Log.read(train, False, repeats), future)
+    future = unlearned_test(log_of(train, repeats, repeats), test, repeats)
+    fold = Fold(log_of(train, False, repeats), future)
     return Splits("random", fold, fold.past, fold, repeats), train, train
 
 
@@ -198,10 +200,10 @@ def _given_validation(
 ) -> tuple[Fold, Log]:
     """The validation fold, and all rows together."""
     val = understood(val, final.meaning, is_held_out=True)
-    later = Log.read(val, final.time is not None, repeats)
+    later = log_of(val, final.time is not None, repeats)
     if final.is_row_order:  # Its rows follow those of the training file.
         (users, items), time = rows_in_order(val)
-        time = final.times_for_new_rows(len(users), time)
+        time = times_for_new_rows(final, len(users), time)
         later = Log.of(users, items, final.size, time, val.signals)
     if later.time is None:
         log, final = log.without_times(repeats), final.without_times(repeats)
@@ -218,7 +220,7 @@ def _given_validation(
             "Every training row is in the validation data too; leave out "
             f"{argument('val')}, or pass only a part of the rows"
         )
-    return Fold(log.where(~is_held_out), later), Log.joined(final, later)
+    return Fold(log.where(~is_held_out), later), join_logs(final, later)
 
 
 def _warn_of_repeats(train: Interactions) -> None:

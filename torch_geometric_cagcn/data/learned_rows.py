@@ -7,7 +7,8 @@ import numpy as np
 
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.interactions import Interactions, extend_ids, from_rows
-from torch_geometric_cagcn.data.log import Log, rows_in_order
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.log_reading import log_of, rows_in_order
 from torch_geometric_cagcn.data.pairs import pair_keys
 from torch_geometric_cagcn.data.time_span import TimeSpan
 from torch_geometric_cagcn.data.understanding import understood
@@ -28,7 +29,7 @@ def unlearned_test(learned: Log, test: Interactions, repeats: bool) -> Log:
         future = Log.of(users[is_new], items[is_new], size, None, signals)
         future = future.without_repeats()
     else:
-        future = Log.read(test, test.signals is not None, False).without_times(False)
+        future = log_of(test, test.signals is not None, False).without_times(False)
     if not future.wanted.num_rows:
         raise InputError(
             "No test row is a like that the model is to predict, since it reads "
@@ -44,7 +45,7 @@ def without_learned_rows(learned: Interactions, test: Interactions) -> Interacti
     """Where repeats count, a test pair may be a learned pair, but not a learned row."""
     user_ids, as_user = extend_ids(learned.user_ids, test.user_ids)
     item_ids, as_item = extend_ids(learned.item_ids, test.item_ids)
-    log = Log.read(learned, True, True).widened(len(user_ids), len(item_ids))
+    log = log_of(learned, True, True).widened(len(user_ids), len(item_ids))
     (users, items), time = rows_in_order(test)
     is_new = ~_find_learned(log, as_user[users], as_item[items], time)
     if time is None or is_new.all():

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
@@ -17,8 +16,6 @@ from torch_geometric_cagcn.ops.csr import Csr, pointers
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
-
-    from torch_geometric_cagcn.data import Interactions
 
 _PRIOR_USERS = 5
 
@@ -77,49 +74,6 @@ class Log:
             None if time is None else torch.from_numpy(time),
             signals=signals,
         )
-
-    @classmethod
-    def read(cls, source: "Interactions", with_times: bool, repeats: bool) -> "Log":
-        """A row without a time counts as the oldest, and an infinite time as the
-        nearest finite one. If no row has a time, a pair keeps its number of rows only
-        for the sake of ``repeats``.
-        """
-        size, ends, time = (source.num_users, source.num_items), source.edge_index, None
-        signals = source.signals
-        if signals is not None:
-            ends = ends[:, source.row_edge]
-        if with_times and source.time is not None and np.isfinite(source.time).any():
-            time = source.time
-            if source.row_edge is not None and source.row_time is not None:
-                ends, time = source.edge_index[:, source.row_edge], source.row_time
-            finite = time[np.isfinite(time)]
-            first, last = finite.min(), finite.max()
-            time = np.nan_to_num(time, nan=first, neginf=first, posinf=last)
-        elif repeats and source.count is not None and signals is None:
-            ends = ends.repeat(source.count, axis=1)
-        log = cls.of(ends[0], ends[1], size, time, signals)
-        if time is None:
-            return log if repeats else log.without_repeats()
-        return replace(log, is_row_order=source.is_row_order)
-
-    @classmethod
-    def joined(cls, first: "Log", second: "Log") -> "Log":
-        """The rows of both, in the size of ``second``, whose value a shared row has."""
-        logs = first.widened(*second.size), second
-        users, items = torch.cat([log.row_index for log in logs], 1).numpy()
-        # Without times, a pair's first, second and further rows are what can be shared.
-        time = torch.cat(
-            [log.row_places if log.time is None else log.time for log in logs]
-        )
-        signals = None
-        if first.signals is not None and second.signals is not None:
-            signals = Signals.joined(first.signals, second.signals)
-            if first.time is None and signals.meaning.scale == "amounts":
-                time = torch.from_numpy(_places_by_amount(logs, signals))
-        both = cls.of(users, items, second.size, time.numpy(), signals, True)
-        if first.time is None:
-            return both.without_times(repeats=True)
-        return replace(both, is_row_order=first.is_row_order)
 
     @property
     def meaning(self) -> Meaning:
@@ -203,15 +157,6 @@ class Log:
         return torch.stack([self.per_row(end) for end in self.edge_index])
 
     @property
-    def row_places(self) -> Tensor:
-        """For each row, how many rows of its pair and kind come before it."""
-        if self.row_ptr is None:
-            return torch.zeros(self.num_rows, dtype=torch.long)
-        starts = self._starts_of_kinds
-        lengths = np.diff(starts, append=self.num_rows)
-        return torch.from_numpy(np.arange(self.num_rows) - starts.repeat(lengths))
-
-    @property
     def starts(self) -> np.ndarray:
         """Each pair's first row."""
         if self.row_ptr is None:
@@ -219,7 +164,7 @@ class Log:
         return self.row_ptr[:-1].numpy()
 
     @property
-    def _starts_of_kinds(self) -> np.ndarray:
+    def starts_of_kinds(self) -> np.ndarray:
         """Without times, a pair's rows of one kind lie together."""
         if self.signals is None or self.signals.event is None:
             return self.starts
@@ -292,7 +237,7 @@ class Log:
         """Of a log without times: one row for each pair and kind of event."""
         if self.signals is None or self.row_ptr is None:
             return Log(self.pairs, signals=self.signals)
-        starts = self._starts_of_kinds
+        starts = self.starts_of_kinds
         users, items = self.row_index.numpy()[:, starts]
         return Log.of(users, items, self.size, None, self.signals.merged(starts))
 
@@ -304,21 +249,6 @@ class Log:
             signals = replace(signals, value=value)
         users, items = self.row_index.numpy()
         return Log.of(users, items, self.size, None, signals)
-
-    def times_for_new_rows(
-        self, count: int, time: np.ndarray | None
-    ) -> np.ndarray | None:
-        """Times on this log's scale. Rows without one follow :attr:`now` in order."""
-        if self.time is None:
-            return None
-        step = max(self.time_scale * 1e-9, 4 * float(np.spacing(abs(self.now))))
-        order = np.arange(count)
-        if time is not None and self.is_row_order:
-            order, time = np.unique(time, return_inverse=True)[1], None
-        latest = self.now + (order + 1) * (1.0 if self.is_row_order else step)
-        if time is None:
-            return latest
-        return np.where(np.isfinite(time), time, latest)
 
     def select(self, users: Tensor) -> "Log":
         """The log of ``users``, who are numbered anew."""
@@ -429,17 +359,6 @@ class Log:
         return torch.exp2(-self.later_items / half_life)
 
 
-def _places_by_amount(logs: tuple[Log, Log], signals: Signals) -> np.ndarray:
-    """Stand-ins for times, under which two rows are the same only with one amount."""
-    amount = np.unique(signals.known_values, return_inverse=True)[1]
-    kind = 0 if signals.event is None else signals.event
-    pair = torch.cat([log.per_row(torch.arange(len(log.pairs.col))) for log in logs])
-    source = np.repeat([0, 1], [log.num_rows for log in logs])
-    rows = pd.DataFrame({"log": source, "pair": pair, "kind": kind, "amount": amount})
-    copy = rows.groupby(list(rows), sort=False).cumcount().to_numpy()
-    return copy * len(amount) + amount
-
-
 def _row_order(
     keys: np.ndarray, time: np.ndarray | None, signals: Signals | None
 ) -> np.ndarray:
@@ -450,14 +369,3 @@ def _row_order(
     if time is not None:
         order = order[time[order].argsort(kind="stable" if signals else None)]
     return order[sort_order(keys[order])]
-
-
-def rows_in_order(pairs: "Interactions") -> tuple[np.ndarray, np.ndarray | None]:
-    """The user and the item of each row, and the rows' times if there are any."""
-    if pairs.row_edge is not None:
-        ends, time = pairs.edge_index[:, pairs.row_edge], pairs.row_time
-    else:
-        order = slice(None) if pairs.first_row is None else pairs.first_row.argsort()
-        ends = pairs.edge_index[:, order]
-        time = None if pairs.time is None else pairs.time[order]
-    return ends, None if pairs.is_row_order else time

@@ -117,10 +117,8 @@ def nearest_nodes(
             least = 0.0
             if len(visits) > len(best):
                 least = np.partition(visits, -len(best))[-len(best)]
-            above, ties = (
-                np.flatnonzero(visits > least),
-                np.flatnonzero(visits == least),
-            )
+            above = np.flatnonzero(visits > least)
+            ties = np.flatnonzero(visits == least)
             chosen = np.concatenate((above, ties))[: len(best)]
             best[:] = _NOWHERE
             best[: len(chosen)] = nodes[first + chosen]

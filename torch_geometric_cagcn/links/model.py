@@ -58,9 +58,7 @@ class LinkModel:
                 place = torch.arange(len(row)) - pointers(row.bincount())[row]
                 is_listed = place < k
                 cells = start + row[is_listed], place[is_listed]
-                nodes[cells], scores[cells] = (
-                    node[order[is_listed]],
-                    score[order[is_listed]],
-                )
+                nodes[cells] = node[order[is_listed]]
+                scores[cells] = score[order[is_listed]]
                 bar.update(len(some))
         return nodes, scores

@@ -1,4 +1,4 @@
-"""The file of a link predictor. ``docs/model-file.md`` describes its format."""
+"""The file of a link predictor, as ``docs/reference/model-file.md`` describes it."""
 
 from pathlib import Path
 from typing import Any

@@ -86,6 +86,9 @@ class CAGCNConv(FusionOptions, MessagePassing):
         edge_weight: OptTensor = None,
         size: Size = None,
     ) -> Tensor:
+        r"""Runs the layer. :obj:`edge_weight` is the raw CIR of each edge, unless
+        :obj:`edge_index` is a sparse matrix that has it as its values.
+        """
         # propagate_type: (x: Tensor, edge_weight: Tensor)
         call = LayerCall(x, edge_index, edge_weight, size, self.node_dim, self.flow)
         if traceable.is_active() and not is_sparse(edge_index):

@@ -63,9 +63,8 @@ KERNELS = {
 # A Triton kernel belongs here once a real GPU has shown it right, and faster.
 DEFAULT_ON_CUDA: frozenset[str] = frozenset()
 
-_IS_INTERPRETED = (
-    os.environ.get("TRITON_INTERPRET") == "1"
-)  # Then Triton takes the CPU.
+# Triton's interpreter takes tensors on the CPU.
+_IS_INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 
 
 def _checked(argument: str, name: str) -> str:

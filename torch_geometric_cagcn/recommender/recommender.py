@@ -53,7 +53,8 @@ class Recommender:
             function of the numbers of users and items that builds it.
         trainer_options (dict, optional): Further arguments for that trainer, such as
             :obj:`loss`.
-        **settings: Any field of :class:`Settings`. What is given here is not tuned.
+        **settings: Any of the :doc:`settings </reference/settings>`. What is given
+            here is not tuned.
 
     Attributes:
         settings (Settings): After :meth:`fit`, the settings that it chose.
@@ -437,14 +438,17 @@ class Recommender:
 
     @property
     def user_ids(self) -> pd.Index:
+        r"""The users that the model knows."""
         return self._service.catalogue.user_ids
 
     @property
     def item_ids(self) -> pd.Index:
+        r"""The items that it can recommend."""
         return self._service.catalogue.item_ids
 
     @property
     def is_fitted(self) -> bool:
+        r"""Whether it has been fitted or loaded."""
         return self._fitted is not None
 
     def save(self, path: PathLike) -> None:

@@ -18,11 +18,8 @@ def losses_to_baselines(
         if name in models:
             rival, metric, title = models[name], "recall", "Recall"
         elif name in references:
-            rival, metric, title = (
-                references[name],
-                "filtered_recall",
-                "filtered recall",
-            )
+            rival = references[name]
+            metric, title = "filtered_recall", "filtered recall"
         else:
             continue
         ours, theirs = models[first][metric].align(rival[metric], join="inner")

@@ -10,6 +10,7 @@ from torch_geometric_cagcn.data import Interactions, align, splitting
 from torch_geometric_cagcn.data.interactions import from_rows
 from torch_geometric_cagcn.data.learned_rows import without_learned_rows
 from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.log_reading import log_of
 from torch_geometric_cagcn.data.understanding import taken_alike
 from torch_geometric_cagcn.relations import USER_TO_ITEM
 
@@ -52,7 +53,7 @@ def split_of_seed(
     if test is None:
         if kind != "random":
             splitting.check_times(data)
-        log = Log.read(data, True, repeats)
+        log = log_of(data, True, repeats)
         _, fold = splitting.split(log, kind, 0.0, test_size, seed, repeats)
         assert fold is not None
         train = _rows_of(fold.past, data) if repeats else _pairs_of(fold.past, data)

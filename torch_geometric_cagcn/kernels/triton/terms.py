@@ -62,13 +62,8 @@ def summarise(
 
             zeros = tl.zeros((LANES,), tl.float32)
             total, squares, reached, cosines = zeros, zeros, zeros, zeros
-            damped_total, damped_best, best, second, third = (
-                zeros,
-                zeros,
-                zeros,
-                zeros,
-                zeros,
-            )
+            damped_total, damped_best = zeros, zeros
+            best, second, third = zeros, zeros, zeros
             weighted_total = tl.zeros((LANES, WEIGHT_LANES), tl.float32)
             weighted_best = weighted_total
             for offset in range(low, high, LANES):

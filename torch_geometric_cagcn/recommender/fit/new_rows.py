@@ -11,7 +11,9 @@ import torch
 from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.data import feedback
 from torch_geometric_cagcn.data.interactions import Interactions, extend_ids
-from torch_geometric_cagcn.data.log import Log, rows_in_order
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.log_joining import join_logs, times_for_new_rows
+from torch_geometric_cagcn.data.log_reading import rows_in_order
 from torch_geometric_cagcn.data.signals import Signals
 from torch_geometric_cagcn.data.time_span import TimeSpan
 from torch_geometric_cagcn.data.understanding import check_scale, understood
@@ -80,7 +82,7 @@ def with_rows(
     else:
         added = Log.of(user, item, size, None, signals)
         added = added if repeats else added.without_repeats()
-    joined = Log.joined(log, added)
+    joined = join_logs(log, added)
     total = rows.num_edges if rows.count is None else int(rows.count.sum())
     new = joined.num_rows - log.num_rows + _num_changed(log, added, joined)
     counts = RowCounts(new, total - mistimed - new, mistimed)
@@ -97,7 +99,7 @@ def _num_changed(log: Log, added: Log, joined: Log) -> int:
     """The rows that the log had with another value."""
     if joined.signals is None or joined.signals.value is None:
         return 0
-    unchanged = Log.joined(added, log.widened(*joined.size)).signals
+    unchanged = join_logs(added, log.widened(*joined.size)).signals
     assert unchanged is not None and unchanged.value is not None
     is_same = np.isclose(unchanged.value, joined.signals.value, equal_nan=True)
     return int((~is_same).sum())
@@ -127,7 +129,7 @@ def _timed(
         if not log.is_row_order:
             is_kept |= np.isfinite(time)
         time = time[is_kept]
-    time = log.times_for_new_rows(int(is_kept.sum()), time)
+    time = times_for_new_rows(log, int(is_kept.sum()), time)
     signals = signals and signals.take(is_kept)
     return Log.of(user[is_kept], item[is_kept], size, time, signals)
 

@@ -23,9 +23,8 @@ from torch_geometric_cagcn.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.recommender.scorers.neighbours import had_together
 from torch_geometric_cagcn.recommender.scorers.users import Users
 
-PRIOR_WEIGHT = (
-    0.5  # What an item's own record counts, beside the cosines of neighbours.
-)
+# What an item's own record counts, beside the cosines of neighbours.
+PRIOR_WEIGHT = 0.5
 _PRIOR_USERS = 5
 
 

@@ -11,7 +11,9 @@ import pandas as pd
 import torch
 
 from torch_geometric_cagcn.data.interactions import Interactions, extend_ids
-from torch_geometric_cagcn.data.log import Log, rows_in_order
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.log_joining import join_logs, times_for_new_rows
+from torch_geometric_cagcn.data.log_reading import rows_in_order
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.data.signals import Signals
 from torch_geometric_cagcn.errors import InputError
@@ -50,7 +52,7 @@ class ItemsByName:
 
     def as_log(self, model: Model) -> Log:
         """A user for each name, on the model's clock."""
-        time = model.log.times_for_new_rows(len(self.item), self.time)
+        time = times_for_new_rows(model.log, len(self.item), self.time)
         signals = Signals.understood(self.signals, model.log.meaning, len(self.item))
         size = len(self.names), model.log.size[1]
         return Log.of(self.owner, self.item, size, time, signals)
@@ -112,11 +114,11 @@ def with_stored(model: Model, rows: np.ndarray, recent: Log | None) -> Users:
     is_known = row >= 0
     stored = model.log.select(row.clamp(min=0))
     stored = stored.where(stored.per_row(is_known[stored.pairs.row]))
-    log = stored if recent is None else Log.joined(stored, recent)
+    log = stored if recent is None else join_logs(stored, recent)
     is_stored = is_known & (log.pairs.degree == stored.pairs.degree)
     if recent is not None and recent.signals is not None:  # A like may be taken back.
         is_stored &= (log.liked.pairs.degree == stored.liked.pairs.degree) & (
-            Log.joined(stored.liked, log.liked).pairs.degree == log.liked.pairs.degree
+            join_logs(stored.liked, log.liked).pairs.degree == log.liked.pairs.degree
         )
     return Users(log, row.to(model.device), is_stored.to(model.device))
 
