@@ -26,7 +26,7 @@ def suitable_kind(
     """By time where the times allow it, or the way that ``held_out`` was cut."""
     if train.time is None:
         return "random"
-    log, kind = log_of(train, True, repeats), "time"
+    log = log_of(train, True, repeats)
     if train.time.dtype.kind == "f" and np.isnan(train.time).mean() > 1 - _MOSTLY:
         return _at_random("many rows have no time")
     if log.time is None or log.start == log.now:
@@ -34,26 +34,28 @@ def suitable_kind(
     if held_out is not None:
         if held_out.time is None or not np.isfinite(held_out.time).any():
             return _at_random("the held-out file has no times")
-        kind, test_size = _evident_kind(log, log_of(held_out, True, False)), 0.0
+        kind = _evident_kind(log, log_of(held_out, True, False))
         if kind == "random":
             return _at_random("the held-out rows are not later than the others")
-    if kind != "time":
-        return kind
-    test_size = FUTURE_SHARE if test_size is None else test_size
+        if kind != "time":
+            return kind
+        test_size = 0.0
+    elif test_size is None:
+        test_size = FUTURE_SHARE
     if num_val + test_size >= 1:
-        return "random"  # Which refuses such shares.
+        return "random"  # The random split then reports the bad shares.
     folds = split_rows_by_time(log, train, num_val, test_size)
     needed = max(min(_MIN_RETURNING_USERS, train.num_users // 4), 1)
     for fold, share in zip(folds, (num_val, test_size), strict=True):
         if fold is None or not share:
             continue
         count = len(fold.scored_users(repeats))
-        if count < needed and held_out is not None:
+        if count >= needed:
+            continue
+        # Other events help to predict a target only if their order is kept.
+        if held_out is not None or log.meaning.targets:
             return "order"
-        if count < needed and log.meaning.targets:  # Their order is what they tell.
-            return "order"
-        if count < needed:
-            return _at_random(f"only {count} users of the latest rows had come before")
+        return _at_random(f"only {count} users of the latest rows had come before")
     return "time"
 
 

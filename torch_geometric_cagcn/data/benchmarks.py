@@ -93,9 +93,11 @@ def raw_folder(name: str, folder: Path) -> Path:
 
 
 def fetch(name: str, folder: Path, progress: bool) -> list[Path]:
-    origin, paths = ORIGINS[name], []
+    origin = ORIGINS[name]
+    paths = []
     for file, md5 in origin.md5.items():
-        path, url = raw_folder(name, folder) / file, f"{origin.url}/{name}/{file}"
+        path = raw_folder(name, folder) / file
+        url = f"{origin.url}/{name}/{file}"
         if not path.exists():
             logger.info("Downloading %s", url)
             download(url, path, md5, progress)

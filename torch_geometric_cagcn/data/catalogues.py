@@ -7,14 +7,18 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from torch_geometric_cagcn.data.readers.cells import DATE, NUMBER
 from torch_geometric_cagcn.data.readers.columns import Column, locate_asked, unclear
 from torch_geometric_cagcn.data.readers.names import plain, usual_columns
 from torch_geometric_cagcn.data.readers.scanning import Scan
 from torch_geometric_cagcn.data.readers.streams import open_streams
-from torch_geometric_cagcn.data.readers.table import Positions, Table, is_empty
+from torch_geometric_cagcn.data.readers.table import (
+    Positions,
+    Table,
+    is_empty,
+    join_lists,
+)
 from torch_geometric_cagcn.data.readers.text import read_blocks
 from torch_geometric_cagcn.errors import InputError
 
@@ -83,7 +87,7 @@ def _read(
     asked = {"item": item_column, role: column}
     scan = Scan(
         {"key": None, "title": None} | asked,
-        lambda table: _choose(table, asked),
+        lambda table: _choose(table, asked, role),
         format="table",
         encoding=encoding,
         preferred=MOVIELENS_ITEMS,
@@ -94,7 +98,7 @@ def _read(
         try:
             values = rows.columns[role]
             if role == "category" and hasattr(values.type, "value_field"):  # Lists.
-                values = pc.binary_join(values.cast(pa.list_(pa.string())), "|")
+                values = join_lists(values)
             texts += values.cast(pa.large_string()).to_pylist()
         except pa.ArrowException:
             raise InputError(
@@ -108,9 +112,9 @@ def _read(
     return pd.Series(texts, index=ids[codes])
 
 
-def _choose(table: Table, asked: dict[str, Column]) -> Positions:
-    found = {role: [p] for role, p in locate_asked(table, asked).items()}
-    role, header = list(asked)[1], table.header or []
+def _choose(table: Table, asked: dict[str, Column], role: str) -> Positions:
+    found = {name: [p] for name, p in locate_asked(table, asked).items()}
+    header = table.header or []
     values = found.get(role) or usual_columns(role, header)
     others = ["" if p in values else name for p, name in enumerate(header)]
     items = usual_columns("item", others)

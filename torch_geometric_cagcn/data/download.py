@@ -7,7 +7,8 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.files import atomic_path
 from torch_geometric_cagcn.progress import progress_bar
 
-_TIMEOUT_SECONDS, _BLOCK_BYTES = 30, 1 << 16
+_TIMEOUT_SECONDS = 30
+_BLOCK_BYTES = 1 << 16
 
 
 def download(url: str, path: Path, md5: str | None, progress: bool) -> None:

@@ -18,7 +18,7 @@ def is_few(count: int | np.integer, total: int | np.integer) -> bool:
 
 
 def next_year() -> float:
-    """No log has come this far, whatever clock it follows."""
+    """The time a year from now, beyond any real row even if its clock is off."""
     return clock.time() + YEAR
 
 
@@ -74,14 +74,17 @@ def _calendar(typical: float, are_dates: bool) -> tuple[float | None, float]:
     for year in 1e2, 1e4, 1e8, 1e10:  # As 202405, 20240508, and with a clock.
         if 1970 < typical / year < 2100:
             return 1.5 * year, (1971 + latest / YEAR) * year
-    # Steps or days from some start. Seconds since 1970 do not follow those.
+    # No calendar. Among small counters of steps or days, a Unix time is a mistake.
     return None, EPOCH_SECONDS[0] if typical < 1e6 else np.inf
 
 
 def _in_one_unit(
     known: np.ndarray, starts: np.ndarray, latest: float
 ) -> tuple[int, int]:
-    """The stretch without what leaps into the future, or is a fraction of the rest."""
+    """The start and end in ``known`` of the times that share a unit.
+
+    It leaves out those that leap past ``latest``, and those far smaller than the rest.
+    """
     usual_steps = (known[starts - 1] - known[0]) / starts
     is_leap = known[starts] - known[starts - 1] > 10 * usual_steps
     leaps = starts[is_leap & (known[starts] > latest) & (known[0] <= latest)]

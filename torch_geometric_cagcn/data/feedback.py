@@ -37,8 +37,9 @@ def pair_values(log: Rows) -> np.ndarray:
 
 def find_dislikes(log: Rows) -> np.ndarray:
     """The pairs with a low value, or with a refund of the whole."""
-    signals, is_disliked = log.signals, np.zeros(len(log.starts), bool)
+    signals = log.signals
     assert signals is not None
+    is_disliked = np.zeros(len(log.starts), bool)
     if signals.value is not None:
         is_disliked |= pair_values(log) <= signals.meaning.neutral
     if signals.meaning.scale == "amounts" and log.time is not None:
@@ -50,7 +51,8 @@ def find_dislikes(log: Rows) -> np.ndarray:
 
 
 def _find_refunded(log: Rows, signals: Signals, event: np.ndarray) -> np.ndarray:
-    is_refund, starts = signals.meaning.is_undoing[event], log.starts
+    starts = log.starts
+    is_refund = signals.meaning.is_undoing[event]
     is_purchase = signals.meaning.is_renewing[event]
     refund, purchase = last_places(is_refund, starts), last_places(is_purchase, starts)
     is_refunded = refund >= 0
@@ -66,7 +68,7 @@ def _find_refunded(log: Rows, signals: Signals, event: np.ndarray) -> np.ndarray
 
 
 def find_liked_rows(log: Rows) -> np.ndarray:
-    """Those of the other pairs, without any returns and refunds among them."""
+    """Marks the rows of pairs that are not disliked, except returns and refunds."""
     signals = log.signals
     assert signals is not None
     is_liked = np.repeat(~log.is_disliked, log.count.numpy())
@@ -107,7 +109,7 @@ def event_counts(log: Rows, kind: int) -> np.ndarray:
 def event_worths(log: Rows) -> np.ndarray | None:
     """For each kind, the share of its pairs that also have a target event.
 
-    Without targets, the rarest kind that is no accident takes their place.
+    Without targets, the rarest kind with at least 0.5% of the rows takes their place.
     """
     if log.signals is None or log.signals.event is None:
         return None

@@ -22,8 +22,9 @@ from torch_geometric_cagcn.relations import EdgeType
 
 
 class GivenSplit(Split):
-    r"""Holds out the given pairs. The graph need not contain them; those that it
-    does contain are removed from it. A pair given twice goes to test.
+    r"""Holds out the given pairs, and returns :obj:`(train, val, test)`. The graph need
+    not contain them; those that it does contain are removed from it. A pair given for
+    both validation and test goes to test.
 
     Args:
         test_edge_index (torch.Tensor): The test pairs.
@@ -56,6 +57,7 @@ class GivenSplit(Split):
         self.edge_type = edge_type
 
     def divide(self, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
+        """:meta private:"""
         size = pairs.num_users, pairs.num_items
         test = distinct(checked_keys("test_edge_index", self.test_edge_index, *size))
         val = distinct(checked_keys("val_edge_index", self.val_edge_index, *size))

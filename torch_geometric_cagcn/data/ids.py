@@ -88,4 +88,6 @@ def _plain_form(text: str) -> str:
         text = unicodedata.normalize("NFKC", text).strip(" \t\r\n'\"=\u200b\ufeff")
         if number := NUMBER_IN_DISGUISE.fullmatch(text):
             text = re.sub(r"\D", "", number[1])
-    return text.lstrip("0") or "0" if text.isdecimal() else text.casefold()
+    if text.isdecimal():
+        return text.lstrip("0") or "0"
+    return text.casefold()

@@ -79,20 +79,25 @@ class Interactions:
 
     @property
     def num_users(self) -> int:
+        r"""The number of users."""
         return len(self.user_ids)
 
     @property
     def num_items(self) -> int:
+        r"""The number of items."""
         return len(self.item_ids)
 
     @property
     def num_edges(self) -> int:
+        r"""The number of distinct pairs."""
         return self.edge_index.shape[1]
 
     @property
     def edges_in_order(self) -> np.ndarray:
         """Without :obj:`row_edge`: the position of each row's pair. A pair's rows come
         together, where its first one was.
+
+        :meta private:
         """
         edges = np.arange(self.num_edges)
         if self.first_row is not None:
@@ -180,7 +185,8 @@ def in_row_order(data: Interactions) -> Interactions:
             "These 'Interactions' do not know the order of their rows; pass the file "
             "or frame that they came from, or split by time"
         )
-    time, row_time = data.first_row.astype(np.float64), None
+    time = data.first_row.astype(np.float64)
+    row_time = None
     last_time = None if data.count is None or (data.count > 1).any() else time
     if data.row_edge is not None:
         row_time = np.arange(len(data.row_edge), dtype=np.float64)
@@ -198,8 +204,10 @@ def in_order_from_end(data: Interactions) -> Interactions:
     assert data.time is not None
     edges = data.time.argsort() if data.row_edge is None else data.row_edge
     users = data.edge_index[0, edges]
-    order, time = sort_order(users), np.empty(len(users))
-    time[order] = np.arange(len(users)) + 1 - np.bincount(users).cumsum()[users[order]]
+    order = sort_order(users)
+    last_place = np.bincount(users).cumsum() - 1  # Of each user, in that order.
+    time = np.empty(len(users))
+    time[order] = np.arange(len(users)) - last_place[users[order]]
     keys = pair_keys(users, data.edge_index[1, edges], data.num_items)
     rows = from_rows(data.user_ids, data.item_ids, keys, time)
     row_time = None if data.row_edge is None else time
@@ -207,7 +215,7 @@ def in_order_from_end(data: Interactions) -> Interactions:
 
 
 def without_far_times(data: Interactions) -> Interactions:
-    """For a graph, what the readers do for a file."""
+    """Sets a graph's few outlying times to NaN, as the readers do for a file."""
     if data.time is None or data.is_row_order:
         return data
     time = (data.time if data.row_time is None else data.row_time).astype(np.float64)
@@ -242,7 +250,8 @@ def k_core_of(data: Interactions, k: int) -> Interactions:
 
 def only_pairs(data: Interactions, is_kept: np.ndarray) -> Interactions:
     """Some of the pairs, with only their own users and items."""
-    edge_index, ids = data.edge_index[:, is_kept].copy(order="C"), []
+    edge_index = data.edge_index[:, is_kept].copy(order="C")
+    ids = []
     for row, all_ids in zip(edge_index, (data.user_ids, data.item_ids), strict=True):
         is_used = np.bincount(row, minlength=len(all_ids)) > 0
         row[:] = (np.cumsum(is_used) - 1)[row]

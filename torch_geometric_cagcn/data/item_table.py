@@ -17,7 +17,14 @@ from torch_geometric_cagcn.data.item_columns import as_text, is_number_column
 from torch_geometric_cagcn.data.readers.columns import Column, locate_asked, unclear
 from torch_geometric_cagcn.data.readers.names import is_usual, plain, usual_columns
 from torch_geometric_cagcn.data.readers.scanning import Scan
-from torch_geometric_cagcn.data.readers.table import Positions, Table, is_text, matches
+from torch_geometric_cagcn.data.readers.table import (
+    Positions,
+    Table,
+    is_text,
+    join_lists,
+    list_sizes,
+    matches,
+)
 from torch_geometric_cagcn.data.readers.values import to_numbers
 from torch_geometric_cagcn.errors import InputError
 
@@ -61,7 +68,8 @@ def read_items(
     parts: dict[str, list[pd.Series]] = defaultdict(list)
     count = 0
     for table, rows in scan.rows(source):
-        places = pd.RangeIndex(count, count := count + len(rows.lines))
+        places = pd.RangeIndex(count, count + len(rows.lines))
+        count += len(rows.lines)
         for role, cells in rows.columns.items():
             if role != "item":
                 own = _columns(table, role.removeprefix(_COLUMN), cells)
@@ -128,7 +136,7 @@ def _columns(table: Table, name: str, cells: pa.Array) -> dict[str, pd.Series]:
         if hasattr(cells.type, "value_field"):
             if pa.types.is_floating(cells.type.value_type):
                 return _places_of_vectors(table, name, cells)
-            cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "|")
+            cells = join_lists(cells)
         return {name: cells.cast(pa.string()).to_pandas().astype("string")}
     except pa.ArrowException:
         raise InputError(
@@ -146,7 +154,7 @@ def _parsed_vectors(cells: pa.Array) -> pa.Array:
 def _places_of_vectors(
     table: Table, name: str, cells: pa.Array
 ) -> dict[str, pd.Series]:
-    lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+    lengths = list_sizes(cells)
     if len(np.unique(lengths[lengths > 0])) > 1:
         raise InputError(
             f"{table.name}: the vectors in {name!r} differ in length; make them alike"

@@ -43,7 +43,7 @@ class Splits:
     test: Fold | None = None
     repeats: bool = False
     left_out: Csr | None = None  # What a test file's lists hide, as served ones do.
-    has_cold_items: bool = False  # Whether its folds teach a ranker about those.
+    has_cold_items: bool = False  # Whether a ranker's folds simulate cold items.
 
     @property
     def known(self) -> Log:
@@ -210,11 +210,14 @@ def _given_validation(
     # The training file may hold the validation rows too.
     is_shared = torch.from_numpy(is_among(log.keys, later.keys))
     is_held_out = log.per_row(is_shared)
-    if log.time is None or log.is_row_order:
-        is_held_out = is_held_out & log.is_target_row & (not repeats)
-    else:
-        place = torch.from_numpy(later.keys.searchsorted(log.keys)) * is_shared
+    if log.time is not None and not log.is_row_order:
+        place = torch.from_numpy(later.keys.searchsorted(log.keys))
+        place[~is_shared] = 0  # Any valid position, since these rows stay anyway.
         is_held_out = is_held_out & (log.time >= log.per_row(later.first_time[place]))
+    elif repeats:  # Without times, a shared pair counts as a repeat.
+        is_held_out = torch.zeros_like(is_held_out)
+    else:
+        is_held_out = is_held_out & log.is_target_row
     if is_held_out.all():
         raise InputError(
             "Every training row is in the validation data too; leave out "

@@ -62,7 +62,8 @@ def _find_learned(
     others, or whose others seem to be learned too.
     """
     is_known = learned.holds(users, items)
-    is_learned, is_later = np.zeros((2, len(users)), bool)
+    is_learned = np.zeros(len(users), bool)
+    is_later = np.zeros(len(users), bool)
     if time is not None and learned.time is not None and not learned.is_row_order:
         time = np.where(TimeSpan(learned).is_other_unit(time), np.nan, time)
         is_learned = learned.holds(users, items, time)
@@ -93,7 +94,10 @@ def _report_known_pairs(is_known: np.ndarray) -> None:
 
 
 def _check_doubtful(is_doubtful: np.ndarray, learned: Log) -> None:
-    """Where times do not tell a repeat from a learned row, their number has to."""
+    """Refuses a test with more known pairs than repeats can explain.
+
+    ``is_doubtful`` marks the rows whose times do not tell a repeat from a learned row.
+    """
     limit = 0.9
     if len(is_doubtful) < _ENOUGH_ROWS:
         limit = 1.0

@@ -53,9 +53,10 @@ class Log:
             time = time.astype(np.float64)
         if not (keys[1:] > keys[:-1]).all():
             order = _row_order(keys, time, signals)
-            keys, time = keys[order], None if time is None else time[order]
+            keys = keys[order]
             signals = signals and signals.take(order)
             if time is not None:
+                time = time[order]
                 is_new = starts_run(keys) | starts_run(time)
                 if signals is not None and signals.event is not None:
                     is_new |= starts_run(signals.event)
@@ -115,7 +116,7 @@ class Log:
             return None
         return self.pairs.where(torch.from_numpy(self.is_disliked))
 
-    # These are `None` in place of the log itself, which must not refer to itself.
+    # `None` stands for the whole log: caching `self` would make a reference cycle.
     @cached_property
     def _only_liked(self) -> "Log | None":
         if self.signals is None or (is_liked := feedback.find_liked_rows(self)).all():
@@ -306,8 +307,8 @@ class Log:
         return float(ages.median()) if len(ages) else 1.0
 
     def popularity(self, half_life: float | None = None) -> Tensor:
-        """Each item's users. With a ``half_life``, in :attr:`time_scale`, a pair counts
-        half for each that has passed since it last occurred.
+        """Each item's number of users. With a ``half_life``, in :attr:`time_scale`, a
+        pair's weight decays with the time since it last occurred.
         """
         weight = None
         if half_life is not None and self.time is not None:
@@ -320,7 +321,7 @@ class Log:
         self, half_life: float | None, weight: Tensor | None = None
     ) -> Tensor:
         """Each pair's rows, or the sum of their ``weight``. With a ``half_life``, in
-        the times' own unit, a row counts half for each before its user's last row.
+        the times' own unit, a row decays with its age at its user's last row.
         """
         if half_life is not None and self.time is not None:
             latest = self.per_row(self.user_last_time[self.pairs.row])
@@ -347,8 +348,9 @@ class Log:
         """For each pair, how many of its user's items were last seen after it."""
         user, time = self.pairs.row.numpy(), self.last_time.numpy()
         order = np.lexsort((time, user))
+        # The last place of each run of one user and time.
         ends = np.flatnonzero(np.diff(time[order], append=np.inf) != 0)
-        ends = np.union1d(ends, self.pairs.ptr[1:].numpy() - 1)  # Of equal times.
+        ends = np.union1d(ends, self.pairs.ptr[1:].numpy() - 1)
         last_tie = ends[np.searchsorted(ends, np.arange(len(order)))]
         later = np.empty(len(order), np.float32)
         later[order] = self.pairs.ptr.numpy()[user + 1] - 1 - last_tie

@@ -12,10 +12,10 @@ from torch_geometric_cagcn.data.signals import Signals
 
 
 def join_logs(first: Log, second: Log) -> Log:
-    """The rows of both, in the size of ``second``, whose value a shared row has."""
+    """The rows of both, in the size of ``second``. On a shared row its value wins."""
     logs = first.widened(*second.size), second
     users, items = torch.cat([log.row_index for log in logs], 1).numpy()
-    # Without times, a pair's first, second and further rows are what can be shared.
+    # Without times, a pair's n-th row in one log is the same as its n-th in the other.
     time = torch.cat(
         [_row_places(log) if log.time is None else log.time for log in logs]
     )
@@ -24,7 +24,7 @@ def join_logs(first: Log, second: Log) -> Log:
         signals = Signals.joined(first.signals, second.signals)
         if first.time is None and signals.meaning.scale == "amounts":
             time = torch.from_numpy(_places_by_amount(logs, signals))
-    both = Log.of(users, items, second.size, time.numpy(), signals, True)
+    both = Log.of(users, items, second.size, time.numpy(), signals, latest_wins=True)
     if first.time is None:
         return both.without_times(repeats=True)
     return replace(both, is_row_order=first.is_row_order)
@@ -36,11 +36,13 @@ def times_for_new_rows(
     """Times on the log's scale. Rows without one follow its last in order."""
     if log.time is None:
         return None
-    step = max(log.time_scale * 1e-9, 4 * float(np.spacing(abs(log.now))))
     order = np.arange(count)
-    if time is not None and log.is_row_order:
-        order, time = np.unique(time, return_inverse=True)[1], None
-    latest = log.now + (order + 1) * (1.0 if log.is_row_order else step)
+    if log.is_row_order:
+        if time is not None:
+            order = np.unique(time, return_inverse=True)[1]
+        return log.now + (order + 1.0)
+    step = max(log.time_scale * 1e-9, 4 * float(np.spacing(abs(log.now))))
+    latest = log.now + (order + 1) * step
     if time is None:
         return latest
     return np.where(np.isfinite(time), time, latest)
@@ -56,7 +58,7 @@ def _row_places(log: Log) -> Tensor:
 
 
 def _places_by_amount(logs: tuple[Log, Log], signals: Signals) -> np.ndarray:
-    """Stand-ins for times, under which two rows are the same only with one amount."""
+    """Stand-ins for times, under which only rows of equal amounts can match."""
     amount = np.unique(signals.known_values, return_inverse=True)[1]
     kind = 0 if signals.event is None else signals.event
     pair = torch.cat([log.per_row(torch.arange(len(log.pairs.col))) for log in logs])

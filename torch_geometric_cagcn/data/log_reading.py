@@ -16,7 +16,9 @@ def log_of(source: "Interactions", with_times: bool, repeats: bool) -> Log:
     nearest finite one. If no row has a time, a pair keeps its number of rows only
     for the sake of ``repeats``.
     """
-    size, ends, time = (source.num_users, source.num_items), source.edge_index, None
+    size = source.num_users, source.num_items
+    ends = source.edge_index
+    time = None
     signals = source.signals
     if signals is not None:
         ends = ends[:, source.row_edge]

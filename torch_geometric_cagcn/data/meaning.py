@@ -78,7 +78,7 @@ class Meaning:
 
     @cached_property
     def is_renewing(self) -> np.ndarray:
-        """The kinds that make a like again of what was taken back. A view does not."""
+        """The kinds that restore a like after a refund, as a view does not."""
         is_renewing = self.is_target.copy()
         if not self.targets and is_renewing.sum() > 1:
             is_renewing[self.usual_event] = False
@@ -132,13 +132,15 @@ def _as_ratings(
     levels: np.ndarray, counts: np.ndarray, is_named: bool
 ) -> Meaning | None:
     """``None`` for what looks like counts, most of which are small."""
-    best = float(levels[counts.cumsum().searchsorted(0.99 * counts.sum())])  # No typo.
+    # The 99th percentile, so that a mistyped rating does not stretch the scale.
+    best = float(levels[counts.cumsum().searchsorted(0.99 * counts.sum())])
     unrated = None
     is_apart = len(levels) > 2 and (
         levels[0] == -1 or (levels[0] == 0 and levels[1] >= 1)
     )
     if is_apart and 5 <= best <= 10:
-        unrated, levels, counts = float(levels[0]), levels[1:], counts[1:]
+        unrated = float(levels[0])
+        levels, counts = levels[1:], counts[1:]
     if len(levels) > _MAX_LEVELS and not is_named:
         return None
     neutral = 0.0 if levels[0] < 0 else best / 2

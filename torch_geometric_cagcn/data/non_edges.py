@@ -51,7 +51,8 @@ def sample_non_edges(
 
     own = keys_of("edge_index", edges)
     others = keys_of("edge_label_index", positive_pairs(data)), keys_of("avoid", avoid)
-    taken, weight = torch.cat([own, *others]).unique(), torch.ones(num_nodes).long()
+    taken = torch.cat([own, *others]).unique()
+    weight = torch.ones(num_nodes).long()
     if by == "degree":
         weight = pairs_of_keys(own, num_nodes).flatten().bincount(minlength=num_nodes)
     if count > (free := num_free_pairs(taken, weight)):

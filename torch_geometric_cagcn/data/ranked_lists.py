@@ -13,7 +13,13 @@ from torch_geometric_cagcn.data.readers.frames import decoded
 from torch_geometric_cagcn.data.readers.lists import NO_ITEMS
 from torch_geometric_cagcn.data.readers.names import usual_columns
 from torch_geometric_cagcn.data.readers.scanning import Scan
-from torch_geometric_cagcn.data.readers.table import Rows, Table, is_text, matches
+from torch_geometric_cagcn.data.readers.table import (
+    Rows,
+    Table,
+    is_text,
+    list_sizes,
+    matches,
+)
 from torch_geometric_cagcn.data.readers.values import read_numbers, to_numbers
 from torch_geometric_cagcn.data.summary import Summary
 from torch_geometric_cagcn.errors import InputError
@@ -52,7 +58,7 @@ def read_ranked_lists(
 
 
 class RankedLists(pd.DataFrame):
-    """Lists that need no second reading, with the account of their first."""
+    """Lists that have been read already, with the summary of that reading."""
 
     _metadata: ClassVar = ["summary"]
     summary: Summary
@@ -118,9 +124,10 @@ class _Unpacker:
             self._is_packed[table.name] = _holds_lists(table, rows)
         if not self._is_packed.get(table.name):
             return rows
-        rows.skip(_sizes(_as_lists(rows.columns["item"])) == 0, NO_ITEMS)
+        rows.skip(list_sizes(_as_lists(rows.columns["item"])) == 0, NO_ITEMS)
         lists = _as_lists(rows.columns["item"])
-        sizes, owner = _sizes(lists), pc.list_parent_indices(lists).to_numpy()
+        sizes = list_sizes(lists)
+        owner = pc.list_parent_indices(lists).to_numpy()
         places = np.arange(1, len(owner) + 1) - (sizes.cumsum() - sizes)[owner]
         items = decoded(lists.flatten())
         columns = {"user": rows.columns["user"].take(owner), "item": items}
@@ -133,7 +140,7 @@ class _Unpacker:
             values = rows.columns.get(role, pa.array([]))
             if len(values) and (is_text(values) or _is_list(values)):
                 values = _as_lists(values)
-                if np.array_equal(_sizes(values), sizes):
+                if np.array_equal(list_sizes(values), sizes):
                     columns[role] = values.flatten()
         return Rows(columns, rows.lines[owner], rows.skipped)
 
@@ -167,7 +174,3 @@ def _as_lists(values: pa.Array) -> pa.Array:
     is_quoted = matches(values, r"""^\[\s*['"]""").any()
     pattern = r"""['"][\s,]+['"]""" if is_quoted else r"[\s,;|]+"
     return pc.split_pattern_regex(texts, pattern)
-
-
-def _sizes(lists: pa.Array) -> np.ndarray:
-    return pc.list_value_length(lists).fill_null(0).to_numpy()

@@ -116,7 +116,9 @@ def read_with_held_out(source: Any, *held_out: Any, **reading: Any) -> list[Any]
 
     Args:
         source: The training data, as :func:`read_interactions` takes it.
-        *held_out: What :func:`read_held_out` takes. :obj:`None` stays :obj:`None`.
+        *held_out: Sources of the same kinds. They may lack the ratings, events and
+            times, and :obj:`k_core` does not apply to them. :obj:`None` stays
+            :obj:`None`.
         **reading: The options of :func:`read_interactions`.
     """
     others = [
@@ -259,7 +261,8 @@ def _finish_times(
     except UnclearTimesError as problem:
         if is_required or (like and like.time_kind):
             raise
-        time, times.warnings = None, [f"Times are not used. {problem}"]
+        time = None
+        times.warnings = [f"Times are not used. {problem}"]
         times.formats.clear()
     if time is None:
         if not times.warnings and any("time" in s.columns for s in summary.sources):

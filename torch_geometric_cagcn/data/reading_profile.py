@@ -55,7 +55,10 @@ class ReadingProfile:
                 )
 
     def column(self, role: str) -> str | int | None:
-        r"""The column of a role, such as :obj:`"user"`."""
+        r"""The column of a role, such as :obj:`"user"`.
+
+        :meta private:
+        """
         return getattr(self, f"{role}_column", None)
 
 

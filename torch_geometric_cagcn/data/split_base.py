@@ -130,7 +130,8 @@ class Split(BaseTransform):
             return torch.from_numpy(edge_index).to(device)
 
         def graph(mask: np.ndarray, edge_index: Tensor) -> HeteroData:
-            out, time = copy.copy(data), None
+            out = copy.copy(data)
+            time = None
             if pairs.time is not None:
                 time = torch.from_numpy(pairs.time[mask]).to(device)
             # A count inferred from the edges would shrink along with them.
@@ -162,7 +163,8 @@ def _set_edges(
     """Replaces a relation's edges, in each form in which it holds them."""
     if stores.has_matrix(store):
         order = edge_index[1].argsort(stable=True)
-        edge_index, time = edge_index[:, order], None if time is None else time[order]
+        edge_index = edge_index[:, order]
+        time = None if time is None else time[order]
         store.adj_t = stores.matrix_like(store.adj_t, edge_index, size)
     if "edge_index" in store or not stores.has_matrix(store):
         store.edge_index = edge_index

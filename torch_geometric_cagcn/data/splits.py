@@ -36,7 +36,9 @@ class RandomUserSplit(Split):
         self.seed, self.edge_type = seed, edge_type
 
     def divide(self, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
-        rng, users = np.random.default_rng(self.seed), pairs.users
+        """:meta private:"""
+        rng = np.random.default_rng(self.seed)
+        users = pairs.users
         degree = np.bincount(users)
         num_held, num_test = _counts(degree, self.num_val, self.num_test, rng)
         # Halved, so that rounding the sum never carries it to the next user.
@@ -65,6 +67,7 @@ class TemporalSplit(Split):
         self.num_val, self.num_test, self.edge_type = num_val, num_test, edge_type
 
     def divide(self, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
+        """:meta private:"""
         time = _required_time(pairs)
         part = np.full(len(time), TRAIN)
         for label, share in (VAL, self.num_val + self.num_test), (TEST, self.num_test):
@@ -111,9 +114,11 @@ class LeaveLastOutSplit(Split):
         self.seed, self.edge_type = seed, edge_type
 
     def divide(self, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
+        """:meta private:"""
         time, users = _required_time(pairs), pairs.users
         rng = np.random.default_rng(self.seed)
-        order = rng.permutation(len(time))  # Drawn so that a seed keeps its old split.
+        # Ties do not matter, but without this draw a seed would give another split.
+        order = rng.permutation(len(time))
         order = order[np.argsort(time[order], kind="stable")]
         order = order[sort_order(users[order])]
         starts_basket = starts_run(users[order]) | starts_run(time[order])
@@ -128,10 +133,9 @@ class LeaveLastOutSplit(Split):
                 "split at random, or by the order of the rows"
             )
         baskets = np.arange(num_baskets.sum(), dtype=np.int64)
+        part_of_basket = _hold_out_last(baskets, num_baskets, *counts)
         part = np.empty(len(order), dtype=np.int8)
-        part[order] = _hold_out_last(baskets, num_baskets, *counts)[
-            np.cumsum(starts_basket, dtype=np.int64) - 1
-        ]
+        part[order] = part_of_basket[np.cumsum(starts_basket, dtype=np.int64) - 1]
         return pairs, part
 
 

@@ -131,7 +131,7 @@ def _with_later_rows(log: Log, part: Tensor, by_user: bool) -> Tensor:
     """
     if log.time is None:
         return part
-    # Each user has cuts of their own, or all rows share those of one owner.
+    # A split of the whole log is handled as if all rows were those of user 0.
     users = log.per_row(log.pairs.row)
     owner = users if by_user else torch.zeros_like(users)
     moved = part.clone()

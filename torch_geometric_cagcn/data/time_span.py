@@ -72,8 +72,8 @@ class TimeSpan:
                 f"at {self.show(self.log.now)}. Correct them, or write both in the "
                 f"same unit. If they are right, pass {argument_with('check', False)}"
             )
-        # After a real pause the log goes on with many rows. An export of the whole
-        # history must not outvote those, so its old rows have no say.
+        # Only a few rows after a pause are a mistake. Old rows that the log has already
+        # are not counted: in an export of the whole history, any new rows would be few.
         is_latest = time >= self.log.now - self._usual_pause / _USUAL_DAYS
         voters = np.sort(time[~is_off & (is_latest | ~is_held) & ~np.isnan(time)])
         for resumption in self._after_pauses(voters, self._usual_pause):
@@ -94,7 +94,7 @@ class TimeSpan:
 
     @cached_property
     def _start(self) -> float:
-        """That of nearly all rows, since a missing time is often written as 0."""
+        """The first percentile, since a missing time is often written as 0."""
         assert self.log.time is not None
         return float(np.quantile(self.log.time.numpy(), 0.01, method="lower"))
 
@@ -108,7 +108,7 @@ class TimeSpan:
 
     @cached_property
     def _usual_pause(self) -> float:
-        """The longest that needs no explanation, at the pace of the latest rows."""
+        """The longest gap that is normal at the pace of the latest rows."""
         assert self.log.time is not None
         gaps = np.diff(np.unique(self.log.time.numpy())[-_LATEST_MOMENTS:])
         by_pace = 3 * np.quantile(gaps, 0.99, method="lower") if len(gaps) else 0.0

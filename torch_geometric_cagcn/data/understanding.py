@@ -18,7 +18,7 @@ RATINGS = "auto", "amounts", "ignore"
 def chosen_meaning(
     data: Interactions, ratings: str, target_events: str | Collection[str] | None
 ) -> Meaning:
-    """That of the training data, under the arguments of a fit."""
+    """The meaning of the training data, as the arguments of a fit change it."""
     check_choice("ratings", ratings, RATINGS)
     if isinstance(target_events, str | int):
         target_events = [target_events]

@@ -57,7 +57,8 @@ class _Encoder:
     """Arrow's own writer would put quotes around every id."""
 
     def __init__(self, spreadsheet_safe: bool) -> None:
-        self.spreadsheet_safe, self.has_formula = spreadsheet_safe, False
+        self.spreadsheet_safe = spreadsheet_safe
+        self.has_formula = False
 
     def blocks(self, frame: pd.DataFrame, header: bool) -> Iterator[str]:
         if header:

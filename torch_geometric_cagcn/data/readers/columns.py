@@ -59,8 +59,9 @@ def choose_columns(
 ) -> Positions:
     """The first two roles of ``asked`` are required. Those, and the ``decisive`` ones,
     must be beyond doubt. The table may lack a column named for an ``optional`` one."""
-    chosen, required = locate_asked(table, asked, optional), list(asked)[:2]
-    if chosen.get(required[0], -1) == chosen.get(required[1]):
+    chosen = locate_asked(table, asked, optional)
+    required = list(asked)[:2]
+    if required[0] in chosen and chosen[required[0]] == chosen.get(required[1]):
         first, second = (argument(f"{role}_column") for role in required)
         raise InputError(f"{first} and {second} must differ")
     for role, position in _locate_kept(table, list(asked), like).items():
@@ -76,7 +77,9 @@ def choose_columns(
     if like and asked["rating"] is None and _is_other_measure(table, chosen, like):
         del chosen["rating"]
     chosen = {role: chosen[role] for role in asked if role in chosen}
-    return chosen | find_clock(table, chosen["time"]) if "time" in chosen else chosen
+    if "time" in chosen:
+        chosen |= find_clock(table, chosen["time"])
+    return chosen
 
 
 def locate_asked(
@@ -118,16 +121,17 @@ def _is_other_measure(table: Table, chosen: Positions, like: ReadingProfile) -> 
     kept = like.rating_column
     if "rating" not in chosen or not table.header or not isinstance(kept, str):
         return False
-    return (plain(table.header[chosen["rating"]]) in AMOUNTS) != (
-        plain(kept) in AMOUNTS
-    )
+    is_amount = plain(table.header[chosen["rating"]]) in AMOUNTS
+    was_amount = plain(kept) in AMOUNTS
+    return is_amount != was_amount
 
 
 def _locate_name(table: Table, column: str) -> int | None:
     header = table.header or []
     exact = [p for p, name in enumerate(header) if name == column]
     alike = [p for p, name in enumerate(header) if plain(name) == plain(column)]
-    return (exact or alike)[0] if len(exact or alike) == 1 else None
+    found = exact or alike
+    return found[0] if len(found) == 1 else None
 
 
 def _locate(table: Table, column: str | int) -> int | None:
@@ -224,7 +228,8 @@ def _choose_by_content(table: Table, roles: list[str], chosen: Positions) -> Non
 def _is_doubtful(
     sample: list[list[str]], kinds: list[Kind], position: int, others: list[int]
 ) -> bool:
-    cells, kind, rest = sample[position], kinds[position], [kinds[p] for p in others]
+    cells, kind = sample[position], kinds[position]
+    rest = [kinds[p] for p in others]
     if kind in (Kind.DATE, Kind.FRACTION) or Kind.ID in rest:
         return bool(others)
     if kind == Kind.EPOCH and others:

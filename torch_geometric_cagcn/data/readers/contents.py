@@ -73,7 +73,8 @@ def find_clock(table: Table, date: int) -> Positions:
 
 def item_lists(table: Table, chosen: Positions) -> list[str]:
     """The names of unused columns whose cells list items, as RecBole's histories do."""
-    items, found = set(table.cells(chosen["item"])), []
+    items = set(table.cells(chosen["item"]))
+    found = []
     for position, name in other_columns(table, chosen).items():
         cells = [
             cell for cell in table.cells(position)[:200] if not DATE.fullmatch(cell)
@@ -104,7 +105,8 @@ def _is_mostly(pattern: re.Pattern[str], cells: list[str], share: float = 0.8) -
 
 
 def _belongs_to_rows(table: Table, chosen: Positions, position: int) -> bool:
-    """Not so a release, a birthday, or the date of a return, which most rows lack."""
+    """Whether the dates say when each row happened. A release date and a birthday do
+    not, nor does the date of a return, which most rows lack."""
     dates = table.cells(position)
     if 2 * sum(date in MISSING for date in dates) > len(dates):
         return False

@@ -35,7 +35,8 @@ UNIT_SEPARATOR = "\x1f"  # Stands in for "::", since Arrow takes one character.
 
 
 def delimited_table(name: str, blocks: Iterable[str], layout: Layout) -> Table:
-    header, separator = layout.header, layout.separator.replace("::", UNIT_SEPARATOR)
+    header = layout.header
+    separator = layout.separator.replace("::", UNIT_SEPARATOR)
     width = max(map(len, [header] if header else layout.rows), default=0)
     if width > MAX_COLUMNS:
         raise InputError(
@@ -95,7 +96,8 @@ class _Parser:
         for block, coming in pairwise(chain(filter(None, blocks), [""])):
             content = rest + self._as_arrow_takes_it(block).encode()
             records = lines = split_lines(content)
-            sizes, rest = np.ones(len(lines), int), b""
+            sizes = np.ones(len(lines), int)  # The number of lines of each record.
+            rest = b""
             if self.has_quotes and b'"' in content and self._is_askew(lines).any():
                 sizes = self._count_lines(content, len(lines))
                 ends = np.frombuffer(lines.buffers()[1], np.int32)
@@ -106,7 +108,9 @@ class _Parser:
                 is_open = bool(rest) and (not coming or len(rest) > MAX_RECORD_LENGTH)
                 if self.separator == "\t" and (is_open or is_stray.any()):
                     self.has_quotes = False  # Many programs never quote tabs.
-                    records, sizes, rest = lines, np.ones(len(lines), int), b""
+                    records = lines
+                    sizes = np.ones(len(lines), int)
+                    rest = b""
                 elif (is_bad := np.append(is_stray & (sizes > 1), is_open)).any():
                     raise InputError(
                         f"{name}, line {line + sizes[: is_bad.argmax()].sum()}: a "

@@ -109,9 +109,8 @@ class Filters:
 
     def _filter_ratings(self, table: Table, rows: Rows, minimum: float) -> None:
         if rows.columns["rating"].type == pa.float32():
-            minimum = float(
-                np.float32(minimum)
-            )  # There, 3.1 is a little less than 3.1.
+            # Rounded as the ratings were, so that a stored 3.1 passes a minimum of 3.1.
+            minimum = float(np.float32(minimum))
         ratings = read_numbers(table, rows, "rating")
         is_missing, is_low = np.isnan(ratings), ratings < minimum
         is_left_out = pa.array(is_missing | is_low)

@@ -54,19 +54,21 @@ def parquet_table(stream: Stream) -> Table:
         sample = [as_sample(decoded(column)) for column in top.columns] if top else []
 
     def batches(wanted: Positions) -> Iterator[Rows]:
-        names, done = {role: header[p] for role, p in wanted.items()}, 0
+        names = {role: header[p] for role, p in wanted.items()}
         read = list(dict.fromkeys(names.values()))
         for role, name in names.items():
             if header.index(name) != wanted[role]:
                 raise InputError(
                     f"{stream.name} has several columns called {name!r}; rename them"
                 )
+        done = 0
         with reporting_damage(stream.name):
             for part in file.iter_batches(BATCH_ROWS, columns=read, use_threads=False):
                 part.validate(full=True)  # Arrow does not check while reading.
                 find = part.schema.names.index
                 yield _to_rows({role: part[find(n)] for role, n in names.items()}, done)
-                stream.check_expansion(done := done + len(part))  # One byte a row.
+                done += len(part)
+                stream.check_expansion(done)  # A row counts as one byte.
 
     return Table(stream.name, "Parquet", header, batches, sample, "row")
 

@@ -24,7 +24,8 @@ class IdColumn:
     """Collects a column of ids, batch by batch, and then numbers them."""
 
     def __init__(self, role: str) -> None:
-        self.role, self.is_text = role, False
+        self.role = role
+        self.is_text = False
         self.warnings: list[str] = []
         self.parts: list[pa.Array] = []
 

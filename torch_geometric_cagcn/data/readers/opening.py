@@ -110,7 +110,8 @@ class Opener:
         if others := [name for name in filled if name not in chosen]:
             stream.warnings["sheets"] = f"Of {stream.name}, {others} was not read"
         for name in chosen:
-            csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerows(
                 # A workbook holds every number as a float.
                 [str(c).removesuffix(".0") if type(c) is float else c for c in row]
                 for row in sheets[name]

@@ -110,12 +110,14 @@ class Scan:
         return numbered
 
     def profile(self) -> ReadingProfile:
-        """Of several files, the first that has a column or a trait speaks for it."""
+        """Each field comes from the first file that has a value for it."""
         found: dict[str, Any] = {}
         for table, chosen in reversed(self.tables):
-            found |= table.form if chosen else {}
+            if not chosen:
+                continue
+            found |= table.form
             names = table.header if table.has_names else None
-            if chosen and names is None:
+            if names is None:
                 found["num_columns"] = table.width
             for role, position in chosen.items():
                 found[f"{role}_column"] = names[position] if names else position + 1

@@ -13,7 +13,7 @@ from torch_geometric_cagcn.data.readers.values import cell_at, to_numbers
 from torch_geometric_cagcn.data.signals import NO_EVENT, Signals
 from torch_geometric_cagcn.data.summary import SourceSummary, Summary, count_rows
 
-MAX_KINDS = 100  # A column with more names things, such as concerts.
+MAX_KINDS = 100  # With more values, "event" means something else, such as a concert.
 _LARGEST_VALUE = 1e15
 
 
@@ -23,7 +23,9 @@ class SignalColumns:
         self._values: dict[int, np.ndarray] = {}  # By batch.
         self._events: dict[int, np.ndarray] = {}
         self._codes: dict[str, int] = {}
-        self._name, self._num_bad, self._first_bad = "", 0, ""
+        self._name = ""  # Of the column of ratings.
+        self._num_bad = 0
+        self._first_bad = ""
 
     def add(self, table: Table, rows: Rows, account: SourceSummary) -> None:
         batch = len(self._sizes)

@@ -22,11 +22,17 @@ LOGGED_TABLES = {
 PARTITION = r"([^/=]+)=[^/]*/"
 
 
+def _ignore(size: int) -> None:
+    pass
+
+
 class CountingFile(io.FileIO):
     """Counts the bytes read from disk, which a pipe cannot be asked for."""
 
-    consumed = 0
-    on_read: Callable[[int], object] = int
+    def __init__(self, path: Path, on_read: Callable[[int], object]) -> None:
+        super().__init__(path)
+        self.on_read = on_read
+        self.consumed = 0
 
     def readinto(self, buffer: Any) -> int:
         size = super().readinto(buffer) or 0
@@ -82,11 +88,10 @@ def open_streams(
     path: Path,
     part: str = "",
     preferred: str = "",
-    on_read: Callable[[int], object] = int,
+    on_read: Callable[[int], object] = _ignore,
 ) -> Iterator[Stream]:
     """The file or, from a ZIP archive, the ``preferred`` member or all parts."""
-    with CountingFile(path) as disk, io.BufferedReader(disk) as file:
-        disk.on_read = on_read
+    with CountingFile(path, on_read) as disk, io.BufferedReader(disk) as file:
         whole = Stream(f"'{path}'", file, disk, part)
         if not whole.starts_with(rb"PK(\x03\x04|\x05\x06)"):
             yield whole

@@ -81,6 +81,15 @@ def is_empty(values: pa.Array) -> np.ndarray:
     return to_mask(pc.is_null(values, nan_is_null=True))
 
 
+def list_sizes(lists: pa.Array) -> np.ndarray:
+    return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+
+def join_lists(lists: pa.Array) -> pa.Array:
+    """Each list as one text, with ``|`` between its values."""
+    return pc.binary_join(lists.cast(pa.list_(pa.string())), "|")
+
+
 def to_mask(flags: pa.Array, missing: bool = False) -> np.ndarray:
     return flags.fill_null(missing).to_numpy(zero_copy_only=False)
 

@@ -37,7 +37,8 @@ def read_blocks(
         else:
             blocks = _decoded_blocks(stream, encoding, usual_encoding)
         for block in blocks:
-            stream.check_expansion(size := size + len(block))
+            size += len(block)
+            stream.check_expansion(size)
             block = block.replace("\ufeff", "")  # Joined files have a BOM each.
             block += "" if block.endswith("\n") else "\n"
             _check_lines(stream.name, block, num_lines)
@@ -67,7 +68,8 @@ def numbered_lines(
 ) -> Iterator[tuple[pa.Array, np.ndarray]]:
     for block in filter(None, blocks):
         lines = split_lines(block.encode())
-        yield lines, np.arange(first, first := first + len(lines))
+        yield lines, np.arange(first, first + len(lines))
+        first += len(lines)
 
 
 def _blocks(stream: Stream, encoding: str) -> Iterator[str]:
@@ -83,7 +85,8 @@ def _decoded_blocks(
     stream: Stream, given: str | None, usual: str | None
 ) -> Iterator[str]:
     """The first block that is not ASCII decides the encoding of the file."""
-    encoding, line = given, 1
+    encoding = given
+    line = 1
     for block in _blocks(stream, "latin-1"):  # Which leaves each byte as it is.
         if encoding or not block.isascii():
             content = block.encode("latin-1")
@@ -118,7 +121,7 @@ def _detect(stream: Stream, content: bytes, usual: str | None) -> str:
 
 
 def _refuse_utf_8(name: str, content: bytes, first_line: int) -> None:
-    """Lines of UTF-8 pass for any narrow encoding, and give ids garbled twins."""
+    """A one-byte encoding would decode UTF-8 lines too, but garble their ids."""
     if not re.search(rb"[\xc2-\xf4][\x80-\xbf]", content):
         return
     unicode, others = [], []
@@ -155,7 +158,8 @@ def _check_lines(name: str, block: str, lines_above: int) -> None:
             "a zero byte, so this is no text. Save the data as CSV or Parquet or, for "
             f"UTF-16, pass {argument_with('encoding', 'utf-16-le')}"
         )
-    elif len(block) - (at := last) - 1 > MAX_LINE_LENGTH:
+    elif len(block) - last - 1 > MAX_LINE_LENGTH:
+        at = last
         problem = (
             f"longer than the limit of {MAX_LINE_LENGTH:,} characters; write one "
             "interaction a line"

@@ -43,7 +43,8 @@ class TimeColumn:
         self, table: Table, account: SourceSummary, given: str | None, usual: str | None
     ) -> None:
         self.table, self.account = table, account
-        self.given_format, self.format = given, given or usual
+        self.given_format = given
+        self.format = given or usual
         self.batches: list[pa.Array] = []
         self.lines: list[np.ndarray | range] = []
 
@@ -173,7 +174,8 @@ class TimeColumn:
 
     def _texts(self, rows: np.ndarray) -> pa.Array:
         """The cells of some rows, which come in rising order."""
-        texts, start = [], 0
+        texts = []
+        start = 0
         for cells in self.batches:
             low, high = rows.searchsorted([start, start + len(cells)])
             try:

@@ -20,7 +20,7 @@ class Times:
     """``format`` is the user's word on dates. ``usual_format`` is that of earlier
     files, and settles what these leave open."""
 
-    def __init__(self, format: str | None, usual_format: str | None = None) -> None:
+    def __init__(self, format: str | None, usual_format: str | None) -> None:
         self.given_format = format
         self.usual_format = None if format else usual_format
         self.columns: list[TimeColumn] = []
@@ -84,7 +84,8 @@ class Times:
                 if self.kind == "numbers":
                     problem += f", such as {typical:.0f}"
                 check_few(time, is_far, problem)
-                if not typical / 2 < own[row] < 2 * typical:  # Nor a whole small file.
+                # A small file in another unit is an error, however few its rows are.
+                if not typical / 2 < own[row] < 2 * typical:
                     check_few(own, is_own_far, problem)
                 self._count_lost(column, is_own_far, FAR_TIME, problem)
         time[is_far] = np.nan
