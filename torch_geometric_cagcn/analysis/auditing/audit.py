@@ -159,7 +159,8 @@ def _score(
     split: NamedSplit, recs: Mapping[str, Any], k: int, progress: bool
 ) -> dict[str, Any]:
     """The arguments of :class:`Audit` that take work to compute."""
-    given, split = split.truth, without_learned_pairs(split, recs)
+    given = split.truth
+    split = without_learned_pairs(split, recs)
     truth = split.truth
     with progress_bar("Auditing", len(recs) + 1, progress, unit="step") as bar:
         lists = {}

@@ -45,7 +45,7 @@ class HistoryExperiment:
 
 
 def cut_histories(
-    serve: HistoryServer, truth: Truth, k: int, progress: bool = False
+    serve: HistoryServer, truth: Truth, k: int, progress: bool
 ) -> HistoryExperiment | None:
     """``None`` if there are not two groups, or the model finds nothing for them."""
     known = ((truth.test_degree > 0) & (truth.train_degree > 0)).nonzero().flatten()
@@ -70,7 +70,8 @@ def cut_histories(
         },
         ("heavy", "whole"): (heavy, long),
     }
-    seen, recalls, rows = seen_matrix(truth), [], []
+    seen = seen_matrix(truth)
+    recalls, rows = [], []
     with progress_bar("Cutting histories", len(arms), progress, unit="cut") as bar:
         for names, (users, length) in arms.items():
             recalls.append(_filtered_recall(serve, seen, users, length, truth, k))
@@ -107,7 +108,8 @@ def _filtered_recall(
     # Users are served in groups of similar depth, so one deep list does not slow all.
     size_class = (needed.log2() / 3).ceil()
     recall = torch.zeros(truth.num_users, dtype=torch.float64)
-    for is_in in size_class == size_class.unique()[:, None]:
+    for each_class in size_class.unique():
+        is_in = size_class == each_class
         some = users[is_in]
         is_kept = _random_part(seen.select(some)[0], length[is_in])
         lists = serve(some, is_kept, int(needed[is_in].max()))

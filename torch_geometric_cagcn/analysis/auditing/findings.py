@@ -61,7 +61,8 @@ def _user_finding(
         return Finding("users", abs(gap), f"{abs(gap):.0%} gap", sentence, step)
 
     number = "No user gap" if verdict.outcome == "none" else "Gap unclear"
-    sentence, step = wording.headline(verdict), _step_when_unsure(verdict, k)
+    sentence = wording.headline(verdict)
+    step = _step_when_unsure(verdict, k)
     if verdict.interval and verdict.gap is not None:
         span = wording.interval_in_words(*verdict.interval)
         lead = wording.lead(verdict.gap, digits=0)
@@ -109,9 +110,11 @@ def _item_finding(tables: ModelTables, margin: float, k: int) -> Finding | None:
         f"{subjects[row['tier']].capitalize()} {slots} of the slots, for {demand} of "
         f"the demand; {subjects[other['tier']]} {other_slots}, for {other_demand}."
     )
+    has_extra_slots = row["list_share"] > row["test_share"]
+    favours_head = has_extra_slots if row is head else not has_extra_slots
     if not size_of(row):
         step = "Nothing: the slots are not clearly out of line with demand."
-    elif (row["list_share"] > row["test_share"]) == (row is head):
+    elif favours_head:
         step = _step_toward_tail(tables.novelty, tables.suggested_novelty, k)
     else:
         step = "If that is not intended, give popularity more weight in the scores."
@@ -153,7 +156,8 @@ def _step_for_gap(
 ) -> str:
     if cause.origin == "model" and cause.evidence:
         theirs = getattr(cause.references[cause.evidence], worse)
-        ours = verdict.halves[worse == "heavy"]["filtered_recall"]
+        light, heavy = verdict.halves
+        ours = (heavy if worse == "heavy" else light)["filtered_recall"]
         if theirs > ours:
             return (
                 f"Try {REFERENCES[cause.evidence]} for {worse} users: its filtered "

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-ALPHA, Z_95 = 0.05, 1.96
+ALPHA = 0.05
+Z_95 = 1.96
 THIN = 30  # A group with fewer members is marked: its interval is only a rough guide.
 
 

@@ -11,7 +11,7 @@ import torch
 from torch_geometric_cagcn.analysis.auditing.sources import NamedSplit, is_recommender
 from torch_geometric_cagcn.data import Interactions, interaction_graph, match_ids
 from torch_geometric_cagcn.data.learned_rows import without_learned_rows
-from torch_geometric_cagcn.data.pairs import is_among, pair_keys
+from torch_geometric_cagcn.data.pairs import is_among, pair_keys, to_edge_index
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.relations import USER_TO_ITEM
@@ -71,10 +71,9 @@ def _learned_among(keys: np.ndarray, model: Any, split: NamedSplit) -> np.ndarra
 
 
 def _without(truth: Truth, keys: np.ndarray) -> Truth:
-    def edges(keys: torch.Tensor) -> torch.Tensor:
-        return torch.stack([keys // truth.num_items, keys % truth.num_items])
-
-    data = interaction_graph(edges(truth.seen_keys), truth.num_users, truth.num_items)
-    is_kept = torch.from_numpy(~is_among(truth.keys.numpy(), keys))
-    data[USER_TO_ITEM].edge_label_index = edges(truth.keys[is_kept])
+    seen = to_edge_index(truth.seen_keys.numpy(), truth.num_items)
+    targets = truth.keys.numpy()
+    kept = to_edge_index(targets[~is_among(targets, keys)], truth.num_items)
+    data = interaction_graph(seen, truth.num_users, truth.num_items)
+    data[USER_TO_ITEM].edge_label_index = torch.from_numpy(kept)
     return Truth(data, None, truth.exclude_seen)

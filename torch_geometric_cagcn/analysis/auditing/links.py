@@ -73,9 +73,15 @@ def audit_links(
     for name, model in models.items():
         if isinstance(model, Tensor) and model.size(1) != truth.num_items:
             models[name] = model, model
-    options: dict[str, Any] = {"groups": groups, "num_groups": num_groups}
     result = audit_split(
-        data, models, k, margin=margin, note=note, progress=progress, **options
+        data,
+        models,
+        k,
+        margin=margin,
+        groups=groups,
+        num_groups=num_groups,
+        note=note,
+        progress=progress,
     )
     result.links = check
     return result

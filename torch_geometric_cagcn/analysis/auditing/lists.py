@@ -42,8 +42,10 @@ class CleanLists:
         """``is_chosen`` has an entry for each list. The counts stay those of all."""
         if is_chosen.all():
             return self
-        hits, chosen = self.hits, torch.from_numpy(is_chosen)
-        new_row, is_kept = chosen.cumsum(0) - 1, chosen[hits.row]
+        hits = self.hits
+        chosen = torch.from_numpy(is_chosen)
+        new_row = chosen.cumsum(0) - 1
+        is_kept = chosen[hits.row]
         kept = Hits(
             users=hits.users[chosen],
             length=hits.length[chosen],
@@ -96,11 +98,12 @@ def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
     blocks = zip(
         np.split(entries.user, cuts), np.split(entries.item, cuts), strict=True
     )
-    length, faults = np.zeros(truth.num_users, np.int64), Counter[str]()
+    length = np.zeros(truth.num_users, np.int64)
+    faults = Counter[str]()
     found = [_clean_block(*block, truth, length, faults) for block in blocks]
-    item, hit_user, *hit = map(np.concatenate, zip(*found, strict=True))
+    item, hit_user, hit_place, hit_item = map(np.concatenate, zip(*found, strict=True))
     row = (np.cumsum(has_list) - 1)[hit_user]
-    hits = np.flatnonzero(has_list), length[has_list], row, *hit
+    hits = np.flatnonzero(has_list), length[has_list], row, hit_place, hit_item
     full_length = np.minimum(k, truth.num_candidates.numpy())
     return CleanLists(
         Hits(*(torch.from_numpy(array).long() for array in hits)),

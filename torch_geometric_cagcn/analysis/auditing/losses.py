@@ -13,10 +13,14 @@ def losses_to_baselines(
     """Of the first model, from tables with a row for each user. The ``references`` have
     only the filtered recall.
     """
-    first, sentences = next(iter(models)), []
-    for name in BASELINES if first not in BASELINES else ():
+    first = next(iter(models))
+    if first in BASELINES:
+        return []
+    sentences = []
+    for name in BASELINES:
         if name in models:
-            rival, metric, title = models[name], "recall", "Recall"
+            rival = models[name]
+            metric, title = "recall", "Recall"
         elif name in references:
             rival = references[name]
             metric, title = "filtered_recall", "filtered recall"

@@ -19,7 +19,8 @@ from torch_geometric_cagcn.ops.topk import row_blocks, top_products, top_scores
 
 Dense: TypeAlias = Tensor | np.ndarray | pd.DataFrame
 
-_PAIRS_PER_CALL, _MAX_SCORED_PAIRS = 2**17, 10**9
+_PAIRS_PER_CALL = 2**17
+_MAX_SCORED_PAIRS = 10**9
 
 
 class MatrixRanker:
@@ -68,7 +69,8 @@ class MatrixRanker:
                 f"a function would have to score {len(rows):,} nodes against "
                 f"{len(item):,}; keep a sample of the test edges, or pass embeddings"
             )
-        lists, size = [], max(_PAIRS_PER_CALL // len(item), 1)
+        size = max(_PAIRS_PER_CALL // len(item), 1)
+        lists = []
         for block in torch.arange(len(rows)).split(size):
             users = torch.from_numpy(rows)[block]
             scores = score(torch.cartesian_prod(users, torch.from_numpy(item)).T)
@@ -79,7 +81,8 @@ class MatrixRanker:
 
     def by_stored_scores(self, scores: Any) -> Entries:
         """A sparse matrix lists just the items that it stores a score for."""
-        self._axis("user", scores, 0), self._axis("item", scores, 1)
+        self._check_shape("user", scores, 0)
+        self._check_shape("item", scores, 1)
         if isinstance(scores, Tensor):
             stored = scores.detach().cpu().to_sparse_coo().coalesce()
             scores = sparse.coo_array((stored.values(), stored.indices()), scores.shape)
@@ -96,13 +99,17 @@ class MatrixRanker:
             if pd.Index(found[found != UNKNOWN]).has_duplicates:
                 raise InputError(f"a {role} has several rows or columns; give each one")
             return found
+        self._check_shape(role, table, axis)
+        return np.arange(len(known))
+
+    def _check_shape(self, role: str, table: Any, axis: int) -> None:
+        known = self._ids[role]
         if len(table.shape) != 2 or table.shape[axis] != len(known):
             raise InputError(
                 f"expected a {('row', 'column')[axis]} for each of the {len(known):,} "
                 f"{role}s (got the shape {list(table.shape)}); floats are read as "
                 "scores or embeddings, and lists must be integers"
             )
-        return np.arange(len(known))
 
     def _rows_to_rank(
         self, user: np.ndarray, item: np.ndarray

@@ -11,7 +11,6 @@ from torch_geometric_cagcn.analysis.auditing.groups import NEW_USERS, Groups
 from torch_geometric_cagcn.analysis.auditing.intervals import (
     ALPHA,
     THIN,
-    Sample,
     group_samples,
     t_quantile,
 )
@@ -45,7 +44,8 @@ def with_significance(table: pd.DataFrame, pairs: np.ndarray) -> pd.DataFrame:
     Bonferroni's correction covers each metric's rows. It applies to intervals as well,
     so a difference is significant exactly if its interval leaves out 0.
     """
-    mean, num_tests = table["difference"], len(table) // table["metric"].nunique()
+    mean = table["difference"]
+    num_tests = len(table) // table["metric"].nunique()
     # Where all differences are equal there is no variance, so a sign test is used.
     error = np.sqrt(table["squared_error"].where(table["squared_error"] > 0))
     by_sign = np.where(mean == 0, 1, 0.5 ** (pairs - 1))
@@ -68,7 +68,7 @@ def _differences(
     is_known = np.array(groups.labels)[index] != NEW_USERS
     overall = group_samples(values[is_known], np.zeros(is_known.sum(), int), 1)
     within = group_samples(values, index, len(groups.labels))
-    size, mean, squared_error = Sample(*np.concatenate([overall, within], axis=1))
+    size, mean, squared_error = np.concatenate([overall, within], axis=1)
     table = pd.DataFrame(
         {
             "group": ["all", *groups.labels],

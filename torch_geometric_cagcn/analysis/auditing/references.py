@@ -15,7 +15,8 @@ from torch_geometric_cagcn.ops.topk import row_blocks, top_scores
 from torch_geometric_cagcn.progress import progress_bar
 
 # Limits the work on a large graph, where the references score a sample of the users.
-_MAX_STEPS, _MIN_USERS = 10**10, 2000
+_MAX_STEPS = 10**10
+_MIN_USERS = 2000
 
 
 def score_references(
@@ -27,7 +28,8 @@ def score_references(
     known = np.flatnonzero(~is_apart(truth.train_degree[tested].numpy()))
     limit = max(_MAX_STEPS // _steps_per_user(seen), _MIN_USERS)
     rows = known[sample_of(len(known), limit)]
-    users, k = tested[rows], min(k, truth.num_items)
+    users = tested[rows]
+    k = min(k, truth.num_items)
     d, n = truth.test_degree[users], truth.num_candidates[users]
     chance = chance_level("filtered_recall", d, n, k).numpy()
 
@@ -103,7 +105,8 @@ def _found_by_neighbours(
     paths = Paths.over(seen, weight[order], weight)
     blocks = row_blocks(history.num_rows, seen.num_cols, weight.device)
     scratch = weight.new_empty(len(blocks[0]), seen.num_cols)
-    found, blocks = torch.zeros(len(targets.col)), cluster.share(blocks)
+    blocks = cluster.share(blocks)
+    found = torch.zeros(len(targets.col))
     with progress_bar(
         "References", sum(map(len, blocks)), progress, unit="user"
     ) as bar:
@@ -111,8 +114,7 @@ def _found_by_neighbours(
             scores = paths.from_items(history.select(rows)[0], scratch[: len(rows)])
             pairs, entries = targets.select(rows)
             to_beat = top_scores(scores, k, not_rivals.select(rows)[0])[1][:, -1]
-            found[entries] = (scores[pairs.row, pairs.col] > to_beat[pairs.row]).to(
-                found
-            )
+            is_found = scores[pairs.row, pairs.col] > to_beat[pairs.row]
+            found[entries] = is_found.to(found)
             bar.update(len(rows))
     return cluster.sum(found) > 0

@@ -31,7 +31,7 @@ def novelty_curve(
         return pd.DataFrame(columns=NOVELTY_COLUMNS)
     rows = sample_of(len(half), max(_MAX_ENTRIES // depth, 1))
     users, half = lists.hits.users[rows], half[rows]
-    groups = {"all": half >= 0}
+    groups = {"all": np.ones(len(half), bool)}
     if half.min() < half.max():
         groups |= {"light": half == 0, "heavy": half == 1}
     # Unknown items take part as one more item, which nobody had in training.
@@ -40,7 +40,8 @@ def novelty_curve(
     popularity = torch.nn.functional.pad(truth.popularity, (0, 1))
     is_tail = torch.from_numpy(tiers_of(truth.popularity.numpy()) == TAIL)
 
-    table, first_recall = [], None
+    table = []
+    first_recall = None
     for novelty in NOVELTIES:
         best = favour_novel(candidates, popularity, novelty, k)[0]
         best[best == unknown] = UNKNOWN

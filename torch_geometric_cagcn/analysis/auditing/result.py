@@ -82,15 +82,19 @@ class Audit:
         references: Callable[[], Mapping[str, pd.DataFrame]] = dict,
         item_ids: pd.Index | None = None,
     ) -> None:
-        self.reading, self._inputs = dict(reading or {}), inputs
-        self._scores, self._is_new = scores, is_apart(users["train_degree"].to_numpy())
+        self.reading = dict(reading or {})
+        self._inputs = inputs
+        self._scores = scores
+        self._is_new = is_apart(users["train_degree"].to_numpy())
         self._known_users = users[~self._is_new]
         self._groups, self._num_groups = groups, num_groups
-        self._note, self._history = note, pd.DataFrame(list(history))
+        self._note = note
+        self._history = pd.DataFrame(list(history))
         self.links: LinkCheck | None = None
         self.titles: pd.Series | None = None
         self._item_ids = item_ids
-        self.k, self.counts = int(k), counts
+        self.k = int(k)
+        self.counts = counts
         self.list_counts = {name: of.counts for name, of in scores.items()}
         self._references = cache(references)
         self.experiments = {
@@ -218,11 +222,11 @@ class Audit:
         return plots.with_legend(plots.plot_metric(table, metric, by, self.k))
 
     def plot_cir(self) -> Figure:
-        """The table of :meth:`cir_breakdown`."""
+        """Plots the table of :meth:`cir_breakdown`."""
         return plots.with_legend(plots.plot_cir(self.cir_breakdown()))
 
     def plot_items(self) -> Figure:
-        """The recall of :meth:`item_breakdown`."""
+        """Plots the recall of :meth:`item_breakdown`."""
         return plots.with_legend(plots.plot_items(self.item_breakdown(), self.k))
 
     def save(
@@ -233,6 +237,7 @@ class Audit:
         They never mix with earlier ones, and never replace a file that the audit read.
 
         Args:
+            folder (path): Where to write.
             spreadsheet_safe (bool): Whether to change ids in the CSV file that a
                 spreadsheet would run as formulas. (default: ``False``)
         """

@@ -162,7 +162,8 @@ def _describe_items(
 
 def _mean_cir(truth: Truth, progress: bool) -> np.ndarray:
     """Over each user's training items; 0 for a user without any."""
-    graph, keys, size = HeteroData(), truth.seen_keys, truth.num_items
+    keys, size = truth.seen_keys, truth.num_items
+    graph = HeteroData()
     graph["user"].num_nodes, graph["item"].num_nodes = truth.num_users, size
     graph[ITEM_TO_USER].edge_index = torch.stack([keys % size, keys // size])
     edges = AddCIRWeights(progress=progress)(graph)[ITEM_TO_USER]

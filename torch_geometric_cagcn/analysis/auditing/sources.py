@@ -65,7 +65,7 @@ class NamedSplit:
 
     @property
     def rules(self) -> dict[str, bool]:
-        """For ``recommend``. A user's own model need not take the default."""
+        """Arguments for ``recommend``, less the default, which a model may not take."""
         return {} if self.truth.exclude_seen else {"exclude_seen": False}
 
     def known_graph(self) -> HeteroData:
@@ -122,7 +122,8 @@ def history_server(source: Any, split: NamedSplit) -> HistoryServer | None:
     if not _serves_ids(source, split) or "history" not in _arguments(source.recommend):
         return None
 
-    seen, can_block = seen_matrix(split.truth), "block" in _arguments(source.recommend)
+    seen = seen_matrix(split.truth)
+    can_block = "block" in _arguments(source.recommend)
 
     def serve(users: Tensor, is_kept: Tensor, depth: int) -> Entries:
         whole, pairs = seen.select(users)

@@ -89,7 +89,8 @@ def judge(scores: pd.DataFrame, k: int, margin: float) -> Verdict:
     if len(groups.labels) < 2:
         return Verdict("cannot_tell", "one_group", margin, by, (), None, None, None, {})
     found = measure_gap(scores, groups.index)
-    is_shallow, interval = found.slack > margin, (found.low, found.high)
+    is_shallow = found.slack > margin
+    interval = found.low, found.high
     gap = None if is_shallow else found.value
     outcome, reason = _decide(*interval, margin, is_shallow, found.beats_chance)
 

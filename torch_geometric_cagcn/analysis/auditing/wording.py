@@ -78,8 +78,9 @@ def paragraph(verdict: Verdict, k: int) -> str:
 
 def headline(verdict: Verdict) -> str:
     if verdict.outcome == "effect" and verdict.interval is not None:
-        better, worse = ("heavy", "light")[:: 1 if verdict.interval[0] > 0 else -1]
-        return f"Serves {better} users better than {worse} users."
+        if verdict.interval[0] > 0:
+            return "Serves heavy users better than light users."
+        return "Serves light users better than heavy users."
     alike = f"light and heavy users alike, to within {_size(verdict.margin)}."
     if verdict.outcome == "none":
         return f"Serves {alike}"

@@ -58,7 +58,10 @@ class Comparison:
         reading: Mapping[str, Summary],
         inputs: Sequence[Path] = (),
     ) -> None:
-        self.runs, self.k, self.reading, self._inputs = runs, k, dict(reading), inputs
+        self.runs = runs
+        self.k = k
+        self.reading = dict(reading)
+        self._inputs = inputs
 
     def to_frame(self) -> pd.DataFrame:
         """The columns ``model``, ``metric``, ``mean``, ``low`` and ``high``."""
@@ -66,7 +69,7 @@ class Comparison:
         return overall.drop(columns=["group", "users"]).reset_index(drop=True)
 
     def by_degree(self) -> pd.DataFrame:
-        """The same for each ``group``, with its mean number of ``users``."""
+        """:meth:`to_frame` for each ``group``, with its mean number of ``users``."""
         return self._means[self._means["group"] != "all"].reset_index(drop=True)
 
     def differences(self) -> pd.DataFrame:
@@ -106,7 +109,8 @@ class Comparison:
 
     def to_latex(self) -> str:
         """The tables of :meth:`to_markdown`, for the package ``booktabs``."""
-        escapes, lines = str.maketrans(_LATEX), []
+        escapes = str.maketrans(_LATEX)
+        lines = []
         for caption, grid in self._tables().items():
             head, *rows = (
                 " & ".join(cell.translate(escapes) for cell in row) + r" \\"
@@ -157,7 +161,8 @@ class Comparison:
     def _tables(self) -> dict[str, Grid]:
         shown = ("recall", "ndcg", "map", "mrr")
         titles = {f"{name}@{self.k}": f"{TITLES[name]}@{self.k}" for name in shown}
-        recall, seeds = f"recall@{self.k}", self.runs["seed"].nunique()
+        recall = f"recall@{self.k}"
+        seeds = self.runs["seed"].nunique()
         overall = self.to_frame()
         overall = overall[overall["metric"].isin(titles)].replace({"metric": titles})
         about = (
@@ -187,12 +192,15 @@ class Comparison:
 
 def _grid(table: pd.DataFrame, across: str, value: str, style: str) -> Grid:
     """A row for each model, and a column for each value of ``across``."""
-    columns, cells = list(table[across].unique()), {}
+    columns = list(table[across].unique())
+    cells = {}
     for row in table.to_dict("records"):
         text = format(row[value], style).replace("-", "\N{MINUS SIGN}")
         if not pd.isna(row["high"]):
             text += f" ± {row['high'] - row[value]:.4f}"
-        cells[row["model"], row[across]] = text + "†" * row.get("significant", False)
+        if row.get("significant"):
+            text += "†"
+        cells[row["model"], row[across]] = text
     return [["Model", *columns]] + [
         [" ".join(str(model).split()), *(cells[model, name] for name in columns)]
         for model in table["model"].unique()

@@ -24,7 +24,8 @@ def study_figure(
     """Three rows: scores and CIR by training degree; gains, and learning by the clock;
     and four metrics by test degree, beside those of random lists.
     """
-    k, table = runs[0].recipe.settings.k, table[table["group"] != "all"]
+    k = runs[0].recipe.settings.k
+    table = table[table["group"] != "all"]
     models = dict.fromkeys(run.recipe.model for run in runs)
     colours = dict(zip(models, COLOURS, strict=False))
     figure = Figure(figsize=(12, 9.5), layout="constrained")
@@ -72,7 +73,8 @@ def _by_group(
     axes: Axes, table: pd.DataFrame, colours: dict[str, str], label: str
 ) -> None:
     for place, (model, rows) in enumerate(table.groupby("model", sort=False)):
-        x, reach = np.arange(len(rows)) + 0.08 * place, rows["high"] - rows["value"]
+        x = np.arange(len(rows)) + 0.08 * place  # Shifted, so that bars do not overlap.
+        reach = rows["high"] - rows["value"]
         style: dict = {"color": colours[model], "markersize": 4, "elinewidth": 0.8}
         axes.errorbar(x, rows["value"], reach, fmt="o-", label=model, **style)
     groups = table["group"].unique()

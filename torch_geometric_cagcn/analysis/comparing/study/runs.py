@@ -203,8 +203,9 @@ def _trainer(
 ) -> Trainer:
     size = data["user"].num_nodes, data["item"].num_nodes
     model = CAGCN(*size, **recipe.architecture).to(device)
-    preset, gate = PRESETS[_PRESETS[recipe.model][0]], None
+    preset = PRESETS[_PRESETS[recipe.model][0]]
     add_weights = AddCIRWeights(metric=preset.metric, progress=progress)
+    gate = None
     if preset.gate != "none":
         gate = CIRGate(preset.gate, recipe.settings.seed)
 

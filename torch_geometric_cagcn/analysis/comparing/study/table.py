@@ -94,7 +94,7 @@ def _means(
 
 
 def _run_rows(runs: Sequence[FinishedRun], by_run: pd.DataFrame) -> Iterator[dict]:
-    """As in the paper, a model's time runs until it matches LightGCN's best look."""
+    """As in the paper, a model is timed until it matches LightGCN's best validation."""
     scores = by_run.groupby("run")[["recall", "ndcg"]].mean()
     baselines = {r.recipe.settings.seed: r for r in runs if r.recipe.model == BASELINE}
     for place, run in enumerate(runs):
