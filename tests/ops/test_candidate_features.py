@@ -91,9 +91,11 @@ def test_known_users_get_the_features_of_their_pairs(device):
 @pytest.mark.parametrize("shape", [(0, 4), (3, 0)])
 def test_no_candidates(device, shape):
     graph = sparse(dense(3, 5, 0), device)
-    histories = graph.select(torch.arange(shape[0], device=device))[0]
+    users = torch.arange(shape[0], device=device)
+    histories = graph.select(users)[0]
     candidates = torch.zeros(shape, dtype=torch.long, device=device)
-    assert candidate_features(graph, histories, candidates).shape == (*shape, 16)
+    found = candidate_features(graph, histories, candidates, own_rows=users)
+    assert found.shape == (*shape, 16)
 
 
 @pytest.mark.parametrize(
@@ -108,6 +110,7 @@ def test_no_candidates(device, shape):
 )
 def test_bad_requests(name, value):
     graph = sparse(dense(3, 5, 0))
-    request = {"candidates": torch.zeros(3, 1).long(), name: value}
+    request = {"candidates": torch.zeros(3, 1).long(), "own_rows": torch.arange(3)}
+    request[name] = value
     with pytest.raises(InputError, match=f"'{name}'"):
         candidate_features(graph, graph, **request)

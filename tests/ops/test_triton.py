@@ -44,9 +44,11 @@ def every_kind_of_call(device):
     for metric in "jc", "sc", "ra":
         results.append(AddCIRWeights(metric=metric)(data)[TO].edge_weight)
     candidates = torch.arange(2).repeat(10, 1).to(device)
+    new_users = candidates.new_full((10,), -1)
+    weights = value[:, None].expand(-1, 3)
     results.append(
         candidate_features(
-            graph, graph, candidates, weights=value[:, None].expand(-1, 3)
+            graph, graph, candidates, own_rows=new_users, weights=weights
         )
     )
     plain = random_undirected(9).to(device)

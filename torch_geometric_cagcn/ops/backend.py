@@ -16,7 +16,10 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.kernels import threads
 from torch_geometric_cagcn.ops.dispatch import Operation
 
-_LARGE_BYTES, _CACHE_LINE = 2**22, 64
+Report = Callable[[float], None]  # Takes the share of the work that is done.
+
+_LARGE_BYTES = 2**22
+_CACHE_LINE = 64
 
 _kernel_threads = ContextVar("kernel_threads", default=0)
 
@@ -94,14 +97,15 @@ def empty(like: Tensor, *shape: int) -> Tensor:
 
 @empty.compiled
 def _in_large_pages(like: Tensor, *shape: int) -> Tensor:
-    """NumPy asks the system for those and torch does not. They make a large table much
-    quicker to touch first, and to read at random.
+    """NumPy asks the system for huge pages and torch does not. They make a large table
+    much quicker to touch first, and to read at random.
     """
     size = math.prod(shape) * like.element_size()
     if size < _LARGE_BYTES:
         return like.new_empty(shape)
     memory = np.empty(size + _CACHE_LINE, np.uint8)
-    memory = memory[-memory.ctypes.data % _CACHE_LINE :][:size]
+    aligned_start = -memory.ctypes.data % _CACHE_LINE
+    memory = memory[aligned_start : aligned_start + size]
     kind = like.detach().new_empty(0).numpy().dtype
     return torch.from_numpy(memory.view(kind).reshape(shape))
 
@@ -115,7 +119,7 @@ def launch(
     kernel: Callable[..., None],
     spans: np.ndarray,
     *args: Any,
-    on_progress: Callable[[float], None] | None = None,
+    on_progress: Report | None = None,
 ) -> None:
     """Runs a parallel kernel on tensors, with as many threads as torch uses."""
     threads.run(

@@ -1,6 +1,5 @@
 """The Common Interacted Ratio of a graph's edges."""
 
-from torch_geometric_cagcn.ops.cir.normaliser import METRICS
 from torch_geometric_cagcn.ops.cir.ratio import check_cir_options, cir, cir_of_outsider
 
-__all__ = ["METRICS", "check_cir_options", "cir", "cir_of_outsider"]
+__all__ = ["check_cir_options", "cir", "cir_of_outsider"]

@@ -4,8 +4,6 @@ Each function gives, for the entries ``j -> u`` of a side, the sum over the neig
 ``i`` of ``u`` of the normalised paths between ``j`` and ``i``.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,6 +17,7 @@ from torch_geometric_cagcn.kernels import (
     sorting,
 )
 from torch_geometric_cagcn.ops.backend import (
+    Report,
     call,
     chunks,
     chunks_by_work,
@@ -30,8 +29,6 @@ from torch_geometric_cagcn.ops.cir.normaliser import Normaliser, PathWeights
 from torch_geometric_cagcn.ops.cir.repeats import Repeats
 from torch_geometric_cagcn.ops.csr import pointers
 from torch_geometric_cagcn.ops.spmm import Matrix
-
-Report = Callable[[float], None]
 
 _ENTRIES_PER_CHUNK = 2048
 
@@ -65,7 +62,8 @@ def two_step_sums(
     spans = cluster.share(chunks_by_work(work, _ENTRIES_PER_CHUNK))
     request = (spans, sources, side.arrays)
     if len(weights.table) or weights.col.ne(1).any():
-        launch(cir_pairs.pair_sums, *request, *weights[1:], out, on_progress=report)
+        factors = weights.col, weights.degree_class, weights.table
+        launch(cir_pairs.pair_sums, *request, *factors, out, on_progress=report)
     else:
         launch(cir_jaccard.jaccard_sums, *request, out, on_progress=report)
     return cluster.sum(out)
@@ -82,8 +80,12 @@ def walk_sums(
 ) -> Tensor:
     """One direction of four steps or more, less the ``repeats`` if given."""
     sources, out = _sources_by_hub(side), _one_per_entry(side)
-    steps = side if repeats is None else repeats.steps
-    counts = (out[:0],) * 3 if repeats is None else repeats[1:]
+    if repeats is None:
+        steps = side
+        counts = out[:0], out[:0], out[:0]
+    else:
+        steps = repeats.steps
+        counts = repeats.detours, repeats.around, repeats.triangles
     launch(
         cir_walks.walk_sums,
         cluster.share(chunks(len(sources), cir_walks.LANES)),
@@ -103,7 +105,8 @@ def _node_weights(side: Side, normaliser: Normaliser) -> Tensor:
 def _cycle_sums(
     sides: tuple[Side, Side], weights: list[Tensor], report: Report, cluster: Cluster
 ) -> tuple[Tensor, Tensor]:
-    (side, other), back = sides, sides[0].backward
+    side, other = sides
+    back = side.backward
     num_larger = torch.searchsorted(-other.rank_key, -side.rank_key)
     larger_end = torch.empty_like(back.ptr[1:])
     limits = torch.searchsorted(-side.rank_key, -other.rank_key)

@@ -11,10 +11,10 @@ from torch_geometric_cagcn.ops.dispatch import backend_of
 
 WARN_SECONDS = 600
 
-# A step is one scattered read or update in a kernel. Torch needs more or less than that
-# to expand and sort a path, and to add one number of a dense block.
+# The unit of work is a step: one scattered read or update in a kernel.
 _STEPS_PER_THREAD_SECOND = 4e8
-_STEPS_PER_SORTED_PATH, _STEPS_PER_DENSE_TERM = 60, 0.6
+_STEPS_PER_SORTED_PATH = 60  # For torch to expand and sort one path.
+_STEPS_PER_DENSE_TERM = 0.6  # For torch to add one number of a dense block.
 _THREADS_PER_ACCELERATOR = 100
 
 
@@ -36,9 +36,9 @@ def ratio_steps(side: Side, length: int) -> float:
     operation = "walk_sums" if length > 1 else "two_step_sums"
     if backend_of(operation, graph.col) == "portable":
         dense = _dense_steps(side, length)
-        return (
-            dense if length > 1 else min(dense, path_steps(graph.col, _num_paths(side)))
-        )
+        if length > 1:
+            return dense
+        return min(dense, path_steps(graph.col, _num_paths(side)))
     if length > 1:
         return graph.num_rows / LANES * len(graph.col) * 2 * (length - 1)
     through_hubs = side.backward.degree[graph.col[graph.ptr[:-1]]].sum()  # Not walked.

@@ -17,9 +17,8 @@ def candidate_features(
     histories: Csr,
     candidates: Tensor,
     *,
-    own_rows: Tensor | None = None,
+    own_rows: Tensor,
     weights: Tensor | None = None,
-    progress: bool = False,
 ) -> Tensor:
     """The Jaccard features of each history's candidates: ``[rows, C, columns]``.
 
@@ -30,14 +29,11 @@ def candidate_features(
         graph: Users by items.
         histories: The items of each asking user.
         candidates: ``[rows, C]`` items, padded with -1, whose features are 0.
-        own_rows: Each asking user's row of ``graph``, or -1 (the default) if new.
+        own_rows: Each asking user's row of ``graph``, or -1 if new.
         weights: ``[entries of histories, W]``, none negative. Each of the ``W`` adds
             two columns after :data:`COLUMNS`: the sum and the maximum of the weighted
             item terms.
-        progress: Whether long runs show a progress bar.
     """
-    if own_rows is None:
-        own_rows = histories.ptr.new_full((histories.num_rows,), -1)
     _check_request(graph, histories, candidates, own_rows, weights)
     by_item = graph.transposed[0]
     user_terms = Terms(histories, by_item, by_item, graph, own_rows.long())
@@ -65,7 +61,7 @@ def candidate_features(
     pairs = rows // max(candidates.size(1), 1), wanted.long(), rows
     width = len(COLUMNS) + (0 if weights is None else 2 * weights.size(1))
     out = flat.new_zeros((len(flat), width), dtype=torch.float32)
-    _fill(out, item_terms, user_terms, pairs, progress)
+    _fill(out, item_terms, user_terms, pairs, progress=False)
     return out.view(*candidates.shape, width)
 
 
@@ -85,17 +81,25 @@ def pair_features(
 
     def terms(sources: Csr, back: Csr) -> Terms:
         itself = torch.arange(sources.num_rows, device=pairs.device)
-        options = {"without_edge": True, "homogeneous": homogeneous}
-        return Terms(sources, back, back, sources, itself, metric, None, **options)
+        return Terms(
+            sources,
+            back,
+            lists=back,
+            nodes=sources,
+            itself=itself,
+            metric=metric,
+            without_edge=True,
+            homogeneous=homogeneous,
+        )
 
     by_item = graph if homogeneous else graph.transposed[0]
     users, items = pairs.long()
     rows = torch.arange(len(users), device=pairs.device)
     out = rows.new_zeros((len(rows), len(COLUMNS)), dtype=torch.float32)
-    sides = terms(by_item, graph), terms(graph, by_item)
-    steps = sides[0].steps(items, users) + sides[1].steps(users, items)
+    item_terms, user_terms = terms(by_item, graph), terms(graph, by_item)
+    steps = item_terms.steps(items, users) + user_terms.steps(users, items)
     cost.warn_if_slow("Computing CIR features", steps, pairs, "fewer pairs")
-    _fill(out, *sides, (users, items, rows), progress)
+    _fill(out, item_terms, user_terms, (users, items, rows), progress)
     return out
 
 

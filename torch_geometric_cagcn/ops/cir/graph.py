@@ -11,11 +11,11 @@ from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
 
 
 class Walks(NamedTuple):
-    """The walks of ``2 * l`` steps count ``decay ** (l - 1)``, for ``l = length``."""
+    """The walks of ``2 * length`` steps, which each weigh ``decay ** (length - 1)``."""
 
     length: int
     decay: float = 1.0
-    with_shorter: bool = False  # So do those of each smaller `l`.
+    with_shorter: bool = False  # Adds every smaller length, weighted by the same rule.
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ class Side:
     def both(
         cls, edge_index: Tensor, size: tuple[int, int], homogeneous: bool = False
     ) -> tuple[Self, Self, Tensor, Tensor]:
-        """Both sides, each edge's entry in the first, and the second's entries' too.
+        """Both sides, and the position in the first of each edge and of each entry of
+        the second.
 
         The two copies of a ``homogeneous`` graph's nodes get the same numbers.
         """
@@ -42,7 +43,7 @@ class Side:
         renumbered = empty(edge_index[:, :0].int(), *edge_index.shape)
         keys: list[Tensor] = []
         for side, index in enumerate(edge_index):
-            if size[side] > len(index):
+            if size[side] > len(index):  # Keeps the counts no longer than the edges.
                 index = index.unique(return_inverse=True)[1]
             if side == 0 or not homogeneous:
                 degree, order = index.bincount().sort(descending=True, stable=True)

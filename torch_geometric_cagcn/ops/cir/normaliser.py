@@ -25,9 +25,7 @@ class PathWeights(NamedTuple):
     row: Tensor  # Of each row as an inner node.
     col: Tensor
     degree_class: Tensor  # Each row's place among the distinct degrees.
-    table: (
-        Tensor  # By the class of the source, then of the other end. Empty for Jaccard.
-    )
+    table: Tensor  # By the source's class, then the other end's. Empty for Jaccard.
 
     def of_ends(
         self, source: Tensor, end: Tensor, degree: Tensor, common: Tensor

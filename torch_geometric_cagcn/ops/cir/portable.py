@@ -3,20 +3,17 @@
 Two steps are a sparse product. Longer walks reach most nodes, and take dense blocks.
 """
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.cluster import Cluster
+from torch_geometric_cagcn.ops.backend import Report
 from torch_geometric_cagcn.ops.cir import cost, spgemm
 from torch_geometric_cagcn.ops.cir.graph import Side, Walks
 from torch_geometric_cagcn.ops.cir.normaliser import Normaliser, PathWeights
 from torch_geometric_cagcn.ops.cir.repeats import Repeats
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import bag_sum
-
-Report = Callable[[float], None]
 
 BLOCK_ENTRIES = 2**22  # Of one dense block of nodes by sources.
 
@@ -116,7 +113,9 @@ def _similarity(
     total = two_steps
     for _ in range(walks.length - 1):
         middle = bag_sum(back, total * (walks.decay * row_weight)).mul_(col_weight)
-        total = bag_sum(graph, middle).add_(two_steps, alpha=int(walks.with_shorter))
+        total = bag_sum(graph, middle)
+        if walks.with_shorter:
+            total += two_steps
 
     if repeats is not None:
         twice = first_step * col_weight

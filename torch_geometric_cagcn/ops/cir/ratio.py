@@ -73,15 +73,22 @@ def cir(
     """
     check_cir_options(L, metric, beta, inner=inner, walks=walks)
     side, other, slot, mirror = Side.both(edge_index, size, homogeneous)
-    dtype, sides = torch.get_default_dtype(), [side, other][: 1 + backward]
+    sides = [side, other] if backward else [side]
+    dtype = torch.get_default_dtype()
     if metric == "uniform" or not len(mirror):
         ratios = [torch.ones_like(mirror, dtype=dtype) for _ in sides]
     else:
         # Both directions of a graph share one beta, whichever of them is asked for.
         needs_both = backward or (beta == "auto" and L > 1 and not homogeneous)
-        normaliser = Normaliser(metric, inner)
-        options = (homogeneous, progress, cluster)
-        paths = PathSums((side, other), 1 + needs_both, mirror, normaliser, *options)
+        paths = PathSums(
+            sides=(side, other),
+            num_sides=2 if needs_both else 1,
+            mirror=mirror,
+            normaliser=Normaliser(metric, inner),
+            homogeneous=homogeneous,
+            progress=progress,
+            cluster=cluster,
+        )
         sums, step = paths.up_to(int(L), beta, walks)
         ratios = []
         for each, total in zip(sides, sums, strict=False):
@@ -93,10 +100,11 @@ def cir(
             f"leaves the range of {dtype}; lower {argument('L')}, or change "
             f"{argument('beta')}"
         )
+    reverse = None
     if backward:
         ratios[1] = torch.empty_like(ratios[1]).scatter_(0, mirror, ratios[1])
-    forward, *reverse = (ratio.index_select(0, slot) for ratio in ratios)
-    return Ratios(forward, reverse[0] if backward else None, len(slot) - len(mirror))
+        reverse = ratios[1].index_select(0, slot)
+    return Ratios(ratios[0].index_select(0, slot), reverse, len(slot) - len(mirror))
 
 
 def cir_of_outsider(

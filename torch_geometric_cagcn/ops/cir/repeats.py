@@ -37,9 +37,7 @@ class Repeats(NamedTuple):
         triangles = weights.row[:0]
         if homogeneous:
             graph = side.forward
-            is_step = graph.row != graph.col
-            ptr = pointers(is_step.long())[graph.ptr]
-            graph = Csr(ptr, graph.col[is_step], graph.num_cols)
+            graph = graph.where(graph.row != graph.col)
             side = Side(graph, graph, side.rank_key)
             triangles = _triangle_rounds(graph, weights.row)
         detours = weights.row * _sum_around(side.forward, weights.col)

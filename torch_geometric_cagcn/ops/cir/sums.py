@@ -43,18 +43,18 @@ class PathSums:
         if L == 1:
             return self._two_steps(), 1.0 if isinstance(beta, str) else beta
         if walks and not isinstance(beta, str):
-            return self._walks(Walks(L, float(beta) ** 2, True)), beta
+            return self._walks(Walks(L, float(beta) ** 2, with_shorter=True)), beta
 
         shorter = self._two_steps()
         longest = self._walks(Walks(L)) if walks else self._four_step_paths(shorter)
         if isinstance(beta, str):
             beta = _balancing_beta(torch.cat(shorter), torch.cat(longest), L)
         if L > 2:
-            shorter = self._walks(Walks(L - 1, beta**2, True))
+            shorter = self._walks(Walks(L - 1, beta**2, with_shorter=True))
         scale = beta ** (2 * L - 2)
-        return [
-            a.add_(b, alpha=scale) for a, b in zip(shorter, longest, strict=True)
-        ], beta
+        for total, of_longest in zip(shorter, longest, strict=True):
+            total.add_(of_longest, alpha=scale)
+        return shorter, beta
 
     def _two_steps(self) -> list[Tensor]:
         if self._is_factored:
@@ -106,7 +106,7 @@ class PathSums:
 
     @property
     def _is_factored(self) -> bool:
-        """Only the CPU's kernels have this quicker way."""
+        """Whether two steps are counted as 4-cycles, as only the CPU's kernels can."""
         has_kernel = backend_of("two_step_sums", self.mirror) == "compiled"
         return has_kernel and self.normaliser.exponent is not None
 
@@ -115,9 +115,11 @@ class PathSums:
         title = f"CIR ({self.normaliser.name}, L={length})"
         layout = "{l_bar}{bar}| {elapsed}<{remaining}"
         with progress_bar(title, 1, self.progress, bar_format=layout) as bar:
-            yield lambda done, part=0, parts=1: bar.update(
-                (part + done) / parts - bar.n
-            )
+
+            def report(done: float, part: int = 0, parts: int = 1) -> None:
+                bar.update((part + done) / parts - bar.n)
+
+            yield report
 
     def _warn_if_slow(self, L: int) -> None:
         if L > 1 or not self._is_factored:

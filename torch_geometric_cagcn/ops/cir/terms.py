@@ -1,6 +1,5 @@
 """The CIR terms of one side of node pairs, reduced to a few summaries."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -8,6 +7,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.kernels import cir_terms
 from torch_geometric_cagcn.ops.backend import (
+    Report,
     as_precise,
     call,
     chunks_by_work,
@@ -55,7 +55,7 @@ class Terms:
         pairs: tuple[Tensor, Tensor, Tensor],
         out: Tensor,
         column: int,
-        report: Callable[[float], None],
+        report: Report,
     ) -> None:
         """Writes the summaries of ``pairs``: sources, lists, and their rows of ``out``.
 
@@ -76,7 +76,7 @@ class Terms:
         rows: Tensor,
         out: Tensor,
         column: int,
-        report: Callable[[float], None],
+        report: Report,
     ) -> None:
         steps = self.sources.ptr, self.sources.col, self.back.ptr
         groups = call(cir_terms.group_pairs, source, lists, rows, *steps)
@@ -100,7 +100,7 @@ class Terms:
         rows: Tensor,
         out: Tensor,
         column: int,
-        report: Callable[[float], None],
+        report: Report,
     ) -> None:
         """A sparse product in blocks: expand the paths, count them, look terms up."""
         source, order = source.sort()
@@ -136,7 +136,7 @@ class Terms:
         pair, node = listed.row, listed.col.long()
         is_itself = node == self.itself[source][pair]
         is_edge = pair[is_itself].bincount(minlength=len(source))
-        removed = is_edge * self.without_edge
+        removed = is_edge if self.without_edge else torch.zeros_like(is_edge)
 
         wanted = source[pair] * self.back.num_cols + node
         place = torch.searchsorted(keys, wanted)
@@ -156,12 +156,14 @@ class Terms:
         size = as_precise(size.clamp(min=1))[pair]
         cosine = common / (degree * size).sqrt()
         damped = common / (degree + cir_terms.DAMPING)
-        term = {
-            "jc": lambda: common / (degree + size - common),
-            "sc": lambda: cosine,
-            "lhn": lambda: common / (degree * size),
-            "cn": lambda: common,
-        }[self.metric]()
+        if self.metric == "jc":
+            term = common / (degree + size - common)
+        elif self.metric == "sc":
+            term = cosine
+        elif self.metric == "lhn":
+            term = common / (degree * size)
+        else:
+            term = common
 
         def total(values: Tensor) -> Tensor:
             return values.new_zeros(len(source)).index_add_(0, pair, values)
@@ -171,7 +173,8 @@ class Terms:
                 0, pair, values, "amax"
             )
 
-        top, rest, missing = [], term, torch.full_like(total(term), 3)
+        top, rest = [], term
+        missing = term.new_full((len(source),), 3)
         for _ in range(3):  # Each round takes the largest value, with its ties.
             best = largest(rest)
             is_best = rest == best[pair]
@@ -201,7 +204,7 @@ def _summarise_terms(
     of: Terms,
     pairs: tuple[Tensor, Tensor, Tensor],
     column: int,
-    report: Callable[[float], None],
+    report: Report,
 ) -> None:
     of._portable(*pairs, out, column, report)
 
@@ -212,6 +215,6 @@ def _summarise_by_groups(
     of: Terms,
     pairs: tuple[Tensor, Tensor, Tensor],
     column: int,
-    report: Callable[[float], None],
+    report: Report,
 ) -> None:
     of._compiled(*pairs, out, column, report)

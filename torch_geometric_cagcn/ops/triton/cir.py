@@ -1,7 +1,5 @@
 """CIR at ``L=1``, and the summaries of pairs' terms."""
 
-from collections.abc import Callable
-
 import torch
 import triton
 from torch import Tensor
@@ -9,12 +7,11 @@ from torch import Tensor
 from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.kernels.cir_terms import DAMPING
 from torch_geometric_cagcn.kernels.triton import cir, terms
+from torch_geometric_cagcn.ops.backend import Report
 from torch_geometric_cagcn.ops.cir.graph import Side
 from torch_geometric_cagcn.ops.cir.normaliser import PathWeights
 from torch_geometric_cagcn.ops.cir.terms import Terms
 from torch_geometric_cagcn.ops.triton.launching import launch, num_programs
-
-Report = Callable[[float], None]
 
 TILE = {"ROWS": 8, "LANES": 64, "num_warps": 4}
 PAIRS_PER_GROUP = 256  # A source with more is counted again, by another program.

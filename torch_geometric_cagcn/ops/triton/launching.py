@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_SCRATCH_BYTES, _PROGRAMS_PER_PROCESSOR = 2**30, 16
+_SCRATCH_BYTES = 2**30
+_PROGRAMS_PER_PROCESSOR = 16
 _INTERPRETED_PROGRAMS = 3
 
 
