@@ -71,9 +71,8 @@ class Batch:
         is_there = is_sampled[hidden]
         stands_for[place[hidden[is_there]], hidden_from[is_there]] = 0
         worth = degree[targets.col].pow(_POPULARITY_POWER)
-        worth /= worth.new_zeros(len(users)).index_add_(0, targets.row, worth)[
-            targets.row
-        ]
+        user_total = worth.new_zeros(len(users)).index_add_(0, targets.row, worth)
+        worth /= user_total[targets.row]
         targets = Csr(targets.ptr, place[targets.col].int(), len(items))
         return cls(users, history, items, stands_for, targets, worth)
 

@@ -57,11 +57,14 @@ class Fold:
         items by users. No other edge goes through the network.
         """
         by_item, order = self.edges.pairs.transposed
-        (of_starts, first), (of_ends, second) = map(by_item.select, (starts, ends))
+        of_starts, first = by_item.select(starts)
+        of_ends, second = by_item.select(ends)
+        first = order[first]
         if self.edges.homogeneous:  # The pattern is its own transpose.
-            first, back = order[first], INTO_ITEMS
+            back = INTO_ITEMS
         else:
-            first, second, back = order[first], order[second], INTO_USERS
+            back = INTO_USERS
+            second = order[second]
         is_used = torch.zeros_like(order, dtype=torch.bool)
         is_used[first] = is_used[second] = True
         used, place = is_used.nonzero()[:, 0], is_used.cumsum(0) - 1
@@ -108,7 +111,8 @@ def fit_to_paths(
         for column in map(DEGREE_INPUTS.index, ("user_degree", "item_degree")):
             weight = _FIRST_POWER * network.spread[column]
             network.skip_weight[INTO_USERS, column] = weight
-    calibration = [network.mean.new_tensor(math.log(x)) for x in (3, 0.1, 1)]
+    power, floor, share = 3, 0.1, 1
+    calibration = [network.mean.new_tensor(math.log(x)) for x in (power, floor, share)]
     loss = PathLoss(*calibration)
 
     def draw(fold: Fold, generator: Generator) -> Batch:
@@ -128,7 +132,7 @@ def fit_to_paths(
     typical = folds[0].num_edges_of(draw(folds[0], Generator().manual_seed(0)))
     steps = min(STEPS, max(round(_BUDGET / typical), _MIN_STEPS))
     minimise(loss_at, network, calibration, steps, progress)
-    # Ranks leave the scale open. A layer expects that of the degree weights.
+    # A ranking loss leaves the scale free, so match the total of the degree weights.
     weights = folds[0].degree_weights
     gated = (network(folds[0].inputs) * weights[:, None]).sum(0)
     network.offset.copy_((weights.sum() / gated).log())

@@ -20,9 +20,14 @@ from torch_geometric_cagcn.ops.links.graph import (
 )
 from torch_geometric_cagcn.ops.links.sampling import draw_free_keys, num_free_pairs
 
-_MAX_EDGES, _MIN_NON_EDGES, _NON_EDGES_PER_EDGE = 20_000, 20_000, 3
+_MAX_EDGES = 20_000
+_MIN_NON_EDGES = 20_000
+_NON_EDGES_PER_EDGE = 3
 # Embeddings are tried where nodes have many edges, and a wide table fits in memory.
-_MIN_MEAN_DEGREE, _MIN_EDGES, _MAX_NODES = 20, 20_000, 100_000
+_MIN_MEAN_DEGREE = 20
+_MIN_EDGES = 20_000
+_MAX_NODES = 100_000
+
 _HELD_OUT_SHARE, _CHECKED_SHARE = 0.1, 0.2
 
 
@@ -42,7 +47,6 @@ def fit_model(
     list_pairs, lists = draw_lists(
         features, keys, shuffled[:count], generator, progress
     )
-    pairs = edges, non_edges, list_pairs
     plain = Examples(features(edges, progress), features(non_edges, progress), lists)
 
     check: dict[str, Any] = {"tried": tries_embeddings, "kept": False}
@@ -51,9 +55,10 @@ def fit_model(
         # those that the ranker learns from.
         rest = graph_of_keys(shuffled[count:], graph.num_rows)
         table = Embeddings.of(rest, generator, progress)
-        columns = map(table.features, pairs)
         wide = Examples(
-            *(torch.cat(both, -1) for both in zip(plain, columns, strict=True))
+            torch.cat([plain.edges, table.features(edges)], -1),
+            torch.cat([plain.non_edges, table.features(non_edges)], -1),
+            torch.cat([plain.lists, table.features(list_pairs)], -1),
         )
         wide_names = *names, *embeddings.COLUMNS
         check["loss_without"] = _validation_loss(names, plain, generator, progress)

@@ -15,7 +15,9 @@ from torch_geometric_cagcn.ops.links.graph import (
     pairs_of_keys,
 )
 
-_MAX_EDGES, _FOLD_SHARE, _MAX_FOLDS = 1500, 0.1, 4
+_MAX_EDGES = 1500
+_FOLD_SHARE = 0.1
+_MAX_FOLDS = 4
 _DEPTH, _RIVALS = 40, 7
 # Where any two nodes share this many neighbours on average, uniform non-edges are near
 # enough, and the nearest pairs are mostly links that are yet to be found.
@@ -34,13 +36,14 @@ def draw_lists(
     ``keys`` are all edges, and lists are made for the first of the ``chosen`` ones.
     Those leave the graph in folds, since the rivals must not see the edge either.
     """
-    num_nodes, pairs, rows = features.graph.num_rows, [], []
+    num_nodes = features.graph.num_rows
     common_neighbours = features.graph.degree.double().square().sum() / num_nodes**2
     if common_neighbours >= _MANY_COMMON_NEIGHBOURS:
         shape = 0, 1 + _RIVALS
         columns = len(columns_of(features.groups))
         return keys.new_empty(2, *shape), torch.empty(*shape, columns).float()
     size = max(int(_FOLD_SHARE * len(keys)), 1)
+    pairs, rows = [], []
     for held_out in chosen[:_MAX_EDGES].split(size)[:_MAX_FOLDS]:
         rest = keys[~find_keys(held_out.sort().values, keys)[1]]
         fold = replace(features, graph=graph_of_keys(rest, num_nodes))
@@ -59,7 +62,8 @@ def _with_rivals(
     is_rival = ~find_keys(keys, found)[1]
     # An edge that is not among the near pairs would teach that far ones are better.
     is_near = row[node == targets[row]].bincount(minlength=len(sources)) > 0
-    counts, node = row[is_rival].bincount(minlength=len(sources)), node[is_rival]
+    counts = row[is_rival].bincount(minlength=len(sources))
+    node = node[is_rival]
     lists = (is_near & (counts > 0)).nonzero()[:, 0]
     draws = torch.randint(2**31, (len(lists), _RIVALS), generator=generator)
     rivals = node[pointers(counts)[lists, None] + draws % counts[lists, None]]

@@ -14,12 +14,14 @@ from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.ranker.network import Ranker
 
 STEPS, NUM_MEMBERS = 1000, 3
-_LEARNING_RATE, _WEIGHT_DECAY, _NOISE = 0.01, 0.5, 0.15
-_BATCH_SIZES = 96, 96, 24
+_LEARNING_RATE = 0.01
+_WEIGHT_DECAY = 0.5
+_NOISE = 0.15  # Added to each feature, in its standard deviations.
+_BATCH_SIZES = 96, 96, 24  # Edges, non-edges and lists.
 _NON_EDGE_WEIGHT, _LIST_WEIGHT = 3.0, 0.5
 # Some non-edges are the very links to predict. This bounds what one can cost.
 _NON_EDGE_FLOOR = 0.3
-_LIST_FLOOR = 0.05  # And this what an edge can cost that lies far below its rivals.
+_LIST_FLOOR = 0.05  # Bounds the cost of an edge that ranks far below its rivals.
 _ROWS_FOR_SCALES, _ROWS_PER_LIST = 4000, 4096
 # These lie around 0, where their smallest values say nothing of their scale.
 _SIMILARITIES = {
@@ -54,9 +56,8 @@ class PairNetwork:
     ) -> Self:
         count = min(_ROWS_FOR_SCALES, len(examples.edges))
         sample = torch.cat([examples.edges[:count], examples.non_edges[:count]])
-        scale = (
-            sample.where(sample > 0, torch.nan).nanquantile(0.1, dim=0).nan_to_num(1)
-        )
+        positive = sample.where(sample > 0, torch.nan)
+        scale = positive.nanquantile(0.1, dim=0).nan_to_num(1)
         scale[[name in _SIMILARITIES for name in names]] = _SIMILARITY_SCALE
         network = cls(Ranker(names, num_members=NUM_MEMBERS), scale)
         ranker = network.ranker
@@ -109,7 +110,8 @@ def _train(
     spread = (1 / ranker.feature_scale).nan_to_num(posinf=0)
     # Drawing from a table is quicker than drawing new noise for each step.
     noise = torch.randn(8192, len(spread), generator=generator, dtype=torch.float32)
-    noise, context = noise * _NOISE * spread, noise.new_empty(1, 0)
+    noise = noise * _NOISE * spread
+    context = noise.new_empty(1, 0)
 
     def draw(rows: Tensor, count: int) -> Tensor:
         if not len(rows):

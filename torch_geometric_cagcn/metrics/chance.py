@@ -72,11 +72,14 @@ def chance_level(metric: str, d: Any, n: Any, k: int) -> Tensor:
         return _first_hit_levels(d, n, k)[metric]
     # The rest are sums over places. A filled place hits with chance d / n, and given
     # that, each place above it hits with chance (d - 1) / (n - 1).
-    filled, rate, other_rate = n.clamp(max=k), d / n, (d - 1) / (n - 1).clamp(min=1)
+    filled = n.clamp(max=k)
+    rate, other_rate = d / n, (d - 1) / (n - 1).clamp(min=1)
     harmonic = _sum_over_first(filled, lambda place: 1 / (place.double() + 1))
-    precisions = rate * (harmonic + (filled - harmonic) * other_rate)
     sums = HitSums(
-        d * filled / n, d * ideal_dcg(filled) / n, precisions, rate * torch.nan
+        hits=d * filled / n,
+        dcg=d * ideal_dcg(filled) / n,
+        precisions=rate * (harmonic + (filled - harmonic) * other_rate),
+        reciprocal_rank=torch.full_like(d, torch.nan),  # Only for "mrr", done above.
     )
     return metric_values(sums, d, k)[metric]
 
@@ -87,7 +90,10 @@ def ceiling(metric: str, d: Any, n: Any, k: int) -> Tensor:
     if metric == "filtered_recall":
         return torch.ones_like(d)
     hits = d.clamp(max=k)
-    return metric_values(HitSums(hits, ideal_dcg(hits), hits, d / d), d, k)[metric]
+    sums = HitSums(
+        hits, ideal_dcg(hits), precisions=hits, reciprocal_rank=torch.ones_like(d)
+    )
+    return metric_values(sums, d, k)[metric]
 
 
 def chance_slope(metric: str, d: Any, n: Any, k: int) -> Tensor:

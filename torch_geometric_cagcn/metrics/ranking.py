@@ -20,7 +20,7 @@ from torch_geometric_cagcn.metrics.chance import (
     metric_values,
 )
 from torch_geometric_cagcn.metrics.truth import Truth, check_range
-from torch_geometric_cagcn.ops.keys import find_keys
+from torch_geometric_cagcn.ops.keys import first_hits
 from torch_geometric_cagcn.relations import EdgeType
 
 DEPTH_FACTOR = 10  # Lists 10 times as deep as k give most filtered recalls exactly.
@@ -92,7 +92,8 @@ class RankingMetrics:
     """
 
     def __init__(self, hits: Hits, truth: Truth, cutoffs: list[int]) -> None:
-        self.users, self._length, self._row, self._place, _ = hits
+        self.users, self._length = hits.users, hits.length
+        self._row, self._place = hits.row, hits.place
         self._truth, self._cutoffs = truth, cutoffs
         self._test_degree = truth.test_degree[self.users].double()
         self.counts = {
@@ -176,13 +177,7 @@ def find_hits(lists: Tensor, users: Tensor, truth: Truth) -> Hits:
     is_scored = truth.test_degree[users] > 0
     lists, users = lists[is_scored], users[is_scored]
     is_filled = lists >= 0
-    pair, is_hit = find_keys(truth.keys, truth.key(users.unsqueeze(1), lists))
-    row, place = (is_hit & is_filled).nonzero(as_tuple=True)
-    pair = pair[row, place]
-    first_place = torch.empty_like(truth.keys)
-    first_place.scatter_reduce_(0, pair, place, "amin", include_self=False)
-    is_first = first_place[pair] == place
-    row, place = row[is_first], place[is_first]
+    row, place = first_hits(truth.keys, truth.key(users.unsqueeze(1), lists), is_filled)
     return Hits(users, is_filled.sum(dim=1), row, place, lists[row, place])
 
 
@@ -219,6 +214,6 @@ def _checked_positions(name: str, value: Tensor, dims: int) -> Tensor:
 
 def checked_cutoffs(k: Any) -> list[int]:
     given = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else [k]
-    for cutoff in given or [k]:
+    for cutoff in given or [k]:  # An empty list fails the check too.
         check_cutoff(cutoff)
     return list(dict.fromkeys(map(int, given)))

@@ -225,8 +225,9 @@ class CAGCN(FusionOptions, torch.nn.Module):
         return edge_type, rows, size
 
     def _propagate(self, x: Tensor, graph: JointGraph, fused: Tensor) -> Tensor:
-        fusing = [isinstance(c, CAGCNConv) and c.normalize for c in self.convs]
-        weights = [graph.given_weights() if own else fused for own in fusing]
+        # A layer that fuses its own weights gets the raw CIR.
+        takes_raw = [isinstance(c, CAGCNConv) and c.normalize for c in self.convs]
+        weights = [graph.given_weights() if raw else fused for raw in takes_raw]
         out = summed_at_once(self.convs, self.alpha, x, graph.edge_index, weights[0])
         if out is None:
             out = x * self.alpha[0]

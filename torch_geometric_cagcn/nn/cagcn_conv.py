@@ -75,6 +75,7 @@ class CAGCNConv(FusionOptions, MessagePassing):
         self._forget_graphs()
 
     def reset_parameters(self) -> None:
+        r"""Resets all learnable parameters of the module, and forgets cached graphs."""
         super().reset_parameters()
         self._reset_fusion()
         self._forget_graphs()

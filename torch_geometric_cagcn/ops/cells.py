@@ -23,9 +23,14 @@ from torch_geometric_cagcn.ops.topk import (
     top_scores,
 )
 
-CELL_SIZE, MIN_SCORED, SCORED_PER_PLACE = 32, 2048, 12
+CELL_SIZE = 32
+MIN_SCORED = 2048
+SCORED_PER_PLACE = 12
 _LEAST_SAVING = 10  # Scoring all rows in tiles is several times as quick for each.
-_ROWS_PER_CLUSTER, _MAX_CLUSTERS, _SAMPLE_PER_CLUSTER, _ROUNDS = 128, 4096, 32, 4
+_ROWS_PER_CLUSTER = 128
+_MAX_CLUSTERS = 4096
+_SAMPLE_PER_CLUSTER = 32
+_ROUNDS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +76,7 @@ class Cells:
     ) -> tuple[Tensor, Tensor]:
         """As :func:`top_products`, among the cells whose means score best.
 
-        A row that hides many gets no list shorter than it would have among all.
+        A row whose list these cells cannot fill is ranked against the whole table.
         """
         count = max(MIN_SCORED, SCORED_PER_PLACE * k) // CELL_SIZE
         if count > len(self._means) // 4:

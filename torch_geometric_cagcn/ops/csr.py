@@ -93,7 +93,8 @@ class SymmetricCsr(Csr):
     @property
     def transposed(self) -> tuple[Csr, Tensor]:
         order = self.block.transposed[1]
-        count, mirror = len(order), order.new_empty(2 * len(order))
+        count = len(order)
+        mirror = order.new_empty(2 * count)
         mirror[order] = torch.arange(count, 2 * count, device=order.device)
         mirror[count:] = order
         return self, mirror

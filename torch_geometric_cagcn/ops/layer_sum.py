@@ -22,7 +22,8 @@ class LayerSum:
 
     def __init__(self, matrix: Matrix, alpha: Sequence[float], like: Tensor) -> None:
         self.matrix, self.alpha = matrix, list(alpha)
-        self._buffers = [empty(like, *like.shape) for _ in range(1 + (len(alpha) > 2))]
+        num_buffers = 2 if len(alpha) > 2 else 1  # Products alternate between them.
+        self._buffers = [empty(like, *like.shape) for _ in range(num_buffers)]
 
     def forward(self, x: Tensor, rows: Tensor | None = None) -> Tensor:
         return self._horner(self.matrix, x, rows)
@@ -53,8 +54,8 @@ class LayerSum:
                 scale=scale,
                 base=x,
                 base_scale=earlier[layer],
-                rows=None if layer else rows,
-                out=self._buffers[layer % 2] if layer else result,
+                rows=rows if layer == 0 else None,
+                out=result if layer == 0 else self._buffers[layer % 2],
             )
             scale = 1.0
         return total

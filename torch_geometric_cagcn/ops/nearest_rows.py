@@ -15,7 +15,8 @@ from torch_geometric_cagcn.ops.topk import top_products
 from torch_geometric_cagcn.progress import progress_bar
 
 _ROWS_PER_BATCH = 2**13
-_PATHS, _MIN_ROWS_PER_COLUMN = 5e8, 100
+_PATHS = 5e8  # The most two-step paths that a sparse search should follow.
+_MIN_ROWS_PER_COLUMN = 100
 _ROWS_PER_CELL = 2**14
 
 
@@ -75,11 +76,13 @@ def _cells(rows: Tensor, members: Tensor) -> Iterator[Tensor]:
 
 
 def largest_entries(matrix: Matrix, limit: int) -> Matrix:
-    """With at most so many in a row."""
+    """Keeps the ``limit`` largest entries of each row."""
     pattern = matrix.pattern
     if not len(pattern.col) or pattern.degree.max() <= limit:
         return matrix
-    row, order = pattern.row, matrix.value.argsort(descending=True, stable=True)
+    row = pattern.row
+    # By row, and within a row by falling value.
+    order = matrix.value.argsort(descending=True, stable=True)
     order = order[row[order].argsort(stable=True)]
     is_kept = torch.empty_like(row, dtype=torch.bool)
     is_kept[order] = (

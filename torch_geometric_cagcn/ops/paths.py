@@ -36,9 +36,8 @@ class Paths:
         A path also counts the degree of its middle user, to the power ``activity``.
         """
         to_items, to_users = fused.split([len(seen.col)] * 2)
-        boost = (
-            seen.degree.float().pow(activity).index_select(0, seen.transposed[0].col)
-        )
+        middle_user = seen.transposed[0].col
+        boost = seen.degree.float().pow(activity).index_select(0, middle_user)
         return cls.over(seen, boost.mul_(to_users), to_items)
 
     @classmethod
@@ -132,11 +131,12 @@ def _two_hops(out: Tensor, paths: Paths, start: Csr, weight: Tensor | None) -> N
     first = paths.to_users.arrays
     if paths._is_quicker_in_lanes(start):
         spans = chunks(start.num_rows, kernels.LANES)
-        back, users = paths.to_items.T.arrays, paths.to_items.pattern.num_rows
-        launch(kernels.two_hops_in_lanes, spans, *rows, *first, *back, users, out)
+        back = paths.to_items.T.arrays
+        num_users = paths.to_items.pattern.num_rows
+        launch(kernels.two_hops_in_lanes, spans, *rows, *first, *back, num_users, out)
     else:
-        spans, second = chunks(start.num_rows, 2), paths.to_items.arrays
-        launch(kernels.two_hops, spans, *rows, *first, *second, out)
+        spans = chunks(start.num_rows, 2)
+        launch(kernels.two_hops, spans, *rows, *first, *paths.to_items.arrays, out)
 
 
 @Operation

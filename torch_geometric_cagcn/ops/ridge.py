@@ -49,14 +49,14 @@ class RidgeInverse:
 
     def left_product(self, rows: Matrix, out: Tensor) -> Tensor:
         """Fills ``out`` with ``rows @ P``."""
-        if len(self.dense) == self.graph.num_cols:
+        if not self.is_over_rows:
             return out.copy_(rows.matmul(self.dense))
         pattern = rows.pattern
         scaled = out.new_zeros(pattern.num_cols, pattern.num_rows)
         scaled[pattern.col, pattern.row] = rows.value / self.ridge[pattern.col]
         by_row, by_column = self._ones
         x = by_row.matmul(scaled)
-        # One request leaves torch on one thread, but not our kernels.
+        # For a single request torch runs on one thread, while the kernel uses them all.
         with without_autocast(x.device):
             x = products(x.T, self.dense).T if len(out) == 1 else self.dense @ x
         through = by_column.matmul(x)
@@ -64,6 +64,7 @@ class RidgeInverse:
 
     @property
     def is_over_rows(self) -> bool:
+        """Whether ``dense`` is ``K``."""
         return len(self.dense) < self.graph.num_cols
 
     def own_product(self, rows: Tensor, weight: Tensor, out: Tensor) -> Tensor:
@@ -82,7 +83,7 @@ class RidgeInverse:
         return self.left_product(Matrix(unit, self.ridge.new_ones(1)), out)[0]
 
     def diagonal(self) -> Tensor:
-        if len(self.dense) == self.graph.num_cols:
+        if not self.is_over_rows:
             return self.dense.diagonal().clone()
         by_column, forms = self._ones[1], torch.zeros_like(self.ridge)
         for columns in _blocks(self.graph.num_cols, len(self.dense), forms.device):

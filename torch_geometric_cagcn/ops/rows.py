@@ -26,7 +26,8 @@ def _distinct_rows(like: Tensor, index: Tensor) -> tuple[Tensor | None, Tensor]:
         return None, index
     is_needed = np.zeros(len(like), bool)
     is_needed[index.numpy()] = True
-    rows, place = np.flatnonzero(is_needed), np.empty(len(like), np.int64)
+    rows = np.flatnonzero(is_needed)
+    place = np.empty(len(like), np.int64)
     place[rows] = np.arange(len(rows))
     return torch.from_numpy(rows), torch.from_numpy(place[index.numpy()])
 
@@ -90,8 +91,8 @@ def _score_gaps_backward(
 
 
 def _accumulate(out: Tensor, rows: Tensor, values: Tensor) -> Tensor:
-    # Each adds in a fixed order on its own kind of device only. Unlike `index_put_`,
-    # the second shares the many copies of a hub's row among threads.
+    # `index_add_` is deterministic only on the CPU. A GPU takes the embedding gradient,
+    # which unlike `index_put_` shares the many copies of a hub's row among threads.
     if out.is_cpu:
         return out.index_add_(0, rows, values)
     sums = torch.ops.aten.embedding_dense_backward(values, rows, len(out), -1, False)

@@ -16,6 +16,8 @@ _SAMPLES_PER_CHUNK = 2**14
 class NegativeSampler:
     r"""Draws for each given user an item, uniformly among those that the user lacks.
 
+    Call it as :obj:`sampler(users, generator=None)`. A user who has every item gets -1.
+
     One random number picks the item by its rank among the missing ones, so there is no
     rejection, and a user with almost every item costs no more than any other.
 

@@ -90,10 +90,12 @@ class Matrix:
     @cached_property
     def _pieces(self) -> tuple[Csr, Csr]:
         """The pattern cut into short rows, and which of them make up each whole row."""
-        (ptr, col), length = (self.pattern.ptr, self.pattern.col), _ENTRIES_PER_PIECE
+        ptr, col = self.pattern.ptr, self.pattern.col
+        length = _ENTRIES_PER_PIECE
         cuts = torch.arange(0, len(col), length, device=ptr.device)
         bounds = torch.cat([ptr, cuts]).sort().values
-        first = torch.arange(len(ptr), device=ptr.device) + (ptr + length - 1) // length
+        cuts_before = (ptr + length - 1) // length
+        first = torch.arange(len(ptr), device=ptr.device) + cuts_before
         piece = torch.arange(len(bounds) - 1, device=ptr.device, dtype=torch.int32)
         return Csr(bounds, col, self.pattern.num_cols), Csr(first, piece, len(piece))
 
@@ -165,7 +167,8 @@ def _select_columns(like: Tensor, matrix: Matrix, columns: Tensor) -> Matrix:
 
 @_select_columns.compiled
 def _copy_columns(like: Tensor, matrix: Matrix, columns: Tensor) -> Matrix:
-    graph, place = matrix.pattern, np.full(matrix.pattern.num_cols, -1, np.int32)
+    graph = matrix.pattern
+    place = np.full(graph.num_cols, -1, np.int32)
     place[columns.numpy()] = np.arange(len(columns))
     ptr = np.zeros(len(graph.ptr), np.int64)
     source = (matrix._chunks, graph.ptr, graph.col, place)
@@ -186,7 +189,8 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        matrix, grad_x, grad_value = ctx.matrix, None, None
+        matrix = ctx.matrix
+        grad_x, grad_value = None, None
         with use_backend(ctx.backend):
             if ctx.needs_input_grad[0]:
                 grad_x = matrix.T @ grad

@@ -4,11 +4,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
+from torch_geometric.data import Data, HeteroData
 from torch_geometric.typing import SparseTensor
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.relations import EdgeType
+
+
+def check_one_graph(data: Any, transform: str) -> None:
+    """``transform`` is how the error's example spells the caller."""
+    if not isinstance(data, Data | HeteroData):
+        raise InputError(
+            f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r}); "
+            f"'T.Compose([{transform}])' takes several graphs at once"
+        )
 
 
 def is_sparse(graph: Any) -> bool:
@@ -38,7 +47,8 @@ def size_of(data: HeteroData, edge_type: EdgeType) -> tuple[int, int]:
         known = data[node_type].num_nodes if node_type in data.node_types else None
         if known is not None:
             return int(known)
-        ends = edges_of(data[edge_type])[[end == node_type for end in edge_type[::2]],]
+        sides = [side for side, end in enumerate(edge_type[::2]) if end == node_type]
+        ends = edges_of(data[edge_type])[sides]
         return int(ends.max()) + 1 if ends.numel() else 0
 
     return count(edge_type[0]), count(edge_type[2])
@@ -62,7 +72,7 @@ def entries_of(adj_t: Any) -> tuple[Tensor, Tensor | None]:
 
 
 def has_weighted_matrix(store: Any) -> bool:
-    """Whether it has an ``adj_t`` with other values than those of no weights."""
+    """Whether it has an ``adj_t`` whose values are not all 1."""
     values = entries_of(store["adj_t"])[1] if has_matrix(store) else None
     return values is not None and bool((values != 1).any())
 

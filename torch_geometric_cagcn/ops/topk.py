@@ -130,7 +130,7 @@ def _mix_in_one_pass(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
 def row_blocks(num_rows: int, num_cols: int, device: torch.device) -> list[Tensor]:
     """Runs of rows whose scores fit in one block."""
     size = max(BLOCK_SCORES // max(num_cols, 1), 1)
-    size = 1 << size.bit_length() - 1  # A power of 2 fills whole vectors.
+    size = 2 ** (size.bit_length() - 1)  # A power of 2 fills whole vectors.
     rows = torch.arange(num_rows, device=device)
     return [rows] if num_rows <= size else list(rows.split(size))
 
@@ -142,6 +142,7 @@ def _stable_top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
         cut = found[:, k]
         rows = ((found[:, k - 1] == cut) & (cut > -torch.inf)).nonzero().flatten()
         tied, cut = scores[rows], cut[rows, None]
+        # Columns above the cut come first, and then those at the cut, lowest first.
         order = torch.arange(tied.size(1), 0, -1, dtype=torch.int32, device=cut.device)
         order = (order * (tied == cut)).masked_fill_(tied > cut, len(order) + 1)
         columns[rows, :k] = order.topk(k).indices

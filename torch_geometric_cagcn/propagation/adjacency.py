@@ -55,11 +55,12 @@ class LayerCall:
                 )
             given = (given[0], own)
         num_sources = source.size(self.node_dim)
-        size = [
-            first if first is not None else num_sources if second is None else second
-            for first, second in ((given[0], stated[0]), (given[1], stated[1]))
-        ]
-        return edges, weight, (size[0], size[1])
+
+        def count(side: int) -> int:
+            known = stated[side] if given[side] is None else given[side]
+            return num_sources if known is None else known
+
+        return edges, weight, (count(0), count(1))
 
     def source_features(self, size: tuple[int, int]) -> Tensor:
         x = self.features()[0]

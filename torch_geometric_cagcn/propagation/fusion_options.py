@@ -69,5 +69,9 @@ def ignores_ratios(gamma: Gamma, fusion: Fusion) -> bool:
 
 def is_fixed(fusion: Fusion, *inputs: Gamma | None) -> bool:
     """Whether fused weights can be cached: they need no gradient and no user's code."""
+    return isinstance(fusion, str) and not needs_gradient(*inputs)
+
+
+def needs_gradient(*inputs: Gamma | None) -> bool:
     learns = any(isinstance(part, Tensor) and part.requires_grad for part in inputs)
-    return isinstance(fusion, str) and not (learns and torch.is_grad_enabled())
+    return learns and torch.is_grad_enabled()

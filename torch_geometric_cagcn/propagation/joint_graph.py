@@ -11,7 +11,11 @@ from torch_geometric_cagcn.ops.csr import Csr, check_edge_index, check_index
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size, widened
 from torch_geometric_cagcn.ops.mirror import find_mirror
 from torch_geometric_cagcn.propagation import adjacency, traceable
-from torch_geometric_cagcn.propagation.fusion_options import ignores_ratios, is_fixed
+from torch_geometric_cagcn.propagation.fusion_options import (
+    ignores_ratios,
+    is_fixed,
+    needs_gradient,
+)
 from torch_geometric_cagcn.propagation.memo import Memo
 from torch_geometric_cagcn.propagation.prepared import PreparedGraph
 from torch_geometric_cagcn.relations import EdgeType, reverse_types
@@ -47,7 +51,8 @@ class JointGraph:
     def __init__(
         self, data: HeteroData, edge_type: EdgeType, size: tuple[int, int], memo: Memo
     ) -> None:
-        self.data, self.size, self.joint_size = data, size, (sum(size), sum(size))
+        self.data, self.size = data, size
+        self.joint_size = sum(size), sum(size)
         self.relations = edge_type, _reverse_type(data, edge_type)
         self.is_sampled = "e_id" in data[edge_type]
         forward, backward = (adjacency.of_store(data[key]) for key in self.relations)
@@ -78,9 +83,9 @@ class JointGraph:
 
     def final_weights(self) -> Tensor:
         """The given weights, for a model that takes them as they are."""
-        if traceable.is_active() or not is_fixed("sum", *self._weights):
+        if traceable.is_active() or needs_gradient(*self._weights):
             weight = self.given_weights()
-        else:  # The same tensor each time, which the layers then know again.
+        else:  # The same tensor each time, so that the layers' caches recognise it.
             key = ["given weights", *self._weights]
             weight = self.prepared.cache.get(key, self.given_weights)
         if weight is None:

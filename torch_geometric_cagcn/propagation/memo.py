@@ -30,6 +30,7 @@ class Memo:
         self._entries: list[tuple[list[Any], Any]] = []
 
     def get(self, key: Sequence[Any], build: Callable[[], T]) -> T:
+        # Try every entry by version first, since comparing contents waits for a device.
         for compare in _is_at_hand, _is_equal:
             for known, result in self._entries:
                 if len(known) == len(key) and all(map(compare, known, key)):
@@ -105,7 +106,9 @@ def _memory_of(tensor: Tensor) -> Tensor:
 
 
 def _state_of(tensor: Tensor) -> tuple | None:
-    """Fused optimisers change what is learned without a new version."""
+    """``None`` where contents are compared at once. That includes learned tensors,
+    since fused optimisers change them without raising their version.
+    """
     if not checks_later(tensor) or tensor.is_inference() or tensor.requires_grad:
         return None
     layout = tensor.shape, tensor.stride(), tensor.storage_offset()

@@ -75,7 +75,8 @@ class PreparedGraph:
 
         ``part`` selects edges that share no source and no target with the others.
         """
-        ratios, share = ratios[part], None if self.share is None else self.share[part]
+        ratios = ratios[part]
+        share = None if self.share is None else self.share[part]
         check_ratios(ratios)
         if not ratios.is_floating_point():
             ratios = ratios.to(torch.get_default_dtype())

@@ -43,7 +43,8 @@ def summed_at_once(
     inputs: list[Any] = [alpha, edge_index, edge_weight]
     if not all(is_fixed(conv.fusion, conv.gamma, *inputs) for conv in convs):
         return None
-    callers = convs if convs[0].cached else [convs[0]]  # Each keeps its first graph.
+    # Every cached layer has to see this graph, in case it is called alone later.
+    callers = convs if convs[0].cached else [convs[0]]
     matrix, *_ = [conv.matrix(x, edge_index, edge_weight) for conv in callers]
     if isinstance(alpha, Tensor):
         alpha = _ALPHAS.get([alpha], alpha.tolist)  # Read from the device only once.

@@ -26,7 +26,8 @@ from torch_geometric_cagcn.transforms import CIRGate
 STEPS = 100
 _USERS_PER_STEP = 512
 _BOUND = 1.5  # The table was trained without the gate, and suits no far-off weights.
-_CHECKED_SHARE, _MIN_USERS = 0.25, 20
+_CHECKED_SHARE = 0.25
+_MIN_USERS = 20
 
 
 @torch.no_grad()
@@ -45,7 +46,7 @@ def fit_gate(
     edges = edges_of(data[interaction_type(data, model.edge_type)])
     seen = Csr.from_edges(edges, (model.num_users, model.num_items))[0]
     targets = held_out.to(edges.device)
-    users, generator = users_with_both(seen, targets), Generator()
+    users = users_with_both(seen, targets)
     if len(users) < _MIN_USERS:
         warnings.warn(
             f"The gate is left out, since only {len(users)} users have validation "
@@ -53,7 +54,8 @@ def fit_gate(
             stacklevel=3,
         )
         return {"kept": False, "users": 0}
-    order = torch.randperm(len(users), generator=generator.manual_seed(gate.seed))
+    generator = Generator().manual_seed(gate.seed)
+    order = torch.randperm(len(users), generator=generator)
     count = math.ceil(_CHECKED_SHARE * len(users))
     checked, learned = users[order.to(users.device)].tensor_split([count])
     validator = Validator(

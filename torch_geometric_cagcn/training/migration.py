@@ -34,9 +34,15 @@ def migrate(kind: str, old: Header, tensors: Tensors) -> tuple[Header, Tensors]:
         "study-run": _from_study_run,
     }[kind]
     header, tensors = convert(old, tensors)
-    empty: Header = {"job": {}, "states": [], "results": [], "checksums": None}
-    empty |= {"migrated_settings": {}, "is_from_first_release": False}
-    return empty | header, tensors
+    defaults: Header = {
+        "job": {},
+        "states": [],
+        "results": [],
+        "checksums": None,
+        "migrated_settings": {},
+        "is_from_first_release": False,
+    }
+    return defaults | header, tensors
 
 
 def has_same_data(
@@ -51,7 +57,7 @@ def has_same_data(
 
 
 def rename_study_run(file: Path, train: Tensor, test: Tensor, recipe: str) -> None:
-    """Gives today's name to the run's files. Theirs ended in another checksum."""
+    """Renames an older release's files of the run, which end in another checksum."""
     model_and_seed = file.stem.rpartition("-")[0]
     of_edges = _crc([torch.cat([train, test], dim=1)], start=train.size(1))
     checksum = zlib.crc32(recipe.encode(), of_edges)

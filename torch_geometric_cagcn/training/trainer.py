@@ -71,6 +71,11 @@ class Trainer:
             scores. (default: :obj:`None`)
         cluster (Cluster, optional): The processes among which the columns of a plain
             :class:`CAGCN` are split; :class:`Recommender` sets it. (default: this one)
+
+    Attributes:
+        gate_check (dict): After a fit with a :obj:`gate`, whether it was :obj:`"kept"`,
+            the number of :obj:`"users"` that decided it, and their scores :obj:`"with"`
+            and :obj:`"without"` it.
     """
 
     optimizer: Optimizer  # That of the current run.
@@ -220,8 +225,10 @@ class Trainer:
 
         :meta private:
         """
-        settings, last = self.settings, stop_epoch or self.settings.epochs
-        state, self.optimizer = state or self.start(), self._new_optimizer()
+        settings = self.settings
+        last = stop_epoch or settings.epochs
+        state = state or self.start()
+        self.optimizer = self._new_optimizer()
         weights.load_state(self.model, self.optimizer, state)
         objective = self.objective(data)
         if self.cluster.size > 1:
@@ -310,7 +317,9 @@ class Trainer:
     def _train_epoch(
         self, objective: Objective, state: TrainState, advance: Callable[[float], Any]
     ) -> dict[str, float]:
-        started, lr, epoch = time.perf_counter(), self.settings.lr, state.epoch + 1
+        started = time.perf_counter()
+        epoch = state.epoch + 1
+        lr = self.settings.lr
         if self.settings.lr_decay:
             lr *= max(1 - state.epoch / self.settings.epochs, 0)
         generator = Generator().manual_seed(derived_seed(self.settings.seed, epoch))

@@ -11,7 +11,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.chance import discount, ideal_dcg
 from torch_geometric_cagcn.metrics.truth import check_range
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.keys import find_keys
+from torch_geometric_cagcn.ops.keys import first_hits
 from torch_geometric_cagcn.ops.modules import in_mode
 from torch_geometric_cagcn.ops.request import ListRequest
 from torch_geometric_cagcn.ops.stores import edges_of, size_of
@@ -70,14 +70,8 @@ class Validator:
             raise InputError(f"Got {len(lists)} lists for {len(self)} users")
         check_range("The listed items", lists, -1, self._num_items)
         first_keys = torch.arange(len(self))[:, None] * self._num_items
-        target, is_hit = find_keys(self._keys, (first_keys + lists).contiguous())
-        row, place = (is_hit & (lists >= 0)).nonzero(as_tuple=True)
-        # An item that is listed twice counts at its first place.
-        target = target[row, place]
-        first_place = torch.empty_like(self._keys)
-        first_place.scatter_reduce_(0, target, place, "amin", include_self=False)
-        is_first = first_place[target] == place
-        row, place = row[is_first], place[is_first]
+        keys = (first_keys + lists).contiguous()
+        row, place = first_hits(self._keys, keys, lists >= 0)
         hits = row.bincount(minlength=len(self))
         dcg = torch.zeros_like(self._degree).index_add_(0, row, discount(place))
         return {

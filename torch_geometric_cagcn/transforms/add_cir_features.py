@@ -6,7 +6,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from torch_geometric_cagcn.errors import InputError, check_choice
+from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.ops.cir.features import COLUMNS, pair_features
 from torch_geometric_cagcn.ops.cir.terms import METRICS
 from torch_geometric_cagcn.ops.csr import Csr, check_index
@@ -16,7 +16,7 @@ from torch_geometric_cagcn.ops.mirror import (
     find_mirror,
     is_homogeneous,
 )
-from torch_geometric_cagcn.ops.stores import edges_of, size_of
+from torch_geometric_cagcn.ops.stores import check_one_graph, edges_of, size_of
 from torch_geometric_cagcn.relations import label_prefixes
 from torch_geometric_cagcn.transforms.pair_rows import labelled_stores, set_pair_rows
 
@@ -54,6 +54,9 @@ class AddCIRFeatures(BaseTransform):
             (default: :obj:`"edge_label_attr"`)
         progress (bool, optional): Whether long runs show a progress bar.
             (default: :obj:`False`)
+
+    Attributes:
+        columns (tuple[str]): The names of the 16 columns, the item side's first.
     """
 
     columns: tuple[str, ...] = COLUMNS
@@ -69,11 +72,7 @@ class AddCIRFeatures(BaseTransform):
         self.metric, self.attr_name, self.progress = metric, attr_name, progress
 
     def forward(self, data: Data | HeteroData) -> Data | HeteroData:
-        if not isinstance(data, Data | HeteroData):
-            raise InputError(
-                f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r}); "
-                "'T.Compose([AddCIRFeatures()])' takes several graphs at once"
-            )
+        check_one_graph(data, "AddCIRFeatures()")
         stores = labelled_stores(data)
         features = [self._features(data, store) for store in stores]
         for store, by_name in zip(stores, features, strict=True):

@@ -15,7 +15,12 @@ from torch_geometric_cagcn.ops.mirror import (
     find_mirror,
     is_homogeneous,
 )
-from torch_geometric_cagcn.ops.stores import edges_of, has_weighted_matrix, size_of
+from torch_geometric_cagcn.ops.stores import (
+    check_one_graph,
+    edges_of,
+    has_weighted_matrix,
+    size_of,
+)
 from torch_geometric_cagcn.propagation.adjacency import set_weights
 from torch_geometric_cagcn.relations import EdgeType
 from torch_geometric_cagcn.transforms.fingerprint import describe
@@ -95,11 +100,7 @@ class AddCIRWeights(BaseTransform):
         self.progress = progress
 
     def forward(self, data: Data | HeteroData) -> Data | HeteroData:
-        if not isinstance(data, Data | HeteroData):
-            raise InputError(
-                f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r}); "
-                "'T.Compose([AddCIRWeights()])' takes several graphs at once"
-            )
+        check_one_graph(data, "AddCIRWeights()")
         weights, num_repeats = self._weights(data)
         stores = {key: data if key is None else data[key] for key in weights}
         if num_repeats:

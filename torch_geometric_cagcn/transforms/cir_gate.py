@@ -17,7 +17,12 @@ from torch_geometric_cagcn.ops.mirror import (
     find_mirror,
     is_homogeneous,
 )
-from torch_geometric_cagcn.ops.stores import edges_of, has_weighted_matrix, size_of
+from torch_geometric_cagcn.ops.stores import (
+    check_one_graph,
+    edges_of,
+    has_weighted_matrix,
+    size_of,
+)
 from torch_geometric_cagcn.propagation.adjacency import set_weights
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
 from torch_geometric_cagcn.transforms.fingerprint import describe
@@ -136,21 +141,18 @@ class CIRGate(BaseTransform, torch.nn.Module):
 
     def edges_of(self, data: Data | HeteroData) -> tuple[Edges, list[Direction]]:
         """:meta private:"""
+        check_one_graph(data, "gate")
         if isinstance(data, Data):
             store, size = data, (data.num_nodes, data.num_nodes)
             check_undirected(edges_of(data), size)
-        elif isinstance(data, HeteroData):
+        else:
             key = interaction_type(data, self.edge_type)
             if not is_homogeneous(data, key):
                 return _bipartite_edges(data, key)
             store, size = data[key], size_of(data, key)
-        else:
-            raise InputError(
-                f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r}); "
-                "'T.Compose([gate])' takes several graphs at once"
-            )
         pairs, pair = Csr.from_edges(edges_of(store), size)
-        return Edges(pairs, True), [Direction(store, size, pair, INTO_ITEMS)]
+        edges = Edges(pairs, homogeneous=True)
+        return edges, [Direction(store, size, pair, INTO_ITEMS)]
 
     def __repr__(self) -> str:
         # PyG compares this text to tell whether a processed data set is out of date.

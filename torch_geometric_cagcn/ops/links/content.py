@@ -19,10 +19,13 @@ from torch_geometric_cagcn.ops.nearest_rows import (
 from torch_geometric_cagcn.ops.scipy_matrices import as_matrix, as_scipy
 from torch_geometric_cagcn.ops.spmm import Matrix
 
-WIDTH, NUM_ALIKE = 128, 10
+WIDTH = 128
+NUM_ALIKE = 10
 COSINES = ("cosine", "reduced_cosine", "near_alike_cosine", "far_alike_cosine")
 _SPARSE_SHARE = 0.5  # Features that are mostly 0, and never negative, count as words.
-_POWER_STEPS, _PAIRS_PER_BLOCK, _LEAST_WEIGHT = 2, 2**16, 1e-12
+_POWER_STEPS = 2
+_PAIRS_PER_BLOCK = 2**16
+_LEAST_WEIGHT = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +113,7 @@ def _checked(x: Any, num_nodes: int) -> sparse.csr_array:
 
 
 def _reduced(rows: Matrix | Tensor, columns: Matrix | Tensor) -> Tensor:
-    """The rows within about their leading singular vectors, by subspace iteration."""
+    """Projects the rows on approximate singular vectors, from subspace iteration."""
     width = rows.pattern.num_cols if isinstance(rows, Matrix) else rows.size(1)
     generator = torch.Generator().manual_seed(0)
     basis = torch.randn(width, WIDTH, generator=generator, dtype=torch.float32)

@@ -64,7 +64,7 @@ def checked_groups(groups: Sequence[str] | None) -> tuple[str, ...] | None:
     if groups is None:
         return None
     given = (groups,) if isinstance(groups, str) else tuple(groups)
-    for group in given or [None]:
+    for group in given or [None]:  # An empty list fails the check too.
         check_choice("groups", group, GROUPS)
     return tuple(dict.fromkeys(given))
 
@@ -110,8 +110,8 @@ class LinkFeatures:
 
     @cached_property
     def without_hubs(self) -> Csr:
-        """The graph with the rows of hubs emptied. An end of the pair has lost an edge
-        when it is held against the limit, so the limit here is one higher.
+        """The graph with the rows of hubs emptied. An end of a pair is compared with
+        the limit without the pair's own edge, so the limit here is one higher.
         """
         degree = self.graph.degree
         if not len(degree) or degree.max() <= HUB_DEGREE + 1:
@@ -120,7 +120,7 @@ class LinkFeatures:
 
     @cached_property
     def neighbours_degrees(self) -> Tensor:
-        """Each node's sum of them."""
+        """For each node, the sum of its neighbours' degrees."""
         graph = self.graph
         return pointers(graph.degree[graph.col])[graph.ptr].diff()
 
@@ -186,9 +186,10 @@ class _Block:
 
     def walks(self) -> tuple[Tensor, Tensor]:
         of_pair, of_ends = self._walked
-        return of_pair[:, : len(link_walks.OF_PAIR)], of_ends[
-            ..., : len(link_walks.OF_END)
-        ]
+        return (
+            of_pair[:, : len(link_walks.OF_PAIR)],
+            of_ends[..., : len(link_walks.OF_END)],
+        )
 
     def nodes(self) -> tuple[Tensor, Tensor]:
         lost = (self.degree.flip(1) + 1) * self.is_edge[:, None]

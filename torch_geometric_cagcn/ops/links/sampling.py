@@ -22,7 +22,7 @@ def draw_free_keys(
     taken: Tensor, weight: Tensor, count: int, generator: Generator
 ) -> Tensor:
     """``count`` distinct keys that are not among the rising ``taken``, which has no
-    self-loop. Both ends are drawn by ``weight``. There must be so many.
+    self-loop. Both ends are drawn by ``weight``. That many pairs must be free.
     """
     num_nodes, running = len(weight), weight.double().cumsum(0)
     found = taken[:0]
@@ -32,7 +32,8 @@ def draw_free_keys(
         ends = torch.searchsorted(running, draws * running[-1], right=True)
         keys = pair_keys(ends[:, ends[0] != ends[1]], num_nodes)
         keys = keys[~find_keys(taken, keys)[1]]
-        before, found = len(found), _first_copies(torch.cat([found, keys]))[:count]
+        before = len(found)
+        found = _first_copies(torch.cat([found, keys]))[:count]
         if len(found) < count and len(found) - before < _LEAST_ACCEPTED * size:
             used = torch.cat([taken, found]).sort().values
             rest = _draw_from_list(used, weight, count - len(found), generator)
@@ -51,7 +52,9 @@ def _first_copies(keys: Tensor) -> Tensor:
 def _draw_from_list(
     taken: Tensor, weight: Tensor, count: int, generator: Generator
 ) -> Tensor:
-    """For a nearly complete graph: the free pairs that win a race at their weights."""
+    """For a nearly complete graph: samples the free pairs without replacement. Each
+    gets an exponential waiting time at the rate of its weight, and the shortest win.
+    """
     nodes = weight.nonzero()[:, 0]
     best, times = taken[:0], torch.empty(0, dtype=torch.float64)
     for rows in nodes.split(max(_MAX_DRAWS // len(nodes), 1)):
