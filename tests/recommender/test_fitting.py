@@ -156,7 +156,7 @@ def test_large_graphs_change_only_the_settings_that_were_left_open(monkeypatch):
     [
         ({"preset": "best"}, "no preset"),
         ({"layers": 2}, "no setting"),
-        ({"blend": 2}, "between 0 and 1"),
+        ({"blend": 2}, "from 0 to 1"),
         ({"device": "cuda:99"}, "Cannot use the device"),
     ],
 )

@@ -8,8 +8,12 @@ from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.errors import InputError
 
 _PATHS = (
-    *("metric", "path_gamma", "path_fusion"),
-    *("path_popularity", "path_activity", "path_sharpen"),
+    "metric",
+    "path_gamma",
+    "path_fusion",
+    "path_popularity",
+    "path_activity",
+    "path_sharpen",
 )
 _EMBEDDINGS = ("temperature", "gamma", "fusion", "popularity")
 _EASE = ("ease_ridge", "ease_ridge_power", "ease_activity", "ease_popularity")
@@ -103,7 +107,8 @@ def make_settings(preset: str = "default", **changes: Any) -> Settings:
     names = [field.name for field in fields(Settings)]
     if unknown := sorted(set(changes) - set(names)):
         raise InputError(f"There is no setting {unknown[0]!r}; choose from {names}")
-    base, implied = PRESETS[preset], dict[str, Any]()
+    base = PRESETS[preset]
+    implied: dict[str, Any] = {}
     is_published = changes.get("protocol") == "published"
     # These ask for the paths and the embeddings, and for nothing else.
     is_plain = "blend" in changes or is_published

@@ -156,36 +156,52 @@ class Settings(
             )
 
     def config_of(self, scorer: str) -> Any:
-        """The part of the settings that one scorer needs."""
+        """The part of the settings that one scorer needs.
+
+        :meta private:
+        """
         if (config := CONFIGS.get(scorer)) is None:
             return None
         return config(**{f.name: getattr(self, f.name) for f in fields(config)})
 
     def shares(self) -> dict[str, float]:
-        """The scorers of the first stage, with their shares, which add up to 1."""
+        """The scorers of the first stage, with their shares, which add up to 1.
+
+        :meta private:
+        """
         shares, rest = {}, 1.0
         for scorer, name in SHARE_SETTINGS.items():
             share = getattr(self, name) or 0.0
-            shares[scorer], rest = rest * share, rest * (1 - share)
+            shares[scorer] = rest * share
+            rest *= 1 - share
         shares["module" if self.module_name else "embeddings"] = rest
         return {scorer: share for scorer, share in shares.items() if share > 0}
 
     def possible_scorers(self) -> list[str]:
-        """Those that have a share, or may get one from the search."""
+        """The scorers that have a share, or may get one from the search.
+
+        :meta private:
+        """
         open_shares: dict[str, Any] = {
             name: 0.5 for name in SHARE_SETTINGS.values() if name in self.tune
         }
         return list(replace(self, **open_shares).shares())
 
     def alone(self, scorer: str) -> Self:
-        """With the whole share given to one scorer."""
+        """A copy that gives the whole share to one scorer.
+
+        :meta private:
+        """
         shares: dict[str, Any] = dict.fromkeys(SHARE_SETTINGS.values(), 0.0)
         if scorer in SHARE_SETTINGS:
             shares[SHARE_SETTINGS[scorer]] = 1.0
         return replace(self, **shares)
 
     def freeze(self, name: str, value: Any) -> Self:
-        """With a setting taken out of the search, if it is in it, at this value."""
+        """Fixes a searched setting at ``value``. One that is not searched is kept.
+
+        :meta private:
+        """
         if name not in self.tune:
             return self
         tune = tuple(each for each in self.tune if each != name)

@@ -10,6 +10,7 @@ from torch_geometric_cagcn.errors import (
     check_integer,
     check_number,
     check_real,
+    check_share,
 )
 
 
@@ -84,10 +85,10 @@ def _check(declared: Field, value: Any) -> None:
         if value not in (True, False):
             raise InputError(f"{argument(name)} must be True or False (got {value!r})")
     elif kind is int:
-        check_integer(name, value, minimum=int(within == "positive"))
+        check_integer(name, value, minimum=1 if within == "positive" else 0)
     elif within == "real":
         check_real(name, value)
+    elif within == "share":
+        check_share(name, value)
     else:
         check_number(name, value, positive=within == "positive")
-        if within == "share" and value > 1:
-            raise InputError(f"{argument(name)} must lie between 0 and 1 (got {value})")
