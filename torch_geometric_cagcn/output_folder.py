@@ -81,9 +81,9 @@ class OutputFolder:
             self._move_in(new, written, keep)
 
     def _move_in(self, new: Path, written: list[str], keep: Collection[str]) -> None:
-        """The main file is never absent, and never beside another one's reports.
+        """The main file is never absent, and never beside another run's reports.
 
-        The first report goes first and comes last, so it marks a whole set.
+        The first report is removed first and moved in last, so it marks a whole set.
         """
         main, *reports = self._names
         for name in reports:
@@ -146,7 +146,9 @@ class OutputFolder:
                     f"'{target}' is a folder, and a result has that name; move it, or "
                     "write somewhere else"
                 )
-        for file in _files_of(self._inputs) if targets else ():
+        if not targets:
+            return
+        for file in _files_of(self._inputs):
             if any(map(file.samefile, targets)):
                 raise InputError(
                     f"'{file}' is an input, and writing to '{self.path}' would replace "

@@ -40,17 +40,19 @@ def interaction_type(data: HeteroData, edge_type: EdgeType | None = None) -> Edg
         return (edge_type[0], edge_type[1], edge_type[2])
 
     found = [t for t in data.edge_types if t[0] != t[2]]
-    is_pair = len(found) == 2 and found[0][::2] == found[1][::-2]
+    is_pair = len(found) == 2 and _are_opposite(*found)
     if len(found) != 1 and not is_pair:
         raise InputError(
             f"Cannot tell which of {data.edge_types} leads from users to items; "
             "pass it as 'edge_type'"
         )
-    order = [
-        (not label_prefixes(data[t]), t[1].startswith("rev_"), t[0] != "user")
-        for t in found
-    ]
-    return found[0] if order[0] <= order[-1] else found[-1]
+
+    def precedence(of: EdgeType) -> tuple[bool, bool, bool]:
+        source, name, _ = of
+        has_labels = bool(label_prefixes(data[of]))
+        return has_labels, not name.startswith("rev_"), source == "user"
+
+    return max(found, key=precedence)
 
 
 def reverse_types(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
@@ -69,4 +71,9 @@ def reverse_types(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
     source, _, target = edge_type
     if partner(edge_type) or source == target:
         return partner(edge_type)
-    return [t for t in data.edge_types if t[::2] == (target, source) and not partner(t)]
+    opposite = [t for t in data.edge_types if _are_opposite(t, edge_type)]
+    return [t for t in opposite if not partner(t)]
+
+
+def _are_opposite(first: EdgeType, second: EdgeType) -> bool:
+    return first[0] == second[2] and first[2] == second[0]

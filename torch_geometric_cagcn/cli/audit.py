@@ -23,14 +23,9 @@ from torch_geometric_cagcn.cli.reading import (
     read_split,
     reading_options,
 )
-from torch_geometric_cagcn.cli.results import (
-    AUDIT_FILES,
-    EMBEDDING_FILES,
-    MODEL,
-    holds,
-    model_inputs,
-)
+from torch_geometric_cagcn.cli.results import EMBEDDING_FILES, holds, model_inputs
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.file_names import AUDIT_FILES, MODEL
 from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
 
@@ -119,9 +114,10 @@ def audit_lists(
     The lists can come from any system. The verdict needs them deeper than the cut-off:
     for the top 20, write each user's top 200.
     """
-    # A model called train or test would be ambiguous, so that name is left out.
-    files = {"train", "test"} ^ {n for n, path in recs.items() if not _is_model(path)}
-    _check_columns(columns, files)
+    logs = {"train", "test"}
+    tables = {name for name, path in recs.items() if not _is_model(path)}
+    ambiguous = logs & tables
+    _check_columns(columns, (logs | tables) - ambiguous)
     inputs: list[str | Path] = [train, test]
     for path in recs.values():
         inputs += model_inputs(path) if _is_model(path) else [path]
@@ -184,9 +180,8 @@ def reorder_lists(
     _check_columns(columns, {"train", "lists"})
     own: dict[str, Any] = columns.get("train", {})
     seen = read_interactions(train, **reading | own, progress=on_terminal())
-    table = analysis.reorder(
-        _lists(lists, reading, "lists", **columns.get("lists", {})), seen, novelty, k
-    )
+    ranked = _lists(lists, reading, "lists", **columns.get("lists", {}))
+    table = analysis.reorder(ranked, seen, novelty, k)
     write_csv(table, sys.stdout.buffer, spreadsheet_safe)
 
 

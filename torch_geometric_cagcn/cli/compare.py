@@ -23,8 +23,12 @@ from torch_geometric_cagcn.progress import on_terminal
 
 _FINISHED_RUNS = "finished_runs.json"
 _TABLES = (
-    *("comparison.csv", "comparison.md", "comparison.tex"),
-    *("by_degree.csv", "differences.csv", "runs.csv"),
+    "comparison.csv",
+    "comparison.md",
+    "comparison.tex",
+    "by_degree.csv",
+    "differences.csv",
+    "runs.csv",
 )
 
 

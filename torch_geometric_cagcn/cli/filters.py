@@ -50,7 +50,8 @@ def read_filters(
             pairs = read_pairs(pairs_path, like, encoding)
             users, items = pairs.edge_index
             by_user = pairs.item_ids[items].groupby(pairs.user_ids[users])
-            found[rule] = {None: found[rule]} | by_user if path else by_user
+            for_everyone = {None: found[rule]} if path else {}
+            found[rule] = for_everyone | by_user
     return found
 
 

@@ -72,13 +72,9 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         roles = [f"{role} = {name}" for role, name in source["columns"].items()]
         yield "Columns", ", ".join(roles)
         yield "Rows", f"{source['rows']:,}"
-        for skip in source["skipped"]:
-            yield "Skipped", "{rows:,} with {reason}, first at {first}".format(**skip)
-        for lost in source["untimed"]:
-            yield (
-                "Without a time",
-                "{rows:,} with {reason}, first at {first}".format(**lost),
-            )
+        for label, key in ("Skipped", "skipped"), ("Without a time", "untimed"):
+            for rows in source[key]:
+                yield label, "{rows:,} with {reason}, first at {first}".format(**rows)
         yield "", ""
 
     for kind in "users", "items":

@@ -114,7 +114,7 @@ def read_split(
 
 
 def read_lists(
-    path: Path, reading: dict[str, Any], name: str = "", **own_columns: str
+    path: Path, reading: dict[str, Any], name: str, **own_columns: str
 ) -> Any:
     """Lists may share the data's column names and encoding, but not its positions."""
     from torch_geometric_cagcn.data.ranked_lists import scan_ranked_lists
@@ -131,9 +131,10 @@ def read_lists(
         for role in ("user", "item", "rank", "score")
     }
     faults = []
-    for options in (shared, {}) if shared else ({},):
+    attempts = [shared, {}] if shared else [{}]
+    for options in attempts:
         try:
-            with shown_as(own_flags if name else {}):
+            with shown_as(own_flags):
                 lists = scan_ranked_lists(path, **options | own_columns)
         except InputError as error:
             faults.append(str(error))

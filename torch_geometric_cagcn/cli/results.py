@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.file_names import AUDIT_FILES, METRICS_FILE, MODEL
 from torch_geometric_cagcn.files import atomic_path
 from torch_geometric_cagcn.output_folder import OutputFolder
 
@@ -16,13 +17,10 @@ if TYPE_CHECKING:
     from torch_geometric_cagcn import Recommender
     from torch_geometric_cagcn.data.summary import Summary
 
-MODEL = "model.safetensors"
-METRICS_FILE = "metrics.json"
 CHECKPOINT = "checkpoint.safetensors"
-AUDIT_FILES = ("report.html", "audit.json", "per_user.csv")
 EMBEDDING_FILES = ("users.csv", "items.csv")
 AGREEMENT_FILE = "agreement.json"
-# In this order, `OutputFolder` shows metrics.json only beside all of its set.
+# `OutputFolder` moves the second name in last, so metrics.json marks a complete set.
 RESULTS = (MODEL, METRICS_FILE, "history.csv", *AUDIT_FILES)
 # Marks a run that has not ended. It holds `_INTERRUPTED` if Ctrl-C saved the model.
 _UNFINISHED = ".unfinished"

@@ -9,8 +9,8 @@ import click
 from click.core import ParameterSource
 
 from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.cli.results import METRICS_FILE
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.file_names import METRICS_FILE
 
 # Inputs are compared by content, not by path, so that they may be moved or piped.
 _INPUTS = {

@@ -90,9 +90,8 @@ def _section(who: str, scores: dict[str, Any], names: list[str]) -> list[str]:
 
 
 def _row(label: str, scores: dict[str, float], names: list[str]) -> str:
-    return f"  {label.replace('_', ' '):22}" + "".join(
-        f"{scores[n]:14.4f}" for n in names
-    )
+    cells = "".join(f"{scores[name]:14.4f}" for name in names)
+    return f"  {label.replace('_', ' '):22}{cells}"
 
 
 def _doubts(known: dict[str, Any], metric: str) -> list[str]:

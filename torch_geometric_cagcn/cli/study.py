@@ -145,7 +145,8 @@ def study(
     runs = finish_runs(out / RUNS, split, planned, place, on_terminal())
 
     table = study_table(split, runs, groups)
-    about = f"{Path(file).name}: {protocol} protocol, {seeds} seed{'s' * (seeds > 1)}"
+    noun = "seeds" if seeds > 1 else "seed"
+    about = f"{Path(file).name}: {protocol} protocol, {seeds} {noun}"
     with locked(turn, wait=True), folder, folder.replacing() as new:
         claim_folder(must_match=True)  # Another study may have taken it since.
         write_csv(table.assign(protocol=protocol), new / TABLE)

@@ -60,8 +60,8 @@ from torch_geometric_cagcn.progress import on_terminal
     "--preset",
     default="default",
     metavar="NAME",
-    help="default, fast, paths, ease, mf, lightgcn, cagcn, cagcn-star, or a published "
-    "row such as loseit-cagcn-star-sc.",
+    help="default, fast, paths, ease, mf, lightgcn, cagcn, cagcn-star, cagcn-gate, or "
+    "a published row such as loseit-cagcn-star-sc.",
 )
 @click.option(
     "--ratings",

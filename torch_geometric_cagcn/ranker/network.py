@@ -16,7 +16,7 @@ _ROWS_PER_PASS = 2**12  # Few enough for the hidden layers to stay in the cache.
 
 class Ranker(Module):
     r"""Scores lists of candidates. Each member of the ensemble adds two hidden layers
-    to a multiple of the first feature, which is what it starts by ranking by.
+    to a multiple of the first feature. Before training, it ranks by that feature.
 
     Args:
         feature_names (list[str]): What is known of each candidate.
@@ -40,7 +40,8 @@ class Ranker(Module):
     ) -> None:
         super().__init__()
         self.feature_names, self.context_names = [*feature_names], [*context_names]
-        self.hidden = first, second = tuple(hidden)
+        first, second = hidden
+        self.hidden = first, second
         for kind, names in ("feature", feature_names), ("context", context_names):
             self.register_buffer(f"{kind}_shift", torch.zeros(len(names)).float())
             self.register_buffer(f"{kind}_scale", torch.ones(len(names)).float())
@@ -80,7 +81,8 @@ class Ranker(Module):
         """A ranker of that member alone."""
         alone = copy.deepcopy(self)
         for name, parameter in self.named_parameters():
-            setattr(alone, name, Parameter(parameter[index : index + 1], False))
+            own = parameter[index : index + 1]
+            setattr(alone, name, Parameter(own, requires_grad=False))
         return alone
 
     def forward(self, features: Tensor, context: Tensor) -> Tensor:

@@ -41,10 +41,9 @@ class Blend:
         )
 
     def top_k(self, users: Users, k: int, rules: Rules) -> Lists:
-        if len(self.scorers) == 1 and self._shortlisting(rules):
+        if len(self.scorers) == 1 and (able := self._shortlisting(rules)):
             weighted = self.weighting(users)
-            scorer = self._shortlisting(rules)[0]
-            return scorer.top_k(weighted, k, rules.hidden(users), rules.items)
+            return able[0].top_k(weighted, k, rules.hidden(users), rules.items)
         return concatenated([b.top(own, k) for b, own in self.blocks(users, rules)])
 
     def blocks(self, users: Users, rules: Rules) -> Iterator[tuple[Block, Rules]]:
@@ -71,7 +70,8 @@ class Blend:
     def contributions(self, user: Users, item: int) -> Tensor:
         """What each of one user's items adds to the total score of ``item``."""
         block, _ = next(self.blocks(user, Rules()))
-        factors, user = self.shares / block.scales[:, 0], self.weighting(user)
+        factors = self.shares / block.scales[:, 0]
+        user = self.weighting(user)
         total = factors.new_zeros(len(user.history.col))
         for scorer, factor in zip(self.scorers.values(), factors, strict=True):
             total += factor * scorer.contributions(user, item).to(factor)

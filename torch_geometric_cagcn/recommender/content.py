@@ -88,9 +88,9 @@ def _holds_categories(column: pd.Series) -> bool:
     parts = filled[:: len(filled) // 5000 + 1].map(_parts).explode().astype("string")
     is_short = parts.str.count(" ").mean() < _MAX_CATEGORY_WORDS
     has_lists = filled.str.contains(",", regex=False).mean() > 0.5  # Words find those.
-    return bool(len(parts) and is_short and not has_lists) and (
-        parts.nunique() <= len(parts) / 2
-    )
+    if not len(parts) or not is_short or has_lists:
+        return False
+    return parts.nunique() <= len(parts) / 2
 
 
 def _parts(cell: str) -> list[str]:

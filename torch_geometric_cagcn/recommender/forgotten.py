@@ -15,6 +15,7 @@ import pandas as pd
 
 from torch_geometric_cagcn.data.ids import WITH_POINT
 from torch_geometric_cagcn.data.interactions import Interactions, only_pairs
+from torch_geometric_cagcn.file_names import AUDIT_FILES, METRICS_FILE
 from torch_geometric_cagcn.files import atomic_path
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 
@@ -75,16 +76,15 @@ class Forgotten:
 
 
 def erase_reports(folder: Path) -> None:
-    """What a training run has left beside its model, and may name a user or an item."""
-    for name in "report.html", "audit.json", "per_user.csv":
+    """Deletes whatever beside a model may name a user or an item."""
+    for name in AUDIT_FILES:
         (folder / name).unlink(missing_ok=True)
     with suppress(FileNotFoundError, TypeError, ValueError):
-        facts = dict(json.loads((folder / "metrics.json").read_bytes()))
-        kept = {
-            name: facts[name] for name in facts if name not in ("reading", "update")
-        }
-        with atomic_path(folder / "metrics.json") as scratch:
-            scratch.write_text(json.dumps(kept, indent=2) + "\n")
+        facts = dict(json.loads((folder / METRICS_FILE).read_bytes()))
+        facts.pop("reading", None)
+        facts.pop("update", None)
+        with atomic_path(folder / METRICS_FILE) as scratch:
+            scratch.write_text(json.dumps(facts, indent=2) + "\n")
 
 
 def _find(digests: tuple[str, ...], ids: pd.Index) -> np.ndarray:

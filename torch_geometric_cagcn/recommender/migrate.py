@@ -1,6 +1,6 @@
 """Bringing the models of earlier formats into the present one.
 
-The names here are history, and stay as they are whatever becomes of the features.
+The names here are those of the old files, and must not follow a renamed feature.
 """
 
 from functools import partial

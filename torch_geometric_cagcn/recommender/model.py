@@ -129,9 +129,9 @@ class Model:
         rows = torch.full((log.size[0],), -1, device=self.device)
         return Users(log, rows, torch.zeros_like(rows, dtype=torch.bool))
 
-    def nobody(self, count: int) -> Users:
-        """Users of whom nothing is known."""
-        ptr, items = torch.zeros(count + 1, dtype=torch.long), self.log.pairs.col[:0]
+    def nobody(self) -> Users:
+        """One user of whom nothing is known."""
+        ptr, items = torch.zeros(2, dtype=torch.long), self.log.pairs.col[:0]
         return self.new_users(Log(Csr(ptr, items, self.log.size[1])))
 
     @torch.no_grad()
@@ -145,16 +145,18 @@ class Model:
     ) -> Lists:
         """Each user's best items and their scores, for ``k`` up to the catalogue."""
         self._check_known(users)
-        k, lists = min(k, self.blend.num_items), []
+        k = min(k, self.blend.num_items)
         if len(users) <= _FEW_USERS and cluster.size == 1:
             is_on_cpu = self.device.type == "cpu"
-            with serial_torch(), torch.inference_mode() if is_on_cpu else nullcontext():
+            mode = torch.inference_mode() if is_on_cpu else nullcontext()
+            with serial_torch(), mode:
                 items, scores = self._lists(users, k, rules)
             return items.clone(), scores.clone()  # Ordinary tensors again.
         own = cluster.share(torch.arange(len(users)))
         places = self.batches_of_like_users(
             users.row[own.to(self.device)], _USERS_PER_BATCH
         )
+        lists = []
         with progress_bar("Ranking", len(own), progress, unit="user") as bar:
             for positions in map(own.take, places):
                 batch = users.select(positions)
@@ -165,8 +167,8 @@ class Model:
         return cluster.all_rows(items, len(users)), cluster.all_rows(scores, len(users))
 
     def batches_of_like_users(self, rows: Tensor, size: int) -> list[Tensor]:
-        """Rising places in ``rows``. Like users share most of their candidates, whose
-        paths are counted once a batch.
+        """Batches of sorted indices into ``rows``. Similar users share most of their
+        candidates, whose paths are counted once a batch.
         """
         order, scorer = torch.arange(len(rows)), self.blend.embeddings
         if len(rows) > size and isinstance(scorer, EmbeddingScorer) and scorer.cells:
@@ -180,8 +182,8 @@ class Model:
         has_likes = users.log.pairs.degree > 0
         if has_likes.all():
             return self.recommend(users, k, rules, **options)
-        ranks = partial(self.recommend, **options), self.fallback.recommend
-        return _either(has_likes, *ranks, users, k, rules)
+        personal = partial(self.recommend, **options)
+        return _either(has_likes, personal, self.fallback.recommend, users, k, rules)
 
     def contributions(self, user: Users, item: int) -> Tensor:
         """What each of one user's items adds to the first stage's score of ``item``."""
@@ -245,8 +247,9 @@ def _either(
     """The lists of some users from one function, and the others' from another."""
     parts, order = [], []
     for rank, is_in in (first, is_first), (second, ~is_first):
-        order.append(positions := is_in.nonzero()[:, 0])
+        positions = is_in.nonzero()[:, 0]
+        order.append(positions)
         parts.append(rank(users.select(positions), k, rules.select(positions)))
     back = torch.cat(order).argsort()
-    items, scores = (torch.cat(each).cpu()[back] for each in zip(*parts, strict=True))
-    return items, scores
+    items, scores = concatenated(parts)
+    return items.cpu()[back], scores.cpu()[back]

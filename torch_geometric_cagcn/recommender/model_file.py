@@ -21,6 +21,7 @@ from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.data.saved_state import SavedState, is_in_range
 from torch_geometric_cagcn.data.signals import Signals
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.file_names import MODEL
 from torch_geometric_cagcn.ops.csr import check_index
 from torch_geometric_cagcn.ranker.saving import saved_ranker
 from torch_geometric_cagcn.recommender.features.extractor import Extractor, FeatureNames
@@ -34,7 +35,6 @@ from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 from torch_geometric_cagcn.recommender.serve.labels import Labels
 from torch_geometric_cagcn.recommender.serve.left_out import LeftOut
 
-FILE_NAME = "model.safetensors"
 FORMAT_VERSION = 3
 
 _CURE = "use a whole file that 'cagcn train' or 'Recommender.save' wrote"
@@ -53,7 +53,7 @@ class Contents:
 
 def locate(path: str | os.PathLike[str]) -> Path:
     path = Path(path)
-    return path / FILE_NAME if path.is_dir() else path
+    return path / MODEL if path.is_dir() else path
 
 
 def save(path: Path, contents: Contents) -> None:
@@ -131,7 +131,8 @@ def _model(header: dict[str, Any], state: SavedState, graph: Graph) -> Model:
     if header["ranker"] is None:
         return model
 
-    names, state = FeatureNames(**header["ranker"]["features"]), state.part("ranker")
+    names = FeatureNames(**header["ranker"]["features"])
+    state = state.part("ranker")
     ranker = saved_ranker(
         state, names.candidates, names.context, header["ranker"]["hidden"]
     )
@@ -246,7 +247,8 @@ def _catalogue(tensors: storage.Tensors) -> Catalogue:
 def _content(tensors: storage.Tensors, num_items: int) -> pd.DataFrame:
     names = _decode(tensors["content_columns"])
     texts = _decode(tensors["content_texts"])
-    rows, numbers = range(num_items), [name for name in names if name not in texts]
+    numbers = [name for name in names if name not in texts]
+    rows = range(num_items)
     parts = (
         pd.DataFrame(tensors["content_numbers"].numpy(), rows, numbers, np.float64),
         pd.DataFrame(dict(texts), rows, dtype="string"),

@@ -14,6 +14,7 @@ from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
+from torch_geometric_cagcn.file_names import MODEL
 from torch_geometric_cagcn.ops.backend import as_device
 from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.recommender import model_file
@@ -91,8 +92,10 @@ class Recommender:
         self.progress = on_terminal() if progress is None else progress
         self.metrics: dict[str, Any] = {}
         self.history: list[dict[str, float]] = []
-        self.provenance, self.last_update = Provenance(), RowCounts()
-        self._asked, self._own_code = self.settings, (module, trainer_options or {})
+        self.provenance = Provenance()
+        self.last_update = RowCounts()
+        self._asked = self.settings
+        self._module, self._trainer_options = module, trainer_options or {}
         self._fitted: Service | None = None
         self._audit: Callable[..., Audit] | None = None
 
@@ -160,8 +163,15 @@ class Recommender:
         # A refit has no test file, and holds out a slice in its place.
         share = test_size if test is None else None
         ratings = inputs.ratings_for_checkpoint(ratings, options.store)
-        forgotten, encoding = self.provenance.forgotten, reading.get("encoding")
-        provenance = Provenance(None, {}, split, share, audit, ratings, forgotten)
+        forgotten = self.provenance.forgotten
+        provenance = Provenance(
+            split=split,
+            test_size=share,
+            audit=audit,
+            ratings=ratings,
+            forgotten=forgotten,
+        )
+        encoding = reading.get("encoding")
         reading["progress"] = self.progress
         sources = inputs.read_sources(
             (interactions, val, test), reading, provenance, target_events
@@ -373,7 +383,7 @@ class Recommender:
         from torch_geometric_cagcn.recommender.fit import evaluation, inputs
 
         cutoffs, service = as_ids("k", k), self._service
-        for cutoff in cutoffs or [0]:
+        for cutoff in cutoffs or [0]:  # An empty list is refused as 0 is.
             check_integer("k", cutoff)
         repeats = self.settings.repeats if repeats is None else repeats
         reading = {"progress": self.progress, "like": service.reading} | reading
@@ -459,7 +469,7 @@ class Recommender:
         """
         service, file = self._service, model_file.locate(path)
         forgotten = self.provenance.forgotten
-        is_in_run = file.name == model_file.FILE_NAME and file.exists()
+        is_in_run = file.name == MODEL and file.exists()
         if forgotten and is_in_run and forgotten != model_file.forgotten_in(file):
             erase_reports(file.parent)
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -550,7 +560,9 @@ class Recommender:
     def _options(self) -> "JobOptions":
         from torch_geometric_cagcn.recommender.fit.options import JobOptions
 
-        return JobOptions(self.device, self.progress, *self._own_code)
+        return JobOptions(
+            self.device, self.progress, self._module, self._trainer_options
+        )
 
     @property
     def _service(self) -> Service:

@@ -66,14 +66,15 @@ def _cosine_summaries(
     degree, col = history.degree, pad(history.col.long(), (0, 1))  # Never empty.
     for rows, width in _blocks_by_degree(degree, items.size(1), vectors.size(2)):
         places = torch.arange(width, device=items.device)
-        own = directions[
-            col[(history.ptr[rows, None] + places).clamp_(max=len(col) - 1)]
-        ]
+        entries = (history.ptr[rows, None] + places).clamp_(max=len(col) - 1)
+        own = directions[col[entries]]
         own *= (places < degree[rows, None])[..., None]
         cosines = torch.cat([vectors[rows], own], 1) @ directions[items[rows]].mT
         terms = cosines[:, 2:].clamp(min=0)
-        largest, fourth = terms.amax(1), terms.square_().square_().sum(1)
-        summaries = torch.stack([largest, fourth, terms.square_().sum(1)], 2)
+        largest = terms.amax(1)
+        fourth = terms.square_().square_().sum(1)
+        eighth = terms.square_().sum(1)
+        summaries = torch.stack([largest, fourth, eighth], 2)
         out[rows] = torch.cat([cosines[:, :2].mT, summaries], 2)
 
 

@@ -53,9 +53,8 @@ def alike_cosine_feature(embeddings: InnerProducts, content: Content) -> Feature
 
     def compute(candidates: Candidates) -> Tensor:
         vectors = normalize(embeddings.user_vectors(candidates.users))
-        return products_at(vectors, of_alike(), candidates.items.clamp(min=0))[
-            ..., None
-        ]
+        cosines = products_at(vectors, of_alike(), candidates.items.clamp(min=0))
+        return cosines[..., None]
 
     return Feature(["cosine_of_alike_items"], compute)
 

@@ -45,7 +45,7 @@ def by_own_items(graph: Graph, settings: Settings, half_life: float | None) -> M
 
 
 def half_life(log: Log, settings: Settings) -> float | None:
-    """That under which popularity best foretells the log's own latest rows."""
+    """The half-life under which popularity best predicts the log's latest rows."""
     if log.time is None:
         return None
     fold = latest_share(log, _RECENT_SHARE).without_later_nodes()
@@ -76,8 +76,11 @@ def test_lists(
     depth = settings.k
     if options.audit:
         depth = costs.audit_depth(fold.future.size[0], settings.k)
-    shared: dict[str, Any] = {"left_out": splits.left_out, "cluster": options.cluster}
-    shared["progress"] = options.progress
+    shared: dict[str, Any] = {
+        "left_out": splits.left_out,
+        "cluster": options.cluster,
+        "progress": options.progress,
+    }
     lists = {
         "model": lists_for_test(model, fold, depth, settings.repeats, ranked, **shared)
     }

@@ -157,9 +157,10 @@ def check_memory(
     limit = memory_limit(device)
     if needed > limit:
         costs = [cost_of(name, degrees, settings) for name in scorers]
-        cure = max(costs, key=lambda cost: cost.memory).memory_cure
+        cure = f"thin the data with {argument('k_core')}"
+        if of_scorer := max(costs, key=lambda cost: cost.memory).memory_cure:
+            cure = f"{of_scorer}, or {cure}"
         raise InputError(
             f"This run needs about {needed / 1e9:,.1f} GB, and {limit / 1e9:,.1f} GB "
-            f"can be had; {cure and f'{cure}, or '}thin the data with "
-            f"{argument('k_core')}"
+            f"can be had; {cure}"
         )

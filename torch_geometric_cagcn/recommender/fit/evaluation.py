@@ -55,16 +55,17 @@ def lists_of(
     """
     degree = model.log.pairs.degree
     is_known = (users < len(degree)) & (degree[users.clamp(max=len(degree) - 1)] > 0)
-    rows, own_rules = users[is_known], rules
+    rows = users[is_known]
+    own_rules = rules
     if left_out is not None and rules.exclude_seen:
         own_rules = rules.blocking(left_out.select(rows)[0].to(model.device))
-    known = model.recommend_or_popular(model.users(rows), k, own_rules, **options)[
-        0
-    ].cpu()
+    known = model.recommend_or_popular(model.users(rows), k, own_rules, **options)[0]
     if is_known.all():
-        return known
-    lists = model.fallback.recommend(model.nobody(1), k, rules)[0].cpu()
-    return lists.repeat(len(users), 1).index_put_((is_known,), known)
+        return known.cpu()
+    popular = model.fallback.recommend(model.nobody(), k, rules)[0]
+    lists = popular.cpu().repeat(len(users), 1)
+    lists[is_known] = known.cpu()
+    return lists
 
 
 def lists_for_test(
@@ -79,7 +80,8 @@ def lists_for_test(
 
     The lists that the model has ``ranked`` already are used if they are long enough.
     """
-    k, is_missing = min(k, model.blend.num_items), fold.targets(repeats).degree > 0
+    k = min(k, model.blend.num_items)
+    is_missing = fold.targets(repeats).degree > 0
     lists = torch.full((fold.future.size[0], k), -1, dtype=torch.int32)
     if ranked is not None and ranked.lists.size(1) >= k:
         lists[ranked.users] = ranked.lists[:, :k].int()
@@ -124,9 +126,8 @@ def mean_scores(
     model: Model, fold: Fold, cutoffs: Iterable[int], repeats: bool, **options: Any
 ) -> Means:
     lists = lists_for_test(model, fold, max(cutoffs), repeats, **options)
-    return ranking_metrics(
-        lists, fold.to_data(), cutoffs, exclude_seen=not repeats
-    ).mean()
+    scores = ranking_metrics(lists, fold.to_data(), cutoffs, exclude_seen=not repeats)
+    return scores.mean()
 
 
 def _means(

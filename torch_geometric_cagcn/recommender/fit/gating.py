@@ -46,9 +46,8 @@ def gate_for_table(
     learner = EmbeddingLearner(graph, settings, stage.options)
     kind = CAGCN if settings.popularity is None else CosineCAGCN
     shape = settings.embedding_dim, settings.num_layers
-    model = (
-        kind(*size, *shape, settings.gamma, settings.fusion).to(graph.device).float()
-    )
+    model = kind(*size, *shape, settings.gamma, settings.fusion)
+    model = model.to(graph.device).float()
     model.load_state_dict({"embedding.weight": learner.for_scorer(trained)["table"]})
     if settings.popularity is not None:
         model.boost = popularity_boost(graph.pairs, settings.popularity)

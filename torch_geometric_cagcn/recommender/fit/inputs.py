@@ -25,11 +25,11 @@ from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.split_base import edges_of, further_training_keys
 from torch_geometric_cagcn.data.understanding import chosen_meaning, understood
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.file_names import MODEL
 from torch_geometric_cagcn.recommender.fit.item_tables import content_of
 from torch_geometric_cagcn.recommender.fit.job import Job
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.recommender.fit.self_audit import TestedModel
-from torch_geometric_cagcn.recommender.model_file import FILE_NAME
 from torch_geometric_cagcn.recommender.provenance import Provenance
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 from torch_geometric_cagcn.recommender.serve.left_out import LeftOut
@@ -118,15 +118,18 @@ def plan(
         facts = {role: each and fingerprint(each) for role, each in given.items()}
         facts |= {"split": split, "test_size": test_size, **asdict(settings)}
         options.cluster.check_same("data or settings", facts)
+    keep_numbering = options.module is not None or is_from_first_release or has_content
     splits, known, tested = make_splits(
-        *(train, val, test, split, test_size),
+        train,
+        val,
+        test,
+        split,
+        test_size,
         num_val=settings.num_val,
         seed=settings.seed,
         repeats=settings.repeats,
         protocol=settings.protocol,
-        keep_numbering=options.module is not None
-        or is_from_first_release
-        or has_content,
+        keep_numbering=keep_numbering,
     )
     if not splits.val.past.wanted.num_rows:
         raise InputError(
@@ -179,13 +182,13 @@ def with_checkpoint_and_cluster(
 ) -> JobOptions:
     cluster = ProcessGroup(options.device) if distributed else options.cluster
     # A private model's work stays private.
-    like = None if checkpoint is None else Path(checkpoint).with_name(FILE_NAME)
+    like = None if checkpoint is None else Path(checkpoint).with_name(MODEL)
     saved = RunStore(checkpoint, resume, cluster=cluster, like=like)
     return replace(options, cluster=cluster, store=saved)
 
 
-def as_interactions(source: Any, **reading: Any) -> Interactions:
-    found = data.read_interactions(source, **reading)
+def as_interactions(source: Any) -> Interactions:
+    found = data.read_interactions(source)
     if not found.num_edges:
         raise InputError("There are no interactions; at least one pair is needed")
     return found

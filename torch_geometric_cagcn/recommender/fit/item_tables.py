@@ -53,9 +53,8 @@ def with_items(
 def content_of(catalogue: Catalogue, progress: bool) -> Content | None:
     if catalogue.content is None:
         return None
-    from torch_geometric_cagcn.recommender.content import (
-        describe_items,
-    )  # Slow to load.
+    # Imported here, since scikit-learn is slow to load.
+    from torch_geometric_cagcn.recommender.content import describe_items
 
     return describe_items(catalogue.content, progress)
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.job_splits import Splits
-from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.progress import OverallProgress
 from torch_geometric_cagcn.ranker.network import Ranker
 from torch_geometric_cagcn.recommender.features.extractor import FeatureNames
@@ -50,7 +49,6 @@ class Job:
         self._lessons: Lessons | None = None
         self._ranker: Ranker | None = None
         self._start: Start | None = None
-        self._gates: dict[str, GateNetwork] = {}
 
     def run(self) -> JobResult:
         splits, options = self.splits, self.options
@@ -83,9 +81,7 @@ class Job:
         progress.begin("Choosing settings")
         stage = Stage("search", splits.val.past, options, splits.val.past_origin)
         if settings.path_gate and "paths" in settings.possible_scorers():
-            self._gates["paths"] = stage.gates["paths"] = gate_for_paths(
-                stage, settings
-            )
+            stage.gates["paths"] = gate_for_paths(stage, settings)
         choice = self._search(stage, settings)
         settings = choice.settings
         metrics: dict[str, Any] = {"protocol": settings.protocol, "split": splits.kind}
@@ -116,7 +112,7 @@ class Job:
         else:
             del model
             origin = None if splits.test is None else splits.test.past_origin
-            stage = Stage("known", splits.known, options, origin, self._gates)
+            stage = Stage("known", splits.known, options, origin, stage.gates)
             model = self._refit(stage, settings, scorers)
         if splits.test is None:
             return JobResult(model, metrics, choice.history, None)
@@ -146,7 +142,7 @@ class Job:
             del model
             if lessons is not None and self._ranker is not None:
                 self._ranker = lessons.teach_further(self._ranker)
-            stage = Stage("everything", splits.final, options, gates=self._gates)
+            stage = Stage("everything", splits.final, options, gates=stage.gates)
             model = self._refit(stage, settings, scorers)
         return JobResult(model, metrics, choice.history, tested)
 
@@ -190,7 +186,7 @@ class Job:
         table, fold = choice.trained["embeddings"], self.splits.val
         gate, check = gate_for_table(stage, table, fold, choice.settings)
         if gate is not None:
-            self._gates["embeddings"] = stage.gates["embeddings"] = gate
+            stage.gates["embeddings"] = gate
         return check
 
     def _learn_ranker(
@@ -234,9 +230,10 @@ class Job:
         for number, fold in reversed(list(enumerate(folds))):
             origin = validated.origin
             if fold.past_origin is not None:
-                origin = origin[0][fold.past_origin[0]], origin[1][fold.past_origin[1]]
+                users, items = fold.past_origin
+                origin = origin[0][users], origin[1][items]
             stage = Stage(
-                f"fold {number}", fold.past, self.options, origin, self._gates
+                f"fold {number}", fold.past, self.options, origin, validated.gates
             )
             model = stage.fit(settings, scorers, start)
             lessons.add(fold, stage, model, lessons.extractor(stage, model))

@@ -24,7 +24,9 @@ def memory_limit(device: torch.device) -> int:
 
 def _cgroup_files() -> Iterator[Path]:
     """Where limits may stand: in this process's group, and in each one around it."""
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.is_file() else ():
+    if not _OWN_CGROUPS.is_file():
+        return
+    for line in _OWN_CGROUPS.read_text().splitlines():
         _, controllers, name = line.split(":", 2)
         group = PurePosixPath(name.lstrip("/"))
         for level in (group, *group.parents):

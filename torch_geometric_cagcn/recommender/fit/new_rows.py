@@ -55,7 +55,8 @@ def with_rows(
         _check_ids(catalogue, rows, users, items)
         check_scale(rows, log.meaning, _if_right_advice())
     rows = understood(rows, log.meaning)
-    (ends, time), signals = rows_in_order(rows), rows.signals
+    ends, time = rows_in_order(rows)
+    signals = rows.signals
     if log.time is None and repeats and rows.count is not None and signals is None:
         ends, time = rows.edge_index.repeat(rows.count, axis=1), None
     user, item = users[ends[0]], items[ends[1]]

@@ -23,9 +23,8 @@ def continuing(settings: Settings, store: RunStore) -> Settings:
     best = searched[0] if searched else {}
     saved = store.migrated_settings | best
     kept = {name: saved[name] for name in _OF_TRAINING if name in saved}
-    if other := {
-        n: value for n, value in kept.items() if value != getattr(settings, n)
-    }:
+    other = {n: value for n, value in kept.items() if value != getattr(settings, n)}
+    if other:
         warnings.warn(
             f"An earlier release began this run, and it goes on with {describe(other)}",
             stacklevel=4,

@@ -62,8 +62,12 @@ class Revision:
             return revision
         warn_of_other_signals(rows, self.log.meaning, provenance.ratings == "ignore")
         log, catalogue, counts = new_rows.with_rows(
-            *(self.log, self.catalogue, rows),
-            *(model.settings.repeats, self.old.time_span, check),
+            self.log,
+            self.catalogue,
+            rows,
+            model.settings.repeats,
+            self.old.time_span,
+            check,
         )
         return replace(revision, log=log, catalogue=catalogue, counts=counts)
 
@@ -135,6 +139,7 @@ class Revision:
                 f"{role}s to forget, such as {ids[unknown[0]]!r}; they stay out too",
                 stacklevel=4,
             )
-        is_other = np.ones(self.log.size[("user", "item").index(role)], bool)
+        num_users, num_items = self.log.size
+        is_other = np.ones(num_users if role == "user" else num_items, bool)
         is_other[found[found >= 0]] = False
         return is_other

@@ -52,8 +52,11 @@ class Search:
 
     def run(self, settings: Settings) -> Choice:
         best = self._tuned(settings) if self.stage.options.search else settings
-        scores, history, trained = self._scores(best, is_required=True), [], {}
-        for scorer in best.possible_scorers() if best.rerank else best.shares():
+        scores = self._scores(best, is_required=True)
+        history: History = []
+        trained: dict[str, Weights] = {}
+        scorers = best.possible_scorers() if best.rerank else list(best.shares())
+        for scorer in scorers:
             if scorer in LEARNERS:
                 state = self._train(scorer, best)
                 history, trained[scorer] = state.history, state.weights
@@ -63,7 +66,9 @@ class Search:
     def _tuned(self, settings: Settings) -> Settings:
         for name in settings.tune:
             check_choice("tune", name, grids.GRIDS)
-        best, scorers, left = settings, settings.possible_scorers(), set(settings.tune)
+        best = settings
+        scorers = settings.possible_scorers()
+        left = set(settings.tune)
         for scorer in scorers:
             names = [name for name in grids.ORDER[scorer] if name in left]
             left -= set(names)
@@ -133,9 +138,9 @@ class Search:
         return self.validator(served_by(model, self.stage.graph.cluster))
 
     def _can_afford(self, settings: Settings) -> bool:
-        if self._is_out_of_time(settings) or not costs.is_cir_cheap(
-            self.degrees, settings
-        ):
+        if self._is_out_of_time(settings):
+            return False
+        if not costs.is_cir_cheap(self.degrees, settings):
             return False
         num_runs = sum(("stage", self.stage.name) in key for key in self.store.states)
         return all(

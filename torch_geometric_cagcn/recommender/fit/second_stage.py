@@ -34,7 +34,8 @@ MIN_USERS, MAX_USERS = 50, 40_000  # Of a fold.
 _MIN_GROUPS, _ENOUGH_TO_CHECK, _MAX_MEMBERS = 5, 3000, 2
 _WIDTH = 64  # The candidates of a list that are learned from.
 _USERS_PER_BATCH = 4096
-EPOCHS, _FEW_LISTS = 6, 10_000  # Few get half as many epochs again.
+EPOCHS = 6
+_FEW_LISTS = 10_000  # With fewer, a ranker trains for 1.5 times the epochs.
 _LATEST_LISTS = 1500
 _MAX_DECAY, _DECAY_TIMES_LISTS = 2.0, 3000
 
@@ -89,15 +90,17 @@ class Lessons:
         self, lesson: _Lesson, fold: Fold, scored: Tensor, rules: Rules
     ) -> None:
         """Few cold items reach an ordinary list, so they get lists of their own."""
-        model, targets = lesson.model, fold.targets(self.settings.repeats)
+        model = lesson.model
+        if model.num_candidates < _WIDTH:
+            return
+        targets = fold.targets(self.settings.repeats)
         is_cold = pad(model.is_cold, (0, targets.num_cols - len(model.is_cold)))
         users = scored[targets.where(is_cold[targets.col]).degree[scored] > 0]
         users = sample_users(users, MAX_USERS // 4, self.settings.seed)
         cold = model.is_cold.nonzero()[:, 0].to(model.device)
-        if model.num_candidates >= _WIDTH:
-            first_stage = lesson._replace(model=replace(model, second_stage=None))
-            only_cold = replace(rules, items=cold)
-            self._add_lists(first_stage, users, only_cold, _WIDTH - CONTEXT)
+        first_stage = lesson._replace(model=replace(model, second_stage=None))
+        only_cold = replace(rules, items=cold)
+        self._add_lists(first_stage, users, only_cold, _WIDTH - CONTEXT)
 
     def _add_lists(
         self, lesson: _Lesson, users: Tensor, rules: Rules, count: int
@@ -106,9 +109,11 @@ class Lessons:
         cluster = self.options.cluster
         device = model.device
         repeats = self.settings.repeats
-        generator, lists = Generator().manual_seed(self.settings.seed), []
+        generator = Generator().manual_seed(self.settings.seed)
+        batches = users.split(_USERS_PER_BATCH) if len(users) else ()
+        lists = []
         with progress_bar("Candidates", len(users), self.options.progress) as bar:
-            for batch in users.split(_USERS_PER_BATCH) if len(users) else ():
+            for batch in batches:
                 rows = cluster.share(batch)
                 asked = model.users(rows)
                 candidates, _ = propose(
@@ -119,9 +124,9 @@ class Lessons:
                     torch.rand(len(batch), width, generator=generator)
                 )
                 target, weight = outcomes.of(rows, candidates.items)
-                target[:, :-count] = weight[:, :-count] = (
-                    0  # They are only the context.
-                )
+                # Candidates before the last `count` are only the context.
+                target[:, :-count] = 0
+                weight[:, :-count] = 0
                 is_known = (target > 0) | (weight > 1)
                 index, offset = sample_candidates(is_known, noise.to(device))
                 if model.second_stage is None:
@@ -181,8 +186,10 @@ class Lessons:
         extractor: Extractor,
     ) -> dict[str, Any]:
         """Scores both stages, each member on the users whom it did not learn from."""
-        users, cluster = fold.scored_users(self.settings.repeats), self.options.cluster
-        group, first, second = self._group_of(stage, users), [], []
+        cluster = self.options.cluster
+        users = fold.scored_users(self.settings.repeats)
+        group = self._group_of(stage, users)
+        first, second = [], []
         for index in range(ranker.num_members):
             if validator := validator_of(fold, self.settings, users[group == index]):
                 ranked = model.ranked_by(ranker.member(index), extractor)
@@ -192,7 +199,7 @@ class Lessons:
             return {"kept": False, "users": 0}
         before, after = _joined(first), _joined(second)
         gain = torch.stack([after[name] - before[name] for name in after]).sum(0)
-        # It helps on nearly all data, so it goes only if its loss is more than noise.
+        # A second stage helps on nearly all data, so only a significant loss drops it.
         error = gain.std(correction=0) / math.sqrt(len(gain))
         return {
             "kept": bool(gain.mean() + 2 * error > 0),

@@ -65,7 +65,8 @@ def updated(
 def _start(model: Model, options: JobOptions, kept: Origin | None) -> Start | None:
     if not isinstance(embeddings := model.blend.embeddings, EmbeddingScorer):
         return None
-    table, (num_users, num_items) = embeddings.table, model.log.size
+    num_users, num_items = model.log.size
+    table = embeddings.table
     if table is None:
         table = solve_for_table(embeddings, options.graph(model.log))
     if model.content is not None:
@@ -104,9 +105,8 @@ def warn_of_missing_parts(model: Model, before: Model, metrics: dict[str, Any]) 
             "it again",
             stacklevel=5,
         )
-    if lost := [
-        name for name in before.blend.scorers if name not in model.blend.scorers
-    ]:
+    lost = [name for name in before.blend.scorers if name not in model.blend.scorers]
+    if lost:
         warnings.warn(
             f"The refit left out the scorers {lost}, which either served only the "
             "second stage, or cost too much at this size",

@@ -71,11 +71,13 @@ class EmbeddingScorer(InnerProducts):
     def from_state(
         cls, graph: Graph, config: EmbeddingConfig, state: SavedState
     ) -> Self:
-        (num_users, num_items), width = graph.log.size, config.embedding_dim
+        num_users, num_items = graph.log.size
+        width = config.embedding_dim
         table = None
         if "table" in state:
             table = state.floats("table", num_users + num_items, width)
-        items, cells = state.floats("items", num_items, width), None
+        items = state.floats("items", num_items, width)
+        cells = None
         if "cells" in state:
             count = len(state.take("cell_ptr", torch.int64, None)) - 1
             ptr = state.pointers("cell_ptr", max(count, 1), least=1).to(graph.device)
@@ -135,7 +137,8 @@ class EmbeddingScorer(InnerProducts):
             )
             for items, own_phi in each_user:
                 own_phi.copy_(cir_of_outsider(by_item, items, *options))
-        size, degree = (by_item.num_rows, history.num_rows), by_item.degree.clamp(min=1)
+        size = by_item.num_rows, history.num_rows
+        degree = by_item.degree.clamp(min=1)
         edges = history.col, user
         weight = fuse(edges, phi, None, size, config.gamma, config.fusion, degree)
         vectors = Matrix(history, weight).matmul(self.item_message)

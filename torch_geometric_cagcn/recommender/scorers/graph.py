@@ -73,7 +73,8 @@ class Graph:
         """The propagation matrix over users and then items."""
 
         def build() -> Matrix:
-            pairs, (back, order) = self.pairs, self.pairs.transposed
+            pairs = self.pairs
+            back, order = pairs.transposed
             into_items, into_users = self.ratios(config) if gamma else self._ones()
             value = into_users.new_empty(2, len(order))
             fuse_rows(pairs, into_users, back.degree, gamma, fusion, value[0])

@@ -33,13 +33,10 @@ class OrderScorer(NeighbourScorer):
     def fit(cls, graph: Graph, config: Any, weights: Weights) -> Self:
         def build() -> dict[str, Matrix]:
             forward = followers(graph)
-            twice = forward, with_unit_sums(forward), table_width(graph.log.size[1])
-            tables = (
-                forward,
-                followers(graph, backward=True),
-                largest_of_product(*twice),
-            )
-            return dict(zip(cls.TABLES, tables, strict=True))
+            backward = followers(graph, backward=True)
+            width = table_width(graph.log.size[1])
+            twice = largest_of_product(forward, with_unit_sums(forward), width)
+            return {"follows": forward, "precedes": backward, "follows_twice": twice}
 
         tables = graph.cached("order", (), build)
         return cls(tables, tables["follows"])

@@ -32,7 +32,7 @@ class PopularityScorer(ShortlistScorer):
     def top_k(
         self, users: Users, k: int, hidden: Csr | None, items: Tensor | None
     ) -> Lists:
-        if items is None:  # No list reaches past the most popular that it may not hide.
+        if items is None:  # A list needs only the top k, plus what its user hides.
             most_hidden = 0 if hidden is None or not len(users) else hidden.degree.max()
             items = self._ranking[: k + int(most_hidden)].sort().values
         ones = self.counts.new_ones(len(users), 1)

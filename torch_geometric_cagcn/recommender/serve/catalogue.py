@@ -53,10 +53,11 @@ class Catalogue:
         found = self.find(role, ids)
         if (found < 0).any():
             first = ids[int(np.argmax(found < 0))]
-            raise InputError(
+            problem = (
                 f"The model does not know the {role} {first!r}; its {role}s look like "
-                f"{self._ids(role)[:3].tolist()}{cure and f'. {cure}'}"
+                f"{self._ids(role)[:3].tolist()}"
             )
+            raise InputError(f"{problem}. {cure}" if cure else problem)
         return torch.from_numpy(found)
 
     def find_items(self, ids: list[Any], where: str) -> np.ndarray:
@@ -72,28 +73,22 @@ class Catalogue:
 
     def widened(self, user_ids: pd.Index, item_ids: pd.Index) -> "Catalogue":
         """With further users and items, after the old ones."""
-        return Catalogue(
-            user_ids,
-            item_ids,
-            self.titles and self.titles.widened(item_ids),
-            self.categories and self.categories.widened(item_ids),
-            None
-            if self.content is None
-            else self.content.reindex(range(len(item_ids))),
-        )
+        titles = self.titles and self.titles.widened(item_ids)
+        categories = self.categories and self.categories.widened(item_ids)
+        content = self.content
+        if content is not None:
+            content = content.reindex(range(len(item_ids)))
+        return Catalogue(user_ids, item_ids, titles, categories, content)
 
     def only(self, users: np.ndarray, items: np.ndarray) -> "Catalogue":
-        """Those that are marked."""
-        return Catalogue(
-            self.user_ids[users],
-            self.item_ids[items],
-            self.titles and replace(self.titles, texts=self.titles.texts[items]),
-            self.categories
-            and replace(self.categories, texts=self.categories.texts[items]),
-            None
-            if self.content is None
-            else self.content[items].reset_index(drop=True),
-        )
+        """The users and items that the two masks select."""
+        user_ids, item_ids = self.user_ids[users], self.item_ids[items]
+        titles = self.titles and self.titles.only(items)
+        categories = self.categories and self.categories.only(items)
+        content = self.content
+        if content is not None:
+            content = content[items].reset_index(drop=True)
+        return Catalogue(user_ids, item_ids, titles, categories, content)
 
     def without_spare(self, find: Callable[[list[str]], np.ndarray]) -> "Catalogue":
         """Without the texts of those future items that ``find`` marks."""
@@ -107,7 +102,8 @@ class Catalogue:
         self, titles: Any = None, categories: Any = None, encoding: str | None = None
     ) -> "Catalogue":
         """With further texts, each from a file, a frame or a mapping."""
-        result, blank = self, Labels(pd.Index([""] * len(self.item_ids), dtype="str"))
+        blank = Labels(pd.Index([""] * len(self.item_ids), dtype="str"))
+        result = self
         if titles is not None:
             given = read_titles(titles, encoding)
             position = self._find_labelled("titles", given, self.titles is not None)
@@ -121,7 +117,9 @@ class Catalogue:
         return result
 
     def _find_labelled(self, name: str, given: pd.Series, has_some: bool) -> np.ndarray:
-        """One that ``has_some`` already may get texts of future items alone."""
+        """The positions of the ``given`` ids. That all are unknown is an error, unless
+        the catalogue ``has_some`` such texts already.
+        """
         position = self.find("item", given.index.tolist())
         if (position < 0).all():
             problem = (
@@ -148,14 +146,15 @@ class Catalogue:
         of them becomes the first column.
         """
         padded = items.cpu().numpy()
-        row, place = at = np.nonzero(padded >= 0)
+        at = np.nonzero(padded >= 0)
+        row, place = at
         owned = [(name, values.take(row)) for name, values in owners.items()]
         columns = dict(owned[:1], item=self.item_ids.array.take(padded[at]))
         columns |= {"rank": place + 1, "score": scores.cpu().numpy()[at]}
         if self.titles is not None:
             columns["title"] = self.titles.texts.array.take(padded[at])
         columns |= owned[1:]
-        # pandas needs longer for an index of the names than for all the rest.
+        # Building the index of column names is the slowest step, so it is cached.
         table = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
         table.columns = _column_index(*columns).view()
         return table

@@ -11,6 +11,7 @@ from torch_geometric_cagcn.recommender.scorers.inner_products import InnerProduc
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 
 _MAX_USERS = 2000
+_K = 10
 
 
 def embedding_frames(
@@ -24,18 +25,18 @@ def embedding_frames(
     )
 
 
-def agreement(model: Model, k: int = 10) -> dict[str, float]:
-    """The share of the model's top ``k`` that is in the top ``k`` by inner products."""
+def agreement(model: Model) -> dict[str, float]:
+    """The share of the model's top 10 that is in the top 10 by inner products."""
     scorer = _embeddings(model)
     rows = model.log.liked.pairs.degree.nonzero()[:, 0]
     order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))
     users = model.users(rows[order[:_MAX_USERS]].sort()[0])
     rules = Rules(exclude_seen=not model.settings.repeats)
-    served = model.recommend(users, k, rules)[0].cpu()
+    served = model.recommend(users, _K, rules)[0].cpu()
     alone = scorer.top_k(users, served.size(1), rules.hidden(users), None)[0].cpu()
     is_found = (served[:, :, None] == alone[:, None, :]).any(2)[served >= 0]
     share = float(is_found.float().mean()) if len(is_found) else 1.0
-    return {"share": share, "k": k, "users": len(users)}
+    return {"share": share, "k": _K, "users": len(users)}
 
 
 def _embeddings(model: Model) -> InnerProducts:

@@ -38,6 +38,9 @@ class Labels:
         new = [spare.pop(spare_ids[at], "") if at >= 0 else "" for at in places]
         return Labels(self.texts.append(pd.Index(new, dtype="str")), spare)
 
+    def only(self, is_kept: np.ndarray) -> "Labels":
+        return Labels(self.texts[is_kept], self.spare)
+
     def updated(self, given: pd.Series, position: np.ndarray) -> "Labels":
         """``position`` has each given id's place among the items, or -1."""
         is_known = position >= 0

@@ -117,9 +117,9 @@ def with_stored(model: Model, rows: np.ndarray, recent: Log | None) -> Users:
     log = stored if recent is None else join_logs(stored, recent)
     is_stored = is_known & (log.pairs.degree == stored.pairs.degree)
     if recent is not None and recent.signals is not None:  # A like may be taken back.
-        is_stored &= (log.liked.pairs.degree == stored.liked.pairs.degree) & (
-            join_logs(stored.liked, log.liked).pairs.degree == log.liked.pairs.degree
-        )
+        num_likes = log.liked.pairs.degree
+        is_stored &= stored.liked.pairs.degree == num_likes
+        is_stored &= join_logs(stored.liked, log.liked).pairs.degree == num_likes
     return Users(log, row.to(model.device), is_stored.to(model.device))
 
 
@@ -137,7 +137,8 @@ def rules_for(
     for name, value in lists.items():
         own = None
         if isinstance(value, Mapping) and None in value:
-            own, value = {k: v for k, v in value.items() if k is not None}, value[None]
+            own = {key: items for key, items in value.items() if key is not None}
+            value = value[None]
         elif is_by_name(value):
             own, value = value, None
         if value is not None:

@@ -24,6 +24,7 @@ from torch_geometric_cagcn.errors import (
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.ops.novelty import favour_novel, novelty_depth
+from torch_geometric_cagcn.recommender.blend import concatenated
 from torch_geometric_cagcn.recommender.model import Model, Rank
 from torch_geometric_cagcn.recommender.rules import Rules, capped, union
 from torch_geometric_cagcn.recommender.scorers.base import Lists
@@ -259,7 +260,8 @@ class Service:
         rules = requests.rules_for(
             self.model, catalogue, self.reading, asked.names, role, **lists
         )
-        rules, users = replace(rules, exclude_seen=filters.exclude_seen), asked.users
+        rules = replace(rules, exclude_seen=filters.exclude_seen)
+        users = asked.users
         if filters.exclude_seen and asked.left_out is not None:
             rules = rules.blocking(asked.left_out.to(self.model.device))
         if cap is None:
@@ -285,12 +287,10 @@ def _first_without_items(names: Any, users: Users) -> Any:
 def _with_new_items(
     rank: Rank, share: float, users: Users, k: int, rules: Rules
 ) -> Lists:
-    best, new = (
-        [each.cpu() for each in rank(users, k, own)]
-        for own in (rules, replace(rules, exclude_seen=True))
-    )
+    best = _on_cpu(rank(users, k, rules))
+    new = _on_cpu(rank(users, k, replace(rules, exclude_seen=True)))
     is_own = find_entries(users.whole.seen, best[0])[1]
-    return with_new_share((best[0], best[1]), (new[0], new[1]), is_own, share)
+    return with_new_share(best, new, is_own, share)
 
 
 def _capped(
@@ -306,10 +306,9 @@ def _capped(
     parts = []
     for positions in torch.arange(len(users)).split(max(2**22 // depth, 1)):
         some, own = users.select(positions), rules.select(positions)
-        deep = [each.cpu() for each in rank(some, depth, own)]
-        items, scores = (
-            t[:, :k].clone() for t in capped((deep[0], deep[1]), categories, cap)
-        )
+        deep = _on_cpu(rank(some, depth, own))
+        items, scores = capped(deep, categories, cap)
+        items, scores = items[:, :k].clone(), scores[:, :k].clone()
         short = ((items[:, -1] < 0) & (deep[0][:, -1] >= 0)).nonzero()[:, 0]
         if len(short) and depth < categories.num_rows:
             some, own = some.select(short), own.select(short)
@@ -317,7 +316,12 @@ def _capped(
                 rank, some, k, own, categories, cap, 8 * depth
             )
         parts.append((items, scores))
-    return torch.cat([p[0] for p in parts]), torch.cat([p[1] for p in parts])
+    return concatenated(parts)
+
+
+def _on_cpu(lists: Lists) -> Lists:
+    items, scores = lists
+    return items.cpu(), scores.cpu()
 
 
 def _popular_advice() -> str:
