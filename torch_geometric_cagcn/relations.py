@@ -52,7 +52,8 @@ def interaction_type(data: HeteroData, edge_type: EdgeType | None = None) -> Edg
         has_labels = bool(label_prefixes(data[of]))
         return has_labels, not name.startswith("rev_"), source == "user"
 
-    return max(found, key=precedence)
+    # `torch.compile` cannot trace `max` with a key.
+    return found[0] if precedence(found[0]) >= precedence(found[-1]) else found[-1]
 
 
 def reverse_types(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:

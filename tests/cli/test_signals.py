@@ -68,3 +68,16 @@ def test_a_forgotten_user_leaves_every_file_and_stays_away(cagcn, tmp_path):
         with pytest.warns(UserWarning, match="Left out 8 rows of forgotten"):
             assert cagcn(*command)[0] == 0
         assert not files_with_her() and len(Recommender.load("m").user_ids) == 199
+
+
+def test_a_later_catalogue_is_read_by_the_remembered_columns(cagcn):
+    items = catalogue().rename(columns={"title": "blurb", "category": "shelf"})
+    items.to_csv("items.csv", index=False)
+    items[:1].assign(item="fresh", blurb="black tea").to_csv("more.csv", index=False)
+    flags = "--items", "items.csv", "--title-column", "blurb"
+    cagcn("train", "log.csv", *EASE, *flags, "--category-column", "shelf", "--out", "m")
+    assert cagcn("update", "m", "--items", "more.csv", "--out", "m")[0] == 0
+    model = Recommender.load("m")
+    lists = model.recommend("u0", allow=["fresh"])
+    assert lists.title.tolist() == ["black tea"]
+    assert len(model.recommend("u0", allow=["fresh", "i125"], max_per_category=1)) == 1

@@ -1,5 +1,7 @@
 """Files that can pass for something else are read right, or stop with the cure."""
 
+import tempfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ from torch_geometric_cagcn.data import (
     read_interactions,
     read_item_column,
     read_titles,
+    write_csv,
 )
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -157,3 +160,19 @@ def test_an_encoding_applies_to_items_and_lists_of_ids(write):
     path = write("item,種類\n寿司,和食\n".encode("shift_jis"))
     assert read_item_column(path, "種類", encoding="shift_jis")["寿司"] == "和食"
     assert read_ids(write("寿司\n\n".encode("shift_jis")), "shift_jis") == ["寿司"]
+
+
+def test_ids_are_read_from_the_home_folder_or_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    (tmp_path / "ids.txt").write_text("007\n")
+    assert read_ids("~/ids.txt") == ["007"]
+    with pytest.raises(InputError, match="no file"):
+        read_ids("~/other.txt")
+
+
+def test_csv_goes_into_a_wrapped_binary_file():
+    with tempfile.NamedTemporaryFile() as file:
+        write_csv(pd.DataFrame({"user": ["007"]}), file)
+        file.seek(0)
+        assert file.read() == b"user\n007\n"

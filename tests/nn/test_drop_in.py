@@ -255,3 +255,10 @@ def test_gnn_explainer_finds_what_it_finds_in_lightgcn(graph, x):
     found, expected = map(mask, models(gamma=0))
     assert expected.any()
     assert_close(found, expected, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_norm_needs_no_weights_at_gamma_0():
+    one_way = torch.tensor([[0, 0, 1], [1, 2, 2]])
+    expected = torch.tensor([2.0, 4.0, 2.0]).rsqrt()  # Out-degree times in-degree.
+    torch.testing.assert_close(cagcn_norm(one_way, gamma=0)[1], expected)

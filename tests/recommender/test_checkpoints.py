@@ -1,12 +1,14 @@
 import itertools
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 
 from tests.clicks import FIXED, QUICK, clicks
 from torch_geometric_cagcn import InputError, Recommender, storage
+from torch_geometric_cagcn.recommender.fit.job import Job
 from torch_geometric_cagcn.training import Trainer
 from torch_geometric_cagcn.training.store import RunStore
 
@@ -129,3 +131,13 @@ def test_a_run_whose_weights_are_gone_is_trained_again(tmp_path):
     assert resumed.recommend().equals(
         Recommender(**RING_SETTINGS).fit(RING).recommend()
     )
+
+
+def test_the_best_model_so_far_has_its_gate(monkeypatch):
+    settings = QUICK | {"blend": 1.0, "path_gate": True, "tune": ()}
+    expected = Recommender(**settings).fit(LOG).recommend()
+    monkeypatch.setattr(Job, "_refit", Mock(side_effect=KeyboardInterrupt))
+    stopped = Recommender(**settings)
+    with pytest.raises(KeyboardInterrupt):
+        stopped.fit(LOG)
+    assert stopped.recommend().equals(expected)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import torch
 
-from tests.clicks import FIXED, QUICK, clicks
+from tests.clicks import FIXED, QUICK, clicks, shop
 from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender, storage
 from torch_geometric_cagcn.config.presets import make_settings
@@ -167,3 +167,10 @@ def test_a_model_from_a_float64_default_loads(tmp_path):
         torch.set_default_dtype(torch.float32)
     found = Recommender.load(tmp_path).recommend("u3")
     assert np.allclose(found.score, expected.score, atol=1e-4)
+
+
+def test_folds_may_know_different_numbers_of_few_items():
+    log = shop(num_items=40).drop_duplicates(["user", "item"])
+    model = Recommender(**FIXED).fit(log)
+    lists = model.recommend(k=3)
+    assert model.settings.rerank and len(lists) and np.isfinite(lists.score).all()

@@ -21,11 +21,11 @@ _FLAGS = {
         "can be recommended before anyone has had them.",
     ),
     "titles": ("FILE", "A table of items, whose titles are shown beside ids."),
-    "title_column": ("COLUMN", "The titles in --titles."),
+    "title_column": ("COLUMN", "The titles in --titles, or else in --items."),
     "title_id_column": ("COLUMN", "The item ids in --titles and --items."),
     "category_column": (
         "COLUMN",
-        "The categories in --titles, for --max-per-category.",
+        "The categories in that file, for --max-per-category.",
     ),
 }
 _FLAG_OF_ROLE = {
@@ -41,8 +41,6 @@ def item_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def with_items(*args: Any, **options: Any) -> Any:
         items = {name: options.pop(name) for name in _FLAGS}
-        if items["title_column"] or items["category_column"]:
-            items["titles"] = items["titles"] or items["items"]
         if not files_of_items(items) and (given := [n for n in items if items[n]]):
             raise InputError(f"{argument(given[0])} needs --titles")
         return command(*args, items=items, **options)
@@ -79,8 +77,9 @@ def read_item_labels(
         if not borrowed.keys() & unclear:
             raise error.naming(**_FLAG_OF_ROLE) from None
     if "category_column" in unclear:
+        path = items["titles"] or items["items"]
         warnings.warn(
-            f"'{items['titles']}' has no column {borrowed['category_column']!r}, so "
+            f"'{path}' has no column {borrowed['category_column']!r}, so "
             f"no category changes; if it has them, pass {argument('category_column')}",
             stacklevel=1,
         )
@@ -98,14 +97,13 @@ def keep_item_columns(model: "Recommender", items: dict[str, Any]) -> None:
 def _read(items: dict[str, Any], encoding: str | None) -> dict[str, Any]:
     from torch_geometric_cagcn import data
 
-    path, column = items["titles"], items["title_column"]
+    path, column = items["titles"] or items["items"], items["title_column"]
     options = {"item_column": items["title_id_column"], "encoding": encoding}
     labels: dict[str, Any] = {}
     if items["items"]:
         labels["items"] = data.read_items(items["items"], **options)
-    if path is None:
-        return labels
-    labels["titles"] = data.read_titles(path, title_column=column, **options)
+    if items["titles"] or column:
+        labels["titles"] = data.read_titles(path, title_column=column, **options)
     if column := items["category_column"]:
         labels["categories"] = data.read_item_column(path, column, **options)
     return labels

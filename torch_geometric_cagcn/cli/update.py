@@ -139,10 +139,10 @@ def update(
         click.echo(_account(loaded))
     if refit:
         click.echo(f"\n{score_table(loaded)}")
-    click.echo(
-        f"Wrote the model to {out}, with {len(loaded.user_ids) - num_users:,} new "
-        f"users and {len(loaded.item_ids) - num_items:,} new items"
-    )
+    new_users = len(loaded.user_ids) - num_users
+    new_items = len(loaded.item_ids) - num_items
+    news = f", with {new_users:,} new users and {new_items:,} new items"
+    click.echo(f"Wrote the model to {out}{news if new_users or new_items else ''}")
 
 
 def _forget(model: "Recommender", ids: dict[str, list[str]]) -> None:

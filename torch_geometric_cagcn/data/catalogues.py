@@ -71,7 +71,9 @@ def read_item_column(
 def read_ids(path: str | os.PathLike[str], encoding: str | None = None) -> list[str]:
     r"""Returns the ids in a file that has one a line. Blank lines are passed over."""
     ids: list[str] = []
-    for stream in open_streams(Path(path)):
+    if not (file := Path(path).expanduser()).exists():
+        raise InputError(f"There is no file '{path}'")
+    for stream in open_streams(file):
         for block in read_blocks(stream, encoding):
             ids += filter(None, map(str.strip, block.split("\n")))
         for message in stream.warnings.values():

@@ -41,6 +41,7 @@ def write_csv(
             opened.writelines(text.encode() for text in encoder.blocks(frame, header))
     else:
         is_binary = isinstance(file, io.RawIOBase | io.BufferedIOBase)
+        is_binary |= "b" in str(getattr(file, "mode", ""))  # A wrapper around one.
         for text in encoder.blocks(frame, header):
             file.write(text.encode() if is_binary else text)
     if encoder.has_formula:

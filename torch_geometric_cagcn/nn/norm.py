@@ -8,6 +8,7 @@ from torch_geometric.typing import Adj
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_fusion_options
 from torch_geometric_cagcn.ops.stores import is_sparse, with_values
 from torch_geometric_cagcn.propagation import adjacency
+from torch_geometric_cagcn.propagation.fusion_options import ignores_ratios
 from torch_geometric_cagcn.propagation.prepared import PreparedGraph
 
 
@@ -50,11 +51,14 @@ def cagcn_norm(
         is_bipartite = size[0] != size[1]
 
     graph = PreparedGraph.of(edges, size)
-    if is_sparse(edge_index):
-        adjacency.warn_if_unweighted(phi)
-    if phi is None:
+    if ignores_ratios(gamma, fusion):
+        if phi is None:
+            phi = graph.default_ratios(is_bipartite=True, metric="uniform")
+    elif phi is None:
         adjacency.warn_of_default_weights()
         phi = graph.default_ratios(is_bipartite)
+    elif is_sparse(edge_index):
+        adjacency.warn_if_unweighted(phi)
     adjacency.check_weight_shape(phi, edges)
     weight = graph.fuse(phi, gamma, fusion)
     if is_sparse(edge_index):

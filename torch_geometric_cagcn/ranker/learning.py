@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Generator, Tensor
+from torch.nn.functional import pad
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.progress import progress_bar
@@ -23,7 +24,19 @@ class Examples(NamedTuple):
 
     @classmethod
     def joined(cls, parts: list["Examples"]) -> "Examples":
+        width = max(part.target.size(1) for part in parts)
+        parts = [part._padded(width) for part in parts]
         return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+    def _padded(self, width: int) -> "Examples":
+        """Lists are shorter where there were fewer items. A pad is never chosen."""
+        if not (missing := width - self.target.size(1)):
+            return self
+        return self._replace(
+            features=pad(self.features, (0, 0, 0, missing)),
+            target=pad(self.target, (0, missing)),
+            offset=pad(self.offset, (0, missing), value=-torch.inf),
+        )
 
     def select(self, rows: Tensor | slice) -> "Examples":
         return Examples(*(each[rows] for each in self))

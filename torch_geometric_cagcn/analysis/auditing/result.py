@@ -35,6 +35,7 @@ from torch_geometric_cagcn.analysis.auditing.verdict import dividing_degree, jud
 from torch_geometric_cagcn.data import write_csv
 from torch_geometric_cagcn.data.summary import Summary
 from torch_geometric_cagcn.errors import check_choice
+from torch_geometric_cagcn.file_names import AUDIT_FILES
 from torch_geometric_cagcn.files import atomic_path
 from torch_geometric_cagcn.output_folder import OutputFolder
 
@@ -241,11 +242,10 @@ class Audit:
             spreadsheet_safe (bool): Whether to change ids in the CSV file that a
                 spreadsheet would run as formulas. (default: ``False``)
         """
-        names = "report.html", "audit.json", "per_user.csv"
         sources = [each for of in self.reading.values() for each in of.sources]
         inputs = [*self._inputs, *(Path(each.name.strip("'")) for each in sources)]
         texts = self._texts()
-        with OutputFolder(folder, names, inputs) as out, out.replacing() as new:
+        with OutputFolder(folder, AUDIT_FILES, inputs) as out, out.replacing() as new:
             write_csv(self.per_user, new / "per_user.csv", spreadsheet_safe)
             for name, text in texts.items():
                 with atomic_path(new / name) as path:

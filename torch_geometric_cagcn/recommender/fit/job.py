@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.job_splits import Splits
+from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.progress import OverallProgress
 from torch_geometric_cagcn.ranker.network import Ranker
 from torch_geometric_cagcn.recommender.features.extractor import FeatureNames
@@ -19,7 +20,7 @@ from torch_geometric_cagcn.recommender.fit.search import Choice, Search
 from torch_geometric_cagcn.recommender.fit.second_stage import MIN_USERS, Lessons
 from torch_geometric_cagcn.recommender.fit.self_audit import TestedModel
 from torch_geometric_cagcn.recommender.fit.signals import for_signals, lists_own_items
-from torch_geometric_cagcn.recommender.fit.stage import Stage, Start
+from torch_geometric_cagcn.recommender.fit.stage import Origin, Stage, Start
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.scorers.base import Weights
 from torch_geometric_cagcn.training.state import History, TrainState
@@ -39,7 +40,8 @@ class _Best(NamedTuple):
     merit: float
     settings: Settings
     trained: dict[str, Weights]
-    origin: Any
+    origin: Origin
+    gates: dict[str, GateNetwork]
 
 
 class Job:
@@ -68,8 +70,8 @@ class Job:
         """
         if self._best is None or self.options.cluster.size > 1:
             return None
-        _, settings, trained, origin = self._best
-        stage = Stage("interrupted", self.splits.final, self.options)
+        _, settings, trained, origin, gates = self._best
+        stage = Stage("interrupted", self.splits.final, self.options, gates=gates)
         if "embeddings" in trained:
             start = Start(trained["embeddings"]["embedding.weight"], origin)
             table = start.table_for(stage.origin)
@@ -167,7 +169,7 @@ class Job:
             merit: float, tried: Settings, trained: dict[str, Weights]
         ) -> None:
             if self._best is None or merit >= self._best.merit:
-                self._best = _Best(merit, tried, trained, origin)
+                self._best = _Best(merit, tried, trained, origin, stage.gates)
 
         is_published = settings.protocol == "published"
         avoid = splits.val.future.edge_index if is_published else None
@@ -245,7 +247,8 @@ class Job:
 
         def on_epoch(scorer: str, state: TrainState) -> None:
             if self._best is None or not self._best.merit:  # Nothing was validated.
-                self._best = _Best(0, settings, {scorer: state.weights}, stage.origin)
+                trained = {scorer: state.weights}
+                self._best = _Best(0, settings, trained, stage.origin, stage.gates)
 
         model = stage.fit(settings, scorers, self._start, on_epoch)
         if settings.loss == "softmax":
