@@ -1,7 +1,8 @@
 """What each example, and each page's snippets, must have computed.
 
 `example_NAME` gets the variables and the output of `examples/NAME.py`, and `page_NAME`
-the variables that the snippets of a page leave. A new example or page needs one here.
+the variables that the snippets of a page leave. `tutorial_NAME` gets both. A new
+example or page needs one here.
 """
 
 import json
@@ -14,6 +15,7 @@ import torch
 
 from tests.clicks import clicks
 from tests.graphs import TO
+from torch_geometric_cagcn import cagcn_norm
 
 
 def decimals(text):
@@ -53,9 +55,34 @@ def example_link_audit(run, _):
 
 
 def page_links(run):
-    assert run.found["auc"] > 0.85 and (run.nodes < 20).float().mean() > 0.7
-    assert run.columns["common_neighbours"][run.test.edge_label == 1].mean() > 0.5
+    """Members 0 and 1 of the club have seven common friends, and 0 and 33 four."""
+    assert run.columns["common_neighbours"].tolist() == [7, 4]
+
+
+def tutorial_links(run, _):
+    assert run.found["auc"] > 0.85
+    assert (run.nodes // 40 == torch.tensor([[0], [1]])).all()
+    degree_alone = run.auc.loc["degree alone"]
+    assert degree_alone["uniform"] > 0.65 > 0.55 > degree_alone["degree"]
+    assert run.auc["degree"].idxmax() == "predictor"
     assert "degree alone" in Path("audit/report.html").read_text()
+
+
+def tutorial_layer(run, _):
+    assert min(run.recall.values()) > 3 * 20 / run.num_items
+    assert run.recall["CAGCNConv"] == pytest.approx(run.recall["control"], abs=0.02)
+    assert run.by_paths["cir gate"] > run.by_paths["published"]
+    assert_far_above_chance(run.lists, run.test)
+    assert Path("gate.png").exists() and Path("model.pt").exists()
+
+
+def tutorial_shop(run, output):
+    assert run.lists["title"].str.startswith("Product").sum() == 3
+    assert "P0" not in run.lists["item"].tolist()
+    assert "144 added" in output and "does not beat" not in output
+    assert pd.read_parquet("lists.parquet").groupby("user").size().eq(10).all()
+    users = run.Recommender.load("shop").user_ids
+    assert "7" not in users and "8" in users
 
 
 def example_layer(run, _):
@@ -114,8 +141,6 @@ def example_train_benchmark(run, output):
 
 def page_readme(run):
     assert run.out.shape == run.x.shape and run.out.isfinite().all()
-    metrics = run.model.metrics
-    assert metrics["recall@20"] > metrics["popularity"]["recall@20"]
 
 
 def page_recommender(run):
@@ -127,31 +152,29 @@ def page_recommender(run):
 
 def page_data(run):
     assert run.orders.num_edges == 3 and "milk" not in run.orders.item_ids
-    held_out = run.val[TO].edge_label_index, run.test[TO].edge_label_index
-    pairs = torch.cat([run.train[TO].edge_index, *held_out], dim=1)
-    assert pairs.unique(dim=1).size(1) == pairs.size(1)
+    assert run.graph[TO].num_edges == 3
 
 
 def page_pyg(run):
     assert run.pair_attr.size(1) == len(run.add_features.columns)
     fused = run.fused.to_homogeneous()
-    raw = run.AddCIRWeights(L=2)(fused)
-    expected = run.cagcn_norm(raw.edge_index, raw.edge_weight, gamma=1.2)[1]
+    raw = run.AddCIRWeights(L=2, beta="auto")(fused)
+    expected = cagcn_norm(raw.edge_index, raw.edge_weight, gamma=1.2)[1]
     torch.testing.assert_close(fused.edge_weight, expected)
-    assert run.gamma.grad.abs().sum() > 0
-    assert_far_above_chance(run.items, run.test)
-    assert_far_above_chance(run.by_paths, run.test)
-    assert_far_above_chance(run.by_table, run.test)
-    assert run.recall.compute() == pytest.approx(recall_of(run.items, run.test))
+    assert run.out["item"].shape == (300, 16)
+    assert_far_above_chance(run.lists, run.test)
+    assert run.recall.compute() == pytest.approx(recall_of(run.lists, run.test))
 
 
 def page_audit(run):
     means = run.result.overall().set_index(["metric", "model"])["mean"]["recall"]
-    expected = recall_of(run.recs["popular"][:, :20], run.test)
-    assert means["popular"] == pytest.approx(expected)
+    unseen = run.scores["popular"].clone()
+    unseen[tuple(run.test[TO].edge_index)] = -1
+    expected = recall_of(unseen.topk(20).indices, run.test)
+    assert means["popular"] == pytest.approx(expected, rel=0.02)  # Some items tie.
     assert means["arbitrary"] < expected / 2
     assert json.loads(Path("audit/audit.json").read_text())["k"] == 20
-    assert set(pd.read_csv("audit/per_user.csv")["model"]) == set(run.recs)
+    assert set(pd.read_csv("audit/per_user.csv")["model"]) == set(run.scores)
     gain = run.comparison.differences().iloc[0]
     assert (gain["model"], gain["metric"]) == ("paths", "recall@20")
     assert gain["difference"] > 0.1

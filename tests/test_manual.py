@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,10 +14,12 @@ import torch
 
 from tests import manual_checks
 from tests.clicks import clicks
+from torch_geometric_cagcn import __version__
 from torch_geometric_cagcn.cli.app import cagcn
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+TUTORIALS = sorted(ROOT.glob("docs/tutorials/*.md"))
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -40,7 +43,9 @@ def test_example(path, tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.stem
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page not in TUTORIALS],
+    ids=lambda p: p.stem,
 )
 def test_python_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -50,6 +55,35 @@ def test_python_snippets(page, tmp_path, monkeypatch):
     for snippet in blocks(page, "python"):
         exec(compile(snippet, str(page), "exec"), names)
     getattr(manual_checks, f"page_{page.stem.lower()}")(SimpleNamespace(**names))
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda p: p.stem)
+def test_tutorial(page, tmp_path, monkeypatch, capsys):
+    """Runs its snippets and its commands in their order, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    pattern = r"^```(python|sh)\n(.*?)^```"
+    for language, text in re.findall(pattern, page.read_text(), re.S | re.M):
+        if language == "python":
+            exec(compile(text, str(page), "exec"), names)
+        else:
+            for line in text.splitlines():
+                run_command(line)
+    check = getattr(manual_checks, f"tutorial_{page.stem}")
+    check(SimpleNamespace(**names), capsys.readouterr().out)
+
+
+def run_command(line):
+    program, *args = shlex.split(line)
+    if program == "cagcn":  # In this process, which has the imports already.
+        assert not cagcn.main(args, standalone_mode=False)
+    else:
+        subprocess.run(line, shell=True, check=True)
+
+
+def test_the_citation_and_the_changelog_have_this_version():
+    assert f"\nversion: {__version__}\n" in (ROOT / "CITATION.cff").read_text()
+    assert f"\n## {__version__}\n" in (ROOT / "CHANGELOG.md").read_text()
 
 
 def test_commands_in_the_manual_parse(monkeypatch):

@@ -10,23 +10,20 @@ import click
 from torch_geometric_cagcn.cli.app import cagcn
 
 PACKAGE = "torch_geometric_cagcn"
-REFERENCE = (Path(__file__).parents[2] / "docs" / "reference.md").read_text()
+REFERENCE = Path(__file__).parents[2] / "docs" / "reference" / "python.md"
 
 
 def documented_names():
-    """The paths, such as ``nn:PathScore``, of the reference's table of Python names."""
-    rows = re.findall(
-        rf"^\| `(?:{PACKAGE}|\.(\w+))` \|(.*?)\|", REFERENCE, re.MULTILINE
-    )
-    return [
-        f"{module}:{name}"
-        for module, names in rows
-        for name in re.findall(r"`(\w+)`", names)
-    ]
-
-
-def documented_commands():
-    return re.findall(r"^\| `cagcn (\w+)", REFERENCE, re.MULTILINE)
+    """The paths, such as ``nn:PathScore``, of the names in the Python reference."""
+    paths, module = [], ""
+    for line in REFERENCE.read_text().splitlines():
+        if found := re.fullmatch(rf"\.\. currentmodule:: {PACKAGE}\.?(\w*)", line):
+            module = found[1]
+        elif found := re.fullmatch(rf"\.\. py:data:: {PACKAGE}\.(\w+)\.(\w+)", line):
+            paths.append(f"{found[1]}:{found[2]}")
+        elif found := re.fullmatch(r"   (\w+)", line):
+            paths.append(f"{module}:{found[1]}")
+    return paths
 
 
 def find(path):

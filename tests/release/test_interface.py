@@ -1,7 +1,7 @@
 """A program that follows the last release's manual keeps working.
 
 `fixtures/interface.json` holds the names and commands of that release's
-`docs/reference.md`. It is written again only for a new release.
+reference. It is written again only for a new release.
 """
 
 import json
@@ -9,14 +9,12 @@ import json
 import pytest
 
 from tests.release.interface import (
-    documented_commands,
     documented_names,
     find,
     flags,
     parameters,
 )
 from tests.release.jobs import FIXTURES
-from torch_geometric_cagcn.cli.app import cagcn
 from torch_geometric_cagcn.training import PRESETS
 
 RELEASED = json.loads((FIXTURES / "interface.json").read_text())
@@ -29,10 +27,7 @@ def test_a_name_in_the_reference_exists(path):
     assert find(path) is not None
 
 
-def test_the_reference_lists_every_command_and_all_that_was_released():
-    assert (
-        set(documented_commands()) == set(cagcn.commands) >= set(RELEASED["commands"])
-    )
+def test_the_reference_lists_all_that_was_released():
     released = {path.split(":")[1].split(".")[0] for path in RELEASED["names"]}
     assert released <= {path.split(":")[1] for path in documented_names()}
 

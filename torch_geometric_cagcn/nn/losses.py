@@ -27,7 +27,7 @@ def sampled_softmax_loss(
     temperature: float = 0.1,
     edge_weight: Tensor | None = None,
 ) -> Tensor:
-    r"""The mean over observed pairs :math:`(u, i)` of
+    r"""The sampled softmax loss. It is the mean over observed pairs :math:`(u, i)` of
 
     .. math::
         -\frac{\cos(u, i)}{\tau} + \ln \sum_{j} \exp \frac{\cos(u, j)}{\tau},
