@@ -30,6 +30,7 @@ smartquotes = False  # They would turn the two hyphens of a flag into a dash.
 add_module_names = False
 autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
+autodoc_preserve_defaults = True
 autodoc_typehints = "none"  # The docstrings give the types, as PyG's do.
 napoleon_use_ivar = True
 toc_object_entries_show_parents = "hide"

@@ -13,7 +13,7 @@ from sphinx.util.docutils import SphinxDirective
 from torch_geometric_cagcn.training import PRESETS, Settings
 
 CLASSES = {each.__name__: each for each in Settings.__mro__}
-HEADER = "| Setting | Meaning | `default` | `cagcn-star` |\n|---|---|---|---|"
+SHOWN = "default", "fast", "cagcn-star"
 
 
 class SettingsTable(SphinxDirective):
@@ -22,7 +22,8 @@ class SettingsTable(SphinxDirective):
 
     def run(self) -> list[nodes.Node]:
         declared = {each.name: each for each in fields(Settings) if each.metadata}
-        lines = [HEADER]
+        header = ["Setting", "Meaning", *(f"`{name}`" for name in SHOWN)]
+        lines = [as_row(header), as_row(["---"] * len(header))]
         for class_name in self.arguments[0].split():
             for name in inspect.get_annotations(CLASSES[class_name]):
                 if name in declared:
@@ -35,9 +36,13 @@ def table_row(setting: Field) -> str:
     if isinstance(within, tuple):
         meaning += " One of " + ", ".join(f"`{choice}`" for choice in within) + "."
     cells = [f"`{setting.name}`", meaning]
-    for preset in PRESETS["default"], PRESETS["cagcn-star"]:
+    for preset in map(PRESETS.get, SHOWN):
         is_chosen = setting.name in preset.tune
         cells.append("chosen" if is_chosen else f"`{getattr(preset, setting.name)}`")
+    return as_row(cells)
+
+
+def as_row(cells: list[str]) -> str:
     return "| " + " | ".join(cells) + " |"
 
 

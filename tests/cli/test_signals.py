@@ -45,7 +45,7 @@ def test_a_catalogue_gives_titles_cold_items_and_files_of_lists(cagcn, tmp_path)
     )
 
     catalogue(131).tail(1).to_csv("more.csv", index=False)
-    assert "1 new items" in cagcn("update", "m", "--items", "more.csv", "--out", "m")[1]
+    assert "and 1 item" in cagcn("update", "m", "--items", "more.csv", "--out", "m")[1]
     assert cagcn("similar", "m", "-k", 2, "--out", "similar.parquet")[:2] == (0, "")
     assert pd.read_parquet("similar.parquet")["query"].nunique() == 131
     cagcn("recommend", "m", "--out", "lists.parquet")
@@ -62,7 +62,7 @@ def test_a_forgotten_user_leaves_every_file_and_stays_away(cagcn, tmp_path):
     cagcn(*train)
     assert files_with_her() == {"model.safetensors", "per_user.csv"}
     (tmp_path / "gone.txt").write_text("Zoe\n")
-    assert "Forgot 1 users" in cagcn("update", "m", "--forget-users", "gone.txt")[1]
+    assert "Forgot 1 user " in cagcn("update", "m", "--forget-users", "gone.txt")[1]
     assert not files_with_her()
     for command in ("update", "m", "log.csv", "--out", "m"), train:
         with pytest.warns(UserWarning, match="Left out 8 rows of forgotten"):

@@ -51,7 +51,7 @@ def test_the_filter_is_kept_and_every_row_is_accounted_for(cagcn):
     with pytest.warns(UserWarning, match="Set aside 1 of"):
         status, out, _ = cagcn("update", "shop", "day.csv", "--out", "shop")
     assert status == 0 and "111 rows = 67 used + 44 with a rating below" in out
-    assert "60 added + 6 that the model has already + 1 set aside" in out
+    assert "60 added + 6 that repeat a known row, or each other + 1 set aside" in out
     assert facts()["update"]["rows"] == {"added": 60, "already_held": 6, "mistimed": 1}
     assert "40 with a rating below" in cagcn("evaluate", "shop", "--test=tue.csv")[2]
 

@@ -176,3 +176,9 @@ def test_csv_goes_into_a_wrapped_binary_file():
         write_csv(pd.DataFrame({"user": ["007"]}), file)
         file.seek(0)
         assert file.read() == b"user\n007\n"
+
+
+def test_an_item_gets_its_commonest_title():
+    titles = ["check", "Tea", "Jam", "Tea", "Gem"]
+    orders = pd.DataFrame({"item": [*"aabab"], "title": titles})
+    assert read_titles(orders).to_dict() == {"a": "Tea", "b": "Jam"}

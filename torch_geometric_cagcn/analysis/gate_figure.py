@@ -48,11 +48,12 @@ def plot_gate(gate: CIRGate, data: Data | HeteroData) -> Figure:
     grid = figure.subplots(len(titles), len(_LABELS), sharey="row", squeeze=False)
     for row, (direction, title) in zip(grid, titles.items(), strict=True):
         factor = factors[:, direction]
+        is_wide = np.quantile(factor, 0.95) > 20 * np.quantile(factor, 0.05)
         for axes, name, label in zip(row, _INPUTS[direction], _LABELS, strict=True):
             _draw_band(axes, np.exp(inputs[name]), factor, COLOURS[direction])
             axes.set(xlabel=label, xscale="log", yscale="log")
             _label_plainly(axes.xaxis, (1, 3))
-            _label_plainly(axes.yaxis, (1, 1.5, 2, 3, 5, 7))
+            _label_plainly(axes.yaxis, (1, 2, 5) if is_wide else (1, 1.5, 2, 3, 5, 7))
             axes.axhline(1, color="#eaecf0", zorder=0)
             axes.spines[["top", "right"]].set_visible(False)
         cir = np.exp(inputs[_INPUTS[direction][0]])

@@ -76,8 +76,11 @@ def _verdict(check: dict[str, Any], k: int) -> str:
     if "first_stage" not in check:
         return "left out, since too few users can teach it"
     before, after = (check[f"{n}_stage"][f"recall@{k}"] for n in ("first", "second"))
+    outcome = "kept" if check["kept"] else "left out"
+    if check["kept"] and after < before:
+        outcome = "kept, since it does not clearly lose"
     return (
-        f"{'kept' if check['kept'] else 'left out'}; recall@{k} {before:.4f} without "
+        f"{outcome}; recall@{k} {before:.4f} without "
         f"it and {after:.4f} with it, on {check['users']:,} validation users"
     )
 

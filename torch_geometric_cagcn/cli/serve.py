@@ -49,7 +49,11 @@ out_option = click.option(
 @click.command()
 @model_argument
 @click.option(
-    "--user", "users", multiple=True, metavar="ID", help="Repeat it.  [default: all]"
+    "--user",
+    "users",
+    multiple=True,
+    metavar="ID",
+    help="A user to list for. Can be repeated.  [default: all]",
 )
 @history_option
 @click.option(
@@ -216,7 +220,7 @@ def explain(
     type=click.IntRange(min=1),
     multiple=True,
     default=[20],
-    help="Repeat it.  [default: 20]",
+    help="The length of the scored lists. Can be repeated.  [default: 20]",
 )
 @click.option(
     "--repeats/--no-repeats",

@@ -92,7 +92,7 @@ def update(
     if not (files or to_forget or files_of_items(items) or refit):
         raise click.UsageError("Name a FILE of rows, of items, or of ids to forget")
     if out is None and not (to_forget and source.name == results.MODEL):
-        raise click.UsageError("Missing option '--out'.")
+        raise click.UsageError("Missing option '--out'; it may be the model's folder")
     out = out or source.parent
     is_in_place = source.resolve() == (out / results.MODEL).resolve()
     inputs: list[str | Path] = [*files, *files_of_items(items), *to_forget.values()]
@@ -139,19 +139,22 @@ def update(
         click.echo(_account(loaded))
     if refit:
         click.echo(f"\n{score_table(loaded)}")
-    new_users = len(loaded.user_ids) - num_users
-    new_items = len(loaded.item_ids) - num_items
-    news = f", with {new_users:,} new users and {new_items:,} new items"
-    click.echo(f"Wrote the model to {out}{news if new_users or new_items else ''}")
+    new = len(loaded.user_ids) - num_users, len(loaded.item_ids) - num_items
+    news = f"; new: {_users_and_items(*new)}" if any(new) else ""
+    click.echo(f"Wrote the model to {out}{news}")
 
 
 def _forget(model: "Recommender", ids: dict[str, list[str]]) -> None:
     num_users, num_items = len(model.user_ids), len(model.item_ids)
     model.forget(ids.get("users"), ids.get("items"))
-    click.echo(
-        f"Forgot {num_users - len(model.user_ids):,} users and "
-        f"{num_items - len(model.item_ids):,} items"
-    )
+    gone = num_users - len(model.user_ids), num_items - len(model.item_ids)
+    click.echo(f"Forgot {_users_and_items(*gone)}; earlier reports are not kept")
+
+
+def _users_and_items(num_users: int, num_items: int) -> str:
+    users = "user" if num_users == 1 else "users"
+    items = "item" if num_items == 1 else "items"
+    return f"{num_users:,} {users} and {num_items:,} {items}"
 
 
 def _listed(ids: dict[str, list[str]]) -> str | None:
@@ -217,7 +220,7 @@ def _account(model: "Recommender") -> str:
     counts = model.last_update
     parts = [f"{counts.added:,} added"]
     if counts.already_held:
-        parts.append(f"{counts.already_held:,} that the model has already")
+        parts.append(f"{counts.already_held:,} that repeat a known row, or each other")
     if counts.mistimed:
         parts.append(f"{counts.mistimed:,} set aside for their times")
     return f"Of the used rows: {' + '.join(parts)}"

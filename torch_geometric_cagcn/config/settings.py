@@ -95,7 +95,7 @@ class Settings(
     )
     recency: float | None = setting(
         None,
-        "In the first stage, an item's weight halves with each this many later items.",
+        "In the first stage, the half-life of a user's item, counted in later items.",
         within="positive",
     )
     strength: float | None = setting(

@@ -32,16 +32,20 @@ def read_titles(
     item_column: Column = None,
     title_column: Column = None,
 ) -> pd.Series:
-    r"""Returns item titles, indexed by id. Of an id's titles, the first counts.
+    r"""Returns item titles, indexed by id. Of an id's titles, the commonest counts,
+    and among those the first.
 
     Args:
-        source: A table with a column of ids and one called ``title`` or ``name``.
+        source: A table with a column of ids and one with a name such as ``title``.
             Without a header, they are the first column and the next one with text.
         encoding (str, optional): The encoding of text. (default: :obj:`None`)
         item_column (str or int, optional): A name, or a position counted from 1.
         title_column (str or int, optional): The same, for titles.
     """
     titles = _read(source, item_column, "title", title_column, encoding)
+    if not titles.index.is_unique:  # A log of orders may hold a few stray notes.
+        rows = titles.groupby([titles.index, titles], sort=False).transform("size")
+        titles = titles[rows == rows.groupby(level=0).transform("max")]
     return titles[~titles.index.duplicated()].rename("title")
 
 

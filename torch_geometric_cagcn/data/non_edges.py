@@ -30,9 +30,10 @@ def sample_non_edges(
     Args:
         data (Data): The graph.
         count (int): The number of pairs.
-        by (str, optional): :obj:`"degree"` draws both ends by their degree, as an
-            edge's ends are, so that degree alone cannot tell the two apart.
-            :obj:`"uniform"` draws all nodes alike. (default: :obj:`"degree"`)
+        by (str, optional): :obj:`"degree"` draws both ends by their degree in
+            :obj:`data`, so that a model gains nothing by favouring hubs. A node without
+            edges is never drawn. :obj:`"uniform"` draws all nodes alike.
+            (default: :obj:`"degree"`)
         avoid (torch.Tensor, optional): Further pairs to avoid, such as the edges of
             another part of the split. (default: :obj:`None`)
         seed (int, optional): Decides the pairs. (default: :obj:`0`)

@@ -46,8 +46,8 @@ def check_gate(gate: Any, model: Module, settings: TrainSettings) -> None:
     layers = list(model.convs) if isinstance(model, CAGCN) else []
     if all(isinstance(conv, CAGCNConv) and conv.normalize for conv in layers):
         raise InputError(
-            "A gate needs a 'CAGCN' with a layer that takes the model's weights. For "
-            "another model, fit the gate by itself and pass it as 'transform'"
+            "A gate needs a 'CAGCN' with a layer that takes the model's weights; "
+            "use one, or leave out 'gate'"
         )
     if any(getattr(conv, "cached", False) for conv in layers):
         raise InputError("A layer with 'cached=True' would ignore the gate; unset it")

@@ -39,7 +39,7 @@ class Direction(NamedTuple):
 
 class CIRGate(BaseTransform, torch.nn.Module):
     r"""A learned weighting of edges. After :meth:`fit`, it is a transform that writes
-    final weights to :obj:`edge_weight`, for a layer or a model with
+    final weights to :obj:`edge_weight`, for :class:`PathScore` with
     :obj:`normalize=False`. The edge :math:`j \to u` gets
 
     .. math::
@@ -50,8 +50,9 @@ class CIRGate(BaseTransform, torch.nn.Module):
     itself out, and the degrees of its ends and of their neighbours. No weight belongs
     to a node, so a fitted gate can weight a graph that has grown since.
 
-    :meth:`fit` learns weights for :class:`PathScore`. For trained embeddings, pass the
-    gate to :class:`Trainer`.
+    .. warning::
+        :meth:`fit` learns weights for paths, and they make embeddings worse. To gate
+        the embeddings of a :class:`CAGCN`, pass a new gate to :class:`Trainer`.
 
     Args:
         features (str, optional): :obj:`"cir"`, or :obj:`"degree"` for the control,

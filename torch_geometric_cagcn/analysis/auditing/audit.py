@@ -124,7 +124,7 @@ def audit_split(
     Args:
         data (Data or HeteroData): The test part of a split: ``edge_index`` is what was
             seen, and ``edge_label_index`` what is held out. In a ``Data``, each node is
-            a user and an item.
+            a user and an item. For a ``CAGCN``, add the weights that it was trained on.
         recs (dict[str, Any]): What :func:`audit` takes, or the same by position: a
             row of items for each user, padded with ``-1``; a dense or sparse matrix of
             scores; a pair of embedding tables; or a model with ``recommend(data, k=)``

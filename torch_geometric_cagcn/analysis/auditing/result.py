@@ -62,7 +62,9 @@ class Audit:
         list_counts (dict[str, dict[str, int]]): Those of each model's lists.
         reading (dict[str, Summary]): How the files of ``"train"``, ``"test"`` and so on
             were read.
-        links (LinkCheck or None): What :func:`audit_links` adds.
+        links (optional): What :func:`audit_links` adds. ``links.scores`` is a frame of
+            each ``model``'s link metrics against each kind of ``negatives``.
+            ``links.isolated_share`` counts the test edges with an isolated end.
         titles (pandas.Series or None): Set it to the items' titles, by id as text, for
             :meth:`top_items` and the report.
     """
