@@ -65,7 +65,8 @@ def tutorial_links(run, _):
     degree_alone = run.auc.loc["degree alone"]
     assert degree_alone["uniform"] > 0.65 > 0.55 > degree_alone["degree"]
     assert run.auc["degree"].idxmax() == "predictor"
-    assert "degree alone" in Path("audit/report.html").read_text()
+    report = Path("audit/report.html").read_text()
+    assert "degree alone" in report and "data:image/svg+xml;base64," in report
 
 
 def tutorial_layer(run, _):

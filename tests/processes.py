@@ -5,13 +5,14 @@ import multiprocessing
 import os
 import signal
 
+from torch_geometric_cagcn.analysis.auditing import report
 from torch_geometric_cagcn.cli import main
 from torch_geometric_cagcn.training import Trainer
 
 # Plain forks of the test process would inherit autograd's threads, which torch refuses.
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    ["torch_geometric_cagcn.recommender.fit.inputs", "torch._dynamo"]
+    ["torch_geometric_cagcn.recommender.fit.inputs", "torch._dynamo", report.__name__]
 )
 
 
@@ -42,7 +43,13 @@ def send_at_step(stop, number):
     Trainer.step = signalled
 
 
+def skip_drawing(set_attribute):
+    """Reports get blank charts."""
+    set_attribute(report, "_data_address", lambda figure: "")
+
+
 def _run(args, env, prepare):
+    skip_drawing(setattr)
     os.environ.update(env or {})
     if prepare:
         prepare()

@@ -3,7 +3,16 @@ import warnings
 import pytest
 
 from tests.clicks import clicks
+from tests.processes import skip_drawing
 from torch_geometric_cagcn.cli import main
+
+
+@pytest.fixture(scope="module", autouse=True)
+def blank_charts():
+    """Drawing is a third of these tests' time. The report's own tests do draw."""
+    with pytest.MonkeyPatch.context() as patch:
+        skip_drawing(patch.setattr)
+        yield
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 
 from tests.clicks import FIXED, QUICK, clicks
 from torch_geometric_cagcn import InputError, Recommender, storage
+from torch_geometric_cagcn.gate import paths
 from torch_geometric_cagcn.recommender.fit.job import Job
 from torch_geometric_cagcn.training import Trainer
 from torch_geometric_cagcn.training.store import RunStore
@@ -135,6 +136,7 @@ def test_a_run_whose_weights_are_gone_is_trained_again(tmp_path):
 
 def test_the_best_model_so_far_has_its_gate(monkeypatch):
     settings = QUICK | {"blend": 1.0, "path_gate": True, "tune": ()}
+    monkeypatch.setattr(paths, "STEPS", 3)
     expected = Recommender(**settings).fit(LOG).recommend()
     monkeypatch.setattr(Job, "_refit", Mock(side_effect=KeyboardInterrupt))
     stopped = Recommender(**settings)
