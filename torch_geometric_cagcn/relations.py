@@ -47,13 +47,10 @@ def interaction_type(data: HeteroData, edge_type: EdgeType | None = None) -> Edg
             "pass it as 'edge_type'"
         )
 
-    def precedence(of: EdgeType) -> tuple[bool, bool, bool]:
-        source, name, _ = of
-        has_labels = bool(label_prefixes(data[of]))
-        return has_labels, not name.startswith("rev_"), source == "user"
-
     # `torch.compile` cannot trace `max` with a key.
-    return found[0] if precedence(found[0]) >= precedence(found[-1]) else found[-1]
+    if _precedence(data, found[0]) >= _precedence(data, found[-1]):
+        return found[0]
+    return found[-1]
 
 
 def reverse_types(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
@@ -78,3 +75,10 @@ def reverse_types(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
 
 def _are_opposite(first: EdgeType, second: EdgeType) -> bool:
     return first[0] == second[2] and first[2] == second[0]
+
+
+def _precedence(data: HeteroData, edge_type: EdgeType) -> tuple[bool, bool, bool]:
+    """The higher, the likelier it is that the relation leads from users to items."""
+    source, name, _ = edge_type
+    has_labels = bool(label_prefixes(data[edge_type]))
+    return has_labels, not name.startswith("rev_"), source == "user"
