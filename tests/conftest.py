@@ -1,4 +1,3 @@
-import gc
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,11 +20,6 @@ elif find_spec("triton") and torch.cuda.is_available():
     DEVICES["triton"] = "cuda:0"
 if simulated_device.IS_AVAILABLE:
     DEVICES["simulated"] = simulated_device.NAME
-
-
-def pytest_collection_finish():
-    """The imports' objects last, so the garbage collector need not walk them again."""
-    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -15,9 +15,7 @@ from torch_geometric_cagcn.ops.dispatch import KERNELS, Operation, backend_of
 def test_the_table_lists_just_the_operations_and_their_kernels():
     import torch_geometric_cagcn.training.bpr  # noqa: F401
 
-    gc.unfreeze()  # Frozen objects are not listed.
     found = [each for each in gc.get_objects() if type(each) is Operation]
-    gc.freeze()
     assert sorted(each.name for each in found) == sorted(KERNELS)
     assert all("compiled" in each._forms for each in found)
 

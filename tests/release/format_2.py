@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 import torch
 
 from tests.release.jobs import FIXTURES as ALL_FIXTURES
@@ -61,6 +62,14 @@ def answers(model):
         tables["new"] = model.recommend(history=["i5", "i9"], k=4)
         tables["explain"] = model.explain("u3", "i5", k=3)
     return {name: table.to_dict("list") for name, table in tables.items()}
+
+
+def assert_answers(model, expected):
+    for question, table in answers(model).items():
+        for column, values in expected[question].items():
+            if column in ("score", "contribution"):
+                values = pytest.approx(values, rel=1e-4, abs=1e-5)
+            assert table[column] == values, question
 
 
 def small_log():

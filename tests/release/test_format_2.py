@@ -17,7 +17,7 @@ from tests.release.format_2 import (
     JOBS,
     TRAINER_SETTINGS,
     WITH_RANKER,
-    answers,
+    assert_answers,
     by_popularity,
     log,
 )
@@ -32,11 +32,7 @@ EXPECTED = json.loads((FIXTURES / "answers.json").read_text())
 def assert_as_released(model, job):
     assert model.settings.rerank == (job in WITH_RANKER)
     assert model.metrics["recall@5"] == EXPECTED[job]["recall@5"]
-    for question, table in answers(model).items():
-        for column, values in EXPECTED[job]["answers"][question].items():
-            if column in ("score", "contribution"):
-                values = pytest.approx(values, rel=1e-4, abs=1e-5)
-            assert table[column] == values, question
+    assert_answers(model, EXPECTED[job]["answers"])
 
 
 @pytest.mark.parametrize("job", JOBS)

@@ -10,7 +10,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from tests.release.format_2 import CHECKPOINT_JOB, TRAINER_SETTINGS, answers
+from tests.release.format_2 import CHECKPOINT_JOB, TRAINER_SETTINGS, assert_answers
 from tests.release.format_3 import (
     FIXTURES,
     FORGOTTEN,
@@ -38,11 +38,7 @@ def close_to(values):
 
 def assert_as_released(model, job):
     assert model.understanding == EXPECTED[job]["understanding"]
-    for question, table in answers(model).items():
-        for column, values in EXPECTED[job]["answers"][question].items():
-            if column in ("score", "contribution"):
-                values = close_to(values)
-            assert table[column] == values, question
+    assert_answers(model, EXPECTED[job]["answers"])
 
 
 @pytest.mark.parametrize("job", JOBS)
