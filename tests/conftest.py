@@ -1,4 +1,5 @@
 import os
+import random
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,6 +21,12 @@ elif find_spec("triton") and torch.cuda.is_available():
     DEVICES["triton"] = "cuda:0"
 if simulated_device.IS_AVAILABLE:
     DEVICES["simulated"] = simulated_device.NAME
+
+
+@pytest.fixture(autouse=True)
+def seed_python():
+    """PyG draws a split's negatives with `random`, which torch's seed does not set."""
+    random.seed(0)
 
 
 @pytest.fixture(scope="session")
