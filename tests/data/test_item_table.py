@@ -79,3 +79,19 @@ def test_a_few_words_among_numbers_count_as_empty():
     table = pd.DataFrame({"item": range(30), "price": ["on request", *"7" * 29]})
     with pytest.warns(UserWarning, match="'on request'"):
         assert read_items(table).price.sum() == 7 * 29
+
+
+@pytest.mark.parametrize(
+    "prices",
+    [
+        ["$3.50", "$1,299.00", "$1,250,000", "", "12"],
+        ["3,50 €", "1.299,00\u00a0€", "1 250 000 €", "", "12€"],
+        ["£ 3.5", "£1,299", "£1250000", "", "£12"],
+    ],
+)
+def test_prices_with_a_currency_sign_are_numbers(prices):
+    levels = ["$", "$$", "$$$", "$", "$$"]
+    items = pd.DataFrame({"item": list("abcde"), "price": prices, "level": levels})
+    found = read_items(items)
+    assert found.price.fillna(0).tolist() == [3.5, 1299, 1_250_000, 0, 12]
+    assert found.level.tolist() == levels

@@ -111,8 +111,9 @@ def test_a_saved_predictor_with_embeddings_and_words_answers_alike(
     with pytest.warns(UserWarning, match="is_undirected"):
         predictor.predict(train.edge_index)
 
-    predictor.save(tmp_path)
-    loaded = LinkPredictor.load(tmp_path)
+    predictor.save(f"{tmp_path}/new/")
+    assert (tmp_path / "new").is_dir()
+    loaded = LinkPredictor.load(tmp_path / "new")
     assert (loaded.groups, loaded.embedding_check) == (
         predictor.groups,
         predictor.embedding_check,

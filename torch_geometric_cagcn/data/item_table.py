@@ -37,6 +37,7 @@ _SURE_IDS = (
 )
 _VECTOR = r"^\[(\s*[-+.\deE]+,?)*\s*[-+]?\d*\.[-+\deE]+\s*\]$"
 _SHORTENED_VECTOR = r"^\[[-+.\deE,\s]+\.\.\.[-+.\deE,\s]+\]$"
+_PRICE = r"^-?(\p{Sc}\pZ?\d[\d.,]*|\d[\d.,\pZ]*\p{Sc})$"
 
 
 def read_items(
@@ -169,7 +170,8 @@ def _typed(name: str, column: pd.Series) -> pd.Series:
     """Numbers if nearly every filled cell holds one."""
     if not is_number_column(column):
         column = as_text(column)
-        numbers, is_bad = to_numbers(pa.array(column.astype(object), pa.string()))
+        cells = pa.array(column.astype(object), pa.string())
+        numbers, is_bad = to_numbers(_without_currency(cells))
         if is_bad.sum() > 0.05 * (column != "").sum() or is_usual("title", name):
             return column
         if is_bad.any():
@@ -180,6 +182,16 @@ def _typed(name: str, column: pd.Series) -> pd.Series:
             )
         column = pd.Series(numbers, column.index)
     return column.where(np.isfinite(column))
+
+
+def _without_currency(cells: pa.Array) -> pa.Array:
+    """In a price, a comma or a point before three digits marks thousands."""
+    is_price = matches(cells, _PRICE)
+    if not is_price.any():
+        return cells
+    bare = pc.replace_substring_regex(cells, r"[\p{Sc}\pZ]", "")
+    bare = pc.replace_substring_regex(bare, r"[,.](\d{3})\b", r"\1")
+    return pc.if_else(is_price, bare, cells)
 
 
 def _one_row_each(frame: pd.DataFrame) -> pd.DataFrame:

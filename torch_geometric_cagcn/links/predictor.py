@@ -152,8 +152,9 @@ def _computing() -> Iterator[None]:
 
 
 def _locate(path: str | os.PathLike[str]) -> Path:
-    path = Path(path)
-    return path / model_file.FILE_NAME if path.is_dir() else path
+    if os.path.isdir(path) or os.fspath(path).endswith(("/", os.sep)):
+        return Path(path) / model_file.FILE_NAME
+    return Path(path)
 
 
 def _warn_of_edges(model: LinkModel, pairs: Tensor) -> None:

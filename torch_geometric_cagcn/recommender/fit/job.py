@@ -120,33 +120,47 @@ class Job:
             return JobResult(model, metrics, choice.history, None)
 
         progress.begin("Testing")
-        ranked, lessons = None, self._lessons
-        is_slice = splits.final is not splits.known
-        users = splits.test.targets(settings.repeats).degree.nonzero()[:, 0]
-        if is_slice and 0 < settings.max_test_users < len(users):
-            metrics["sampled_from_users"] = len(users)
-            sample = sample_users(users, settings.max_test_users, settings.seed)
-            splits = replace(splits, test=splits.test.of_users(sample))
-        assert splits.test is not None
-        if is_slice and lessons is not None and model.second_stage is not None:
-            ranked = lessons.add(
-                splits.test, stage, model, model.second_stage.extractor
-            )
-        lists = baselines.test_lists(model, splits, options, ranked)
-        metrics = evaluation.score_test_lists(lists, splits.test, settings) | metrics
-        if model.content is not None:
-            metrics |= evaluation.score_cold_items(lists, splits.test, model)
-        tested = TestedModel(splits.test, lists, model) if options.audit else None
-        if tested and (is_slice or options.cluster.size > 1):
-            tested = tested.without_model(options.progress, options.cluster)
-        if is_slice:
+        scores, tested = self._test(stage, model, settings)
+        if splits.final is not splits.known:
             progress.begin("Learning the test rows too")
             del model
-            if lessons is not None and self._ranker is not None:
-                self._ranker = lessons.teach_further(self._ranker)
+            if self._lessons is not None and self._ranker is not None:
+                self._ranker = self._lessons.teach_further(self._ranker)
             stage = Stage("everything", splits.final, options, gates=stage.gates)
             model = self._refit(stage, settings, scorers)
-        return JobResult(model, metrics, choice.history, tested)
+        return JobResult(model, scores | metrics, choice.history, tested)
+
+    def _test(
+        self, stage: Stage, model: Model, settings: Settings
+    ) -> tuple[dict[str, Any], TestedModel | None]:
+        """The test scores, and what an audit needs. A slice that was cut from the
+        training file also joins the ranker's lessons, for the saved model.
+        """
+        splits, options, fold = self.splits, self.options, self.splits.test
+        assert fold is not None
+        scores: dict[str, Any] = {}
+        is_slice = splits.final is not splits.known
+        users = fold.targets(settings.repeats).degree.nonzero()[:, 0]
+        if is_slice and 0 < settings.max_test_users < len(users):
+            scores["sampled_from_users"] = len(users)
+            sample = sample_users(users, settings.max_test_users, settings.seed)
+            fold = fold.of_users(sample)
+            splits = replace(splits, test=fold)
+
+        ranked = None
+        if is_slice and self._lessons is not None and model.second_stage is not None:
+            ranked = self._lessons.add(fold, stage, model, model.second_stage.extractor)
+        lists = baselines.test_lists(model, splits, options, ranked)
+        scores = evaluation.score_test_lists(lists, fold, settings) | scores
+        if model.content is not None:
+            scores |= evaluation.score_cold_items(lists, fold, model)
+
+        if not options.audit:
+            return scores, None
+        tested = TestedModel(fold, lists, model)
+        if is_slice or options.cluster.size > 1:
+            tested = tested.without_model(options.progress, options.cluster)
+        return scores, tested
 
     def _search(self, stage: Stage, settings: Settings) -> Choice:
         splits, origin = self.splits, stage.origin
