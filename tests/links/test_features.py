@@ -76,9 +76,8 @@ def test_wide_content_is_symmetric_and_leaves_the_edge_out():
 
 
 def test_compiled_columns_of_whole_words_follow_the_oracle():
-    data = communities(
-        100, 50, inside=0.9, outside=0.5
-    )  # Some have over 64 neighbours.
+    # Some nodes have over 64 neighbours.
+    data = communities(100, 50, inside=0.9, outside=0.5)
     data.x = words(100, 200)
     pairs = torch.cat([data.edge_index[:, ::700], torch.arange(20).view(2, 10)], 1)
     a, x = oracle.adjacency(data.edge_index, 100), dense.tf_idf(data.x.double().numpy())

@@ -121,7 +121,7 @@ def test_a_saved_predictor_with_embeddings_and_words_answers_alike(
     for found, expected in zip(loaded.top_k(), predictor.top_k(), strict=True):
         assert found.equal(expected)
 
-    (file,) = tmp_path.iterdir()
+    (file,) = (tmp_path / "new").iterdir()
     header, tensors = storage.read(file, "link-predictor", 1, "")
     tensors["graph_items"][-1] = 300
     storage.write(file, "link-predictor", 1, header, tensors)

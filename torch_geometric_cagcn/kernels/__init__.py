@@ -1,4 +1,4 @@
-"""Compiled CPU loops over plain arrays. Only :mod:`..ops` calls them.
+"""Compiled CPU loops over plain arrays. They are run through :mod:`..ops.backend`.
 
 A sparse matrix is ``(ptr, col)`` in CSR form, with ``int64`` pointers and ``uint32``
 columns; unsigned indices spare numba its check for negative ones.

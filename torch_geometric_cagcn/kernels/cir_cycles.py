@@ -35,9 +35,8 @@ def cycle_sums(
     column ``b`` are ``back_col[back_ptr[b] : larger_end[b]]``.
     """
     ptr, col, back_ptr, back_col = graph
-    wedges = np.zeros(
-        (len(weight), 2)
-    )  # From x to y: the sums of the middles' weights.
+    # From x to y: the sums of the middles' weights.
+    wedges = np.zeros((len(weight), 2))
     marks = np.zeros(len(weight), np.uint8)
     spans, ends, bounds = neighbours.buffers(len(col_weight), back_col)
     start, stop = claim(queue)
@@ -104,7 +103,8 @@ def add_short_paths(
 def _keep_repeated(ends: ndarray, bounds: ndarray, x: int, marks: ndarray) -> None:
     """Drops ``x`` and the ends of a single wedge, which close no cycle.
 
-    That takes one byte a node, which stays in the cache. The rest keep their mark.
+    A mark is one byte a node, which stays in the cache. It counts wedges up to 2, so
+    ``& 2`` clears those of a single wedge without a branch. The rest keep their mark.
     """
     for y in ends[: bounds[-1]]:
         marks[y] += marks[y] < 2

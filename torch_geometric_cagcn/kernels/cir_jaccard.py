@@ -85,6 +85,7 @@ def _sum_lists(
         total, high = simd.zeros(out, _LANES), np.int64(bounds[t])
         for k in range(np.int64(bounds[t - 1]), high, _LANES):
             tally, signed = simd.gather_pairs(nodes, ends, k, _LANES)
+            # These are `signed < 0` and, below, `abs(signed)`, in each lane.
             in_hub = simd.minimum(simd.maximum(signed * -1, 0), 1)
             common = tally - base + in_hub
             degrees = simd.maximum(signed, signed * -1) + len(bounds)

@@ -9,7 +9,8 @@ from torch_geometric_cagcn.kernels.threads import claim
 
 # A node's tally is 1 if it is a neighbour of the hub, plus 2 for each other neighbour
 # that it shares with the source. Its key is its degree for Jaccard, or else its class.
-# The other half of its 16 bytes is one double: its paths from the source.
+# The other half of its 16 bytes is one double: its paths from the source. So `_PATHS`
+# indexes the `float64` view of the same memory.
 _TALLY, _KEY, _PATHS = 0, 1, 1
 
 
@@ -70,17 +71,17 @@ def pair_sums(
                     reached[num_reached], nodes[i, _TALLY] = i, tally + 2
                     num_reached += np.uint64(tally < 2)
                     values[i, _PATHS] += weight
-            gain = (
-                0.0  # Of the hub's edge, from the pairs that share more than the hub.
-            )
+            # Of the hub's edge, from the pairs that share more than the hub.
+            gain = 0.0
             for i in reached[:num_reached]:
                 tally, key = np.int64(nodes[i, _TALLY]), nodes[i, _KEY]
-                via_hub = (tally & 1) * hub_weight
-                factor = _factor(table, source, key, (tally + 1) >> 1)
+                in_hub, common = tally & 1, (tally + 1) >> 1
+                via_hub = in_hub * hub_weight
+                factor = _factor(table, source, key, common)
                 term = (values[i, _PATHS] + via_hub) * factor
                 alone = factor if len(table) else _factor(table, source, key, 1)
-                gain += (tally & 1) * term - via_hub * alone
-                values[i, _PATHS], nodes[i, _TALLY] = term, tally & 1
+                gain += in_hub * term - via_hub * alone
+                values[i, _PATHS], nodes[i, _TALLY] = term, in_hub
             out[first] = hub_only + gain
             for t in range(size - 1):
                 total = 0.0

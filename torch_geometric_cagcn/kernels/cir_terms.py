@@ -40,7 +40,8 @@ def group_pairs(
     """
     num_pairs = np.zeros(len(ptr) - 1, np.int64)
     found = np.empty((min(len(pair_source), len(num_pairs)), 3), np.int64)
-    last_of_hub = np.full(len(back_ptr), -1, np.int32)  # Heads of linked lists.
+    # The heads of linked lists. The spare last one is for the hub -1.
+    last_of_hub = np.full(len(back_ptr), -1, np.int32)
     count = 0
     for source in pair_source:
         if num_pairs[source] == 0:
@@ -123,7 +124,9 @@ def summarise(
                 for node in hub_members:
                     common[node] = 0
                 hub = hubs[k]
-                hub_members = back_col[back_ptr[max(hub, 0)] : back_ptr[hub + 1]]
+                hub_members = back_col[:0]
+                if hub >= 0:
+                    hub_members = back_col[back_ptr[hub] : back_ptr[hub + 1]]
                 for node in hub_members:
                     common[node] = 1
             num_paths = _count(common, middles, hub, back_ptr, back_col, 1)

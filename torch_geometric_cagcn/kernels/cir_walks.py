@@ -31,9 +31,11 @@ def walk_sums(
 ) -> None:
     """For each edge ``j -> u``, sums the walks from ``j`` to ``u``'s neighbours.
 
-    Walks follow ``steps``, and one of ``2 * l`` steps counts ``decay ** (l - 1)``. The
-    ``weights`` are the fields of :class:`..ops.cir.normaliser.PathWeights`. Unless they
-    are empty, ``repeats`` are those of :class:`..ops.cir.repeats.Repeats`.
+    Walks follow ``steps``, which must be ``graph`` if ``length`` is above 2. A walk of
+    ``2 * l`` steps counts ``decay ** (l - 1)``.
+
+    The ``weights`` are the fields of :class:`..ops.cir.normaliser.PathWeights`. Unless
+    they are empty, ``repeats`` are those of :class:`..ops.cir.repeats.Repeats`.
     """
     ptr, col, back_ptr, back_col = graph
     step_ptr, step_col, step_back_ptr, step_back_col = steps
@@ -50,7 +52,8 @@ def walk_sums(
     has_loops = len(step_col) < len(col)
     is_apart = is_weighted or has_loops  # Otherwise two steps count shared neighbours.
     two_steps = _zeros(num_rows) if is_apart else shared
-    rest = _zeros(num_rows if has_rest else 0)  # To add back, times each row's weight.
+    # What was subtracted twice, and is added back times each row's weight.
+    rest = _zeros(num_rows if has_rest else 0)
     ends, own = _zeros(len(table)), _zeros(3)  # Of each lane's source.
     is_target, is_near = np.zeros(num_cols, np.bool_), np.zeros(num_rows, np.bool_)
     start, stop = claim(queue)
@@ -108,7 +111,8 @@ def walk_sums(
                 for lane, j in enumerate(block):
                     for p in range(step_ptr[j], step_ptr[j + 1]):
                         i = step_col[p]
-                        rest[i, lane] -= is_near[i] * triangles[p] / row_weight[i]
+                        if is_near[i]:
+                            rest[i, lane] -= triangles[p] / row_weight[i]
 
             for i in near:
                 total = _pull(walks, step_ptr, step_col, i)

@@ -23,8 +23,8 @@ _SHARED = (
     for name in ("heap", "jit", "neighbours", "simd", "threads")
 )
 _CHECKSUM = zlib.crc32(
-    b"".join(path.read_bytes() for path in _SHARED if path.is_file()),
-    simd.HAS_WIDE_REGISTERS,
+    b"".join(path.read_bytes() for path in _SHARED if path.is_file())
+    + str(simd.HAS_WIDE_REGISTERS).encode()
 )
 
 

@@ -11,6 +11,7 @@ from torch_geometric_cagcn.kernels.jit import inline, kernel
 from torch_geometric_cagcn.kernels.threads import claim
 
 STEPS, BUDGET = 8, 2003
+_CANDIDATE_STEPS = 4
 NEAR_DECAY, FAR_DECAY = 0.5, 0.85  # A step's weight in the two sums over all steps.
 LEAST_VISITS = 1e-3  # A node that is visited less adds no content.
 
@@ -26,6 +27,7 @@ OF_END = (
     "far_return",
     "triangle_return",
 )
+_TRIANGLE_RETURN = OF_END.index("triangle_return")
 CONTENT_OF_PAIR = ("neighbours_cosine", "near_content_cosine", "far_content_cosine")
 CONTENT_OF_END = (
     "cosine_to_neighbours",
@@ -75,10 +77,11 @@ def describe_pairs(
                 counts[end], triangles[end] = _walk(
                     ptr, col, own, avoided, BUDGET, STEPS, walk, counts[end]
                 )
-                _sum_content(vectors, walk, counts[end], content[end])
+                if vectors.shape[1]:
+                    _sum_content(vectors, walk, counts[end], content[end])
             _meet(rows, nodes, tables, counts, of_pair[pair], of_ends[pair])
             for end in range(2):
-                of_ends[pair, end, len(OF_END) - 1] = triangles[end]
+                of_ends[pair, end, _TRIANGLE_RETURN] = triangles[end]
             if vectors.shape[1]:
                 _compare_content(
                     vectors,
@@ -111,7 +114,9 @@ def nearest_nodes(
             source = sources[position]
             degree = ptr[source + 1] - ptr[source]
             budget = BUDGET + _BUDGET_PER_NEIGHBOUR * degree
-            count, _ = _walk(ptr, col, source, _NOWHERE, budget, 4, walk, count)
+            count, _ = _walk(
+                ptr, col, source, _NOWHERE, budget, _CANDIDATE_STEPS, walk, count
+            )
             first = 1 + degree  # Rows are in the order of arrival.
             visits, best = table[first:count, _NEAR], out[position]
             least = 0.0
@@ -230,7 +235,7 @@ def _sum_content(vectors: ndarray, walk: tuple, count: int, out: ndarray) -> Non
     """The sum of the neighbours' vectors, and the two sums weighted by the visits."""
     _, nodes, table = walk
     out[:] = 0
-    for row in range(count if vectors.shape[1] else 0):
+    for row in range(count):
         vector = vectors[nodes[row]]
         if table[row, _FIRST_STEP] == 1:
             _add(out[_NEIGHBOURS], 1.0, vector)

@@ -6,9 +6,8 @@ from numpy import ndarray
 from torch_geometric_cagcn.kernels import simd
 from torch_geometric_cagcn.kernels.jit import inline
 
-Graph = tuple[
-    ndarray, ndarray, ndarray, ndarray
-]  # `ptr` and `col`, then the transpose's.
+# `ptr` and `col`, then the transpose's.
+Graph = tuple[ndarray, ndarray, ndarray, ndarray]
 
 LOOK_AHEAD = 32  # How far past the copied entries a prefetching loop may read.
 

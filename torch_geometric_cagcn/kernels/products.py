@@ -10,7 +10,7 @@ from torch_geometric_cagcn.kernels.jit import kernel
 from torch_geometric_cagcn.kernels.neighbours import holds
 from torch_geometric_cagcn.kernels.threads import claim
 
-# In numbers. The processor's own prefetching stops at the end of each page.
+# Both count array elements. The processor's own prefetching stops at each page's end.
 _LINE, _LOOK_AHEAD = 16, 1024
 
 

@@ -116,7 +116,7 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any, like: Any) -> Any:
 
 @intrinsic
 def prefetch_at(_: Any, array: Any, index: Any) -> Any:
-    """Starts to bring ``array[index]`` into the cache. Any index is harmless."""
+    """Starts to bring ``array.flat[index]`` into the cache. Any index is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(array)(context, builder, args[0]).data

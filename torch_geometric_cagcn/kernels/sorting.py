@@ -16,9 +16,8 @@ def compress(
     col_ptr = np.empty(num_cols + 1, np.int64)
     cursor = _group_starts(col, col_ptr)
     rows = np.empty(len(row), np.uint32)
-    for edge in range(
-        len(row)
-    ):  # For now, `slot` is the place in the order of columns.
+    # In this pass, `slot` is the place in the order of columns.
+    for edge in range(len(row)):
         place = cursor[col[edge]]
         rows[place], slot[edge], cursor[col[edge]] = row[edge], place, place + _ONE
 

@@ -54,7 +54,7 @@ def select(
 
 @kernel
 def fill(queue: ndarray, matrices: tuple, out: ndarray) -> None:
-    """Whole rows."""
+    """Writes the product of the two ``matrices`` as a dense one."""
     ptr, col, value, next_ptr, next_col, next_value = matrices
     start, stop = claim(queue)
     while start >= 0:
@@ -121,8 +121,9 @@ def compare(
     others: ndarray,
     out: ndarray,
 ) -> None:
-    """Each row's inner products with the rows ``others`` of ``second``. ``first`` has
-    several values for each entry, and ``out`` is ``[rows, others, values]``.
+    """Multiplies each row of ``first @ second`` by its ``others`` of ``second``.
+
+    ``first`` has several values for each entry; ``out`` is ``[rows, others, values]``.
     """
     (ptr, col, values), (next_ptr, next_col, next_value) = first, second
     kinds = values.shape[1]
@@ -148,7 +149,7 @@ def compare(
 
 @kernel
 def _add_up(matrices: tuple, row: int, sums: ndarray, reached: ndarray) -> np.int64:
-    """Adds a row of the product to ``sums``, and lists the columns that leave 0."""
+    """Adds a row of the product to ``sums``, and lists those that turn positive."""
     ptr, col, value, next_ptr, next_col, next_value = matrices
     count = np.uint64(0)
     for entry in range(ptr[row], ptr[row + 1]):

@@ -36,7 +36,9 @@ def run(
     num_chunks = len(spans)
     queue = np.zeros(1 + spans.size, np.int64)
     queue[1:] = spans.ravel()
-    num_helpers = max(min(num_threads, num_chunks), 1) - (on_progress is None)
+    num_helpers = max(min(num_threads, num_chunks), 1)
+    if on_progress is None:  # The calling thread works too.
+        num_helpers -= 1
     helpers = [_pool().submit(kernel, queue, *args) for _ in range(num_helpers)]
     try:
         if on_progress is None:
@@ -54,7 +56,8 @@ def run(
 def claim(queue: np.ndarray) -> tuple[int, int]:
     """The next free chunk as ``(start, stop)``, or ``(-1, -1)`` if none is left."""
     chunk = _increment_first(queue)
-    if chunk >= len(queue) // 2:
+    num_chunks = (len(queue) - 1) // 2
+    if chunk >= num_chunks:
         return -1, -1
     return queue[2 * chunk + 1], queue[2 * chunk + 2]
 

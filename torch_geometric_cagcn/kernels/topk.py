@@ -41,7 +41,7 @@ def select(
                 mask = simd.lanes_above(tile, best[row, 0])
                 if mask:
                     _offer(*lists, row, scores[row, column:], column, mask)
-            rest = (1 << (len(labels) - whole)) - 1
+            rest = (1 << (len(labels) - whole)) - 1  # A bit for each column left.
             _offer(*lists, row, scores[row, whole:], whole, rest)
             sort_heap(best, best_label, row)
         start, stop = claim(queue)
@@ -145,7 +145,7 @@ def _offer(
     low, high = hidden_ptr[row], hidden_ptr[row + 1]
     while mask:
         lane = trailing_zeros(mask)
-        mask &= mask - 1
+        mask &= mask - 1  # Clears that lane's bit.
         score, label = scores[lane], labels[column + lane]
         if score > best[row, 0] and not holds(hidden, low, high, label):
             replace_top(best, best_label, row, best.shape[1], score, label)

@@ -111,7 +111,7 @@ def _in_large_pages(like: Tensor, *shape: int) -> Tensor:
 
 
 def call(kernel: Callable[..., Any], *args: Any) -> Any:
-    """Runs a serial kernel on tensors."""
+    """Runs a serial kernel on tensors. Those that it writes must be contiguous."""
     return kernel(*map(_as_array, args))
 
 
@@ -121,7 +121,7 @@ def launch(
     *args: Any,
     on_progress: Report | None = None,
 ) -> None:
-    """Runs a parallel kernel on tensors, with as many threads as torch uses."""
+    """Like :func:`call`, for a parallel kernel, with as many threads as torch uses."""
     threads.run(
         kernel,
         spans,

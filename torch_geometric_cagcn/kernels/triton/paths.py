@@ -67,7 +67,7 @@ def add_paths(
 
 @triton.jit
 def read_paths(scratch: Pointer, end: tl.tensor, is_path: tl.tensor) -> tl.tensor:
-    """Past the first cache, which atomic additions do not pass through."""
+    """Bypasses the L1 cache, which atomic additions do not update."""
     return tl.load(scratch + end, is_path, 0, cache_modifier=".cg")
 
 

@@ -1,4 +1,4 @@
-"""The summaries of node pairs' CIR terms, as :class:`ops.cir.terms.Terms` has them."""
+"""Summaries of node pairs' CIR terms, as :class:`...ops.cir.terms.Terms` has them."""
 
 import triton
 import triton.language as tl
