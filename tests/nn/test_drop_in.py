@@ -3,10 +3,8 @@
 import pytest
 import torch
 import torch_geometric
-from torch import Tensor  # noqa: F401 (PyG 2.5 looks for these in a subclass's module.)
 from torch_geometric.explain import Explainer, GNNExplainer
 from torch_geometric.nn import LGConv, LightGCN
-from torch_geometric.typing import OptTensor  # noqa: F401
 from torch_geometric.utils import spmm, to_undirected
 
 from tests.graphs import assert_close, random_undirected

@@ -4,7 +4,6 @@ import copy
 
 import pytest
 import torch
-from torch import Tensor  # PyG 2.5 looks for it in a subclass's module.
 from torch.nn import Embedding, Module, Parameter
 
 from tests.graphs import assert_close, random_hetero
@@ -33,7 +32,7 @@ class OwnEmbedding(CAGCN):
 
 
 class Rectified(CAGCNConv):
-    def aggregate(self, inputs: Tensor, index, ptr=None, dim_size=None):
+    def aggregate(self, inputs, index, ptr=None, dim_size=None):
         return super().aggregate(inputs.relu(), index, ptr, dim_size)
 
 
