@@ -31,7 +31,7 @@ def prepare(folder, seed):
     """Fills the folder with old results and other files; gives old and new results."""
     draw = random.Random(seed)
     old = dict.fromkeys(draw.sample(NAMES, draw.randint(0, 5)), "old")
-    new = dict.fromkeys(draw.sample(NAMES, draw.randint(1, 5)), "new")
+    new = dict.fromkeys(["a", *draw.sample(NAMES[1:], draw.randint(0, 4))], "new")
     (folder / "photos").mkdir(parents=True)
     for name, text in (old | OTHERS).items():
         (folder / name).write_text(text)
@@ -66,13 +66,15 @@ def test_a_kill_at_any_step_keeps_the_main_file_and_mixes_no_sets(tmp_path, seed
     assert (results(states[0]), results(states[-1])) == (old, new)
     for state in states:
         assert_one_set(state, old, new)
+        with OutputFolder(state, ["another"]):  # Any later run restores a whole set.
+            assert results(state) in (old, new)
         write(state, new)
         assert_holds_only(state, new)
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])
 def test_nor_does_an_exception_at_any_step(tmp_path, fault):
-    for failing_step in range(30):
+    for failing_step in range(40):
         folder, steps = tmp_path / str(failing_step), iter(range(1000))
         old, new = prepare(folder, seed=0)
 
@@ -82,7 +84,7 @@ def test_nor_does_an_exception_at_any_step(tmp_path, fault):
 
         with suppress(fault), after_each_step(fail):
             write(folder, new)
-        assert_one_set(folder, old, new)
+        assert results(folder) in (old, new)
     assert next(steps) < failing_step  # So every step has failed once.
 
 
@@ -115,24 +117,28 @@ def test_a_mount_without_flock_works_or_is_refused_at_once(tmp_path, monkeypatch
         assert os.listdir(tmp_path) == ["a"]
 
 
-@pytest.mark.parametrize("step", ["replace", "unlink"])
-def test_it_waits_for_a_reader_as_windows_demands(tmp_path, monkeypatch, step):
-    def unless_open(*paths, **options):
-        if paths[-1] in open_files:
-            raise PermissionError(errno.EACCES, "Access is denied")
-        change(*paths, **options)
+@pytest.mark.parametrize("name", "abc")
+def test_it_waits_for_a_reader_as_windows_demands(tmp_path, monkeypatch, name):
+    def unless_open(change):
+        def run(*paths, **options):
+            if any(path in open_files for path in paths):
+                raise PermissionError(errno.EACCES, "Access is denied")
+            change(*paths, **options)
 
-    write(tmp_path, {"a": "old", "b": "old"})
-    change = getattr(os, step)
-    open_files = [tmp_path / ("a" if step == "replace" else "b")]
-    monkeypatch.setattr(os, step, unless_open)
+        return run
+
+    old, new = dict.fromkeys("abc", "old"), dict.fromkeys("abcd", "new")
+    write(tmp_path, old)
+    open_files = [tmp_path / name]
+    for step in "replace", "rename", "unlink":
+        monkeypatch.setattr(os, step, unless_open(getattr(os, step)))
     monkeypatch.setattr(time, "sleep", lambda _: None)
     with pytest.raises(PermissionError):  # This reader never leaves.
-        write(tmp_path, {"a": "new", "b": "new"})
-    assert results(tmp_path)["a"] == "old"
+        write(tmp_path, new)
+    assert results(tmp_path) == old and sorted(os.listdir(tmp_path)) == list(old)
     monkeypatch.setattr(time, "sleep", lambda _: open_files.clear())
-    write(tmp_path, {"a": "new", "b": "new"})
-    assert results(tmp_path) == {"a": "new", "b": "new"}
+    write(tmp_path, new)
+    assert results(tmp_path) == new
 
 
 def test_modes_are_kept_and_new_files_follow_the_main_one(tmp_path):

@@ -7,6 +7,7 @@ and ranking are split by node. Every rank holds the whole graph.
 
 import json
 import os
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -18,6 +19,10 @@ from torch import Tensor
 from torch_geometric_cagcn.errors import InputError
 
 Pieces = TypeVar("Pieces")
+
+# If one of gloo's two threads drops the last reference to a tensor, it needs the GIL,
+# which `destroy_process_group` of torch 2.5 holds while it waits for that thread.
+_LAST_REDUCED: deque[Tensor] = deque(maxlen=2)
 
 
 class Cluster:
@@ -121,6 +126,7 @@ class ProcessGroup(Cluster):
     def sum(self, tensor: Tensor) -> Tensor:
         total = tensor.to(self.device)
         dist.all_reduce(total)
+        _LAST_REDUCED.append(total)
         return total.to(tensor.device)
 
 
@@ -147,3 +153,4 @@ def joined(device: str) -> Iterator[tuple[str, int | None]]:
         yield device, dist.get_rank()
     finally:
         dist.destroy_process_group()
+        _LAST_REDUCED.clear()

@@ -6,7 +6,7 @@ import shutil
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -47,15 +47,15 @@ def atomic_path(
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def remove_leftovers(folder: Path, name: str | None = None) -> None:
-    """Deletes the scratch files of killed writers: those for ``name``, or all."""
+def remove_leftovers(
+    folder: Path, names: Collection[str], is_locked: bool = False
+) -> None:
+    """Deletes what killed writers of ``names`` left. Under a lock, none is alive."""
     for path in folder.glob(".*.partial"):
         found = _SCRATCH.fullmatch(path.name)
-        if not found or name not in (None, found["name"]):
+        if not found or found["name"] not in names:
             continue
-        writer = int(found["writer"])
-        # In a container, a new run often gets the process id of the killed one.
-        if writer == os.getpid() or not psutil.pid_exists(writer):
+        if is_locked or not psutil.pid_exists(int(found["writer"])):
             shutil.rmtree(path, ignore_errors=True)
 
 

@@ -1,6 +1,7 @@
 """Replacing a set of result files, in a folder that may hold other files."""
 
 import errno
+import json
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.files import (
+    atomic_path,
     inherit_permissions,
     make_private,
     remove_leftovers,
@@ -20,6 +22,8 @@ from torch_geometric_cagcn.files import (
 
 _LOCK = ".cagcn.lock"
 _STAGING = ".cagcn-new"
+# In the staging folder: the files that are being replaced, and the list of new ones.
+_OLD, _JOURNAL = ".old", ".journal"
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.ENOLCK, errno.EINVAL, errno.EPERM)
 
 
@@ -30,7 +34,8 @@ class OutputFolder:
 
     Entering refuses a folder that cannot be written, one that another run holds, and
     one in which a file of ``names`` is among ``inputs``, or lies in a folder that is.
-    It then clears up after killed runs. A folder that stays empty is not left behind.
+    It then finishes or undoes what a killed run left. A folder that stays empty is not
+    left behind.
     """
 
     def __init__(
@@ -50,7 +55,8 @@ class OutputFolder:
             stack.callback(_remove_if_empty, missing)
             self.path.mkdir(parents=True, exist_ok=True)
             stack.enter_context(locked(self.path / _LOCK))
-            remove_leftovers(self.path)
+            self._settle()
+            remove_leftovers(self.path, self._names, is_locked=True)
             self._try_writing()
             self._release = stack.pop_all()
         return self
@@ -67,45 +73,73 @@ class OutputFolder:
     ) -> Iterator[Path]:
         """Yields an empty folder, whose files replace the set if the block succeeds.
 
-        A file of the set that the block does not write is removed, unless in ``keep``.
+        The block must write the main file. A report that it does not write is removed,
+        unless in ``keep``. After an error the old set is whole.
         A replaced file keeps its permissions. A new one is no more readable than the
         file ``like``, which is by default the main file.
         """
         with self._staging() as new:
             yield new
-            written = os.listdir(new)
-            assert set(written) <= set(self._names), "only these are not inputs"
+            written = set(os.listdir(new))
+            assert {self._names[0]} <= written <= set(self._names)
             main = self.path / self._names[0]
             for name in written:
                 inherit_permissions(new / name, self.path / name, like or main)
-            self._move_in(new, written, keep)
+            try:
+                self._move_in(written, keep)
+            except BaseException:
+                (new / main.name).touch()  # So that `_settle` undoes the work.
+                raise
 
-    def _move_in(self, new: Path, written: list[str], keep: Collection[str]) -> None:
+    def _move_in(self, written: set[str], keep: Collection[str]) -> None:
         """The main file is never absent, and never beside another run's reports.
 
-        The first report is removed first and moved in last, so it marks a whole set.
+        The first report is moved out first and in last, so it marks a whole set.
         """
         main, *reports = self._names
+        new, old = self.path / _STAGING, self.path / _STAGING / _OLD
+        old.mkdir()
+        if (self.path / main).exists():
+            try:
+                os.link(self.path / main, old / main)
+            except OSError:  # FAT and bucket mounts have no links.
+                shutil.copyfile(self.path / main, old / main)
+                inherit_permissions(old / main, self.path / main)
+        added = [name for name in written if not (self.path / name).exists()]
+        with atomic_path(new / _JOURNAL) as scratch:
+            scratch.write_text(json.dumps({"names": self._names, "added": added}))
         for name in reports:
             if name in written or name not in keep:
-                self._remove(name)
-        if main in written:
-            when_free(os.replace, new / main, self.path / main)
-        elif main not in keep:
-            self._remove(main)
-        for name in reversed(reports):
-            if name in written:
-                when_free(os.replace, new / name, self.path / name)
+                _move(name, self.path, old)
+        for name in main, *reversed(reports):
+            _move(name, new, self.path)
+        (new / _JOURNAL).unlink()
 
-    def _remove(self, name: str) -> None:
+    def _settle(self) -> None:
+        """Ends a replacement that was cut off, and deletes the staging folder.
+
+        It is finished if the new main file is in place, and is otherwise undone.
+        """
+        new, old = self.path / _STAGING, self.path / _STAGING / _OLD
+        if (new / _JOURNAL).exists():
+            journal = json.loads((new / _JOURNAL).read_text())
+            main, *reports = journal["names"]
+            is_undone = (new / main).exists()
+            for name in journal["names"] if is_undone else ():
+                is_replaced = name != main and (old / name).exists()
+                if is_replaced or name in journal["added"]:
+                    with suppress(FileNotFoundError):
+                        when_free(os.unlink, self.path / name)
+            for name in main, *reversed(reports):
+                _move(name, old if is_undone else new, self.path)
+            (new / _JOURNAL).unlink()
         with suppress(FileNotFoundError):
-            when_free(os.unlink, self.path / name)
+            shutil.rmtree(new)
 
     @contextmanager
     def _staging(self) -> Iterator[Path]:
         new = self.path / _STAGING
         try:
-            shutil.rmtree(new, ignore_errors=True)  # A killed run's.
             new.mkdir()
             make_private(new)
             yield new
@@ -114,7 +148,7 @@ class OutputFolder:
                 error.filename = str(self.path / Path(error.filename).relative_to(new))
             raise
         finally:
-            shutil.rmtree(new, ignore_errors=True)
+            self._settle()
 
     def _try_writing(self) -> None:
         """Some mounts take new files, but cannot reopen or rename them."""
@@ -182,6 +216,15 @@ def locked(path: Path, wait: bool = False) -> Iterator[None]:
         with suppress(OSError):
             path.unlink()
         lock.release()
+
+
+def _move(name: str, source: Path, target: Path) -> None:
+    """Moves the file ``name`` from one folder to another, if it is there."""
+    if not os.path.lexists(source / name):
+        return
+    is_there = (target / name).exists() and (target / name).samefile(source / name)
+    if not is_there:
+        when_free(os.replace, source / name, target / name)
 
 
 def _files_of(inputs: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:

@@ -55,7 +55,7 @@ def write(
         "format_version": str(version),
         "header": text,
     }
-    remove_leftovers(path.parent, path.name)
+    remove_leftovers(path.parent, [path.name])
     with atomic_path(path, like) as scratch:
         try:
             save_file(plain, scratch, metadata)
@@ -98,6 +98,16 @@ def read(
         raise InputError(
             f"'{path}' is damaged: its header is not JSON, or not an object; {cure}"
         ) from error
+
+
+def peek(path: Path) -> dict[str, Any]:
+    """The header alone, with its ``crc32`` unchecked; empty if there is none."""
+    try:
+        with path.open("rb") as file:
+            metadata = _read_table(file)["__metadata__"]
+        return json.loads(metadata["header"]) | {"crc32": metadata["crc32"]}
+    except (FileNotFoundError, *_MALFORMED):
+        return {}
 
 
 def _read_table(file: BinaryIO) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from tests.clicks import clicks
 from tests.kills import states_during
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.analysis import Audit
-from torch_geometric_cagcn.cli.results import METRICS_FILE, MODEL, RESULTS
+from torch_geometric_cagcn.file_names import METRICS_FILE, MODEL, RESULTS
 
 
 def results(folder):

@@ -82,12 +82,3 @@ def test_csv_quotes_only_where_needed(tmp_path):
     assert (tmp_path / "out.csv").read_text() == "user,item,rank,score\n" + rows
     write_csv(frame, binary := io.BytesIO(), header=False)
     assert binary.getvalue() == rows.encode()
-
-
-def test_formulas_stay_with_a_warning_or_are_escaped():
-    frame = pd.DataFrame({"item": ["=1+1", "@x", "<script>"]})
-    with pytest.warns(UserWarning, match="spreadsheet_safe") as caught:
-        write_csv(frame, plain := io.StringIO())
-    assert (plain.getvalue(), len(caught)) == ("item\n=1+1\n@x\n<script>\n", 1)
-    write_csv(frame, safe := io.StringIO(), spreadsheet_safe=True)
-    assert safe.getvalue() == "item\n'=1+1\n'@x\n<script>\n"

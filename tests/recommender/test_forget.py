@@ -30,8 +30,7 @@ def test_no_id_or_text_stays_in_the_file(refit, tmp_path):
     assert all(
         each in (tmp_path / "model.safetensors").read_bytes() for each in secrets
     )
-    with pytest.warns(UserWarning, match="has not learned 1 of the 2 items"):
-        model.forget("Zoe", ["Recalled", "Soon"], refit=refit).save(tmp_path)
+    model.forget("Zoe", ["Recalled", "Soon"], refit=refit).save(tmp_path)
     assert not any(
         each in (tmp_path / "model.safetensors").read_bytes() for each in secrets
     )
@@ -51,8 +50,7 @@ def test_old_files_do_not_bring_them_back_in_silence(tmp_path):
     for again in Recommender.update, Recommender.fit:
         with pytest.warns(UserWarning, match="Left out 8 rows of forgotten"):
             assert "Zoe" not in again(Recommender.load(tmp_path), rows()).user_ids
-    with pytest.warns(UserWarning, match="in the model again"):
-        model = Recommender.load(tmp_path).update(rows(), check=False)
+    model = Recommender.load(tmp_path).restore("Zoe").update(rows())
     assert "Zoe" in model.user_ids and not model.provenance.forgotten
 
 
@@ -60,8 +58,7 @@ def test_pairs_that_a_filter_left_out_go_too(tmp_path):
     grump = pd.DataFrame({"user": ["Zoe"], "item": "i1", "rating": 1, "time": 5})
     rated = pd.concat([films(), grump])
     model = Recommender("ease").fit(rated, min_rating=4)
-    with pytest.warns(UserWarning, match="has not learned"):
-        model.forget("Zoe").update(rated).save(tmp_path)
+    model.forget("Zoe").update(rated).save(tmp_path)
     assert b"Zoe" not in (tmp_path / "model.safetensors").read_bytes()
 
 

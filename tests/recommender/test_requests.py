@@ -125,7 +125,9 @@ def test_a_rule_for_everyone_beside_those_for_some(model):
     lists = model.recommend("u3", block={None: top[:1], "u3": top[1:2], "u4": top[2:]})
     assert lists.item[0] == top[2]
     assert model.recommend("u3", allow={"u3": []}).empty
-    with pytest.warns(UserWarning, match="names 1 users.*'U3'"):
+    with pytest.warns(UserWarning, match="1 of the 1 users.*'stranger'"):
+        model.recommend("u3", block={"stranger": top})
+    with pytest.raises(InputError, match="'U3', which looks like"):
         model.recommend("u3", block={"U3": top})
 
 
@@ -249,7 +251,7 @@ sys.exit(" ".join({"torch_geometric", "matplotlib"} & set(sys.modules)) or 0)
 
 def test_a_frame_without_users_is_told_which_columns_it_needs(model):
     with pytest.raises(InputError, match="just the columns 'user', 'item'") as caught:
-        model.recommend("u3", block=LOG[["item"]])
+        model.recommend("u3", recent=LOG[["item"]])
     assert "user_column" not in str(caught.value)
 
 

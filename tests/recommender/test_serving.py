@@ -78,7 +78,7 @@ def test_allow_block_and_seen_items():
     assert len(full) == LOG.item.nunique() - len(HISTORY)
     assert len(model.recommend("u3", 10**9, exclude_seen=False)) == LOG.item.nunique()
     allow = [*full.item[[9, 4, 2]], HISTORY[0]]
-    with pytest.warns(UserWarning, match="does not know 1 of the 2 items in the block"):
+    with pytest.warns(UserWarning, match="does not know 1 of the 2 items in 'block'"):
         chosen = model.recommend("u3", allow=allow, block=[full.item[4], "nothing"])
     assert chosen.item.tolist() == full.item[[2, 9]].tolist()
     assert chosen.score.tolist() == full.score[[2, 9]].tolist()

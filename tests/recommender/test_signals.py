@@ -48,8 +48,7 @@ def test_only_likes_are_targets(rated):
     test = pd.DataFrame({"user": "u0", "item": rated.recommend("u0", 50).item})
     test["rating"] = [5] + [1] * (len(test) - 1)
     assert rated.evaluate(test, k=1)["recall@1"] == 1
-    with pytest.raises(InputError, match="No test row is a like"):
-        rated.evaluate(test[1:])
+    assert "recall@20" not in rated.evaluate(test[1:])
 
 
 def test_updates_and_requests_take_a_like_back():

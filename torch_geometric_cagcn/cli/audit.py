@@ -194,8 +194,10 @@ def _read_embeddings(path: Path) -> Any:
     """A table whose first column holds the ids, as ``cagcn export`` writes it."""
     import pandas as pd
 
+    from torch_geometric_cagcn.data.formulas import unescape
+
     try:
-        table = pd.read_csv(path, converters={0: str})
+        table = pd.read_csv(path, converters={0: unescape})
     except ValueError as error:
         raise InputError(f"'{path}' is not a table of embeddings: {error}") from None
     return table.set_index(table.columns[0])

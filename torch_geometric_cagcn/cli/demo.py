@@ -9,6 +9,7 @@ from torch_geometric_cagcn.cli import results
 from torch_geometric_cagcn.cli.output import check_may_replace, overwrite_option
 from torch_geometric_cagcn.cli.run_record import record_run
 from torch_geometric_cagcn.cli.scores import files_written, score_table
+from torch_geometric_cagcn.file_names import MODEL, RUN_FILES
 from torch_geometric_cagcn.output_folder import OutputFolder
 
 
@@ -29,7 +30,7 @@ from torch_geometric_cagcn.output_folder import OutputFolder
 def demo(out: Path | None, seed: int, overwrite: bool) -> None:
     """Run the whole job on built-in synthetic data."""
     out = out or Path(tempfile.mkdtemp(prefix="cagcn-demo-"))
-    with OutputFolder(out, results.RUN_FILES) as folder:
+    with OutputFolder(out, RUN_FILES) as folder:
         check_may_replace(folder, overwrite)
         _run_demo(folder, seed)
 
@@ -37,6 +38,8 @@ def demo(out: Path | None, seed: int, overwrite: bool) -> None:
 def _run_demo(folder: OutputFolder, seed: int) -> None:
     from torch_geometric_cagcn import Recommender
     from torch_geometric_cagcn.data import Interactions, synthetic_graph
+    from torch_geometric_cagcn.recommender.model_file import forgotten_in
+    from torch_geometric_cagcn.recommender.provenance import Provenance
     from torch_geometric_cagcn.relations import USER_TO_ITEM
 
     data = synthetic_graph(seed=seed)
@@ -46,6 +49,7 @@ def _run_demo(folder: OutputFolder, seed: int) -> None:
         f"{items:,} items, {data[USER_TO_ITEM].num_edges:,} interactions\n"
     )
     model = Recommender("fast", seed=seed)
+    model.provenance = Provenance(forgotten=forgotten_in(folder.path / MODEL))
     model.fit(data, test_size=0.2)
     run = record_run({"train": Interactions.from_data(data)})
     results.write_results(model, folder, {}, run)

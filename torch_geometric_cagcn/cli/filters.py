@@ -16,8 +16,8 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds the flags. :func:`read_filters` turns them into arguments."""
     for flag, kind, metavar, text in reversed(
         [
-            ("--allow", Path, "FILE", "The only items, one id a line."),
-            ("--block", Path, "FILE", "Items to leave out, one id a line."),
+            ("--allow", Path, "FILE", "The only items: a list, or a table."),
+            ("--block", Path, "FILE", "Items to leave out."),
             ("--max-per-category", int, "N", "The most items of one category."),
             ("--categories", Path, "FILE", "A table of items.  [default: as trained]"),
             ("--category-column", str, "COLUMN", "The categories in --categories."),
@@ -35,8 +35,9 @@ def read_filters(
     max_per_category: int | None,
     **files: Path | None,
 ) -> dict[str, Any]:
-    from torch_geometric_cagcn.data import read_ids
+    from torch_geometric_cagcn.data.id_lists import IdFile
     from torch_geometric_cagcn.recommender.serve.later_files import read_pairs
+    from torch_geometric_cagcn.recommender.serve.list_rules import RuleParts
 
     found: dict[str, Any] = {"max_per_category": max_per_category}
     if categories is not None:
@@ -44,14 +45,10 @@ def read_filters(
     elif category_column is not None:
         raise InputError("--category-column needs --categories")
     for rule in "allow", "block":
-        if path := files[rule]:
-            found[rule] = read_ids(path, encoding)
-        if pairs_path := files.get(f"{rule}_pairs"):
-            pairs = read_pairs(pairs_path, like, encoding)
-            users, items = pairs.edge_index
-            by_user = pairs.item_ids[items].groupby(pairs.user_ids[users])
-            for_everyone = {None: found[rule]} if path else {}
-            found[rule] = for_everyone | by_user
+        path, pairs = files[rule], files.get(f"{rule}_pairs")
+        found[rule] = path and IdFile(path, encoding)
+        if pairs:
+            found[rule] = RuleParts(found[rule], read_pairs(pairs, like, encoding))
     return found
 
 

@@ -17,7 +17,7 @@ overwrite_option = click.option(
 spreadsheet_option = click.option(
     "--spreadsheet-safe",
     is_flag=True,
-    help="In CSV, escape ids that a spreadsheet would run as formulas.",
+    help="In CSV, escape not only formulas but also ids such as -Ab_c.",
 )
 device_option = click.option(
     "--device", default="cpu", show_default=True, help="Such as cpu, cuda or cuda:1."

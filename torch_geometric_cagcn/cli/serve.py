@@ -153,6 +153,11 @@ def recommend(
     )
     if lists.empty and sessions is not None and not sessions.num_edges:
         warnings.warn(f"'{histories}' holds no history", stacklevel=1)
+    elif lists.empty and out is not None:
+        raise InputError(
+            f"No item is left to recommend, so '{out}' stays as it was; see "
+            "--include-seen, --allow and --block"
+        )
     elif lists.empty:
         warnings.warn(
             "No item is left to recommend; see --include-seen, --allow and --block",
@@ -240,13 +245,14 @@ def evaluate(
     """Write a model's scores on a test file, as JSON.
 
     It is read as the training files were, unless a flag says otherwise. Rows that the
-    model has learned are not scored.
+    model has learned are not scored. Baselines and the numbers of known and new users
+    stand beside the scores. A day with nothing to score gives only those numbers.
     """
-    from torch_geometric_cagcn.data import read_held_out
+    from torch_geometric_cagcn.recommender.serve.later_files import read_test
 
     loaded = _load(model, device)
     like = loaded.provenance.reading
-    held_out = read_held_out(list(test), like=like, **reading, progress=on_terminal())
+    held_out = read_test(list(test), like=like, **reading, progress=on_terminal())
     echo_reading({"test": held_out.summary}, err=True)
     click.echo(json.dumps(loaded.evaluate(held_out, k, repeats=repeats), indent=2))
 

@@ -111,7 +111,7 @@ def study(
     FILE holds interactions, or names a data set such as 'loseit'. The same command
     goes on where it was stopped, and several copies of it share the runs.
     """
-    folder = OutputFolder(out, (FIGURE, TABLE), filter(None, [file, test]))
+    folder = OutputFolder(out, (TABLE, FIGURE), filter(None, [file, test]))
     turn = out / RUNS / "results.lock"  # Copies wait here for each other.
     if out.is_dir() and not (folder.is_empty() or (out / RUNS).is_dir()):
         check_may_replace(folder, overwrite)

@@ -28,6 +28,7 @@ from torch_geometric_cagcn.cli.run_record import check_same_run, record_run
 from torch_geometric_cagcn.cli.scores import files_written, score_table
 from torch_geometric_cagcn.cli.settings import setting_options
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.file_names import CHECKPOINT, MODEL, RESULTS, RUN_FILES
 from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
 
@@ -108,7 +109,7 @@ def train(
     audit: bool,
     overwrite: bool,
     device: str,
-    spreadsheet_safe: bool,
+    spreadsheet_safe: bool,  # The run's record takes it to the reports.
     reading: dict[str, Any],
     **settings: Any,
 ) -> None:
@@ -151,7 +152,7 @@ def train(
             echo_reading(summaries)
             echo_meaning(meaning.describe())
         # What the folder's last model forgot stays forgotten.
-        model.provenance = Provenance(forgotten=forgotten_in(out / results.MODEL))
+        model.provenance = Provenance(forgotten=forgotten_in(out / MODEL))
 
         try:
             model.fit(
@@ -166,7 +167,7 @@ def train(
                 categories=data.get("categories"),
                 test_size=test_size,
                 split=split,
-                checkpoint=out / results.CHECKPOINT,
+                checkpoint=out / CHECKPOINT,
                 resume=resume,
                 distributed=rank is not None,
                 audit=audit,
@@ -174,9 +175,7 @@ def train(
             if not folder:
                 return
             keep_item_columns(model, items)
-            results.write_results(
-                model, folder, summaries, run, spreadsheet_safe, audit
-            )
+            results.write_results(model, folder, summaries, run)
         except BaseException as error:
             if folder and model.is_fitted:
                 is_saved = results.write_model_alone(model, folder)
@@ -198,10 +197,10 @@ def _is_first_rank() -> bool:
 
 
 def _output_folder(out: Path, inputs: list[str]) -> OutputFolder:
-    if results.holds(out, results.MODEL, results.CHECKPOINT):
+    if results.holds(out, MODEL, CHECKPOINT):
         # A folder of data may hold an earlier run, whose files are no part of the data.
         inputs = [p for p in inputs if not out.resolve().is_relative_to(realpath(p))]
-    return OutputFolder(out, results.RUN_FILES, inputs)
+    return OutputFolder(out, RUN_FILES, inputs)
 
 
 def _check_may_start(folder: OutputFolder, resume: bool, overwrite: bool) -> None:
@@ -211,7 +210,7 @@ def _check_may_start(folder: OutputFolder, resume: bool, overwrite: bool) -> Non
             f"'{folder.path}' holds an unfinished run; pass --resume, or --overwrite"
         )
     # Resuming must not replace a model or a report that something else wrote.
-    is_ours = is_unfinished or not results.holds(folder.path, *results.RESULTS)
+    is_ours = is_unfinished or not results.holds(folder.path, *RESULTS)
     check_may_replace(folder, overwrite or (resume and is_ours))
 
 

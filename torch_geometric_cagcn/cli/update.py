@@ -1,7 +1,6 @@
 """``cagcn update``."""
 
 import hashlib
-import json
 import warnings
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from torch_geometric_cagcn.arguments import Flag, shown_as
 from torch_geometric_cagcn.cli import results
 from torch_geometric_cagcn.cli.items import (
     files_of_items,
@@ -25,6 +25,7 @@ from torch_geometric_cagcn.cli.output import (
 from torch_geometric_cagcn.cli.reading import reading_options
 from torch_geometric_cagcn.cli.scores import score_table
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.file_names import MODEL, RUN_FILES
 from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
 
@@ -41,13 +42,18 @@ if TYPE_CHECKING:
     type=Path,
     metavar="DIR",
     help="The folder for the updated model; it may be the model's own, as it is by "
-    "default when forgetting.",
+    "default when forgetting or restoring.",
+)
+@click.option("--forget-users", type=Path, metavar="FILE", help="Users to erase.")
+@click.option("--forget-items", type=Path, metavar="FILE", help="Items to erase.")
+@click.option(
+    "--restore-users", type=Path, metavar="FILE", help="Erased users who may come back."
 )
 @click.option(
-    "--forget-users", type=Path, metavar="FILE", help="Users to erase, one id a line."
-)
-@click.option(
-    "--forget-items", type=Path, metavar="FILE", help="Items to erase, one id a line."
+    "--restore-items",
+    type=Path,
+    metavar="FILE",
+    help="Erased items that may come back.",
 )
 @click.option(
     "--refit",
@@ -70,6 +76,8 @@ def update(
     out: Path | None,
     forget_users: Path | None,
     forget_items: Path | None,
+    restore_users: Path | None,
+    restore_items: Path | None,
     refit: bool,
     check: bool,
     items: dict[str, Any],
@@ -86,79 +94,99 @@ def update(
     Forgetting takes users and items out of the model, and deletes its reports. Later
     rows of theirs are left out, with a warning.
     """
-    source = model / results.MODEL if model.is_dir() else model
-    lists = {"users": forget_users, "items": forget_items}
-    to_forget = {role: path for role, path in lists.items() if path}
-    if not (files or to_forget or files_of_items(items) or refit):
+    source = model / MODEL if model.is_dir() else model
+    id_files = {
+        "forget": {"users": forget_users, "items": forget_items},
+        "restore": {"users": restore_users, "items": restore_items},
+    }
+    paths = [path for each in id_files.values() for path in each.values() if path]
+    if not (files or paths or files_of_items(items) or refit):
         raise click.UsageError("Name a FILE of rows, of items, or of ids to forget")
-    if out is None and not (to_forget and source.name == results.MODEL):
+    if out is None and not (paths and source.name == MODEL):
         raise click.UsageError("Missing option '--out'; it may be the model's folder")
     out = out or source.parent
-    is_in_place = source.resolve() == (out / results.MODEL).resolve()
-    inputs: list[str | Path] = [*files, *files_of_items(items), *to_forget.values()]
+    is_in_place = source.resolve() == (out / MODEL).resolve()
+    inputs: list[str | Path] = [*files, *files_of_items(items), *paths]
     if not is_in_place:
         inputs.append(source)
-    with OutputFolder(out, results.RUN_FILES, inputs) as folder:
+    with OutputFolder(out, RUN_FILES, inputs) as folder:
         if results.is_unfinished(out) and (is_in_place or not overwrite):
             raise InputError(
                 f"'{out}' holds an unfinished run; finish it with 'cagcn train "
                 "--resume', or choose another --out"
             )
         from torch_geometric_cagcn import Recommender
-        from torch_geometric_cagcn.data import read_ids
+        from torch_geometric_cagcn.recommender.folder import read_record
 
         loaded = Recommender.load(source, device=device)
         encoding = reading.get("encoding")
         rows = _read_rows(loaded, files, reading)
         labels = read_item_labels(items, encoding, loaded.provenance.item_columns)
-        ids = {role: read_ids(path, encoding) for role, path in to_forget.items()}
-        has_ids = any(ids.values())
-        job = _describe_job(source, rows, labels | {"forget": _listed(ids)}, refit)
+        before = loaded.provenance.forgotten
+        gone = _apply_id_files(loaded, id_files, encoding)
+        after = loaded.provenance.forgotten
+        job = _describe_job(source, rows, labels | {"forgotten": repr(after)}, refit)
+        earlier = read_record(out)
         if not is_in_place:
             # Only a rerun of the same update may replace its own result.
-            is_rerun = _facts_in(out).get("update", {}).get("job") == job
+            is_rerun = earlier.get("update", {}).get("job") == job
             check_may_replace(folder, overwrite or is_rerun)
-        elif not (rows.num_edges or rows.left_out or labels or refit or has_ids):
+            earlier = (
+                {"run": run} if (run := read_record(source.parent).get("run")) else {}
+            )
+        elif not (
+            rows.num_edges or rows.left_out or labels or refit or after != before
+        ):
+            if paths:
+                click.echo("Nothing is left to forget or to restore")
             return
-
-        record: dict[str, Any] = {"job": job}
-        if has_ids:
-            _forget(loaded, ids)
-        else:
-            record["reading"] = asdict(rows.summary)  # Its warnings may quote an id.
         num_users, num_items = len(loaded.user_ids), len(loaded.item_ids)
         loaded.update(rows, refit=refit, check=check, **labels)
+        new = len(loaded.user_ids) - num_users, len(loaded.item_ids) - num_items
         keep_item_columns(loaded, items)
-        record["rows"] = asdict(loaded.last_update)
-        _write(loaded, folder, source, record, refit, is_in_place, has_ids)
-    if has_ids and not is_in_place:
-        warnings.warn(
-            f"'{model}' still holds what was forgotten; delete it", stacklevel=1
-        )
+        counts = asdict(loaded.last_update)
+        record = {
+            "update": {"job": job, "reading": asdict(rows.summary), "rows": counts}
+        }
+        if refit:
+            earlier.pop("reading", None)
+        # Like the scores, the reports describe the last fit.
+        keep = RUN_FILES if is_in_place and not refit else ()
+        loaded.save_into(folder, earlier | record, keep, {} if refit else None, source)
+    if after - before:
+        click.echo(f"Forgot {_users_and_items(*gone)}; earlier reports are not kept")
+        if not is_in_place:
+            warnings.warn(
+                f"'{model}' still holds what was forgotten; delete it", stacklevel=1
+            )
+    if back := before - after:
+        click.echo(f"Restored {_users_and_items(len(back.users), len(back.items))}")
     if rows.num_edges:
         click.echo(_account(loaded))
     if refit:
         click.echo(f"\n{score_table(loaded)}")
-    new = len(loaded.user_ids) - num_users, len(loaded.item_ids) - num_items
     news = f"; new: {_users_and_items(*new)}" if any(new) else ""
     click.echo(f"Wrote the model to {out}{news}")
 
 
-def _forget(model: "Recommender", ids: dict[str, list[str]]) -> None:
+def _apply_id_files(
+    model: "Recommender", id_files: dict[str, dict[str, Any]], encoding: str | None
+) -> tuple[int, int]:
+    """Restores, and then forgets. Returns how many users and items the model lost."""
+    from torch_geometric_cagcn.data.id_lists import IdFile
+
     num_users, num_items = len(model.user_ids), len(model.item_ids)
-    model.forget(ids.get("users"), ids.get("items"))
-    gone = num_users - len(model.user_ids), num_items - len(model.item_ids)
-    click.echo(f"Forgot {_users_and_items(*gone)}; earlier reports are not kept")
+    for verb, change in ("restore", model.restore), ("forget", model.forget):
+        if files := {name: path for name, path in id_files[verb].items() if path}:
+            with shown_as({name: Flag(f"--{verb}-{name}") for name in files}):
+                change(**{n: IdFile(path, encoding) for n, path in files.items()})
+    return num_users - len(model.user_ids), num_items - len(model.item_ids)
 
 
 def _users_and_items(num_users: int, num_items: int) -> str:
     users = "user" if num_users == 1 else "users"
     items = "item" if num_items == 1 else "items"
     return f"{num_users:,} {users} and {num_items:,} {items}"
-
-
-def _listed(ids: dict[str, list[str]]) -> str | None:
-    return json.dumps(ids) if ids else None
 
 
 def _read_rows(
@@ -189,33 +217,6 @@ def _describe_job(
     return job | {"model": model, "refit": refit}
 
 
-def _write(
-    model: "Recommender",
-    folder: OutputFolder,
-    source: Path,
-    record: dict[str, Any],
-    refit: bool,
-    is_in_place: bool,
-    has_forgotten: bool,
-) -> None:
-    earlier = _facts_in(folder.path) if is_in_place else {}
-    # Without a refit, the reports stay: like the scores, they describe the last fit.
-    keep: tuple[str, ...] = results.RUN_FILES if is_in_place and not refit else ()
-    if has_forgotten:  # The reports name users and items, and so may a reader's notes.
-        keep = tuple(name for name in keep if name not in results.AUDIT_FILES)
-        earlier.pop("reading", None)
-    with folder.replacing(keep, like=source) as new:
-        model.save(new / results.MODEL)
-        facts = earlier
-        if refit:
-            facts = {"run": earlier["run"]} if "run" in earlier else {}
-            options = earlier.get("run", {}).get("options", {})
-            is_escaped = options.get("spreadsheet_safe", False)
-            results.write_reports(model, new, {}, is_escaped, model.provenance.audit)
-        facts |= model.metrics | {"settings": asdict(model.settings), "update": record}
-        (new / results.METRICS_FILE).write_text(json.dumps(facts, indent=2) + "\n")
-
-
 def _account(model: "Recommender") -> str:
     counts = model.last_update
     parts = [f"{counts.added:,} added"]
@@ -224,11 +225,3 @@ def _account(model: "Recommender") -> str:
     if counts.mistimed:
         parts.append(f"{counts.mistimed:,} set aside for their times")
     return f"Of the used rows: {' + '.join(parts)}"
-
-
-def _facts_in(out: Path) -> dict[str, Any]:
-    """Empty if the file is missing or damaged; the model holds its own scores."""
-    try:
-        return dict(json.loads((out / results.METRICS_FILE).read_bytes()))
-    except (FileNotFoundError, TypeError, ValueError):
-        return {}

@@ -1,11 +1,11 @@
 from .benchmarks import BENCHMARKS as BENCHMARKS
 from .benchmarks import load_benchmark as load_benchmark
-from .catalogues import read_ids as read_ids
 from .catalogues import read_item_column as read_item_column
 from .catalogues import read_titles as read_titles
 from .dataset import BenchmarkDataset as BenchmarkDataset
 from .given_split import GivenSplit as GivenSplit
 from .graph import interaction_graph as interaction_graph
+from .id_lists import read_ids as read_ids
 from .ids import match_ids as match_ids
 from .interactions import Interactions as Interactions
 from .interactions import align as align

@@ -1,8 +1,6 @@
 """Reading what is known of items: titles, other columns, and plain lists of ids."""
 
-import os
 import warnings
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,14 +10,12 @@ from torch_geometric_cagcn.data.readers.cells import DATE, NUMBER
 from torch_geometric_cagcn.data.readers.columns import Column, locate_asked, unclear
 from torch_geometric_cagcn.data.readers.names import plain, usual_columns
 from torch_geometric_cagcn.data.readers.scanning import Scan
-from torch_geometric_cagcn.data.readers.streams import open_streams
 from torch_geometric_cagcn.data.readers.table import (
     Positions,
     Table,
     is_empty,
     join_lists,
 )
-from torch_geometric_cagcn.data.readers.text import read_blocks
 from torch_geometric_cagcn.errors import InputError
 
 MOVIELENS_ITEMS = r"movies\.(csv|dat)|u\.item"
@@ -70,21 +66,6 @@ def read_item_column(
         by_item = values.groupby(level=0, sort=False)
         values = by_item.agg(lambda own: "|".join(dict.fromkeys(own)))
     return values.rename(column)
-
-
-def read_ids(path: str | os.PathLike[str], encoding: str | None = None) -> list[str]:
-    r"""Returns the ids in a file that has one a line. Blank lines are passed over."""
-    ids: list[str] = []
-    if not (file := Path(path).expanduser()).exists():
-        raise InputError(f"There is no file '{path}'")
-    for stream in open_streams(file):
-        for block in read_blocks(stream, encoding):
-            ids += filter(None, map(str.strip, block.split("\n")))
-        for message in stream.warnings.values():
-            warnings.warn(message, stacklevel=2)
-    if not ids:
-        warnings.warn(f"'{path}' lists no id", stacklevel=2)
-    return ids
 
 
 def _read(

@@ -4,8 +4,8 @@ import re
 import unicodedata
 import warnings
 import weakref
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,24 @@ def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
     if isinstance(getattr(asked, "dtype", None), pd.CategoricalDtype):
         column = pd.Categorical(asked)
         return np.append(match_ids(known, column.categories), -1)[column.codes]
+    asked = asked if hasattr(asked, "dtype") else list(asked)
+    position = find_ids(known, asked)
+    if (position < 0).any():
+        unknown = compress(
+            asked.tolist() if hasattr(asked, "tolist") else asked, position < 0
+        )
+        if found := next(lookalikes(known, unknown), None):
+            warnings.warn(
+                "The id '{}' looks like '{}' but counts as another, since ids stay as "
+                "written; if they are one, write them alike, with the same leading "
+                "zeros, letter case and spaces".format(*found),
+                stacklevel=2,
+            )
+    return position
+
+
+def find_ids(known: pd.Index, asked: Any) -> np.ndarray:
+    """As :func:`match_ids`, without its warning."""
     is_numeric = known.dtype.kind in "iu"
     if is_numeric and getattr(getattr(asked, "dtype", None), "kind", "") == "i":
         return known.get_indexer(pd.Index(asked)).astype(np.int64)
@@ -49,21 +67,14 @@ def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
         return next((known.get_loc(s) for s in spellings if s in known), -1)
 
     values = asked.tolist() if hasattr(asked, "tolist") else list(asked)
-    position = np.fromiter(map(find, values), dtype=np.int64, count=len(values))
-    _warn_of_twins(known, (str(values[n]) for n in np.flatnonzero(position < 0)))
-    return position
+    return np.fromiter(map(find, values), dtype=np.int64, count=len(values))
 
 
-def _warn_of_twins(known: pd.Index, unknown: Iterable[str]) -> None:
-    for text in islice(unknown, 100_000):
-        if (twin := _find_twin(known, _plain_form(text))) is not None:
-            warnings.warn(
-                f"The id '{text}' looks like '{twin}' but counts as another, since ids "
-                "stay as written; if they are one, write them alike, with the same "
-                "leading zeros, letter case and spaces",
-                stacklevel=3,
-            )
-            return
+def lookalikes(known: pd.Index, unknown: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """Each unknown id that looks like a damaged form of a known one, with that one."""
+    for each in islice(unknown, 100_000):
+        if (twin := _find_twin(known, _plain_form(str(each)))) is not None:
+            yield each, twin
 
 
 def _find_twin(known: pd.Index, plain: str) -> Any:

@@ -279,10 +279,16 @@ def align(train: Interactions, test: Interactions) -> tuple[Interactions, Intera
         train (Interactions): The training interactions.
         test (Interactions): The test interactions.
     """
+    aligned = in_ids_of(train, test)
+    _check_shared("user", train.user_ids, test.user_ids, aligned.edge_index[0])
+    _check_shared("item", train.item_ids, test.item_ids, aligned.edge_index[1])
+    return replace(train, user_ids=aligned.user_ids, item_ids=aligned.item_ids), aligned
+
+
+def in_ids_of(train: Interactions, test: Interactions) -> Interactions:
+    """``test`` in the ids of ``train``, which its own further ids follow."""
     user_ids, users = extend_ids(train.user_ids, test.user_ids)
     item_ids, items = extend_ids(train.item_ids, test.item_ids)
-    _check_shared("user", train.user_ids, test.user_ids, users)
-    _check_shared("item", train.item_ids, test.item_ids, items)
     keys = pair_keys(
         users[test.edge_index[0]], items[test.edge_index[1]], len(item_ids)
     )
@@ -301,10 +307,7 @@ def align(train: Interactions, test: Interactions) -> tuple[Interactions, Intera
     elif test.time is not None and not is_first.all():
         kept |= {"row_edge": position, "row_time": test.time}
     kept["edge_index"] = to_edge_index(keys[order[starts]], len(item_ids))
-    return (
-        replace(train, user_ids=user_ids, item_ids=item_ids),
-        replace(test, user_ids=user_ids, item_ids=item_ids, **kept),
-    )
+    return replace(test, user_ids=user_ids, item_ids=item_ids, **kept)
 
 
 def _check_shared(

@@ -18,6 +18,10 @@ _CURE = "test on rows that the model has not learned, such as a day before its u
 _ENOUGH_ROWS = 30
 
 
+class NothingToScoreError(InputError):
+    """The rows are new, but none is a target. To a nightly job that is a quiet day."""
+
+
 def unlearned_test(learned: Log, test: Interactions, repeats: bool) -> Log:
     """The pairs of ``test`` to score on. Its ids begin with those of ``learned``."""
     size = (test.num_users, test.num_items)
@@ -31,13 +35,18 @@ def unlearned_test(learned: Log, test: Interactions, repeats: bool) -> Log:
     else:
         future = log_of(test, test.signals is not None, False).without_times(False)
     if not future.wanted.num_rows:
-        raise InputError(
+        raise NothingToScoreError(
             "No test row is a like that the model is to predict, since it reads "
             + learned.meaning.describe()
         )
     if not repeats:  # Then no seen pair is a target.
         seen = Log(learned.seen).widened(*size)
-        _report_known_pairs(seen.holds(*future.wanted.edge_index.numpy()))
+        is_later = False
+        if test.time is not None and learned.time is not None:
+            is_later = not learned.is_row_order and bool(
+                (test.time > learned.now).all()
+            )
+        _report_known_pairs(seen.holds(*future.wanted.edge_index.numpy()), is_later)
     return future
 
 
@@ -81,9 +90,10 @@ def _find_learned(
     return is_learned
 
 
-def _report_known_pairs(is_known: np.ndarray) -> None:
+def _report_known_pairs(is_known: np.ndarray, are_later: bool) -> None:
     if is_known.all():
-        raise InputError(f"Every test pair is in the training data too; {_CURE}")
+        error = NothingToScoreError if are_later else InputError
+        raise error(f"Every test pair is in the training data too; {_CURE}")
     if is_known.any():
         warnings.warn(
             f"{is_known.sum():,} of the {len(is_known):,} test pairs are in the "

@@ -110,13 +110,13 @@ def load(path: Path, device: torch.device) -> Contents:
         raise InputError(f"'{path}' is damaged: {cause}; {_CURE}") from error
 
 
+def checksum_of(path: Path) -> str | None:
+    return storage.peek(path).get("crc32")
+
+
 def forgotten_in(path: Path) -> Forgotten:
-    """Of the model that a new one is to replace, if there is one and it can be read."""
-    try:
-        header, _ = storage.read(path, "model", FORMAT_VERSION, _CURE)
-        return Forgotten(**header["provenance"]["forgotten"])
-    except (InputError, OSError, KeyError, TypeError):
-        return Forgotten()
+    """Of the model that a new one is to replace, if there is one."""
+    return Forgotten(**storage.peek(path).get("provenance", {}).get("forgotten", {}))
 
 
 def _model(header: dict[str, Any], state: SavedState, graph: Graph) -> Model:

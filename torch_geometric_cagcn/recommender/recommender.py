@@ -4,6 +4,8 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, replace
+from itertools import compress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
@@ -14,12 +16,15 @@ from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
-from torch_geometric_cagcn.file_names import MODEL
+from torch_geometric_cagcn.file_names import HISTORY_FILE, MODEL, RUN_FILES
+from torch_geometric_cagcn.files import remove_leftovers
 from torch_geometric_cagcn.ops.backend import as_device
+from torch_geometric_cagcn.output_folder import OutputFolder, locked
 from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.recommender import model_file
 from torch_geometric_cagcn.recommender.fit.new_rows import RowCounts
-from torch_geometric_cagcn.recommender.forgotten import erase_reports
+from torch_geometric_cagcn.recommender.folder import read_record, write_folder
+from torch_geometric_cagcn.recommender.forgotten import Forgotten
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.provenance import Provenance
 from torch_geometric_cagcn.recommender.serve import exporting, later_files
@@ -31,6 +36,7 @@ from torch_geometric_cagcn.recommender.serve.service import ListOptions, Service
 if TYPE_CHECKING:
     from torch_geometric_cagcn.analysis.auditing.result import Audit
     from torch_geometric_cagcn.data import Interactions
+    from torch_geometric_cagcn.data.summary import Summary
     from torch_geometric_cagcn.recommender.fit.options import JobOptions
     from torch_geometric_cagcn.recommender.fit.revising import Revision
 
@@ -98,6 +104,8 @@ class Recommender:
         self._module, self._trainer_options = module, trainer_options or {}
         self._fitted: Service | None = None
         self._audit: Callable[..., Audit] | None = None
+        # Of each file that this model was loaded from or saved to, as it was then.
+        self._checksums: dict[Path, str | None] = {}
 
     def fit(
         self,
@@ -186,6 +194,7 @@ class Recommender:
             plan.catalogue.labelled(titles, categories, encoding)
         )
         provenance = replace(provenance, reading=plan.reading)
+        self._checksums = {}
         try:
             model, metrics, history, tested = plan.job.run()
         except KeyboardInterrupt:
@@ -223,8 +232,7 @@ class Recommender:
             titles (optional): Titles to add or to change, as in :meth:`fit`.
             categories (optional): The same for categories.
             check (bool, optional): Whether to set aside a few rows whose times lie far
-                from the model's, and to refuse many such rows, or foreign ids. Without
-                it, forgotten users and items come back.
+                from the model's, and to refuse many such rows, or foreign ids.
                 (default: :obj:`True`)
             **reading: Options of :func:`data.read_interactions`, for these rows alone.
         """
@@ -236,8 +244,6 @@ class Recommender:
             interactions, self.provenance.reading, progress=self.progress, **reading
         )
         table = None if items is None else data.read_items(items, encoding=encoding)
-        if not check:
-            revision = revision.readmitting(rows, table)
         revision = revision.with_items(table, refit).with_rows(rows, check)
         self._revise(revision.labelled(titles, categories, encoding), refit)
         self.last_update = revision.counts
@@ -250,20 +256,26 @@ class Recommender:
         embeddings. It keeps digests of the ids, to leave them out of later data.
 
         Args:
-            users (optional): One id or several.
-            items (optional): One id or several.
+            users (optional): One id or several, or a frame or a :class:`~pathlib.Path`
+                with a column of them. The model must know one, or have forgotten it.
+            items (optional): The same, for items.
             refit (bool, optional): Whether to repeat the fit. Only that removes what
                 they taught the other embeddings and the second stage.
                 (default: :obj:`False`)
         """
-        from torch_geometric_cagcn.recommender.fit.revising import Revision
+        gone = self._listed("forget", users, items)
+        if refit or gone - self.provenance.forgotten:
+            self._forget(gone, refit)
+        return self
 
-        if users is None and items is None:
-            raise InputError("Pass the 'users' or the 'items' to forget")
-        users = [] if users is None else as_ids("users", users)
-        items = [] if items is None else as_ids("items", items)
-        revision = Revision.of(self._service, self.provenance).without(users, items)
-        self._revise(revision, refit)
+    def restore(self, users: Any = None, items: Any = None) -> Self:
+        r"""Lets later data bring back users and items that were forgotten. It takes
+        them as :meth:`forget` does. Their rows return only with an update.
+        """
+        service = self._service
+        forgotten = self.provenance.forgotten - self._listed("restore", users, items)
+        self.provenance = replace(self.provenance, forgotten=forgotten)
+        self._fitted = replace(service, forgotten=forgotten)
         return self
 
     def recommend(
@@ -296,7 +308,8 @@ class Recommender:
             exclude_seen (bool, optional): Whether to hide a user's own items, and
                 those that :obj:`min_rating` left out. Disliked ones are always hidden.
                 (default: for a :obj:`history`, or in a model without :obj:`repeats`)
-            allow (optional): The only items to choose from. A mapping or a frame of
+            allow (optional): The only items to choose from: ids, or a frame or a
+                :class:`~pathlib.Path` with a column of them. A mapping or a table of
                 pairs limits just the users that it names; the key :obj:`None`, all.
             block (optional): Items to leave out, in the same forms.
             max_per_category (int, optional): The most items of one category in a list.
@@ -373,30 +386,45 @@ class Recommender:
         *,
         repeats: bool | None = None,
         **reading: Any,
-    ) -> dict[str, float]:
+    ) -> dict[str, Any]:
         r"""The mean scores on other interactions, under keys like :obj:`"recall@20"`.
 
-        They are read as those of :meth:`fit` were, and rows that the model has learned
-        are not scored. Unknown users are scored on what is popular now. A user's own
+        Each baseline's are under its name. :obj:`"known_users"` and :obj:`"new_users"`
+        hold the same for those with and without a history, and their number as
+        :obj:`"users"`. If there is nothing to score, only those two numbers are given.
+
+        The rows are read as those of :meth:`fit` were, and what the model has learned
+        is not scored. Unknown users are scored on what is popular now. A user's own
         items count with :obj:`repeats`, which is by default as in :meth:`fit`.
         """
-        from torch_geometric_cagcn.recommender.fit import evaluation, inputs
+        from torch_geometric_cagcn.recommender.fit import baselines, evaluation, inputs
 
         cutoffs, service = as_ids("k", k), self._service
         for cutoff in cutoffs or [0]:  # An empty list is refused as 0 is.
             check_integer("k", cutoff)
         repeats = self.settings.repeats if repeats is None else repeats
-        reading = {"progress": self.progress, "like": service.reading} | reading
-        model, left_out = service.model, service.left_out
-        fold = inputs.fold_of(model.log, service.catalogue, test, repeats, **reading)
-        return evaluation.mean_scores(
-            model,
-            fold,
-            cutoffs,
-            repeats,
-            left_out=left_out.of_own_users if left_out else None,
-            progress=self.progress,
+        rows = later_files.read_test(
+            test, **{"like": service.reading, "progress": self.progress} | reading
         )
+        model, left_out = service.model, service.left_out
+        fold = inputs.fold_of(model.log, service.catalogue, rows, repeats)
+        if fold is None:
+            return {"known_users": {"users": 0}, "new_users": {"users": 0}}
+        options: dict[str, Any] = {
+            "left_out": left_out and left_out.of_own_users,
+            "progress": self.progress,
+        }
+        graph = self._options().graph(model.log)
+        models = {"model": model} | baselines.baselines_of(
+            model, graph, repeats, self.settings.repeat_half_life
+        )
+        lists = {
+            name: evaluation.lists_for_test(
+                each, fold, max(cutoffs), repeats, **options
+            )
+            for name, each in models.items()
+        }
+        return evaluation.score_test_lists(lists, fold, cutoffs, repeats)
 
     def audit(self) -> "Audit":
         r"""The degree audit of the test lists of :meth:`fit`."""
@@ -464,25 +492,53 @@ class Recommender:
     def save(self, path: PathLike) -> None:
         r"""Writes one file: :obj:`path`, or :obj:`model.safetensors` in that folder.
 
-        If it has forgotten more than the model that it replaces there, the reports of
-        that model are deleted.
+        It is refused while another process writes there, and if the file has changed
+        since this model was loaded from it. What the model that it replaces has
+        forgotten stays forgotten. After a :meth:`forget`, the folder's reports go.
         """
-        service, file = self._service, model_file.locate(path)
-        forgotten = self.provenance.forgotten
-        is_in_run = file.name == MODEL and file.exists()
-        if forgotten and is_in_run and forgotten != model_file.forgotten_in(file):
-            erase_reports(file.parent)
+        file = model_file.locate(path)
+        if file.name == MODEL:
+            with OutputFolder(file.parent, RUN_FILES) as folder:
+                record = read_record(folder.path) or None
+                if record and file.resolve() not in self._checksums:
+                    record = {}  # It tells of another model's run.
+                self.save_into(folder, record, keep=RUN_FILES)
+            return
         file.parent.mkdir(parents=True, exist_ok=True)
-        searched = {name: getattr(self._asked, name) for name in _SEARCH_OPTIONS}
-        contents = model_file.Contents(
-            service.model,
-            service.catalogue,
-            self.metrics,
-            searched,
-            self.provenance,
-            service.left_out,
-        )
-        model_file.save(file, contents)
+        with locked(file.with_name(f".{file.name}.lock")):
+            remove_leftovers(file.parent, [file.name], is_locked=True)
+            self._reconcile_with(file)
+            model_file.save(file, self._contents())
+            self._checksums[file.resolve()] = model_file.checksum_of(file)
+
+    def save_into(
+        self,
+        folder: OutputFolder,
+        record: dict[str, Any] | None,
+        keep: Collection[str],
+        reading: "dict[str, Summary] | None" = None,
+        like: Path | None = None,
+    ) -> None:
+        r"""As :func:`write_folder`. Given the account of each input's ``reading``, it
+        writes the training curve and the audit of the last fit too.
+
+        :meta private:
+        """
+
+        def write_reports(new: Path) -> None:
+            if self.history:
+                data.write_csv(pd.DataFrame(self.history), new / HISTORY_FILE)
+            if self._audit is not None:
+                audit = self.audit()
+                audit.reading = {} if self.provenance.forgotten else dict(reading or {})
+                options = (record or {}).get("run", {}).get("options", {})
+                audit.save(new, spreadsheet_safe=options.get("spreadsheet_safe", False))
+
+        file = folder.path / MODEL
+        is_erasure = self._reconcile_with(file)
+        reports = None if reading is None else write_reports
+        write_folder(folder, self._contents(), record, keep, is_erasure, reports, like)
+        self._checksums[file.resolve()] = model_file.checksum_of(file)
 
     @classmethod
     def load(
@@ -494,6 +550,7 @@ class Recommender:
     ) -> Self:
         r"""Opens a file, or a folder, that :meth:`save` or :obj:`cagcn train` wrote."""
         file = model_file.locate(path)
+        checksum = model_file.checksum_of(file)  # First, as a writer may come between.
         saved = model_file.load(file, as_device(device))
         if saved.metrics.get("interrupted"):
             warnings.warn(
@@ -511,7 +568,63 @@ class Recommender:
             saved.provenance,
             saved.metrics,
         )
+        self._checksums[file.resolve()] = checksum
         return self
+
+    def _contents(self) -> model_file.Contents:
+        service = self._service
+        searched = {name: getattr(self._asked, name) for name in _SEARCH_OPTIONS}
+        return model_file.Contents(
+            service.model,
+            service.catalogue,
+            self.metrics,
+            searched,
+            self.provenance,
+            service.left_out,
+        )
+
+    def _listed(self, verb: str, users: Any, items: Any) -> Forgotten:
+        """The digests of the ids to forget or to restore."""
+        if users is None and items is None:
+            raise InputError(f"Pass the 'users' or the 'items' to {verb}")
+        of_users, of_items = self._service.known("user"), self._service.known("item")
+        lists = []
+        for value, own, others in (
+            (users, of_users, of_items),
+            (items, of_items, of_users),
+        ):
+            name = f"{own.role}s"
+            ids = [] if value is None else own.listed(name, value, others)
+            own.check(name, ids, [*compress(ids, ~own.is_known(ids))], strict=True)
+            lists.append(ids)
+        return Forgotten.of(*lists)
+
+    def _reconcile_with(self, file: Path) -> bool:
+        """Makes sure that replacing ``file`` undoes no other writer's work. Returns
+        whether this model has forgotten ids that reports beside it may name.
+        """
+        checksum, theirs = model_file.checksum_of(file), model_file.forgotten_in(file)
+        if checksum and file.resolve() in self._checksums:
+            if checksum != self._checksums[file.resolve()]:
+                raise InputError(
+                    f"'{file}' has changed since this model was loaded or saved, and "
+                    "saving would undo that; load it again, and repeat your changes"
+                )
+        elif gone := theirs - self.provenance.forgotten:
+            count = len(self.user_ids) + len(self.item_ids)
+            self._forget(gone, refit=False)
+            if count := count - len(self.user_ids) - len(self.item_ids):
+                warnings.warn(
+                    f"Forgot {count:,} users or items, as the model in '{file}' had",
+                    stacklevel=4,
+                )
+        are_own_reports = not checksum and self._audit is not None
+        return bool(self.provenance.forgotten - theirs) and not are_own_reports
+
+    def _forget(self, gone: Forgotten, refit: bool) -> None:
+        from torch_geometric_cagcn.recommender.fit.revising import Revision
+
+        self._revise(Revision.of(self._service, self.provenance).without(gone), refit)
 
     def _revise(self, revision: "Revision", refit: bool) -> None:
         if refit:
@@ -553,7 +666,9 @@ class Recommender:
         provenance: Provenance,
         metrics: dict[str, Any],
     ) -> None:
-        self._fitted = Service(model, catalogue, left_out, provenance.reading)
+        self._fitted = Service(
+            model, catalogue, left_out, provenance.reading, provenance.forgotten
+        )
         self.settings, self.metrics = model.settings, metrics
         self.provenance, self.history, self._audit = provenance, [], None
 

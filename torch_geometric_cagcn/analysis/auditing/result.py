@@ -241,8 +241,7 @@ class Audit:
 
         Args:
             folder (path): Where to write.
-            spreadsheet_safe (bool): Whether to change ids in the CSV file that a
-                spreadsheet would run as formulas. (default: ``False``)
+            spreadsheet_safe (bool): As in :func:`data.write_csv`. (default: ``False``)
         """
         sources = [each for of in self.reading.values() for each in of.sources]
         inputs = [*self._inputs, *(Path(each.name.strip("'")) for each in sources)]

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from torch_geometric_cagcn.arguments import argument_with
+from torch_geometric_cagcn.data.formulas import unescape_cells
 from torch_geometric_cagcn.data.readers.layout import (
     QUOTED,
     SEPARATORS,
@@ -62,7 +63,9 @@ def delimited_table(name: str, blocks: Iterable[str], layout: Layout) -> Table:
                     f"{name}, line {lines[is_too_wide][0]}: more than the {width} "
                     f"cells of the first lines; mend the line or, {_as_lists_advice()}"
                 )
-            trimmed = {p: pc.utf8_trim_whitespace(c) for p, c in cells.items()}
+            trimmed = {
+                p: unescape_cells(pc.utf8_trim_whitespace(c)) for p, c in cells.items()
+            }
             is_label = np.full(len(lines), bool(labels))
             for position, label in labels.items():
                 is_label &= to_mask(pc.equal(trimmed[position], label))

@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 from itertools import product
 
-ADDRESSES = "postcode", "postno", "postnumber"
+ADDRESSES = "postcode", "postno", "postnumber", "stock"
 STARS = "rating", "ratings", "bookrating", "stars", "starrating", "overall"
 AMOUNTS = "weight", "playcount", "plays", "count", "quantity", "qty"
 # These can as well say where or how something was bought, as what.

@@ -69,12 +69,12 @@ class Opener:
         with bar:
             for file in files:
                 for stream in streams.open_streams(*file, self.preferred, bar.update):
-                    yield from self._tables_of(stream)
+                    yield from self.tables_of(stream)
 
-    def _tables_of(self, stream: streams.Stream) -> Iterator[Table]:
+    def tables_of(self, stream: streams.Stream) -> Iterator[Table]:
         if stream.starts_with(rb"PK\x03\x04|\xd0\xcf\x11\xe0"):
             for name, text in self._sheets(stream):
-                yield self._text_table(name, iter([text]), stream)
+                yield self.text_table(name, iter([text]), stream)
             return
         keys = partition_keys(stream.part)
         if stream.starts_with(rb"PAR1\x15"):
@@ -82,7 +82,7 @@ class Opener:
             return
         opener = replace(self, count_names=lambda row: self.count_names([*row, *keys]))
         blocks = read_blocks(stream, self.encoding, self.like.encoding)
-        table = opener._text_table(stream.name, blocks, stream)
+        table = opener.text_table(stream.name, blocks, stream)
         yield with_constants(table, keys)
 
     def _sheets(self, stream: streams.Stream) -> Iterator[tuple[str, str]]:
@@ -118,7 +118,7 @@ class Opener:
             )
             yield f"{stream.name[:-1]}/{name}'", text.getvalue().replace("\r", "")
 
-    def _text_table(
+    def text_table(
         self, name: str, blocks: Iterator[str], stream: streams.Stream
     ) -> Table:
         warnings = stream.warnings

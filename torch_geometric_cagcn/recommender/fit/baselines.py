@@ -56,23 +56,33 @@ def half_life(log: Log, settings: Settings) -> float | None:
     )
 
 
+def baselines_of(
+    model: Model, graph: Graph, repeats: bool, own_half_life: float | None
+) -> dict[str, Model]:
+    settings = replace(model.settings, repeats=repeats)
+    models = {"popularity": by_popularity(graph, settings, None)}
+    if model.log.time is not None:
+        models["recent_popularity"] = model.fallback
+    if lists_own_items(settings, model.log):
+        models["own_items"] = by_own_items(graph, settings, own_half_life)
+    return models
+
+
 def test_lists(
     model: Model, splits: Splits, options: JobOptions, ranked: Ranked | None
 ) -> dict[str, Tensor]:
     """Those of the model, and of each baseline under its name."""
     settings, graph, fold = model.settings, options.graph(model.log), splits.test
     assert fold is not None
-    models = {"popularity": by_popularity(graph, settings, None)}
-    if model.log.time is not None:
-        models["recent_popularity"] = model.fallback
+    own_half_life = None
     if lists_own_items(settings, model.log):
         past = Graph(splits.val.past)
-        chosen = _best(
+        own_half_life = _best(
             "repeat_half_life",
             validator_of(splits.val, settings),
             lambda each: by_own_items(past, settings, each),
         )
-        models["own_items"] = by_own_items(graph, settings, chosen)
+    models = baselines_of(model, graph, settings.repeats, own_half_life)
     depth = settings.k
     if options.audit:
         depth = costs.audit_depth(fold.future.size[0], settings.k)

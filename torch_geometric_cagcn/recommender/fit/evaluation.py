@@ -1,6 +1,5 @@
 """Scoring a model on a fold's future, beside the baselines that it has to beat."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -20,12 +19,18 @@ from torch_geometric_cagcn.training.validation import Recommend, Validator
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
+
 Means = dict[str, float]
 
 
 class Ranked(NamedTuple):
     users: Tensor
     lists: Tensor
+
+
+class _Scoring(NamedTuple):
+    cutoffs: list[int]
+    repeats: bool
 
 
 def validator_of(
@@ -92,21 +97,21 @@ def lists_for_test(
 
 
 def score_test_lists(
-    lists: dict[str, Tensor], fold: Fold, settings: Settings
+    lists: dict[str, Tensor], fold: Fold, cutoffs: list[int], repeats: bool
 ) -> dict[str, Any]:
     """The mean scores of ``lists["model"]``, with the others' under their names.
 
     The same follows for users with and without a past, and for repeats and new items.
     """
-    repeats, truth = settings.repeats, fold.to_data()
+    truth, scoring = fold.to_data(), _Scoring(cutoffs, repeats)
     is_scored = fold.targets(repeats).degree > 0
-    found = _means(lists, truth, torch.arange(len(is_scored)), settings)
-    found["known_users"] = _part(lists, truth, is_scored & fold.has_past, settings)
-    found["new_users"] = _part(lists, truth, is_scored & ~fold.has_past, settings)
+    found = _means(lists, truth, torch.arange(len(is_scored)), scoring)
+    found["known_users"] = _part(lists, truth, is_scored & fold.has_past, scoring)
+    found["new_users"] = _part(lists, truth, is_scored & ~fold.has_past, scoring)
     if repeats:
         for name, is_in in ("repeat", fold.is_repeat), ("new", ~fold.is_repeat):
             pairs = fold.future.wanted.pairs.where(is_in)
-            found[f"{name}_items"] = _on_pairs(lists, fold, pairs, settings)
+            found[f"{name}_items"] = _on_pairs(lists, fold, pairs, scoring)
     return found
 
 
@@ -117,26 +122,23 @@ def score_cold_items(
     targets = fold.targets(model.settings.repeats)
     is_cold = fold.past.liked.widened(*fold.future.size).popularity()[targets.col] == 0
     return {
-        name: _on_pairs(lists, fold, targets.where(is_in), model.settings)
+        name: _on_pairs(
+            lists,
+            fold,
+            targets.where(is_in),
+            _Scoring([model.settings.k], model.settings.repeats),
+        )
         for name, is_in in (("cold_items", is_cold), ("warm_items", ~is_cold))
     }
 
 
-def mean_scores(
-    model: Model, fold: Fold, cutoffs: Iterable[int], repeats: bool, **options: Any
-) -> Means:
-    lists = lists_for_test(model, fold, max(cutoffs), repeats, **options)
-    scores = ranking_metrics(lists, fold.to_data(), cutoffs, exclude_seen=not repeats)
-    return scores.mean()
-
-
 def _means(
-    lists: dict[str, Tensor], truth: "HeteroData", users: Tensor, settings: Settings
+    lists: dict[str, Tensor], truth: "HeteroData", users: Tensor, scoring: _Scoring
 ) -> dict[str, Any]:
-    k, hides = settings.k, not settings.repeats
+    k, hides = max(scoring.cutoffs), not scoring.repeats
     scores = {
         name: ranking_metrics(
-            each[users, :k], truth, k, src_index=users, exclude_seen=hides
+            each[users, :k], truth, scoring.cutoffs, src_index=users, exclude_seen=hides
         )
         for name, each in lists.items()
     }
@@ -146,19 +148,19 @@ def _means(
 
 
 def _part(
-    lists: dict[str, Tensor], truth: "HeteroData", is_in: Tensor, settings: Settings
+    lists: dict[str, Tensor], truth: "HeteroData", is_in: Tensor, scoring: _Scoring
 ) -> dict[str, Any]:
     users = is_in.nonzero()[:, 0]
-    found = _means(lists, truth, users, settings) if len(users) else {}
+    found = _means(lists, truth, users, scoring) if len(users) else {}
     found.pop("counts", None)
     return found | {"users": len(users)}
 
 
 def _on_pairs(
-    lists: dict[str, Tensor], fold: Fold, pairs: Csr, settings: Settings
+    lists: dict[str, Tensor], fold: Fold, pairs: Csr, scoring: _Scoring
 ) -> dict[str, Any]:
     """Of the users with a past, as if ``pairs`` were the only targets."""
     labels = torch.stack([pairs.row, pairs.col.long()])
     truth = data.interaction_graph(labels[:, :0], *fold.future.size)
     truth[USER_TO_ITEM].edge_label_index = labels
-    return _part(lists, truth, (pairs.degree > 0) & fold.has_past, settings)
+    return _part(lists, truth, (pairs.degree > 0) & fold.has_past, scoring)

@@ -18,9 +18,9 @@ from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data import Interactions, ReadingProfile
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.data.fold import Fold
-from torch_geometric_cagcn.data.interactions import from_rows
+from torch_geometric_cagcn.data.interactions import from_rows, in_ids_of
 from torch_geometric_cagcn.data.job_splits import make_splits
-from torch_geometric_cagcn.data.learned_rows import unlearned_test
+from torch_geometric_cagcn.data.learned_rows import NothingToScoreError, unlearned_test
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.split_base import edges_of, further_training_keys
 from torch_geometric_cagcn.data.understanding import chosen_meaning, understood
@@ -28,6 +28,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.file_names import MODEL
 from torch_geometric_cagcn.recommender.fit.item_tables import content_of
 from torch_geometric_cagcn.recommender.fit.job import Job
+from torch_geometric_cagcn.recommender.fit.new_rows import check_ids
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.recommender.fit.self_audit import TestedModel
 from torch_geometric_cagcn.recommender.provenance import Provenance
@@ -85,9 +86,8 @@ def read_sources(
             _with_supervision(sources[0], reading.get("edge_type")),
             *sources[1:],
         )
-    cure = "to take them back, train a new model in a folder of its own"
     train, *held_out = (
-        each and as_interactions(provenance.forgotten.without(each, cure))
+        each and as_interactions(provenance.forgotten.without(each))
         for each in data.read_with_held_out(*sources, **reading)
     )
     meaning = chosen_meaning(train, provenance.ratings, target_events)
@@ -202,9 +202,14 @@ def interactions_of(log: Log, catalogue: Catalogue) -> Interactions:
 
 
 def fold_of(
-    log: Log, catalogue: Catalogue, held_out: Any, repeats: bool, **reading: Any
-) -> Fold:
-    """The log, with the rows of a test file as its future."""
+    log: Log, catalogue: Catalogue, test: Interactions, repeats: bool
+) -> Fold | None:
+    """The log, with later rows as its future; ``None`` if none of them is a target."""
+    if not test.num_edges:
+        return None
     known = Interactions(catalogue.user_ids, catalogue.item_ids, np.empty((2, 0), int))
-    test = as_interactions(data.read_held_out(held_out, **reading))
-    return Fold(log, unlearned_test(log, data.align(known, test)[1], repeats))
+    check_ids(catalogue, test, "Test on rows of the model's own users or items")
+    try:
+        return Fold(log, unlearned_test(log, in_ids_of(known, test), repeats))
+    except NothingToScoreError:
+        return None

@@ -22,7 +22,7 @@ def with_items(
     """New items come after the others. A filled cell replaces an earlier one, and
     columns with the usual names give titles and categories too.
     """
-    if (is_out := forgotten.find_items(table.index)).any():
+    if (is_out := forgotten.find("item", table.index)).any():
         warnings.warn(
             f"Left out {is_out.sum():,} items of the catalogue that were forgotten",
             stacklevel=4,

@@ -151,7 +151,10 @@ class Job:
         if is_slice and self._lessons is not None and model.second_stage is not None:
             ranked = self._lessons.add(fold, stage, model, model.second_stage.extractor)
         lists = baselines.test_lists(model, splits, options, ranked)
-        scores = evaluation.score_test_lists(lists, fold, settings) | scores
+        scores = (
+            evaluation.score_test_lists(lists, fold, [settings.k], settings.repeats)
+            | scores
+        )
         if model.content is not None:
             scores |= evaluation.score_cold_items(lists, fold, model)
 

@@ -10,6 +10,7 @@ import torch
 
 from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.data import feedback
+from torch_geometric_cagcn.data.ids import find_ids
 from torch_geometric_cagcn.data.interactions import Interactions, extend_ids
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.log_joining import join_logs, times_for_new_rows
@@ -52,7 +53,7 @@ def with_rows(
     user_ids, users = extend_ids(catalogue.user_ids, rows.user_ids)
     item_ids, items = extend_ids(catalogue.item_ids, rows.item_ids)
     if check:
-        _check_ids(catalogue, rows, users, items)
+        check_ids(catalogue, rows, _if_right_advice())
         check_scale(rows, log.meaning, _if_right_advice())
     rows = understood(rows, log.meaning)
     ends, time = rows_in_order(rows)
@@ -170,11 +171,10 @@ def _without_rows(
     return ids[stays], new_position[nodes[~is_dropped]]
 
 
-def _check_ids(
-    catalogue: Catalogue, rows: Interactions, users: np.ndarray, items: np.ndarray
-) -> None:
+def check_ids(catalogue: Catalogue, rows: Interactions, advice: str) -> None:
     """Refuses what looks like another shop's file, or like columns that are swapped."""
-    is_user, is_item = users < len(catalogue.user_ids), items < len(catalogue.item_ids)
+    is_user = find_ids(catalogue.user_ids, rows.user_ids) >= 0
+    is_item = find_ids(catalogue.item_ids, rows.item_ids) >= 0
     user, item = rows.edge_index
     if rows.num_edges >= _ENOUGH_PAIRS and (is_user[user] & is_item[item]).mean() < 0.5:
         as_items = rows.user_ids.astype(str).isin(catalogue.item_ids.astype(str))
@@ -184,7 +184,7 @@ def _check_ids(
             raise InputError(
                 "The new rows' users are the model's items, and their items its "
                 f"users; pass {argument('user_column')} and "
-                f"{argument('item_column')}. {_if_right_advice()}"
+                f"{argument('item_column')}. {advice}"
             )
     if is_item.any():
         return
@@ -195,7 +195,7 @@ def _check_ids(
     if not is_user.any() and rows.num_edges >= _ENOUGH_PAIRS:
         raise InputError(
             f"The new rows share no user and no item with the model: {examples}. "
-            + _if_right_advice()
+            + advice
         )
     if not is_user.any() or rows.num_items >= _ENOUGH_PAIRS:
         warnings.warn(

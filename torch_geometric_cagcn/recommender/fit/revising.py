@@ -1,14 +1,12 @@
 """A model's data after an update, or after it has forgotten some users and items."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 import torch
 
-from torch_geometric_cagcn.arguments import argument, argument_with
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.understanding import warn_of_other_signals
@@ -22,6 +20,7 @@ from torch_geometric_cagcn.recommender.fit import (
 from torch_geometric_cagcn.recommender.fit.new_rows import RowCounts
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.recommender.fit.stage import Origin
+from torch_geometric_cagcn.recommender.forgotten import Forgotten
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.provenance import Provenance
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
@@ -46,17 +45,11 @@ class Revision:
     def of(cls, old: Service, provenance: Provenance) -> Self:
         return cls(old, old.model.log, old.catalogue, provenance)
 
-    def readmitting(self, rows: Interactions, items: pd.DataFrame | None) -> Self:
-        item_ids = [*rows.item_ids, *(() if items is None else items.index)]
-        forgotten = self.provenance.forgotten.readmitting(rows.user_ids, item_ids)
-        return replace(self, provenance=replace(self.provenance, forgotten=forgotten))
-
     def with_rows(self, rows: Interactions, check: bool) -> Self:
         provenance, model = self.provenance, self.old.model
         if provenance.reading is None:
             provenance = replace(provenance, reading=inputs.profile_of(rows))
-        cure = f"to take them back, pass {argument_with('check', False)}"
-        rows = provenance.forgotten.without(rows, cure)
+        rows = provenance.forgotten.without(rows)
         revision = replace(self, provenance=provenance, newly_left_out=rows.left_out)
         if not rows.num_edges:
             return revision
@@ -69,6 +62,11 @@ class Revision:
             self.old.time_span,
             check,
         )
+        if not log.wanted.num_rows:
+            raise InputError(
+                "The new rows take back every like that the model has, so no like "
+                "would be left to recommend from; check their ratings and events"
+            )
         return replace(revision, log=log, catalogue=catalogue, counts=counts)
 
     def with_items(self, items: pd.DataFrame | None, refit: bool) -> Self:
@@ -89,9 +87,12 @@ class Revision:
         catalogue = self.catalogue.labelled(titles, categories, encoding)
         return replace(self, catalogue=self.provenance.forgotten.unnamed(catalogue))
 
-    def without(self, users: list[Any], items: list[Any]) -> Self:
-        is_kept = self._find_others("user", users), self._find_others("item", items)
-        forgotten = self.provenance.forgotten.adding(users, items)
+    def without(self, gone: Forgotten) -> Self:
+        forgotten = self.provenance.forgotten | gone
+        is_kept = (
+            ~gone.find("user", self.catalogue.user_ids),
+            ~gone.find("item", self.catalogue.item_ids),
+        )
         revision = replace(
             self,
             catalogue=forgotten.unnamed(self.catalogue.only(*is_kept)),
@@ -115,7 +116,7 @@ class Revision:
         earlier = None
         if self.old.left_out is not None:
             in_ids = self.old.left_out.in_ids(self.old.catalogue)
-            earlier = self.provenance.forgotten.without(in_ids, None)
+            earlier = self.provenance.forgotten.without(in_ids, warn=False)
         return LeftOut.of(self.catalogue, earlier, self.newly_left_out)
 
     def model(self, options: JobOptions) -> Model:
@@ -130,16 +131,3 @@ class Revision:
         return updating.updated(
             old, self.log, replace(options, content=content), self.kept
         )
-
-    def _find_others(self, role: str, ids: list[Any]) -> np.ndarray:
-        found = self.catalogue.find(role, ids)
-        if len(unknown := np.flatnonzero(found < 0)):
-            warnings.warn(
-                f"The model has not learned {len(unknown):,} of the {len(ids):,} "
-                f"{role}s to forget, such as {ids[unknown[0]]!r}; they stay out too",
-                stacklevel=4,
-            )
-        num_users, num_items = self.log.size
-        is_other = np.ones(num_users if role == "user" else num_items, bool)
-        is_other[found[found >= 0]] = False
-        return is_other

@@ -14,8 +14,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn import data
 from torch_geometric_cagcn.arguments import argument
+from torch_geometric_cagcn.data.ids import find_ids, match_ids
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.serve.labels import (
@@ -38,15 +38,15 @@ class Catalogue:
     categories: Labels | None = None
     content: pd.DataFrame | None = None
 
-    def find(self, role: str, ids: list[Any]) -> np.ndarray:
+    def find(self, role: str, ids: list[Any], warn: bool = True) -> np.ndarray:
         """The positions of ids; -1 for those that are unknown."""
-        known = self._ids(role)
+        known, match = self._ids(role), match_ids if warn else find_ids
         if len(ids) <= _FEW_IDS and len(known) > _MANY_IDS:
-            return data.match_ids(known, ids)
+            return match(known, ids)
         found = (self._user_places if role == "user" else self._item_places).find(ids)
         others = np.flatnonzero(found < 0)  # Perhaps spelled in another way.
         if len(others):
-            found[others] = data.match_ids(known, [ids[place] for place in others])
+            found[others] = match(known, [ids[place] for place in others])
         return found
 
     def require(self, role: str, ids: list[Any], cure: str = "") -> Tensor:
@@ -213,7 +213,7 @@ def as_ids(name: str, value: Any) -> list[Any]:
         kinds = set(map(type, ids))
         if kinds <= {int, str}:
             return ids
-        if all(map(is_one_id, ids)):
+        if all(map(is_one_id, ids)) and bool not in kinds:
             return [each.item() if isinstance(each, Tensor) else each for each in ids]
     raise InputError(
         f"{argument(name)} must be one id or a flat list of ids (got a "

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -28,12 +29,16 @@ class Labels:
     texts: pd.Index
     spare: dict[str, str] = field(default_factory=dict)
 
+    @cached_property
+    def spare_ids(self) -> pd.Index:
+        return pd.Index(list(self.spare), dtype="str")
+
     def widened(self, item_ids: pd.Index) -> "Labels":
         """For the same items followed by new ones, who take their spare texts."""
         new_ids = item_ids[len(self.texts) :]
         if not len(new_ids):
             return self
-        spare, spare_ids = dict(self.spare), pd.Index(list(self.spare), dtype="str")
+        spare, spare_ids = dict(self.spare), self.spare_ids
         places = data.match_ids(spare_ids, new_ids)
         new = [spare.pop(spare_ids[at], "") if at >= 0 else "" for at in places]
         return Labels(self.texts.append(pd.Index(new, dtype="str")), spare)

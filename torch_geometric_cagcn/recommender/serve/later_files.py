@@ -34,6 +34,16 @@ def read_update(
         return no_rows(error.left_out)
 
 
+def read_test(source: Any, **reading: Any) -> Interactions:
+    """There may be no rows, as on a quiet day."""
+    from torch_geometric_cagcn.data.readers.scanning import NoRowsError
+
+    try:
+        return data.read_held_out(source, **reading)
+    except NoRowsError:
+        return no_rows()
+
+
 def read_histories(
     source: Any, like: ReadingProfile | None, **reading: Any
 ) -> Interactions:

@@ -1,9 +1,9 @@
 """From the histories and the rules of a request, in ids, to positions."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from torch_geometric_cagcn.data.signals import Signals
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.model import Model
-from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.scorers.users import Users
 from torch_geometric_cagcn.recommender.serve import later_files
 from torch_geometric_cagcn.recommender.serve.catalogue import (
@@ -29,12 +28,7 @@ from torch_geometric_cagcn.recommender.serve.catalogue import (
     is_one_id,
 )
 
-_PLACES = {
-    "history": "history",
-    "recent": "list of recent items",
-    "allow": "allow list",
-    "block": "block list",
-}
+_PLACES = {"history": "history", "recent": "list of recent items"}
 
 
 @dataclass(frozen=True)
@@ -71,14 +65,19 @@ def items_by_name(
         value = {}
     if isinstance(value, Mapping):
         return _from_mapping(catalogue, name, value)
-    if name in ("allow", "block"):
-        return _from_pairs(catalogue, name, later_files.read_pairs(value, like))
     return _from_pairs(catalogue, name, later_files.read_histories(value, like))
 
 
 def _from_mapping(
     catalogue: Catalogue, name: str, lists: Mapping[Any, Any]
 ) -> ItemsByName:
+    owner, ids = flattened(name, lists)
+    item = catalogue.find_items(ids, _PLACES[name])
+    return ItemsByName(list(lists), owner[item >= 0], item[item >= 0])
+
+
+def flattened(name: str, lists: Mapping[Any, Any]) -> tuple[np.ndarray, list[Any]]:
+    """For each item of a mapping's lists, the position of its key, and its id."""
     for key, items in lists.items():
         if is_one_id(items):
             raise InputError(
@@ -87,8 +86,7 @@ def _from_mapping(
             )
     ids = [as_ids(f"{name}[{key!r}]", items) for key, items in lists.items()]
     owner = np.arange(len(ids)).repeat([*map(len, ids)])
-    item = catalogue.find_items([each for own in ids for each in own], _PLACES[name])
-    return ItemsByName(list(lists), owner[item >= 0], item[item >= 0])
+    return owner, [each for own in ids for each in own]
 
 
 def _from_pairs(catalogue: Catalogue, name: str, pairs: Interactions) -> ItemsByName:
@@ -123,67 +121,24 @@ def with_stored(model: Model, rows: np.ndarray, recent: Log | None) -> Users:
     return Users(log, row.to(model.device), is_stored.to(model.device))
 
 
-def rules_for(
-    model: Model,
-    catalogue: Catalogue,
-    like: ReadingProfile | None,
-    names: Any,
-    role: str,
-    **lists: Any,
-) -> Rules:
-    """From the ``allow`` and ``block`` of those with the given ``names``."""
-    rules, device, num_items = Rules(), model.device, model.log.size[1]
-    is_open = None
-    for name, value in lists.items():
-        own = None
-        if isinstance(value, Mapping) and None in value:
-            own = {key: items for key, items in value.items() if key is not None}
-            value = value[None]
-        elif is_by_name(value):
-            own, value = value, None
-        if value is not None:
-            found = catalogue.find_items(as_ids(name, value), _PLACES[name])
-            is_listed = np.zeros(num_items, bool)
-            is_listed[found[found >= 0]] = True
-            is_fit = is_listed if name == "allow" else ~is_listed
-            is_open = is_fit if is_open is None else is_open & is_fit
-        if own is not None:
-            given = items_by_name(catalogue, name, own, like)
-            given, rows = in_rows(catalogue, given, list(names), name, role)
-            size = len(given.names), num_items
-            matrix = Log.of(given.owner, given.item, size).pairs.select(rows)[0]
-            if name == "block":
-                rules = replace(rules, blocked=matrix.to(device))
-            else:
-                is_named = (rows < len(given.names) - 1).to(device)
-                rules = replace(rules, allowed=matrix.to(device), is_limited=is_named)
-    if is_open is None:
-        return rules
-    return replace(rules, items=torch.from_numpy(np.flatnonzero(is_open)).to(device))
-
-
 def in_rows(
-    catalogue: Catalogue, given: ItemsByName, names: list[Any], name: str, role: str
-) -> tuple[ItemsByName, torch.Tensor]:
-    """``given`` with each user once, and the row there of each of ``names``.
+    catalogue: Catalogue, given: ItemsByName, names: list[Any], role: str
+) -> tuple[ItemsByName, torch.Tensor, list[Any]]:
+    """``given`` with each user once, the row there of each of ``names``, and the names
+    in ``given`` that neither the model nor ``names`` has.
 
     It gets a last row without items, for all whom it does not name.
     """
 
     def identities(ids: list[Any]) -> list[str]:
-        found = catalogue.find(role, ids)
+        found = catalogue.find(role, ids, warn=False)
         return [
             f"#{at}" if at >= 0 else f"?{i}" for i, at in zip(ids, found, strict=True)
         ]
 
     asked, keys = identities(names), identities(given.names)
-    strays = {key for key in keys if key[0] == "?"}.difference(asked)
-    if strays:
-        warnings.warn(
-            f"The {_PLACES[name]} names {len(strays):,} {role}s that neither the model "
-            f"nor this request has, such as {min(strays)[1:]!r}",
-            stacklevel=5,
-        )
+    present = set(asked)
+    is_stray = [key[0] == "?" and key not in present for key in keys]
     codes, distinct = pd.factorize(np.array(keys, dtype=object))
     rows = pd.Index(distinct).get_indexer(np.array(asked, dtype=object))
     rows[rows < 0] = len(distinct)
@@ -194,4 +149,4 @@ def in_rows(
     merged = replace(
         given, names=[*distinct, None], owner=codes[given.owner], left_out=left_out
     )
-    return merged, torch.from_numpy(rows)
+    return merged, torch.from_numpy(rows), [*compress(given.names, is_stray)]

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import compress
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 
 from torch_geometric_cagcn.arguments import argument, argument_with
+from torch_geometric_cagcn.data.ids import find_ids
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.reading_profile import ReadingProfile
 from torch_geometric_cagcn.data.time_span import TimeSpan
@@ -25,6 +26,7 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.ops.novelty import favour_novel, novelty_depth
 from torch_geometric_cagcn.recommender.blend import concatenated
+from torch_geometric_cagcn.recommender.forgotten import Forgotten
 from torch_geometric_cagcn.recommender.model import Model, Rank
 from torch_geometric_cagcn.recommender.rules import Rules, capped, union
 from torch_geometric_cagcn.recommender.scorers.base import Lists
@@ -35,7 +37,9 @@ from torch_geometric_cagcn.recommender.serve.catalogue import (
     as_ids,
     is_one_id,
 )
+from torch_geometric_cagcn.recommender.serve.id_lists import KnownIds
 from torch_geometric_cagcn.recommender.serve.left_out import LeftOut
+from torch_geometric_cagcn.recommender.serve.list_rules import RuleReader
 from torch_geometric_cagcn.recommender.serve.new_items import with_new_share
 
 _NEW_USER = "new"
@@ -74,6 +78,24 @@ class Service:
     catalogue: Catalogue
     left_out: LeftOut | None = None
     reading: ReadingProfile | None = None
+    forgotten: Forgotten = field(default_factory=Forgotten)
+
+    def known(self, role: str) -> KnownIds:
+        ids = self.catalogue.user_ids if role == "user" else self.catalogue.item_ids
+        return KnownIds(role, ids, partial(self._has_heard_of, role), self.reading)
+
+    def _has_heard_of(self, role: str, ids: list[Any]) -> np.ndarray:
+        """Marks forgotten ids, and those that only a filtered row or a title names."""
+        others = []
+        if (left_out := self.left_out) is not None:
+            others = [left_out.other_users if role == "user" else left_out.other_items]
+        if role == "item":
+            labels = filter(None, [self.catalogue.titles, self.catalogue.categories])
+            others += [each.spare_ids for each in labels]
+        is_found = self.forgotten.find(role, ids)
+        for each in others:
+            is_found |= find_ids(each, ids) >= 0
+        return is_found
 
     def asked(self, ids: Any, recent: Any, history: Any, fall_back: bool) -> Asked:
         if history is None:
@@ -162,9 +184,11 @@ class Service:
         names, found = self._find_users(ids, given, fall_back)
         left_out = self.left_out.of_users(names, found) if self.left_out else None
         if given is not None:
-            given, rows = requests.in_rows(
-                self.catalogue, given, list(names), "recent", "user"
+            owners = given.names
+            given, rows, strays = requests.in_rows(
+                self.catalogue, given, list(names), "user"
             )
+            self.known("user").check("recent", owners, strays, strict=False)
             latest = given.as_log(self.model).select(rows)
             users = requests.with_stored(self.model, found, latest)
             if given.left_out is not None:
@@ -256,10 +280,11 @@ class Service:
     ) -> Lists:
         check_integer("k", k)
         catalogue, cap = self.catalogue, filters.max_per_category
-        lists = {"allow": filters.allow, "block": filters.block}
-        rules = requests.rules_for(
-            self.model, catalogue, self.reading, asked.names, role, **lists
-        )
+        rules = Rules()
+        if filters.allow is not None or filters.block is not None:
+            known = self.known("user"), self.known("item"), self.known(role)
+            reader = RuleReader(catalogue, *known, asked.names, self.model.device)
+            rules = reader.rules(filters.allow, filters.block)
         rules = replace(rules, exclude_seen=filters.exclude_seen)
         users = asked.users
         if filters.exclude_seen and asked.left_out is not None:
