@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +16,6 @@ from torch_geometric_cagcn.data import (
     load_benchmark,
     read_interactions,
 )
-from torch_geometric_cagcn.data.meaning import Meaning
-from torch_geometric_cagcn.data.understanding import understood
 
 ALL_ALIKE = "--ratings=ignore"
 FILES = {
@@ -37,7 +34,7 @@ class DataJob(NamedTuple):
 
 _RETAIL = DataJob(
     "online-retail/online_retail.csv.gz",
-    reading=(("rating_column", "Quantity"), ("min_rating", 1)),
+    reading=(("min_rating", 1)),
 )
 JOBS = {
     "online-retail": _RETAIL,
@@ -49,8 +46,8 @@ JOBS = {
 
 
 def read_job(name: str, root: Path) -> Interactions:
-    rows = read_interactions(root / JOBS[name].file, **dict(JOBS[name].reading))
-    return understood(rows, Meaning())
+    job = JOBS[name]
+    return read_interactions(root / job.file, ratings="ignore", **dict(job.reading))
 
 
 def train_arguments(name: str, root: Path) -> list[str]:
@@ -82,10 +79,10 @@ def train_and_test(
     files = FILES | {"beauty": "beauty/sequences.txt"}
     if name not in files:
         return load_benchmark(name, root)
-    whole = understood(read_interactions(root / files[name]), Meaning())
+    whole = read_interactions(root / files[name], ratings="ignore").replace(feedback={})
     store = RandomUserSplit(0, 0.2, seed)(whole.to_data())[2]["to"]
     train, test = (
-        replace(whole, edge_index=edges.numpy(), time=None)
+        whole.replace(edge_index=edges.numpy(), time=None)
         for edges in (store.edge_index, store.edge_label_index)
     )
     return train, test

@@ -12,14 +12,16 @@ import torch.distributed as dist
 from benchmarks.harness import header, row
 from torch_geometric_cagcn.cluster import ProcessGroup, joined
 from torch_geometric_cagcn.data import load_benchmark
-from torch_geometric_cagcn.data.log_reading import log_of
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.recommender.fit.learners import EmbeddingLearner
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.training import PRESETS
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--root", help="the folder of the benchmark data sets")
-log = log_of(load_benchmark("gowalla", parser.parse_args().root)[0], False, False)
+log = Log.from_rows(
+    load_benchmark("gowalla", parser.parse_args().root)[0], None, False, False
+)
 
 with joined("cpu") as (_, rank):
     if rank == 0:

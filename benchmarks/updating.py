@@ -17,7 +17,6 @@ import pandas as pd
 from benchmarks.datasets import JOBS, read_job
 from benchmarks.harness import duration, header, row, timed
 from torch_geometric_cagcn import Recommender
-from torch_geometric_cagcn.data.log_reading import rows_in_order
 from torch_geometric_cagcn.data.splitting import percentile
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -27,7 +26,7 @@ args = parser.parse_args()
 warnings.simplefilter("ignore")
 
 data = read_job(args.job, args.root)
-(users, items), time = rows_in_order(data)
+users, items, time = data.user, data.item, data.row_time
 log = pd.DataFrame(
     {"user": data.user_ids[users], "item": data.item_ids[items], "time": time}
 )

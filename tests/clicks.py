@@ -58,7 +58,7 @@ def films(seed=0, num_users=240, per_user=14):
     rng, rows = np.random.default_rng(seed), []
     for user in range(num_users):
         for place, item in enumerate(rng.permutation(60)[:per_user]):
-            rating = (5, 1, 3)[(item // 20 - user) % 3]
+            rating = (5, 1 + place % 2, 3)[(item // 20 - user) % 3]
             rows.append((f"u{user}", f"i{item}", rating, place * num_users + user))
     return pd.DataFrame(rows, columns=["user", "item", "rating", "time"])
 

@@ -1,4 +1,4 @@
-"""The directive `settings-table`, which lists the settings that some classes declare.
+"""The directives `settings-table` and `profile-table`, which list declared fields.
 
 The names, values and texts come from the declarations, as the flags do.
 """
@@ -10,6 +10,7 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 
+from torch_geometric_cagcn.data import ReadingProfile
 from torch_geometric_cagcn.training import PRESETS, Settings
 
 CLASSES = {each.__name__: each for each in Settings.__mro__}
@@ -31,11 +32,25 @@ class SettingsTable(SphinxDirective):
         return self.parse_text_to_nodes("\n".join(lines))
 
 
+class ProfileTable(SphinxDirective):
+    def run(self) -> list[nodes.Node]:
+        lines = [as_row(["Field", "Meaning"]), as_row(["---"] * 2)]
+        for each in fields(ReadingProfile):
+            if meaning := each.metadata["help"].replace("*", r"\*"):
+                lines.append(
+                    as_row([f"`{each.name}`", meaning + choices(each, "kind")])
+                )
+        return self.parse_text_to_nodes("\n".join(lines))
+
+
+def choices(declared: Field, key: str) -> str:
+    if not isinstance(within := declared.metadata[key], tuple):
+        return ""
+    return " One of " + ", ".join(f"`{choice}`" for choice in within) + "."
+
+
 def table_row(setting: Field) -> str:
-    meaning, within = setting.metadata["help"], setting.metadata["within"]
-    if isinstance(within, tuple):
-        meaning += " One of " + ", ".join(f"`{choice}`" for choice in within) + "."
-    cells = [f"`{setting.name}`", meaning]
+    cells = [f"`{setting.name}`", setting.metadata["help"] + choices(setting, "within")]
     for preset in map(PRESETS.get, SHOWN):
         is_chosen = setting.name in preset.tune
         cells.append("chosen" if is_chosen else f"`{getattr(preset, setting.name)}`")
@@ -48,4 +63,5 @@ def as_row(cells: list[str]) -> str:
 
 def setup(app: Sphinx) -> dict[str, bool]:
     app.add_directive("settings-table", SettingsTable)
+    app.add_directive("profile-table", ProfileTable)
     return {"parallel_read_safe": True}

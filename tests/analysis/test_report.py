@@ -29,8 +29,7 @@ def saved(data, lists, tmp_path_factory):
         history=HISTORY,
         note="<b>published</b> protocol",
     )
-    with pytest.warns(UserWarning, match="spreadsheet"):
-        result.save(folder)
+    result.save(folder)
     return result, folder
 
 

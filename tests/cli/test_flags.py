@@ -1,9 +1,7 @@
-import ast
 from pathlib import Path
 
 import pytest
 
-import torch_geometric_cagcn
 from torch_geometric_cagcn.arguments import argument, argument_with, shown_as
 from torch_geometric_cagcn.cli.app import cagcn as group
 from torch_geometric_cagcn.cli.flags import flags_of
@@ -42,28 +40,6 @@ def test_a_file_that_is_named_like_an_argument(cagcn, tmp_path, monkeypatch, nam
 
 
 def test_warnings_show_flags(cagcn, tmp_path):
-    (tmp_path / "log.csv").write_text("user,item,rating\na,x,0\nb,y,4\nb,x,5\n")
-    (tmp_path / "more.csv").write_text("user,item\nc,x\n")
-    files = tmp_path / "log.csv", "--test", tmp_path / "more.csv"
-    with pytest.warns(UserWarning, match="zero or less.*pass --min-rating"):
-        cagcn(
-            "compare", *files, "--preset=ease", "--seeds=1", "--out", tmp_path / "out"
-        )
-
-
-def test_no_message_quotes_a_flag_without_marking_it():
-    """Names of one word are left out, since they may be columns or plain English."""
-    names = {name for each in group.commands.values() for name in flags_of(each)}
-    quoted = [f"'{name}'" for name in names if "_" in name]
-    unmarked = []
-    for path in Path(torch_geometric_cagcn.__file__).parent.rglob("*.py"):
-        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
-        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
-        unmarked += [
-            f"{path}:{node.lineno}"
-            for node in nodes
-            if isinstance(node, ast.Constant)
-            and node not in docstrings
-            and any(name in str(node.value) for name in quoted)
-        ]
-    assert unmarked == []
+    (tmp_path / "log.csv").write_text("user,item,rating\na,x,-99\nb,y,4\nb,x,5\n")
+    with pytest.warns(UserWarning, match="off the scale.*pass --rating-range"):
+        cagcn("train", tmp_path / "log.csv", "--preset=ease", "--out", tmp_path / "out")

@@ -56,3 +56,20 @@ def test_torch_is_not_imported(ratings):
     result = subprocess.run([*command, "inspect", ratings], capture_output=True)
     assert result.returncode == 0
     assert b" torch\n" not in result.stderr
+
+
+def test_a_written_profile_is_edited_and_a_flag_overrides_it(cagcn, tmp_path):
+    log, profile = tmp_path / "log.csv", tmp_path / "shop.toml"
+    log.write_text("Kunde;sku;pieces;stars\na;x;1;1\na;y;-1;\nb;y;2;4,5\n")
+    out = cagcn("inspect", log, "--user-column=Kunde", "--write-profile", profile)[1]
+    assert "Not used        pieces" in out and "dislikes: 1" in out
+    text = profile.read_text().replace(
+        "# quantity_column =", 'quantity_column = "pieces"'
+    )
+    profile.write_text(text)
+    assert "dislikes: 2" in cagcn("inspect", log, "--profile", profile)[1]
+    assert (
+        "dislikes: 1"
+        in cagcn("inspect", log, "--profile", profile, "--like-above=0")[1]
+    )
+    assert cagcn("inspect", log, "--profile", profile, "--write-profile", log)[0] == 2

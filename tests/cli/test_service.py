@@ -142,7 +142,7 @@ def test_advice_on_a_file_of_items_names_flags_that_exist(cagcn, folder, tmp_pat
     ask = "recommend", "model", "--max-per-category", 1, "--categories"
     assert "Pass --category-column, " in cagcn(*ask, *wrong)[2]
     (tmp_path / "odd.csv").write_text("what,genre,shelf\n1,Drama,low\n2,Epic,top\n")
-    assert "Name the column of ids 'item'" in cagcn(*ask, "odd.csv")[2]
+    assert "Pass --title-id-column" in cagcn(*ask, "odd.csv")[2]
 
 
 def test_an_update_replaces_a_damaged_metrics_file(cagcn, folder, tmp_path):

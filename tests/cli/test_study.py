@@ -75,7 +75,7 @@ def test_the_command_refuses_before_training(cagcn, log, tmp_path):
         ((), "is not empty"),
         (("--overwrite",), "is an input"),
         (("--overwrite", "--device", "abacus"), "Cannot use the device"),
-        (("--overwrite", "--test", own), "no pair that is not also in the training"),
+        (("--overwrite", "--test", own), "Every test pair is in the training"),
         (("--groups", "ten"), "degrees at which groups start"),
     ):
         status, _, error = cagcn("study", own, "--out", tmp_path, *flags)

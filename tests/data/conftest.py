@@ -1,6 +1,6 @@
 import pytest
 
-from torch_geometric_cagcn.data.readers import text
+from torch_geometric_cagcn.data.read import text
 
 
 @pytest.fixture

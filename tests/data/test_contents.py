@@ -67,7 +67,7 @@ def test_what_may_be_a_time_is_noted(read):
     for column in {"phone": SECONDS}, {"released": DATES[LOG.item]}, {"back": returned}:
         data = read(LOG.assign(**column))
         assert data.time is None
-        assert f"{next(iter(column))!r} may hold times" in data.summary.describe()[-1]
+        assert f"not used: {next(iter(column))}" in data.summary.describe()[0]
 
 
 @pytest.mark.parametrize(
@@ -85,14 +85,6 @@ def test_nor_in_silence_over_a_column_without_a_usual_name(read):
     log = pd.DataFrame({"client": N % 2, "sku": LOG.item, "card": 500 + LOG.user})
     with pytest.warns(UserWarning, match="'client', which has only 2.*'card'"):
         read(log)
-
-
-@pytest.mark.parametrize("name", ["item_id_list:token_seq", "before"])
-def test_lists_of_items_beside_the_item_are_named(read, name):
-    lists = [f"{n % 31} {n % 29} {n % 5}" for n in N]
-    with pytest.warns(UserWarning, match=f"'{name}'.*lists of items"):
-        read(LOG.assign(**{name: lists}))
-    assert read(LOG.assign(**{"genres:token_seq": "war drama"})).num_edges == 120
 
 
 @pytest.mark.parametrize("place", [1, 5, 20])

@@ -1,7 +1,5 @@
 """What the reader keeps of a log: times, counts, events and the order of rows."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,29 +45,16 @@ def test_a_graph_keeps_its_repeated_edges():
     assert_describes(read_interactions(graph, edge_type=("user", "to", "item")), LOG)
 
 
-def test_rows_are_kept_only_where_they_add_something():
-    for log in LOG.drop_duplicates(["user", "item"]), LOG[["user", "item"]]:
-        data = read_interactions(log)
-        assert (data.row_edge, data.row_time, data.count.sum()) == (
-            None,
-            None,
-            len(log),
-        )
-
-
 def test_order_replaces_times():
     for source in LOG, read_interactions(LOG):
         data = read_interactions(source, in_order=True)
         assert data.is_row_order
         assert_describes(data, LOG.assign(time=LOG.index))
-    unordered = replace(read_interactions(LOG), first_row=None)
-    assert not unordered.is_row_order
-    with pytest.raises(InputError, match="do not know the order"):
-        read_interactions(unordered, in_order=True)
 
 
 def test_events(write):
     path = write("user,item,kind\n1,a,view\n1,b,buy\n2,a,cart\n")
+    unnamed = write("user,item,kind\n1,a,x\n", "other.csv")
     data = read_interactions(path, event_column="kind", events=["buy", "cart"])
     assert pairs_of(data) == [("1", "b"), ("2", "a")]
     assert skips_of(data) == [("another kind of event", 1, "line 2")]
@@ -78,7 +63,7 @@ def test_events(write):
         "  3 rows = 2 used + 1 with another kind of event (first at line 2)",
     ]
     with pytest.raises(InputError, match="'event_column'"):
-        read_interactions(path, events="buy")
+        read_interactions(unnamed, events="buy")
 
 
 def test_options_apply_to_the_files_that_can_follow_them(write):

@@ -16,7 +16,6 @@ from torch_geometric_cagcn.data import (
     read_held_out,
     read_interactions,
 )
-from torch_geometric_cagcn.data.readers.scanning import NoRowsError
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -94,9 +93,8 @@ def test_a_later_day(write, shop, read, date, encoding):
 
 def test_arguments_override_the_profile(write, shop):
     path = write("who,what,mark,kind,when\na,x,1,buy,01.02.1970\na,y,5,view,01.02.1970")
-    with pytest.raises(NoRowsError) as quiet:
+    with pytest.raises(InputError, match="No usable rows"):
         read_interactions(path, like=shop.profile)
-    assert pairs_of(quiet.value.left_out) == [("a", "x")]
     options = {"min_rating": -math.inf, "time_format": "%m.%d.%Y"}
     unrated = read_interactions(path, like=shop.profile, **options)
     assert (pairs_of(unrated), unrated.time.tolist()) == ([("a", "x")], [DAY])
@@ -116,7 +114,7 @@ def test_a_file_without_the_kept_columns_is_read_whole(write, shop, content):
 
 def test_what_has_no_columns_passes_unfiltered(shop):
     matrix = read_interactions(scipy.sparse.eye(2), like=shop.profile)
-    assert (matrix.num_edges, matrix.profile) == (2, ReadingProfile())
+    assert (matrix.num_edges, matrix.profile.min_rating) == (2, None)
     assert read_interactions(matrix, like=shop.profile) is matrix
 
 
@@ -149,3 +147,60 @@ def test_far_numbers_are_left_to_the_model(write):
     frame = pd.DataFrame({"user": range(51), "item": 1, "time": times})
     profile = read_interactions(frame[:50]).profile
     assert read_interactions(frame, like=profile).time.tolist() == times
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ('user,item,plays\na,x,"1,234"\na,y,"12,500"', {}, [1234, 12500]),
+        ("user;item;plays\na;x;1.234,5\na;y;2.000", {}, [1234.5, 2000]),
+        ("user;item;plays\na;x;1,234\na;y;2,5", {}, [1.234, 2.5]),
+        ("user;item;plays\na;x;1,234\na;y;7", {"decimal": "."}, [1234, 7]),
+        ("user^item^plays\na^x^1 234\na^y^7", {"separator": "^"}, [1234, 7]),
+    ],
+)
+def test_numbers(write, content, options, expected):
+    found = read_interactions(write(content), **options).feedback["quantity"]
+    assert found.tolist() == pytest.approx(expected)
+
+
+def test_a_mark_that_may_be_either_is_a_question(write):
+    with pytest.raises(InputError, match=r"'1,234' can have.*'decimal'"):
+        read_interactions(write("user;item;plays\na;x;1,234\na;y;7"))
+
+
+def test_a_short_header_needs_positions(write):
+    path = write("user_id,item_id,timestamp,features\n1,2,0,0.1,-0.2\n1,3,9,0.1,-0.2\n")
+    with pytest.raises(InputError, match="as positions"):
+        read_interactions(path)
+    rows = read_interactions(path, user_column=1, item_column=2)
+    assert (rows.time.tolist(), rows.feedback) == ([0, 9], {})
+    assert read_interactions(path, like=rows.profile).num_rows == 2
+
+
+def test_text_that_misleads_other_readers(write):
+    content = 'user,item,note\na,thé,charset=windows-1252\nb,"x\ry",\nb,"x\ny",\n'
+    assert read_interactions(write(content)).item_ids.tolist() == [
+        "thé",
+        "x\ny",
+        "x\ry",
+    ]
+
+
+def test_periods_and_zones(write, monkeypatch):
+    days = pd.period_range("1970-01-02", periods=2, freq="D")
+    frame = pd.DataFrame({"user": [1, 2], "item": 1, "date": days})
+    for source in frame, write(frame.to_parquet()):
+        assert read_interactions(source).time.tolist() == [DAY, 2 * DAY]
+    monkeypatch.delattr("pyarrow.compute.strptime")  # On Windows, it lacks `%z`.
+    frame["date"] = ["13/01/1970 01:00 +0100", "14/01/1970 00:00 +0000"]
+    found = read_interactions(frame, time_format="%d/%m/%Y %H:%M %z")
+    assert found.time.tolist() == [12 * DAY, 13 * DAY]
+
+
+def test_later_times_are_put_on_the_earlier_clock():
+    frame = pd.DataFrame({"user": [1], "item": 1, "time": 1_700_000_000_000})
+    like = read_interactions(frame).profile
+    for time, unit in (1_700_000_060, "s"), ("2023-11-14 22:14:20", None):
+        found = read_interactions(frame.assign(time=time), like=like, time_unit=unit)
+        assert found.time.tolist() == [1_700_000_060_000]

@@ -72,7 +72,9 @@ def test_min_rating(write):
     with pytest.raises(InputError, match="below the minimum"):
         read_interactions(path, min_rating=6)
     with pytest.raises(InputError, match="line 2: the rating 'good' is not a number"):
-        read_interactions(write("user,item,rating\n1,a,good\n"), min_rating=3)
+        read_interactions(
+            write("user,item,rating\n1,a,good\n1,b,4\n1,c,5\n"), min_rating=3
+        )
     with pytest.raises(InputError, match="'rating_column'"):
         read_interactions(write("0 1 2 3\n1 2\n"), min_rating=3)
 

@@ -8,7 +8,7 @@ import pytest
 from tests.data.helpers import zipped
 from torch_geometric_cagcn import InputError
 from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.data.readers import streams, text
+from torch_geometric_cagcn.data.read import streams, text
 
 ROWS = "user,item\n" + "".join(f"{n},{n * n}\n" for n in range(500))
 PARQUET = pd.DataFrame({"user": [1, 2], "item": [3, 4]}).to_parquet()

@@ -9,7 +9,7 @@ import pytest
 
 from tests.data.helpers import pairs_of, skips_of
 from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.data.readers import text
+from torch_geometric_cagcn.data.read import text
 
 HEADER = ["user", "note", "item", "event", "rating"]
 NOTES = ["", "fine", 'a "b", c; d', "two\nlines", "\n\nu1,,i1,buy,5\n"]

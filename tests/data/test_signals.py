@@ -4,11 +4,11 @@ import pytest
 
 from tests.clicks import funnel
 from torch_geometric_cagcn import InputError
-from torch_geometric_cagcn.data import feedback, read_interactions, splitting
-from torch_geometric_cagcn.data.interactions import in_order_from_end
-from torch_geometric_cagcn.data.log_joining import join_logs
-from torch_geometric_cagcn.data.log_reading import log_of
-from torch_geometric_cagcn.data.understanding import chosen_meaning, understood
+from torch_geometric_cagcn.data import read_interactions, splitting
+from torch_geometric_cagcn.data.job_splits import make_splits
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.meaning import Meaning
+from torch_geometric_cagcn.recommender.scorers.graph import Graph
 
 
 def frame_of(values, name="rating"):
@@ -16,9 +16,12 @@ def frame_of(values, name="rating"):
 
 
 def understood_log(frame, targets=None, repeats=False, with_times=True):
-    data = read_interactions(frame)
-    data = understood(data, chosen_meaning(data, "auto", targets))
-    return log_of(data, with_times, repeats)
+    rows = read_interactions(frame, target_events=targets)
+    return Log.from_rows(rows, Meaning.of(rows), with_times, repeats)
+
+
+def totals(log):
+    return log.feedback.per_pair("quantity", log.starts).tolist()
 
 
 def pairs_in(matrix):
@@ -37,19 +40,29 @@ def pairs_in(matrix):
         ("rating", [1, 1, 1, 1], []),
         ("rating", [1, 2] + [4, 5] * 99 + [55], [1, 2]),  # A typo sets no scale.
         ("rating", [1, 1, 1, 5, 5], [1, 1, 1]),
-        ("rating", [1] * 20 + [3, 5], []),  # Weights of views, carts and purchases.
+        ("rating", [1] * 90 + [2, 3, 4, 5], [1] * 90 + [2]),
+        ("Review Rating", [-99, 1, 2, 3, 4, 5], [1, 2]),
+        ("評価", [1, 2, 3, 4, 5, 999, 999], [1, 2]),
+        ("stars", [0, 1, 3, 4, 5, 5], [0, 1]),
+        ("stars", ["1 star", "2/5", "4.0 out of 5 stars", "5"], ["1 star", "2/5"]),
+        ("score", [1, 2, 3, 4, 5, 5], [1, 2]),
+        ("score", [1, 1, 1, 1, 2, 3, 5], []),
+        ("weight", [1 / 3, 2 / 3, 1, 1], []),
+        ("click", [0, 0, 1], []),
+        ("liked", ["no", "yes"], ["no"]),
         ("rating", [-9.5, -0.3, 2.25, 8], [-9.5, -0.3]),
         ("score", [-1, 1, 1], [-1]),
         ("score", np.linspace(0.1, 1, 30), []),
         ("label", [0, 0, 0, 1], [0, 0, 0]),
         ("label", [False, True, True], [False]),
-        ("quantity", [-2, 0, 1, 1, 48], [-2, 0]),
+        ("quantity", [-2, 0, 1, 1, 48], [-2]),
         ("rating", [0, 1, 50, 90, 100], [0, 1, 50]),
         ("rating", [0, 1, 3, 4, 4], [0, 1]),
         ("rating", [-1, 0.5, 1, 4, 5], [0.5, 1]),
         ("plays", [1, 2, 4, 5, 5], []),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*off the scale")
 def test_which_values_are_no_likes(name, values, disliked):
     log = understood_log(frame_of(values, name))
     assert np.array(values)[log.is_disliked].tolist() == disliked
@@ -57,18 +70,18 @@ def test_which_values_are_no_likes(name, values, disliked):
 
 def test_all_that_passes_a_filter_is_a_like():
     data = read_interactions(frame_of([1, 4, 5, 10, 10]), min_rating=4)
-    assert log_of(data, False, False).liked.num_rows == 4
+    assert Log.from_rows(data, Meaning.of(data)).liked.num_rows == 4
 
 
 def test_odd_cells_and_columns():
-    with pytest.warns(UserWarning, match="1 row with a rating that is no number.*good"):
+    with pytest.warns(UserWarning, match="'good' is not a number; 1 row"):
         assert understood_log(frame_of(["5", "good", "1"])).is_disliked.tolist() == [
             0,
             0,
             1,
         ]
     data = read_interactions(frame_of([f"concert {n}" for n in range(300)], "event"))
-    assert data.signals is None and "100 kinds" in data.summary.notes[0]
+    assert not data.feedback and "100 kinds" in data.summary.notes[0]
     with pytest.raises(InputError, match=r"'Buy'.*\['view', 'buy'\]"):
         understood_log(frame_of(["view", "view", "buy"], "event"), "Buy")
     with pytest.raises(InputError, match="event_column"):
@@ -93,24 +106,28 @@ def test_the_latest_rating_and_the_sum_of_amounts_decide(seed, repeats):
         assert pairs_in(each.liked.pairs) == set(latest[~(latest <= 2)].index)
 
     rows = random_rows(seed, quantity=[-3, 0, 1, 2]).assign(time=np.arange(300) // 100)
-    total = rows.groupby(["user", "item"]).quantity.sum()
-    latest = (
-        rows.groupby(["user", "item", "time"])
-        .quantity.sum()
-        .groupby(level=[0, 1])
-        .last()
+    pairs = rows.groupby(["user", "item"])
+    total, some = pairs.quantity.sum(), pairs.quantity.apply(np.any)
+    bought, back = (
+        rows.time.where(is_in, -1).groupby([rows.user, rows.item]).max()
+        for is_in in (rows.quantity > 0, rows.quantity < 0)
     )
-    for with_times, is_liked in (True, (total > 0) | (latest > 0)), (False, total > 0):
+    for with_times, is_liked in (
+        (True, (total > 0) | (bought > back)),
+        (False, total > 0),
+    ):
         log = understood_log(rows, repeats=repeats, with_times=with_times)
         assert pairs_in(log.liked.pairs) == set(total[is_liked].index)
-        assert pairs_in(log.seen) == set(total.index)
+        assert pairs_in(log.seen) == set(total[some].index)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_events_are_liked_wanted_and_seen_as_their_rows_say(seed):
     rows = random_rows(seed, event=["view", "view", "cart", "purchase", "Refunded"])
     last = rows.pivot_table("time", ["user", "item"], "event", "max").fillna(-1)
-    undone = set(last[last.Refunded > last.purchase].index)
+    count = rows.pivot_table("time", ["user", "item"], "event", "count").fillna(0)
+    is_undone = (last.Refunded > last.purchase) & (count.Refunded >= count.purchase)
+    undone = set(last[is_undone].index)
     bought = set(last[last.purchase >= 0].index) - undone
     for order in rows, rows[::-1]:
         log = understood_log(order, "purchase")
@@ -119,9 +136,7 @@ def test_events_are_liked_wanted_and_seen_as_their_rows_say(seed):
         assert pairs_in(log.seen) == bought | undone
         assert pairs_in(log.liked.pairs) == set(last.index) - undone
     kept = last.drop(list(undone))
-    worths = dict(
-        zip(log.meaning.events, feedback.event_worths(log.liked), strict=True)
-    )
+    worths = dict(zip(log.meaning.events, Graph(log).event_worths, strict=True))
     carted = kept[kept.cart >= 0]
     expected = ((carted.purchase >= 0).sum() + 0.5) / (len(carted) + 1)
     assert (worths["purchase"], worths["cart"]) == pytest.approx((1, expected))
@@ -131,25 +146,27 @@ def test_events_are_liked_wanted_and_seen_as_their_rows_say(seed):
 def test_joining_a_log_with_itself_changes_nothing(with_times):
     rows = random_rows(0, event=["view", "purchase"], quantity=[1, 2, 3])
     log = understood_log(rows, repeats=True, with_times=with_times)
-    again = join_logs(log, log)
+    again = log.joined(log)
     assert again.count.equal(log.count)
-    assert np.array_equal(again.signals.event, log.signals.event)
-    assert np.array_equal(feedback.pair_values(again), feedback.pair_values(log))
+    assert np.array_equal(again.event, log.event)
+    assert totals(again) == totals(log)
 
 
 def test_amounts_without_times_add_up_but_not_twice():
     first, second = (
         understood_log(frame_of([amount], "quantity")) for amount in (5, -1)
     )
-    both = join_logs(first, second)
-    for log in both, join_logs(both, second), join_logs(both, first):
-        assert feedback.pair_values(log).tolist() == [4]
+    both = first.joined(second)
+    for log in both, both.joined(second), both.joined(first):
+        assert totals(log) == [4]
 
 
 @pytest.mark.parametrize(
     ("story", "is_disliked"),
     [
         ("purchase 6, refund 1", False),
+        ("purchase 1, purchase 1, refund 1", False),
+        ("purchase 6, dislike 1", True),
         ("cart 2, purchase 2, refund 2", True),
         ("purchase 2, refund -2, view 0", True),
         ("purchase 2, refund nan", True),
@@ -185,6 +202,5 @@ def test_no_event_after_a_held_out_purchase_is_in_the_past(kind):
 def test_without_times_rows_count_from_the_end_of_each_history():
     rows = pd.DataFrame({"user": [1, 0, 1, 0, 1], "item": [2, 1, 0, 0, 1]})
     for frame in rows, rows.assign(rating=5):
-        data = in_order_from_end(read_interactions(frame))
-        assert data.time.tolist() == [0, -1, -1, 0, -2]
-        assert log_of(data, True, False).time.tolist() == data.time.tolist()
+        log = make_splits(read_interactions(frame), split="last", test_size=0)[0].final
+        assert log.time.tolist() == [0, -1, -1, 0, -2]

@@ -75,7 +75,9 @@ def test_latin_1_is_read_and_named(write):
 
 def test_lines_in_two_encodings_are_refused(write):
     path = write(CLEAN.encode() + BODY.encode("latin-1"))
-    with pytest.raises(InputError, match=r"line 2: UTF-8, unlike line 7.*'encoding'"):
+    with pytest.raises(
+        InputError, match=r"line 2: UTF-8, unlike other lines.*'encoding'"
+    ):
         read_interactions(path)
 
 

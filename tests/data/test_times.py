@@ -73,7 +73,7 @@ def test_empty_times_are_counted_without_a_warning(write):
     described = read_interactions(write(as_csv(["5", "", "7"]))).summary.describe()
     assert "1 with an empty time (first at line 3)" in described[1]
     described = read_interactions(write(as_csv(["", ""]))).summary.describe()
-    assert "time" not in described[0].split(":")[-1]
+    assert described[0].endswith("not used: time")
     assert described[-1] == "  Times are not used, since their column is empty"
 
 

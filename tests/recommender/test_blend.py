@@ -4,7 +4,7 @@ from tests.clicks import clicks
 from tests.graphs import assert_close
 from torch_geometric_cagcn.config.scorers import EmbeddingConfig
 from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.data.log_reading import log_of
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.recommender.blend import Blend
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.scorers.embeddings import EmbeddingScorer
@@ -13,7 +13,7 @@ from torch_geometric_cagcn.recommender.scorers.users import Users
 
 
 def test_two_trained_scorers_work_side_by_side():
-    log = log_of(read_interactions(clicks()), False, False)
+    log = Log.from_rows(read_interactions(clicks()), None, False, False)
     (num_users, num_items), shares = log.size, torch.tensor([0.3, 0.7])
     scorers, expected = {}, 0
     for width, share in zip((3, 5), shares, strict=True):

@@ -250,9 +250,8 @@ sys.exit(" ".join({"torch_geometric", "matplotlib"} & set(sys.modules)) or 0)
 
 
 def test_a_frame_without_users_is_told_which_columns_it_needs(model):
-    with pytest.raises(InputError, match="just the columns 'user', 'item'") as caught:
+    with pytest.raises(InputError, match="head the column 'user'"):
         model.recommend("u3", recent=LOG[["item"]])
-    assert "user_column" not in str(caught.value)
 
 
 def test_a_long_list_that_changes_between_requests_is_read_again():

@@ -11,7 +11,7 @@ from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.data.log_reading import log_of
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
@@ -38,7 +38,7 @@ def test_scores_equal_the_oracle(device):
     log, table = read_interactions(LOG), torch.randn(200, 8)
     users, items = log.num_users, log.num_items
     table = table[: users + items]
-    fitted_on = Graph(log_of(log, False, False), torch.device(device))
+    fitted_on = Graph(Log.from_rows(log, None, False, False), torch.device(device))
     model = Model.fit(fitted_on, settings, {"embeddings": {"table": table.to(device)}})
 
     a = oracle.bipartite_adjacency(torch.tensor(log.edge_index), users, items)
@@ -124,7 +124,7 @@ def test_what_explain_leaves_out_is_the_users_own_row():
     table = torch.randn(log.num_users + log.num_items, 8)
     settings = make_settings(**FIXED | KINDS["embeddings"])
     weights = {"embeddings": {"table": table}}
-    model = Model.fit(Graph(log_of(log, False, False)), settings, weights)
+    model = Model.fit(Graph(Log.from_rows(log, None, False, False)), settings, weights)
     users, items = model.blend.embeddings.user_table, model.blend.embeddings.item_table
     explained = model.contributions(model.users(torch.tensor([3])), 7).sum()
     assert_close(explained + table[3] @ items[7] / 4, users[3] @ items[7])
@@ -184,5 +184,5 @@ def test_titles_and_integer_ids():
     lists = model.recommend(["3", 4], k=2)
     assert lists.user.tolist() == [3, 3, 4, 4]
     assert lists.title.tolist() == [f"Film {item}" for item in lists.item]
-    with pytest.raises(ValueError, match="none of the items"):
+    with pytest.raises(ValueError, match="none of the log's items"):
         Recommender().fit(log, titles={"x": "y"})

@@ -7,7 +7,7 @@ from tests.clicks import QUICK, by_topic, catalogue, films, funnel, shop
 from tests.graphs import assert_close
 from torch_geometric_cagcn import InputError, Recommender
 from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.data.log_reading import log_of
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.recommender.scorers.dislikes import DislikeScorer
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.recommender.scorers.order import followers
@@ -79,7 +79,7 @@ def test_a_count_is_a_strength():
 
 
 def test_the_dislike_score_follows_its_formula(device):
-    log = log_of(read_interactions(films(num_users=40)), False, False)
+    log = Log.from_rows(read_interactions(films(num_users=40)), None, False, False)
     seen = np.zeros(log.size)
     seen[tuple(log.edge_index)] = 1
     liked = seen.copy()
@@ -132,7 +132,7 @@ def test_followers_are_the_decayed_counts(device, backward):
             np.add.at(counts, (items[:-step], items[step:]), 0.7 ** (step - 1))
     size = data.num_items
     counts = (counts.T if backward else counts)[:size, :size] * (1 - np.eye(size))
-    table = followers(Graph(log_of(data, True, False), device), backward)
+    table = followers(Graph(Log.from_rows(data, None, True, False), device), backward)
     found = table.matmul(torch.eye(size).to(device))
     assert_close(found, counts / np.sqrt(np.bincount(data.edge_index[1]))[:, None])
 
@@ -163,12 +163,12 @@ def test_all_signals_together_on_each_path(device, bound, tmp_path):
         .recommend(["u0", "u1"], 70)
         .equals(lists)
     )
-    hidden = rows.query("user == 'u0' and (event == 'watch' or rating == 1)")
+    hidden = rows.query("user == 'u0' and (event == 'watch' or rating <= 2)")
     assert set(lists.item[lists.user == "u0"]) == set(catalogue(70).item) - set(
         hidden.item
     )
     assert len(model.explain("u0", "i65", None)) == len(
-        rows.query("user == 'u0' and rating > 1")
+        rows.query("user == 'u0' and rating > 2")
     )
 
 

@@ -10,7 +10,7 @@ from tests.release import jobs
 from torch_geometric_cagcn import Recommender, storage
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.data.log_reading import log_of
+from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.recommender.migrate import solve_for_table
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.model_file import FORMAT_VERSION
@@ -63,7 +63,7 @@ def test_the_table_that_older_files_lack_is_solved_for(layers, fusion, device):
     popularity = 0.2 if layers else None
     options = {"num_layers": layers, "fusion": fusion, "popularity": popularity}
     settings = make_settings(**FIXED, **options, blend=0.0, gamma=1.0)
-    graph = Graph(log_of(read_interactions(OLD), False, False), device)
+    graph = Graph(Log.from_rows(read_interactions(OLD), None, False, False), device)
     table = torch.randn(sum(graph.log.size), 8, generator=torch.manual_seed(0))
     weights = {"embeddings": {"table": table.to(device)}}
     scorer = Model.fit(graph, settings, weights).blend.embeddings

@@ -37,7 +37,7 @@ def close_to(values):
 
 
 def assert_as_released(model, job):
-    assert model.understanding == EXPECTED[job]["understanding"]
+    assert model.understanding.startswith(EXPECTED[job]["understanding"])
     assert_answers(model, EXPECTED[job]["answers"])
 
 

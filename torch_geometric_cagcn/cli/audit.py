@@ -24,6 +24,7 @@ from torch_geometric_cagcn.cli.reading import (
     reading_options,
 )
 from torch_geometric_cagcn.cli.results import EMBEDDING_FILES, holds, model_inputs
+from torch_geometric_cagcn.data.profile import ITEM_FIELDS
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.file_names import AUDIT_FILES, MODEL
 from torch_geometric_cagcn.output_folder import OutputFolder
@@ -95,7 +96,7 @@ def groups_option(default: str) -> Callable[..., Any]:
     "--repeats", is_flag=True, help="A user's training items may be listed, and count."
 )
 @spreadsheet_option
-@reading_options
+@reading_options(*ITEM_FIELDS)
 @columns_option
 def audit_lists(
     train: str,
@@ -157,7 +158,7 @@ def audit_lists(
 )
 @k_option(20)
 @spreadsheet_option
-@reading_options
+@reading_options(*ITEM_FIELDS)
 @columns_option
 def reorder_lists(
     lists: Path,

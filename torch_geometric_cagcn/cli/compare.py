@@ -17,6 +17,7 @@ from torch_geometric_cagcn.cli.reading import reading_options
 from torch_geometric_cagcn.cli.results import holds
 from torch_geometric_cagcn.cli.settings import setting_options
 from torch_geometric_cagcn.cli.train import read_data
+from torch_geometric_cagcn.data.profile import ITEM_FIELDS
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
@@ -54,15 +55,12 @@ _TABLES = (
 )
 @click.option("--test", multiple=True, metavar="FILE", help="Interactions to score on.")
 @click.option(
-    "--test-size",
-    default=0.2,
-    show_default=True,
-    help="Without --test, the share to hold out.",
+    "--test-size", type=float, help="The share to hold out, as in 'cagcn train'."
 )
 @click.option(
     "--split",
-    type=click.Choice(["random", "time", "last", "order"]),
-    default="random",
+    type=click.Choice(["auto", "random", "time", "last", "order"]),
+    default="auto",
     show_default=True,
     help="How to hold out, as in 'cagcn train'.",
 )
@@ -75,14 +73,14 @@ _TABLES = (
 @device_option
 @spreadsheet_option
 @setting_options
-@reading_options
+@reading_options(*ITEM_FIELDS)
 def compare_presets(
     files: tuple[str, ...],
     presets: tuple[str, ...],
     seeds: int,
     out: Path,
     test: tuple[str, ...],
-    test_size: float,
+    test_size: float | None,
     split: str,
     data_root: str | None,
     groups: str | list[float],
@@ -111,7 +109,6 @@ def compare_presets(
         check_may_replace(folder, overwrite or has_runs)
         from torch_geometric_cagcn import analysis
         from torch_geometric_cagcn.analysis.comparing.compare import runs_left_out
-        from torch_geometric_cagcn.data.understanding import taken_alike
 
         if has_runs and holds(out, *_TABLES) and not overwrite:
             dropped = runs_left_out(out / _FINISHED_RUNS, models, seed_range)
@@ -122,7 +119,6 @@ def compare_presets(
                     "--overwrite as well"
                 )
         data = read_data(files, (), test, data_root, reading, split, on_terminal())
-        data = {role: taken_alike(each) for role, each in data.items()}
         echo_reading({role: each.summary for role, each in data.items()})
         result = analysis.compare(
             data["train"],

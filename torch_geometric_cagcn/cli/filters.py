@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from torch_geometric_cagcn.data.profile import ReadingProfile
 from torch_geometric_cagcn.errors import InputError
-
-if TYPE_CHECKING:
-    from torch_geometric_cagcn.data import ReadingProfile
 
 
 def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -20,6 +18,7 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
             ("--block", Path, "FILE", "Items to leave out."),
             ("--max-per-category", int, "N", "The most items of one category."),
             ("--categories", Path, "FILE", "A table of items.  [default: as trained]"),
+            ("--title-id-column", str, "COLUMN", "The ids in --categories."),
             ("--category-column", str, "COLUMN", "The categories in --categories."),
         ]
     ):
@@ -28,37 +27,32 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def read_filters(
-    like: "ReadingProfile | None",
+    like: ReadingProfile,
     encoding: str | None,
     categories: Path | None,
+    title_id_column: str | None,
     category_column: str | None,
     max_per_category: int | None,
     **files: Path | None,
 ) -> dict[str, Any]:
-    from torch_geometric_cagcn.data.id_lists import IdFile
+    from torch_geometric_cagcn.data.read.id_lists import IdFile
+    from torch_geometric_cagcn.data.read.items import read_item_sources
     from torch_geometric_cagcn.recommender.serve.later_files import read_pairs
     from torch_geometric_cagcn.recommender.serve.list_rules import RuleParts
 
     found: dict[str, Any] = {"max_per_category": max_per_category}
     if categories is not None:
-        found["categories"] = _read_categories(categories, category_column, encoding)
-    elif category_column is not None:
-        raise InputError("--category-column needs --categories")
+        columns = {
+            "title_id_column": title_id_column,
+            "category_column": category_column,
+        }
+        given = ReadingProfile(encoding=encoding).updated(columns)
+        found |= read_item_sources({"categories": categories}, given)
+    elif category_column or title_id_column:
+        raise InputError("--category-column and --title-id-column need --categories")
     for rule in "allow", "block":
         path, pairs = files[rule], files.get(f"{rule}_pairs")
         found[rule] = path and IdFile(path, encoding)
         if pairs:
             found[rule] = RuleParts(found[rule], read_pairs(pairs, like, encoding))
     return found
-
-
-def _read_categories(path: Path, column: str | None, encoding: str | None) -> Any:
-    from torch_geometric_cagcn.data import read_item_column
-    from torch_geometric_cagcn.data.readers.columns import UnclearColumnsError
-
-    try:
-        return read_item_column(path, column, encoding=encoding)
-    except UnclearColumnsError as error:
-        if "item" in error.roles:
-            raise error.advising("Name the column of ids 'item'") from None
-        raise error.naming(category="category_column") from None

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from torch_geometric_cagcn.cli.items import items_option, read_item_files
 from torch_geometric_cagcn.cli.reading import reading_options
+from torch_geometric_cagcn.data.profile import (
+    ReadingProfile,
+)
+from torch_geometric_cagcn.data.summary import listed
+from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.progress import on_terminal
 
 if TYPE_CHECKING:
@@ -20,9 +26,22 @@ if TYPE_CHECKING:
 @click.argument(
     "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
-@reading_options
+@reading_options()
+@items_option
+@click.option(
+    "--write-profile",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write all that was stated or guessed as TOML, to edit and pass as --profile.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
-def inspect(files: tuple[Path, ...], reading: dict[str, Any], as_json: bool) -> None:
+def inspect(
+    files: tuple[Path, ...],
+    reading: dict[str, Any],
+    items: str | None,
+    write_profile: Path | None,
+    as_json: bool,
+) -> None:
     """Show how a file of interactions is read.
 
     Prints the format, the columns, the counts, the skipped rows and the degrees.
@@ -31,7 +50,19 @@ def inspect(files: tuple[Path, ...], reading: dict[str, Any], as_json: bool) -> 
     from torch_geometric_cagcn.data import read_interactions
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Shown below.
-        facts = _facts(read_interactions(files, progress=on_terminal(), **reading))
+        rows = read_interactions(files, progress=on_terminal(), **reading)
+    tables = read_item_files(items, None, reading)
+    profile = rows.profile.updated(
+        {"item_columns": tables["items"].kinds if items else None}
+    )
+    facts = _facts(rows) | {"profile": asdict(profile)}
+    if write_profile is not None:
+        inputs: list[Any] = [*files, *filter(None, [items])]
+        if write_profile.exists() and any(map(write_profile.samefile, inputs)):
+            raise InputError(
+                f"'{write_profile}' is an input; name another file for the profile"
+            )
+        profile.save(write_profile)
     if as_json:
         click.echo(json.dumps(facts, indent=2))
         return
@@ -41,6 +72,19 @@ def inspect(files: tuple[Path, ...], reading: dict[str, Any], as_json: bool) -> 
 
 def _facts(data: "Interactions") -> dict[str, Any]:
     import numpy as np
+
+    from torch_geometric_cagcn.data.feedback import count_dislikes
+    from torch_geometric_cagcn.data.meaning import (
+        Meaning,
+        describe_reading,
+        questions_of,
+    )
+
+    understanding = ""
+    if not (questions := questions_of(data)) and (meaning := Meaning.of(data)).columns:
+        understanding = describe_reading(
+            ReadingProfile(), meaning, count_dislikes(data, meaning)
+        )
 
     def degrees(nodes: np.ndarray) -> dict[str, float]:
         degree = np.bincount(nodes)
@@ -59,9 +103,10 @@ def _facts(data: "Interactions") -> dict[str, Any]:
         "item_degree": degrees(data.edge_index[1]),
         "first_users": data.user_ids[:3].tolist(),
         "first_items": data.item_ids[:3].tolist(),
-        "has_time": data.time is not None,
-        "understanding": data.signals.meaning.describe() if data.signals else "",
+        "has_time": data.row_time is not None,
+        "understanding": understanding,
         **asdict(data.summary),
+        "questions": questions,
     }
 
 
@@ -71,6 +116,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Format", source["format"]
         roles = [f"{role} = {name}" for role, name in source["columns"].items()]
         yield "Columns", ", ".join(roles)
+        if source["unused"]:
+            yield "Not used", listed(source["unused"])
         yield "Rows", f"{source['rows']:,}"
         for label, key in ("Skipped", "skipped"), ("Without a time", "untimed"):
             for rows in source[key]:
@@ -90,5 +137,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield label, ", ".join(f"{name} {value:,.10g}" for name, value in spread)
     if facts["understanding"]:
         yield "For training", facts["understanding"]
+    if kinds := facts["profile"]["item_columns"]:
+        yield "Catalogue", listed([f"{name} = {kind}" for name, kind in kinds.items()])
+    yield from (("Question", text) for text in facts["questions"])
     yield from (("Note", note) for note in facts["notes"])
     yield from (("Warning", text) for text in facts["warnings"])

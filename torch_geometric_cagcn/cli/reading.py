@@ -2,77 +2,113 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import Field, fields
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from torch_geometric_cagcn.arguments import Flag, shown_as
+from torch_geometric_cagcn.data.profile import ReadingProfile
 from torch_geometric_cagcn.errors import InputError
 
-# Each is the argument of `read_interactions` of the same name; --event is `events`.
-FLAGS: dict[str, dict[str, Any]] = {
-    "--user-column": {
-        "metavar": "COLUMN",
-        "help": "The column of users: a name, or a position counted from 1.",
-    },
-    "--item-column": {"metavar": "COLUMN", "help": "The column of items."},
-    "--rating-column": {
-        "metavar": "COLUMN",
-        "help": "The column of ratings or amounts.",
-    },
-    "--time-column": {"metavar": "COLUMN", "help": "The column for splits by time."},
-    "--event-column": {"metavar": "COLUMN", "help": "The column of kinds of event."},
-    "--time-format": {
-        "metavar": "FORMAT",
-        "help": "How dates are written, such as '%d/%m/%Y'.",
-    },
-    "--format": {
-        "type": click.Choice(["table", "lists", "counted-lists"]),
-        "help": "Whether lines are rows of a table, 'user item item ...' or "
-        "'count item item ...'.  [default: detected]",
-    },
-    "--header/--no-header": {
-        "help": "Whether the first row names the columns.  [default: detected]"
-    },
-    "--encoding": {"metavar": "NAME", "help": "The text encoding, such as shift_jis."},
-    "--min-rating": {
-        "type": float,
-        "help": "Keep only rows rated at least this; -inf keeps all.",
-    },
-    "--event": {
-        "multiple": True,
-        "metavar": "KIND",
-        "help": "Keep only this kind of event, such as purchase. Can be repeated; "
-        "'*' keeps all.",
-    },
-    "--k-core": {
-        "type": click.IntRange(min=1),
-        "metavar": "K",
-        "help": "Keep only users and items with at least K interactions. Test and "
-        "validation files stay whole.",
-    },
-}
+Command = Callable[..., Any]
 
 
-def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the flags, and passes those that were given as one dict, ``reading``."""
-    names = {flag: flag.split("/")[0][2:].replace("-", "_") for flag in FLAGS}
-    names["--event"] = "events"
+def reading_options(*without: str) -> Callable[[Command], Command]:
+    """Adds a flag for each field of the profile but those named, and passes the flags
+    that were given as one dict, ``reading``.
+    """
+    declared = [
+        f
+        for f in fields(ReadingProfile)
+        if f.metadata["help"] and f.name not in without
+    ]
+    options = [
+        click.option(
+            "--profile",
+            type=click.Path(exists=True, dir_okay=False),
+            help="The options below as TOML, as 'cagcn inspect' writes them. A flag "
+            "overrides the file, and what neither states is guessed.",
+        ),
+        *map(_option, declared),
+        click.option(
+            "--k-core",
+            type=click.IntRange(min=1),
+            metavar="K",
+            help="Keep only users and items with at least K interactions. Test and "
+            "validation files stay whole.",
+        ),
+    ]
 
-    @wraps(command)
-    def with_reading(*args: Any, **options: Any) -> Any:
-        values = {name: options.pop(name) for name in names.values()}
-        reading = {
-            name: value for name, value in values.items() if value not in (None, ())
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_reading(*args: Any, **given: Any) -> Any:
+            names = "profile", *(each.name for each in declared), "k_core"
+            source_of = click.get_current_context().get_parameter_source
+            values = {name: given.pop(name) for name in names}
+            reading = {
+                n: v
+                for n, v in values.items()
+                if source_of(n) is not ParameterSource.DEFAULT
+            }
+            return command(*args, reading=reading, **given)
+
+        decorated: Command = with_reading
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def _option(declared: Field) -> Callable[[Command], Command]:
+    name, kind, many = (
+        declared.name,
+        declared.metadata["kind"],
+        declared.metadata["many"],
+    )
+    flag = "--" + (name.removesuffix("s") if many else name).replace("_", "-")
+    settings: dict[str, Any] = {
+        "help": declared.metadata["help"],
+        "default": None,
+        "multiple": many,
+    }
+    if isinstance(kind, tuple):
+        settings |= {
+            "type": click.Choice(kind),
+            "default": "auto" if "auto" in kind else None,
         }
-        return command(*args, reading=reading, **options)
+    elif kind == "switch":
+        flag = f"{flag}/--no-{flag[2:]}"
+    elif kind == "kinds":
+        flag = "--item-kind"
+        settings |= {
+            "multiple": True,
+            "metavar": "COLUMN=KIND",
+            "callback": _parse_kinds,
+        }
+    elif kind == "number":
+        settings["type"] = float
+    else:
+        settings["metavar"] = (
+            "COLUMN" if kind == "column" else "KIND" if many else "TEXT"
+        )
+    if name == "rating_range":
+        settings |= {"multiple": False, "nargs": 2, "metavar": "LOW HIGH"}
+    if settings["multiple"]:
+        settings["help"] += " Can be repeated."
+    return click.option(flag, name, **settings)
 
-    decorated: Callable[..., Any] = with_reading
-    for flag, settings in reversed(FLAGS.items()):
-        decorated = click.option(flag, names[flag], default=None, **settings)(decorated)
-    return decorated
+
+def _parse_kinds(
+    _: click.Context, __: Any, given: tuple[str, ...]
+) -> dict[str, str] | None:
+    return {
+        text.rpartition("=")[0]: text.rpartition("=")[2] for text in given or ()
+    } or None
 
 
 def _parse_columns(
@@ -82,7 +118,9 @@ def _parse_columns(
     for text in given:
         name, _colon, pairs = text.partition(":")
         is_log = name in ("train", "test")
-        roles = "user|item|" + ("rating|time|event" if is_log else "rank|score")
+        roles = "user|item|" + (
+            "rating|quantity|time|event|order" if is_log else "rank|score"
+        )
         for pair in pairs.split(","):
             if not (found := re.fullmatch(f"({roles})=(.+)", pair.strip())):
                 raise click.BadParameter(
@@ -107,17 +145,17 @@ def read_split(
     train: str, test: str, columns: dict[str, dict[str, str]], **reading: Any
 ) -> list[Any]:
     """Both files, each with its own ``columns`` over the flags that they share."""
-    from torch_geometric_cagcn.data import read_held_out, read_with_held_out
+    from torch_geometric_cagcn.data.read import interactions
 
-    held_out = read_held_out(test, **reading | columns.get("test", {}))
-    return read_with_held_out(train, held_out, **reading | columns.get("train", {}))
+    own = (reading | columns.get(name, {}) for name in ("train", "test"))
+    return interactions.read_split(train, [test], *own)
 
 
 def read_lists(
     path: Path, reading: dict[str, Any], name: str, **own_columns: str
 ) -> Any:
     """Lists may share the data's column names and encoding, but not its positions."""
-    from torch_geometric_cagcn.data.ranked_lists import scan_ranked_lists
+    from torch_geometric_cagcn.data.read.ranked_lists import scan_ranked_lists
 
     shared = {
         key: reading[key]

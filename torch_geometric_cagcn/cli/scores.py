@@ -67,7 +67,11 @@ def files_written(model: "Recommender", out: Path) -> str:
 
 def _how_held_out(model: "Recommender") -> str:
     how, reading = _SPLITS[model.metrics["split"]], model.provenance.reading
-    if model.provenance.split == "auto" and reading and reading.time_kind is None:
+    if (
+        model.provenance.split == "auto"
+        and reading.num_columns
+        and reading.time_kind is None
+    ):
         return f"{how}, since no times were read"
     return how
 

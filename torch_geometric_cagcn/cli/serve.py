@@ -24,6 +24,11 @@ from torch_geometric_cagcn.cli.results import (
     EMBEDDING_FILES,
     model_inputs,
 )
+from torch_geometric_cagcn.data.profile import (
+    ITEM_FIELDS,
+    MEANING_FIELDS,
+    ReadingProfile,
+)
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder
 from torch_geometric_cagcn.progress import on_terminal
@@ -105,7 +110,7 @@ out_option = click.option(
 @out_option
 @device_option
 @spreadsheet_option
-@reading_options
+@reading_options(*ITEM_FIELDS, *MEANING_FIELDS)
 def recommend(
     model: str,
     users: tuple[str, ...],
@@ -190,7 +195,9 @@ def similar(
     """Write the items nearest to an item, as CSV."""
     _check_out(out, model, *flags.values())
     asked = item[0] if len(item) == 1 else item or None
-    lists = _load(model).similar_items(asked, k, **read_filters(None, **flags))
+    lists = _load(model).similar_items(
+        asked, k, **read_filters(ReadingProfile(), **flags)
+    )
     _print(lists, spreadsheet_safe, out)
 
 
@@ -233,7 +240,7 @@ def explain(
     help="Whether a user's own items count.  [default: as trained]",
 )
 @device_option
-@reading_options
+@reading_options(*ITEM_FIELDS, *MEANING_FIELDS)
 def evaluate(
     model: str,
     test: tuple[str, ...],
@@ -252,7 +259,7 @@ def evaluate(
 
     loaded = _load(model, device)
     like = loaded.provenance.reading
-    held_out = read_test(list(test), like=like, **reading, progress=on_terminal())
+    held_out = read_test(list(test), like, **reading, progress=on_terminal())
     echo_reading({"test": held_out.summary}, err=True)
     click.echo(json.dumps(loaded.evaluate(held_out, k, repeats=repeats), indent=2))
 

@@ -15,6 +15,7 @@ from torch_geometric_cagcn.cli.output import (
 )
 from torch_geometric_cagcn.cli.reading import reading_options
 from torch_geometric_cagcn.cli.results import holds
+from torch_geometric_cagcn.data.profile import ITEM_FIELDS, MEANING_FIELDS
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.output_folder import OutputFolder, locked
 from torch_geometric_cagcn.progress import on_terminal
@@ -91,7 +92,7 @@ def _parse_starts(_: click.Context, __: Any, text: str) -> list[int]:
 @click.option("--data-root", metavar="DIR", help="Where named data sets are kept.")
 @device_option
 @overwrite_option
-@reading_options
+@reading_options(*ITEM_FIELDS, *MEANING_FIELDS)
 def study(
     file: str,
     out: Path,
@@ -166,39 +167,35 @@ def _read_split(
 ) -> Any:
     """The training graph, with the test pairs as its labels."""
     from torch_geometric_cagcn import data
-    from torch_geometric_cagcn.analysis.comparing.seed_splits import (
-        aligned,
-        split_of_seed,
-    )
-    from torch_geometric_cagcn.data.understanding import taken_alike
-    from torch_geometric_cagcn.metrics.truth import Truth
+    from torch_geometric_cagcn.analysis.comparing.seed_splits import split_of_seed
 
     progress = on_terminal()
     if benchmark is None:
         seen, held_out = data.read_with_held_out(
-            file, test, **reading, progress=progress
+            file,
+            test,
+            **reading,
+            ratings="ignore",
+            target_events="*",
+            progress=progress,
         )
     elif reading or test:
         raise InputError(f"{file!r} is used as published; to change it, name its files")
     else:
         seen, held_out = data.load_benchmark(benchmark, root, progress)
-    seen, held_out = taken_alike(seen), held_out and taken_alike(held_out)
+    seen.warn_of_feedback()
     read = {"train": seen, "test": held_out}
     echo_reading(
         {role: each.summary for role, each in read.items() if each is not None}
     )
+    if seen.feedback.keys() - {"order"}:
+        click.echo("  Every row counts as a like here, as in the paper")
     # All seeds share one split, so that a user's scores can be averaged over them.
-    found = split_of_seed(*aligned(seen, held_out), seed=0)
+    found = split_of_seed(seen, held_out, seed=0)
     if found.num_new_users:
         warnings.warn(
             f"{found.num_new_users:,} test users have no training interaction, and "
             "are left out: no model can learn their embeddings",
             stacklevel=1,
         )
-    split = found.to_data()
-    if count := Truth(split).num_also_seen:  # It raises if no pair is left to score.
-        warnings.warn(
-            f"{count:,} test pairs are in the training data too, and are not scored",
-            stacklevel=1,
-        )
-    return split
+    return found.data

@@ -9,12 +9,7 @@ from typing import Any
 import click
 
 from torch_geometric_cagcn.cli import results
-from torch_geometric_cagcn.cli.items import (
-    files_of_items,
-    item_options,
-    keep_item_columns,
-    read_item_labels,
-)
+from torch_geometric_cagcn.cli.items import items_option, read_item_files, titles_option
 from torch_geometric_cagcn.cli.output import (
     check_may_replace,
     device_option,
@@ -27,6 +22,10 @@ from torch_geometric_cagcn.cli.reading import reading_options
 from torch_geometric_cagcn.cli.run_record import check_same_run, record_run
 from torch_geometric_cagcn.cli.scores import files_written, score_table
 from torch_geometric_cagcn.cli.settings import setting_options
+from torch_geometric_cagcn.data.profile import (
+    ITEM_FIELDS,
+    stated_profile,
+)
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.file_names import CHECKPOINT, MODEL, RESULTS, RUN_FILES
 from torch_geometric_cagcn.output_folder import OutputFolder
@@ -64,23 +63,8 @@ from torch_geometric_cagcn.progress import on_terminal
     help="default, fast, paths, ease, mf, lightgcn, cagcn, cagcn-star, cagcn-gate, or "
     "a published row such as loseit-cagcn-star-sc.",
 )
-@click.option(
-    "--ratings",
-    type=click.Choice(["auto", "amounts", "ignore"]),
-    default="auto",
-    show_default=True,
-    help="Whether to learn from ratings, amounts and events, or to take every row for "
-    "a like. 'amounts' says that the column counts something.",
-)
-@click.option(
-    "--target-event",
-    "target_events",
-    multiple=True,
-    metavar="KIND",
-    help="Learn from all events, but predict, score and hide only this kind. Can be "
-    "repeated.",
-)
-@item_options
+@items_option
+@titles_option
 @click.option("--data-root", metavar="DIR", help="Where named data sets are kept.")
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out.")
 @click.option(
@@ -92,7 +76,7 @@ from torch_geometric_cagcn.progress import on_terminal
 @device_option
 @spreadsheet_option
 @setting_options
-@reading_options
+@reading_options()
 def train(
     files: tuple[str, ...],
     out: Path,
@@ -101,9 +85,8 @@ def train(
     test_size: float | None,
     split: str,
     preset: str,
-    ratings: str,
-    target_events: tuple[str, ...],
-    items: dict[str, Any],
+    items: str | None,
+    titles: str | None,
     data_root: str | None,
     resume: bool,
     audit: bool,
@@ -122,7 +105,7 @@ def train(
     with ExitStack() as stack:
         folder = None
         if _is_first_rank():
-            paths = [*files, *val, *test, *files_of_items(items)]
+            paths = [*files, *val, *test, *filter(None, [items, titles])]
             folder = stack.enter_context(_output_folder(out, paths))
         is_complete = resume and not overwrite and results.is_finished(out)
         if folder and not is_complete:
@@ -131,7 +114,7 @@ def train(
 
         from torch_geometric_cagcn import Recommender
         from torch_geometric_cagcn.cluster import joined
-        from torch_geometric_cagcn.data.understanding import chosen_meaning
+        from torch_geometric_cagcn.data.meaning import Meaning
         from torch_geometric_cagcn.recommender.model_file import forgotten_in
         from torch_geometric_cagcn.recommender.provenance import Provenance
 
@@ -140,14 +123,14 @@ def train(
         model = Recommender(preset, device=device, progress=progress, **given)
         data = read_data(files, val, test, data_root, reading, split, progress)
         summaries = {role: each.summary for role, each in data.items()}
-        data |= read_item_labels(items, reading.get("encoding"))
+        data |= read_item_files(items, titles, reading)
         run = record_run(data)
         if is_complete:
             if folder:
                 check_same_run(out, run)
                 click.echo(f"Nothing to resume: '{out}' is complete", err=True)
             return
-        meaning = chosen_meaning(data["train"], ratings, target_events)
+        meaning = Meaning.of(data["train"])
         if progress:  # Shown first, so that a misread file is noticed before training.
             echo_reading(summaries)
             echo_meaning(meaning.describe())
@@ -160,8 +143,7 @@ def train(
                 data.pop("train"),
                 val=data.pop("val", None),
                 test=data.pop("test", None),
-                ratings=ratings,
-                target_events=target_events,
+                target_events=stated_profile(reading).target_events,
                 items=data.get("items"),
                 titles=data.get("titles"),
                 categories=data.get("categories"),
@@ -174,7 +156,6 @@ def train(
             )
             if not folder:
                 return
-            keep_item_columns(model, items)
             results.write_results(model, folder, summaries, run)
         except BaseException as error:
             if folder and model.is_fitted:
@@ -187,7 +168,7 @@ def train(
             raise
     if not progress:
         echo_reading(summaries)
-        echo_meaning(model.understanding)
+    echo_meaning(model.understanding)
     click.echo(f"\n{score_table(model)}\n{files_written(model, out)}")
 
 
@@ -233,7 +214,7 @@ def read_data(
     sources: list[Any] = [list(paths) or None for paths in (files, val, test)]
     name, in_order = files[0], split == "order"
     if len(files) == 1 and name in BENCHMARKS and not Path(name).is_file():
-        if reading:
+        if reading.keys() - {"ratings", *ITEM_FIELDS}:
             raise InputError(
                 f"{name!r} is used as published; to filter it, name its files"
             )

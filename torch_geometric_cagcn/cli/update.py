@@ -10,12 +10,7 @@ import click
 
 from torch_geometric_cagcn.arguments import Flag, shown_as
 from torch_geometric_cagcn.cli import results
-from torch_geometric_cagcn.cli.items import (
-    files_of_items,
-    item_options,
-    keep_item_columns,
-    read_item_labels,
-)
+from torch_geometric_cagcn.cli.items import items_option, read_item_files, titles_option
 from torch_geometric_cagcn.cli.output import (
     check_may_replace,
     device_option,
@@ -24,6 +19,7 @@ from torch_geometric_cagcn.cli.output import (
 )
 from torch_geometric_cagcn.cli.reading import reading_options
 from torch_geometric_cagcn.cli.scores import score_table
+from torch_geometric_cagcn.data.profile import ITEM_FIELDS, MEANING_FIELDS
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.file_names import MODEL, RUN_FILES
 from torch_geometric_cagcn.output_folder import OutputFolder
@@ -66,10 +62,11 @@ if TYPE_CHECKING:
     help="Whether to set aside a few rows whose times lie far from the model's, and to "
     "refuse many such rows, or foreign ids.  [default: check]",
 )
-@item_options
+@items_option
+@titles_option
 @overwrite_option
 @device_option
-@reading_options
+@reading_options(*MEANING_FIELDS)
 def update(
     model: Path,
     files: tuple[str, ...],
@@ -80,7 +77,8 @@ def update(
     restore_items: Path | None,
     refit: bool,
     check: bool,
-    items: dict[str, Any],
+    items: str | None,
+    titles: str | None,
     overwrite: bool,
     device: str,
     reading: dict[str, Any],
@@ -100,13 +98,13 @@ def update(
         "restore": {"users": restore_users, "items": restore_items},
     }
     paths = [path for each in id_files.values() for path in each.values() if path]
-    if not (files or paths or files_of_items(items) or refit):
+    if not (files or paths or items or titles or refit):
         raise click.UsageError("Name a FILE of rows, of items, or of ids to forget")
     if out is None and not (paths and source.name == MODEL):
         raise click.UsageError("Missing option '--out'; it may be the model's folder")
     out = out or source.parent
     is_in_place = source.resolve() == (out / MODEL).resolve()
-    inputs: list[str | Path] = [*files, *files_of_items(items), *paths]
+    inputs: list[str | Path] = [*files, *filter(None, [items, titles]), *paths]
     if not is_in_place:
         inputs.append(source)
     with OutputFolder(out, RUN_FILES, inputs) as folder:
@@ -121,7 +119,7 @@ def update(
         loaded = Recommender.load(source, device=device)
         encoding = reading.get("encoding")
         rows = _read_rows(loaded, files, reading)
-        labels = read_item_labels(items, encoding, loaded.provenance.item_columns)
+        labels = read_item_files(items, titles, reading, loaded.profile)
         before = loaded.provenance.forgotten
         gone = _apply_id_files(loaded, id_files, encoding)
         after = loaded.provenance.forgotten
@@ -141,9 +139,9 @@ def update(
                 click.echo("Nothing is left to forget or to restore")
             return
         num_users, num_items = len(loaded.user_ids), len(loaded.item_ids)
-        loaded.update(rows, refit=refit, check=check, **labels)
+        of_items: dict[str, Any] = {name: reading.get(name) for name in ITEM_FIELDS[:3]}
+        loaded.update(rows, refit=refit, check=check, **labels, **of_items)
         new = len(loaded.user_ids) - num_users, len(loaded.item_ids) - num_items
-        keep_item_columns(loaded, items)
         counts = asdict(loaded.last_update)
         record = {
             "update": {"job": job, "reading": asdict(rows.summary), "rows": counts}
@@ -173,7 +171,7 @@ def _apply_id_files(
     model: "Recommender", id_files: dict[str, dict[str, Any]], encoding: str | None
 ) -> tuple[int, int]:
     """Restores, and then forgets. Returns how many users and items the model lost."""
-    from torch_geometric_cagcn.data.id_lists import IdFile
+    from torch_geometric_cagcn.data.read.id_lists import IdFile
 
     num_users, num_items = len(model.user_ids), len(model.item_ids)
     for verb, change in ("restore", model.restore), ("forget", model.forget):

@@ -65,6 +65,13 @@ class Settings(
         "is searched.",
         within="share",
     )
+    cold_weight: float | None = setting(
+        None,
+        "With a catalogue, the second stage's factor on the odds of an item that "
+        "nobody has had. By default, a split by time sets it from the demand for such "
+        "items.",
+        within="share",
+    )
     order_share: float = setting(
         0.0, "The share of what follows what in the first stage.", within="share"
     )

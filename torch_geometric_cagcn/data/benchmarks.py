@@ -72,7 +72,7 @@ def load_benchmark(
         in_order (bool, optional): As in :func:`read_interactions`.
             (default: :obj:`False`)
     """
-    from torch_geometric_cagcn.data.reading import read_interactions
+    from torch_geometric_cagcn.data.read.interactions import read_interactions
 
     check_choice("name", name, BENCHMARKS)
     folder = Path(_default_root() if root is None else root).expanduser() / name

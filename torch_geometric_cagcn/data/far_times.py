@@ -9,7 +9,6 @@ from torch_geometric_cagcn.errors import InputError
 YEAR = 365 * 86_400
 EPOCH_SECONDS = 6e8, 2.5e9  # 1989 to 2049.
 MIN_RESUMED_ROWS = 10
-FAR_TIME = "a time far from the others"
 
 
 def is_few(count: int | np.integer, total: int | np.integer) -> bool:

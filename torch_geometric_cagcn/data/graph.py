@@ -1,12 +1,27 @@
 """The user-item graph, as PyG holds it."""
 
+import warnings
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from torch_geometric_cagcn.data.pairs import (
+    distinct,
+    is_among,
+    pair_keys,
+    to_edge_index,
+)
 from torch_geometric_cagcn.errors import InputError, check_integer
-from torch_geometric_cagcn.relations import ITEM_TO_USER, USER_TO_ITEM
+from torch_geometric_cagcn.ops import stores
+from torch_geometric_cagcn.ops.labels import supervision_pairs
+from torch_geometric_cagcn.relations import (
+    ITEM_TO_USER,
+    USER_TO_ITEM,
+    EdgeType,
+    interaction_type,
+)
 
 
 def interaction_graph(
@@ -68,3 +83,42 @@ def as_edge_index(
                     f"{kind}s, counted from 0"
                 )
     return edges.long()
+
+
+def edges_of(
+    data: HeteroData, edge_type: EdgeType | None
+) -> tuple[np.ndarray, np.ndarray | None, tuple[int, int]]:
+    """The edges from users to items, their times, and the numbers of both."""
+    edge_type = interaction_type(data, edge_type)
+    store, size = data[edge_type], stores.size_of(data, edge_type)
+    edges = as_edge_index("edge_index", stores.edges_of(store), *size).cpu().numpy()
+    time = store.time.detach().cpu().numpy() if "time" in store else None
+    if time is not None and len(time) != edges.shape[1]:
+        raise InputError(
+            f"{edge_type} has {edges.shape[1]:,} edges but {len(time):,} times. If "
+            "'ToSparseTensor' has merged repeated edges, give it "
+            "'remove_edge_index=False'"
+        )
+    return edges, time, size
+
+
+def labelled_pairs(
+    data: HeteroData, edge_type: EdgeType | None, warn: bool
+) -> np.ndarray:
+    """The supervision pairs that are not edges too. A fit learns them, and warns."""
+    pairs = supervision_pairs(data[interaction_type(data, edge_type)])
+    if pairs is None:
+        return np.empty((2, 0), dtype=np.int64)
+    edges, _, size = edges_of(data, edge_type)
+    users, items = as_edge_index("edge_label_index", pairs, *size).cpu().numpy()
+    keys = distinct(pair_keys(users, items, size[1]))
+    keys = keys[~is_among(keys, distinct(pair_keys(edges[0], edges[1], size[1])))]
+    if warn and len(keys):
+        # PyG gives a test part the very same form, so only the user can tell.
+        warnings.warn(
+            f"Also learning the {len(keys):,} labelled pairs that are not edges, as "
+            "'disjoint_train_ratio' leaves them. If this is the validation or test "
+            "part of a split, pass the training part instead",
+            stacklevel=4,
+        )
+    return to_edge_index(keys, size[1])

@@ -67,7 +67,28 @@ def find_ids(known: pd.Index, asked: Any) -> np.ndarray:
         return next((known.get_loc(s) for s in spellings if s in known), -1)
 
     values = asked.tolist() if hasattr(asked, "tolist") else list(asked)
-    return np.fromiter(map(find, values), dtype=np.int64, count=len(values))
+    if is_numeric or len(values) < max(1000, len(known) // 100):
+        return np.fromiter(map(find, values), dtype=np.int64, count=len(values))
+    position = known.get_indexer(pd.Index([*map(str, values)])).astype(np.int64)
+    others = np.flatnonzero(position < 0)  # Perhaps spelled in another way.
+    position[others] = [find(values[place]) for place in others]
+    return position
+
+
+def extend_ids(known: pd.Index, other: pd.Index) -> tuple[pd.Index, np.ndarray]:
+    """All ids, and where among them each of ``other`` is."""
+    position = match_ids(known, other)
+    is_new = position < 0
+    if not is_new.any():
+        return known, position
+    position[is_new] = len(known) + np.arange(is_new.sum())
+    new = other[is_new].astype(str)
+    if known.dtype.kind not in "iu":
+        return known.append(new), position
+    whole = new.str.replace(r"\.0+$", "", regex=True)
+    if whole.str.fullmatch(r"0|-?[1-9]\d{0,17}").all() or other.dtype.kind == "i":
+        return known.append(whole.astype(np.int64)), position
+    return known.astype(str).append(new), position
 
 
 def lookalikes(known: pd.Index, unknown: Iterable[Any]) -> Iterator[tuple[Any, Any]]:

@@ -6,38 +6,37 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data import splitting
-from torch_geometric_cagcn.data.auto_split import FUTURE_SHARE, suitable_kind
+from torch_geometric_cagcn.data.far_times import is_few
 from torch_geometric_cagcn.data.fold import Fold
-from torch_geometric_cagcn.data.interactions import (
-    Interactions,
-    align,
-    in_order_from_end,
-)
+from torch_geometric_cagcn.data.interactions import Interactions, align
+from torch_geometric_cagcn.data.labels import KINDS
 from torch_geometric_cagcn.data.learned_rows import unlearned_test
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.log_joining import join_logs, times_for_new_rows
-from torch_geometric_cagcn.data.log_reading import log_of, rows_in_order
-from torch_geometric_cagcn.data.pairs import is_among
-from torch_geometric_cagcn.data.understanding import understood
+from torch_geometric_cagcn.data.meaning import Meaning
+from torch_geometric_cagcn.data.pairs import is_among, sort_order
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
 from torch_geometric_cagcn.ops.csr import Csr
 
 logger = logging.getLogger(__name__)
 
-SPLITS = ("auto", *splitting.KINDS)
+SPLITS = ("auto", *KINDS)
 _MANY_REPEATS = 0.1
 COLD_SHARE = 0.1
+FUTURE_SHARE = 0.1
+_MIN_RETURNING_USERS = 50  # Or a quarter of all users, if that is fewer.
+_MOSTLY = 0.95
 
 
 @dataclass(frozen=True)
 class Splits:
     """Under the published protocol, ``val`` is ``test``."""
 
-    kind: str  # One of `splitting.KINDS`.
+    kind: str  # One of `KINDS`.
     val: Fold
     final: Log  # What the saved model learns.
     test: Fold | None = None
@@ -65,6 +64,19 @@ class Splits:
             yield taught
             if self.kind != "random":
                 log = fold.past
+
+    def cold_weight(self) -> float | None:
+        """The odds that a validation target is cold, over those that a ranker is shown.
+
+        Only a split by time can show the demand for items that are new.
+        """
+        if self.kind != "time":
+            return None
+        fold = self.val
+        targets = fold.targets(self.repeats).select(fold.scored_users(self.repeats))[0]
+        is_warm = fold.past.widened(*fold.future.size).popularity()[targets.col] > 0
+        odds = (int((~is_warm).sum()) + 1) / (int(is_warm.sum()) + 1)
+        return min(odds * (1 - COLD_SHARE) / COLD_SHARE, 1.0)
 
     def with_cold_items(self, seed: int) -> "Splits":
         val = self.val.with_cold_items(COLD_SHARE, seed)
@@ -109,29 +121,27 @@ def make_splits(
             f"With {argument('val')}, pass {argument('test')} too, or a "
             f"{argument('test_size')} of 0"
         )
+    meaning = Meaning.of(train)
     if protocol == "published":
-        return _published_splits(train, val, test, repeats)
-
-    if split == "last" and train.time is None and train.first_row is not None:
+        return _published_splits(train, val, test, meaning, repeats)
+    if split == "last" and train.row_time is None:
         logger.warning("There are no times, so each user's rows count in their order")
-        train = in_order_from_end(train)
+        train = _in_order_from_end(train)
     if val is not None:
         train, val = align(train, val)
     tested_ids = train
     if test is not None:
         tested_ids, test = align(train, test)
-    kind = split
-    if split == "auto" and val is not None:
-        kind = suitable_kind(train, val, num_val, test_size, repeats)
-    elif split == "auto":
-        kind = suitable_kind(tested_ids, test, num_val, test_size, repeats)
+    kind, final = split, Log.from_rows(train, meaning, split != "random", repeats)
+    if split == "auto":
+        held_out = test if val is None else val
+        kind = _suitable_kind(train, final, held_out, num_val, test_size, repeats)
     elif split != "random" and val is None:
-        splitting.check_times(train)
+        _check_times(train)
     if test is not None:
         test_size = 0.0
     elif test_size is None:
         test_size = FUTURE_SHARE if split == "auto" and kind == "time" else 0.2
-    final = log_of(train, split != "random", repeats)
     log = final.without_times(repeats) if kind == "random" else final
 
     test_fold: Fold | None = None
@@ -155,7 +165,7 @@ def make_splits(
     if test is not None:
         learned = final
         if split == "random" and val is None and repeats:
-            learned = log_of(train, True, True)  # Times tell which rows it shares.
+            learned = Log.from_rows(train, meaning)  # Times tell which rows it shares.
         test_fold = Fold(final, unlearned_test(learned, test, repeats))
     elif test_fold is not None and not len(test_fold.targets(repeats).col):
         raise InputError(
@@ -165,18 +175,101 @@ def make_splits(
         )
     elif test_fold is not None and test_fold.origin is not None:
         users, items = (positions.numpy() for positions in test_fold.origin)
-        tested_ids = replace(
-            train, user_ids=train.user_ids[users], item_ids=train.item_ids[items]
+        tested_ids = train.replace(
+            user_ids=train.user_ids[users], item_ids=train.item_ids[items]
         )
     if not repeats:
         _warn_of_repeats(train)
     return Splits(kind, val_fold, final, test_fold, repeats), train, tested_ids
 
 
+def _suitable_kind(
+    train: Interactions,
+    log: Log,
+    held_out: Interactions | None,
+    num_val: float,
+    test_size: float | None,
+    repeats: bool,
+) -> str:
+    """By time where the times allow it, or the way that ``held_out`` was cut."""
+    if train.row_time is None:
+        return "random"
+    if np.isnan(train.row_time).mean() > 1 - _MOSTLY:
+        return _at_random("many rows have no time")
+    if log.time is None or log.start == log.now:
+        return _at_random("all times are equal")
+    if held_out is not None:
+        if held_out.row_time is None or not np.isfinite(held_out.row_time).any():
+            return _at_random("the held-out file has no times")
+        kind = _evident_kind(log.widened(*held_out.size), Log.from_rows(held_out))
+        if kind == "random":
+            return _at_random("the held-out rows are not later than the others")
+        if kind != "time":
+            return kind
+        test_size = 0.0
+    elif test_size is None:
+        test_size = FUTURE_SHARE
+    if num_val + test_size >= 1:
+        return "random"  # The random split then reports the bad shares.
+    folds = splitting.split_rows_by_time(log, train, num_val, test_size)
+    needed = max(min(_MIN_RETURNING_USERS, train.num_users // 4), 1)
+    for fold, share in zip(folds, (num_val, test_size), strict=True):
+        if fold is None or not share:
+            continue
+        count = len(fold.scored_users(repeats))
+        if count >= needed:
+            continue
+        # Other events help to predict a target only if their order is kept.
+        if held_out is not None or log.meaning.targets:
+            return "order"
+        return _at_random(f"only {count} users of the latest rows had come before")
+    return "time"
+
+
+def _evident_kind(log: Log, held_out: Log) -> str:
+    time, users = held_out.last_time, held_out.pairs.row
+    if (time >= log.now).float().mean() >= _MOSTLY:
+        return "time"
+    is_known = log.pairs.degree[users] > 0
+    is_later = (time >= log.user_last_time[users])[is_known]
+    if is_later.float().mean() < _MOSTLY:
+        return "random"
+    is_last = (time == held_out.user_last_time[users]).float().mean() >= _MOSTLY
+    return "last" if is_last else "order"
+
+
+def _at_random(reason: str) -> str:
+    logger.warning("Splitting at random, and not by time: %s", reason)
+    return "random"
+
+
+def _check_times(rows: Interactions) -> None:
+    """A few rows without a time count as the oldest."""
+    if rows.row_time is None:
+        raise InputError(
+            "A split by time needs times; name their column with "
+            f"{argument('time_column')}, or split at random"
+        )
+    if not is_few(missing := np.isnan(rows.row_time).sum(), rows.num_rows):
+        raise InputError(
+            f"{missing:,} interactions have no time; remove them, or split at random"
+        )
+
+
+def _in_order_from_end(rows: Interactions) -> Interactions:
+    """A row's time becomes its place among its user's, of which the last has 0."""
+    order = sort_order(rows.user)
+    last_place = np.bincount(rows.user).cumsum() - 1  # Of each user, in that order.
+    time = np.empty(rows.num_rows)
+    time[order] = np.arange(rows.num_rows) - last_place[rows.user[order]]
+    return rows.replace(time=time, is_row_order=True)
+
+
 def _published_splits(
     train: Interactions,
     val: Interactions | None,
     test: Interactions | None,
+    meaning: Meaning,
     repeats: bool,
 ) -> tuple[Splits, Interactions, Interactions]:
     if test is None:
@@ -190,8 +283,10 @@ def _published_splits(
             stacklevel=5,
         )
     train, test = align(train, test)
-    future = unlearned_test(log_of(train, repeats, repeats), test, repeats)
-    fold = Fold(log_of(train, False, repeats), future)
+    future = unlearned_test(
+        Log.from_rows(train, meaning, repeats, repeats), test, repeats
+    )
+    fold = Fold(Log.from_rows(train, meaning, False, repeats), future)
     return Splits("random", fold, fold.past, fold, repeats), train, train
 
 
@@ -199,12 +294,11 @@ def _given_validation(
     log: Log, final: Log, val: Interactions, repeats: bool
 ) -> tuple[Fold, Log]:
     """The validation fold, and all rows together."""
-    val = understood(val, final.meaning, is_held_out=True)
-    later = log_of(val, final.time is not None, repeats)
     if final.is_row_order:  # Its rows follow those of the training file.
-        (users, items), time = rows_in_order(val)
-        time = times_for_new_rows(final, len(users), time)
-        later = Log.of(users, items, final.size, time, val.signals)
+        val = val.replace(time=final.times_for(val.num_rows, val.row_time))
+    later = Log.from_rows(
+        val, final.meaning, final.time is not None, repeats, is_held_out=True
+    )
     if later.time is None:
         log, final = log.without_times(repeats), final.without_times(repeats)
     # The training file may hold the validation rows too.
@@ -223,14 +317,12 @@ def _given_validation(
             "Every training row is in the validation data too; leave out "
             f"{argument('val')}, or pass only a part of the rows"
         )
-    return Fold(log.where(~is_held_out), later), join_logs(final, later)
+    return Fold(log.where(~is_held_out), later), final.joined(later)
 
 
 def _warn_of_repeats(train: Interactions) -> None:
-    if train.count is None or (train.signals and len(train.signals.meaning.events) > 1):
-        return
-    rows = int(train.count.sum())
-    if (share := 1 - train.num_edges / rows) >= _MANY_REPEATS:
+    share = 1 - train.num_edges / train.num_rows
+    if share >= _MANY_REPEATS and len(train.event_kinds) <= 1:
         warnings.warn(
             f"{share:.0%} of the rows repeat a user's earlier item, and such items "
             f"are never recommended or scored; pass {argument('repeats')} if they "

@@ -1,17 +1,13 @@
 """Keeping what a model has learned out of its test."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 
 from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.data.interactions import Interactions, extend_ids, from_rows
+from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.log_reading import log_of, rows_in_order
-from torch_geometric_cagcn.data.pairs import pair_keys
 from torch_geometric_cagcn.data.time_span import TimeSpan
-from torch_geometric_cagcn.data.understanding import understood
 from torch_geometric_cagcn.errors import InputError
 
 _CURE = "test on rows that the model has not learned, such as a day before its update"
@@ -24,52 +20,37 @@ class NothingToScoreError(InputError):
 
 def unlearned_test(learned: Log, test: Interactions, repeats: bool) -> Log:
     """The pairs of ``test`` to score on. Its ids begin with those of ``learned``."""
-    size = (test.num_users, test.num_items)
-    test = understood(test, learned.meaning, True)
     if repeats:
-        (users, items), time = rows_in_order(test)
-        is_new = ~_find_learned(learned.widened(*size), users, items, time)
-        signals = test.signals and test.signals.take(is_new)
-        future = Log.of(users[is_new], items[is_new], size, None, signals)
-        future = future.without_repeats()
-    else:
-        future = log_of(test, test.signals is not None, False).without_times(False)
+        test = test.take(~_find_learned(learned, test))
+    is_timed = bool(learned.meaning.columns)  # Then a pair's latest row may decide.
+    future = Log.from_rows(test, learned.meaning, is_timed, False, is_held_out=True)
+    future = future.without_times(repeats=False)
     if not future.wanted.num_rows:
         raise NothingToScoreError(
             "No test row is a like that the model is to predict, since it reads "
             + learned.meaning.describe()
         )
     if not repeats:  # Then no seen pair is a target.
-        seen = Log(learned.seen).widened(*size)
+        seen, time = Log(learned.seen).widened(*test.size), test.row_time
         is_later = False
-        if test.time is not None and learned.time is not None:
-            is_later = not learned.is_row_order and bool(
-                (test.time > learned.now).all()
-            )
+        if time is not None and learned.time is not None:
+            is_later = not learned.is_row_order and bool((time > learned.now).all())
         _report_known_pairs(seen.holds(*future.wanted.edge_index.numpy()), is_later)
     return future
 
 
 def without_learned_rows(learned: Interactions, test: Interactions) -> Interactions:
     """Where repeats count, a test pair may be a learned pair, but not a learned row."""
-    user_ids, as_user = extend_ids(learned.user_ids, test.user_ids)
-    item_ids, as_item = extend_ids(learned.item_ids, test.item_ids)
-    log = log_of(learned, True, True).widened(len(user_ids), len(item_ids))
-    (users, items), time = rows_in_order(test)
-    is_new = ~_find_learned(log, as_user[users], as_item[items], time)
-    if time is None or is_new.all():
-        return test
-    keys = pair_keys(users[is_new], items[is_new], test.num_items)
-    rest = from_rows(test.user_ids, test.item_ids, keys, time[is_new])
-    return replace(rest, summary=test.summary)
+    aligned = test.in_ids(learned.user_ids, learned.item_ids)
+    return test.take(~_find_learned(Log.from_rows(learned), aligned))
 
 
-def _find_learned(
-    learned: Log, users: np.ndarray, items: np.ndarray, time: np.ndarray | None
-) -> np.ndarray:
+def _find_learned(learned: Log, test: Interactions) -> np.ndarray:
     """Marks the rows that the log has at the same time. Refuses a test that has no
     others, or whose others seem to be learned too.
     """
+    learned, users, items = learned.widened(*test.size), test.user, test.item
+    time = None if test.is_row_order else test.row_time
     is_known = learned.holds(users, items)
     is_learned = np.zeros(len(users), bool)
     is_later = np.zeros(len(users), bool)

@@ -5,19 +5,21 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.data import feedback
+from torch_geometric_cagcn.data.feedback import Feedback, sorted_rows
+from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.meaning import Meaning
-from torch_geometric_cagcn.data.pairs import is_among, pair_keys, sort_order, starts_run
-from torch_geometric_cagcn.data.signals import Signals
+from torch_geometric_cagcn.data.pairs import is_among, pair_keys, starts_run
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
 _PRIOR_USERS = 5
+_NO_MEANING = Meaning()
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,7 @@ class Log:
     """Each user's distinct items, and the rows behind each such pair, on the CPU.
 
     The rows of pair ``p`` are ``row_ptr[p]`` up to ``row_ptr[p + 1]``, and their times
-    rise. Without ``row_ptr``, every pair has one row. With ``signals``, not every row
+    rise. Without ``row_ptr``, every pair has one row. With ``feedback``, not every row
     is a like: see :attr:`liked`, :attr:`wanted` and :attr:`seen`.
     """
 
@@ -33,7 +35,7 @@ class Log:
     row_ptr: Tensor | None = None
     time: Tensor | None = None
     is_row_order: bool = False  # Whether the times are only the places of the rows.
-    signals: Signals | None = None
+    feedback: Feedback | None = None
 
     @classmethod
     def of(
@@ -42,26 +44,15 @@ class Log:
         items: np.ndarray,
         size: tuple[int, int],
         time: np.ndarray | None = None,
-        signals: Signals | None = None,
+        feedback: Feedback | None = None,
         latest_wins: bool = False,
     ) -> "Log":
-        """From rows in any order. Rows of one pair, time and kind count once, with
-        their values merged.
+        """From rows in any order. Rows of one pair, time and ``feedback.keys`` count
+        once, with their values merged.
         """
-        keys = pair_keys(users, items, size[1])
-        if time is not None:
-            time = time.astype(np.float64)
-        if not (keys[1:] > keys[:-1]).all():
-            order = _row_order(keys, time, signals)
-            keys = keys[order]
-            signals = signals and signals.take(order)
-            if time is not None:
-                time = time[order]
-                is_new = starts_run(keys) | starts_run(time)
-                if signals is not None and signals.event is not None:
-                    is_new |= starts_run(signals.event)
-                keys, time = keys[is_new], time[is_new]
-                signals = signals and signals.merged(is_new.nonzero()[0], latest_wins)
+        keys, time, feedback = sorted_rows(
+            pair_keys(users, items, size[1]), time, feedback, latest_wins
+        )
         row_ptr = None
         if not (is_first := starts_run(keys)).all():
             row_ptr = torch.from_numpy(np.append(np.flatnonzero(is_first), len(keys)))
@@ -73,24 +64,79 @@ class Log:
             Csr(ptr, col, size[1]),
             row_ptr,
             None if time is None else torch.from_numpy(time),
-            signals=signals,
+            feedback=feedback,
+        )
+
+    @classmethod
+    def from_rows(
+        cls,
+        rows: Interactions,
+        meaning: Meaning | None = None,
+        with_times: bool = True,
+        repeats: bool = True,
+        is_held_out: bool = False,
+    ) -> "Log":
+        """Without a ``meaning``, every row is a like. Without times, a pair keeps its
+        rows only for the sake of ``repeats``.
+        """
+        feedback = None if meaning is None else Feedback.of(rows, meaning, is_held_out)
+        time = rows.finite_time if with_times else None
+        log = cls.of(rows.user, rows.item, rows.size, time, feedback)
+        if time is None:
+            return log if repeats else log.without_repeats()
+        return replace(log, is_row_order=rows.is_row_order)
+
+    def to_rows(self, user_ids: pd.Index, item_ids: pd.Index) -> Interactions:
+        meaning, columns = self.meaning, self.feedback.columns if self.feedback else {}
+        return Interactions(
+            user_ids,
+            item_ids,
+            self.row_index.numpy(),
+            None if self.time is None else self.time.numpy(),
+            feedback={name: columns[name] for name in meaning.columns},
+            event_kinds=meaning.events,
+            profile=meaning.profile,
+            is_row_order=self.is_row_order,
         )
 
     @property
     def meaning(self) -> Meaning:
-        return Meaning() if self.signals is None else self.signals.meaning
+        return _NO_MEANING if self.feedback is None else self.feedback.meaning
 
     @cached_property
     def is_disliked(self) -> np.ndarray:
         """For each pair."""
-        if self.signals is None:
+        if self.feedback is None:
             return np.zeros(len(self.pairs.col), bool)
-        return feedback.find_dislikes(self)
+        time = None if self.time is None else self.time.numpy()
+        return self.feedback.is_disliked(self.starts, time)
 
     @cached_property
     def grades(self) -> np.ndarray:
         """Each pair from -1, the strongest dislike, to 1, the strongest like."""
-        return feedback.grades(self)
+        if self.feedback is None:
+            return np.ones(len(self.pairs.col), np.float32)
+        return self.feedback.grades(
+            self.starts, self.time is not None, self.is_disliked
+        )
+
+    @property
+    def strengths(self) -> np.ndarray:
+        """Of a log of likes: each pair's grade, times the logarithm of its quantity."""
+        if self.feedback is None or "quantity" not in self.meaning.columns:
+            return self.grades
+        total = np.nan_to_num(self.feedback.per_pair("quantity", self.starts), nan=1)
+        amount = np.log2(1 + total.clip(min=1e-3))
+        return amount * self.grades if self.meaning.has_ratings else amount
+
+    @property
+    def event(self) -> np.ndarray | None:
+        """The kind of each row."""
+        return self.feedback.columns.get("event") if self.feedback else None
+
+    def event_counts(self, kind: int) -> np.ndarray:
+        """Each pair's rows of one kind."""
+        return np.add.reduceat(self.event == kind, self.starts, dtype=np.float32)
 
     @property
     def liked(self) -> "Log":
@@ -105,23 +151,29 @@ class Log:
     @cached_property
     def seen(self) -> Csr:
         """The pairs that a list of new items hides: the wanted and the disliked."""
-        if not self.meaning.targets:
+        if self.feedback is None or self.wanted is self:
             return self.pairs
-        is_seen = is_among(self.keys, self.wanted.keys) | self.is_disliked
-        return self.pairs.where(torch.from_numpy(is_seen))
+        is_wanted = self.feedback.may_be_like & self.is_target_row.numpy()
+        is_seen = np.logical_or.reduceat(is_wanted, self.starts) | self.is_disliked
+        return (
+            self.pairs if is_seen.all() else self.pairs.where(torch.from_numpy(is_seen))
+        )
 
     @cached_property
     def disliked(self) -> Csr | None:
-        if self.signals is None or not self.is_disliked.any():
+        if self.feedback is None or not self.is_disliked.any():
             return None
         return self.pairs.where(torch.from_numpy(self.is_disliked))
 
     # `None` stands for the whole log: caching `self` would make a reference cycle.
     @cached_property
     def _only_liked(self) -> "Log | None":
-        if self.signals is None or (is_liked := feedback.find_liked_rows(self)).all():
+        if self.feedback is None:
             return None
-        return self.where(torch.from_numpy(is_liked))
+        is_liked = (~self.is_disliked).repeat(
+            self.count.numpy()
+        ) & self.feedback.may_be_like
+        return None if is_liked.all() else self.where(torch.from_numpy(is_liked))
 
     @cached_property
     def _only_wanted(self) -> "Log | None":
@@ -132,9 +184,9 @@ class Log:
     @property
     def is_target_row(self) -> Tensor:
         """Whether each row is of a kind that is predicted, whatever its value."""
-        if self.signals is None or not self.meaning.targets:
+        if self.feedback is None or not self.meaning.targets:
             return torch.ones(self.num_rows, dtype=torch.bool)
-        return torch.from_numpy(self.meaning.is_target[self.signals.event])
+        return torch.from_numpy(self.meaning.is_target[self.event])
 
     @property
     def size(self) -> tuple[int, int]:
@@ -166,10 +218,12 @@ class Log:
 
     @property
     def starts_of_kinds(self) -> np.ndarray:
-        """Without times, a pair's rows of one kind lie together."""
-        if self.signals is None or self.signals.event is None:
-            return self.starts
-        return np.union1d(self.starts, starts_run(self.signals.event).nonzero()[0])
+        """Without times, a pair's rows of equal ``feedback.keys`` lie together."""
+        is_start = np.zeros(self.num_rows, bool)
+        is_start[self.starts] = True
+        for key in self.feedback.keys if self.feedback else ():
+            is_start |= starts_run(key)
+        return np.flatnonzero(is_start)
 
     @property
     def count(self) -> Tensor:
@@ -211,45 +265,48 @@ class Log:
     def where(self, is_kept: Tensor) -> "Log":
         """The log of some of the rows."""
         time = None if self.time is None else self.time[is_kept]
-        signals = self.signals and self.signals.take(is_kept.numpy())
+        feedback = self.feedback and self.feedback.take(is_kept.numpy())
         if self.row_ptr is None:
-            return Log(self.pairs.where(is_kept), None, time, signals=signals)
+            return Log(self.pairs.where(is_kept), None, time, feedback=feedback)
         count = pointers(is_kept)[self.row_ptr].diff()
         row_ptr = pointers(count[count > 0]) if (count > 1).any() else None
-        return Log(self.pairs.where(count > 0), row_ptr, time, signals=signals)
+        return Log(self.pairs.where(count > 0), row_ptr, time, feedback=feedback)
 
     def renumbered(self, users: Tensor, items: Tensor, size: tuple[int, int]) -> "Log":
         """``users`` and ``items`` hold each one's new position."""
         user, item = self.row_index
         time = None if self.time is None else self.time.numpy()
         return Log.of(
-            users[user].numpy(), items[item].numpy(), size, time, self.signals
+            users[user].numpy(), items[item].numpy(), size, time, self.feedback
         )
 
     def without_times(self, repeats: bool) -> "Log":
         if self.time is None:
             return self
-        log = Log(self.pairs, self.row_ptr, signals=self.signals)
-        if self.signals is not None and self.row_ptr is not None:
+        log = Log(self.pairs, self.row_ptr, feedback=self.feedback)
+        if self.feedback is not None and self.row_ptr is not None:
             log = self._with_values_as_they_stand()
         return log if repeats else log.without_repeats()
 
     def without_repeats(self) -> "Log":
-        """Of a log without times: one row for each pair and kind of event."""
-        if self.signals is None or self.row_ptr is None:
-            return Log(self.pairs, signals=self.signals)
+        """Of a log without times: one row for each pair and ``feedback.keys``."""
+        if self.feedback is None or self.row_ptr is None:
+            return Log(self.pairs, feedback=self.feedback)
+        if self.meaning.is_refund.any() and "quantity" not in self.meaning.columns:
+            return self  # The numbers of purchases and refunds decide.
         starts = self.starts_of_kinds
         users, items = self.row_index.numpy()[:, starts]
-        return Log.of(users, items, self.size, None, self.signals.merged(starts))
+        return Log.of(users, items, self.size, None, self.feedback.merged(starts))
 
     def _with_values_as_they_stand(self) -> "Log":
         """Without times, so every row gets its pair's latest rating."""
-        signals = self.signals
-        if signals is not None and signals.meaning.scale == "ratings":
-            value = feedback.pair_values(self).repeat(self.count.numpy())
-            signals = replace(signals, value=value)
+        feedback = self.feedback
+        if feedback is not None and feedback.meaning.has_ratings:
+            rating = feedback.per_pair("rating", self.starts, latest=True)
+            columns = feedback.columns | {"rating": rating.repeat(self.count.numpy())}
+            feedback = replace(feedback, columns=columns)
         users, items = self.row_index.numpy()
-        return Log.of(users, items, self.size, None, signals)
+        return Log.of(users, items, self.size, None, feedback)
 
     def select(self, users: Tensor) -> "Log":
         """The log of ``users``, who are numbered anew."""
@@ -262,12 +319,47 @@ class Log:
             entries = (start - row_ptr[:-1]).repeat_interleave(count)
             entries += torch.arange(len(entries))
         time = None if self.time is None else self.time[entries]
-        signals = self.signals and self.signals.take(entries.numpy())
-        return Log(pairs, row_ptr, time, signals=signals)
+        feedback = self.feedback and self.feedback.take(entries.numpy())
+        return Log(pairs, row_ptr, time, feedback=feedback)
 
     def widened(self, num_users: int, num_items: int) -> "Log":
         """With further users and items, who have no rows."""
         return replace(self, pairs=self.pairs.widened(num_users, num_items))
+
+    def joined(self, other: "Log") -> "Log":
+        """The rows of both, in the size of ``other``. Its values win a tie."""
+        logs = self.widened(*other.size), other
+        users, items = torch.cat([log.row_index for log in logs], 1).numpy()
+        feedback = (
+            self.feedback and other.feedback and self.feedback.concat(other.feedback)
+        )
+        if self.time is not None and other.time is not None:
+            time = torch.cat([self.time, other.time]).numpy()
+            both = Log.of(users, items, other.size, time, feedback, latest_wins=True)
+            return replace(both, is_row_order=self.is_row_order)
+        # Without times, the n-th copy of a row in one log is its n-th copy in the
+        # other.
+        amount = np.zeros(len(users), np.int64)
+        if feedback is not None and "quantity" in feedback.columns:
+            amount = np.unique(feedback.columns["quantity"], return_inverse=True)[1]
+        amounts = np.split(amount, [self.num_rows])
+        copy = np.concatenate([*map(_copy_numbers, logs, amounts)])
+        time = copy * (amount.max(initial=0) + 1) + amount
+        both = Log.of(users, items, other.size, time, feedback, latest_wins=True)
+        return both.without_times(repeats=True)
+
+    def times_for(self, count: int, time: np.ndarray | None) -> np.ndarray | None:
+        """Times for new rows, on this log's clock. A missing one follows its last."""
+        if self.time is None:
+            return None
+        order = np.arange(count)
+        if self.is_row_order:
+            if time is not None:
+                order = np.unique(time, return_inverse=True)[1]
+            return self.now + (order + 1.0)
+        step = max(self.time_scale * 1e-9, 4 * float(np.spacing(abs(self.now))))
+        latest = self.now + (order + 1) * step
+        return latest if time is None else np.where(np.isfinite(time), time, latest)
 
     def to_data(self) -> "HeteroData":
         from torch_geometric_cagcn.data import interaction_graph  # Imports PyG.
@@ -361,13 +453,10 @@ class Log:
         return torch.exp2(-self.later_items / half_life)
 
 
-def _row_order(
-    keys: np.ndarray, time: np.ndarray | None, signals: Signals | None
-) -> np.ndarray:
-    """By pair, time and kind. Rows with signals keep their order among equals."""
-    order = np.arange(len(keys))
-    if signals is not None and signals.event is not None:
-        order = sort_order(signals.event)
-    if time is not None:
-        order = order[time[order].argsort(kind="stable" if signals else None)]
-    return order[sort_order(keys[order])]
+def _copy_numbers(log: Log, amount: np.ndarray) -> np.ndarray:
+    """For each row, how many of its pair, kind and ``amount`` come before it."""
+    if log.row_ptr is None:
+        return np.zeros(log.num_rows, np.int64)
+    starts = log.starts_of_kinds
+    run = np.arange(len(starts)).repeat(np.diff(starts, append=log.num_rows))
+    return pd.Series(run).groupby([run, amount], sort=False).cumcount().to_numpy()

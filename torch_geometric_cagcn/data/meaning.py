@@ -1,153 +1,197 @@
-"""What a log's ratings and events mean, as judged from their names and values."""
+"""What a model takes for a like, a dislike and a target, as its profile says."""
 
-import math
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.data.readers.names import AMOUNTS, STARS, plain
+from torch_geometric_cagcn.arguments import argument, argument_with
+from torch_geometric_cagcn.data.guess.names import plain
+from torch_geometric_cagcn.data.interactions import Interactions
+from torch_geometric_cagcn.data.profile import ALL_EVENTS, ROLES, ReadingProfile
+from torch_geometric_cagcn.data.summary import listed
 from torch_geometric_cagcn.errors import InputError
 
-_UNDOING = re.compile(
-    r"(order|item|product|purchase)?(refund|return|cancell?)(s|ed|ation)?(order|item)?"
-    r"|(dis|un)like[ds]?|thumbs?down|downvoted?|notinterested|chargeback"
-)
-_AMOUNT = re.compile(
-    "|".join(
-        [*AMOUNTS, "units", "amount", "total", "price", "sales", "clicks", "views"]
-    )
-    + "|duration|seconds|minutes|hours|times"
-)
-_MAX_LEVELS = 21  # Of a scale without a telling name; half points from 0 to 10.
 _MAX_SHOWN = 8
+_FIELDS_OF_ROLE = {
+    "rating": ("like_above", "rating_range", "unrated"),
+    "event": ("negative_events", "refund_events"),
+}
 
 
 @dataclass(frozen=True)
 class Meaning:
-    """A value is a like if it is above ``neutral``, and a plain one if ``unrated``.
+    """``columns`` are those of the rows that count, and ``events`` are the kinds."""
 
-    A pair's latest rating counts, and its amounts add up. ``events`` are the kinds, the
-    commonest first. If there are ``targets``, only those kinds are predicted.
-    """
-
-    scale: str | None = None  # "ratings" or "amounts".
-    neutral: float = 0.0
-    best: float = 1.0
-    unrated: float | None = None
+    columns: tuple[str, ...] = ()
+    profile: ReadingProfile = field(default_factory=ReadingProfile)
     events: tuple[str, ...] = ()
-    targets: tuple[str, ...] = ()
-    is_filtered: bool = False  # Whether every value has passed `min_rating`.
 
-    def __post_init__(self) -> None:
-        for name in "events", "targets":  # JSON has no tuples.
-            object.__setattr__(self, name, tuple(map(str, getattr(self, name))))
-        is_finite = math.isfinite(self.best - self.neutral + (self.unrated or 0))
-        if self.scale not in (None, "ratings", "amounts") or not is_finite:
-            raise ValueError(f"{self} is no scale")
-
-    def with_targets(self, kinds: tuple[str, ...]) -> Self:
-        if absent := [kind for kind in kinds if kind not in self.events]:
-            cure = f"there are {list(self.events[:_MAX_SHOWN])}"
-            if not self.events:
+    @classmethod
+    def of(cls, rows: Interactions) -> Self:
+        """Of training data. It stops at any question that the reading left open."""
+        profile, columns = rows.profile, set(rows.feedback)
+        check_settled(rows)
+        for role, names in _FIELDS_OF_ROLE.items():
+            for name in names:
+                has_role = role in columns or profile.column(role)
+                if getattr(profile, name) not in (None, ()) and not has_role:
+                    raise InputError(
+                        f"{argument(name)} needs {role}s; pass "
+                        f"{argument(role + '_column')}"
+                    )
+        if profile.ratings == "amounts" and "quantity" not in columns:
+            raise InputError(
+                f"There are no amounts; pass {argument('quantity_column')}"
+            )
+        meaning = cls((), profile, rows.event_kinds)
+        if absent := [kind for kind in meaning.targets if kind not in rows.event_kinds]:
+            cure = f"there are {list(rows.event_kinds[:_MAX_SHOWN])}"
+            if not rows.event_kinds:
                 cure = f"name the column of events with {argument('event_column')}"
             raise InputError(
                 f"No row has the event {absent[0]!r} of {argument('target_events')}; "
-                + cure
+                f"{cure}"
             )
-        return replace(self, targets=kinds)
+        if profile.ratings == "ignore":
+            columns &= {"event"} if meaning.targets else set()
+        if profile.rating_range is None:  # No row is rated.
+            columns.discard("rating")
+        events = rows.event_kinds if "event" in columns else ()
+        return cls(tuple(sorted(columns)), profile, events)
+
+    def with_kinds_of(self, rows: Interactions) -> Self:
+        """With the kinds of event that later rows add, as their profile takes them."""
+        known = set(map(plain, self.events))
+        new = {
+            plain(kind): kind for kind in rows.event_kinds if plain(kind) not in known
+        }
+        if not self.events or not new:
+            return self
+        changes = {
+            name: (getattr(self.profile, name) or ())
+            + tuple(k for k in getattr(rows.profile, name) or () if k in new.values())
+            for name in _FIELDS_OF_ROLE["event"]
+        }
+        profile = self.profile.updated(changes)
+        return replace(self, profile=profile, events=(*self.events, *new.values()))
+
+    @property
+    def has_ratings(self) -> bool:
+        return "rating" in self.columns
+
+    @property
+    def has_values(self) -> bool:
+        return self.has_ratings or "quantity" in self.columns
 
     @cached_property
-    def is_undoing(self) -> np.ndarray:
-        """For each kind of event, whether it takes a like back, as a refund does."""
-        return np.array(
-            [
-                kind not in self.targets and bool(_UNDOING.fullmatch(plain(kind)))
-                for kind in self.events
-            ]
+    def targets(self) -> tuple[str, ...]:
+        """Empty if all kinds are predicted."""
+        kinds = self.profile.target_events or ()
+        return () if ALL_EVENTS in kinds else kinds
+
+    @cached_property
+    def is_negative(self) -> np.ndarray:
+        """For each kind of event, whether it takes a like back."""
+        return self._is_among(self.profile.negative_events) & ~self._is_among(
+            self.targets
         )
 
     @cached_property
-    def is_target(self) -> np.ndarray:
-        if not self.targets:
-            return ~self.is_undoing
-        return np.isin([*map(plain, self.events)], [*map(plain, self.targets)])
+    def is_refund(self) -> np.ndarray:
+        return self.is_negative & self._is_among(self.profile.refund_events)
 
     @cached_property
-    def is_renewing(self) -> np.ndarray:
-        """The kinds that restore a like after a refund, as a view does not."""
-        is_renewing = self.is_target.copy()
-        if not self.targets and is_renewing.sum() > 1:
-            is_renewing[self.usual_event] = False
-        return is_renewing
+    def is_target(self) -> np.ndarray:
+        return self._is_among(self.targets) if self.targets else ~self.is_negative
+
+    @cached_property
+    def is_purchase(self) -> np.ndarray:
+        """The kinds that a refund can undo, and that renew a like. A view does not."""
+        is_purchase = self.is_target.copy()
+        if not self.targets and is_purchase.sum() > 1:
+            is_purchase[self.usual_event] = False
+        return is_purchase
 
     @property
     def usual_event(self) -> int:
         """What a row counts as that does not say its kind."""
-        return int(self.is_undoing.argmin()) if self.events else 0
+        return int(self.is_negative.argmin()) if self.events else 0
 
     def describe(self) -> str:
         """In one line."""
-        parts = []
-        if self.scale == "ratings":
+        parts, profile = [], self.profile
+        if self.has_ratings and profile.rating_range:
             parts.append(
-                f"ratings of up to {self.best:g}: above {self.neutral:.4g} is a like, "
-                "and the others count against similar items"
+                f"ratings of up to {profile.rating_range[1]:g}: above "
+                f"{profile.like_above:.4g} is a like, and the others count against "
+                "similar items"
             )
-            if self.unrated is not None:
-                parts.append(f"{self.unrated:g} means not rated")
-        elif self.scale == "amounts":
+            parts += [f"{value:g} means not rated" for value in profile.unrated or ()]
+        if "quantity" in self.columns:
             parts.append(
-                "amounts: a larger one is a stronger like, and a total of "
-                f"{self.neutral:.4g} or less is none"
+                "amounts: a larger one is a stronger like, and a total of 0 or less is "
+                "none"
             )
         if self.events:
             kinds = np.array(self.events)
             parts.append(f"events: {_listed(kinds[self.is_target])} to predict")
-            if len(others := kinds[~self.is_target & ~self.is_undoing]):
+            if len(others := kinds[~self.is_target & ~self.is_negative]):
                 parts[-1] += f", {_listed(others)} to learn from"
-            if self.is_undoing.any():
-                parts[-1] += f", {_listed(kinds[self.is_undoing])} as no like"
+            if self.is_negative.any():
+                parts[-1] += f", {_listed(kinds[self.is_negative])} as no like"
         return "; ".join(parts)
 
-
-def meaning_of_values(values: np.ndarray, name: str, least: float | None) -> Meaning:
-    """Of the column ``name``. All from a filter's ``least`` value on are likes."""
-    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if not len(levels):
-        return Meaning()
-    meaning = Meaning("amounts")
-    if not _AMOUNT.search(plain(name)):
-        meaning = _as_ratings(levels, counts, plain(name) in STARS) or meaning
-    if least is not None and least <= meaning.neutral:
-        just_below = least - 1e-5 * max(abs(least), 1)
-        meaning = replace(meaning, neutral=just_below, unrated=None)
-    return replace(meaning, is_filtered=least is not None)
+    def _is_among(self, kinds: tuple[str, ...] | None) -> np.ndarray:
+        names = set(map(plain, kinds or ()))
+        return np.array([plain(kind) in names for kind in self.events], bool)
 
 
-def _as_ratings(
-    levels: np.ndarray, counts: np.ndarray, is_named: bool
-) -> Meaning | None:
-    """``None`` for what looks like counts, most of which are small."""
-    # The 99th percentile, so that a mistyped rating does not stretch the scale.
-    best = float(levels[counts.cumsum().searchsorted(0.99 * counts.sum())])
-    unrated = None
-    is_apart = len(levels) > 2 and (
-        levels[0] == -1 or (levels[0] == 0 and levels[1] >= 1)
-    )
-    if is_apart and 5 <= best <= 10:
-        unrated = float(levels[0])
-        levels, counts = levels[1:], counts[1:]
-    if len(levels) > _MAX_LEVELS and not is_named:
-        return None
-    neutral = 0.0 if levels[0] < 0 else best / 2
-    low_share = counts[levels <= neutral].sum() / counts.sum()
-    if low_share > (0.75 if is_named else 0.5):
-        return None
-    return Meaning("ratings", neutral, best, unrated)
+def describe_reading(
+    profile: ReadingProfile, meaning: Meaning, num_dislikes: int
+) -> str:
+    """One line on how the columns of a source were taken."""
+    parts = [meaning.describe()]
+    if parts[0]:
+        parts.append(f"dislikes: {num_dislikes:,}")
+    if isinstance(profile.user_column, int):
+        columns = [
+            f"{r} = column {profile.column(r)}" for r in ROLES if profile.column(r)
+        ]
+        parts.append(f"no header, so {', '.join(columns)}")
+    if unused := profile.ignore_columns:
+        names = [f"column {each}" if isinstance(each, int) else each for each in unused]
+        parts.append(f"not used: {listed(names)}")
+    return "; ".join(filter(None, parts))
+
+
+def questions_of(rows: Interactions) -> list[str]:
+    """What the rules of guessing have left open."""
+    profile = rows.profile
+    if profile.ratings == "ignore":
+        return []
+    ignored = profile.ignore_columns or ()
+    found = [
+        text for name, text in rows.summary.questions.items() if name not in ignored
+    ]
+    if "rating" in rows.feedback and profile.like_above is None:
+        name, levels = profile.rating_column, np.unique(rows.feedback["rating"])
+        shown = ", ".join(
+            f"{level:g}" for level in levels[~np.isnan(levels)][:_MAX_SHOWN]
+        )
+        found.append(
+            f"What do the values {shown} of the column {name!r} mean? For ratings, "
+            f"pass the highest that is no like as {argument('like_above')}; for "
+            f"weights or counts, pass {argument_with('quantity_column', name)}; for "
+            f"nothing, pass {argument_with('ignore_columns', name)}"
+        )
+    return found
+
+
+def check_settled(rows: Interactions) -> None:
+    if questions := questions_of(rows):
+        raise InputError("\n".join(questions))
 
 
 def _listed(kinds: np.ndarray) -> str:

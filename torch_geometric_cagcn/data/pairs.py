@@ -37,19 +37,6 @@ def distinct(keys: np.ndarray) -> np.ndarray:
     return keys[starts_run(keys)]
 
 
-def distinct_with_time(
-    keys: np.ndarray, time: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The distinct keys, and the earliest known time of each."""
-    if time is None:
-        return distinct(keys), None
-    order = sort_order(keys)
-    keys, time = keys[order], time[order]
-    del order
-    starts = np.flatnonzero(starts_run(keys))
-    return keys[starts], np.fmin.reduceat(time, starts)
-
-
 def is_among(keys: np.ndarray, sorted_keys: np.ndarray) -> np.ndarray:
     if len(sorted_keys) == 0:
         return np.zeros(len(keys), dtype=bool)

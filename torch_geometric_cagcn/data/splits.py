@@ -1,12 +1,82 @@
 """Transforms that hold out interactions for validation and test."""
 
+import copy
+import hashlib
+import warnings
+from typing import Any
+
 import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.data.pairs import sort_order, starts_run
-from torch_geometric_cagcn.data.split_base import TEST, TRAIN, VAL, Pairs, Split
-from torch_geometric_cagcn.errors import InputError, check_integer, check_number
-from torch_geometric_cagcn.relations import EdgeType
+from torch_geometric_cagcn.data.graph import as_edge_index, labelled_pairs
+from torch_geometric_cagcn.data.interactions import Interactions
+from torch_geometric_cagcn.data.labels import TEST, TRAIN, VAL, check_sizes, label_rows
+from torch_geometric_cagcn.data.pairs import distinct, is_among, pair_keys
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops import stores
+from torch_geometric_cagcn.relations import EdgeType, interaction_type, reverse_types
+
+
+class Split(BaseTransform):
+    """Returns ``(train, val, test)``."""
+
+    edge_type: EdgeType | None
+    num_val: float
+    num_test: float
+    kind: Any  # One of `labels.KINDS`.
+    seed = 0
+
+    def divide(self, rows: Interactions) -> tuple[Interactions, np.ndarray]:
+        """All rows, and for each of their pairs ``TRAIN``, ``VAL`` or ``TEST``.
+
+        :meta private:
+        """
+        time = None if self.kind == "random" else rows.time
+        sizes = self.num_val, self.num_test, self.seed
+        return rows, label_rows(rows.edge_index[0], time, self.kind, *sizes)
+
+    def forward(self, data: HeteroData) -> tuple[HeteroData, HeteroData, HeteroData]:
+        edge_type = interaction_type(data, self.edge_type)
+        mirrors = reverse_types(data, edge_type)
+        device = stores.edges_of(data[edge_type]).device
+        pairs, part = self.divide(Interactions.from_data(data, edge_type))
+        size = pairs.size
+        _warn_of_lost_pairs(labelled_pairs(data, edge_type, warn=False), pairs)
+        _drop_edge_attributes(data, [edge_type, *mirrors])
+
+        def edges(mask: np.ndarray) -> Tensor:
+            return torch.from_numpy(pairs.edge_index.compress(mask, axis=1)).to(device)
+
+        def graph(mask: np.ndarray, edge_index: Tensor) -> HeteroData:
+            out = copy.copy(data)
+            time = None
+            if pairs.time is not None:
+                time = torch.from_numpy(pairs.time[mask]).to(device)
+            # A count inferred from the edges would shrink along with them.
+            out[edge_type[0]].num_nodes = pairs.num_users
+            out[edge_type[2]].num_nodes = pairs.num_items
+            _set_edges(out[edge_type], edge_index, time, size)
+            for mirror in mirrors:
+                _set_edges(out[mirror], edge_index.flip(0), time, size[::-1])
+            return out
+
+        train_edges = edges(part == TRAIN)
+        train = graph(part == TRAIN, train_edges)
+        val, test = copy.copy(train), copy.copy(train)
+        if (part == VAL).any():
+            test = graph(part != TEST, edges(part != TEST))
+        train[edge_type].edge_label_index = train_edges
+        val[edge_type].edge_label_index = edges(part == VAL)
+        test[edge_type].edge_label_index = edges(part == TEST)
+        return train, val, test
+
+    def __repr__(self) -> str:
+        shown = [f"{k}={v!r}" for k, v in vars(self).items() if v is not None]
+        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 class RandomUserSplit(Split):
@@ -23,6 +93,8 @@ class RandomUserSplit(Split):
             has several. (default: :obj:`None`)
     """
 
+    kind = "random"
+
     def __init__(
         self,
         num_val: float = 0.1,
@@ -30,20 +102,9 @@ class RandomUserSplit(Split):
         seed: int = 0,
         edge_type: EdgeType | None = None,
     ) -> None:
-        _check_shares(num_val, num_test)
-        check_integer("seed", seed, minimum=0)
+        check_sizes(self.kind, num_val, num_test, seed)
         self.num_val, self.num_test = num_val, num_test
         self.seed, self.edge_type = seed, edge_type
-
-    def divide(self, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
-        """:meta private:"""
-        rng = np.random.default_rng(self.seed)
-        users = pairs.users
-        degree = np.bincount(users)
-        num_held, num_test = _counts(degree, self.num_val, self.num_test, rng)
-        # Halved, so that rounding the sum never carries it to the next user.
-        order = np.argsort(users + rng.random(len(users)) / 2)
-        return pairs, _hold_out_last(order, degree, num_held, num_test)
 
 
 class TemporalSplit(Split):
@@ -57,30 +118,16 @@ class TemporalSplit(Split):
             has several. (default: :obj:`None`)
     """
 
+    kind = "time"
+
     def __init__(
         self,
         num_val: float = 0.1,
         num_test: float = 0.2,
         edge_type: EdgeType | None = None,
     ) -> None:
-        _check_shares(num_val, num_test)
+        check_sizes(self.kind, num_val, num_test, self.seed)
         self.num_val, self.num_test, self.edge_type = num_val, num_test, edge_type
-
-    def divide(self, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
-        """:meta private:"""
-        time = _required_time(pairs)
-        part = np.full(len(time), TRAIN)
-        for label, share in (VAL, self.num_val + self.num_test), (TEST, self.num_test):
-            last = max(len(time) - round(share * len(time)), 1) - 1
-            if len(time):
-                part[time > np.partition(time, last)[last]] = label
-        for label, share in (VAL, self.num_val), (TEST, self.num_test):
-            if share > 0 and not (part == label).any():
-                raise InputError(
-                    f"The {len(time):,} interactions have too few different times to "
-                    f"hold out a share of {share}; raise the share, or split at random"
-                )
-        return pairs, part
 
 
 class LeaveLastOutSplit(Split):
@@ -104,87 +151,129 @@ class LeaveLastOutSplit(Split):
         seed: int = 0,
         edge_type: EdgeType | None = None,
     ) -> None:
-        if _are_shares(num_val, num_test):
-            _check_shares(num_val, num_test)
-        else:
-            check_integer("num_val", num_val, minimum=0)
-            check_integer("num_test", num_test, minimum=0)
-        check_integer("seed", seed, minimum=0)
         self.num_val, self.num_test = num_val, num_test
         self.seed, self.edge_type = seed, edge_type
 
-    def divide(self, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
+        check_sizes(self.kind, num_val, num_test, seed)
+
+    @property
+    def kind(self) -> str:
         """:meta private:"""
-        time, users = _required_time(pairs), pairs.users
-        rng = np.random.default_rng(self.seed)
-        # Ties do not matter, but without this draw a seed would give another split.
-        order = rng.permutation(len(time))
-        order = order[np.argsort(time[order], kind="stable")]
-        order = order[sort_order(users[order])]
-        starts_basket = starts_run(users[order]) | starts_run(time[order])
-        num_baskets = np.bincount(users[order][starts_basket])
-        counts: tuple = self.num_val + self.num_test, self.num_test
-        if _are_shares(self.num_val, self.num_test):
-            counts = _counts(num_baskets, self.num_val, self.num_test, rng)
-        is_wanted = self.num_val + self.num_test > 0
-        if is_wanted and num_baskets.max(initial=0) == 1 and not starts_basket.all():
+        are_shares = isinstance(self.num_val, float) or isinstance(self.num_test, float)
+        return "order" if are_shares else "last"
+
+
+class GivenSplit(Split):
+    r"""Holds out the given pairs, and returns :obj:`(train, val, test)`. The graph need
+    not contain them; those that it does contain are removed from it. A pair given for
+    both validation and test goes to test.
+
+    Args:
+        test_edge_index (torch.Tensor): The test pairs.
+        val_edge_index (torch.Tensor, optional): The validation pairs.
+            (default: :obj:`None`)
+        num_val (float, optional): Without :obj:`val_edge_index`, the share of each
+            user's other items to draw for validation. (default: :obj:`0.0`)
+        seed (int, optional): Decides that draw. (default: :obj:`0`)
+        edge_type (tuple, optional): The relation from users to items, if the graph
+            has several. (default: :obj:`None`)
+    """
+
+    def __init__(
+        self,
+        test_edge_index: Tensor | np.ndarray,
+        val_edge_index: Tensor | np.ndarray | None = None,
+        num_val: float = 0.0,
+        seed: int = 0,
+        edge_type: EdgeType | None = None,
+    ) -> None:
+        if val_edge_index is not None and num_val:
             raise InputError(
-                "All of each user's interactions have one time, so none is the last; "
-                "split at random, or by the order of the rows"
+                f"Pass either 'val_edge_index' or {argument('num_val')}, not both"
             )
-        baskets = np.arange(num_baskets.sum(), dtype=np.int64)
-        part_of_basket = _hold_out_last(baskets, num_baskets, *counts)
-        part = np.empty(len(order), dtype=np.int8)
-        part[order] = part_of_basket[np.cumsum(starts_basket, dtype=np.int64) - 1]
-        return pairs, part
+        if val_edge_index is None:
+            val_edge_index = torch.empty(2, 0, dtype=torch.long)
+        self.test_edge_index = torch.as_tensor(test_edge_index)
+        self.val_edge_index = torch.as_tensor(val_edge_index)
+        self.draw = RandomUserSplit(num_val, 0.0, seed)
+        self.edge_type = edge_type
 
+    def divide(self, rows: Interactions) -> tuple[Interactions, np.ndarray]:
+        """:meta private:"""
+        val, test = (
+            as_edge_index(name, getattr(self, name), *rows.size).cpu().numpy()
+            for name in ("val_edge_index", "test_edge_index")
+        )
+        rows = with_latest_pairs(rows, np.concatenate([val, test], axis=1))
+        keys, part = distinct(rows.keys), np.full(rows.num_edges, TRAIN)
+        for label, (users, items) in (VAL, val), (TEST, test):
+            part[keys.searchsorted(pair_keys(users, items, rows.num_items))] = label
+        if self.draw.num_val:
+            users = rows.edge_index[0, part == TRAIN]
+            sizes = self.draw.num_val, 0.0, self.draw.seed
+            part[part == TRAIN] = label_rows(users, None, "random", *sizes)
+        return rows, part
 
-def _counts(
-    degree: np.ndarray, num_val: float, num_test: float, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each user's held-out and test items, rounded up or down at random."""
-    rounding = rng.random(len(degree))
-    held, test = (degree * share + rounding for share in (num_test + num_val, num_test))
-    return held.astype(np.int64), test.astype(np.int64)
-
-
-def _hold_out_last(
-    order: np.ndarray,
-    degree: np.ndarray,
-    num_held: np.ndarray | int,
-    num_test: np.ndarray | int,
-) -> np.ndarray:
-    """Labels the pairs, which ``order`` lists user by user with test items last."""
-    held = np.minimum(num_held, np.maximum(degree - 1, 0))
-    test = np.minimum(num_test, held)
-    runs = np.stack([degree - held, held - test, test], axis=1).ravel()
-    part = np.empty(len(order), dtype=np.int8)
-    part[order] = np.repeat(np.tile([TRAIN, VAL, TEST], len(degree)), runs)
-    return part
-
-
-def _are_shares(num_val: float, num_test: float) -> bool:
-    return isinstance(num_val, float) or isinstance(num_test, float)
-
-
-def _check_shares(num_val: float, num_test: float) -> None:
-    check_number("num_val", num_val)
-    check_number("num_test", num_test)
-    if num_val + num_test >= 1:
-        raise InputError(
-            f"{argument('num_val')} and 'num_test' are shares, and must add up to "
-            f"less than 1 (got {num_val} and {num_test})"
+    def __repr__(self) -> str:
+        # PyG compares this text to notice that a cached `pre_transform` is stale.
+        given = self.test_edge_index, self.val_edge_index
+        digest = hashlib.sha256(b"|".join(e.cpu().numpy().tobytes() for e in given))
+        relation = "" if self.edge_type is None else f", edge_type={self.edge_type}"
+        return (
+            f"GivenSplit(pairs={digest.hexdigest()[:8]}, "
+            f"num_val={self.draw.num_val}, seed={self.draw.seed}{relation})"
         )
 
 
-def _required_time(pairs: Pairs) -> np.ndarray:
-    if pairs.time is None:
-        raise InputError(
-            "A split by time needs the edge attribute 'time'; name the file's column "
-            f"with {argument('time_column')}, or split at random"
+def with_latest_pairs(rows: Interactions, edge_index: np.ndarray) -> Interactions:
+    latest = 0 if rows.row_time is None else np.nanmax(rows.row_time, initial=0)
+    return rows.with_pairs(edge_index, latest)
+
+
+def _set_edges(
+    store: Any, edge_index: Tensor, time: Tensor | None, size: tuple[int, int]
+) -> None:
+    """Replaces a relation's edges, in each form in which it holds them."""
+    if stores.has_matrix(store):
+        order = edge_index[1].argsort(stable=True)
+        edge_index = edge_index[:, order]
+        time = None if time is None else time[order]
+        store.adj_t = stores.matrix_like(store.adj_t, edge_index, size)
+    if "edge_index" in store or not stores.has_matrix(store):
+        store.edge_index = edge_index
+    if time is not None:
+        store.time = time
+
+
+def _warn_of_lost_pairs(labelled: np.ndarray, pairs: Interactions) -> None:
+    keys = pair_keys(labelled[0], labelled[1], pairs.num_items)
+    if len(keys) and (count := (~is_among(keys, distinct(pairs.keys))).sum()):
+        warnings.warn(
+            f"The split drops {count:,} labelled pairs that are not edges; to keep "
+            "them, split the graph that 'RandomLinkSplit' was given",
+            stacklevel=4,
         )
-    if missing := np.isnan(pairs.time).sum():
-        raise InputError(
-            f"{missing:,} interactions have no time; remove them, or split at random"
+
+
+def _drop_edge_attributes(data: HeteroData, edge_types: list[EdgeType]) -> None:
+    """Whatever was computed on the whole graph knows of the held-out edges."""
+    dropped = set()
+    for edge_type in edge_types:
+        store = data[edge_type]
+        # First, since PyG would count the labels of a matrix as its edges.
+        for key in [key for key in store if "edge_label" in key]:
+            del store[key]
+        attributes = set(stores.edge_attributes(store))
+        dropped |= attributes - {"time"}
+        if stores.has_weighted_matrix(store):
+            dropped.add("edge_weight")
+        for key in {*attributes, "adj"}:
+            store.pop(key, None)
+        if not stores.has_matrix(store):
+            store.pop("adj_t", None)
+    if dropped:
+        warnings.warn(
+            f"The split drops the edge attributes {sorted(dropped)}, which may have "
+            "been computed from held-out edges; add weights after the split",
+            stacklevel=4,
         )
-    return pairs.time

@@ -1,24 +1,13 @@
-"""The one splitter: from a log to its validation fold and its test fold."""
+"""Cutting a log into its validation fold and its test fold."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.data.far_times import is_few
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.data.interactions import Interactions
+from torch_geometric_cagcn.data.labels import TEST, TRAIN, VAL, label_rows
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.split_base import TEST, TRAIN, VAL, Pairs, Split
-from torch_geometric_cagcn.data.splits import (
-    LeaveLastOutSplit,
-    RandomUserSplit,
-    TemporalSplit,
-)
-from torch_geometric_cagcn.errors import InputError
-
-# "last" holds out each user's last basket, and "order" each user's last share.
-KINDS = ("random", "time", "last", "order")
 
 
 def split(
@@ -46,9 +35,8 @@ def split_rows_by_time(
     log: Log, source: Interactions, val: float, test: float
 ) -> tuple[Fold, Fold | None]:
     """As :func:`split` by time, but the shares are those of the rows of ``source``."""
-    times = source.time if source.row_time is None else source.row_time
-    assert times is not None
-    times = times[~np.isnan(times)]
+    assert source.row_time is not None
+    times = source.row_time[~np.isnan(source.row_time)]
     end_of_training = percentile(times, max(1 - test - val, 0))
     if not test:
         return _fold_at(log, end_of_training), None
@@ -67,31 +55,19 @@ def percentile(times: np.ndarray, share: float) -> float:
     return float(np.quantile(times, round(share, 12), method="inverted_cdf"))
 
 
-def check_times(source: Interactions) -> None:
-    """Raises an error unless ``source`` can be split by its times."""
-    if source.time is None:
-        raise InputError(
-            "A split by time needs times; name their column with "
-            f"{argument('time_column')}, or split at random"
-        )
-    missing = np.isnan(source.time).sum()
-    if not is_few(missing, source.num_edges):
-        raise InputError(
-            f"{missing:,} interactions have no time; remove them, or split at random"
-        )
-
-
 def _parts(
     log: Log, kind: str, val: float, test: float, seed: int, repeats: bool
 ) -> Tensor:
     """Each row's label."""
-    keys, time = torch.from_numpy(log.keys), log.time
+    users, time = log.pairs.row, log.time
     if repeats:
-        keys = log.per_row(keys)
+        users = log.per_row(users)
     elif time is not None:
         time = log.first_time
-    pairs = Pairs(keys.numpy(), None if time is None else time.numpy(), *log.size)
-    part = torch.from_numpy(_transform(kind, val, test, seed).divide(pairs)[1])
+    if kind == "last":
+        val, test = int(val > 0), int(test > 0)
+    times = None if time is None else time.numpy()
+    part = torch.from_numpy(label_rows(users.numpy(), times, kind, val, test, seed))
     return part if repeats else log.per_row(part)
 
 
@@ -107,16 +83,6 @@ def _parts_by_targets(
     # Without an order, any other event of a pair may have followed from its target.
     of_pair = log.per_row(log.per_pair(part.float(), "max")).to(part)
     return part.where(is_target, of_pair)
-
-
-def _transform(kind: str, val: float, test: float, seed: int) -> Split:
-    if kind == "random":
-        return RandomUserSplit(val, test, seed)
-    if kind == "time":
-        return TemporalSplit(val, test)
-    if kind == "order":
-        return LeaveLastOutSplit(float(val), float(test), seed)
-    return LeaveLastOutSplit(int(val > 0), int(test > 0), seed)
 
 
 def _fold_at(log: Log, time: float) -> Fold:

@@ -1,12 +1,17 @@
 """The account of how a source was read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 
 def count_rows(count: int) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"
+
+
+def listed(names: Sequence[Any], most: int = 50) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
 
 
 @dataclass
@@ -24,7 +29,8 @@ class SourceSummary:
 
     ``rows`` is ``used`` plus the rows of ``skipped``. ``lacks`` holds the roles that
     an option asked for, and that only the files read with this one have.
-    ``untimed`` counts the used rows whose times were not.
+    ``untimed`` counts the used rows whose times were not, and ``unused`` names the
+    columns without a role.
     """
 
     name: str
@@ -35,6 +41,8 @@ class SourceSummary:
     used: int = 0
     lacks: list[str] = field(default_factory=list)
     untimed: list[Skipped] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)  # Those that no profile ignores.
 
     def describe(self) -> list[str]:
         roles = [f"{role} = {name}" for role, name in self.columns.items()]
@@ -49,15 +57,17 @@ class SourceSummary:
                 f"; {lost.rows:,} with {lost.reason} (first at {lost.first}) "
                 "used without it"
             )
-        return [f"{self.name}: {', '.join(roles) or 'no columns'}", f"  {account}"]
+        unused = f"; not used: {listed(self.unused)}" if self.unused else ""
+        columns = ", ".join(roles) or "no columns"
+        return [f"{self.name}: {columns}{unused}", f"  {account}"]
 
-    def lose_times(self, reason: str, rows: int, first: str) -> None:
-        self.untimed.append(Skipped(reason, rows, first))
+    def drop_role(self, role: str) -> None:
+        if role in self.columns:
+            self.unused.append(self.columns.pop(role))
 
-    def lose_all_times(self) -> None:
-        self.columns.pop("time", None)
-        self.columns.pop("clock", None)
-        self.untimed.clear()
+    def skip_used(self, skipped: Skipped) -> None:
+        self.used -= skipped.rows
+        self.skipped.append(skipped)
 
     def add(self, used: int, skipped: Mapping[str, Any], unit: str) -> None:
         """Counts a batch. ``skipped`` holds the lines set aside, by reason."""
@@ -81,6 +91,7 @@ class Summary:
         outside_core: The number of pairs that the k-core filter removed.
         notes: What else there is to know.
         warnings: What may have gone wrong. Each was also issued as a warning.
+        questions: By column, what the user has to settle before a fit.
     """
 
     sources: list[SourceSummary] = field(default_factory=list)
@@ -88,6 +99,7 @@ class Summary:
     outside_core: int = 0
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    questions: dict[str, str] = field(default_factory=dict)
 
     def describe(self) -> list[str]:
         """Each file's columns and what became of its rows, and then the notes."""

@@ -4,7 +4,7 @@ The last time counts as "now". One that lies far ahead would make all others loo
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.data.far_times import is_few, units_per_second
 from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.profile import UNITS_PER_SECOND, ReadingProfile
 from torch_geometric_cagcn.errors import InputError
 
 _SECONDS_PER_DAY = 86_400
@@ -23,10 +24,10 @@ _LATEST_MOMENTS = 10_000
 
 @dataclass(frozen=True, eq=False)
 class TimeSpan:
-    """Of a ``log`` with times. ``are_dates`` says that those are seconds since 1970."""
+    """Of a ``log`` with times. ``profile`` says what those count."""
 
     log: Log
-    are_dates: bool = False
+    profile: ReadingProfile = field(default_factory=ReadingProfile)
 
     def is_other_unit(self, time: np.ndarray) -> np.ndarray:
         """Marks times such as milliseconds, or ``20240508``, among seconds."""
@@ -83,7 +84,7 @@ class TimeSpan:
         return is_off
 
     def show(self, time: float) -> str:
-        if self.are_dates and abs(time) < 1e15:
+        if self.profile.time_kind == "dates" and abs(time) < 1e15:
             return str(np.datetime64(int(time), "s")).replace("T", " ")
         return f"{time:.15g}"
 
@@ -101,9 +102,8 @@ class TimeSpan:
     @cached_property
     def _day(self) -> float | None:
         """The length of a day, if the times count from 1970."""
-        if self.are_dates:
-            return _SECONDS_PER_DAY
-        units = units_per_second(self.log.now)
+        units = UNITS_PER_SECOND.get(self.profile.time_unit or "")
+        units = units or units_per_second(self.log.now)
         return None if units is None else _SECONDS_PER_DAY * units
 
     @cached_property

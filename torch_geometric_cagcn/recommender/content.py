@@ -2,9 +2,10 @@
 
 import html
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,8 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
-from torch_geometric_cagcn.data.item_columns import as_text, is_number_column
-from torch_geometric_cagcn.data.readers.names import is_usual
+from torch_geometric_cagcn.data.guess.names import without_accents
+from torch_geometric_cagcn.data.items import as_text, labels_in
 from torch_geometric_cagcn.ops.nearest_rows import (
     nearest_dense_rows,
     nearest_sparse_rows,
@@ -23,83 +24,62 @@ from torch_geometric_cagcn.ops.scipy_matrices import as_matrix, as_scipy
 from torch_geometric_cagcn.recommender.scorers.graph import Content
 from torch_geometric_cagcn.recommender.scorers.neighbours import table_width
 
-_MIN_VECTOR_WIDTH = 4  # Fewer columns of fractions are such things as price and weight.
-_MAX_CODES, _BINS = 32, (4, 16)
-_CODE = re.compile(r"([\W_]id|Id|ID|[cC]ode)$")
-_MAX_CATEGORY_WORDS = 4
-# Chinese and Japanese put no spaces between words, so each sign counts as one.
-_SIGNS = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = rf"[{_SIGNS}]|[^\W{_SIGNS}]{{2,}}"
+_BINS = 4, 16
+# Python's `\w` lacks the marks that are vowels in the scripts of India, among others.
+_MARKS = "".join(
+    c for c in map(chr, range(0x10000)) if unicodedata.category(c)[0] == "M"
+)
+_WORD = re.compile(rf"[\w{_MARKS}]+")
+_HAN = "\u3400-\u9fff"
+# Chinese, Japanese, Thai, Lao, Burmese and Khmer put no spaces between words.
+_UNSPACED = re.compile(
+    f"[{_HAN}\u3041-\u30fa\u30fc\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+"
+)
 
 
-def describe_items(table: pd.DataFrame, progress: bool = False) -> Content:
-    vectors, texts, labels = _sort_columns(table)
-    words = _tf_idf(
-        (html.unescape(" ".join(cells)) for cells in zip(*texts, strict=True)),
-        len(table),
-        token_pattern=_WORD,
-        strip_accents="unicode",
+def describe_items(
+    table: pd.DataFrame, kinds: dict[str, str], progress: bool = False
+) -> Content:
+    texts = [as_text(table[name]) for name in table if kinds[name] == "text"]
+    labels = []
+    for name, column in table.items():
+        if kinds[name] == "label":
+            labels.append(as_text(column))
+        elif kinds[name] == "number":
+            labels += [
+                as_text(np.ceil(column.rank(pct=True) * count)) for count in _BINS
+            ]
+    words = _tf_idf(map(" ".join, zip(*texts, strict=True)), len(table), terms_of)
+    of_labels = _tf_idf(zip(*labels, strict=True), len(table), _labels_by_column)
+    both, width = sparse.hstack([words, of_labels], "csr"), table_width(len(table))
+    alike = nearest_sparse_rows(
+        as_matrix(normalize(both) if both.nnz else both), width, progress
     )
-    rows = (
-        [f"{n}:{part.strip()}" for n, c in enumerate(cells) for part in _parts(c)]
-        for cells in zip(*labels, strict=True)
-    )
-    of_labels = _tf_idf(rows, len(table), analyzer=list)
-    both = sparse.hstack([words, of_labels], "csr")
-    width = table_width(len(table))
-    if both.nnz:
-        both = normalize(both)
-    alike = nearest_sparse_rows(as_matrix(both), width, progress)
-    if vectors:
+    if vectors := [name for name in table if kinds[name] == "vector"]:
         by_vectors = nearest_dense_rows(_directions(table[vectors]), width, progress)
         alike = as_matrix(as_scipy(alike) + as_scipy(by_vectors))
     return Content(alike, as_matrix(words), as_matrix(of_labels))
 
 
-def _sort_columns(
-    table: pd.DataFrame,
-) -> tuple[list[str], list[pd.Series], list[pd.Series]]:
-    """The names of a vector's columns, the columns of text, and those of labels."""
-    numbers = [name for name in table.columns if is_number_column(table[name])]
-    vectors = [name for name in numbers if (table[name] % 1 > 0).any()]
-    stems = pd.Index(vectors, dtype="str").str.replace(r"\d+", "", regex=True)
-    is_numbered = stems.map(stems.value_counts()).to_numpy() >= _MIN_VECTOR_WIDTH
-    if is_numbered.any():  # As `e0`, `e1` and so on are, but not a price beside them.
-        vectors = list(compress(vectors, is_numbered))
-    if len(vectors) < _MIN_VECTOR_WIDTH:
-        vectors = []
-    texts: list[pd.Series] = []
-    labels: list[pd.Series] = []
-    for name in table.columns.difference(vectors, sort=False):
-        column = table[name]
-        if name not in numbers:
-            is_text = is_usual("title", name) or not _holds_categories(column)
-            (texts if is_text else labels).append(as_text(column))
-        elif column.nunique() <= _MAX_CODES or _CODE.search(name):
-            labels.append(as_text(column))
-        else:
-            share = column.rank(pct=True)
-            labels += [as_text(np.ceil(share * count)) for count in _BINS]
-    return vectors, texts, labels
+def terms_of(text: str) -> list[str]:
+    """Whole words. A script without spaces gives bigrams, and Han unigrams too."""
+    text = without_accents(html.unescape(text)).casefold()
+    terms = _WORD.findall(_UNSPACED.sub(" ", text))
+    for run in _UNSPACED.findall(text):
+        terms += [run[start : start + 2] for start in range(len(run) - 1)]
+        terms += re.findall(f"[{_HAN}]", run) if len(run) > 1 else [run]
+    return terms
 
 
-def _holds_categories(column: pd.Series) -> bool:
-    filled = column[as_text(column) != ""]
-    parts = filled[:: len(filled) // 5000 + 1].map(_parts).explode().astype("string")
-    is_short = parts.str.count(" ").mean() < _MAX_CATEGORY_WORDS
-    has_lists = filled.str.contains(",", regex=False).mean() > 0.5  # Words find those.
-    if not len(parts) or not is_short or has_lists:
-        return False
-    return parts.nunique() <= len(parts) / 2
+def _labels_by_column(cells: Iterable[str]) -> list[str]:
+    return [f"{n}:{label}" for n, cell in enumerate(cells) for label in labels_in(cell)]
 
 
-def _parts(cell: str) -> list[str]:
-    return [part for part in cell.replace(";", "|").split("|") if part.strip()]
-
-
-def _tf_idf(rows: Iterable, count: int, **options: object) -> sparse.csr_array:
+def _tf_idf(
+    rows: Iterable, count: int, analyzer: Callable[[Any], list[str]]
+) -> sparse.csr_array:
     vectorizer = TfidfVectorizer(
-        min_df=2, sublinear_tf=True, dtype=np.float32, **options
+        analyzer=analyzer, min_df=2, sublinear_tf=True, dtype=np.float32
     )
     with suppress(ValueError):  # No term occurs twice.
         return sparse.csr_array(vectorizer.fit_transform(rows))

@@ -4,16 +4,15 @@ import hashlib
 import re
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from torch_geometric_cagcn.data.ids import WITH_POINT
-from torch_geometric_cagcn.data.interactions import Interactions, only_pairs
-from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
+from torch_geometric_cagcn.data.interactions import Interactions
+from torch_geometric_cagcn.data.items import Items
 
 
 @dataclass(frozen=True)
@@ -46,23 +45,20 @@ class Forgotten:
             return np.zeros(len(ids), bool)
         return pd.Index([*map(_digest, ids)], dtype=object).isin(digests)
 
-    def unnamed(self, catalogue: Catalogue) -> Catalogue:
-        """Without the titles and categories that wait for forgotten items."""
-        if not self.items:
-            return catalogue
-        return catalogue.without_spare(partial(self.find, "item"))
+    def without_items(self, items: Items) -> Items:
+        return (
+            items.without(self.find("item", items.frame.index)) if self.items else items
+        )
 
     def without(self, rows: Interactions, warn: bool = True) -> Interactions:
         """The rows of other users and items."""
         if not self:
             return rows
         left_out = rows.left_out and self.without(rows.left_out, warn=False)
-        users, items = rows.edge_index
-        is_out = self.find("user", rows.user_ids)[users]
-        is_out |= self.find("item", rows.item_ids)[items]
-        if not is_out.any():
-            return replace(rows, left_out=left_out)
-        count = is_out.sum() if rows.count is None else rows.count[is_out].sum()
+        is_out = self.find("user", rows.user_ids)[rows.user]
+        is_out |= self.find("item", rows.item_ids)[rows.item]
+        if not (count := int(is_out.sum())):
+            return rows.replace(left_out=left_out)
         if warn:
             warnings.warn(
                 f"Left out {count:,} rows of forgotten users or items. To take one "
@@ -70,7 +66,7 @@ class Forgotten:
                 "'--restore-items'",
                 stacklevel=3,
             )
-        return replace(only_pairs(rows, ~is_out), left_out=left_out)
+        return rows.take(~is_out).without_idle_ids().replace(left_out=left_out)
 
 
 def _digest(name: Any) -> str:

@@ -1,5 +1,6 @@
 """A fitted model: a log, a first stage, and perhaps a second."""
 
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -82,8 +83,11 @@ class Model:
         return cls.of(graph, settings, scorers)
 
     def ranked_by(self, ranker: Ranker, extractor: Extractor) -> "Model":
+        offset, weight = None, self.settings.cold_weight
+        if weight is not None and self.content is not None:
+            offset = (self.is_cold * math.log(max(weight, 1e-9))).to(self.device)
         stage = SecondStage(
-            ranker, extractor, self.num_candidates, self.settings.repeats
+            ranker, extractor, self.num_candidates, self.settings.repeats, offset
         )
         return replace(self, second_stage=stage)
 

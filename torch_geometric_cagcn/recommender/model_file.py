@@ -1,25 +1,22 @@
 """The model file. ``docs/reference/model-file.md`` describes its format."""
 
-import json
 import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
-from torch import Tensor
 
 from torch_geometric_cagcn import __version__, storage
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
-from torch_geometric_cagcn.data.item_columns import as_text, is_number_column
+from torch_geometric_cagcn.data.feedback import Feedback
+from torch_geometric_cagcn.data.items import Items
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.meaning import Meaning
-from torch_geometric_cagcn.data.reading_profile import ReadingProfile
+from torch_geometric_cagcn.data.profile import ReadingProfile
 from torch_geometric_cagcn.data.saved_state import SavedState, is_in_range
-from torch_geometric_cagcn.data.signals import Signals
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.file_names import MODEL
 from torch_geometric_cagcn.ops.csr import check_index
@@ -29,16 +26,27 @@ from torch_geometric_cagcn.recommender.forgotten import Forgotten
 from torch_geometric_cagcn.recommender.migrate import migrate
 from torch_geometric_cagcn.recommender.model import Model
 from torch_geometric_cagcn.recommender.provenance import Provenance
+from torch_geometric_cagcn.recommender.saved_tables import (
+    decode_ids,
+    decode_item_frame,
+    encode,
+    encode_items,
+)
 from torch_geometric_cagcn.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.recommender.scorers.registry import scorer_type
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
-from torch_geometric_cagcn.recommender.serve.labels import Labels
 from torch_geometric_cagcn.recommender.serve.left_out import LeftOut
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _CURE = "use a whole file that 'cagcn train' or 'Recommender.save' wrote"
-_LABELS = "titles", "categories"
+_ROW_TYPES = {
+    "event": torch.int16,
+    "order": torch.int64,
+    "quantity": torch.float32,
+    "rating": torch.float32,
+    "verdict": torch.float32,
+}
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,7 @@ def save(path: Path, contents: Contents) -> None:
         "searched": contents.searched,
         "scorers": list(model.blend.scorers),
         "is_row_order": log.is_row_order,
-        "meaning": asdict(log.meaning),
+        "events": log.meaning.events,
         "ranker": None,
         "metrics": contents.metrics,
         "provenance": asdict(contents.provenance),
@@ -94,16 +102,17 @@ def load(path: Path, device: torch.device) -> Contents:
     header, tensors = storage.read(path, "model", FORMAT_VERSION, _CURE)
     try:
         header, tensors = migrate(header, tensors)
-        catalogue, state = _catalogue(tensors), SavedState(tensors, device)
+        provenance = _provenance(header["provenance"])
+        catalogue = _catalogue(tensors, provenance.reading)
+        state = SavedState(tensors, device)
         size = len(catalogue.user_ids), len(catalogue.item_ids)
         log = replace(_log(state, *size), is_row_order=bool(header["is_row_order"]))
-        meaning = Meaning(**header.get("meaning", {}))
-        log = replace(log, signals=_signals(state, meaning, log.num_rows))
+        feedback = _feedback(state, provenance.reading, header["events"], log.num_rows)
+        log = replace(log, feedback=feedback)
         model = _model(header, state, Graph(log, device))
         metrics, searched = dict(header["metrics"]), dict(header["searched"])
         replace(model.settings, **searched)  # Checks them.
         left_out = _left_out(state, tensors, *size)
-        provenance = _provenance(header["provenance"])
         return Contents(model, catalogue, metrics, searched, provenance, left_out)
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
@@ -147,9 +156,8 @@ def _log_tensors(log: Log) -> storage.Tensors:
         tensors["row_ptr"] = log.row_ptr
     if log.time is not None:
         tensors["row_time"] = log.time
-    for name in "value", "event":
-        if (column := getattr(log.signals, name, None)) is not None:
-            tensors[f"row_{name}"] = torch.from_numpy(column)
+    for name, column in log.feedback.columns.items() if log.feedback else ():
+        tensors[f"row_{name}"] = torch.from_numpy(column)
     return tensors
 
 
@@ -165,27 +173,33 @@ def _log(state: SavedState, num_users: int, num_items: int) -> Log:
     return log
 
 
-def _signals(state: SavedState, meaning: Meaning, count: int) -> Signals | None:
-    value = event = None
-    if meaning.scale is not None:
-        value = state.take("row_value", torch.float32, count).numpy()
-        if np.isinf(value).any():
-            raise ValueError("'row_value' is not finite")
-    if meaning.events:
-        codes = state.take("row_event", torch.int16, count)
-        check_index("row_event", codes.int(), len(meaning.events))
-        event = codes.numpy()
-    return None if value is None and event is None else Signals(meaning, value, event)
+def _feedback(
+    state: SavedState, profile: ReadingProfile, events: list[str], count: int
+) -> Feedback | None:
+    columns = {
+        name: state.take(f"row_{name}", dtype, count)
+        for name, dtype in _ROW_TYPES.items()
+        if f"row_{name}" in state
+    }
+    if any(column.isinf().any() for column in columns.values()):
+        raise ValueError("a rating or a quantity is not finite")
+    if events or "event" in columns:
+        check_index("row_event", columns["event"].int(), len(events))
+    if "rating" in columns and None in (profile.rating_range, profile.like_above):
+        raise ValueError("its ratings have no scale")
+    names = tuple(name for name in columns if name != "verdict")
+    meaning = Meaning(names, profile, tuple(map(str, events)))
+    return (
+        Feedback(meaning, {n: c.numpy() for n, c in columns.items()}) if names else None
+    )
 
 
 def _provenance(saved: dict[str, Any]) -> Provenance:
-    provenance, reading = Provenance(**saved), saved.get("reading")
-    return replace(
-        provenance,
-        reading=None if reading is None else ReadingProfile(**reading),
-        item_columns=dict(provenance.item_columns),
-        forgotten=Forgotten(**saved.get("forgotten", {})),
+    reading, forgotten = (
+        ReadingProfile(**saved["reading"]),
+        Forgotten(**saved["forgotten"]),
     )
+    return replace(Provenance(**saved), reading=reading, forgotten=forgotten)
 
 
 def _left_out_tensors(left_out: LeftOut | None) -> storage.Tensors:
@@ -194,8 +208,8 @@ def _left_out_tensors(left_out: LeftOut | None) -> storage.Tensors:
     return {
         "left_out_ptr": left_out.pairs.ptr,
         "left_out_items": left_out.pairs.col,
-        "left_out_user_ids": _encode(left_out.other_users.tolist()),
-        "left_out_item_ids": _encode(left_out.other_items.tolist()),
+        "left_out_user_ids": encode(left_out.other_users.tolist()),
+        "left_out_item_ids": encode(left_out.other_items.tolist()),
     }
 
 
@@ -204,77 +218,24 @@ def _left_out(
 ) -> LeftOut | None:
     if "left_out_ptr" not in state:
         return None
-    users = _as_index(_decode(tensors["left_out_user_ids"]))
-    items = _as_index(_decode(tensors["left_out_item_ids"]))
-    if not (users.is_unique and items.is_unique):
-        raise ValueError("the ids of its left-out pairs repeat")
+    users, items = (decode_ids(tensors[f"left_out_{n}_ids"]) for n in ("user", "item"))
     pairs = state.pairs("left_out", num_users + len(users), num_items + len(items))
     return LeftOut(pairs, users, items)
 
 
 def _catalogue_tensors(catalogue: Catalogue) -> storage.Tensors:
-    tensors = {
-        "user_ids": _encode(catalogue.user_ids.tolist()),
-        "item_ids": _encode(catalogue.item_ids.tolist()),
+    return encode_items(catalogue.items) | {
+        "user_ids": encode(catalogue.user_ids.tolist()),
+        "item_ids": encode(catalogue.item_ids.tolist()),
     }
-    for name in _LABELS:
-        if (labels := getattr(catalogue, name)) is not None:
-            tensors[name] = _encode(labels.texts.tolist())
-            tensors[f"spare_{name}"] = _encode(labels.spare)
-    if (content := catalogue.content) is not None:
-        numbers = [name for name in content if is_number_column(content[name])]
-        texts = {n: as_text(content[n]).tolist() for n in content if n not in numbers}
-        tensors["content_columns"] = _encode(content.columns.tolist())
-        tensors["content_texts"] = _encode(texts)
-        tensors["content_numbers"] = torch.tensor(content[numbers].to_numpy(np.float64))
-    return tensors
 
 
-def _catalogue(tensors: storage.Tensors) -> Catalogue:
-    users = _as_index(_decode(tensors["user_ids"]))
-    items = _as_index(_decode(tensors["item_ids"]))
-    if not (users.is_unique and items.is_unique and len(users) and len(items)):
-        raise ValueError("its ids are missing or repeat")
-    labels = {name: _labels(tensors, name) for name in _LABELS if name in tensors}
-    if any(len(each.texts) != len(items) for each in labels.values()):
-        raise ValueError("its titles or categories do not match its items")
-    catalogue = Catalogue(users, items, labels.get("titles"), labels.get("categories"))
-    if "content_columns" not in tensors:
-        return catalogue
-    return replace(catalogue, content=_content(tensors, len(items)))
-
-
-def _content(tensors: storage.Tensors, num_items: int) -> pd.DataFrame:
-    names = _decode(tensors["content_columns"])
-    texts = _decode(tensors["content_texts"])
-    numbers = [name for name in names if name not in texts]
-    rows = range(num_items)
-    parts = (
-        pd.DataFrame(tensors["content_numbers"].numpy(), rows, numbers, np.float64),
-        pd.DataFrame(dict(texts), rows, dtype="string"),
+def _catalogue(tensors: storage.Tensors, profile: ReadingProfile) -> Catalogue:
+    users, items = decode_ids(tensors["user_ids"]), decode_ids(tensors["item_ids"])
+    if not (len(users) and len(items)):
+        raise ValueError("its ids are missing")
+    return Catalogue(
+        users,
+        items,
+        Items(decode_item_frame(tensors), dict(profile.item_columns or {})),
     )
-    return pd.concat(parts, axis=1)[names]
-
-
-def _labels(tensors: storage.Tensors, name: str) -> Labels:
-    texts, spare = _decode(tensors[name]), {}
-    if f"spare_{name}" in tensors:
-        spare = dict(_decode(tensors[f"spare_{name}"]))
-    if not {*map(type, texts), *map(type, spare.values())} <= {str}:
-        raise ValueError(f"its {name} are not all text")
-    return Labels(_as_index(texts), spare)
-
-
-def _encode(values: Any) -> Tensor:
-    return torch.from_numpy(np.frombuffer(json.dumps(values).encode(), np.uint8).copy())
-
-
-def _decode(tensor: Tensor) -> Any:
-    return json.loads(tensor.numpy().tobytes())
-
-
-def _as_index(values: Any) -> pd.Index:
-    kinds = set(map(type, values))
-    if not isinstance(values, list) or kinds not in ({int}, {str}, set()):
-        raise ValueError("a list of ids is neither all text nor all integers")
-    return pd.Index(values, dtype=np.int64 if kinds == {int} else "str")

@@ -15,6 +15,8 @@ from torch_geometric_cagcn import data
 from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.meaning import describe_reading
+from torch_geometric_cagcn.data.profile import ReadingProfile, stated_profile
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
 from torch_geometric_cagcn.file_names import HISTORY_FILE, MODEL, RUN_FILES
 from torch_geometric_cagcn.files import remove_leftovers
@@ -43,7 +45,14 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 # A fit replaces these by its outcome, so a saved model keeps what was asked for too.
-_SEARCH_OPTIONS = ("tune", "rerank", "half_life", "num_neighbors", "content_share")
+_SEARCH_OPTIONS = (
+    "tune",
+    "rerank",
+    "half_life",
+    "num_neighbors",
+    "content_share",
+    "cold_weight",
+)
 
 
 class Recommender:
@@ -115,6 +124,7 @@ class Recommender:
         val: Any = None,
         test_size: float | None = 0.0,
         split: str = "auto",
+        profile: ReadingProfile | PathLike | None = None,
         ratings: str = "auto",
         target_events: str | Collection[str] | None = None,
         items: Any = None,
@@ -143,12 +153,14 @@ class Recommender:
                 the :obj:`"order"` of the rows. :obj:`"auto"` splits as :obj:`val` or
                 :obj:`test` was cut, or else by time if the times allow it.
                 (default: :obj:`"auto"`)
-            ratings (str, optional): :obj:`"auto"` learns from ratings, amounts and
-                events, as :attr:`understanding` then says. :obj:`"ignore"` takes every
-                row for a like, and :obj:`"amounts"` says that the values count
-                something. (default: :obj:`"auto"`)
+            profile (ReadingProfile or path, optional): What is stated of the data. All
+                else is guessed, as :attr:`understanding` and :attr:`profile` then say.
+            ratings (str, optional): :obj:`"ignore"` takes every row for a like, and
+                :obj:`"amounts"` takes the ratings for quantities.
+                (default: :obj:`"auto"`)
             target_events (str or list, optional): The kinds of event to predict, to
-                score and to hide. The others are only learned from. (default: all)
+                score and to hide; :obj:`"*"` is all. The others are only learned from.
+                (default: purchases if there are any, and else all)
             items (optional): A catalogue, as :func:`data.read_items` takes it. Its
                 items can be recommended before anyone has had them.
             titles (optional): A file, frame or mapping of item titles, to show by ids.
@@ -170,30 +182,27 @@ class Recommender:
         )
         # A refit has no test file, and holds out a slice in its place.
         share = test_size if test is None else None
-        ratings = inputs.ratings_for_checkpoint(ratings, options.store)
         forgotten = self.provenance.forgotten
-        provenance = Provenance(
-            split=split,
-            test_size=share,
-            audit=audit,
-            ratings=ratings,
-            forgotten=forgotten,
-        )
-        encoding = reading.get("encoding")
-        reading["progress"] = self.progress
+        reading |= {"profile": profile, "target_events": target_events or None}
+        reading |= {
+            "ratings": None if ratings == "auto" else ratings,
+            "progress": self.progress,
+        }
+        if split == "order":
+            reading["in_order"] = True
         sources = inputs.read_sources(
-            (interactions, val, test), reading, provenance, target_events
+            (interactions, val, test), reading, forgotten, options.store
         )
+        provenance = Provenance(sources[0].profile, split, share, audit, forgotten)
+        given = stated_profile(reading)
+        tables = {"items": items, "titles": titles, "categories": categories}
         catalogue = Catalogue(sources[0].user_ids, sources[0].item_ids)
-        if items is not None:
-            table = data.read_items(items, encoding=encoding)
-            catalogue = item_tables.with_items(catalogue, table, forgotten)
+        catalogue = item_tables.with_items(
+            catalogue, tables, given, ReadingProfile(), forgotten
+        )
         plan = inputs.plan(sources, catalogue, split, test_size, self._asked, options)
         del interactions, val, test, sources  # The folds hold them, in far less memory.
-        catalogue = forgotten.unnamed(
-            plan.catalogue.labelled(titles, categories, encoding)
-        )
-        provenance = replace(provenance, reading=plan.reading)
+        catalogue = plan.catalogue
         self._checksums = {}
         try:
             model, metrics, history, tested = plan.job.run()
@@ -239,13 +248,17 @@ class Recommender:
         from torch_geometric_cagcn.recommender.fit.revising import Revision
 
         revision = Revision.of(self._service, self.provenance)
-        encoding = reading.get("encoding")
         rows = later_files.read_update(
-            interactions, self.provenance.reading, progress=self.progress, **reading
+            interactions, self.profile, progress=self.progress, **reading
         )
-        table = None if items is None else data.read_items(items, encoding=encoding)
-        revision = revision.with_items(table, refit).with_rows(rows, check)
-        self._revise(revision.labelled(titles, categories, encoding), refit)
+        given = stated_profile(reading)
+        if items is None:  # Then new rows may bring the items that titles name.
+            revision = revision.with_rows(rows, check)
+        tables = {"items": items, "titles": titles, "categories": categories}
+        revision = revision.with_items(tables, given, refit)
+        if items is not None:
+            revision = revision.with_rows(rows, check)
+        self._revise(revision, refit)
         self.last_update = revision.counts
         return self
 
@@ -404,7 +417,7 @@ class Recommender:
             check_integer("k", cutoff)
         repeats = self.settings.repeats if repeats is None else repeats
         rows = later_files.read_test(
-            test, **{"like": service.reading, "progress": self.progress} | reading
+            test, self.profile, **{"progress": self.progress} | reading
         )
         model, left_out = service.model, service.left_out
         fold = inputs.fold_of(model.log, service.catalogue, rows, repeats)
@@ -436,9 +449,7 @@ class Recommender:
             )
         audit, catalogue = self._audit(progress=self.progress), self._service.catalogue
         if catalogue.titles is not None:
-            audit.titles = pd.Series(
-                catalogue.titles.texts, catalogue.item_ids.astype(str)
-            )
+            audit.titles = pd.Series(catalogue.titles, catalogue.item_ids.astype(str))
         return audit
 
     def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -464,15 +475,20 @@ class Recommender:
 
     def interactions(self) -> "Interactions":
         r"""All rows that the model has learned."""
-        from torch_geometric_cagcn.recommender.fit import inputs
+        return self._service.model.log.to_rows(self.user_ids, self.item_ids)
 
-        service = self._service
-        return inputs.interactions_of(service.model.log, service.catalogue)
+    @property
+    def profile(self) -> ReadingProfile:
+        r"""All that was stated or guessed of the data. Later files are held to it."""
+        return self.provenance.reading
 
     @property
     def understanding(self) -> str:
-        r"""One line on how ratings, amounts and events are taken; empty without any."""
-        return self._service.model.log.meaning.describe()
+        r"""One line on how the columns were taken, with the dislikes and what is
+        unused.
+        """
+        log = self._service.model.log
+        return describe_reading(self.profile, log.meaning, int(log.is_disliked.sum()))
 
     @property
     def user_ids(self) -> pd.Index:
@@ -644,7 +660,7 @@ class Recommender:
         catalogue = revision.catalogue
         provenance = revision.provenance
         plan = inputs.plan(
-            [inputs.interactions_of(log, catalogue), None, None],
+            [log.to_rows(catalogue.user_ids, catalogue.item_ids), None, None],
             catalogue,
             updating.split_for_refit(log, provenance.split, self.metrics.get("split")),
             provenance.test_size,
@@ -666,6 +682,12 @@ class Recommender:
         provenance: Provenance,
         metrics: dict[str, Any],
     ) -> None:
+        meaning, kinds = model.log.meaning, catalogue.items.kinds or None
+        grown = {
+            n: getattr(meaning.profile, n) for n in ("negative_events", "refund_events")
+        }
+        reading = provenance.reading.updated(grown | {"item_columns": kinds})
+        provenance = replace(provenance, reading=reading)
         self._fitted = Service(
             model, catalogue, left_out, provenance.reading, provenance.forgotten
         )

@@ -20,6 +20,7 @@ class SecondStage:
     extractor: Extractor
     num_candidates: int
     repeats: bool
+    item_offset: Tensor | None = None  # Added to the ranker's scores.
 
     def top_k(self, blend: Blend, users: Users, k: int, rules: Rules) -> Lists:
         """The candidates in the ranker's order, then the first stage's next items."""
@@ -37,6 +38,8 @@ class SecondStage:
     def order(self, items: Tensor, features: Tensor, context: Tensor) -> Lists:
         """``items`` are the last of the candidates that ``features`` describe."""
         scores = self.ranker.predict(features, context)[:, -items.size(1) :]
+        if self.item_offset is not None:
+            scores = scores + self.item_offset[items]
         scores = scores.masked_fill(items < 0, -torch.inf)
         scores, order = scores.sort(dim=1, descending=True, stable=True)
         return items.gather(1, order), scores

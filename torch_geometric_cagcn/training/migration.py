@@ -1,7 +1,8 @@
 """The checkpoints of earlier releases, in the form that a ``RunStore`` reads."""
 
+import warnings
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,28 @@ def migrate(kind: str, old: Header, tensors: Tensors) -> tuple[Header, Tensors]:
         "is_from_first_release": False,
     }
     return defaults | header, tensors
+
+
+def may_be_same_data(kind: str, states: Mapping[Any, Any], data: Sequence[Any]) -> bool:
+    """Release 0.3 hashed feedback and catalogues as it guessed them, which cannot be
+    repeated. For such data, only the numbers of users and items can be compared.
+    """
+    if kind != "checkpoint" or (data[0].past.feedback is None and len(data) == 2):
+        return False
+    searched = [
+        state for key, state in states.items() if dict(key)["stage"] == "search"
+    ]
+    tables = [
+        t for state in searched for n, t in state.tensors().items() if "embedding" in n
+    ]
+    if any(len(table) != sum(data[0].past.size) for table in tables):
+        return False
+    warnings.warn(
+        "Release 0.3 began this run, so its data could be compared only by size. If "
+        "the files or the split have changed since, start it again",
+        stacklevel=6,
+    )
+    return True
 
 
 def has_same_data(
@@ -164,7 +187,8 @@ def _crc_of_comparison(data: Sequence[Interactions | None], repeats: bool) -> in
     for part in filter(None, data):
         arrays += [part.edge_index, part.time]
         if repeats:
-            arrays += [part.count, part.row_edge, part.row_time]
+            has_rows = part.row_time is not None and part.num_rows > part.num_edges
+            arrays += [part.count, *[part.row_edge, part.row_time] * has_rows]
     return _crc(arrays)
 
 

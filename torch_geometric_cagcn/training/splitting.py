@@ -5,10 +5,10 @@ import torch
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.config.training import TrainSettings
-from torch_geometric_cagcn.data.pairs import to_edge_index
-from torch_geometric_cagcn.data.split_base import Pairs, further_training_keys
-from torch_geometric_cagcn.data.splits import RandomUserSplit
-from torch_geometric_cagcn.ops.stores import edges_of, size_of
+from torch_geometric_cagcn.data.graph import labelled_pairs
+from torch_geometric_cagcn.data.interactions import Interactions
+from torch_geometric_cagcn.data.splits import RandomUserSplit, with_latest_pairs
+from torch_geometric_cagcn.ops.stores import edges_of
 from torch_geometric_cagcn.relations import EdgeType, interaction_type
 
 
@@ -21,12 +21,11 @@ class TrainingSplit(RandomUserSplit):
         super().__init__(settings.num_val, 0.0, settings.seed, edge_type)
         edge_type = interaction_type(data, edge_type)
         self.all_pairs = edges_of(data[edge_type]).cpu()
-        self._added = further_training_keys(data, edge_type)
-        if len(self._added):
-            added = to_edge_index(self._added, size_of(data, edge_type)[1])
-            self.all_pairs = torch.cat([self.all_pairs, torch.from_numpy(added)], dim=1)
+        self._added = labelled_pairs(data, edge_type, warn=True)
+        if self._added.size:
+            self.all_pairs = torch.cat(
+                [self.all_pairs, torch.from_numpy(self._added)], dim=1
+            )
 
-    def divide(self, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
-        if len(self._added):
-            pairs = pairs.including(self._added)
-        return super().divide(pairs)
+    def divide(self, rows: Interactions) -> tuple[Interactions, np.ndarray]:
+        return super().divide(with_latest_pairs(rows, self._added))

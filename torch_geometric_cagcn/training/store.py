@@ -52,6 +52,8 @@ class RunStore:
             stay in the file until the job ends.
         is_from_first_release: Whether release 0.1 began the job. Its ``"auto"`` split
             is ``"random"``, and its folds need ``keep_numbering``.
+        is_before_profiles: Whether release 0.3 began it, which took all kinds of event
+            for targets.
     """
 
     def __init__(
@@ -72,7 +74,7 @@ class RunStore:
         self.states: dict[Key, TrainState] = {}
         self.results: dict[Key, Any] = {}
         self.migrated_settings: dict[str, Any] = {}
-        self.is_from_first_release = False
+        self.is_from_first_release = self.is_before_profiles = False
         self._job: dict[str, Any] = {}
         self._old_checksums: dict[str, int] | None = None
         self._next_save = time.monotonic()
@@ -100,6 +102,12 @@ class RunStore:
         job[_DATA] = fingerprint(*data)
         # A saved job lacks the settings that were added since.
         changed = [name for name, old in self._job.items() if job.get(name) != old]
+        if (
+            self.is_before_profiles
+            and _DATA in changed
+            and migration.may_be_same_data(self.kind, self.states, data)
+        ):
+            changed.remove(_DATA)
         if self._old_checksums is not None and not migration.has_same_data(
             self.kind, self._old_checksums, self.migrated_settings, data
         ):
@@ -136,6 +144,7 @@ class RunStore:
             "results": results,
             "migrated_settings": self.migrated_settings,
             "is_from_first_release": self.is_from_first_release,
+            "is_before_profiles": self.is_before_profiles,
         }
         if self.cluster.rank == 0:
             self._write(self.path, header, tensors)
@@ -159,6 +168,7 @@ class RunStore:
             self._job = dict(header["job"])
             self.migrated_settings = dict(header["migrated_settings"])
             self.is_from_first_release = bool(header["is_from_first_release"])
+            self.is_before_profiles = bool(header.get("is_before_profiles", True))
             for number, facts in enumerate(header["states"]):
                 own = storage.under(f"{number}/", tensors)
                 self.states[key_of(facts["key"])] = TrainState.restore(facts, own)

@@ -34,8 +34,13 @@ from torch_geometric_cagcn.analysis.auditing.sources import (
     paths_among,
 )
 from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.data import Interactions, align, read_interactions
-from torch_geometric_cagcn.data.understanding import taken_alike
+from torch_geometric_cagcn.data import (
+    Interactions,
+    align,
+    read_with_held_out,
+)
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.errors import InputError, check_number
 from torch_geometric_cagcn.metrics.chance import check_cutoff
 from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
@@ -59,6 +64,7 @@ def audit(
     note: str = "",
     exclude_seen: bool = True,
     progress: bool = False,
+    **reading: Any,
 ) -> Audit:
     """Audits the top-K lists of any recommenders for degree bias.
 
@@ -84,9 +90,11 @@ def audit(
         exclude_seen (bool): With ``False``, for repeat purchases, a user's training
             items stay in their list and may be targets. (default: ``True``)
         progress (bool): Whether long runs show a progress bar. (default: ``False``)
+        **reading: Options of :func:`data.read_interactions`. As in a fit, the targets
+            are the test's likes.
     """
     options = _checked_options(recs, k, margin, groups, num_groups)
-    seen, held_out = _read_aligned(train, test)
+    seen, held_out = _read_aligned(train, test, reading | {"progress": progress})
     if not exclude_seen:
         held_out = rows_unknown_to_all(seen, held_out, recs)
     split = NamedSplit.of(seen, held_out, exclude_seen)
@@ -98,9 +106,9 @@ def audit(
             stacklevel=2,
         )
     scored = _score(split, recs, k, progress)
-    reading = {"train": seen.summary, "test": held_out.summary}
+    summaries = {"train": seen.summary, "test": held_out.summary}
     inputs = paths_among(train, test, *recs.values())
-    return Audit(**scored, **options, note=note, reading=reading, inputs=inputs)
+    return Audit(**scored, **options, note=note, reading=summaries, inputs=inputs)
 
 
 def audit_split(
@@ -148,11 +156,25 @@ def audit_split(
     return Audit(**scored, **options, note=note, history=history, inputs=inputs)
 
 
-def _read_aligned(*tables: InteractionSource) -> tuple[Interactions, Interactions]:
-    if any(isinstance(table, Data | HeteroData) for table in tables):
+def _read_aligned(
+    train: InteractionSource, test: InteractionSource, reading: dict[str, Any]
+) -> tuple[Interactions, Interactions]:
+    """The rows that lists hide, and those that they are to find."""
+    if any(isinstance(table, Data | HeteroData) for table in (train, test)):
         raise InputError("'audit' takes files or frames; pass a graph to 'audit_split'")
-    read = (t if isinstance(t, Interactions) else read_interactions(t) for t in tables)
-    return align(*map(taken_alike, read))
+    seen, held_out = align(*read_with_held_out(train, test, **reading))
+    meaning = Meaning.of(seen)
+    if not meaning.columns:
+        return seen, held_out
+    hidden = Log(Log.from_rows(seen, meaning).seen)
+    wanted = Log.from_rows(held_out, meaning, is_held_out=True).wanted
+    if not wanted.num_rows:
+        raise InputError(f"No test row is a like, under {meaning.describe()}")
+    targets = wanted.to_rows(held_out.user_ids, held_out.item_ids)
+    seen = seen.take(hidden.holds(seen.user, seen.item))
+    return seen.replace(feedback={}, event_kinds=()), targets.replace(
+        summary=held_out.summary
+    )
 
 
 def _score(

@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,15 @@ from torch_geometric_cagcn.analysis.auditing.sources import (
     paths_among,
 )
 from torch_geometric_cagcn.analysis.comparing.comparison import Comparison
-from torch_geometric_cagcn.analysis.comparing.seed_splits import aligned, split_of_seed
+from torch_geometric_cagcn.analysis.comparing.seed_splits import (
+    SeedSplit,
+    split_of_seed,
+)
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data import Interactions, read_with_held_out
-from torch_geometric_cagcn.data.splitting import KINDS
+from torch_geometric_cagcn.data.job_splits import SPLITS
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.errors import (
     InputError,
     check_choice,
@@ -46,8 +52,8 @@ def compare(
     seeds: int | Iterable[int] = 3,
     *,
     test: Any = None,
-    test_size: float = 0.2,
-    split: str = "random",
+    test_size: float | None = None,
+    split: str = "auto",
     repeats: bool = False,
     k: int = 20,
     groups: Grouping = "equal_users",
@@ -69,9 +75,9 @@ def compare(
             gets ``Interactions`` and returns anything that :func:`audit_split` takes.
         seeds (int or list[int]): How many, counted from 0, or which. (default: ``3``)
         test (optional): Interactions to score on, the same for every seed.
-        test_size (float): Without ``test``, the share to hold out. (default: ``0.2``)
-        split (str): ``"random"``, ``"time"``, ``"last"`` or ``"order"``, as in
-            ``Recommender.fit``. (default: ``"random"``)
+        test_size (float, optional): Without ``test``, the share to hold out, as in
+            ``Recommender.fit``.
+        split (str): As in ``Recommender.fit``. (default: ``"auto"``)
         repeats (bool): Whether a user's own items may be listed, and count. The split
             then cuts rows and not pairs. (default: ``False``)
         k (int): The cut-off. (default: ``20``)
@@ -86,15 +92,18 @@ def compare(
     """
     check_cutoff(k)
     check_grouping(groups, num_groups)
-    check_choice("split", split, KINDS)
-    check_number("test_size", test_size, positive=test is None)
-    if test_size >= 1:
+    check_choice("split", split, SPLITS)
+    if test_size is not None:
+        check_number("test_size", test_size, positive=test is None)
+    elif split != "auto":
+        test_size = 0.2
+    if (test_size or 0) >= 1:
         raise InputError(
             f"{argument('test_size')} must be a share below 1 (got {test_size})"
         )
     seed_list, specs = _checked_seeds(seeds), _checked_models(models)
     shared = {"k": k, "repeats": repeats, "progress": progress}
-    fits = {name: _fit_of(spec, split, shared) for name, spec in specs.items()}
+    fits = {name: _fit_of(spec, shared) for name, spec in specs.items()}
     inputs = paths_among(interactions, test)
     store = _open_store(checkpoint, resume, inputs)
     data, test = read_with_held_out(
@@ -103,12 +112,13 @@ def compare(
     summaries = {"train": data.summary}
     if test is not None:
         summaries["test"] = test.summary
-    data, test = aligned(data, test, repeats)
 
-    def split_of(seed: int) -> tuple[Interactions, NamedSplit]:
+    @lru_cache(maxsize=1)
+    def split_of(seed: int) -> tuple[SeedSplit, NamedSplit]:
         found = split_of_seed(data, test, seed, split, test_size, repeats)
-        train, truth = found.train, Truth(found.to_data(), exclude_seen=not repeats)
-        return train, NamedSplit(truth, train.user_ids, train.item_ids, train.to_data())
+        truth, train = Truth(found.data, exclude_seen=not repeats), found.train
+        graph = Log.from_rows(train, Meaning.of(train)).liked.to_data()
+        return found, NamedSplit(truth, train.user_ids, train.item_ids, graph)
 
     starts = _first_degrees(split_of(0)[1], groups, num_groups)
     job = {"split": split, "test_size": test_size, "k": k, "groups": starts}
@@ -121,8 +131,8 @@ def compare(
             for name, fit in fits.items():
                 key = _run_key(name, specs[name], seed)
                 if key not in store.results:
-                    train, named = split_of(seed)
-                    model = fit(train, seed)
+                    found, named = split_of(seed)
+                    model = fit(found.train, seed, found.kind)
                     store.results[key] = _score_run(name, model, named, k, starts)
                     store.save()
                 rows += [{"model": name, "seed": seed, **r} for r in store.results[key]]
@@ -180,9 +190,11 @@ def _checked_models(models: Any) -> dict[str, Any]:
     return specs
 
 
-def _fit_of(spec: Any, split: str, shared: dict[str, Any]) -> Fit:
+def _fit_of(
+    spec: Any, shared: dict[str, Any]
+) -> Callable[[Interactions, int, str], Any]:
     if callable(spec):
-        return spec
+        return lambda train, seed, split: spec(train, seed)
     if "seed" in spec:
         raise InputError(
             f"A model cannot have a seed of its own; pass {argument('seeds')}"
@@ -193,7 +205,9 @@ def _fit_of(spec: Any, split: str, shared: dict[str, Any]) -> Fit:
         )
     options = {**shared, **spec}
     Recommender(**options)  # A bad setting should fail before any training.
-    return lambda train, seed: Recommender(**options, seed=seed).fit(train, split=split)
+    return lambda train, seed, split: Recommender(**options, seed=seed).fit(
+        train, split=split
+    )
 
 
 def _run_key(name: str, spec: Any, seed: int) -> Key:

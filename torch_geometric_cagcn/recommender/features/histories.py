@@ -6,7 +6,6 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.data import feedback
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ops.sparse_products import (
     similarities_at,
@@ -31,8 +30,8 @@ def cir_weightings(log: Log) -> dict[str, Weigh]:
         found["time_cir_last_1"] = partial(Log.recency_weights, half_life=1)
         found["time_cir_last_8"] = partial(Log.recency_weights, half_life=8)
         found["time_cir_by_age"] = partial(_by_age, log.time_scale)
-    if log.meaning.scale is not None:
-        found["value_cir"] = lambda own: torch.from_numpy(feedback.strengths(own)) ** 2
+    if log.meaning.has_values:
+        found["value_cir"] = lambda own: torch.from_numpy(own.strengths) ** 2
     for kind in described_events(log.meaning):
         found[f"event_{kind}_cir"] = partial(_has_event, kind)
     return found
@@ -70,5 +69,5 @@ def _by_age(time_scale: float, own: Log) -> Tensor:
 
 def _has_event(kind: int, own: Log) -> Tensor:
     """Recent items count most."""
-    has_kind = torch.from_numpy(feedback.event_counts(own, kind) > 0).float()
+    has_kind = torch.from_numpy(own.event_counts(kind) > 0).float()
     return has_kind if own.time is None else has_kind * own.recency_weights(8)

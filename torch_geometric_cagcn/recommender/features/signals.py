@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.data import feedback
+from torch_geometric_cagcn.data.feedback import last_places
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.meaning import Meaning
-from torch_geometric_cagcn.data.signals import last_places
 from torch_geometric_cagcn.ops.sparse_products import weighted_products_at
 from torch_geometric_cagcn.ranker.features import Feature
 from torch_geometric_cagcn.recommender.features.candidates import Candidates
@@ -29,7 +28,7 @@ def described_events(meaning: Meaning) -> list[int]:
     kinds = [
         kind
         for kind, name in enumerate(meaning.events)
-        if not meaning.is_undoing[kind]
+        if not meaning.is_negative[kind]
         and (kind < _MAX_KINDS or name in meaning.targets)
     ]
     return kinds if len(meaning.events) > 1 else []
@@ -37,7 +36,7 @@ def described_events(meaning: Meaning) -> list[int]:
 
 def item_features(meaning: Meaning) -> list[Feature]:
     features = []
-    if meaning.scale == "ratings":
+    if meaning.has_ratings:
         features.append(Feature(["value_item_grade"], _item_grades))
     for kind in described_events(meaning):
         features.append(Feature([f"event_{kind}_share"], partial(_event_shares, kind)))
@@ -52,7 +51,7 @@ def user_features(meaning: Meaning) -> list[Feature]:
         return torch.stack(means, 1).to(candidates.scores)
 
     names = ["value_user_grade", "value_user_dislikes"]
-    return [Feature(names, compute)] if meaning.scale == "ratings" else []
+    return [Feature(names, compute)] if meaning.has_ratings else []
 
 
 def dislike_feature(scorer: DislikeScorer) -> Feature:
@@ -78,16 +77,16 @@ def own_columns(log: Log) -> list[OwnColumns]:
     kinds = described_events(log.meaning)
 
     def strengths(own: Log) -> list[Tensor]:
-        return [torch.from_numpy(feedback.strengths(own))]
+        return [torch.from_numpy(own.strengths)]
 
     def counts(own: Log) -> list[Tensor]:
-        return [torch.from_numpy(feedback.event_counts(own, k)).log1p() for k in kinds]
+        return [torch.from_numpy(own.event_counts(k)).log1p() for k in kinds]
 
     def freshness(own: Log) -> list[Tensor]:
         return [_freshness(own, kind, log.time_scale) for kind in kinds]
 
     parts: list[OwnColumns] = [([f"repeat_event_{kind}" for kind in kinds], counts)]
-    if log.meaning.scale is not None:
+    if log.meaning.has_values:
         parts.append((["value_repeat"], strengths))
     if log.time is not None:
         parts.append(([f"time_repeat_event_{kind}" for kind in kinds], freshness))
@@ -96,8 +95,8 @@ def own_columns(log: Log) -> list[OwnColumns]:
 
 def _freshness(own: Log, kind: int, time_scale: float) -> Tensor:
     """1 for the user's last row, and less with the logarithm of a row's age."""
-    assert own.signals is not None and own.time is not None
-    place = last_places(np.asarray(own.signals.event == kind), own.starts)
+    assert own.time is not None
+    place = last_places(np.asarray(own.event == kind), own.starts)
     latest = own.user_last_time.numpy().repeat(own.pairs.degree.numpy())
     age = (latest - own.time.numpy()[place]).clip(min=0) / time_scale
     freshness = 1 - np.log1p(age / _SHORTEST_PAUSE) / 20
@@ -109,7 +108,7 @@ def _item_grades(graph: Graph) -> Tensor:
 
 
 def _event_shares(kind: int, graph: Graph) -> Tensor:
-    has_kind = feedback.event_counts(graph.log, kind) > 0
+    has_kind = graph.log.event_counts(kind) > 0
     return _drawn_means(graph, graph.log, has_kind.astype(np.float32))
 
 

@@ -7,23 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
-import torch
-
 from torch_geometric_cagcn import data
 from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.cluster import ProcessGroup
 from torch_geometric_cagcn.config.settings import Settings
-from torch_geometric_cagcn.data import Interactions, ReadingProfile
+from torch_geometric_cagcn.data import Interactions
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.data.fold import Fold
-from torch_geometric_cagcn.data.interactions import from_rows, in_ids_of
+from torch_geometric_cagcn.data.graph import labelled_pairs
 from torch_geometric_cagcn.data.job_splits import make_splits
 from torch_geometric_cagcn.data.learned_rows import NothingToScoreError, unlearned_test
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.split_base import edges_of, further_training_keys
-from torch_geometric_cagcn.data.understanding import chosen_meaning, understood
+from torch_geometric_cagcn.data.profile import ALL_EVENTS
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.file_names import MODEL
 from torch_geometric_cagcn.recommender.fit.item_tables import content_of
@@ -31,10 +26,9 @@ from torch_geometric_cagcn.recommender.fit.job import Job
 from torch_geometric_cagcn.recommender.fit.new_rows import check_ids
 from torch_geometric_cagcn.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.recommender.fit.self_audit import TestedModel
-from torch_geometric_cagcn.recommender.provenance import Provenance
+from torch_geometric_cagcn.recommender.forgotten import Forgotten
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 from torch_geometric_cagcn.recommender.serve.left_out import LeftOut
-from torch_geometric_cagcn.relations import EdgeType, interaction_type
 from torch_geometric_cagcn.training.store import RunStore
 
 if TYPE_CHECKING:
@@ -52,7 +46,6 @@ class Plan:
     catalogue: Catalogue
     tested: Catalogue  # The ids of the test fold.
     left_out: LeftOut | None
-    reading: ReadingProfile | None
 
     def audit(
         self, tested: TestedModel, history: Any, metrics: dict[str, Any]
@@ -76,22 +69,26 @@ class Plan:
 def read_sources(
     sources: tuple[Any, Any, Any],
     reading: dict[str, Any],
-    provenance: Provenance,
-    target_events: Any,
+    forgotten: Forgotten,
+    store: RunStore,
 ) -> list[Any]:
-    """The training, validation and test data, the first with its meaning."""
-    reading = reading | ({"in_order": True} if provenance.split == "order" else {})
-    if hasattr(sources[0], "edge_types"):
-        sources = (
-            _with_supervision(sources[0], reading.get("edge_type")),
-            *sources[1:],
+    """The training, validation and test data."""
+    # A run that an earlier release began goes on as it took its rows.
+    if store.is_migrated:
+        reading = reading | {"ratings": "ignore"}
+    elif store.is_before_profiles and not reading.get("target_events"):
+        reading = reading | {"target_events": ALL_EVENTS}
+    train, *held_out = sources
+    if hasattr(train, "edge_types"):
+        labelled = labelled_pairs(train, reading.get("edge_type"), warn=True)
+        train = Interactions.from_data(train, reading.get("edge_type")).with_pairs(
+            labelled
         )
-    train, *held_out = (
-        each and as_interactions(provenance.forgotten.without(each))
-        for each in data.read_with_held_out(*sources, **reading)
-    )
-    meaning = chosen_meaning(train, provenance.ratings, target_events)
-    return [understood(train, meaning), *held_out]
+    found = data.read_with_held_out(train, *held_out, **reading)
+    found = [each and forgotten.without(each) for each in found]
+    if any(each is not None and not each.num_rows for each in found):
+        raise InputError("There are no interactions; at least one pair is needed")
+    return found
 
 
 def plan(
@@ -111,8 +108,8 @@ def plan(
         )
         split = "random"
     train, val, test = sources
-    train = replace(train, item_ids=catalogue.item_ids)
-    has_content = catalogue.content is not None and settings.content_share != 0
+    train = train.replace(item_ids=catalogue.item_ids)
+    has_content = catalogue.items.has_content and settings.content_share != 0
     if options.cluster.size > 1:
         given = {"train": train, "val": val, "test": test}
         facts = {role: each and fingerprint(each) for role, each in given.items()}
@@ -136,7 +133,7 @@ def plan(
             f"No row to learn from is a like under {splits.final.meaning.describe()}. "
             f"To take all rows alike, pass {argument_with('ratings', 'ignore')}"
         )
-    catalogue = catalogue.widened(known.user_ids, known.item_ids)
+    catalogue = replace(catalogue, user_ids=known.user_ids, item_ids=known.item_ids)
     if has_content:
         options = replace(options, content=content_of(catalogue, options.progress))
         if options.content is None or not len(options.content.alike.value):
@@ -153,28 +150,7 @@ def plan(
         catalogue,
         Catalogue(tested.user_ids, tested.item_ids),
         left_out,
-        profile_of(train),
     )
-
-
-def ratings_for_checkpoint(ratings: str, store: RunStore) -> str:
-    """A run that an earlier release began goes on as it took its rows."""
-    return "ignore" if store.is_migrated else ratings
-
-
-def _with_supervision(graph: Any, edge_type: EdgeType | None) -> Interactions:
-    """A graph's edges, and its labelled pairs, which have no times."""
-    edge_type = interaction_type(graph, edge_type)
-    keys, time, num_users, num_items = edges_of(graph, edge_type)
-    if len(added := further_training_keys(graph, edge_type)):
-        keys = np.concatenate([keys, added])
-        time = None if time is None else np.append(time, np.full(len(added), np.nan))
-    return from_rows(pd.RangeIndex(num_users), pd.RangeIndex(num_items), keys, time)
-
-
-def profile_of(rows: Interactions) -> ReadingProfile | None:
-    """``None`` for rows that came from no file or frame."""
-    return None if rows.profile == ReadingProfile() else rows.profile
 
 
 def with_checkpoint_and_cluster(
@@ -187,29 +163,19 @@ def with_checkpoint_and_cluster(
     return replace(options, cluster=cluster, store=saved)
 
 
-def as_interactions(source: Any) -> Interactions:
-    found = data.read_interactions(source)
-    if not found.num_edges:
-        raise InputError("There are no interactions; at least one pair is needed")
-    return found
-
-
-def interactions_of(log: Log, catalogue: Catalogue) -> Interactions:
-    keys = log.per_row(torch.from_numpy(log.keys)).numpy()
-    time = None if log.time is None else log.time.numpy()
-    found = from_rows(catalogue.user_ids, catalogue.item_ids, keys, time, log.signals)
-    return replace(found, is_row_order=log.is_row_order)
-
-
 def fold_of(
     log: Log, catalogue: Catalogue, test: Interactions, repeats: bool
 ) -> Fold | None:
     """The log, with later rows as its future; ``None`` if none of them is a target."""
     if not test.num_edges:
         return None
-    known = Interactions(catalogue.user_ids, catalogue.item_ids, np.empty((2, 0), int))
     check_ids(catalogue, test, "Test on rows of the model's own users or items")
     try:
-        return Fold(log, unlearned_test(log, in_ids_of(known, test), repeats))
+        return Fold(
+            log,
+            unlearned_test(
+                log, test.in_ids(catalogue.user_ids, catalogue.item_ids), repeats
+            ),
+        )
     except NothingToScoreError:
         return None

@@ -51,6 +51,7 @@ class Job:
         self._lessons: Lessons | None = None
         self._ranker: Ranker | None = None
         self._start: Start | None = None
+        self._cold_weight: float | None = None
 
     def run(self) -> JobResult:
         splits, options = self.splits, self.options
@@ -59,6 +60,7 @@ class Job:
         options.store.begin(data, asdict(self.settings), options.device)
         settings = continuing(self._affordable(self.settings), options.store)
         if settings.rerank and settings.content_share:
+            self._cold_weight = splits.cold_weight()
             self.splits = splits.with_cold_items(settings.seed)
         steps = costs.shares_of_time(splits, settings)
         with OverallProgress(steps, options.progress) as progress:
@@ -108,6 +110,8 @@ class Job:
             scorers = list(settings.shares())
         settings = replace(settings, rerank=self._ranker is not None, tune=())
 
+        if settings.cold_weight is None:
+            settings = replace(settings, cold_weight=self._cold_weight)
         progress.begin("Training on more rows")
         if settings.protocol == "published" and model is not None:
             model = replace(model, settings=settings)

@@ -1,7 +1,7 @@
 """Checking an update's rows against a model's log, and adding them to it."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +9,17 @@ import pandas as pd
 import torch
 
 from torch_geometric_cagcn.arguments import argument, argument_with
-from torch_geometric_cagcn.data import feedback
+from torch_geometric_cagcn.data.feedback import Feedback
 from torch_geometric_cagcn.data.ids import find_ids
-from torch_geometric_cagcn.data.interactions import Interactions, extend_ids
+from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.log_joining import join_logs, times_for_new_rows
-from torch_geometric_cagcn.data.log_reading import rows_in_order
-from torch_geometric_cagcn.data.signals import Signals
+from torch_geometric_cagcn.data.meaning import Meaning, check_settled
+from torch_geometric_cagcn.data.profile import ReadingProfile
 from torch_geometric_cagcn.data.time_span import TimeSpan
-from torch_geometric_cagcn.data.understanding import check_scale, understood
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue
 
+_PLURALS = {"rating": "ratings", "quantity": "quantities", "event": "events"}
 _ENOUGH_PAIRS = 20  # Fewer may all be new by chance.
 
 
@@ -50,42 +49,32 @@ def with_rows(
     """New users and items come after the old ones. A row that the log has is skipped:
     the same pair at the same time or, where there is no time, the same pair.
     """
-    user_ids, users = extend_ids(catalogue.user_ids, rows.user_ids)
-    item_ids, items = extend_ids(catalogue.item_ids, rows.item_ids)
     if check:
         check_ids(catalogue, rows, _if_right_advice())
-        check_scale(rows, log.meaning, _if_right_advice())
-    rows = understood(rows, log.meaning)
-    ends, time = rows_in_order(rows)
-    signals = rows.signals
-    if log.time is None and repeats and rows.count is not None and signals is None:
-        ends, time = rows.edge_index.repeat(rows.count, axis=1), None
-    user, item = users[ends[0]], items[ends[1]]
-
-    mistimed = 0
-    if check and span is not None and time is not None:
-        is_held = log.widened(len(user_ids), len(item_ids)).holds(user, item, time)
-        is_off = span.find_mistaken(time, is_held)
+        _check_scale(rows, log.meaning)
+    total, ids = rows.num_rows, (catalogue.user_ids, catalogue.item_ids)
+    time, mistimed = None if rows.is_row_order else rows.row_time, 0
+    aligned = rows.replace(time=time, is_row_order=False).in_ids(*ids)
+    if span is not None and time is not None:
+        is_held = log.widened(*aligned.size).holds(aligned.user, aligned.item, time)
+        is_off = span.find_mistaken(time, is_held) if check else np.zeros(total, bool)
         if mistimed := int(is_off.sum()):
             warnings.warn(
-                f"Set aside {mistimed:,} of the {len(time):,} rows, whose times, such "
+                f"Set aside {mistimed:,} of the {total:,} rows, whose times, such "
                 f"as {span.show(time[is_off][0])}, lie far from the others and from "
                 f"the model's, which end at {span.show(log.now)}. Correct them, and "
                 f"update again. {_if_right_advice()}",
                 stacklevel=3,
             )
-            user_ids, user = _without_rows(is_off, user_ids, user, log.size[0])
-            item_ids, item = _without_rows(is_off, item_ids, item, log.size[1])
-            time, signals = time[~is_off], signals and signals.take(~is_off)
-
-    size = len(user_ids), len(item_ids)
+        if "order" in log.meaning.columns and "order" not in rows.feedback:
+            is_off |= is_held  # Nothing shows them to be of another order.
+        if is_off.any():
+            aligned = rows.take(~is_off).without_idle_ids().in_ids(*ids)
     if log.time is not None:
-        added = _timed(log, user, item, time, size, signals)
+        added = _timed(log.widened(*aligned.size), aligned)
     else:
-        added = Log.of(user, item, size, None, signals)
-        added = added if repeats else added.without_repeats()
-    joined = join_logs(log, added)
-    total = rows.num_edges if rows.count is None else int(rows.count.sum())
+        added = Log.from_rows(aligned, log.meaning, with_times=False, repeats=repeats)
+    joined = log.joined(added)
     new = joined.num_rows - log.num_rows + _num_changed(log, added, joined)
     counts = RowCounts(new, total - mistimed - new, mistimed)
     if repeats and log.time is None and counts.already_held:
@@ -94,81 +83,125 @@ def with_rows(
             "Without times, a repeat cannot be told from a row that comes twice",
             stacklevel=3,
         )
-    return Extended(joined, catalogue.widened(user_ids, item_ids), counts)
+    catalogue = replace(catalogue, user_ids=aligned.user_ids, item_ids=aligned.item_ids)
+    return Extended(joined, catalogue, counts)
+
+
+def check_columns(
+    rows: Interactions, profile: ReadingProfile, meaning: Meaning
+) -> None:
+    """Refuses rows that seem to have their feedback under another name."""
+    check_settled(rows.replace(feedback={}))
+    in_use = {*meaning.columns} - {"order"}
+    if profile.min_rating is not None:
+        in_use.add("rating" if profile.rating_column else "quantity")
+    if profile.events is not None:
+        in_use.add("event")
+    for source in rows.summary.sources:
+        unknown = [n for n in source.unknown if n not in (profile.ignore_columns or ())]
+        lacking = [
+            r for r in sorted(in_use - source.columns.keys()) if profile.column(r)
+        ]
+        if lacking and unknown:
+            raise InputError(
+                f"'{source.name}' lacks the model's {lacking[0]} column "
+                f"{profile.column(lacking[0])!r}, and has the unknown {unknown[:10]}. "
+                f"If one takes its place, pass {argument(lacking[0] + '_column')}; if "
+                f"not, name them in {argument('ignore_columns')}"
+            )
+    if len(meaning.events) > 1 and not rows.event_kinds:
+        warnings.warn(
+            "The new rows have no events, so they count as "
+            f"{meaning.events[meaning.usual_event]!r}; if they have them, pass "
+            f"{argument('event_column')}",
+            stacklevel=4,
+        )
+    further = sorted(rows.feedback.keys() - {"order", *meaning.columns})
+    if further and profile.ratings == "ignore":
+        rows.warn_of_feedback()
+    elif further and rows.profile.min_rating is None:
+        warnings.warn(
+            f"The model was trained without {_PLURALS[further[0]]}, so those of the "
+            "new rows are not used; train again to use them, or pass "
+            f"{argument('min_rating')} or {argument('events')}",
+            stacklevel=4,
+        )
+
+
+def _check_scale(rows: Interactions, meaning: Meaning) -> None:
+    """Refuses ratings of which many lie above the top of the model's scale."""
+    scale, rating = meaning.profile.rating_range, rows.feedback.get("rating")
+    if not meaning.has_ratings or scale is None or rating is None:
+        return
+    if scale[1] > 1 and (rating > 1.5 * scale[1]).mean() > 0.1:
+        raise InputError(
+            f"The new rows have ratings of up to {np.nanmax(rating):g}, and the "
+            f"model's go up to {scale[1]:g}; write them on its scale. "
+            f"{_if_right_advice()}"
+        )
 
 
 def _num_changed(log: Log, added: Log, joined: Log) -> int:
     """The rows that the log had with another value."""
-    if joined.signals is None or joined.signals.value is None:
+    if joined.feedback is None or not joined.meaning.has_values:
         return 0
-    unchanged = join_logs(added, log.widened(*joined.size)).signals
-    assert unchanged is not None and unchanged.value is not None
-    is_same = np.isclose(unchanged.value, joined.signals.value, equal_nan=True)
-    return int((~is_same).sum())
+    unchanged = added.joined(log.widened(*joined.size)).feedback
+    assert unchanged is not None
+    is_same = [
+        np.isclose(
+            unchanged.columns[name], joined.feedback.columns[name], equal_nan=True
+        )
+        for name in {"rating", "quantity"}.intersection(joined.meaning.columns)
+    ]
+    return int((~np.all(is_same, axis=0)).sum())
 
 
-def _timed(
-    log: Log,
-    user: np.ndarray,
-    item: np.ndarray,
-    time: np.ndarray | None,
-    size: tuple[int, int],
-    signals: Signals | None,
-) -> Log:
+def _timed(log: Log, rows: Interactions) -> Log:
     """The rows on the log's clock. Those without a time count only for new pairs, or
-    with a new rating or kind of event.
+    with new feedback.
     """
+    time, feedback = rows.row_time, Feedback.of(rows, log.meaning)
     if time is None and not log.is_row_order:
         warnings.warn(
             "The new rows have no times, so new pairs count as the latest, and known "
             f"pairs are skipped; pass {argument('time_column')} if there is one",
             stacklevel=4,
         )
-    is_kept = ~log.widened(*size).holds(user, item)
-    if signals is not None and (time is None or log.is_row_order):
-        is_kept |= ~_holds_alike(log.widened(*size), user, item, signals)
+    is_kept = ~log.holds(rows.user, rows.item)
+    if feedback is not None and (time is None or log.is_row_order):
+        is_kept |= ~_holds_alike(log, rows.user, rows.item, feedback)
     if time is not None:
         if not log.is_row_order:
             is_kept |= np.isfinite(time)
         time = time[is_kept]
-    time = times_for_new_rows(log, int(is_kept.sum()), time)
-    signals = signals and signals.take(is_kept)
-    return Log.of(user[is_kept], item[is_kept], size, time, signals)
+    time = log.times_for(int(is_kept.sum()), time)
+    feedback = feedback and feedback.take(is_kept)
+    return Log.of(rows.user[is_kept], rows.item[is_kept], log.size, time, feedback)
 
 
 def _holds_alike(
-    log: Log, user: np.ndarray, item: np.ndarray, signals: Signals
+    log: Log, user: np.ndarray, item: np.ndarray, feedback: Feedback
 ) -> np.ndarray:
-    """Which rows the log has with the same value and kind, at any time. A pair's last
-    rating must also be the one that stands.
+    """Which rows the log has with the same feedback, at any time. A pair's last rating
+    must also be the one that stands.
     """
-
-    def rows(users: np.ndarray, items: np.ndarray, own: Signals | None) -> pd.Index:
-        assert own is not None
-        columns = [each for each in (own.value, own.event) if each is not None]
-        return pd.MultiIndex.from_arrays([users, items, *columns])
-
     asked = log.where(torch.from_numpy(np.isin(log.row_index[0].numpy(), user)))
-    users, items = asked.row_index.numpy()
-    is_held = rows(user, item, signals).isin(rows(users, items, asked.signals))
-    if log.meaning.scale == "ratings" and is_held.any():
+    assert asked.feedback is not None
+    own, new = (
+        [each.columns[n] for n in log.meaning.columns]
+        for each in (asked.feedback, feedback)
+    )
+    held = pd.MultiIndex.from_arrays([*asked.row_index.numpy(), *own])
+    is_held = pd.MultiIndex.from_arrays([user, item, *new]).isin(held)
+    if log.meaning.has_ratings and is_held.any():
+        rating = feedback.columns["rating"]
         is_last = ~pd.MultiIndex.from_arrays([user, item]).duplicated(keep="last")
-        checked = np.flatnonzero(is_held & is_last & ~np.isnan(signals.known_values))
-        stands = feedback.pair_values(asked)[asked.find(user[checked], item[checked])]
-        is_held[checked] = stands == signals.known_values[checked]
+        checked = np.flatnonzero(is_held & is_last & ~np.isnan(rating))
+        latest = asked.feedback.per_pair("rating", asked.starts, latest=True)
+        is_held[checked] = (
+            latest[asked.find(user[checked], item[checked])] == rating[checked]
+        )
     return is_held
-
-
-def _without_rows(
-    is_dropped: np.ndarray, ids: pd.Index, nodes: np.ndarray, num_old: int
-) -> tuple[pd.Index, np.ndarray]:
-    """The ids and the other rows' nodes, without new ids that only those rows had."""
-    stays = np.ones(len(ids), bool)
-    stays[nodes[is_dropped]] = False
-    stays[nodes[~is_dropped]] = True
-    stays[:num_old] = True
-    new_position = stays.cumsum() - 1
-    return ids[stays], new_position[nodes[~is_dropped]]
 
 
 def check_ids(catalogue: Catalogue, rows: Interactions, advice: str) -> None:

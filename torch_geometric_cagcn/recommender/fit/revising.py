@@ -1,18 +1,21 @@
 """A model's data after an update, or after it has forgotten some users and items."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import pandas as pd
 import torch
 
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.understanding import warn_of_other_signals
+from torch_geometric_cagcn.data.profile import (
+    ITEM_FIELDS,
+    MEANING_FIELDS,
+    ReadingProfile,
+)
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.fit import (
-    inputs,
     item_tables,
     new_rows,
     updating,
@@ -47,13 +50,19 @@ class Revision:
 
     def with_rows(self, rows: Interactions, check: bool) -> Self:
         provenance, model = self.provenance, self.old.model
-        if provenance.reading is None:
-            provenance = replace(provenance, reading=inputs.profile_of(rows))
+        if provenance.reading.user_column is None and provenance.reading.format is None:
+            # It has yet to read a table, so this one shows how the next will look.
+            own = {
+                n: v
+                for n, v in vars(provenance.reading).items()
+                if v is not None or n in MEANING_FIELDS
+            }
+            provenance = replace(provenance, reading=replace(rows.profile, **own))
         rows = provenance.forgotten.without(rows)
         revision = replace(self, provenance=provenance, newly_left_out=rows.left_out)
         if not rows.num_edges:
             return revision
-        warn_of_other_signals(rows, self.log.meaning, provenance.ratings == "ignore")
+        new_rows.check_columns(rows, self.provenance.reading, self.log.meaning)
         log, catalogue, counts = new_rows.with_rows(
             self.log,
             self.catalogue,
@@ -69,23 +78,34 @@ class Revision:
             )
         return replace(revision, log=log, catalogue=catalogue, counts=counts)
 
-    def with_items(self, items: pd.DataFrame | None, refit: bool) -> Self:
-        if items is None:
-            return self
-        if self.catalogue.content is None and not refit:
+    def with_items(
+        self, sources: Mapping[str, Any], given: ReadingProfile, refit: bool
+    ) -> Self:
+        old, provenance = self.catalogue, self.provenance
+        catalogue = item_tables.with_items(
+            old, sources, given, provenance.reading, provenance.forgotten
+        )
+        if catalogue.items.has_content and not (old.items.has_content or refit):
             raise InputError(
                 f"The model was fitted without {argument('items')}; to learn what "
                 f"their content is worth, pass {argument('refit')} too"
             )
-        earlier, forgotten = self.catalogue.content, self.provenance.forgotten
-        catalogue = item_tables.with_items(self.catalogue, items, forgotten)
-        is_same = earlier is not None and earlier.equals(catalogue.content)
+        is_new = self.has_new_content
+        if (
+            sources.get("items") is not None
+            and (content := catalogue.content) is not None
+        ):
+            is_new = not content.equals(old.content)
+        columns = {name: getattr(given, name) for name in ITEM_FIELDS[:3]}
+        provenance = replace(provenance, reading=provenance.reading.updated(columns))
         log = self.log.widened(self.log.size[0], len(catalogue.item_ids))
-        return replace(self, log=log, catalogue=catalogue, has_new_content=not is_same)
-
-    def labelled(self, titles: Any, categories: Any, encoding: str | None) -> Self:
-        catalogue = self.catalogue.labelled(titles, categories, encoding)
-        return replace(self, catalogue=self.provenance.forgotten.unnamed(catalogue))
+        return replace(
+            self,
+            log=log,
+            catalogue=catalogue,
+            provenance=provenance,
+            has_new_content=is_new,
+        )
 
     def without(self, gone: Forgotten) -> Self:
         forgotten = self.provenance.forgotten | gone
@@ -93,9 +113,11 @@ class Revision:
             ~gone.find("user", self.catalogue.user_ids),
             ~gone.find("item", self.catalogue.item_ids),
         )
+        old = self.catalogue
+        ids = old.user_ids[is_kept[0]], old.item_ids[is_kept[1]]
         revision = replace(
             self,
-            catalogue=forgotten.unnamed(self.catalogue.only(*is_kept)),
+            catalogue=Catalogue(*ids, gone.without_items(old.items)),
             provenance=replace(self.provenance, forgotten=forgotten),
         )
         if is_kept[0].all() and is_kept[1].all():

@@ -50,8 +50,8 @@ def for_signals(settings: Settings, splits: Splits, has_content: bool) -> Settin
 
 
 def _has_strengths(log: Log) -> bool:
-    if log.signals is None:
-        return False
-    value = log.signals.value
-    has_values = value is not None and bool((value != value[0]).any())
-    return has_values or len(log.meaning.events) > 1
+    columns = log.feedback.columns if log.feedback else {}
+    values = [columns[name] for name in columns.keys() & {"rating", "quantity"}]
+    return (
+        any((each != each[0]).any() for each in values) or len(log.meaning.events) > 1
+    )

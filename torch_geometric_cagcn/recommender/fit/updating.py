@@ -82,7 +82,13 @@ def settings_for_refit(chosen: Settings, asked: Settings) -> Settings:
     """The chosen values, with every scorer and stage that was asked for."""
     open_shares = tuple(name for name in asked.tune if name in SHARE_SETTINGS.values())
     rerank = asked.rerank or chosen.rerank
-    return replace(chosen, protocol="clean", rerank=rerank, tune=open_shares)
+    return replace(
+        chosen,
+        protocol="clean",
+        rerank=rerank,
+        tune=open_shares,
+        cold_weight=asked.cold_weight,
+    )
 
 
 def split_for_refit(log: Log, asked: str, used: str | None) -> str:

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.config.scorers import CirConfig
-from torch_geometric_cagcn.data import feedback
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.csr import SymmetricCsr
@@ -67,7 +66,24 @@ class Graph:
 
     @cached_property
     def event_worths(self) -> np.ndarray | None:
-        return feedback.event_worths(self.log)
+        """For each kind of event, the share of its pairs that also have a target event.
+
+        Without targets, the rarest kind with at least 0.5% of the rows takes their
+        place.
+        """
+        log, is_goal = self.log, self.log.meaning.is_target
+        if (event := log.event) is None:
+            return None
+        if not log.meaning.targets:
+            rows = np.bincount(event, minlength=len(is_goal))
+            rarest = np.where(rows >= 0.005 * len(event), rows, np.inf).argmin()
+            is_goal = np.arange(len(is_goal)) == rarest
+        has_goal = np.logical_or.reduceat(is_goal[event], log.starts)
+        worths = np.ones(len(is_goal), np.float32)
+        for kind in np.flatnonzero(~is_goal):
+            has_kind = log.event_counts(int(kind)) > 0
+            worths[kind] = (has_goal[has_kind].sum() + 0.5) / (has_kind.sum() + 1)
+        return worths.clip(min=0.01)
 
     def fused(self, config: CirConfig, gamma: float, fusion: str) -> Matrix:
         """The propagation matrix over users and then items."""

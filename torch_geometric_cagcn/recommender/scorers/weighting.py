@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.data import feedback
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.recommender.scorers.users import Users
 
@@ -25,8 +24,8 @@ class Weighting:
         log, weight = users.log, None
         if self.recency is not None and log.time is not None:
             weight = log.recency_weights(self.recency)
-        if self.strength and log.signals is not None:
-            strength = torch.from_numpy(feedback.strengths(log))
+        if self.strength and log.feedback is not None:
+            strength = torch.from_numpy(log.strengths)
             if (worth := row_worths(log, self.worths)) is not None:
                 strength = strength * log.per_pair(worth, "max")
             strength = strength.pow(self.strength)
@@ -38,7 +37,6 @@ class Weighting:
 
 def row_worths(log: Log, worths: np.ndarray | None) -> Tensor | None:
     """A kind of event that is new to the model counts as its commonest."""
-    if worths is None or log.signals is None or log.signals.event is None:
+    if worths is None or (event := log.event) is None:
         return None
-    event = log.signals.event
     return torch.from_numpy(worths[np.where(event < len(worths), event, 0)])

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import repeat
 from operator import is_
@@ -15,14 +15,16 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.data.ids import find_ids, match_ids
+from torch_geometric_cagcn.data.ids import extend_ids, find_ids, match_ids
+from torch_geometric_cagcn.data.items import (
+    BETWEEN_LABELS,
+    CATEGORIES,
+    CONTENT_KINDS,
+    TITLE,
+    Items,
+)
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.recommender.serve.labels import (
-    Labels,
-    read_categories,
-    read_titles,
-)
 
 _FEW_IDS, _MANY_IDS = 32, 100_000  # A few ids do not pay for a table of many.
 _LONG_LIST = 1000
@@ -30,13 +32,9 @@ _LONG_LIST = 1000
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """``content`` has a row for each item, by position, if a catalogue was given."""
-
     user_ids: pd.Index
     item_ids: pd.Index
-    titles: Labels | None = None
-    categories: Labels | None = None
-    content: pd.DataFrame | None = None
+    items: Items = field(default_factory=Items)
 
     def find(self, role: str, ids: list[Any], warn: bool = True) -> np.ndarray:
         """The positions of ids; -1 for those that are unknown."""
@@ -71,75 +69,67 @@ class Catalogue:
             )
         return found
 
-    def widened(self, user_ids: pd.Index, item_ids: pd.Index) -> "Catalogue":
-        """With further users and items, after the old ones."""
-        titles = self.titles and self.titles.widened(item_ids)
-        categories = self.categories and self.categories.widened(item_ids)
-        content = self.content
-        if content is not None:
-            content = content.reindex(range(len(item_ids)))
-        return Catalogue(user_ids, item_ids, titles, categories, content)
-
-    def only(self, users: np.ndarray, items: np.ndarray) -> "Catalogue":
-        """The users and items that the two masks select."""
-        user_ids, item_ids = self.user_ids[users], self.item_ids[items]
-        titles = self.titles and self.titles.only(items)
-        categories = self.categories and self.categories.only(items)
-        content = self.content
-        if content is not None:
-            content = content[items].reset_index(drop=True)
-        return Catalogue(user_ids, item_ids, titles, categories, content)
-
-    def without_spare(self, find: Callable[[list[str]], np.ndarray]) -> "Catalogue":
-        """Without the texts of those future items that ``find`` marks."""
-        return replace(
-            self,
-            titles=self.titles and self.titles.without_spare(find),
-            categories=self.categories and self.categories.without_spare(find),
-        )
-
-    def labelled(
-        self, titles: Any = None, categories: Any = None, encoding: str | None = None
-    ) -> "Catalogue":
-        """With further texts, each from a file, a frame or a mapping."""
-        blank = Labels(pd.Index([""] * len(self.item_ids), dtype="str"))
-        result = self
-        if titles is not None:
-            given = read_titles(titles, encoding)
-            position = self._find_labelled("titles", given, self.titles is not None)
-            labels = (self.titles or blank).updated(given, position)
-            result = replace(result, titles=labels)
-        if categories is not None:
-            labels, has_some = self.categories or blank, self.categories is not None
-            given = read_categories(categories, encoding, labels)
-            position = self._find_labelled("categories", given, has_some)
-            result = replace(result, categories=labels.updated(given, position))
-        return result
-
-    def _find_labelled(self, name: str, given: pd.Series, has_some: bool) -> np.ndarray:
-        """The positions of the ``given`` ids. That all are unknown is an error, unless
-        the catalogue ``has_some`` such texts already.
-        """
-        position = self.find("item", given.index.tolist())
-        if (position < 0).all():
-            problem = (
-                f"The {name} name none of the items: they have ids such as "
-                f"{given.index[:3].tolist()}, and the items "
-                f"{self.item_ids[:3].tolist()}"
-            )
-            if not has_some:
+    def with_items(self, name: str, new: Items) -> "Catalogue":
+        """With the table of the argument ``name``. Only content makes an item known."""
+        if not len(new.frame):
+            return self
+        items, item_ids = self.items.merged(new), self.item_ids
+        is_named = find_ids(new.frame.index, item_ids) >= 0
+        examples = f"they have ids such as {new.frame.index[:3].tolist()}, and lack "
+        examples += str(item_ids[~is_named][:3].tolist())
+        is_first = self.items.frame.columns.intersection(new.frame.columns).empty
+        if not is_named.any() and (is_first or not new.kinds):
+            problem = f"The {argument(name)} name none of the log's items: {examples}"
+            if is_first:
                 raise InputError(problem)
             warnings.warn(f"{problem}. They are kept for new items", stacklevel=4)
-        return position
+        elif new.has_content and is_first and is_named.mean() < 0.5:
+            warnings.warn(
+                f"The {argument(name)} name only {is_named.sum():,} of the log's "
+                f"{len(item_ids):,} items: {examples}. Check that both write ids alike",
+                stacklevel=4,
+            )
+        if new.has_content:
+            item_ids = extend_ids(item_ids, new.frame.index)[0]
+        return Catalogue(self.user_ids, item_ids, items)
+
+    @property
+    def content(self) -> pd.DataFrame | None:
+        """The columns that describe the items, by position."""
+        columns = self.items.named(*CONTENT_KINDS)
+        return self.items.rows_for(self.item_ids, columns) if columns else None
+
+    @cached_property
+    def titles(self) -> pd.Index | None:
+        return self.items.texts_for(self.item_ids, TITLE)
+
+    @cached_property
+    def is_available(self) -> np.ndarray | None:
+        """``None`` if all are. So is an item of which the catalogue does not say."""
+        if not (columns := self.items.named("available")):
+            return None
+        is_out = (self.items.rows_for(self.item_ids, columns) <= 0).any(axis=1)
+        return ~is_out.to_numpy() if is_out.any() else None
 
     @cached_property
     def item_categories(self) -> Csr:
-        if self.categories is None:
+        """The matrix of items by categories."""
+        texts = self.items.texts_for(self.item_ids, CATEGORIES)
+        if texts is None:
             raise InputError(
                 f"{argument('max_per_category')} needs each item's category; pass "
                 f"{argument('categories')}"
             )
-        return self.categories.as_categories()
+        names = (
+            pd.Series(texts)
+            .str.split(BETWEEN_LABELS, regex=False)
+            .explode()
+            .str.strip()
+        )
+        names = names[names != ""]
+        codes, distinct = pd.factorize(names)
+        pairs = torch.tensor(np.stack([names.index.to_numpy(), codes]))
+        return Csr.from_edges(pairs.long(), (len(texts), len(distinct)))[0]
 
     def table(self, items: Tensor, scores: Tensor, **owners: Any) -> pd.DataFrame:
         """Padded lists as one row an entry. ``owners`` hold one value a list; the first
@@ -152,7 +142,7 @@ class Catalogue:
         columns = dict(owned[:1], item=self.item_ids.array.take(padded[at]))
         columns |= {"rank": place + 1, "score": scores.cpu().numpy()[at]}
         if self.titles is not None:
-            columns["title"] = self.titles.texts.array.take(padded[at])
+            columns["title"] = self.titles.array.take(padded[at])
         columns |= owned[1:]
         # Building the index of column names is the slowest step, so it is cached.
         table = pd.DataFrame(dict(enumerate(columns.values())), copy=False)

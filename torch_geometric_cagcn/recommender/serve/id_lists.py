@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.data.id_lists import IdKind, IdTable, read_id_table
 from torch_geometric_cagcn.data.ids import find_ids, lookalikes
-from torch_geometric_cagcn.data.reading_profile import ReadingProfile
+from torch_geometric_cagcn.data.profile import ReadingProfile
+from torch_geometric_cagcn.data.read.id_lists import IdKind, IdTable, read_id_table
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.recommender.serve.catalogue import as_ids, is_frame
 
@@ -32,12 +32,11 @@ class KnownIds:
     role: str
     ids: pd.Index
     is_other: Callable[[list[Any]], np.ndarray]
-    profile: ReadingProfile | None
+    profile: ReadingProfile
 
     @property
     def kind(self) -> IdKind:
-        column = self.profile.column(self.role) if self.profile else None
-        return IdKind(self.role, self.is_known, column)
+        return IdKind(self.role, self.is_known, self.profile.column(self.role))
 
     def is_known(self, ids: list[Any]) -> np.ndarray:
         is_known = find_ids(self.ids, ids) >= 0

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from torch_geometric_cagcn.data.ids import match_ids
-from torch_geometric_cagcn.data.interactions import Interactions, extend_ids
+from torch_geometric_cagcn.data.ids import extend_ids, match_ids
+from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from torch_geometric_cagcn.data.id_lists import IdFile, IdKind, read_id_table
 from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.read.id_lists import IdFile, IdKind, read_id_table
 from torch_geometric_cagcn.recommender.rules import Rules
 from torch_geometric_cagcn.recommender.serve import later_files, requests
 from torch_geometric_cagcn.recommender.serve.catalogue import Catalogue

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from torch_geometric_cagcn.data.interactions import Interactions, extend_ids
+from torch_geometric_cagcn.data.feedback import Feedback
+from torch_geometric_cagcn.data.ids import extend_ids
+from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.log_joining import join_logs, times_for_new_rows
-from torch_geometric_cagcn.data.log_reading import rows_in_order
-from torch_geometric_cagcn.data.reading_profile import ReadingProfile
-from torch_geometric_cagcn.data.signals import Signals
+from torch_geometric_cagcn.data.meaning import Meaning
+from torch_geometric_cagcn.data.profile import ReadingProfile
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.recommender.model import Model
@@ -42,14 +42,14 @@ class ItemsByName:
     item: np.ndarray
     time: np.ndarray | None = None
     left_out: Csr | None = None
-    signals: Signals | None = None
+    feedback: Feedback | None = None
 
     def as_log(self, model: Model) -> Log:
         """A user for each name, on the model's clock."""
-        time = times_for_new_rows(model.log, len(self.item), self.time)
-        signals = Signals.understood(self.signals, model.log.meaning, len(self.item))
+        time = model.log.times_for(len(self.item), self.time)
+        feedback = self.feedback or Feedback.blank(model.log.meaning, len(self.item))
         size = len(self.names), model.log.size[1]
-        return Log.of(self.owner, self.item, size, time, signals)
+        return Log.of(self.owner, self.item, size, time, feedback)
 
 
 def is_by_name(value: Any) -> bool:
@@ -58,14 +58,16 @@ def is_by_name(value: Any) -> bool:
 
 
 def items_by_name(
-    catalogue: Catalogue, name: str, value: Any, like: ReadingProfile | None
+    catalogue: Catalogue, name: str, value: Any, like: ReadingProfile, meaning: Meaning
 ) -> ItemsByName:
     """From the argument ``name``: a mapping of lists, or a frame or a file of pairs."""
     if is_frame(value) and not len(value):
         value = {}
     if isinstance(value, Mapping):
         return _from_mapping(catalogue, name, value)
-    return _from_pairs(catalogue, name, later_files.read_histories(value, like))
+    return _from_pairs(
+        catalogue, name, later_files.read_histories(value, like), meaning
+    )
 
 
 def _from_mapping(
@@ -89,7 +91,9 @@ def flattened(name: str, lists: Mapping[Any, Any]) -> tuple[np.ndarray, list[Any
     return owner, [each for own in ids for each in own]
 
 
-def _from_pairs(catalogue: Catalogue, name: str, pairs: Interactions) -> ItemsByName:
+def _from_pairs(
+    catalogue: Catalogue, name: str, pairs: Interactions, meaning: Meaning
+) -> ItemsByName:
     names, left_out = pairs.user_ids, None
     if (low := pairs.left_out) is not None:
         names, owner = extend_ids(names if len(names) else low.user_ids, low.user_ids)
@@ -97,13 +101,13 @@ def _from_pairs(catalogue: Catalogue, name: str, pairs: Interactions) -> ItemsBy
         item = catalogue.find("item", low.item_ids.tolist())[low.edge_index[1]]
         size = len(names), len(catalogue.item_ids)
         left_out = Log.of(owner[item >= 0], item[item >= 0], size).pairs
-    (owner, item), time = rows_in_order(pairs)
-    item = catalogue.find_items(pairs.item_ids.tolist(), _PLACES[name])[item]
-    is_known = item >= 0
-    time = None if time is None else time[is_known]
-    signals = pairs.signals and pairs.signals.take(is_known)
-    rows = owner[is_known], item[is_known], time
-    return ItemsByName(names.tolist(), *rows, left_out, signals)
+    item = catalogue.find_items(pairs.item_ids.tolist(), _PLACES[name])[pairs.item]
+    known = pairs.take(item >= 0)
+    time = None if known.is_row_order else known.row_time
+    feedback = Feedback.of(known, meaning)
+    return ItemsByName(
+        names.tolist(), known.user, item[item >= 0], time, left_out, feedback
+    )
 
 
 def with_stored(model: Model, rows: np.ndarray, recent: Log | None) -> Users:
@@ -112,12 +116,12 @@ def with_stored(model: Model, rows: np.ndarray, recent: Log | None) -> Users:
     is_known = row >= 0
     stored = model.log.select(row.clamp(min=0))
     stored = stored.where(stored.per_row(is_known[stored.pairs.row]))
-    log = stored if recent is None else join_logs(stored, recent)
+    log = stored if recent is None else stored.joined(recent)
     is_stored = is_known & (log.pairs.degree == stored.pairs.degree)
-    if recent is not None and recent.signals is not None:  # A like may be taken back.
+    if recent is not None and recent.feedback is not None:  # A like may be taken back.
         num_likes = log.liked.pairs.degree
         is_stored &= stored.liked.pairs.degree == num_likes
-        is_stored &= join_logs(stored.liked, log.liked).pairs.degree == num_likes
+        is_stored &= stored.liked.joined(log.liked).pairs.degree == num_likes
     return Users(log, row.to(model.device), is_stored.to(model.device))
 
 

@@ -14,7 +14,7 @@ import torch
 from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.data.ids import find_ids
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.reading_profile import ReadingProfile
+from torch_geometric_cagcn.data.profile import ReadingProfile
 from torch_geometric_cagcn.data.time_span import TimeSpan
 from torch_geometric_cagcn.errors import (
     InputError,
@@ -77,7 +77,7 @@ class Service:
     model: Model
     catalogue: Catalogue
     left_out: LeftOut | None = None
-    reading: ReadingProfile | None = None
+    reading: ReadingProfile = field(default_factory=ReadingProfile)
     forgotten: Forgotten = field(default_factory=Forgotten)
 
     def known(self, role: str) -> KnownIds:
@@ -90,8 +90,7 @@ class Service:
         if (left_out := self.left_out) is not None:
             others = [left_out.other_users if role == "user" else left_out.other_items]
         if role == "item":
-            labels = filter(None, [self.catalogue.titles, self.catalogue.categories])
-            others += [each.spare_ids for each in labels]
+            others.append(self.catalogue.items.frame.index)
         is_found = self.forgotten.find(role, ids)
         for each in others:
             is_found |= find_ids(each, ids) >= 0
@@ -161,8 +160,7 @@ class Service:
     def time_span(self) -> TimeSpan | None:
         if self.model.log.time is None or self.model.log.is_row_order:
             return None
-        are_dates = self.reading is not None and self.reading.time_kind == "dates"
-        return TimeSpan(self.model.log, are_dates)
+        return TimeSpan(self.model.log, self.reading)
 
     @cached_property
     def _item_degree(self) -> torch.Tensor:
@@ -248,7 +246,9 @@ class Service:
         return Asked(names, users, seen)
 
     def _read(self, name: str, value: Any) -> requests.ItemsByName:
-        given = requests.items_by_name(self.catalogue, name, value, self.reading)
+        given = requests.items_by_name(
+            self.catalogue, name, value, self.reading, self.model.log.meaning
+        )
         if given.time is None or self.time_span is None:
             return given
         return replace(given, time=self.time_span.without_other_units(given.time, name))
@@ -286,6 +286,10 @@ class Service:
             reader = RuleReader(catalogue, *known, asked.names, self.model.device)
             rules = reader.rules(filters.allow, filters.block)
         rules = replace(rules, exclude_seen=filters.exclude_seen)
+        if catalogue.is_available is not None:
+            is_open = torch.from_numpy(catalogue.is_available).to(self.model.device)
+            items = is_open.nonzero()[:, 0] if rules.items is None else rules.items
+            rules = replace(rules, items=items[is_open[items]])
         users = asked.users
         if filters.exclude_seen and asked.left_out is not None:
             rules = rules.blocking(asked.left_out.to(self.model.device))
@@ -298,8 +302,13 @@ class Service:
             return rank(users, k, rules)
         check_integer("max_per_category", cap)
         if filters.categories is not None:
+            from torch_geometric_cagcn.data.read.items import read_item_sources
+
             bare = Catalogue(catalogue.user_ids, catalogue.item_ids)
-            catalogue = bare.labelled(categories=filters.categories)
+            given = read_item_sources(
+                {"categories": filters.categories}, ReadingProfile()
+            )
+            catalogue = bare.with_items("categories", given["categories"])
         k = min(k, len(catalogue.item_ids))
         return _capped(rank, users, k, rules, catalogue.item_categories, cap, 4 * k)
 

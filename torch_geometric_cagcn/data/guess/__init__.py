@@ -1,0 +1,1 @@
+"""Every guess about a source. Each fills a field of a ``ReadingProfile``."""

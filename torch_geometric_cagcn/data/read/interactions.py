@@ -1,0 +1,341 @@
+"""Reading interactions from files, frames and matrices."""
+
+import math
+import os
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from torch_geometric_cagcn.arguments import argument, argument_with
+from torch_geometric_cagcn.data.far_times import check_few, find_far_times
+from torch_geometric_cagcn.data.guess import columns as guess
+from torch_geometric_cagcn.data.guess.names import plain
+from torch_geometric_cagcn.data.guess.profile import (
+    check_id_columns,
+    guess_decimal_of,
+    with_form_and_roles,
+    with_meaning,
+    with_measure_named,
+)
+from torch_geometric_cagcn.data.interactions import Interactions
+from torch_geometric_cagcn.data.profile import (
+    ALL_EVENTS,
+    ROLES,
+    Column,
+    ReadingProfile,
+    stated_profile,
+)
+from torch_geometric_cagcn.data.read.feedback import (
+    read_feedback,
+    with_commonest_events_first,
+)
+from torch_geometric_cagcn.data.read.filters import apply_filters, no_column_to_filter
+from torch_geometric_cagcn.data.read.ids import to_keys
+from torch_geometric_cagcn.data.read.opening import Opener
+from torch_geometric_cagcn.data.read.scan import Scan, check_rows, scan
+from torch_geometric_cagcn.data.read.table import (
+    Positions,
+    Rows,
+    Table,
+    as_texts,
+    is_text,
+)
+from torch_geometric_cagcn.data.read.times import compact_times, read_times
+from torch_geometric_cagcn.errors import InputError, check_integer
+
+_OPTIONAL_ROLES = ROLES[2:]
+
+
+def read_interactions(
+    source: Any,
+    *,
+    profile: ReadingProfile | str | os.PathLike[str] | None = None,
+    user_column: Column = None,
+    item_column: Column = None,
+    rating_column: Column = None,
+    time_column: Column = None,
+    event_column: Column = None,
+    time_format: str | None = None,
+    format: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    min_rating: float | None = None,
+    events: str | Collection[str] | None = None,
+    like: ReadingProfile | None = None,
+    k_core: int | None = None,
+    in_order: bool = False,
+    edge_type: tuple[str, str, str] | None = None,
+    progress: bool = False,
+    **other_fields: Any,
+) -> Interactions:
+    r"""Reads who interacted with what. The order of the rows changes nothing, unless
+    :obj:`in_order` is set.
+
+    Each field of :class:`ReadingProfile` is an argument too, and overrides the profile.
+
+    Args:
+        source: A file or folder, a list of them, a pandas, polars or Arrow table,
+            a SciPy sparse matrix of users by items, or a
+            :class:`~torch_geometric.data.HeteroData`. :class:`Interactions` pass
+            through.
+        profile (ReadingProfile or path, optional): What is stated of the source.
+        like (ReadingProfile, optional): The :obj:`profile` of an earlier source. Its
+            columns, formats and filters apply where they fit this one.
+        k_core (int, optional): Keeps the largest part in which every user and item
+            has at least this many interactions.
+        in_order (bool, optional): Takes each interaction's place in the source as its
+            time. (default: :obj:`False`)
+        edge_type (tuple, optional): The relation from users to items, if the source
+            is a graph that has several.
+        progress (bool, optional): Shows a progress bar. (default: :obj:`False`)
+    """
+    options = dict(locals())
+    return read(**options.pop("other_fields"), **options)
+
+
+def read_with_held_out(source: Any, *held_out: Any, **reading: Any) -> list[Any]:
+    r"""Reads training data and its held-out sets, and returns them in that order.
+
+    :obj:`min_rating` and :obj:`events` apply to each source that has such a column,
+    and at least one must.
+
+    Args:
+        source: The training data, as :func:`read_interactions` takes it.
+        *held_out: Sources of the same kinds, which are read :obj:`like` it. They need
+            only users and items. :obj:`None` stays :obj:`None`.
+        **reading: The options of :func:`read_interactions`. :obj:`profile`,
+            :obj:`k_core` and :obj:`in_order` apply to the training data alone.
+    """
+    if all(each is None for each in held_out):
+        return [read(source, **reading), *held_out]
+    return read_split(source, held_out, reading, reading)
+
+
+def read_split(
+    source: Any,
+    held_out: Sequence[Any],
+    reading: dict[str, Any],
+    of_held_out: dict[str, Any],
+) -> list[Any]:
+    train = read(source, ("filters", "rating", "event"), **reading)
+    own = of_held_out.copy()
+    own.update(profile=None, like=train.profile, in_order=False)
+    others = [None if each is None else read_held_out(each, **own) for each in held_out]
+    files = [file for each in (train, *others) if each for file in each.summary.sources]
+    for role in train.summary.sources[0].lacks if train.summary.sources else ():
+        if all(role in file.lacks for file in files):
+            raise no_column_to_filter(f"'{files[0].name}'", role)
+    used = {plain(name) for file in files for name in file.columns.values()}
+    for role in "rating", "event":
+        column = str(stated_profile(reading).column(role) or 0)
+        if files and not column.isdecimal() and plain(column) not in used:
+            raise InputError(
+                f"No file has the column {column!r} of {argument(role + '_column')}"
+            )
+    return [train, *others]
+
+
+def read_held_out(source: Any, **reading: Any) -> Interactions:
+    """A test file need not have the further columns that the options speak of.
+    ``k_core`` does not apply, since it would remove most of it.
+    """
+    reading["k_core"] = None
+    return read(source, ("filters", *_OPTIONAL_ROLES), **reading)
+
+
+def read(
+    source: Any,
+    optional: tuple[str, ...] = (),
+    *,
+    like: ReadingProfile | None = None,
+    k_core: int | None = None,
+    in_order: bool = False,
+    edge_type: tuple[str, str, str] | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Interactions:
+    """``optional`` names what the source may lack: the columns of some roles, those of
+    the ``"filters"``, or any ``"rows"``.
+    """
+    given = stated_profile(options)
+    if k_core is not None:
+        check_integer("k_core", k_core)
+    if like is not None and not isinstance(like, ReadingProfile):
+        raise InputError(f"'like' must be a 'ReadingProfile' (got {like!r})")
+    if hasattr(source, "edge_types"):
+        source = Interactions.from_data(source, edge_type)
+    if isinstance(source, Interactions):
+        rows = _restated(source, given, like, "filters" in optional)
+    else:
+        if hasattr(source, "tocoo") and like:  # Filters are for the columns of a log.
+            like = replace(like, min_rating=None, events=None)
+        rows = _read_table(source, given, like, optional, in_order, progress)
+    if in_order and not rows.is_row_order:
+        rows = rows.replace(
+            time=np.arange(rows.num_rows, dtype=float), is_row_order=True
+        )
+    return rows.k_core(k_core) if k_core else rows
+
+
+def _read_table(
+    source: Any,
+    given: ReadingProfile,
+    like: ReadingProfile | None,
+    optional: tuple[str, ...],
+    in_order: bool,
+    progress: bool,
+) -> Interactions:
+    found = _scan(source, given, like, optional, in_order, progress)
+    summary = found.summary
+    time, profile = read_times(found, given, like)
+    if found.size and "time" not in optional:
+        _require_times(found, given, time)
+    profile = replace(profile, decimal=given.decimal or guess_decimal_of(found, like))
+    columns, kinds = read_feedback(found, profile)
+    for part in found.parts:
+        part.columns.clear()
+    pa.default_memory_pool().release_unused()
+    columns = with_measure_named(columns, summary, given, like)
+    profile = with_form_and_roles(profile, found, like)
+    (user_ids, user), (item_ids, item) = found.ids.values()
+    rows = Interactions(
+        user_ids,
+        item_ids,
+        (user, item),
+        time,
+        summary,
+        feedback=columns,
+        event_kinds=kinds,
+        profile=profile,
+    )
+    rows = apply_filters(rows, found, like, "filters" in optional)
+    check_rows(summary, "rows" in optional)
+    rows = with_meaning(with_commonest_events_first(rows), like)
+    summary.repeats = rows.num_rows - rows.num_edges
+    if rows.num_rows:
+        check_id_columns(rows, found.first_used, given, like)
+    for message in summary.warnings:
+        warnings.warn(message, stacklevel=4)
+    return rows
+
+
+def _scan(
+    source: Any,
+    given: ReadingProfile,
+    like: ReadingProfile | None,
+    optional: tuple[str, ...],
+    in_order: bool,
+    progress: bool,
+) -> Scan:
+    asked = {role: given.column(role) for role in ROLES}
+    if in_order and (given.time_column or given.time_format):
+        raise InputError(
+            "A split by order uses no time column; pass "
+            f"{argument_with('split', 'last')}"
+        )
+    if in_order:
+        del asked["time"]
+    is_one_file = isinstance(source, str | os.PathLike) and not os.path.isdir(source)
+    lacking = optional if is_one_file else (*optional, "time")
+
+    def choose(table: Table) -> Positions:
+        return guess.guess_columns(
+            table, asked, lacking, like, given.ignore_columns or ()
+        )
+
+    def compact(table: Table, rows: Rows) -> Rows:
+        """The cells wait for the end of the source, so they should be small."""
+        columns = rows.columns
+        if "time" in columns:
+            format = given.time_format or (like.time_format if like else None)
+            columns["time"] = compact_times(
+                columns["time"], columns.pop("clock", None), format
+            )
+        if "event" in columns:
+            columns["event"] = as_texts(columns["event"])
+        if "order" in columns:
+            columns["order"] = pa.array(to_keys(columns["order"]))
+        for role in columns.keys() & {"rating", "quantity", "event"}:
+            if is_text(columns[role]):
+                columns[role] = columns[role].dictionary_encode()
+        return rows
+
+    usual = like or ReadingProfile()
+    opener = Opener(partial(guess.count_names, asked, usual), given, usual, progress)
+    return scan(source, opener, choose, compact)
+
+
+def _require_times(found: Scan, given: ReadingProfile, time: np.ndarray | None) -> None:
+    """Some part must have the times that are stated."""
+    tables, column = [part.table for part in found.parts], given.time_column
+    if column and all(guess.locate(table, column) is None for table in tables):
+        guess.locate_asked(tables[0], {"time": column})  # It lists the columns.
+    if time is None and (column or given.time_format):
+        raise InputError(
+            f"{tables[0].name} has no times; pass {argument('time_column')}"
+        )
+
+
+def _restated(
+    rows: Interactions,
+    given: ReadingProfile,
+    like: ReadingProfile | None,
+    may_lack: bool,
+) -> Interactions:
+    """Rows that were read already can get another meaning, but no other columns."""
+    profile, feedback = rows.profile, dict(rows.feedback)
+    changes = {
+        name: value
+        for name, value in vars(given).items()
+        if value not in (None, -math.inf, getattr(profile, name))
+    }
+    for name in "events", "min_rating", *(f"{role}_column" for role in ROLES):
+        if changes.pop(name, None) not in (None, (ALL_EVENTS,)) and not may_lack:
+            raise InputError(
+                f"A graph or 'Interactions' holds no columns for {argument(name)}; "
+                "pass it when reading the file"
+            )
+    is_graph = not (rows.summary.sources or rows.is_row_order)
+    if is_graph and like is None and rows.row_time is not None:
+        rows = _without_far_times(rows)
+    if not changes and (rows.profile != ReadingProfile() or not feedback):
+        return rows
+    if changes.get("ratings") == "amounts" and "rating" in feedback:
+        changes["quantity_column"] = profile.quantity_column or profile.rating_column
+        feedback.setdefault("quantity", feedback.pop("rating"))
+    # Guesses that rest on a changed field are made again.
+    reset: list[str] = []
+    if changes.get("ratings") == "ignore":
+        reset.append("target_events")
+    if "negative_events" in changes:
+        reset.append("refund_events")
+    if "rating_range" in changes:
+        reset.append("like_above")
+    profile = replace(profile, **dict.fromkeys(reset)).updated(changes)
+    for role in list(feedback):
+        if rows.profile.column(role) and not profile.column(role):  # Now ignored.
+            del feedback[role]
+    if "rating" not in feedback and "rating" in rows.feedback:
+        profile = replace(profile, like_above=None, rating_range=None, unrated=None)
+    kinds = rows.event_kinds if "event" in feedback else ()
+    return with_meaning(
+        rows.replace(feedback=feedback, event_kinds=kinds, profile=profile), like
+    )
+
+
+def _without_far_times(rows: Interactions) -> Interactions:
+    """Sets a graph's few outlying times to NaN, as the readers do for a file."""
+    assert rows.row_time is not None
+    time = rows.row_time.astype(np.float64)
+    if not (is_far := find_far_times(time, are_dates=False)).any():
+        return rows
+    problem = f"The graph's time {time[is_far][0]:.0f} is far from the others"
+    check_few(time, is_far, problem)
+    warning = f"{problem}; such edges, {is_far.sum():,} in all, count without a time"
+    warnings.warn(warning, stacklevel=5)
+    return rows.replace(time=np.where(is_far, np.nan, time))
