@@ -108,7 +108,7 @@ def test_with_repeats_a_random_split_holds_out_a_share_of_the_rows(columns):
         assert train.count.sum() == pytest.approx(0.8 * len(shop()), rel=0.01)
         return at_random(train, seed)
 
-    compare(shop()[columns], {"m": counting}, 1, repeats=True)
+    compare(shop()[columns], {"m": counting}, 1, split="random", repeats=True)
 
 
 def test_a_preset_scores_as_it_does_alone():

@@ -65,7 +65,7 @@ def test_the_files_agree(saved):
     findings = json.loads((folder / "audit.json").read_text())
     users = pd.read_csv(folder / "per_user.csv")
     assert len(list(folder.iterdir())) == 3
-    assert users["user"].str.fullmatch(r"=\d+\+1").all() and (users["k"] == 5).all()
+    assert users["user"].str.fullmatch(r"'=\d+\+1").all() and (users["k"] == 5).all()
     assert findings["verdicts"][NAME]["outcome"] == result.verdicts[NAME].outcome
     assert findings["history"][0]["recall@20"] is None
     for row in findings["overall"]:

@@ -156,6 +156,11 @@ def test_far_numbers_are_left_to_the_model(write):
         ("user;item;plays\na;x;1.234,5\na;y;2.000", {}, [1234.5, 2000]),
         ("user;item;plays\na;x;1,234\na;y;2,5", {}, [1.234, 2.5]),
         ("user;item;plays\na;x;1,234\na;y;7", {"decimal": "."}, [1234, 7]),
+        (
+            "user,item,qty\na,x,(2)\na,y,3-\nb,x,\u22121\nb,y,\uff14",
+            {},
+            [-2, -3, -1, 4],
+        ),
         ("user^item^plays\na^x^1 234\na^y^7", {"separator": "^"}, [1234, 7]),
     ],
 )

@@ -69,7 +69,10 @@ def test_kinds_can_be_stated_and_are_kept(tmp_path):
         fit(table, item_columns={"sale": "ignore"})
 
 
-@pytest.mark.parametrize("flags", [(True, False), ("yes", "no"), (12, 0)])
+@pytest.mark.parametrize(
+    "flags",
+    [(True, False), ("yes", "no"), (12, 0), ("t", "f"), ("in_stock", "out_of_stock")],
+)
 def test_an_unavailable_item_is_in_no_list(flags):
     gone = {"i5", "i125"}
     model = fit(catalogue().assign(available=np.where(IDS.isin(gone), *flags[::-1])))
@@ -95,3 +98,10 @@ def test_cold_items_get_the_places_that_validation_shows():
     # None of the 160 validation targets is cold, and the ranker is shown one in ten.
     assert weight == pytest.approx(9 / 161)
     assert scores - unweighted == pytest.approx(np.full(10, np.log(weight)), abs=1e-4)
+
+
+def test_availability_in_unknown_words_is_a_question():
+    with pytest.raises(InputError, match=r"'available' holds 'tak'.*'item_columns'"):
+        fit(catalogue().assign(available=np.resize(["tak", "nie"], len(IDS))))
+    with pytest.raises(InputError, match="'item_columns' needs 'items'"):
+        fit(None, item_columns={"shelf": "ignore"})

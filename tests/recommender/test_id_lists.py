@@ -122,6 +122,9 @@ def test_a_path_in_a_string_is_not_taken_for_an_id(model, tmp_path):
 def test_read_ids(tmp_path):
     assert read_ids(file_of(tmp_path, "a, b\n\nc\n")) == ["a, b", "c"]
     assert read_ids(file_of(tmp_path, "day,customer_id\n1,007\n")) == ["007"]
+    assert read_ids(file_of(tmp_path, "# Source: shop\nsku,stock\na,0\n")) == ["a"]
+    with pytest.raises(ValueError, match="2 rows, but its column of items is blank"):
+        read_ids(file_of(tmp_path, "sku,stock\n,0\n,0\n"))
 
 
 @pytest.mark.parametrize("words_too", [False, True])

@@ -69,6 +69,21 @@ def is_listed(model, exclude_seen=False):
         ({"event": ["buy"]}, {"event": ["buy"] * 10 + ["refund"]}, True),
         ({"event": ["buy"]}, {"event": ["buy", "refund"]}, False),
         ({"qty": [1, 2]}, {"qty": [0]}, True),
+        *(
+            (
+                {"status": ["completed"], "order_id": N},
+                {"status": ["completed", "cancelled"], "order_id": [900, second]},
+                second != 900,
+            )
+            for second in (900, 901)
+        ),
+        (
+            {"ticket_type": ["single", "return", "return"]},
+            {"ticket_type": ["return"]},
+            True,
+        ),
+        ({"is_recommended": [True, True, False]}, {"is_recommended": [False]}, False),
+        ({"event": ["购买", "浏览", "浏览"]}, {"event": ["购买", "退款"]}, False),
     ],
     ids=str,
 )
@@ -243,3 +258,47 @@ def test_audit_and_compare_read_and_split_as_a_fit_does():
     assert result["recall"].mean() == pytest.approx(
         model.evaluate(future, 5)["recall@5"]
     )
+
+
+def test_each_state_of_an_order_is_a_purchase():
+    rows = log({"status": ["paid", "shipped", "delivered"]}, {"status": ["delivered"]})
+    assert not is_listed(fit(rows), exclude_seen=True)
+
+
+def test_the_first_refund_may_come_in_an_update():
+    rows = log({"status": ["completed"]}, {"status": ["completed"]})
+    model = fit(rows)
+    assert is_listed(model)
+    refund = rows[-1:].assign(status="refunded", day=LATER + pd.Timedelta("1h"))
+    assert not is_listed(model.update(refund))
+
+
+def test_an_items_weight_is_no_feedback():
+    model = fit(BASE.assign(weight=BASE["sku"].str[1:].astype(int) % 5 + 1))
+    assert model.understanding == "not used: weight"
+
+
+def test_a_review_of_a_customers_only_order_is_a_rating():
+    rows = BASE.assign(customer=N // 3, day=N // 3, review_score=N // 3 % 5 + 1)
+    profile = read_interactions(rows, time_column="day").profile
+    assert profile.rating_column == "review_score"
+
+
+def test_what_was_said_of_a_role_goes_with_its_column():
+    rows = log({"rating": [5, 4, 3, 2, 1, 4, 5]}, {"rating": [1]})
+    profile = read_interactions(rows).profile
+    assert fit(rows, profile=profile, rating_range=(1, 8)).profile.like_above == 4
+    for options in {"ignore_columns": "rating"}, {"quantity_column": "rating"}:
+        assert is_listed(fit(rows, profile=profile, **options))
+    assert is_listed(fit(rows, profile=profile, ratings="amounts"))
+
+
+def test_a_flag_is_named_and_asked_about_once():
+    model = fit(BASE.assign(is_returned=0))
+    assert model.understanding == "not used: is_returned"
+    day = BASE[:9].assign(day=LATER, is_returned=N[:9] % 2)
+    with pytest.raises(InputError, match="'is_returned'"):
+        model.update(day)
+    model.update(day, ignore_columns="is_returned")
+    model.update(day.assign(day=LATER + pd.Timedelta("1h")))
+    assert model.profile.ignore_columns == ("is_returned",)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from torch_geometric_cagcn.data.guess.names import plain
 from torch_geometric_cagcn.data.interactions import Interactions
@@ -141,6 +142,8 @@ class Feedback:
             is_undone = (back >= 0) & (np.add.reduceat(amount, starts) <= 0)
             if time is not None:  # A return may be of a purchase from before the log.
                 is_undone &= (bought < 0) | (time[bought] <= time[back])
+            if self.meaning.profile.refund_scope == "order" and "order" in self.columns:
+                is_undone &= ~self._has_kept_order(amount, starts)
             is_disliked |= is_undone
         if "verdict" in self.columns and len(starts):
             verdict = np.maximum.reduceat(self.columns["verdict"], starts)
@@ -179,6 +182,14 @@ class Feedback:
             dislikes = np.where(rated <= 0, rated.clip(-1, -_WEAKEST_LIKE), grade)
             grade = np.where(is_disliked, dislikes, likes)
         return grade.astype(np.float32)
+
+    def _has_kept_order(self, amount: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """Marks the pairs with an order that has no negative state."""
+        pair = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(amount)))
+        lowest = (
+            pd.Series(amount).groupby([pair, self.columns["order"]]).transform("min")
+        )
+        return np.logical_or.reduceat(lowest.to_numpy() > 0, starts)
 
     def _signed_amounts(self) -> np.ndarray:
         """What each row adds to its pair's purchases. Minus infinity takes back all."""

@@ -7,17 +7,18 @@ from typing import Self
 import numpy as np
 
 from torch_geometric_cagcn.arguments import argument, argument_with
-from torch_geometric_cagcn.data.guess.names import plain
+from torch_geometric_cagcn.data.guess.names import plain, says
 from torch_geometric_cagcn.data.interactions import Interactions
-from torch_geometric_cagcn.data.profile import ALL_EVENTS, ROLES, ReadingProfile
+from torch_geometric_cagcn.data.profile import (
+    ALL_EVENTS,
+    FIELDS_OF_ROLE,
+    ROLES,
+    ReadingProfile,
+)
 from torch_geometric_cagcn.data.summary import listed
 from torch_geometric_cagcn.errors import InputError
 
 _MAX_SHOWN = 8
-_FIELDS_OF_ROLE = {
-    "rating": ("like_above", "rating_range", "unrated"),
-    "event": ("negative_events", "refund_events"),
-}
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,11 @@ class Meaning:
         """Of training data. It stops at any question that the reading left open."""
         profile, columns = rows.profile, set(rows.feedback)
         check_settled(rows)
-        for role, names in _FIELDS_OF_ROLE.items():
+        for role, names in FIELDS_OF_ROLE.items():
             for name in names:
                 has_role = role in columns or profile.column(role)
-                if getattr(profile, name) not in (None, ()) and not has_role:
+                is_stated = getattr(profile, name) not in (None, ())
+                if is_stated and not has_role and name != "target_events":
                     raise InputError(
                         f"{argument(name)} needs {role}s; pass "
                         f"{argument(role + '_column')}"
@@ -72,7 +74,7 @@ class Meaning:
         changes = {
             name: (getattr(self.profile, name) or ())
             + tuple(k for k in getattr(rows.profile, name) or () if k in new.values())
-            for name in _FIELDS_OF_ROLE["event"]
+            for name in ("negative_events", "refund_events")
         }
         profile = self.profile.updated(changes)
         return replace(self, profile=profile, events=(*self.events, *new.values()))
@@ -111,7 +113,10 @@ class Meaning:
         """The kinds that a refund can undo, and that renew a like. A view does not."""
         is_purchase = self.is_target.copy()
         if not self.targets and is_purchase.sum() > 1:
-            is_purchase[self.usual_event] = False
+            usual = self.events[self.usual_event]
+            is_purchase[self.usual_event] = says("purchase", usual) or says(
+                "order state", usual
+            )
         return is_purchase
 
     @property
@@ -160,7 +165,8 @@ def describe_reading(
             f"{r} = column {profile.column(r)}" for r in ROLES if profile.column(r)
         ]
         parts.append(f"no header, so {', '.join(columns)}")
-    if unused := profile.ignore_columns:
+    unused = (*(profile.ignore_columns or ()), *(profile.unused_flags or ()))
+    if unused := tuple(dict.fromkeys(unused)):
         names = [f"column {each}" if isinstance(each, int) else each for each in unused]
         parts.append(f"not used: {listed(names)}")
     return "; ".join(filter(None, parts))

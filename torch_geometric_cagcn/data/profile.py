@@ -20,16 +20,12 @@ ROLES = "user", "item", "rating", "quantity", "event", "time", "order"
 ITEM_KINDS = "text", "label", "number", "vector", "available", "ignore"
 UNITS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 ALL_EVENTS = "*"
+FIELDS_OF_ROLE = {
+    "rating": ("rating_range", "like_above", "unrated"),
+    "event": ("refund_scope", "target_events", "negative_events", "refund_events"),
+}
 # These decide what a model takes for a like, so only a new fit can change them.
-MEANING_FIELDS = (
-    "ratings",
-    "rating_range",
-    "like_above",
-    "unrated",
-    "target_events",
-    "negative_events",
-    "refund_events",
-)
+MEANING_FIELDS = "ratings", *FIELDS_OF_ROLE["rating"], *FIELDS_OF_ROLE["event"]
 ITEM_FIELDS = "title_id_column", "title_column", "category_column", "item_columns"
 
 _CHECKS: dict[str, Callable[[Any], bool]] = {
@@ -126,6 +122,13 @@ class ReadingProfile:
     refund_events: tuple[str, ...] | None = _field(
         "text", "The negative events that undo only their own amount.", many=True
     )
+    refund_scope: str | None = _field(
+        ("item", "order"),
+        "Whether a refund counts against all purchases of its item, or is the state "
+        "of one order.",
+    )
+    # Such as `is_returned`. They are not ignored, since a later file may set them.
+    unused_flags: tuple[str, ...] | None = _field("text", many=True)
     title_id_column: str | int | None = _field(
         "column", "The ids in a file of items or titles."
     )
@@ -179,7 +182,7 @@ class ReadingProfile:
 
     def updated(self, options: Mapping[str, Any]) -> Self:
         r"""With those ``options`` that are not ``None``. A column that they name loses
-        the role that it had.
+        the role that it had, and what was said of that role goes with it.
 
         :meta private:
         """
@@ -194,7 +197,20 @@ class ReadingProfile:
         freed: dict[str, Any] = {
             f"{role}_column": None for role in ROLES if self.column(role) in named
         }
+        for role, names in FIELDS_OF_ROLE.items():
+            field, old = f"{role}_column", self.column(role)
+            is_gone = role == "rating" and changes.get("ratings") == "amounts"
+            if old and (is_gone or (freed | changes).get(field, old) != old):
+                freed |= dict.fromkeys(names)
+        if changes.get("rating_range", self.rating_range) != self.rating_range:
+            low, top = self.rating_range or (0, math.nan)
+            if self.like_above == default_like_above(low, top):
+                freed["like_above"] = None
         return replace(self, **freed | changes)
+
+
+def default_like_above(low: float, top: float) -> float:
+    return 0 if low < 0 else top / 2
 
 
 def stated_profile(reading: Mapping[str, Any]) -> ReadingProfile:

@@ -177,6 +177,8 @@ class Recommender:
         """
         from torch_geometric_cagcn.recommender.fit import inputs, item_tables
 
+        if items is None and reading.get("item_columns"):
+            raise InputError(f"{argument('item_columns')} needs {argument('items')}")
         options = inputs.with_checkpoint_and_cluster(
             replace(self._options(), audit=audit), distributed, checkpoint, resume
         )

@@ -36,7 +36,9 @@ DAY_IN_DIGITS = re.compile(r"(19[7-9]|20[0-4])\d(0[1-9]|1[0-2])([0-2]\d|3[01])")
 # Numbers that can be ids too: a spreadsheet's days, and any unit since 1970.
 STAMP = re.compile(r"(4\d{4}|([6-9]|1\d)\d{8}(\d{3}){0,3})([.,]\d+)?")
 VERSION = re.compile(r"\d\.\d+\.\d\d?|\d+\.\d\.\d\d?")  # As 4.2.10; no date.
-VALUE = re.compile(rf"(?i:{NUMBER.pattern}([ .,/].*)?|true|false|yes|no|y|n)")
+VALUE = re.compile(
+    rf"(?i:\W?{NUMBER.pattern}([ .,/)-].*)?|t(rue)?|f(alse)?|y(es)?|no?)"
+)
 OF_TIME = re.compile(r"time|date|stamp|epoch|when|(^|_)(ts|dt|at|on|ms)(_|$)|edat$")
 OF_PERSON = re.compile(r"birth|dob|signup|signedup|regist|joined|since")
 BEYOND_DOUBT = r"(user|item|customer)(id)?|[ui]id"
@@ -261,11 +263,12 @@ def _choose_feedback(
         found = [p for p, name in free.items() if says(role, name)]
         if role == "event":
             found = found or [p for p in free if _holds_events(table, chosen, p)]
+            found.sort(key=lambda p: not any(map(_is_negative, set(table.cells(p)))))
         elif role != "order":
             found = [p for p in found if not says("flag", free[p])]
             found = [p for p in found if _holds_values(table, p)]
             # One word, such as `rating`, is surer than `product_rating`.
-            bare = [p for p in found if " " not in words(free[p])]
+            bare = [p for p in found if " " not in words(free[p]) and role != "measure"]
             found = bare or [p for p in found if _is_of_rows(table, chosen, p)]
         if len(found) == 1 or (found and role not in ("rating", "quantity")):
             chosen["rating" if role == "measure" else role] = found[0]
@@ -279,36 +282,50 @@ def _holds_values(table: Table, position: int) -> bool:
 
 
 def _holds_events(table: Table, chosen: Positions, position: int) -> bool:
-    """A few kinds, of which one takes a like back or most are known."""
-    kinds = set(table.cells(position)) - {*MISSING}
-    if not 0 < len(kinds) <= MAX_LABELS:
+    """A few kinds, of which most are known, or one takes a like back."""
+    counts = Counter(cell for cell in table.cells(position) if cell not in MISSING)
+    if not 0 < len(counts) <= MAX_LABELS:
         return False
-    negative = {kind for kind in kinds if says("refund", kind) or says("dislike", kind)}
-    known = {
-        kind for kind in kinds if says("purchase", kind) or says("other event", kind)
-    }
-    is_telling = bool(negative) or 2 * len(known) > len(kinds)
-    return is_telling and _is_of_rows(table, chosen, position)
+    topics = "purchase", "order state", "other event"
+    known = [kind for kind in counts if any(says(topic, kind) for topic in topics)]
+    negative = sum(count for kind, count in counts.items() if _is_negative(kind))
+    # Beside unknown kinds, a common `return` is a ticket or a customer.
+    is_rare = negative <= max(MIN_REPEATS, len(table.cells(position)) / 3)
+    is_telling = 2 * len(known) > len(counts) or (negative and (known or is_rare))
+    return bool(is_telling) and _is_of_rows(table, chosen, position)
+
+
+def _is_negative(kind: str) -> bool:
+    return says("refund", kind) or says("dislike", kind)
 
 
 def _is_of_rows(table: Table, chosen: Positions, position: int) -> bool:
     """Whether a column speaks of each row, and not of its item or its user."""
     if says("summary", table.names[position]):
         return False
-    return not any(
-        _follows(table, chosen[r], position, MIN_REPEATS) for r in ("item", "user")
+    return not (
+        _follows(table, chosen["item"], position, MIN_REPEATS)
+        or _follows(table, chosen["user"], position, MIN_REPEATS, chosen.get("time"))
     )
 
 
-def _follows(table: Table, ids_at: int, position: int, min_repeats: int) -> bool:
+def _follows(
+    table: Table,
+    ids_at: int,
+    position: int,
+    min_repeats: int,
+    times_at: int | None = None,
+) -> bool:
     """Whether the cells differ, but never for one id, though ids with the rarer values
-    repeat.
+    repeat. The rows of one time are one visit, and no repeat.
     """
     ids, cells = table.cells(ids_at), table.cells(position)
+    times = range(len(ids)) if times_at is None else table.cells(times_at)
     if len(set(cells)) < 2 or len(set(zip(ids, cells, strict=False))) > len(set(ids)):
         return False
     usual = max(set(cells), key=Counter(cells).__getitem__)
-    others = [each for each, cell in zip(ids, cells, strict=False) if cell != usual]
+    visits = set(zip(ids, cells, times, strict=False))
+    others = [each for each, cell, _ in visits if cell != usual]
     return len(others) - len(set(others)) >= min_repeats
 
 

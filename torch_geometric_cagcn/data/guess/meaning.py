@@ -5,7 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from torch_geometric_cagcn.data.guess.names import says
-from torch_geometric_cagcn.data.profile import ALL_EVENTS, ReadingProfile
+from torch_geometric_cagcn.data.profile import (
+    ALL_EVENTS,
+    ReadingProfile,
+    default_like_above,
+)
 
 _USUAL_TOPS = 5, 10, 100
 _MAX_LEVELS = 21  # Half points from 0 to 10.
@@ -44,7 +48,7 @@ def guess_scale(ratings: np.ndarray, given: ReadingProfile) -> ReadingProfile:
     low, top = given.rating_range or (min(_short(levels[0]), 0), _short(levels[-1]))
     like_above = given.like_above
     if like_above is None:
-        like_above = 0 if low < 0 else top / 2
+        like_above = default_like_above(low, top)
         is_unclear = top > _USUAL_TOPS[-1] or _may_be_weights(levels, counts)
         is_unclear |= _is_named_as_amount(str(given.rating_column))
         if given.min_rating is not None:  # All that passes a filter is a like.
@@ -73,10 +77,20 @@ def guess_events(kinds: tuple[str, ...], given: ReadingProfile) -> ReadingProfil
     if not targets:
         others = [kind for kind in kinds if kind not in negative]
         targets = tuple(kind for kind in others if says("purchase", kind))
-        if not targets or len(others) == 1 or given.ratings == "ignore":
+        if targets:  # What was paid stays a purchase once it has been shipped.
+            targets += tuple(kind for kind in others if says("order state", kind))
+        if len(targets) in (0, len(others)) or given.ratings == "ignore":
             targets = (ALL_EVENTS,)
+    scope = given.refund_scope
+    if scope is None:
+        is_status = says("status", str(given.event_column))
+        scope = "order" if is_status and given.order_column else "item"
     return replace(
-        given, target_events=targets, negative_events=negative, refund_events=refunds
+        given,
+        target_events=targets,
+        negative_events=negative,
+        refund_events=refunds,
+        refund_scope=scope,
     )
 
 

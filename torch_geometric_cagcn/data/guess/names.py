@@ -84,7 +84,7 @@ WORDS = {
     "amount": r"\b(amount|total|price|sales|duration|seconds|minutes|hours|times)\b",
     # Ratings or amounts; only the values can tell.
     "measure": r"^(score|rate|label|weight|vote|note|nota|feedback|thumbs?( up)?)$"
-    r"|^(is )?liked?$",
+    r"|^(is )?(liked?|recommended)$|^(my|user) (score|vote)$|^voted up$",
     "event": r"^(event|action|behaviou?r)$|\b(event|action|behaviou?r|interaction"
     r"|feedback|transaction|txn|activity) ?(type|name|kind)\b",
     "order": r"^(order|invoice|basket|receipt|transaction|txn|bestell|auftrags?)"
@@ -98,15 +98,18 @@ WORDS = {
     r"|available|left|remaining|per|price|id|date|time|rate \w+|(rating|star)s? count"
     r"|(n|num|number of|total) ratings)\b",
     "available": r"^(is )?(available|availability|in stock|instock|active|for sale)$",
+    "status": r"\b(status|state)$",
     "code": r"\b(id|ids|code)$",
     # Kinds of event.
     "refund": r"^((order|item|product|purchase|sales?) ?)?(refund|return|cancell?)"
     r"(s|ed|ation)?( ?(order|item))?$|^(charge ?back|credit note|retoure|storno"
-    r"|devolucion|возврат)$|退货|返品|반품",
+    r"|devolucion|возврат)$|退[货款]|返[品金]|반품|환불",
     "dislike": r"^((dis|un) ?like[ds]?|thumbs? ?down|down ?voted?|not ?interested)$",
     "purchase": r"^((complete|completed|place|product|item) )?(purchased?|buy|bought"
     r"|order(ed)?|sales?|sold|transaction|paid|payment|booking)( (completed?|placed))?$"
     r"|^(kauf|achat|compra|покупка)$|^(购买|購入|구매)$",
+    "order state": r"^(completed?|confirmed|approved|pending|processing|invoiced"
+    r"|shipped|dispatched|delivered|fulfilled)$",
     "other event": r"^(page ?)?(view(ed)?|click(ed)?|(add ?to ?)?cart)$"
     r"|^(wishlist|liked?)$",
 }

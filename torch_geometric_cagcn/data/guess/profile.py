@@ -98,7 +98,11 @@ def with_form_and_roles(
                     name if table.header else table.names.index(name) + 1
                 )
         if table.has_names or table.header is None:
-            found["ignore_columns"] = _note_unused(part, scan.summary, given, like)
+            ignored = _note_unused(part, scan.summary, given, like)
+            flags = [
+                n for n in part.account.unused if n not in ignored and table.header
+            ]
+            found |= {"ignore_columns": ignored, "unused_flags": tuple(flags) or None}
     for column in given.ignore_columns or ():
         if like is None and all(
             locate(part.table, column) is None for part in scan.parts

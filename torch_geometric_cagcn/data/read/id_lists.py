@@ -78,7 +78,13 @@ class IdTable:
                 f"{self.name} has no single column of the model's {kind.role}s among "
                 f"{first[:10]}; call that column '{kind.role}', or list one id a line"
             )
-        return list(filter(None, self.columns[found[0]]))
+        cells = self.columns[found[0]]
+        if cells and not any(cells):
+            raise InputError(
+                f"{self.name} has {len(cells):,} rows, but its column of {kind.role}s "
+                "is blank; export it again"
+            )
+        return list(filter(None, cells))
 
     def holding(self, kind: IdKind) -> list[int]:
         """The columns with known ids. Numbers under another name prove nothing, since
@@ -165,11 +171,14 @@ def _from_text(name: str, text: str, kinds: list[IdKind]) -> IdTable:
 
     def merit(rows: list[list[str]]) -> tuple[int, int]:
         cells = [cell for row in rows for cell in row]
-        num_names = max(map(num_names_in, rows[:_TOP_LINES]))
-        return int(kinds[0].is_known(cells).sum()), num_names
-
-    def num_names_in(row: list[str]) -> int:
-        return len(row) if _is_header(row, kinds) else 0
+        top = rows[:_TOP_LINES]
+        # A name counts only above a cell, since a title also splits into words.
+        widths = [
+            min(len(row), max(map(len, top[number + 1 :]), default=len(row)))
+            for number, row in enumerate(top)
+            if _is_header(row, kinds)
+        ]
+        return int(kinds[0].is_known(cells).sum()), max(widths, default=0)
 
     separators = ["\0", *(each for each in _SEPARATORS if each in text)]
     rows = max((_split(lines, each) for each in separators), key=merit)

@@ -364,6 +364,7 @@ def _typed(
     """Numbers if the ``kind`` says so or, without one, if nearly every cell is one."""
     if not is_number_column(column):
         column = as_text(column)
+        kind = kind or ("available" if says("available", name) else None)
         if kind in ("text", "label", "ignore") or (
             not kind and is_usual("title", name)
         ):
@@ -375,7 +376,8 @@ def _typed(
         if is_bad.any() and kind == "available":
             raise InputError(
                 f"The catalogue's {name!r} holds {column[is_bad].iloc[0][:40]!r}; "
-                "write yes or no, or a number that is 0 for what is not available"
+                "write yes or no, or a number that is 0 for what is not available; or "
+                f"state another kind in {argument('item_columns')}"
             )
         if is_bad.any():
             warnings.warn(

@@ -11,9 +11,10 @@ from torch_geometric_cagcn.data.read.table import is_empty, is_text, matches
 
 _NUMBER = r"^([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|-?inf)$"
 _WORDS = {
-    "1": "true|yes|y|in ?stock|available",
-    "0": "false|no|n|out of stock|sold out|unavailable",
+    "1": "t(rue)?|y(es)?|ja|oui|in[ _]?stock|available|active|(pre|back)[ _-]?order",
+    "0": "f(alse)?|no?|nein|non|out[ _]?of[ _]?stock|sold[ _]?out|unavailable|inactive",
 }
+_NEGATIVE = r"^(?:\((\d.*)\)|(\d.*)-|[\x{2212}\x{2013}](.*))$"  # As ledgers write it.
 _UNITS = r"\p{Sc}|(\s*(/|out of)\s*\d+)?(\s*stars?)?$"  # As in $3, 4/5 and 4 stars.
 
 
@@ -30,7 +31,9 @@ def to_numbers(values: pa.Array, decimal: str = ".") -> tuple[np.ndarray, np.nda
     if not is_text(values):
         return np.full(len(values), np.nan), ~is_empty(values)
     values = without_placeholders(values)
-    texts = pc.utf8_trim_whitespace(_replaced(pc.utf8_lower(values), _UNITS, ""))
+    texts = pc.utf8_lower(pc.utf8_normalize(values, "NFKD"))
+    texts = pc.utf8_trim_whitespace(_replaced(texts, _UNITS, ""))
+    texts = _replaced(texts, _NEGATIVE, r"-\1\2\3")
     for digit, pattern in _WORDS.items():
         texts = _replaced(texts, f"^({pattern})$", digit)
     mark = r"[,'\pZ]" if decimal == "." else r"[.'\pZ]"  # Between thousands.

@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 
 from torch_geometric_cagcn.arguments import argument
+from torch_geometric_cagcn.data.guess.names import says
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.profile import (
@@ -58,6 +59,12 @@ class Revision:
                 if v is not None or n in MEANING_FIELDS
             }
             provenance = replace(provenance, reading=replace(rows.profile, **own))
+        # A column that was said to be harmless stays so for later updates.
+        ignored = provenance.reading.ignore_columns or ()
+        added = [c for c in rows.profile.ignore_columns or () if c not in ignored]
+        if flags := [c for c in added if says("flag", str(c))]:
+            reading = replace(provenance.reading, ignore_columns=(*ignored, *flags))
+            provenance = replace(provenance, reading=reading)
         rows = provenance.forgotten.without(rows)
         revision = replace(self, provenance=provenance, newly_left_out=rows.left_out)
         if not rows.num_edges:
