@@ -14,11 +14,14 @@ from pathlib import Path
 from benchmarks.datasets import train_and_test
 from benchmarks.harness import header, row
 from benchmarks.second_stage import gain
+from torch_geometric_cagcn.apps.recommender.fit.evaluation import (
+    served_by,
+    validator_of,
+)
+from torch_geometric_cagcn.apps.recommender.fit.job import Job
+from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data.job_splits import make_splits
-from torch_geometric_cagcn.recommender.fit.evaluation import served_by, validator_of
-from torch_geometric_cagcn.recommender.fit.job import Job
-from torch_geometric_cagcn.recommender.fit.options import JobOptions
 
 
 def compare(name: str, root: Path, preset: str) -> None:

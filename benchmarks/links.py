@@ -24,8 +24,8 @@ from torch_geometric.utils import to_torch_csr_tensor
 from benchmarks.harness import header, row
 from benchmarks.link_datasets import CITATIONS, FIXED, SMALL, Task, load_task
 from torch_geometric_cagcn import LinkPredictor
+from torch_geometric_cagcn.apps.links.features import GROUPS
 from torch_geometric_cagcn.metrics import link_metrics
-from torch_geometric_cagcn.ops.links.features import GROUPS
 
 Score = Callable[[Tensor], Tensor]
 

@@ -10,10 +10,10 @@ from implicit import nearest_neighbours as knn
 from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
+from torch_geometric_cagcn.apps.recommender.ops.ridge import RidgeInverse
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.metrics import ranking_metrics
-from torch_geometric_cagcn.ops.ridge import RidgeInverse
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 # Each ladder starts from its middle value.

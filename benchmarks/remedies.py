@@ -16,8 +16,8 @@ from benchmarks.datasets import train_and_test
 from benchmarks.harness import header, row
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.analysis import audit
-from torch_geometric_cagcn.ranker.learning import train_ranker
-from torch_geometric_cagcn.recommender.fit import second_stage
+from torch_geometric_cagcn.apps.ranker.learning import train_ranker
+from torch_geometric_cagcn.apps.recommender.fit import second_stage
 
 WEIGHTS = [("light", 4), ("heavy", 4), ("heavy", 16)]
 

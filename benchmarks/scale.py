@@ -15,8 +15,8 @@ import pandas as pd
 
 from benchmarks.harness import duration, header, row, timed, train
 from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.apps.recommender.fit import costs
 from torch_geometric_cagcn.data import synthetic_graph, write_csv
-from torch_geometric_cagcn.recommender.fit import costs
 
 SAMPLE = 4096
 PROGRAM = "-m", "benchmarks.with_second_stage"

@@ -17,13 +17,16 @@ from torch import Tensor
 
 from benchmarks.datasets import JOBS, read_job
 from benchmarks.harness import header, row
+from torch_geometric_cagcn.apps.recommender.fit.evaluation import (
+    served_by,
+    validator_of,
+)
+from torch_geometric_cagcn.apps.recommender.fit.job import Job
+from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.apps.recommender.fit.second_stage import Lessons
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import load_benchmark
 from torch_geometric_cagcn.data.job_splits import make_splits
-from torch_geometric_cagcn.recommender.fit.evaluation import served_by, validator_of
-from torch_geometric_cagcn.recommender.fit.job import Job
-from torch_geometric_cagcn.recommender.fit.options import JobOptions
-from torch_geometric_cagcn.recommender.fit.second_stage import Lessons
 
 
 def recalls(name: str, root: Path, preset: str) -> list[Tensor]:

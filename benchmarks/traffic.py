@@ -10,11 +10,11 @@ import torch
 import torch.distributed as dist
 
 from benchmarks.harness import header, row
+from torch_geometric_cagcn.apps.recommender.fit.learners import EmbeddingLearner
+from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.cluster import ProcessGroup, joined
 from torch_geometric_cagcn.data import load_benchmark
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.recommender.fit.learners import EmbeddingLearner
-from torch_geometric_cagcn.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.training import PRESETS
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from tests.graphs import TO
+from torch_geometric_cagcn.apps.recommender.fit import second_stage
 from torch_geometric_cagcn.data import synthetic_graph
-from torch_geometric_cagcn.recommender.fit import second_stage
 
 QUICK = {"epochs": 4, "eval_every": 2, "embedding_dim": 8, "num_negatives": 32}
 QUICK |= {"num_folds": 1}

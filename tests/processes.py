@@ -6,13 +6,17 @@ import os
 import signal
 
 from torch_geometric_cagcn.analysis.auditing import report
-from torch_geometric_cagcn.cli import main
+from torch_geometric_cagcn.apps.cli import main
 from torch_geometric_cagcn.training import Trainer
 
 # Plain forks of the test process would inherit autograd's threads, which torch refuses.
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    ["torch_geometric_cagcn.recommender.fit.inputs", "torch._dynamo", report.__name__]
+    [
+        "torch_geometric_cagcn.apps.recommender.fit.inputs",
+        "torch._dynamo",
+        report.__name__,
+    ]
 )
 
 

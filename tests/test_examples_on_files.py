@@ -27,7 +27,7 @@ def test_example_on_a_file(path, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     monkeypatch.setattr("torch_geometric_cagcn.gate.paths.STEPS", 5)
-    monkeypatch.setattr("torch_geometric_cagcn.links.network.STEPS", 5)
+    monkeypatch.setattr("torch_geometric_cagcn.apps.links.network.STEPS", 5)
     user, item = synthetic_graph(40, 60, 400)[TO].edge_index.numpy()
     num_nodes, file = len(set(user)) + len(set(item)), "orders.csv"
     columns = {"customer": [f"c{n}" for n in user], "product": [f"p{n}" for n in item]}

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from torch_geometric_cagcn import InputError, cluster
+from torch_geometric_cagcn.apps.recommender.fit import memory
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.kernels import jit, simd
+from torch_geometric_cagcn.kernels.cpu import jit, simd
 from torch_geometric_cagcn.ops.backend import serial_torch
-from torch_geometric_cagcn.recommender.fit import memory
 
 
 def test_processors_of_different_width_share_no_cached_kernel(monkeypatch):

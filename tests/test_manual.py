@@ -15,7 +15,7 @@ import torch
 from tests import manual_checks
 from tests.clicks import clicks
 from torch_geometric_cagcn import __version__
-from torch_geometric_cagcn.cli.app import cagcn
+from torch_geometric_cagcn.apps.cli.app import cagcn
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -1,3 +1,3 @@
-from torch_geometric_cagcn.cli import main
+from torch_geometric_cagcn.apps.cli import main
 
 main()

@@ -4,11 +4,11 @@ import pytest
 
 from tests.clicks import funnel
 from torch_geometric_cagcn import InputError
+from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.data import read_interactions, splitting
 from torch_geometric_cagcn.data.job_splits import make_splits
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.meaning import Meaning
-from torch_geometric_cagcn.recommender.scorers.graph import Graph
 
 
 def frame_of(values, name="rating"):

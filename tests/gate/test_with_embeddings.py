@@ -8,12 +8,12 @@ from tests.gate import dense
 from tests.graphs import REV, TO, assert_close, random_hetero
 from torch_geometric_cagcn import CAGCN, AddCIRWeights, CIRGate, InputError, Recommender
 from torch_geometric_cagcn.analysis import compare
+from torch_geometric_cagcn.apps.recommender.fit import costs
+from torch_geometric_cagcn.apps.recommender.fit import gating as of_recommender
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import synthetic_graph
 from torch_geometric_cagcn.nn import PathScore
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.recommender.fit import costs
-from torch_geometric_cagcn.recommender.fit import gating as of_recommender
 from torch_geometric_cagcn.training import Trainer, TrainSettings, gating, trainer
 
 pytestmark = pytest.mark.usefixtures("few_steps")

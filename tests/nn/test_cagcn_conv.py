@@ -18,7 +18,7 @@ from tests.graphs import (
     random_undirected,
 )
 from torch_geometric_cagcn import AddCIRWeights, CAGCNConv, cagcn_norm
-from torch_geometric_cagcn.propagation import prepared
+from torch_geometric_cagcn.utils import prepared
 
 N = 14
 FOUR_BY_SIX = torch.cat([WORKED, torch.tensor([[3, 3, 1], [4, 0, 4]])], dim=1)

@@ -9,15 +9,15 @@ import torch
 from tests.graphs import random_undirected
 from torch_geometric_cagcn import CAGCNConv, InputError, Recommender  # noqa: F401
 from torch_geometric_cagcn.ops import dispatch, spmm, use_backend
-from torch_geometric_cagcn.ops.dispatch import KERNELS, Operation, backend_of
+from torch_geometric_cagcn.ops.dispatch import Operation, backend_of
 
 
-def test_the_table_lists_just_the_operations_and_their_kernels():
+def test_each_operation_has_its_kernels():
     import torch_geometric_cagcn.training.bpr  # noqa: F401
 
-    found = [each for each in gc.get_objects() if type(each) is Operation]
-    assert sorted(each.name for each in found) == sorted(KERNELS)
-    assert all("compiled" in each._forms for each in found)
+    found = {each.name: each for each in gc.get_objects() if type(each) is Operation}
+    assert found.keys() > dispatch.HAS_TRITON_FORM
+    assert all("compiled" in each._forms for each in found.values())
 
 
 def test_who_does_what(monkeypatch):

@@ -8,7 +8,7 @@ import numba
 import pytest
 
 SOURCE = """
-from torch_geometric_cagcn.kernels.jit import kernel
+from torch_geometric_cagcn.kernels.cpu.jit import kernel
 
 @kernel
 def double(x):

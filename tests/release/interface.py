@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from torch_geometric_cagcn.cli.app import cagcn
+from torch_geometric_cagcn.apps.cli.app import cagcn
 
 PACKAGE = "torch_geometric_cagcn"
 REFERENCE = Path(__file__).parents[2] / "docs" / "reference" / "python.md"

@@ -21,9 +21,10 @@ from tests.release.format_2 import (
     by_popularity,
     log,
 )
-from torch_geometric_cagcn import CAGCN, AddCIRWeights, InputError, Recommender, storage
+from torch_geometric_cagcn import CAGCN, AddCIRWeights, InputError, Recommender
 from torch_geometric_cagcn.analysis import compare
 from torch_geometric_cagcn.data import read_interactions
+from torch_geometric_cagcn.storage import container
 from torch_geometric_cagcn.training import Trainer, TrainSettings
 
 EXPECTED = json.loads((FIXTURES / "answers.json").read_text())
@@ -57,7 +58,7 @@ def test_a_model_takes_an_update(job):
 @pytest.mark.usefixtures("short_second_stage")
 def test_the_weights_in_a_checkpoint_go_on_training(tmp_path):
     path = shutil.copy(FIXTURES / "untimed-checkpoint.safetensors", tmp_path)
-    header, _ = storage.read(tmp_path / path, "checkpoint", 2, "")
+    header, _ = container.read(tmp_path / path, "checkpoint", 2, "")
     earlier = header["runs"][0]["history"]
     model = Recommender(**CHECKPOINT_JOB)
     model.fit(log(is_timed=False), test_size=0.1, checkpoint=path, resume=True)
@@ -68,7 +69,7 @@ def test_the_weights_in_a_checkpoint_go_on_training(tmp_path):
 
 def test_a_trainers_checkpoint_ends_with_the_released_losses(tmp_path):
     path = shutil.copy(FIXTURES / "trainer-checkpoint.safetensors", tmp_path)
-    header, _ = storage.read(tmp_path / path, "trainer-checkpoint", 1, "")
+    header, _ = container.read(tmp_path / path, "trainer-checkpoint", 1, "")
     earlier = header["runs"]["validated"]["history"]
     data = read_interactions(log(is_timed=False)).to_data()
     model = CAGCN(data["user"].num_nodes, data["item"].num_nodes, 4)

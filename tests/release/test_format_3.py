@@ -19,14 +19,9 @@ from tests.release.format_3 import (
     UNTIMED,
     link_answers,
 )
-from torch_geometric_cagcn import (
-    CAGCN,
-    AddCIRWeights,
-    LinkPredictor,
-    Recommender,
-    storage,
-)
+from torch_geometric_cagcn import CAGCN, AddCIRWeights, LinkPredictor, Recommender
 from torch_geometric_cagcn.data import read_interactions
+from torch_geometric_cagcn.storage import container
 from torch_geometric_cagcn.training import Trainer, TrainSettings
 
 EXPECTED = json.loads((FIXTURES / "answers.json").read_text())
@@ -69,7 +64,7 @@ def test_a_model_keeps_its_cold_items_and_whom_it_forgot():
 @pytest.mark.usefixtures("short_second_stage")
 def test_the_weights_in_a_checkpoint_go_on_training(tmp_path):
     path = shutil.copy(FIXTURES / "checkpoint.safetensors", tmp_path)
-    header, _ = storage.read(tmp_path / path, "checkpoint", 3, "")
+    header, _ = container.read(tmp_path / path, "checkpoint", 3, "")
     earlier = header["states"][0]["history"]
     model = Recommender(**CHECKPOINT_JOB)
     model.fit(UNTIMED, test_size=0.1, checkpoint=path, resume=True)
@@ -79,7 +74,7 @@ def test_the_weights_in_a_checkpoint_go_on_training(tmp_path):
 
 def test_a_trainers_checkpoint_ends_with_the_released_losses(tmp_path):
     path = shutil.copy(FIXTURES / "trainer-checkpoint.safetensors", tmp_path)
-    header, _ = storage.read(tmp_path / path, "trainer-checkpoint", 3, "")
+    header, _ = container.read(tmp_path / path, "trainer-checkpoint", 3, "")
     earlier = header["states"][0]["history"]
     data = read_interactions(UNTIMED).to_data()
     model = CAGCN(data["user"].num_nodes, data["item"].num_nodes, 4)

@@ -18,9 +18,9 @@ from torch_geometric_cagcn import (
     CIRGate,
     LinkPredictor,
     Recommender,
-    storage,
 )
 from torch_geometric_cagcn.data import read_interactions
+from torch_geometric_cagcn.storage import container
 
 EXPECTED = json.loads((FIXTURES / "answers.json").read_text())
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -62,7 +62,7 @@ def test_forgotten_ids_stay_out(tmp_path):
 def test_the_weights_in_a_checkpoint_go_on_training(shop, tmp_path):
     shops.write_files(shop, tmp_path)
     path = shutil.copy(FIXTURES / f"{shop}-checkpoint.safetensors", tmp_path / "work")
-    earlier = storage.read(path, "checkpoint", 3, "")[0]["states"][0]["history"]
+    earlier = container.read(path, "checkpoint", 3, "")[0]["states"][0]["history"]
     options = {
         "test_size": 0.1,
         "checkpoint": path,

@@ -6,6 +6,6 @@ from .auditing.links import audit_links as audit_links
 from .auditing.reordering import reorder as reorder
 from .auditing.result import Audit as Audit
 from .auditing.verdict import Verdict as Verdict
-from .comparing.compare import compare as compare
-from .comparing.comparison import Comparison as Comparison
+from .comparing import Comparison as Comparison
+from .comparing import compare as compare
 from .gate_figure import plot_gate as plot_gate

@@ -18,8 +18,8 @@ from torch_geometric_cagcn.data.benchmarks import (
 from torch_geometric_cagcn.data.graph import interaction_graph
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.errors import check_choice
-from torch_geometric_cagcn.files import atomic_path
-from torch_geometric_cagcn.relations import USER_TO_ITEM
+from torch_geometric_cagcn.storage.files import atomic_path
+from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
 
 
 class BenchmarkDataset(InMemoryDataset):

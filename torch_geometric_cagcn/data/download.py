@@ -4,8 +4,8 @@ import hashlib
 from pathlib import Path
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.files import atomic_path
 from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.storage.files import atomic_path
 
 _TIMEOUT_SECONDS = 30
 _BLOCK_BYTES = 1 << 16

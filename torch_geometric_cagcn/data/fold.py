@@ -10,7 +10,7 @@ from torch import Tensor
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.pairs import is_among
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.relations import USER_TO_ITEM
+from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData

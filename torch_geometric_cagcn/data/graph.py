@@ -14,9 +14,9 @@ from torch_geometric_cagcn.data.pairs import (
     to_edge_index,
 )
 from torch_geometric_cagcn.errors import InputError, check_integer
-from torch_geometric_cagcn.ops import stores
-from torch_geometric_cagcn.ops.labels import supervision_pairs
-from torch_geometric_cagcn.relations import (
+from torch_geometric_cagcn.utils import stores
+from torch_geometric_cagcn.utils.labels import supervision_pairs
+from torch_geometric_cagcn.utils.relations import (
     ITEM_TO_USER,
     USER_TO_ITEM,
     EdgeType,

@@ -5,15 +5,15 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
-from torch_geometric_cagcn.ops.labels import positive_pairs
-from torch_geometric_cagcn.ops.links.graph import (
+from torch_geometric_cagcn.utils.labels import positive_pairs
+from torch_geometric_cagcn.utils.negative_edges import draw_free_keys, num_free_pairs
+from torch_geometric_cagcn.utils.stores import edges_of
+from torch_geometric_cagcn.utils.undirected import (
     check_homogeneous,
     checked_pairs,
     pair_keys,
     pairs_of_keys,
 )
-from torch_geometric_cagcn.ops.links.sampling import draw_free_keys, num_free_pairs
-from torch_geometric_cagcn.ops.stores import edges_of
 
 
 def sample_non_edges(

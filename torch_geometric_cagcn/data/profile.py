@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.files import atomic_path
+from torch_geometric_cagcn.storage.files import atomic_path
 
 Column = str | int | None  # A name, a position counted from 1, or "guess it".
 

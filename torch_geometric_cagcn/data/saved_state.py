@@ -4,10 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn import storage
 from torch_geometric_cagcn.data.pairs import pair_keys
 from torch_geometric_cagcn.ops.csr import Csr, check_index
 from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.storage import container
+from torch_geometric_cagcn.utils.modules import sub_state_dict
 
 _LARGEST_VALUE = 1e18
 
@@ -15,14 +16,14 @@ _LARGEST_VALUE = 1e18
 class SavedState:
     """In a shape, ``None`` stands for any length."""
 
-    def __init__(self, tensors: storage.Tensors, device: torch.device) -> None:
+    def __init__(self, tensors: container.Tensors, device: torch.device) -> None:
         self._tensors, self._device = tensors, device
 
     def __contains__(self, name: str) -> bool:
         return name in self._tensors
 
     def part(self, name: str) -> "SavedState":
-        return SavedState(storage.under(f"{name}/", self._tensors), self._device)
+        return SavedState(sub_state_dict(f"{name}/", self._tensors), self._device)
 
     def floats(self, name: str, *shape: int | None) -> Tensor:
         """On the device."""
@@ -83,7 +84,7 @@ class SavedState:
         return tensor
 
 
-def matrix_state(name: str, matrix: Matrix) -> storage.Tensors:
+def matrix_state(name: str, matrix: Matrix) -> container.Tensors:
     names = f"{name}_ptr", f"{name}_items", name
     return dict(zip(names, matrix.arrays, strict=True))
 

@@ -17,8 +17,12 @@ from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.labels import TEST, TRAIN, VAL, check_sizes, label_rows
 from torch_geometric_cagcn.data.pairs import distinct, is_among, pair_keys
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops import stores
-from torch_geometric_cagcn.relations import EdgeType, interaction_type, reverse_types
+from torch_geometric_cagcn.utils import stores
+from torch_geometric_cagcn.utils.relations import (
+    EdgeType,
+    interaction_type,
+    reverse_types,
+)
 
 
 class Split(BaseTransform):

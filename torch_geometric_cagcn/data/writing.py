@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from torch_geometric_cagcn.data.formulas import escape_cells
-from torch_geometric_cagcn.files import atomic_path
+from torch_geometric_cagcn.storage.files import atomic_path
 
 BATCH_ROWS = 1 << 18
 

@@ -7,7 +7,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.propagation.prepared import PreparedGraph
+from torch_geometric_cagcn.utils.prepared import PreparedGraph
 
 
 def joint_factors(

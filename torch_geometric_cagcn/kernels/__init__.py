@@ -1,5 +1,1 @@
-"""Compiled CPU loops over plain arrays. They are run through :mod:`..ops.backend`.
-
-A sparse matrix is ``(ptr, col)`` in CSR form, with ``int64`` pointers and ``uint32``
-columns; unsigned indices spare numba its check for negative ones.
-"""
+"""The loops behind ``ops``: numba for the CPU, and Triton for CUDA."""

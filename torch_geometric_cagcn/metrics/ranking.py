@@ -21,7 +21,7 @@ from torch_geometric_cagcn.metrics.chance import (
 )
 from torch_geometric_cagcn.metrics.truth import Truth, check_range
 from torch_geometric_cagcn.ops.keys import first_hits
-from torch_geometric_cagcn.relations import EdgeType
+from torch_geometric_cagcn.utils.relations import EdgeType
 
 DEPTH_FACTOR = 10  # Lists 10 times as deep as k give most filtered recalls exactly.
 

@@ -8,10 +8,14 @@ from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.keys import find_keys
-from torch_geometric_cagcn.ops.labels import positive_pairs
-from torch_geometric_cagcn.ops.links.graph import checked_pairs, undirected_graph
-from torch_geometric_cagcn.ops.stores import edges_of, has_matrix
-from torch_geometric_cagcn.relations import USER_TO_ITEM, EdgeType, interaction_type
+from torch_geometric_cagcn.utils.labels import positive_pairs
+from torch_geometric_cagcn.utils.relations import (
+    USER_TO_ITEM,
+    EdgeType,
+    interaction_type,
+)
+from torch_geometric_cagcn.utils.stores import edges_of, has_matrix
+from torch_geometric_cagcn.utils.undirected import checked_pairs, undirected_graph
 
 
 class Truth:

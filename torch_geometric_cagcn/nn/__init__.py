@@ -1,18 +1,6 @@
 """Layers, models and losses."""
 
-from torch_geometric_cagcn.nn.cagcn import CAGCN
-from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
-from torch_geometric_cagcn.nn.light_cagcn import LightCAGCN
-from torch_geometric_cagcn.nn.losses import bpr_loss, sampled_softmax_loss
-from torch_geometric_cagcn.nn.norm import cagcn_norm
-from torch_geometric_cagcn.nn.path_score import PathScore
+import lazy_loader
 
-__all__ = [
-    "CAGCN",
-    "CAGCNConv",
-    "LightCAGCN",
-    "PathScore",
-    "bpr_loss",
-    "cagcn_norm",
-    "sampled_softmax_loss",
-]
+# The names in __init__.pyi load on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,22 +10,22 @@ from torch_geometric.nn.inits import reset
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
 from torch_geometric_cagcn.gate.joint import joint_factors
 from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
+from torch_geometric_cagcn.nn.joint_graph import JointGraph, sampled_rows
 from torch_geometric_cagcn.nn.losses import bpr_loss
+from torch_geometric_cagcn.nn.stack import summed_at_once
 from torch_geometric_cagcn.ops.csr import Csr, check_batch, check_edge_index
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size
-from torch_geometric_cagcn.ops.labels import labelled_pairs
 from torch_geometric_cagcn.ops.request import ListRequest
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.ops.stores import edges_of
-from torch_geometric_cagcn.propagation import adjacency, traceable
-from torch_geometric_cagcn.propagation.fusion_options import FusionOptions
-from torch_geometric_cagcn.propagation.joint_graph import JointGraph, sampled_rows
-from torch_geometric_cagcn.propagation.memo import Memo
-from torch_geometric_cagcn.propagation.prepared import PreparedGraph
-from torch_geometric_cagcn.propagation.stack import summed_at_once
-from torch_geometric_cagcn.relations import EdgeType, interaction_type
-from torch_geometric_cagcn.storage import under
 from torch_geometric_cagcn.transforms import CIRGate
+from torch_geometric_cagcn.utils import adjacency, traceable
+from torch_geometric_cagcn.utils.fusion_options import FusionOptions
+from torch_geometric_cagcn.utils.labels import labelled_pairs
+from torch_geometric_cagcn.utils.memo import Memo
+from torch_geometric_cagcn.utils.modules import sub_state_dict
+from torch_geometric_cagcn.utils.prepared import PreparedGraph
+from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.utils.stores import edges_of
 
 
 class CAGCN(FusionOptions, torch.nn.Module):
@@ -264,7 +264,7 @@ class CAGCN(FusionOptions, torch.nn.Module):
         self, state_dict: dict[str, Any], prefix: str, *args: Any
     ) -> None:
         # A new model has no gate yet, to take the saved one's weights.
-        saved = under(f"{prefix}cir_gate.", state_dict)
+        saved = sub_state_dict(f"{prefix}cir_gate.", state_dict)
         if saved and self.cir_gate is None:
             device = self.embedding.weight.device
             self.cir_gate = CIRGate.from_state_dict(saved).to(device)

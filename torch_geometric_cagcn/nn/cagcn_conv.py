@@ -8,20 +8,18 @@ from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, widened
-from torch_geometric_cagcn.ops.hooks import has_hooks
-from torch_geometric_cagcn.ops.modules import overrides
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.ops.stores import is_sparse, with_values
-from torch_geometric_cagcn.propagation import adjacency, traceable
-from torch_geometric_cagcn.propagation.adjacency import LayerCall
-from torch_geometric_cagcn.propagation.fusion_options import (
+from torch_geometric_cagcn.utils import adjacency, traceable
+from torch_geometric_cagcn.utils.adjacency import LayerCall
+from torch_geometric_cagcn.utils.fast_path import has_hooks, overrides, sums_messages
+from torch_geometric_cagcn.utils.fusion_options import (
     FusionOptions,
     ignores_ratios,
     is_fixed,
 )
-from torch_geometric_cagcn.propagation.memo import Memo
-from torch_geometric_cagcn.propagation.overrides import sums_messages
-from torch_geometric_cagcn.propagation.prepared import PreparedGraph
+from torch_geometric_cagcn.utils.memo import Memo
+from torch_geometric_cagcn.utils.prepared import PreparedGraph
+from torch_geometric_cagcn.utils.stores import is_sparse, with_values
 
 
 class CAGCNConv(FusionOptions, MessagePassing):

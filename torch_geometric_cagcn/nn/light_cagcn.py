@@ -6,8 +6,8 @@ from torch_geometric.nn import LightGCN
 from torch_geometric.typing import Adj, OptTensor
 
 from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
+from torch_geometric_cagcn.nn.stack import summed_at_once
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
-from torch_geometric_cagcn.propagation.stack import summed_at_once
 
 
 class LightCAGCN(LightGCN):

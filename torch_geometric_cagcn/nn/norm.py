@@ -6,10 +6,10 @@ from torch import Tensor
 from torch_geometric.typing import Adj
 
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_fusion_options
-from torch_geometric_cagcn.ops.stores import is_sparse, with_values
-from torch_geometric_cagcn.propagation import adjacency
-from torch_geometric_cagcn.propagation.fusion_options import ignores_ratios
-from torch_geometric_cagcn.propagation.prepared import PreparedGraph
+from torch_geometric_cagcn.utils import adjacency
+from torch_geometric_cagcn.utils.fusion_options import ignores_ratios
+from torch_geometric_cagcn.utils.prepared import PreparedGraph
+from torch_geometric_cagcn.utils.stores import is_sparse, with_values
 
 
 def cagcn_norm(

@@ -3,16 +3,16 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import check_number, check_real
+from torch_geometric_cagcn.nn.joint_graph import JointGraph
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
-from torch_geometric_cagcn.ops.mirror import find_mirror
 from torch_geometric_cagcn.ops.paths import Paths, popularity_boost
 from torch_geometric_cagcn.ops.request import ListRequest
-from torch_geometric_cagcn.ops.stores import edges_of, size_of
-from torch_geometric_cagcn.propagation.fusion_options import FusionOptions
-from torch_geometric_cagcn.propagation.joint_graph import JointGraph
-from torch_geometric_cagcn.propagation.memo import Memo
-from torch_geometric_cagcn.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.utils.fusion_options import FusionOptions
+from torch_geometric_cagcn.utils.memo import Memo
+from torch_geometric_cagcn.utils.mirror import find_mirror
+from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.utils.stores import edges_of, size_of
 
 
 class PathScore(FusionOptions, torch.nn.Module):

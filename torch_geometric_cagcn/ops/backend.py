@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.kernels import threads
+from torch_geometric_cagcn.kernels.cpu import threads
 from torch_geometric_cagcn.ops.dispatch import Operation
 
 Report = Callable[[float], None]  # Takes the share of the work that is done.

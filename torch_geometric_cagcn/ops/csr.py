@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.kernels import sorting
+from torch_geometric_cagcn.kernels.cpu import sorting
 from torch_geometric_cagcn.ops.backend import call, check_later, checks_later, empty
 from torch_geometric_cagcn.ops.dispatch import Operation
 

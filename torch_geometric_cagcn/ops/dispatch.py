@@ -1,4 +1,4 @@
-"""The table of back ends: who does each operation, on each device.
+"""Which back end does an operation, on each device.
 
 ``portable`` is plain torch, and does everything anywhere. ``compiled`` is the numba
 kernels, for the CPU. ``triton`` is the kernels of :mod:`.triton`, for NVIDIA's GPUs.
@@ -22,44 +22,8 @@ R = TypeVar("R")
 
 BACKENDS = ("compiled", "portable", "triton")
 
-_CPU, _BOTH = {"cpu": "compiled"}, {"cpu": "compiled", "cuda": "triton"}
-
-# Each operation's kernels, by device. Without any, it takes the portable path.
-KERNELS = {
-    # Graphs and memory.
-    "compress": _CPU,
-    "transpose": _CPU,
-    "select_rows": _CPU,
-    "select_columns": _CPU,
-    "empty": _CPU,
-    # CIR.
-    "two_step_sums": _BOTH,
-    "walk_sums": _CPU,
-    "summarise_terms": _BOTH,
-    # Propagation and training.
-    "multiply": _BOTH,
-    "sampled_products": _CPU,
-    "needed_rows": _CPU,
-    "add_rows": _CPU,
-    "add_penalty": _CPU,
-    "score_gaps": _CPU,
-    "score_gaps_backward": _CPU,
-    "nth_missing": _CPU,
-    # Scores and lists.
-    "top_scores": _CPU,
-    "top_products": _CPU,
-    "top_in_cells": _CPU,
-    "products": _CPU,
-    "products_at": _CPU,
-    "mix": _CPU,
-    "first_round": _CPU,
-    "subtract_round": _CPU,
-    "dense_product": _CPU,
-    "top_of_product": _CPU,
-    "weighted_products_at": _CPU,
-    "similarities_at": _CPU,
-    "cosine_summaries": _CPU,
-}
+# The operations that :mod:`.triton` has, which cannot be imported just to ask.
+HAS_TRITON_FORM = frozenset({"multiply", "summarise_terms", "two_step_sums"})
 # A Triton kernel belongs here once a real GPU has shown it right, and faster.
 DEFAULT_ON_CUDA: frozenset[str] = frozenset()
 
@@ -101,20 +65,20 @@ def current_backend() -> str:
 
 def backend_of(operation: str, like: Tensor) -> str:
     """Who does the operation on such a tensor."""
-    chosen, kernels = _backend.get(), KERNELS[operation]
+    chosen = _backend.get()
     if chosen == "portable":
         return "portable"
     is_for_triton = like.is_cuda or (like.is_cpu and _IS_INTERPRETED)
-    if is_for_triton and "cuda" in kernels:
+    if is_for_triton and operation in HAS_TRITON_FORM:
         is_default = like.is_cuda and operation in DEFAULT_ON_CUDA
         if chosen == "triton" or (is_default and find_spec("triton")):
-            return kernels["cuda"]
+            return "triton"
     is_narrow = like.is_floating_point() and like.element_size() < 4
-    return kernels["cpu"] if like.is_cpu and not is_narrow else "portable"
+    return "compiled" if like.is_cpu and not is_narrow else "portable"
 
 
 class Operation(Generic[P, R]):
-    """Decorates the portable form of an operation of :data:`KERNELS`, by its name.
+    """Decorates the portable form of an operation.
 
     The first argument decides the back end. The Triton form has the same name in
     :mod:`.triton`, which is imported only when it is used.

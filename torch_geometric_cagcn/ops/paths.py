@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.kernels import paths as kernels
+from torch_geometric_cagcn.kernels.cpu import paths as kernels
 from torch_geometric_cagcn.ops.backend import chunks, empty, launch
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.dispatch import Operation

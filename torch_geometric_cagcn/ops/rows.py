@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.kernels import rows as kernels
+from torch_geometric_cagcn.kernels.cpu import rows as kernels
 from torch_geometric_cagcn.ops.backend import call
 from torch_geometric_cagcn.ops.dispatch import Operation
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.kernels import sampling as kernels
+from torch_geometric_cagcn.kernels.cpu import sampling as kernels
 from torch_geometric_cagcn.ops.backend import chunks, launch
 from torch_geometric_cagcn.ops.csr import Csr, check_index
 from torch_geometric_cagcn.ops.dispatch import Operation

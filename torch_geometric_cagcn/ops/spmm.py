@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from torch_geometric_cagcn.kernels import selection
-from torch_geometric_cagcn.kernels import spmm as kernels
+from torch_geometric_cagcn.kernels.cpu import selection
+from torch_geometric_cagcn.kernels.cpu import spmm as kernels
 from torch_geometric_cagcn.ops.backend import (
     chunks,
     chunks_by_work,

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.kernels import products as dense
-from torch_geometric_cagcn.kernels import topk as kernels
+from torch_geometric_cagcn.kernels.cpu import products as dense
+from torch_geometric_cagcn.kernels.cpu import topk as kernels
 from torch_geometric_cagcn.ops.backend import (
     chunks,
     launch,

@@ -17,11 +17,11 @@ from torch_geometric_cagcn.gate.learning import Batch, minimise, users_with_both
 from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.modules import in_mode
-from torch_geometric_cagcn.ops.stores import edges_of
-from torch_geometric_cagcn.relations import interaction_type
 from torch_geometric_cagcn.training.validation import Validator, lists_of_module
 from torch_geometric_cagcn.transforms import CIRGate
+from torch_geometric_cagcn.utils.modules import in_mode
+from torch_geometric_cagcn.utils.relations import interaction_type
+from torch_geometric_cagcn.utils.stores import edges_of
 
 STEPS = 100
 _USERS_PER_STEP = 512

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn import storage
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.data.interactions import Interactions
-from torch_geometric_cagcn.storage import Tensors
+from torch_geometric_cagcn.storage.container import Tensors
+from torch_geometric_cagcn.utils.modules import sub_state_dict
 
 Header = dict[str, Any]
 
@@ -105,7 +105,7 @@ def _from_recommender(old: Header, tensors: Tensors) -> tuple[Header, Tensors]:
         ]
     else:
         runs = [
-            (facts, storage.under(f"{number}/", tensors))
+            (facts, sub_state_dict(f"{number}/", tensors))
             for number, facts in enumerate(old["runs"])
         ]
     scorer = "module" if settings.get("module_name") else "embeddings"
@@ -127,7 +127,7 @@ def _run_of_format_1(
         if "=" in word:
             name, text = word.split("=")
             key[name] = text if text.isalpha() else float(text)
-    own = storage.under(f"{label}/", tensors)
+    own = sub_state_dict(f"{label}/", tensors)
     return facts | {"key": key}, {_TENSORS_OF_FORMAT_1[n]: t for n, t in own.items()}
 
 
@@ -135,7 +135,7 @@ def _from_trainer(old: Header, tensors: Tensors) -> tuple[Header, Tensors]:
     settings = dict(old["identity"])
     checksums = {"graph": settings.pop("graph")}
     states, tensors = _numbered(
-        (facts | {"key": {"stage": stage}}, storage.under(f"{stage}/", tensors))
+        (facts | {"key": {"stage": stage}}, sub_state_dict(f"{stage}/", tensors))
         for stage, facts in old["runs"].items()
     )
     header = {"states": states, "checksums": checksums}

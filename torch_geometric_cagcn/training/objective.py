@@ -18,16 +18,19 @@ from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN, CAGCNConv
+from torch_geometric_cagcn.nn.joint_graph import sampled_rows
 from torch_geometric_cagcn.ops.backend import empty, without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.hooks import has_gradient_hooks, has_hooks
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
-from torch_geometric_cagcn.ops.modules import overrides
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.ops.stores import edges_of, size_of
-from torch_geometric_cagcn.propagation.joint_graph import sampled_rows
-from torch_geometric_cagcn.relations import interaction_type
 from torch_geometric_cagcn.training.checks import check_fits_cluster
+from torch_geometric_cagcn.utils.fast_path import (
+    has_gradient_hooks,
+    has_hooks,
+    overrides,
+)
+from torch_geometric_cagcn.utils.relations import interaction_type
+from torch_geometric_cagcn.utils.stores import edges_of, size_of
 
 # Takes the model, the graph, a batch's observed pairs and its sampled items.
 Loss = Callable[[Any, HeteroData, Tensor, Tensor], Tensor]

@@ -8,8 +8,8 @@ from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.data.graph import labelled_pairs
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.splits import RandomUserSplit, with_latest_pairs
-from torch_geometric_cagcn.ops.stores import edges_of
-from torch_geometric_cagcn.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.utils.stores import edges_of
 
 
 class TrainingSplit(RandomUserSplit):

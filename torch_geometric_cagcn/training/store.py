@@ -10,15 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn import storage
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.files import atomic_path
-from torch_geometric_cagcn.storage import Tensors
+from torch_geometric_cagcn.storage import container
+from torch_geometric_cagcn.storage.container import Tensors
+from torch_geometric_cagcn.storage.files import atomic_path
 from torch_geometric_cagcn.training import migration
 from torch_geometric_cagcn.training.state import TrainState
+from torch_geometric_cagcn.utils.modules import sub_state_dict
 
 FORMAT_VERSION = 3
 _JSON_KINDS = ("comparison", "study")  # They hold no tensors, so stay plain text.
@@ -170,7 +171,7 @@ class RunStore:
             self.is_from_first_release = bool(header["is_from_first_release"])
             self.is_before_profiles = bool(header.get("is_before_profiles", True))
             for number, facts in enumerate(header["states"]):
-                own = storage.under(f"{number}/", tensors)
+                own = sub_state_dict(f"{number}/", tensors)
                 self.states[key_of(facts["key"])] = TrainState.restore(facts, own)
             for number, result in enumerate(header["results"]):
                 value = tensors.get(f"results/{number}", result["value"])
@@ -186,11 +187,11 @@ class RunStore:
                     json.dumps(header | {"format_version": FORMAT_VERSION})
                 )
         else:
-            storage.write(path, self.kind, FORMAT_VERSION, header, tensors, self.like)
+            container.write(path, self.kind, FORMAT_VERSION, header, tensors, self.like)
 
     def _read(self, path: Path) -> tuple[dict[str, Any], Tensors]:
         if self.kind not in _JSON_KINDS:
-            return storage.read(path, self.kind, FORMAT_VERSION, self.cure)
+            return container.read(path, self.kind, FORMAT_VERSION, self.cure)
         try:
             header = {"format_version": 1} | json.loads(path.read_bytes())
             is_newer = header["format_version"] > FORMAT_VERSION

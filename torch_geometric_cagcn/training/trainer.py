@@ -23,10 +23,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.backend import to_device
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.modules import in_mode
-from torch_geometric_cagcn.ops.stores import size_of
 from torch_geometric_cagcn.progress import progress_bar
-from torch_geometric_cagcn.relations import interaction_type
 from torch_geometric_cagcn.training import checks, weights
 from torch_geometric_cagcn.training.bpr import Bpr
 from torch_geometric_cagcn.training.gating import fit_gate
@@ -38,6 +35,9 @@ from torch_geometric_cagcn.training.store import RunStore, key_of
 from torch_geometric_cagcn.training.validation import Validator, lists_of_module
 from torch_geometric_cagcn.training.weights import derived_seed, seeded
 from torch_geometric_cagcn.transforms import AddCIRWeights, CIRGate
+from torch_geometric_cagcn.utils.modules import in_mode
+from torch_geometric_cagcn.utils.relations import interaction_type
+from torch_geometric_cagcn.utils.stores import size_of
 
 _BAR = "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]"
 

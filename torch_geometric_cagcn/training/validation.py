@@ -12,10 +12,10 @@ from torch_geometric_cagcn.metrics.chance import discount, ideal_dcg
 from torch_geometric_cagcn.metrics.truth import check_range
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.keys import first_hits
-from torch_geometric_cagcn.ops.modules import in_mode
 from torch_geometric_cagcn.ops.request import ListRequest
-from torch_geometric_cagcn.ops.stores import edges_of, size_of
-from torch_geometric_cagcn.relations import interaction_type
+from torch_geometric_cagcn.utils.modules import in_mode
+from torch_geometric_cagcn.utils.relations import interaction_type
+from torch_geometric_cagcn.utils.stores import edges_of, size_of
 
 Scores = dict[str, float]
 # From users to their ranked items, a row for each, padded with -1.

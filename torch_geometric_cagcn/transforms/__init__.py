@@ -1,9 +1,6 @@
 """Graph transforms."""
 
-from torch_geometric_cagcn.transforms.add_cir_features import AddCIRFeatures
-from torch_geometric_cagcn.transforms.add_cir_weights import AddCIRWeights
-from torch_geometric_cagcn.transforms.add_link_features import AddLinkFeatures
-from torch_geometric_cagcn.transforms.cagcn_norm import CAGCNNorm
-from torch_geometric_cagcn.transforms.cir_gate import CIRGate
+import lazy_loader
 
-__all__ = ["AddCIRFeatures", "AddCIRWeights", "AddLinkFeatures", "CAGCNNorm", "CIRGate"]
+# The names in __init__.pyi load on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

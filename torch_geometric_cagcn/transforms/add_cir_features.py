@@ -10,15 +10,15 @@ from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.ops.cir.features import COLUMNS, pair_features
 from torch_geometric_cagcn.ops.cir.terms import METRICS
 from torch_geometric_cagcn.ops.csr import Csr, check_index
-from torch_geometric_cagcn.ops.labels import pairs_of
-from torch_geometric_cagcn.ops.mirror import (
+from torch_geometric_cagcn.utils.labels import pairs_of
+from torch_geometric_cagcn.utils.mirror import (
     check_undirected,
     find_mirror,
     is_homogeneous,
 )
-from torch_geometric_cagcn.ops.stores import check_one_graph, edges_of, size_of
-from torch_geometric_cagcn.relations import label_prefixes
-from torch_geometric_cagcn.transforms.pair_rows import labelled_stores, set_pair_rows
+from torch_geometric_cagcn.utils.pair_rows import labelled_stores, set_pair_rows
+from torch_geometric_cagcn.utils.relations import label_prefixes
+from torch_geometric_cagcn.utils.stores import check_one_graph, edges_of, size_of
 
 
 @functional_transform("add_cir_features")

@@ -10,20 +10,20 @@ from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.cir import check_cir_options, cir
-from torch_geometric_cagcn.ops.mirror import (
+from torch_geometric_cagcn.transforms.fingerprint import describe
+from torch_geometric_cagcn.utils.adjacency import set_weights
+from torch_geometric_cagcn.utils.mirror import (
     check_undirected,
     find_mirror,
     is_homogeneous,
 )
-from torch_geometric_cagcn.ops.stores import (
+from torch_geometric_cagcn.utils.relations import EdgeType
+from torch_geometric_cagcn.utils.stores import (
     check_one_graph,
     edges_of,
     has_weighted_matrix,
     size_of,
 )
-from torch_geometric_cagcn.propagation.adjacency import set_weights
-from torch_geometric_cagcn.relations import EdgeType
-from torch_geometric_cagcn.transforms.fingerprint import describe
 
 
 @functional_transform("add_cir_weights")

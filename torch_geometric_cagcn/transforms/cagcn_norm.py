@@ -9,11 +9,11 @@ from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_fusion_options
-from torch_geometric_cagcn.ops.stores import has_weighted_matrix, size_of
-from torch_geometric_cagcn.propagation import adjacency
-from torch_geometric_cagcn.propagation.fusion_options import ignores_ratios
-from torch_geometric_cagcn.propagation.prepared import PreparedGraph
 from torch_geometric_cagcn.transforms.fingerprint import describe
+from torch_geometric_cagcn.utils import adjacency
+from torch_geometric_cagcn.utils.fusion_options import ignores_ratios
+from torch_geometric_cagcn.utils.prepared import PreparedGraph
+from torch_geometric_cagcn.utils.stores import has_weighted_matrix, size_of
 
 
 @functional_transform("cagcn_norm")

@@ -12,20 +12,20 @@ from torch_geometric_cagcn.gate.inputs import INPUTS, Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.gate.paths import fit_to_paths
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.mirror import (
+from torch_geometric_cagcn.transforms.fingerprint import describe
+from torch_geometric_cagcn.utils.adjacency import set_weights
+from torch_geometric_cagcn.utils.mirror import (
     check_undirected,
     find_mirror,
     is_homogeneous,
 )
-from torch_geometric_cagcn.ops.stores import (
+from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.utils.stores import (
     check_one_graph,
     edges_of,
     has_weighted_matrix,
     size_of,
 )
-from torch_geometric_cagcn.propagation.adjacency import set_weights
-from torch_geometric_cagcn.relations import EdgeType, interaction_type
-from torch_geometric_cagcn.transforms.fingerprint import describe
 
 
 class Direction(NamedTuple):

@@ -46,7 +46,7 @@ from torch_geometric_cagcn.metrics.chance import check_cutoff
 from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
 from torch_geometric_cagcn.metrics.truth import Truth
 from torch_geometric_cagcn.progress import progress_bar
-from torch_geometric_cagcn.relations import EdgeType
+from torch_geometric_cagcn.utils.relations import EdgeType
 
 InteractionSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Interactions
 Ids: TypeAlias = Sequence[Any] | np.ndarray | pd.Index

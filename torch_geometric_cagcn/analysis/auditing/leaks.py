@@ -14,7 +14,7 @@ from torch_geometric_cagcn.data.learned_rows import without_learned_rows
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys, to_edge_index
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.truth import Truth
-from torch_geometric_cagcn.relations import USER_TO_ITEM
+from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
 
 
 def rows_unknown_to_all(

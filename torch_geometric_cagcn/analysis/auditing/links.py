@@ -22,7 +22,7 @@ from torch_geometric_cagcn.data import sample_non_edges
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics import link_metrics
 from torch_geometric_cagcn.metrics.truth import Truth
-from torch_geometric_cagcn.ops.links.graph import check_homogeneous
+from torch_geometric_cagcn.utils.undirected import check_homogeneous
 
 Score = Callable[[Tensor], Tensor]
 

@@ -35,9 +35,9 @@ from torch_geometric_cagcn.analysis.auditing.verdict import dividing_degree, jud
 from torch_geometric_cagcn.data import write_csv
 from torch_geometric_cagcn.data.summary import Summary
 from torch_geometric_cagcn.errors import check_choice
-from torch_geometric_cagcn.file_names import AUDIT_FILES
-from torch_geometric_cagcn.files import atomic_path
-from torch_geometric_cagcn.output_folder import OutputFolder
+from torch_geometric_cagcn.storage.file_names import AUDIT_FILES
+from torch_geometric_cagcn.storage.files import atomic_path
+from torch_geometric_cagcn.storage.output_folder import OutputFolder
 
 USER_TRAITS = ("train_degree", "test_degree", "mean_cir")
 

@@ -26,8 +26,8 @@ from torch_geometric_cagcn.analysis.auditing.verdict import halves_of
 from torch_geometric_cagcn.metrics import RankingMetrics, chance_level
 from torch_geometric_cagcn.metrics.chance import METRICS, adjust_for_chance
 from torch_geometric_cagcn.metrics.truth import Truth
-from torch_geometric_cagcn.relations import ITEM_TO_USER
 from torch_geometric_cagcn.transforms import AddCIRWeights
+from torch_geometric_cagcn.utils.relations import ITEM_TO_USER
 
 
 @dataclass(frozen=True)

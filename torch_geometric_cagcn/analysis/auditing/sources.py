@@ -37,9 +37,13 @@ from torch_geometric_cagcn.data import Interactions, match_ids, read_ranked_list
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.ranking import checked_lists
 from torch_geometric_cagcn.metrics.truth import Truth
-from torch_geometric_cagcn.ops.modules import in_mode
-from torch_geometric_cagcn.ops.stores import edges_of
-from torch_geometric_cagcn.relations import USER_TO_ITEM, EdgeType, interaction_type
+from torch_geometric_cagcn.utils.modules import in_mode
+from torch_geometric_cagcn.utils.relations import (
+    USER_TO_ITEM,
+    EdgeType,
+    interaction_type,
+)
+from torch_geometric_cagcn.utils.stores import edges_of
 
 
 @dataclass(frozen=True)

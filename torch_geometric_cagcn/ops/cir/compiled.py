@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.cluster import Cluster
-from torch_geometric_cagcn.kernels import (
+from torch_geometric_cagcn.kernels.cpu import (
     cir_cycles,
     cir_jaccard,
     cir_pairs,

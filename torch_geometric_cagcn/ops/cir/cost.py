@@ -5,7 +5,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.kernels.cir_walks import LANES
+from torch_geometric_cagcn.kernels.cpu.cir_walks import LANES
 from torch_geometric_cagcn.ops.cir.graph import Side
 from torch_geometric_cagcn.ops.dispatch import backend_of
 

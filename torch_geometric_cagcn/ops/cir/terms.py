@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.kernels import cir_terms
+from torch_geometric_cagcn.kernels.cpu import cir_terms
 from torch_geometric_cagcn.ops.backend import (
     Report,
     as_precise,

@@ -5,7 +5,7 @@ import triton
 from torch import Tensor
 
 from torch_geometric_cagcn.cluster import Cluster
-from torch_geometric_cagcn.kernels.cir_terms import DAMPING
+from torch_geometric_cagcn.kernels.cpu.cir_terms import DAMPING
 from torch_geometric_cagcn.kernels.triton import cir, terms
 from torch_geometric_cagcn.ops.backend import Report
 from torch_geometric_cagcn.ops.cir.graph import Side

@@ -1,8 +1,0 @@
-import pytest
-
-from torch_geometric_cagcn.links import network
-
-
-@pytest.fixture(autouse=True)
-def few_steps(monkeypatch):
-    monkeypatch.setattr(network, "STEPS", 60)

@@ -1,0 +1,1 @@
+"""Applications of the core, which imports none of them."""

@@ -1,0 +1,236 @@
+"""``cagcn train``."""
+
+import os
+from contextlib import ExitStack
+from os.path import realpath
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torch_geometric_cagcn.apps.cli import results
+from torch_geometric_cagcn.apps.cli.items import (
+    items_option,
+    read_item_files,
+    titles_option,
+)
+from torch_geometric_cagcn.apps.cli.output import (
+    check_may_replace,
+    device_option,
+    echo_meaning,
+    echo_reading,
+    overwrite_option,
+    spreadsheet_option,
+)
+from torch_geometric_cagcn.apps.cli.reading import reading_options
+from torch_geometric_cagcn.apps.cli.run_record import check_same_run, record_run
+from torch_geometric_cagcn.apps.cli.scores import files_written, score_table
+from torch_geometric_cagcn.apps.cli.settings import setting_options
+from torch_geometric_cagcn.data.profile import (
+    ITEM_FIELDS,
+    stated_profile,
+)
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.progress import on_terminal
+from torch_geometric_cagcn.storage.file_names import (
+    CHECKPOINT,
+    MODEL,
+    RESULTS,
+    RUN_FILES,
+)
+from torch_geometric_cagcn.storage.output_folder import OutputFolder
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option(
+    "--out", required=True, type=Path, metavar="DIR", help="The folder for the results."
+)
+@click.option("--test", multiple=True, metavar="FILE", help="Interactions to score on.")
+@click.option(
+    "--val", multiple=True, metavar="FILE", help="Interactions to choose settings on."
+)
+@click.option(
+    "--test-size",
+    type=float,
+    help="Without --test, the share to hold out.  [default: 0.1 if --split auto "
+    "goes by time, else 0.2]",
+)
+@click.option(
+    "--split",
+    type=click.Choice(["auto", "random", "time", "last", "order"]),
+    default="auto",
+    show_default=True,
+    help="Hold out at random for each user, by time, each user's last item, or "
+    "their last share in the order of the rows. 'auto' goes as --test or --val was "
+    "cut, or else by time if the times allow it.",
+)
+@click.option(
+    "--preset",
+    default="default",
+    metavar="NAME",
+    help="default, fast, paths, ease, mf, lightgcn, cagcn, cagcn-star, cagcn-gate, or "
+    "a published row such as loseit-cagcn-star-sc.",
+)
+@items_option
+@titles_option
+@click.option("--data-root", metavar="DIR", help="Where named data sets are kept.")
+@click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out.")
+@click.option(
+    "--audit/--no-audit",
+    default=True,
+    help="Whether to audit the test lists, and write the report.  [default: audit]",
+)
+@overwrite_option
+@device_option
+@spreadsheet_option
+@setting_options
+@reading_options()
+def train(
+    files: tuple[str, ...],
+    out: Path,
+    test: tuple[str, ...],
+    val: tuple[str, ...],
+    test_size: float | None,
+    split: str,
+    preset: str,
+    items: str | None,
+    titles: str | None,
+    data_root: str | None,
+    resume: bool,
+    audit: bool,
+    overwrite: bool,
+    device: str,
+    spreadsheet_safe: bool,  # The run's record takes it to the reports.
+    reading: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Train on a file of interactions, or on a data set named such as 'gowalla'.
+
+    Settings that you do not give are chosen on validation data. The model is scored on
+    --test or else on a held-out slice, which the saved model then learns too.
+    """
+    given = {name: value for name, value in settings.items() if value is not None}
+    with ExitStack() as stack:
+        folder = None
+        if _is_first_rank():
+            paths = [*files, *val, *test, *filter(None, [items, titles])]
+            folder = stack.enter_context(_output_folder(out, paths))
+        is_complete = resume and not overwrite and results.is_finished(out)
+        if folder and not is_complete:
+            _check_may_start(folder, resume, overwrite)
+            stack.enter_context(results.running(out))
+
+        from torch_geometric_cagcn import Recommender
+        from torch_geometric_cagcn.apps.recommender.model_file import forgotten_in
+        from torch_geometric_cagcn.apps.recommender.provenance import Provenance
+        from torch_geometric_cagcn.cluster import joined
+        from torch_geometric_cagcn.data.meaning import Meaning
+
+        device, rank = stack.enter_context(joined(device))
+        progress = not rank and on_terminal()
+        model = Recommender(preset, device=device, progress=progress, **given)
+        data = read_data(files, val, test, data_root, reading, split, progress)
+        summaries = {role: each.summary for role, each in data.items()}
+        data |= read_item_files(items, titles, reading)
+        run = record_run(data)
+        if is_complete:
+            if folder:
+                check_same_run(out, run)
+                click.echo(f"Nothing to resume: '{out}' is complete", err=True)
+            return
+        meaning = Meaning.of(data["train"])
+        if progress:  # Shown first, so that a misread file is noticed before training.
+            echo_reading(summaries)
+            echo_meaning(meaning.describe())
+        # What the folder's last model forgot stays forgotten.
+        model.provenance = Provenance(forgotten=forgotten_in(out / MODEL))
+
+        try:
+            model.fit(
+                # Handed over, so that `fit` can free them.
+                data.pop("train"),
+                val=data.pop("val", None),
+                test=data.pop("test", None),
+                target_events=stated_profile(reading).target_events,
+                items=data.get("items"),
+                titles=data.get("titles"),
+                categories=data.get("categories"),
+                test_size=test_size,
+                split=split,
+                checkpoint=out / CHECKPOINT,
+                resume=resume,
+                distributed=rank is not None,
+                audit=audit,
+            )
+            if not folder:
+                return
+            results.write_results(model, folder, summaries, run)
+        except BaseException as error:
+            if folder and model.is_fitted:
+                is_saved = results.write_model_alone(model, folder)
+                if isinstance(error, KeyboardInterrupt) and results.is_unfinished(out):
+                    kept = (
+                        "the best model so far" if is_saved else "the earlier results"
+                    )
+                    click.echo(f"Kept {kept} in '{out}'; --resume goes on", err=True)
+            raise
+    if not progress:
+        echo_reading(summaries)
+    echo_meaning(model.understanding)
+    click.echo(f"\n{score_table(model)}\n{files_written(model, out)}")
+
+
+def _is_first_rank() -> bool:
+    """Asks the environment, so that a refusal need not wait for torch to load."""
+    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
+
+
+def _output_folder(out: Path, inputs: list[str]) -> OutputFolder:
+    if results.holds(out, MODEL, CHECKPOINT):
+        # A folder of data may hold an earlier run, whose files are no part of the data.
+        inputs = [p for p in inputs if not out.resolve().is_relative_to(realpath(p))]
+    return OutputFolder(out, RUN_FILES, inputs)
+
+
+def _check_may_start(folder: OutputFolder, resume: bool, overwrite: bool) -> None:
+    is_unfinished = results.is_unfinished(folder.path)
+    if is_unfinished and not (resume or overwrite):
+        raise InputError(
+            f"'{folder.path}' holds an unfinished run; pass --resume, or --overwrite"
+        )
+    # Resuming must not replace a model or a report that something else wrote.
+    is_ours = is_unfinished or not results.holds(folder.path, *RESULTS)
+    check_may_replace(folder, overwrite or (resume and is_ours))
+
+
+def read_data(
+    files: tuple[str, ...],
+    val: tuple[str, ...],
+    test: tuple[str, ...],
+    root: str | None,
+    reading: dict[str, Any],
+    split: str,
+    progress: bool,
+) -> dict[str, Any]:
+    """The interactions that were given, under the keys train, val and test."""
+    from torch_geometric_cagcn.data import (
+        BENCHMARKS,
+        load_benchmark,
+        read_with_held_out,
+    )
+
+    sources: list[Any] = [list(paths) or None for paths in (files, val, test)]
+    name, in_order = files[0], split == "order"
+    if len(files) == 1 and name in BENCHMARKS and not Path(name).is_file():
+        if reading.keys() - {"ratings", *ITEM_FIELDS}:
+            raise InputError(
+                f"{name!r} is used as published; to filter it, name its files"
+            )
+        sources[0], published_test = load_benchmark(name, root, progress, in_order)
+        sources[2] = sources[2] or published_test
+    found = read_with_held_out(
+        *sources, **reading, in_order=in_order, progress=progress
+    )
+    roles = zip(("train", "val", "test"), found, strict=True)
+    return {role: each for role, each in roles if each is not None}

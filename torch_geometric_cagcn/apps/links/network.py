@@ -1,0 +1,134 @@
+"""The shared ranker, taught to tell edges from other pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import softplus
+
+from torch_geometric_cagcn.apps.links import embeddings
+from torch_geometric_cagcn.apps.links.features import GROUPS
+from torch_geometric_cagcn.apps.ranker.network import Ranker
+from torch_geometric_cagcn.progress import progress_bar
+
+STEPS, NUM_MEMBERS = 1000, 3
+_LEARNING_RATE = 0.01
+_WEIGHT_DECAY = 0.5
+_NOISE = 0.15  # Added to each feature, in its standard deviations.
+_BATCH_SIZES = 96, 96, 24  # Edges, non-edges and lists.
+_NON_EDGE_WEIGHT, _LIST_WEIGHT = 3.0, 0.5
+# Some non-edges are the very links to predict. This bounds what one can cost.
+_NON_EDGE_FLOOR = 0.3
+_LIST_FLOOR = 0.05  # Bounds the cost of an edge that ranks far below its rivals.
+_ROWS_FOR_SCALES, _ROWS_PER_LIST = 4000, 4096
+# These lie around 0, where their smallest values say nothing of their scale.
+_SIMILARITIES = {
+    *(name for name in GROUPS["content"].columns if "cosine" in name),
+    *embeddings.COLUMNS,
+}
+_SIMILARITY_SCALE = 0.1
+
+
+class Examples(NamedTuple):
+    """Rows of features. ``lists`` has one more dimension, with the edge first."""
+
+    edges: Tensor
+    non_edges: Tensor
+    lists: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class PairNetwork:
+    """Features span many powers of ten, so the ranker sees ``log1p(x / scale)``."""
+
+    ranker: Ranker
+    scale: Tensor
+
+    @classmethod
+    def trained(
+        cls,
+        names: Sequence[str],
+        examples: Examples,
+        generator: Generator,
+        progress: bool,
+    ) -> Self:
+        count = min(_ROWS_FOR_SCALES, len(examples.edges))
+        sample = torch.cat([examples.edges[:count], examples.non_edges[:count]])
+        positive = sample.where(sample > 0, torch.nan)
+        scale = positive.nanquantile(0.1, dim=0).nan_to_num(1)
+        scale[[name in _SIMILARITIES for name in names]] = _SIMILARITY_SCALE
+        network = cls(Ranker(names, num_members=NUM_MEMBERS), scale)
+        ranker = network.ranker
+        ranker.reset_parameters(generator)
+        ranker.skip_weight.detach().zero_()  # No feature is a ranking to start from.
+        ranker.standardize_like(
+            network._compressed(sample)[None], sample.new_empty(1, 0)
+        )
+        _train(
+            ranker, Examples(*map(network._compressed, examples)), generator, progress
+        )
+        return network
+
+    def __call__(self, features: Tensor) -> Tensor:
+        rows = self._compressed(features).flatten(0, -2)
+        context = features.new_empty(1, 0)
+        out = rows.new_empty(len(rows))
+        for start in range(0, len(rows), _ROWS_PER_LIST):
+            block = slice(start, start + _ROWS_PER_LIST)
+            out[block] = self.ranker.predict(rows[None, block], context)[0]
+        return out.view(features.shape[:-1])
+
+    def loss(self, examples: Examples) -> float:
+        return float(_loss(*map(self, examples)))
+
+    def _compressed(self, features: Tensor) -> Tensor:
+        return (features.abs() / self.scale).log1p().copysign(features)
+
+
+def _loss(of_edges: Tensor, of_non_edges: Tensor, of_lists: Tensor) -> Tensor:
+    """Non-edges set the level of the scores, and lists the order of near pairs."""
+
+    def surprise(probability: Tensor, floor: float) -> Tensor:
+        return -(probability + floor).log().sum() / max(probability.numel(), 1)
+
+    return (
+        softplus(-of_edges).mean()
+        + _NON_EDGE_WEIGHT * surprise((-of_non_edges).sigmoid(), _NON_EDGE_FLOOR)
+        + _LIST_WEIGHT * surprise(of_lists.softmax(-1)[..., 0], _LIST_FLOOR)
+    )
+
+
+@torch.enable_grad()
+def _train(
+    ranker: Ranker, examples: Examples, generator: Generator, progress: bool
+) -> None:
+    optimizer = torch.optim.AdamW(
+        ranker.parameters(), weight_decay=_WEIGHT_DECAY, fused=True
+    )
+    spread = (1 / ranker.feature_scale).nan_to_num(posinf=0)
+    # Drawing from a table is quicker than drawing new noise for each step.
+    noise = torch.randn(8192, len(spread), generator=generator, dtype=torch.float32)
+    noise = noise * _NOISE * spread
+    context = noise.new_empty(1, 0)
+
+    def draw(rows: Tensor, count: int) -> Tensor:
+        if not len(rows):
+            return rows
+        return rows[torch.randint(len(rows), (count,), generator=generator)]
+
+    with progress_bar("Ranker", STEPS, progress) as bar:
+        for step in range(STEPS):
+            optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / STEPS)
+            parts = list(map(draw, examples, _BATCH_SIZES))
+            rows = [part.flatten(0, -2) for part in parts]
+            batch = torch.cat(rows)
+            logits = ranker((batch + draw(noise, len(batch)))[None], context)[:, 0]
+            of_edges, of_non_edges, of_lists = logits.split(list(map(len, rows)), dim=1)
+            of_lists = of_lists.unflatten(1, parts[2].shape[:2])
+            optimizer.zero_grad()
+            _loss(of_edges, of_non_edges, of_lists).backward()
+            optimizer.step()
+            bar.update()
+    ranker.zero_grad()

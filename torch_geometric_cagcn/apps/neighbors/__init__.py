@@ -1,0 +1,1 @@
+"""Nearest-neighbour search, for the recommender and the link predictor."""

@@ -1,0 +1,1 @@
+"""The numba loops of nearest-neighbour search."""

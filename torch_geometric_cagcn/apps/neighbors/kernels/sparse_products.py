@@ -1,0 +1,164 @@
+"""Rows of a product of two sparse matrices, each summed in one dense scratch row.
+
+A row costs its number of paths, and not the number of columns.
+"""
+
+import numpy as np
+from numpy import ndarray
+
+from torch_geometric_cagcn.kernels.cpu.heap import is_worse, replace_top, sort_heap
+from torch_geometric_cagcn.kernels.cpu.jit import inline, kernel
+from torch_geometric_cagcn.kernels.cpu.neighbours import holds
+from torch_geometric_cagcn.kernels.cpu.threads import claim
+
+
+@kernel
+def select(
+    queue: ndarray,
+    matrices: tuple,
+    num_cols: int,
+    labels: ndarray,
+    hidden_ptr: ndarray,
+    hidden: ndarray,
+    best: ndarray,
+    best_label: ndarray,
+) -> None:
+    """Each row's best columns among the rising ``labels``; no value may be negative."""
+    sums, reached = np.zeros(num_cols, best.dtype), np.empty(num_cols + 1, np.uint32)
+    is_open, size = np.zeros(num_cols, np.bool_), best.shape[1]
+    is_open[labels] = True
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            low, high = hidden_ptr[row], hidden_ptr[row + 1]
+            columns = reached[: _add_up(matrices, row, sums, reached)]
+            for column in columns:
+                score, label = sums[column], np.int64(column)
+                if (
+                    is_worse(best[row, 0], best_label[row, 0], score, label)
+                    and score > 0
+                    and is_open[column]
+                    and not holds(hidden, low, high, label)
+                ):
+                    replace_top(best, best_label, row, size, score, label)
+            for label in labels:  # Columns that no path reaches fill the list up.
+                if best[row, 0] >= 0:
+                    break
+                if sums[label] == 0 and not holds(hidden, low, high, label):
+                    replace_top(best, best_label, row, size, sums[label], label)
+            sort_heap(best, best_label, row)
+            for column in columns:
+                sums[column] = 0
+        start, stop = claim(queue)
+
+
+@kernel
+def fill(queue: ndarray, matrices: tuple, out: ndarray) -> None:
+    """Writes the product of the two ``matrices`` as a dense one."""
+    ptr, col, value, next_ptr, next_col, next_value = matrices
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            sums = out[row]
+            sums[:] = 0
+            for entry in range(ptr[row], ptr[row + 1]):
+                middle, weight = col[entry], value[entry]
+                for p in range(next_ptr[middle], next_ptr[middle + 1]):
+                    sums[next_col[p]] += weight * next_value[p]
+        start, stop = claim(queue)
+
+
+@kernel
+def gather(
+    queue: ndarray,
+    first: tuple,
+    seconds: tuple,
+    num_cols: int,
+    columns: ndarray,
+    out: ndarray,
+) -> None:
+    """Each row's values at that row of ``columns``. ``first`` has several values for
+    each entry, and ``out`` is ``[rows, columns, seconds, values]``.
+    """
+    ptr, col, values = first
+    place_of = np.zeros(num_cols, np.int32)  # From 1; 0 is a column that is not asked.
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            out[row] = 0
+            for place, column in enumerate(columns[row]):
+                place_of[column] = place + 1
+            for table, second in enumerate(seconds):
+                for entry in range(ptr[row], ptr[row + 1]):
+                    sums = out[row, :, table]
+                    _add_asked(second, col[entry], values[entry], place_of, sums)
+            for place, column in enumerate(columns[row]):
+                if place_of[column] != place + 1:  # The column comes twice.
+                    out[row, place] = out[row, place_of[column] - 1]
+            for column in columns[row]:
+                place_of[column] = 0
+        start, stop = claim(queue)
+
+
+@inline
+def _add_asked(
+    matrix: tuple, row: int, weights: ndarray, place_of: ndarray, sums: ndarray
+) -> None:
+    ptr, col, value = matrix
+    for p in range(ptr[row], ptr[row + 1]):
+        place = place_of[col[p]] - 1
+        if place >= 0:
+            for kind in range(len(weights)):
+                sums[place, kind] += weights[kind] * value[p]
+
+
+@kernel
+def compare(
+    queue: ndarray,
+    first: tuple,
+    second: tuple,
+    num_cols: int,
+    others: ndarray,
+    out: ndarray,
+) -> None:
+    """Multiplies each row of ``first @ second`` by its ``others`` of ``second``.
+
+    ``first`` has several values for each entry; ``out`` is ``[rows, others, values]``.
+    """
+    (ptr, col, values), (next_ptr, next_col, next_value) = first, second
+    kinds = values.shape[1]
+    sums = np.zeros((num_cols, kinds), out.dtype)
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            for entry in range(ptr[row], ptr[row + 1]):
+                for p in range(next_ptr[col[entry]], next_ptr[col[entry] + 1]):
+                    for kind in range(kinds):
+                        sums[next_col[p], kind] += values[entry, kind] * next_value[p]
+            out[row] = 0
+            for place, other in enumerate(others[row]):
+                for p in range(next_ptr[other], next_ptr[other + 1]):
+                    for kind in range(kinds):
+                        out[row, place, kind] += sums[next_col[p], kind] * next_value[p]
+            for entry in range(ptr[row], ptr[row + 1]):
+                for p in range(next_ptr[col[entry]], next_ptr[col[entry] + 1]):
+                    for kind in range(kinds):
+                        sums[next_col[p], kind] = 0
+        start, stop = claim(queue)
+
+
+@kernel
+def _add_up(matrices: tuple, row: int, sums: ndarray, reached: ndarray) -> np.int64:
+    """Adds a row of the product to ``sums``, and lists those that turn positive."""
+    ptr, col, value, next_ptr, next_col, next_value = matrices
+    count = np.uint64(0)
+    for entry in range(ptr[row], ptr[row + 1]):
+        middle, weight = col[entry], value[entry]
+        for p in range(np.uint64(next_ptr[middle]), np.uint64(next_ptr[middle + 1])):
+            column = next_col[p]
+            before = sums[column]
+            sums[column] = after = before + weight * next_value[p]
+            # Writing every column spares a branch that is hard to guess.
+            reached[count] = column
+            count += np.uint64((before == 0) & (after > 0))
+    return np.int64(count)

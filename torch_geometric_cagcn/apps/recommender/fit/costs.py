@@ -1,0 +1,166 @@
+"""What a run can afford, in time and in memory.
+
+Costs are estimated from the graph's degrees and never from a clock, so the same data
+and seed give the same search on any machine.
+"""
+
+from dataclasses import replace
+
+import torch
+
+from torch_geometric_cagcn.apps.recommender.fit.memory import memory_limit
+from torch_geometric_cagcn.apps.recommender.fit.scorer_costs import Degrees, cost_of
+from torch_geometric_cagcn.arguments import argument
+from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.job_splits import Splits
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
+
+SEARCH_STEPS = 1.2e11  # For all the training runs of a search.
+JACCARD_STEPS = 2e10
+PATH_STEPS = 2e11  # To score every user by all paths.
+_TRIAL_STEPS, _MIN_TRIAL_USERS = 1e8, 1500
+_FOLD_STEPS = 2e10
+_ENOUGH_LISTS = 10_000  # For a ranker; further folds make up for what validation lacks.
+# On fewer edges, larger embeddings than these add nothing under a second stage.
+_SMALL_EDGES = 500_000
+_SMALL_EMBEDDINGS = {"embedding_dim": 64, "num_layers": 1, "epochs": 30}
+_SMALL_TEMPERATURE = 0.15
+_MAX_OPTIONAL_EASE = 7000  # Users or items, whichever are fewer.
+_NEIGHBORS_AT_SCALE = 100
+# In bytes, fitted to measured peaks: the libraries, an edge, a list that the second
+# stage learns from, and an entry of an audited list.
+_BASE_BYTES, _EDGE_BYTES, _EXAMPLE_BYTES, _ENTRY_BYTES = 7.2e8, 40, 12_000, 30
+_MAX_EXAMPLES, _MAX_LIST_ENTRIES = 40_000, 4 * 10**7
+
+
+def is_cir_cheap(degrees: Degrees, settings: Settings) -> bool:
+    """Whether the search may try this metric. One that was asked for is run."""
+    is_optional = settings.metric == "jc" and "metric" in settings.tune
+    return not is_optional or degrees.two_step_paths <= JACCARD_STEPS
+
+
+def affordable_runs(degrees: Degrees, scorer: str, settings: Settings) -> int:
+    """How many sets of weights a search may train."""
+    steps = cost_of(scorer, degrees, settings).fit_steps
+    return max(int(SEARCH_STEPS / max(steps, 1)), 1)
+
+
+def trial_users(degrees: Degrees, settings: Settings) -> int:
+    """How many users score a trial. Before a second stage, a rough choice will do."""
+    if not settings.rerank:
+        return settings.max_val_users
+    scorers = settings.possible_scorers()
+    steps = sum(cost_of(name, degrees, settings).steps_per_user for name in scorers)
+    affordable = max(int(_TRIAL_STEPS / steps), _MIN_TRIAL_USERS)
+    return min(affordable, settings.max_val_users)
+
+
+def further_folds(splits: Splits, scorers: list[str], settings: Settings) -> int:
+    """How many first stages to fit, beside the validated one, to teach the second."""
+    fold = splits.val
+    degrees, users = Degrees(fold.past.pairs), len(fold.scored_users(settings.repeats))
+    costs = [cost_of(name, degrees, settings) for name in scorers]
+    steps = sum(each.fit_steps + each.steps_per_user * users for each in costs)
+    # One window of time has its own trends, which the ranker must not learn by heart.
+    allowed = _FOLD_STEPS if fold.past.time is None else 3 * _FOLD_STEPS
+    affordable, wanted = int(allowed / steps), _ENOUGH_LISTS // users
+    if splits.final is splits.known:  # No test slice will teach it further.
+        wanted = 4 * _ENOUGH_LISTS // users
+        if steps < SEARCH_STEPS:
+            affordable = max(affordable, 1)
+    return min(affordable, wanted, settings.num_folds)
+
+
+def within_budget(degrees: Degrees, settings: Settings) -> Settings:
+    """Changes what the search was free to choose, but is too slow here."""
+    if not is_cir_cheap(degrees, settings):
+        settings = replace(settings, metric="sc")
+    is_small = degrees.num_edges < _SMALL_EDGES
+    for name, value in _SMALL_EMBEDDINGS.items():
+        settings = settings.freeze(name, value if is_small else getattr(settings, name))
+    if settings.rerank:  # Then it is not worth a second training.
+        temperature = _SMALL_TEMPERATURE if is_small else settings.temperature
+        settings = settings.freeze("temperature", temperature)
+    # On a small graph, a gate would take as long as the rest of the fit.
+    has_gate = settings.rerank and not (is_small or degrees.is_large)
+    settings = settings.freeze("path_gate", has_gate)
+    if settings.path_gate and not settings.gamma:
+        settings = settings.freeze("metric", "uniform")
+    if degrees.is_large and settings.rerank:  # Each metric has its own nearest items.
+        settings = settings.freeze("metric", "uniform")
+    if min(degrees.num_users, degrees.num_items) > _MAX_OPTIONAL_EASE:
+        settings = settings.freeze("ease_share", 0.0)
+    if "paths" not in settings.possible_scorers():
+        return settings
+    is_costly = degrees.num_users * degrees.num_edges / 2 > PATH_STEPS
+    if is_costly or settings.num_neighbors:
+        settings = settings.freeze("path_sharpen", 0.0)
+    if settings.num_neighbors is None and _needs_bound(degrees, settings):
+        unsharpened = settings.freeze("path_sharpen", 0.0)
+        if not unsharpened.path_sharpen:
+            return replace(unsharpened, num_neighbors=_NEIGHBORS_AT_SCALE)
+    return settings
+
+
+def _needs_bound(degrees: Degrees, settings: Settings) -> bool:
+    plain = cost_of("paths", degrees, replace(settings, path_sharpen=0.0))
+    is_slow = plain.steps_per_user * degrees.num_users > PATH_STEPS
+    if settings.rerank:
+        return is_slow or degrees.is_large
+    return is_slow and "blend" in settings.tune
+
+
+def shares_of_time(splits: Splits, settings: Settings) -> dict[str, float]:
+    """Roughly, for the progress bar: what each step of a job takes."""
+    steps = {"Choosing settings": 3.0 if settings.rerank else 8.0}
+    if settings.gate != "none":
+        steps["Fitting the gate"] = 2.0
+    if settings.rerank:
+        steps["Teaching the second stage"] = 3.0
+    steps["Training on more rows"] = 1.0 if settings.loss == "softmax" else 6.0
+    if splits.test is not None:
+        steps["Testing"] = 2.0
+    if splits.final is not splits.known:
+        steps["Learning the test rows too"] = 1.0 + steps["Training on more rows"]
+    return steps
+
+
+def audit_depth(num_users: int, k: int) -> int:
+    """The length of the test lists that an audit gets."""
+    return max(min(DEPTH_FACTOR * k, _MAX_LIST_ENTRIES // num_users), k)
+
+
+def memory_needed(
+    degrees: Degrees, settings: Settings, scorers: list[str], is_audited: bool
+) -> float:
+    """The bytes that a run holds at its peak."""
+    needed = _BASE_BYTES + _EDGE_BYTES * degrees.num_edges
+    needed += sum(cost_of(name, degrees, settings).memory for name in scorers)
+    if settings.rerank:
+        examples = degrees.num_users * (1 + settings.num_folds)
+        needed += _EXAMPLE_BYTES * min(examples, _MAX_EXAMPLES)
+    if is_audited:
+        depth = min(audit_depth(degrees.num_users, settings.k), degrees.num_items)
+        needed += _ENTRY_BYTES * degrees.num_users * depth
+    return needed
+
+
+def check_memory(
+    degrees: Degrees,
+    settings: Settings,
+    device: torch.device,
+    scorers: list[str],
+    is_audited: bool = False,
+) -> None:
+    needed = memory_needed(degrees, settings, scorers, is_audited)
+    limit = memory_limit(device)
+    if needed > limit:
+        costs = [cost_of(name, degrees, settings) for name in scorers]
+        cure = f"thin the data with {argument('k_core')}"
+        if of_scorer := max(costs, key=lambda cost: cost.memory).memory_cure:
+            cure = f"{of_scorer}, or {cure}"
+        raise InputError(
+            f"This run needs about {needed / 1e9:,.1f} GB, and {limit / 1e9:,.1f} GB "
+            f"can be had; {cure}"
+        )

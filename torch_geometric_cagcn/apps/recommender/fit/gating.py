@@ -1,0 +1,62 @@
+"""Fitting gates to a first stage's paths and embeddings."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+from torch_geometric.data import HeteroData
+
+from torch_geometric_cagcn.apps.recommender.fit.learners import EmbeddingLearner
+from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
+from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
+from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.gate.network import GateNetwork
+from torch_geometric_cagcn.nn import CAGCN
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.paths import popularity_boost
+from torch_geometric_cagcn.training.gating import fit_gate
+from torch_geometric_cagcn.transforms import CIRGate
+
+
+class CosineCAGCN(CAGCN):
+    """Its inner products are cosines times each item's ``boost``."""
+
+    boost: Tensor
+
+    def get_embedding(self, data: HeteroData) -> tuple[Tensor, Tensor]:
+        users, items = super().get_embedding(data)
+        return normalize(users), normalize(items) * self.boost[:, None]
+
+
+def gate_for_paths(stage: Stage, settings: Settings) -> GateNetwork:
+    gate = CIRGate(seed=settings.seed, progress=stage.options.progress)
+    gate.fit(stage.graph.log.to_data().to(stage.graph.device))
+    return gate.network
+
+
+def gate_for_table(
+    stage: Stage, trained: Weights, fold: Fold, settings: Settings
+) -> tuple[GateNetwork | None, dict[str, Any]]:
+    """A gate for the table that was ``trained`` on the fold's past, if it passes its
+    check; and that check. Each rank of a cluster fits the same one.
+    """
+    graph, size = stage.graph, stage.graph.log.size
+    learner = EmbeddingLearner(graph, settings, stage.options)
+    kind = CAGCN if settings.popularity is None else CosineCAGCN
+    shape = settings.embedding_dim, settings.num_layers
+    model = kind(*size, *shape, settings.gamma, settings.fusion)
+    model = model.to(graph.device).float()
+    model.load_state_dict({"embedding.weight": learner.for_scorer(trained)["table"]})
+    if settings.popularity is not None:
+        model.boost = popularity_boost(graph.pairs, settings.popularity)
+
+    targets = fold.targets(repeats=False)
+    is_known = (targets.row < size[0]) & (targets.col < size[1])
+    pairs = torch.stack([targets.row, targets.col])[:, is_known]
+    data = learner.add_weights(graph.log.to_data().to(graph.device))
+    gate = CIRGate(settings.gate, settings.seed)
+    held_out = Csr.from_edges(pairs, size)[0]
+    check = fit_gate(gate, model, data, held_out, settings, stage.options.progress)
+    return (gate.network if check["kept"] else None), check

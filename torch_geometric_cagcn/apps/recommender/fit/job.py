@@ -1,0 +1,309 @@
+"""The whole job: choose, learn a second stage, score on test, and go on to all rows."""
+
+import warnings
+from dataclasses import asdict, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+from torch_geometric_cagcn.apps.ranker.network import Ranker
+from torch_geometric_cagcn.apps.recommender.features.extractor import FeatureNames
+from torch_geometric_cagcn.apps.recommender.fit import baselines, costs, evaluation
+from torch_geometric_cagcn.apps.recommender.fit.gating import (
+    gate_for_paths,
+    gate_for_table,
+)
+from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.apps.recommender.fit.resuming import continuing
+from torch_geometric_cagcn.apps.recommender.fit.search import Choice, Search
+from torch_geometric_cagcn.apps.recommender.fit.second_stage import MIN_USERS, Lessons
+from torch_geometric_cagcn.apps.recommender.fit.self_audit import TestedModel
+from torch_geometric_cagcn.apps.recommender.fit.signals import (
+    for_signals,
+    lists_own_items,
+)
+from torch_geometric_cagcn.apps.recommender.fit.stage import Origin, Stage, Start
+from torch_geometric_cagcn.apps.recommender.model import Model
+from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
+from torch_geometric_cagcn.arguments import argument
+from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.job_splits import Splits
+from torch_geometric_cagcn.gate.network import GateNetwork
+from torch_geometric_cagcn.progress import OverallProgress
+from torch_geometric_cagcn.training.state import History, TrainState
+from torch_geometric_cagcn.training.validation import sample_users
+
+
+class JobResult(NamedTuple):
+    model: Model
+    metrics: dict[str, Any]
+    history: History
+    tested: TestedModel | None
+
+
+class _Best(NamedTuple):
+    """The best first stage so far, for the sake of Ctrl-C."""
+
+    merit: float
+    settings: Settings
+    trained: dict[str, Weights]
+    origin: Origin
+    gates: dict[str, GateNetwork]
+
+
+class Job:
+    def __init__(self, splits: Splits, settings: Settings, options: JobOptions) -> None:
+        self.splits, self.settings, self.options = splits, settings, options
+        self._best: _Best | None = None
+        self._lessons: Lessons | None = None
+        self._ranker: Ranker | None = None
+        self._start: Start | None = None
+        self._cold_weight: float | None = None
+
+    def run(self) -> JobResult:
+        splits, options = self.splits, self.options
+        content = [each.value for each in options.content or ()]
+        data = splits.val, splits.test, *content
+        options.store.begin(data, asdict(self.settings), options.device)
+        settings = continuing(self._affordable(self.settings), options.store)
+        if settings.rerank and settings.content_share:
+            self._cold_weight = splits.cold_weight()
+            self.splits = splits.with_cold_items(settings.seed)
+        steps = costs.shares_of_time(splits, settings)
+        with OverallProgress(steps, options.progress) as progress:
+            return self._run(settings, progress)
+
+    def best_so_far(self) -> Model | None:
+        """After Ctrl-C: the best first stage, on all rows. No collective call is safe
+        then, so a cluster has only its checkpoint.
+        """
+        if self._best is None or self.options.cluster.size > 1:
+            return None
+        _, settings, trained, origin, gates = self._best
+        stage = Stage("interrupted", self.splits.final, self.options, gates=gates)
+        if "embeddings" in trained:
+            start = Start(trained["embeddings"]["embedding.weight"], origin)
+            table = start.table_for(stage.origin)
+            trained = trained | {"embeddings": {"embedding.weight": table}}
+        return stage.model(replace(settings, rerank=False, tune=()), trained)
+
+    def _run(self, settings: Settings, progress: OverallProgress) -> JobResult:
+        splits, options = self.splits, self.options
+        progress.begin("Choosing settings")
+        stage = Stage("search", splits.val.past, options, splits.val.past_origin)
+        if settings.path_gate and "paths" in settings.possible_scorers():
+            stage.gates["paths"] = gate_for_paths(stage, settings)
+        choice = self._search(stage, settings)
+        settings = choice.settings
+        metrics: dict[str, Any] = {"protocol": settings.protocol, "split": splits.kind}
+        metrics |= {"tuned": list(settings.tune), "validation": choice.scores}
+        if understanding := splits.final.meaning.describe():
+            metrics["understanding"] = understanding
+        scorers = (
+            settings.possible_scorers() if settings.rerank else [*settings.shares()]
+        )
+        if settings.gate != "none":
+            progress.begin("Fitting the gate")
+            metrics["gate"] = self._fit_gate(stage, choice)
+        model = None
+        if choice.scores:
+            model = stage.model(settings, choice.trained, scorers)
+            if settings.loss == "softmax":  # The paper's recipe starts afresh.
+                self._start = stage.start_from(model)
+        if settings.rerank:
+            progress.begin("Teaching the second stage")
+            metrics["second_stage"] = self._learn_ranker(stage, model, scorers)
+        if self._ranker is None:
+            scorers = list(settings.shares())
+        settings = replace(settings, rerank=self._ranker is not None, tune=())
+
+        if settings.cold_weight is None:
+            settings = replace(settings, cold_weight=self._cold_weight)
+        progress.begin("Training on more rows")
+        if settings.protocol == "published" and model is not None:
+            model = replace(model, settings=settings)
+        else:
+            del model
+            origin = None if splits.test is None else splits.test.past_origin
+            stage = Stage("known", splits.known, options, origin, stage.gates)
+            model = self._refit(stage, settings, scorers)
+        if splits.test is None:
+            return JobResult(model, metrics, choice.history, None)
+
+        progress.begin("Testing")
+        scores, tested = self._test(stage, model, settings)
+        if splits.final is not splits.known:
+            progress.begin("Learning the test rows too")
+            del model
+            if self._lessons is not None and self._ranker is not None:
+                self._ranker = self._lessons.teach_further(self._ranker)
+            stage = Stage("everything", splits.final, options, gates=stage.gates)
+            model = self._refit(stage, settings, scorers)
+        return JobResult(model, scores | metrics, choice.history, tested)
+
+    def _test(
+        self, stage: Stage, model: Model, settings: Settings
+    ) -> tuple[dict[str, Any], TestedModel | None]:
+        """The test scores, and what an audit needs. A slice that was cut from the
+        training file also joins the ranker's lessons, for the saved model.
+        """
+        splits, options, fold = self.splits, self.options, self.splits.test
+        assert fold is not None
+        scores: dict[str, Any] = {}
+        is_slice = splits.final is not splits.known
+        users = fold.targets(settings.repeats).degree.nonzero()[:, 0]
+        if is_slice and 0 < settings.max_test_users < len(users):
+            scores["sampled_from_users"] = len(users)
+            sample = sample_users(users, settings.max_test_users, settings.seed)
+            fold = fold.of_users(sample)
+            splits = replace(splits, test=fold)
+
+        ranked = None
+        if is_slice and self._lessons is not None and model.second_stage is not None:
+            ranked = self._lessons.add(fold, stage, model, model.second_stage.extractor)
+        lists = baselines.test_lists(model, splits, options, ranked)
+        scores = (
+            evaluation.score_test_lists(lists, fold, [settings.k], settings.repeats)
+            | scores
+        )
+        if model.content is not None:
+            scores |= evaluation.score_cold_items(lists, fold, model)
+
+        if not options.audit:
+            return scores, None
+        tested = TestedModel(fold, lists, model)
+        if is_slice or options.cluster.size > 1:
+            tested = tested.without_model(options.progress, options.cluster)
+        return scores, tested
+
+    def _search(self, stage: Stage, settings: Settings) -> Choice:
+        splits, origin = self.splits, stage.origin
+        if settings.half_life is None and self.options.search:
+            timed = splits.final if splits.known.time is None else splits.known
+            settings = replace(settings, half_life=baselines.half_life(timed, settings))
+        sample = costs.trial_users(costs.Degrees(stage.graph.log.pairs), settings)
+        validator = evaluation.validator_of(
+            splits.val, replace(settings, max_val_users=sample)
+        )
+        if not len(validator):
+            if settings.num_val:
+                warnings.warn(
+                    "Too few interactions to cut validation data, so nothing is tuned",
+                    stacklevel=2,
+                )
+            return Choice(settings, {}, [], {})
+
+        def on_trial(
+            merit: float, tried: Settings, trained: dict[str, Weights]
+        ) -> None:
+            if self._best is None or merit >= self._best.merit:
+                self._best = _Best(merit, tried, trained, origin, stage.gates)
+
+        is_published = settings.protocol == "published"
+        avoid = splits.val.future.edge_index if is_published else None
+        choice = Search(stage, validator, on_trial, avoid).run(settings)
+        on_trial(float("inf"), choice.settings, choice.trained)
+        return choice
+
+    def _fit_gate(self, stage: Stage, choice: Choice) -> dict[str, Any]:
+        """Keeps the gate if it passes its check, and returns that check."""
+        if "embeddings" not in choice.trained:
+            warnings.warn(
+                f"{argument('gate')} has no effect without validated embeddings",
+                stacklevel=5,
+            )
+            return {"kept": False, "users": 0}
+        table, fold = choice.trained["embeddings"], self.splits.val
+        gate, check = gate_for_table(stage, table, fold, choice.settings)
+        if gate is not None:
+            stage.gates["embeddings"] = gate
+        return check
+
+    def _learn_ranker(
+        self, stage: Stage, model: Model | None, scorers: list[str]
+    ) -> dict[str, Any]:
+        """Keeps the ranker if it passes its check, and returns that check."""
+        fold = self.splits.val
+        num_users = len(fold.scored_users(self.settings.repeats))
+        if model is None or num_users < MIN_USERS:
+            return {"kept": False, "users": num_users}
+        settings, is_timed = model.settings, fold.past.time is not None
+        names = FeatureNames.for_new_ranker(
+            stage.graph,
+            model.blend,
+            settings.candidate_cir,
+            lists_own_items(settings, fold.past),
+        )
+        lessons = Lessons(names, settings, self.options, num_users, is_timed)
+        extractor = lessons.extractor(stage, model)
+        lessons.add(fold, stage, model, extractor)
+        self._add_further_folds(lessons, stage, scorers)
+        if (ranker := lessons.teach()) is None:
+            return {"kept": False, "users": 0}
+        check = lessons.check(ranker, fold, stage, model, extractor)
+        if check["kept"]:
+            self._ranker, self._lessons = ranker, lessons
+        return check
+
+    def _add_further_folds(
+        self, lessons: Lessons, validated: Stage, scorers: list[str]
+    ) -> None:
+        """Each gets a first stage whose weights never saw its held-out pairs. Earlier
+        cuts lie within later ones, so those go on from the earliest.
+        """
+        splits, settings = self.splits, lessons.settings
+        count = costs.further_folds(splits, scorers, settings)
+        folds = list(
+            islice(splits.further_folds(settings.num_val, settings.seed), count)
+        )
+        start = None
+        for number, fold in reversed(list(enumerate(folds))):
+            origin = validated.origin
+            if fold.past_origin is not None:
+                users, items = fold.past_origin
+                origin = origin[0][users], origin[1][items]
+            stage = Stage(
+                f"fold {number}", fold.past, self.options, origin, validated.gates
+            )
+            model = stage.fit(settings, scorers, start)
+            lessons.add(fold, stage, model, lessons.extractor(stage, model))
+            if splits.kind != "random":
+                start = stage.start_from(model)
+
+    def _refit(self, stage: Stage, settings: Settings, scorers: list[str]) -> Model:
+        """Goes on from the weights at hand, which have seen some of its rows."""
+
+        def on_epoch(scorer: str, state: TrainState) -> None:
+            if self._best is None or not self._best.merit:  # Nothing was validated.
+                trained = {scorer: state.weights}
+                self._best = _Best(0, settings, trained, stage.origin, stage.gates)
+
+        model = stage.fit(settings, scorers, self._start, on_epoch)
+        if settings.loss == "softmax":
+            self._start = stage.start_from(model)
+        if self._ranker is None or self._lessons is None:
+            return model
+        return model.ranked_by(self._ranker, self._lessons.extractor(stage, model))
+
+    def _affordable(self, settings: Settings) -> Settings:
+        splits, ranks = self.splits, self.options.cluster.size
+        settings = for_signals(settings, splits, self.options.content is not None)
+        if splits.val.past.time is None:
+            settings = settings.freeze("recency", None).freeze("trend_share", 0.0)
+            if settings.recency and splits.final.time is None:
+                warnings.warn(
+                    f"{argument('recency')} has no effect without times", stacklevel=5
+                )
+        else:  # One window of time has its own trends, so a ranker needs more folds.
+            settings = settings.freeze("num_folds", 2)
+        settings = settings.freeze("num_folds", settings.num_folds)
+        settings = costs.within_budget(
+            costs.Degrees(splits.known.pairs, ranks), settings
+        )
+        costs.check_memory(
+            costs.Degrees(splits.final.pairs, ranks),
+            settings,
+            self.options.device,
+            settings.possible_scorers(),
+            is_audited=self.options.audit and splits.test is not None,
+        )
+        return settings

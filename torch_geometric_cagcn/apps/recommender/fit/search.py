@@ -1,0 +1,183 @@
+"""Choosing the first stage's settings on validation data, in one pass."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from torch_geometric_cagcn.apps.recommender.fit import costs, grids
+from torch_geometric_cagcn.apps.recommender.fit.evaluation import Means, served_by
+from torch_geometric_cagcn.apps.recommender.fit.learners import LEARNERS
+from torch_geometric_cagcn.apps.recommender.fit.shares import (
+    best_shares,
+    with_even_shares,
+)
+from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
+from torch_geometric_cagcn.apps.recommender.model import Model
+from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
+from torch_geometric_cagcn.config.settings import SHARE_SETTINGS, Settings
+from torch_geometric_cagcn.errors import check_choice
+from torch_geometric_cagcn.training.state import History, TrainState
+from torch_geometric_cagcn.training.store import Key, key_of
+from torch_geometric_cagcn.training.validation import Validator
+
+logger = logging.getLogger(__name__)
+
+# Hears of each model that could be served: its merit, its settings and its weights.
+Listener = Callable[[float, Settings, dict[str, Weights]], None]
+
+
+class Choice(NamedTuple):
+    settings: Settings
+    scores: Means
+    history: History
+    trained: dict[str, Weights]  # Those that were validated, by scorer.
+
+
+class Search:
+    """Tunes each scorer alone, and then their shares."""
+
+    def __init__(
+        self,
+        stage: Stage,
+        validator: Validator,
+        on_trial: Listener,
+        avoid: Tensor | None = None,
+    ) -> None:
+        self.stage, self.validator, self.on_trial = stage, validator, on_trial
+        self.store, self.avoid = stage.options.store, avoid
+        self.degrees = costs.Degrees(stage.graph.log.pairs)
+        self._started = time.monotonic()
+
+    def run(self, settings: Settings) -> Choice:
+        best = self._tuned(settings) if self.stage.options.search else settings
+        scores = self._scores(best, is_required=True)
+        history: History = []
+        trained: dict[str, Weights] = {}
+        scorers = best.possible_scorers() if best.rerank else list(best.shares())
+        for scorer in scorers:
+            if scorer in LEARNERS:
+                state = self._train(scorer, best)
+                history, trained[scorer] = state.history, state.weights
+                best = replace(best, stop_epoch=best.stop_epoch or state.best_epoch)
+        return Choice(best, scores or {}, history, trained)
+
+    def _tuned(self, settings: Settings) -> Settings:
+        for name in settings.tune:
+            check_choice("tune", name, grids.GRIDS)
+        best = settings
+        scorers = settings.possible_scorers()
+        left = set(settings.tune)
+        for scorer in scorers:
+            names = [name for name in grids.ORDER[scorer] if name in left]
+            left -= set(names)
+            if names:
+                best = best.alone(scorer)
+                self._scores(best, is_required=True)
+            for name in names:
+                best = self._climb(best, name)
+        shares = {name: getattr(settings, name) for name in SHARE_SETTINGS.values()}
+        best = replace(best, **shares)
+        if len(scorers) == 1 or left.isdisjoint(shares) or self._is_out_of_time(best):
+            return best
+        even = with_even_shares(best)
+        trained = {n: self._train(n, even).weights for n in scorers if n in LEARNERS}
+        return best_shares(self.stage.model(even, trained, scorers), self.validator)
+
+    def _climb(self, best: Settings, name: str) -> Settings:
+        """Numeric settings are hill-climbed; categorical ones are all tried."""
+        start = getattr(best, name)
+        for route in _routes(start, grids.GRIDS[name]):
+            for value in route:
+                moved = replace(best, **grids.changes_to_try(best, name, value))
+                if not self._wins(moved, best):
+                    break
+                best = moved
+            if isinstance(start, float | int) and getattr(best, name) != start:
+                break
+        return best
+
+    def _wins(self, challenger: Settings, holder: Settings) -> bool:
+        """Frees the loser's weights; its scores stay in the store."""
+        wins = self._merit(challenger) > self._merit(holder)
+        winner, loser = (challenger, holder) if wins else (holder, challenger)
+        kept = self._run_keys(winner)
+        for scorer, key in self._run_keys(loser).items():
+            if kept.get(scorer, key) != key and key in self.store.states:
+                self.store.states[key].weights = {}
+        return wins
+
+    def _merit(self, settings: Settings) -> float:
+        """Recall plus NDCG, which is steadier than either."""
+        scores = self._scores(settings)
+        return sum(scores.values()) if scores else -math.inf
+
+    def _scores(self, settings: Settings, is_required: bool = False) -> Means | None:
+        """The validation scores, or ``None`` if the search cannot afford them."""
+        key, trials = key_of(grids.trial_key(settings)), self.store.results
+        runs = self._run_keys(settings)
+        if key not in trials or (is_required and trials[key] is None):
+            if not is_required and not self._can_afford(settings):
+                trials[key] = None
+                return None
+            trained = {name: self._train(name, settings).weights for name in runs}
+            trials[key] = self._validate(self.stage.model(settings, trained))
+            shown = " ".join(
+                f"{name} {value:.4f}" for name, value in trials[key].items()
+            )
+            logger.debug("%s  %s", shown, grids.describe(grids.trial_key(settings)))
+            self.store.save_if_due()
+        states = {name: self.store.states.get(run) for name, run in runs.items()}
+        trained = {name: s.weights for name, s in states.items() if s and s.weights}
+        if trials[key] and len(trained) == len(runs):
+            self.on_trial(sum(trials[key].values()), settings, trained)
+        return trials[key]
+
+    def _validate(self, model: Model) -> Means:
+        return self.validator(served_by(model, self.stage.graph.cluster))
+
+    def _can_afford(self, settings: Settings) -> bool:
+        if self._is_out_of_time(settings):
+            return False
+        if not costs.is_cir_cheap(self.degrees, settings):
+            return False
+        num_runs = sum(("stage", self.stage.name) in key for key in self.store.states)
+        return all(
+            key in self.store.states
+            or num_runs < costs.affordable_runs(self.degrees, scorer, settings)
+            for scorer, key in self._run_keys(settings).items()
+        )
+
+    def _is_out_of_time(self, settings: Settings) -> bool:
+        limit, spent = settings.search_seconds, time.monotonic() - self._started
+        return limit is not None and self.stage.graph.cluster.any(spent >= limit)
+
+    def _train(self, scorer: str, settings: Settings) -> TrainState:
+        def on_epoch(scorer: str, state: TrainState) -> None:
+            record = state.history[state.best_epoch - 1]
+            merit = sum(value for key, value in record.items() if "@" in key)
+            weights = state.best_weights or state.weights
+            self.on_trial(merit, settings.alone(scorer), {scorer: weights})
+
+        return self.stage.train(
+            scorer, settings, None, self._validate, self.avoid, on_epoch
+        )
+
+    def _run_keys(self, settings: Settings) -> dict[str, Key]:
+        trained = [scorer for scorer in settings.shares() if scorer in LEARNERS]
+        return {scorer: self.stage.run_key(scorer, settings) for scorer in trained}
+
+
+def _routes(start: Any, grid: tuple[Any, ...]) -> list[list[Any]]:
+    """The sequences of values to try, each until one of them loses."""
+    if start is None or isinstance(start, str):
+        return [[value] for value in grid if value != start]
+    numbers = sorted(value for value in grid if value is not None)
+    return [
+        [value for value in numbers if value > start],
+        [value for value in reversed(numbers) if value < start],
+    ]

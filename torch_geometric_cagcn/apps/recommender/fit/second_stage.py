@@ -1,0 +1,253 @@
+"""Teaching the second stage, and checking that it beats the first."""
+
+import copy
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import pad
+
+from torch_geometric_cagcn.apps.ranker.learning import Examples, train_ranker
+from torch_geometric_cagcn.apps.ranker.network import Ranker
+from torch_geometric_cagcn.apps.recommender.features.candidates import CONTEXT, propose
+from torch_geometric_cagcn.apps.recommender.features.extractor import (
+    Extractor,
+    FeatureNames,
+)
+from torch_geometric_cagcn.apps.recommender.fit.evaluation import (
+    Ranked,
+    served_by,
+    validator_of,
+)
+from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.apps.recommender.fit.outcomes import Outcomes
+from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
+from torch_geometric_cagcn.apps.recommender.model import Model
+from torch_geometric_cagcn.apps.recommender.rules import Rules
+from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.training.validation import sample_users
+
+MIN_USERS, MAX_USERS = 50, 40_000  # Of a fold.
+# The ranker is a cross-validated ensemble: users fall into groups, and each member
+# leaves one out and is checked on it.
+_MIN_GROUPS, _ENOUGH_TO_CHECK, _MAX_MEMBERS = 5, 3000, 2
+_WIDTH = 64  # The candidates of a list that are learned from.
+_USERS_PER_BATCH = 4096
+EPOCHS = 6
+_FEW_LISTS = 10_000  # With fewer, a ranker trains for 1.5 times the epochs.
+_LATEST_LISTS = 1500
+_MAX_DECAY, _DECAY_TIMES_LISTS = 2.0, 3000
+
+
+class _Lesson(NamedTuple):
+    stage: Stage
+    model: Model
+    extractor: Extractor
+    outcomes: Outcomes
+
+
+@dataclass
+class Lessons:
+    """The examples of several folds, from which a ranker learns."""
+
+    names: FeatureNames
+    settings: Settings
+    options: JobOptions
+    num_users: int  # Who are scored in the validation fold.
+    is_timed: bool
+    parts: list[Examples] = field(default_factory=list)
+
+    @property
+    def num_groups(self) -> int:
+        return max(_MIN_GROUPS, min(self.num_users, MAX_USERS) // _ENOUGH_TO_CHECK)
+
+    def extractor(self, stage: Stage, model: Model) -> Extractor:
+        return Extractor(
+            stage.graph, model.blend, self.names, self.settings.num_neighbors
+        )
+
+    @torch.no_grad()
+    def add(
+        self, fold: Fold, stage: Stage, model: Model, extractor: Extractor
+    ) -> Ranked | None:
+        """``model`` was fitted on the fold's past. If it has a second stage, its lists
+        come of the same features, and are returned.
+        """
+        settings, outcomes = self.settings, Outcomes(fold, self.settings.repeats)
+        lesson = _Lesson(stage, model, extractor, outcomes)
+        scored = fold.scored_users(settings.repeats)
+        rules = Rules(exclude_seen=not settings.repeats)
+        if model.content is not None:
+            self._add_cold_lists(lesson, fold, scored, rules)
+        everyone = sample_users(scored, MAX_USERS, settings.seed)
+        places = model.batches_of_like_users(everyone, _USERS_PER_BATCH)
+        everyone = everyone[torch.cat(places)]
+        lists = self._add_lists(lesson, everyone, rules, model.num_candidates)
+        return Ranked(everyone, torch.cat(lists)) if lists else None
+
+    def _add_cold_lists(
+        self, lesson: _Lesson, fold: Fold, scored: Tensor, rules: Rules
+    ) -> None:
+        """Few cold items reach an ordinary list, so they get lists of their own."""
+        model = lesson.model
+        if model.num_candidates < _WIDTH:
+            return
+        targets = fold.targets(self.settings.repeats)
+        is_cold = pad(model.is_cold, (0, targets.num_cols - len(model.is_cold)))
+        users = scored[targets.where(is_cold[targets.col]).degree[scored] > 0]
+        users = sample_users(users, MAX_USERS // 4, self.settings.seed)
+        cold = model.is_cold.nonzero()[:, 0].to(model.device)
+        first_stage = lesson._replace(model=replace(model, second_stage=None))
+        only_cold = replace(rules, items=cold)
+        self._add_lists(first_stage, users, only_cold, _WIDTH - CONTEXT)
+
+    def _add_lists(
+        self, lesson: _Lesson, users: Tensor, rules: Rules, count: int
+    ) -> list[Tensor]:
+        stage, model, extractor, outcomes = lesson
+        cluster = self.options.cluster
+        device = model.device
+        repeats = self.settings.repeats
+        generator = Generator().manual_seed(self.settings.seed)
+        batches = users.split(_USERS_PER_BATCH) if len(users) else ()
+        lists = []
+        with progress_bar("Candidates", len(users), self.options.progress) as bar:
+            for batch in batches:
+                rows = cluster.share(batch)
+                asked = model.users(rows)
+                candidates, _ = propose(
+                    model.blend, asked, count, count, rules, repeats
+                )
+                width = candidates.items.size(1)
+                noise = cluster.share(
+                    torch.rand(len(batch), width, generator=generator)
+                )
+                target, weight = outcomes.of(rows, candidates.items)
+                # Candidates before the last `count` are only the context.
+                target[:, :-count] = 0
+                weight[:, :-count] = 0
+                is_known = (target > 0) | (weight > 1)
+                index, offset = sample_candidates(is_known, noise.to(device))
+                if model.second_stage is None:
+                    features, context = extractor(candidates.columns(index))
+                else:
+                    features, context = extractor(candidates)
+                    ordered = model.second_stage.order(
+                        candidates.items, features, context
+                    )
+                    lists.append(cluster.all_rows(ordered[0], len(batch)).cpu())
+                    features = features.take_along_dim(index[..., None], 1)
+                own = Examples(
+                    features,
+                    context,
+                    target.gather(1, index),
+                    offset + weight.gather(1, index).log(),
+                    self._group_of(stage, rows).to(device),
+                )
+                whole = Examples(*(cluster.all_rows(each, len(batch)) for each in own))
+                self.parts.append(whole.select(whole.target.any(1)))
+                bar.update(len(batch))
+        return lists
+
+    def teach(self) -> Ranker | None:
+        """``None`` if no list holds a target."""
+        if not (count := sum(len(part.group) for part in self.parts)):
+            return None
+        wanted = math.ceil(_ENOUGH_TO_CHECK * self.num_groups / self.num_users)
+        members = min(wanted, _MAX_MEMBERS)
+        ranker = Ranker(self.names.candidates, self.names.context, members)
+        epochs = EPOCHS * 3 // 2 if count < _FEW_LISTS else EPOCHS
+        self.parts = [Examples.joined(self.parts)]
+        self._train(ranker, self.parts[0], epochs, reset=True)
+        return ranker
+
+    def teach_further(self, ranker: Ranker) -> Ranker:
+        """A copy that has gone on with the lists added since it was taught.
+
+        Those are the most like what it will serve. Earlier ones join them if they are
+        few, if they are from one window of time, or for their cold items.
+        """
+        further, examples = copy.deepcopy(ranker), Examples.joined(self.parts)
+        if self.is_timed or self.settings.content_share:
+            self._train(further, examples, math.ceil(EPOCHS / 2), reset=False)
+        else:
+            added = len(examples.group) - len(self.parts[0].group)
+            latest = examples.select(slice(-max(added, _LATEST_LISTS), None))
+            self._train(further, latest, EPOCHS, reset=False)
+        return further
+
+    def check(
+        self,
+        ranker: Ranker,
+        fold: Fold,
+        stage: Stage,
+        model: Model,
+        extractor: Extractor,
+    ) -> dict[str, Any]:
+        """Scores both stages, each member on the users whom it did not learn from."""
+        cluster = self.options.cluster
+        users = fold.scored_users(self.settings.repeats)
+        group = self._group_of(stage, users)
+        first, second = [], []
+        for index in range(ranker.num_members):
+            if validator := validator_of(fold, self.settings, users[group == index]):
+                ranked = model.ranked_by(ranker.member(index), extractor)
+                first.append(validator.per_user(served_by(model, cluster)))
+                second.append(validator.per_user(served_by(ranked, cluster)))
+        if not first:
+            return {"kept": False, "users": 0}
+        before, after = _joined(first), _joined(second)
+        gain = torch.stack([after[name] - before[name] for name in after]).sum(0)
+        # A second stage helps on nearly all data, so only a significant loss drops it.
+        error = gain.std(correction=0) / math.sqrt(len(gain))
+        return {
+            "kept": bool(gain.mean() + 2 * error > 0),
+            "users": len(gain),
+            "first_stage": {name: float(each.mean()) for name, each in before.items()},
+            "second_stage": {name: float(each.mean()) for name, each in after.items()},
+        }
+
+    def _train(
+        self, ranker: Ranker, examples: Examples, epochs: int, reset: bool
+    ) -> None:
+        options = self.options
+        decay = min(_DECAY_TIMES_LISTS / len(examples.group), _MAX_DECAY)
+        if self.is_timed:  # One window's lists share its trends, and count for less.
+            decay = _MAX_DECAY
+        train_ranker(
+            ranker,
+            examples,
+            epochs,
+            decay,
+            self.settings.seed,
+            options.cluster,
+            options.progress,
+            reset,
+        )
+
+    def _group_of(self, stage: Stage, users: Tensor) -> Tensor:
+        """A user is in the same group in every fold."""
+        hashed = (stage.origin[0][users] + self.settings.seed) * 2654435761 >> 16
+        return hashed % self.num_groups
+
+
+def sample_candidates(is_target: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """The places of the top 20, of the targets and of some other candidates, with the
+    offsets under which a softmax over these estimates the one over all.
+    """
+    width = min(_WIDTH, is_target.size(1))
+    target_rank = (is_target * noise).argsort(1, descending=True).argsort(1)
+    is_sure = is_target & (target_rank < width // 3)
+    is_sure[:, :CONTEXT] = True
+    index = noise.masked_fill(is_sure, -1).topk(width, largest=False)[1].sort()[0]
+    sure = is_sure.sum(1, keepdim=True)
+    stands_for = (is_target.size(1) - sure) / (width - sure).clamp(min=1)
+    return index, stands_for.log().float().where(~is_sure.gather(1, index), 0)
+
+
+def _joined(parts: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}

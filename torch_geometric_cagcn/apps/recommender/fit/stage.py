@@ -1,0 +1,195 @@
+"""Fitting a first stage on one log, with its training runs in the job's store."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from torch_geometric_cagcn.apps.recommender.fit import grids
+from torch_geometric_cagcn.apps.recommender.fit.learners import LEARNERS
+from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.apps.recommender.model import Model
+from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
+from torch_geometric_cagcn.apps.recommender.scorers.gates import gate_weights
+from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.gate.network import GateNetwork
+from torch_geometric_cagcn.training.state import TrainState
+from torch_geometric_cagcn.training.store import Key, key_of
+from torch_geometric_cagcn.training.weights import load_state
+
+Origin = tuple[Tensor, Tensor]  # Each user's and each item's position in a larger log.
+
+# On more rows, training goes on for this share of its epochs and of its rate.
+_EPOCH_SHARE, _RATE_SHARE = 0.2, 0.5
+
+
+@dataclass(frozen=True)
+class Start:
+    """A table that was trained on part of a log, whose nodes are at ``origin``."""
+
+    table: Tensor
+    origin: Origin
+    epoch_share: float = _EPOCH_SHARE
+    rate_share: float = _RATE_SHARE
+
+    def table_for(self, origin: Origin) -> Tensor:
+        """New rows start near 0, so at first their neighbours speak for them."""
+        old, generator = self.table, torch.Generator().manual_seed(0)
+        shape = len(origin[0]) + len(origin[1]), old.size(1)
+        table = torch.randn(shape, generator=generator).to(old).mul_(0.01 * old.std())
+        users = _positions_in(origin[0], self.origin[0])
+        items = _positions_in(origin[1], self.origin[1])
+        table[torch.cat([users, len(origin[0]) + items]).to(old.device)] = old
+        return table
+
+
+class Stage:
+    """``name`` tells its training runs from others'. ``origin`` is that of its nodes in
+    the job's final log, if it numbers them anew. ``gates`` weight the scorers of
+    those names, after any training.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        log: Log,
+        options: JobOptions,
+        origin: Origin | None = None,
+        gates: dict[str, GateNetwork] | None = None,
+    ) -> None:
+        self.name, self.options, self.graph = name, options, options.graph(log)
+        self.origin = origin or (torch.arange(log.size[0]), torch.arange(log.size[1]))
+        self.gates = dict(gates or {})
+        self._finished: set[Key] = set()
+
+    def fit(
+        self,
+        settings: Settings,
+        scorers: list[str],
+        start: Start | None = None,
+        on_epoch: Callable[[str, TrainState], None] = lambda scorer, state: None,
+    ) -> Model:
+        """Trains the scorers that need it, with no validation, and fits all of them."""
+        states = {}
+        for scorer in filter(LEARNERS.__contains__, scorers):
+            # An earlier release's run of this stage goes on as it began.
+            is_begun = self.run_key(scorer, settings) in self.options.store.states
+            own_start = start if scorer == "embeddings" and not is_begun else None
+            states[scorer] = self.train(scorer, settings, own_start, on_epoch=on_epoch)
+        return self.model(settings, {n: s.weights for n, s in states.items()}, scorers)
+
+    def model(
+        self,
+        settings: Settings,
+        trained: dict[str, Weights],
+        scorers: list[str] | None = None,
+    ) -> Model:
+        """The first stage, given the weights of each ``trained`` scorer's state."""
+        weights = {
+            name: LEARNERS[name](self.graph, settings, self.options).for_scorer(own)
+            for name, own in trained.items()
+        }
+        for name, gate in self.gates.items():
+            weights[name] = weights.get(name, {}) | gate_weights(gate)
+        return Model.fit(self.graph, settings, weights, scorers)
+
+    def start_from(self, model: Model) -> Start | None:
+        """What a stage with more rows may go on from, given this one's ``model``."""
+        table = getattr(model.blend.scorers.get("embeddings"), "table", None)
+        if table is None:
+            return None
+        if self.options.content is not None:
+            table = without_cold_rows(table, model)
+        return Start(table, self.origin)
+
+    def run_key(self, scorer: str, settings: Settings) -> Key:
+        key: dict[str, Any] = {"stage": self.name, "scorer": scorer}
+        if self.name == "search":
+            key |= grids.shaping(settings, scorer)
+            key.pop("popularity", None)  # It only scales the scores.
+        return key_of(key)
+
+    def train(
+        self,
+        scorer: str,
+        settings: Settings,
+        start: Start | None = None,
+        validate: Callable[[Model], dict[str, float]] | None = None,
+        avoid: Tensor | None = None,
+        on_epoch: Callable[[str, TrainState], None] = lambda scorer, state: None,
+    ) -> TrainState:
+        """Runs a scorer's trainer, from the store as far as that has the run.
+
+        Once it has ended, its state keeps the best weights and no optimiser.
+        """
+        store, key = self.options.store, self.run_key(scorer, settings)
+        first_weights = None
+        if start is not None:
+            key |= {("is_warm", True)}
+            settings = _going_on(settings, start, self.graph.log)
+            first_weights = {"table": start.table_for(self.origin)}
+        saved = store.states.get(key)
+        if saved is not None and not saved.weights:  # A loser's weights are freed.
+            saved = None
+        if saved is not None and key in self._finished:
+            return saved
+        learner = LEARNERS[scorer](self.graph, settings, self.options)
+        trainer, state = learner.begin(first_weights)
+        del first_weights
+        if saved is not None:
+            try:
+                load_state(trainer.model, trainer.optimizer, saved)
+            except InputError as error:
+                raise store.damaged(error) from error
+            state = saved
+        store.states[key] = state
+
+        def validate_weights() -> dict[str, float]:
+            assert validate is not None
+            return validate(self.model(settings.alone(scorer), {scorer: state.weights}))
+
+        def end_epoch(state: TrainState) -> None:
+            on_epoch(scorer, state)
+            store.save_if_due()
+
+        has_ended = saved is not None and saved.epoch > 0 and not saved.optimizer
+        if not has_ended:
+            trainer.run(
+                learner.training_data(trainer),
+                validate and validate_weights,
+                stop_epoch=settings.stop_epoch,
+                avoid=avoid,
+                state=state,
+                on_epoch=end_epoch,
+            )
+        state.optimizer, state.best_weights = {}, {}
+        self._finished.add(key)
+        return state
+
+
+def without_cold_rows(table: Tensor, model: Model) -> Tensor:
+    """A cold item was only ever a negative, which is no place to go on from."""
+    is_cold = pad(model.is_cold, (model.log.size[0], 0)).to(table.device)
+    return table.masked_fill(is_cold[:, None], 0)
+
+
+def _going_on(settings: Settings, start: Start, log: Log) -> Settings:
+    epochs = math.ceil(start.epoch_share * (settings.stop_epoch or settings.epochs))
+    return replace(
+        settings,
+        stop_epoch=epochs,
+        lr=start.rate_share * settings.lr,
+        seed=settings.seed + log.num_rows,  # Other batches than it began with.
+    )
+
+
+def _positions_in(nodes: Tensor, some: Tensor) -> Tensor:
+    position = nodes.new_zeros(int(nodes.max()) + 1)
+    position[nodes] = torch.arange(len(nodes))
+    return position[some]

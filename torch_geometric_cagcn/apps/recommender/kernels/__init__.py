@@ -1,0 +1,1 @@
+"""The numba loops that only the recommender needs."""

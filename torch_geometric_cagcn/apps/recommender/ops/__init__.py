@@ -1,0 +1,1 @@
+"""The operations on tensors that only the recommender needs."""

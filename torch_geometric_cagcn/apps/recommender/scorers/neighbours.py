@@ -1,0 +1,82 @@
+"""Scores from tables that lead from each item to a few others."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.apps.neighbors.nearest_rows import nearest_sparse_rows
+from torch_geometric_cagcn.apps.neighbors.sparse_products import (
+    dense_product,
+    product_at,
+    top_of_product,
+)
+from torch_geometric_cagcn.apps.recommender.scorers.base import (
+    Lists,
+    ShortlistScorer,
+    Weights,
+)
+from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
+from torch_geometric_cagcn.apps.recommender.scorers.users import Users
+from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.spmm import Matrix
+
+_MAX_WIDTH, _MIN_WIDTH, _ENTRIES = 100, 20, 10**7
+
+
+def table_width(num_items: int) -> int:
+    """The entries of an item. A large catalogue has fewer."""
+    return min(max(_ENTRIES // num_items, _MIN_WIDTH), _MAX_WIDTH)
+
+
+def had_together(pairs: Csr) -> Matrix:
+    """Each item's nearest, by the cosine of their users."""
+    by_item = pairs.transposed[0]
+    value = by_item.degree.float().rsqrt().repeat_interleave(by_item.degree)
+    return nearest_sparse_rows(Matrix(by_item, value), table_width(pairs.num_cols))
+
+
+@dataclass(frozen=True, eq=False)
+class NeighbourScorer(ShortlistScorer):
+    """A second stage sees all ``tables``."""
+
+    tables: dict[str, Matrix]
+    scoring: Matrix
+
+    TABLES: ClassVar[tuple[str, ...]]
+
+    @classmethod
+    def saved_tables(cls, graph: Graph, state: SavedState) -> dict[str, Matrix]:
+        size = graph.pairs.num_cols
+        return {name: state.matrix(name, size, size) for name in cls.TABLES}
+
+    def state_dict(self) -> Weights:
+        parts = (matrix_state(name, table) for name, table in self.tables.items())
+        return {name: tensor for part in parts for name, tensor in part.items()}
+
+    def scores(self, users: Users, out: Tensor) -> Tensor:
+        return dense_product(self._start(users), self.scoring, out)
+
+    def top_k(
+        self, users: Users, k: int, hidden: Csr | None, items: Tensor | None
+    ) -> Lists:
+        return top_of_product(self._start(users), self.scoring, k, hidden, items)
+
+    def scores_at(self, users: Users, items: Tensor) -> Tensor:
+        return product_at(self._start(users), self.scoring, items)
+
+    def contributions(self, user: Users, item: int) -> Tensor:
+        start = self._start(user)
+        rows = self.scoring.select(start.pattern.col.long())
+        at_item = rows.value * (rows.pattern.col == item)
+        parts = torch.zeros_like(start.value).index_add_(0, rows.pattern.row, at_item)
+        return start.value * parts
+
+    def weights(self, users: Users) -> Tensor:
+        """What each item of the histories counts."""
+        return users.weighted(self.scoring.value.new_ones(len(users.history.col)))
+
+    def _start(self, users: Users) -> Matrix:
+        return Matrix(users.history, self.weights(users))

@@ -1,0 +1,99 @@
+"""Scores from what follows what in the users' histories."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.apps.neighbors.nearest_rows import (
+    largest_of_product,
+    with_unit_sums,
+)
+from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
+from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
+from torch_geometric_cagcn.apps.recommender.scorers.neighbours import (
+    NeighbourScorer,
+    table_width,
+)
+from torch_geometric_cagcn.apps.recommender.scorers.users import Users
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.data.pairs import sort_order
+from torch_geometric_cagcn.data.saved_state import SavedState
+from torch_geometric_cagcn.ops.csr import Csr, pointers
+from torch_geometric_cagcn.ops.spmm import Matrix
+
+STEPS, DECAY = 6, 0.7
+_HALF_LIFE = 1.5  # In later items.
+
+
+@dataclass(frozen=True, eq=False)
+class OrderScorer(NeighbourScorer):
+    TABLES = "follows", "precedes", "follows_twice"
+
+    @classmethod
+    def fit(cls, graph: Graph, config: Any, weights: Weights) -> Self:
+        def build() -> dict[str, Matrix]:
+            forward = followers(graph)
+            backward = followers(graph, backward=True)
+            width = table_width(graph.log.size[1])
+            twice = largest_of_product(forward, with_unit_sums(forward), width)
+            return {"follows": forward, "precedes": backward, "follows_twice": twice}
+
+        tables = graph.cached("order", (), build)
+        return cls(tables, tables["follows"])
+
+    @classmethod
+    def from_state(cls, graph: Graph, config: Any, state: SavedState) -> Self:
+        tables = cls.saved_tables(graph, state)
+        return cls(tables, tables["follows"])
+
+    def weights(self, users: Users) -> Tensor:
+        if users.log.time is None:
+            return super().weights(users)
+        return users.log.recency_weights(_HALF_LIFE).to(users.row.device)
+
+
+def followers(graph: Graph, backward: bool = False) -> Matrix:
+    """How often each item comes within :data:`STEPS` rows after another, at
+    :data:`DECAY` a step, over the root of that one's users. Rows of one time have no
+    order.
+    """
+
+    def build() -> Matrix:
+        user, item, time = (each.to(graph.device) for each in _sequences(graph.log))
+        if backward:
+            user, item, time = user.flip(0), item.flip(0), time.flip(0)
+        num_rows, num_items = len(item), graph.log.size[1]
+        places = torch.arange(num_rows, dtype=torch.int32, device=graph.device)
+        coming = item.new_zeros(num_rows, STEPS)
+        weight = coming.new_zeros(coming.shape, dtype=torch.float32)
+        for step in range(1, STEPS + 1):
+            is_next = (user[step:] == user[:-step]) & (time[step:] != time[:-step])
+            coming[:-step, step - 1] = item[step:]
+            weight[:-step, step - 1] = is_next * DECAY ** (step - 1)
+        ptr = torch.arange(num_rows + 1, device=graph.device) * STEPS
+        later = Matrix(Csr(ptr, coming.flatten(), num_items), weight.flatten())
+
+        order = item.argsort(stable=True)
+        rows = Csr(
+            pointers(item.bincount(minlength=num_items)), places[order], num_rows
+        )
+        degree = graph.pairs.transposed[0].degree
+        own = Matrix(rows, degree.float().rsqrt()[item[order]])
+        return largest_of_product(own, later, table_width(num_items))
+
+    return graph.cached("followers", backward, build)
+
+
+def _sequences(log: Log) -> tuple[Tensor, Tensor, Tensor]:
+    """The user, item and time of the rows, in each user's order."""
+    assert log.time is not None
+    user, item = log.row_index
+    # A basket's items are shuffled, or those with low numbers would always come first.
+    order = np.random.default_rng(0).permutation(len(item))
+    order = order[log.time.numpy()[order].argsort(kind="stable")]
+    order = order[sort_order(user.numpy()[order])]
+    moment = log.time.unique(return_inverse=True)[1]  # Not every device has float64.
+    return user[order], item[order].int(), moment[order]

@@ -1,9 +1,0 @@
-"""The ``cagcn`` command: parsing and printing only.
-
-Commands import torch and the table libraries inside their bodies, so that ``--help``
-answers at once.
-"""
-
-from torch_geometric_cagcn.cli.app import main
-
-__all__ = ["main"]

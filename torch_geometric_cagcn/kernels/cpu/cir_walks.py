@@ -1,0 +1,178 @@
+"""Sums over longer walks, whose rows are dense: one block of sources at a time.
+
+Each source of a block has one lane of a vector. Counts are ``float64``, since a hub's
+exceed the 24 bits that ``float32`` holds exactly.
+"""
+
+import numpy as np
+from numpy import ndarray
+
+from torch_geometric_cagcn.kernels.cpu import simd
+from torch_geometric_cagcn.kernels.cpu.jit import inline, kernel
+from torch_geometric_cagcn.kernels.cpu.neighbours import Graph
+from torch_geometric_cagcn.kernels.cpu.threads import claim
+
+LANES = 16
+_DEGREE, _WEIGHT, _DETOURS = 0, 1, 2
+
+
+@kernel
+def walk_sums(
+    queue: ndarray,
+    sources: ndarray,
+    graph: Graph,
+    steps: Graph,
+    weights: tuple[ndarray, ndarray, ndarray, ndarray],
+    repeats: tuple[ndarray, ndarray, ndarray],
+    length: int,
+    decay: float,
+    with_shorter: bool,
+    out: ndarray,
+) -> None:
+    """For each edge ``j -> u``, sums the walks from ``j`` to ``u``'s neighbours.
+
+    Walks follow ``steps``, which must be ``graph`` if ``length`` is above 2. A walk of
+    ``2 * l`` steps counts ``decay ** (l - 1)``.
+
+    The ``weights`` are the fields of :class:`..ops.cir.normaliser.PathWeights`. Unless
+    they are empty, ``repeats`` are those of :class:`..ops.cir.repeats.Repeats`.
+    """
+    ptr, col, back_ptr, back_col = graph
+    step_ptr, step_col, step_back_ptr, step_back_col = steps
+    row_weight, col_weight, degree_class, table = weights
+    num_rows, num_cols = len(ptr) - 1, len(back_ptr) - 1
+    detours, around, triangles = repeats
+    is_weighted = (row_weight != 1).any() or (col_weight != 1).any()
+    drops_repeats, shorter = len(detours) > 0, 1.0 if with_shorter else 0.0
+    has_triangles = triangles.any()
+    has_rest = drops_repeats and (is_weighted or has_triangles)
+
+    first_step, walks = _zeros(num_cols), _zeros(num_cols)
+    shared, longer = _zeros(num_rows), _zeros(num_rows if length > 2 else 0)
+    has_loops = len(step_col) < len(col)
+    is_apart = is_weighted or has_loops  # Otherwise two steps count shared neighbours.
+    two_steps = _zeros(num_rows) if is_apart else shared
+    # What was subtracted twice, and is added back times each row's weight.
+    rest = _zeros(num_rows if has_rest else 0)
+    ends, own = _zeros(len(table)), _zeros(3)  # Of each lane's source.
+    is_target, is_near = np.zeros(num_cols, np.bool_), np.zeros(num_rows, np.bool_)
+    start, stop = claim(queue)
+    while start >= 0:
+        for offset in range(start, stop, LANES):
+            block = sources[offset : min(offset + LANES, stop)]
+            for lane, j in enumerate(block):
+                own[_DEGREE, lane] = ptr[j + 1] - ptr[j]
+                own[_WEIGHT, lane] = row_weight[j]
+                own[_DETOURS, lane] = detours[j] if drops_repeats else 0
+                for other in range(len(table)):
+                    ends[other, lane] = table[degree_class[j], other]
+                for u in col[ptr[j] : ptr[j + 1]]:
+                    first_step[u, lane] = 1.0
+                    is_target[u] = True
+            targets = np.flatnonzero(is_target)
+            for u in targets:
+                _push(shared, back_ptr, back_col, u, simd.load(first_step, u, 0, LANES))
+                for i in back_col[back_ptr[u] : back_ptr[u + 1]]:
+                    is_near[i] = True
+            near = np.flatnonzero(is_near)  # The only rows that the edges will read.
+            if has_loops:  # A self-loop is no step of a path.
+                _clear_sources(first_step, block)
+            if is_apart:
+                for u in targets:
+                    step = simd.load(first_step, u, 0, LANES) * col_weight[u]
+                    _push(two_steps, step_back_ptr, step_back_col, u, step)
+
+            # Horner's rule: walks = first_step + decay * B.T @ B @ walks, repeatedly.
+            for u in range(num_cols):
+                simd.store(walks, u, 0, simd.load(first_step, u, 0, LANES) * shorter)
+            for i in near:
+                step = simd.load(two_steps, i, 0, LANES) * (decay * row_weight[i])
+                _push(walks, step_ptr, step_col, i, step)
+            if is_weighted:
+                for u, weight in enumerate(col_weight):
+                    simd.store(walks, u, 0, simd.load(walks, u, 0, LANES) * weight)
+            for _ in range(length - 2):
+                for i in range(num_rows):
+                    step = _pull(walks, ptr, col, i) * (decay * row_weight[i])
+                    simd.store(longer, i, 0, step)
+                for u in range(num_cols):
+                    step = simd.load(first_step, u, 0, LANES) * shorter
+                    step = step + _pull(longer, back_ptr, back_col, u)
+                    simd.store(walks, u, 0, step * col_weight[u])
+            if drops_repeats:
+                for u in targets:  # A detour at the middle, before the last step.
+                    twice = simd.load(first_step, u, 0, LANES) * col_weight[u] ** 2
+                    step = twice * (around[u] - (0 if is_weighted else 1))
+                    step = step - twice * simd.load(own, _WEIGHT, 0, LANES)
+                    simd.store(walks, u, 0, simd.load(walks, u, 0, LANES) - step)
+                    if is_weighted:
+                        _push(rest, step_back_ptr, step_back_col, u, twice)
+            if has_triangles:
+                for lane, j in enumerate(block):
+                    for p in range(step_ptr[j], step_ptr[j + 1]):
+                        i = step_col[p]
+                        if is_near[i]:
+                            rest[i, lane] -= triangles[p] / row_weight[i]
+
+            for i in near:
+                total = _pull(walks, step_ptr, step_col, i)
+                if drops_repeats:  # A detour at either end.
+                    at_ends = simd.load(own, _DETOURS, 0, LANES) + detours[i]
+                    total = total - simd.load(two_steps, i, 0, LANES) * at_ends
+                if has_rest:
+                    total = total + simd.load(rest, i, 0, LANES) * row_weight[i]
+                    simd.store(rest, i, 0, simd.zeros(rest, LANES))
+                if len(table):
+                    total = total * simd.load(ends, degree_class[i], 0, LANES)
+                else:
+                    degrees = simd.load(own, _DEGREE, 0, LANES) + (ptr[i + 1] - ptr[i])
+                    total = total / (degrees - simd.load(shared, i, 0, LANES))
+                simd.store(two_steps, i, 0, simd.zeros(shared, LANES))
+                simd.store(shared, i, 0, total)
+            if drops_repeats:  # A path does not end where it began.
+                _clear_sources(shared, block)
+            for u in targets:
+                simd.store(walks, u, 0, _pull(shared, back_ptr, back_col, u))
+            for lane, j in enumerate(block):
+                for p in range(ptr[j], ptr[j + 1]):
+                    out[p] = walks[col[p], lane]
+            _clear(first_step, is_target, targets)
+            _clear(shared, is_near, near)
+        start, stop = claim(queue)
+
+
+@inline
+def _zeros(num_rows: int) -> ndarray:
+    """Zeros of shape ``[num_rows, LANES]`` that start on a cache line."""
+    memory = np.zeros(num_rows * LANES + 8)
+    skip = (64 - np.int64(memory.ctypes.data) % 64) // 8
+    return memory[skip : skip + num_rows * LANES].reshape(num_rows, LANES)
+
+
+@inline
+def _push(
+    matrix: ndarray, ptr: ndarray, col: ndarray, node: int, vector: simd.Vector
+) -> None:
+    for row in col[ptr[node] : ptr[node + 1]]:
+        simd.store(matrix, row, 0, simd.load(matrix, row, 0, LANES) + vector)
+
+
+@inline
+def _pull(matrix: ndarray, ptr: ndarray, col: ndarray, node: int) -> simd.Vector:
+    total = simd.zeros(matrix, LANES)
+    for p in range(ptr[node], ptr[node + 1]):
+        total = total + simd.load(matrix, col[p], 0, LANES)
+    return total
+
+
+@inline
+def _clear_sources(matrix: ndarray, block: ndarray) -> None:
+    for lane, j in enumerate(block):
+        matrix[j, lane] = 0
+
+
+@inline
+def _clear(matrix: ndarray, marks: ndarray, rows: ndarray) -> None:
+    for row in rows:
+        simd.store(matrix, row, 0, simd.zeros(matrix, LANES))
+        marks[row] = False

@@ -1,0 +1,201 @@
+"""A user-item ``HeteroData`` as the homogeneous graph that the layers take."""
+
+import warnings
+
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.csr import Csr, check_edge_index, check_index
+from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size, widened
+from torch_geometric_cagcn.utils import adjacency, traceable
+from torch_geometric_cagcn.utils.fusion_options import (
+    ignores_ratios,
+    is_fixed,
+    needs_gradient,
+)
+from torch_geometric_cagcn.utils.memo import Memo
+from torch_geometric_cagcn.utils.mirror import find_mirror
+from torch_geometric_cagcn.utils.prepared import PreparedGraph
+from torch_geometric_cagcn.utils.relations import EdgeType, reverse_types
+
+
+def sampled_rows(
+    data: HeteroData, edge_type: EdgeType, size: tuple[int, int]
+) -> tuple[Tensor | None, tuple[int, int]]:
+    """The rows of a sampled batch's nodes in a table of ``size`` users and items, and
+    the batch's own size. A whole graph has all rows, given as ``None``.
+    """
+    users, items = (
+        data[kind].get("n_id") if kind in data.node_types else None
+        for kind in edge_type[::2]
+    )
+    if users is None and items is None:
+        return None, size
+    if users is None or items is None:
+        raise InputError(f"Only one of {edge_type[::2]} has an 'n_id'; give it to both")
+    if not traceable.is_active():
+        check_index("n_id", users, size[0])
+        check_index("n_id", items, size[1])
+    return torch.cat([users, items + size[0]]), (users.size(0), items.size(0))
+
+
+class JointGraph:
+    """Both directions of the interactions, with users numbered first and then items.
+
+    The edges into items come first, and each relation keeps its own order. ``memo``
+    keeps the preparation for the next call with the same edges.
+    """
+
+    def __init__(
+        self, data: HeteroData, edge_type: EdgeType, size: tuple[int, int], memo: Memo
+    ) -> None:
+        self.data, self.size = data, size
+        self.joint_size = sum(size), sum(size)
+        self.relations = edge_type, _reverse_type(data, edge_type)
+        self.is_sampled = "e_id" in data[edge_type]
+        forward, backward = (adjacency.of_store(data[key]) for key in self.relations)
+        self._edges = forward[0], backward[0]
+        self._weights = forward[1], backward[1]
+        if traceable.is_active():
+            self.edge_index = self._joined(
+                traceable.checked(self._edges[0], *size),
+                traceable.checked(self._edges[1], size[1], size[0]),
+            )
+        else:
+            self.prepared = memo.get([size, *self._edges], self._prepare)
+            self.edge_index = self.prepared.edge_index
+
+    def given_weights(self) -> Tensor | None:
+        """Those of both relations, or ``None`` if neither has any."""
+        forward, backward = self._weights
+        if forward is None and backward is None:
+            return None
+        if forward is None or backward is None:
+            raise InputError(
+                f"Only one of {self.relations} has an 'edge_weight'; apply "
+                "'AddCIRWeights' to both"
+            )
+        adjacency.check_weight_shape(forward, self._edges[0])
+        adjacency.check_weight_shape(backward, self._edges[1])
+        return torch.cat([forward, backward])
+
+    def final_weights(self) -> Tensor:
+        """The given weights, for a model that takes them as they are."""
+        if traceable.is_active() or needs_gradient(*self._weights):
+            weight = self.given_weights()
+        else:  # The same tensor each time, so that the layers' caches recognise it.
+            key = ["given weights", *self._weights]
+            weight = self.prepared.cache.get(key, self.given_weights)
+        if weight is None:
+            raise InputError(
+                "'normalize=False' needs final weights; apply 'AddCIRWeights' and then "
+                "'CAGCNNorm', or a fitted 'CIRGate'"
+            )
+        return weight
+
+    def fused_weights(self, gamma: Gamma, fusion: Fusion, dtype: torch.dtype) -> Tensor:
+        """Each edge's final weight."""
+        check_gamma_size(gamma, self.joint_size[1])
+        is_plain = ignores_ratios(gamma, fusion)
+        if traceable.is_active():
+            edges, size = self.edge_index, self.joint_size
+            ratios = None if is_plain else self.given_weights()
+            if ratios is None:
+                ratios = traceable.default_ratios(edges, size, False, gamma, fusion)
+            ratios = widened(ratios, dtype)
+            return traceable.fused_weights(edges, ratios, size, gamma, fusion).to(dtype)
+
+        def build() -> Tensor:
+            graph, middle = self.prepared, self._edges[0].size(1)
+            if is_plain:
+                ratios = graph.slot.new_ones(1, dtype=dtype).expand_as(graph.slot)
+            else:
+                ratios = widened(self._ratios(), dtype)
+            # One direction at a time, which halves the temporary memory.
+            parts = slice(middle), slice(middle, None)
+            fused = [graph.fuse(ratios, gamma, fusion, p).to(dtype) for p in parts]
+            return torch.cat(fused)
+
+        if self.is_sampled:
+            warnings.warn(
+                "A sampled batch has other degrees than the whole graph, so its "
+                "weights are approximate. For exact ones, apply 'CAGCNNorm' to the "
+                "whole graph and give the model 'normalize=False'",
+                stacklevel=2,
+            )
+        given = (None, None) if is_plain else self._weights
+        if is_fixed(fusion, gamma, *given):
+            key = ["joint weights", self.size, gamma, fusion, dtype, *given]
+            return self.prepared.cache.get(key, build)
+        return build()
+
+    def _joined(self, forward: Tensor, backward: Tensor) -> Tensor:
+        edges, middle = torch.cat([forward, backward], dim=1).long(), forward.size(1)
+        edges[1, :middle] += self.size[0]
+        edges[0, middle:] += self.size[0]
+        return edges
+
+    def _prepare(self) -> PreparedGraph:
+        forward, backward = self._edges
+        check_edge_index(forward, self.size)
+        check_edge_index(backward, self.size[::-1])
+        if forward.size(1) < backward.size(1) and not self.is_sampled:
+            self._warn_if_held_out_edges_remain()
+        edges = self._joined(forward, backward)
+        return PreparedGraph.of(edges, self.joint_size, copy=False)
+
+    def _ratios(self) -> Tensor:
+        ratios = self.given_weights()
+        if ratios is not None:
+            if "edge_weight" not in self.data[self.relations[0]]:
+                adjacency.warn_if_unweighted(ratios)
+            self._warn_if_symmetric(ratios.detach())
+            return ratios
+
+        def default() -> Tensor:
+            find_mirror(self.data, self.relations[0])  # Its error names the cures.
+            adjacency.warn_of_default_weights()
+            return self.prepared.default_ratios(is_bipartite=False)
+
+        return self.prepared.cache.get(["joint default"], default)
+
+    def _warn_if_held_out_edges_remain(self) -> None:
+        forward, mirrored = self._edges[0], self._edges[1].flip(0)
+        own, back, both = (
+            len(Csr.from_edges(edges, self.size)[0].col)
+            for edges in (forward, mirrored, torch.cat([forward, mirrored], dim=1))
+        )
+        if own < back == both:
+            warnings.warn(
+                f"{self.relations[1]} holds every pair of {self.relations[0]}, and "
+                "more. If those are held-out edges, they leak into training; pass that "
+                "relation to 'RandomLinkSplit' as 'rev_edge_types'",
+                stacklevel=2,
+            )
+
+    def _warn_if_symmetric(self, ratios: Tensor) -> None:
+        pattern, slot = self.prepared.pattern, self.prepared.slot
+        transposed, order = pattern.transposed
+        if self.is_sampled or not pattern.col.equal(transposed.col):
+            return
+        by_pair = ratios.new_empty(len(pattern.col)).scatter_(0, slot, ratios)
+        if by_pair.equal(by_pair[order]) and (ratios != ratios[:1]).any():
+            warnings.warn(
+                "Both directions carry the same weights, which CIR does not give. "
+                "'AddCIRWeights' has to come after 'ToUndirected' and after "
+                "'RandomLinkSplit', or held-out edges leak into training",
+                stacklevel=2,
+            )
+
+
+def _reverse_type(data: HeteroData, edge_type: EdgeType) -> EdgeType:
+    found = reverse_types(data, edge_type)
+    reverse = found[0] if len(found) == 1 else find_mirror(data, edge_type)[0]
+    if reverse is None:
+        raise InputError(
+            f"{edge_type} has no reverse relation, so nothing would reach the "
+            "users; apply 'T.ToUndirected()' before 'AddCIRWeights'"
+        )
+    return reverse

@@ -1,1 +1,0 @@
-"""The features of node pairs in an undirected graph."""

@@ -1,0 +1,1 @@
+"""Files on disk: the container, atomic writes and the output folder."""

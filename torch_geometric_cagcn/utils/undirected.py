@@ -1,0 +1,75 @@
+"""An undirected graph, as link prediction sees it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+
+from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.csr import Csr, check_index
+from torch_geometric_cagcn.utils.stores import edges_of
+
+
+def undirected_graph(data: Any) -> Csr:
+    """The distinct edges of ``data`` without its self-loops, on the CPU."""
+    check_homogeneous(data)
+    edges, size = edges_of(data).cpu(), (data.num_nodes, data.num_nodes)
+    graph = Csr.from_edges(edges, size)[0]
+    if not is_symmetric(graph):
+        raise InputError(
+            "Link prediction needs an undirected graph, but some edges have no "
+            "reverse. If the graph is directed, apply 'T.ToUndirected()' before any "
+            "split. Give 'RandomLinkSplit' the argument 'is_undirected=True', or it "
+            "holds out one direction of an edge and leaks it through the other"
+        )
+    # A new object, so that the transpose above does not stay in memory.
+    return graph.where(graph.row != graph.col)
+
+
+def is_symmetric(graph: Csr) -> bool:
+    back = graph.transposed[0]
+    return graph.ptr.equal(back.ptr) and graph.col.equal(back.col)
+
+
+def check_homogeneous(data: Any) -> None:
+    if isinstance(data, HeteroData):
+        raise InputError(
+            "Expected a 'Data', with one kind of node; call 'to_homogeneous()', or for "
+            "users and items use 'Recommender' and 'AddCIRFeatures'"
+        )
+    if not isinstance(data, Data):
+        raise InputError(f"Expected a 'Data' (got {type(data).__name__!r})")
+
+
+def checked_pairs(name: str, pairs: Any, num_nodes: int) -> Tensor:
+    """As 64-bit integers on the CPU."""
+    pairs = torch.as_tensor(pairs).as_subclass(Tensor)
+    if pairs.shape[:-1] != (2,):
+        raise InputError(
+            f"'{name}' must have shape [2, num_pairs] (got {list(pairs.shape)})"
+        )
+    check_index(name, pairs, num_nodes)
+    return pairs.cpu().long()
+
+
+def pair_keys(pairs: Tensor, num_nodes: int) -> Tensor:
+    """One number for a pair and its reverse."""
+    return torch.minimum(*pairs) * num_nodes + torch.maximum(*pairs)
+
+
+def pairs_of_keys(keys: Tensor, num_nodes: int) -> Tensor:
+    return torch.stack([keys // num_nodes, keys % num_nodes])
+
+
+def edge_keys(graph: Csr) -> Tensor:
+    """Those of the edges, each once, rising."""
+    row = graph.row
+    is_upper = row < graph.col
+    return row[is_upper] * graph.num_cols + graph.col[is_upper]
+
+
+def graph_of_keys(keys: Tensor, num_nodes: int) -> Csr:
+    pairs = pairs_of_keys(keys, num_nodes).int()
+    both = torch.cat([pairs, pairs.flip(0)], dim=1)
+    return Csr.from_edges(both, (num_nodes, num_nodes))[0]
