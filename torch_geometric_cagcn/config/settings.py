@@ -5,38 +5,16 @@ from typing import Any, Self
 
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.scorers import (
-    CONFIGS,
-    EaseConfig,
-    EmbeddingConfig,
-    OwnItemConfig,
-    PathConfig,
-    PopularityConfig,
+    SCORERS,
+    SHARE_SETTINGS,
+    ScorerSettings,
 )
 from torch_geometric_cagcn.config.training import TrainSettings, setting
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
 
-# In this order, each scorer takes its share of what those before it leave over. The
-# embeddings take the rest.
-SHARE_SETTINGS = {
-    "dislikes": "dislike_share",
-    "own_items": "repeat_share",
-    "popularity": "trend_share",
-    "content": "content_share",
-    "order": "order_share",
-    "ease": "ease_share",
-    "paths": "blend",
-}
-
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(
-    OwnItemConfig,
-    PopularityConfig,
-    EaseConfig,
-    PathConfig,
-    EmbeddingConfig,
-    TrainSettings,
-):
+class Settings(ScorerSettings, TrainSettings):
     r"""A whole recommender: :class:`TrainSettings`, those of the scorers, and a few of
     its own. The :doc:`table of settings </reference/settings>` has all fields but two.
 
@@ -46,41 +24,11 @@ class Settings(
             recommender was given one.
     """
 
-    dislike_share: float = setting(
-        0.0,
-        "The share of the first stage that counts against items like disliked ones.",
-        within="share",
-    )
-    repeat_share: float = setting(
-        0.0,
-        "With repeats, the share of a user's own items in the first stage.",
-        within="share",
-    )
-    trend_share: float = setting(
-        0.0, "The share of what is popular now in the first stage.", within="share"
-    )
-    content_share: float | None = setting(
-        None,
-        "With a catalogue, the share of its content in the first stage. By default it "
-        "is searched.",
-        within="share",
-    )
     cold_weight: float | None = setting(
         None,
         "With a catalogue, the second stage's factor on the odds of an item that "
         "nobody has had. By default, a split by time sets it from the demand for such "
         "items.",
-        within="share",
-    )
-    order_share: float = setting(
-        0.0, "The share of what follows what in the first stage.", within="share"
-    )
-    ease_share: float = setting(
-        0.0, "The item model's share against paths and embeddings.", within="share"
-    )
-    blend: float = setting(
-        0.0,
-        "The paths' share against the embeddings: 0 embeddings alone, 1 paths alone.",
         within="share",
     )
     rerank: bool = setting(
@@ -104,10 +52,12 @@ class Settings(
         None,
         "In the first stage, the half-life of a user's item, counted in later items.",
         within="positive",
+        grid=(None, 2.0, 4.0, 8.0, 16.0, 64.0),
     )
     strength: float | None = setting(
         None,
         "In the first stage, an item weighs its rating, amount or event to this power.",
+        grid=(0.0, 0.5, 1.0),
     )
     protocol: str = setting(
         "clean",
@@ -167,7 +117,7 @@ class Settings(
 
         :meta private:
         """
-        if (config := CONFIGS.get(scorer)) is None:
+        if (config := SCORERS[scorer].config) is None:
             return None
         return config(**{f.name: getattr(self, f.name) for f in fields(config)})
 

@@ -14,13 +14,20 @@ from torch_geometric_cagcn.errors import (
 )
 
 
-def setting(default: Any, help: str, *, within: str | tuple[str, ...] = "") -> Any:
+def setting(
+    default: Any,
+    help: str,
+    *,
+    within: str | tuple[str, ...] = "",
+    grid: tuple[Any, ...] = (),
+) -> Any:
     """A dataclass field from which a check and a flag follow.
 
     ``within`` lists a name's choices, or says which numbers are valid: ``"real"``,
     ``"positive"``, ``"share"`` (0 to 1), or by default any that is not negative.
+    ``grid`` holds the values that a search may try.
     """
-    facts = {"help": help, "within": within}
+    facts = {"help": help, "within": within, "grid": grid}
     return field(default=default, metadata=facts)
 
 
@@ -50,6 +57,7 @@ class TrainSettings:
         0.1,
         "The softmax loss's temperature.",
         within="positive",
+        grid=(0.04, 0.07, 0.1, 0.15, 0.22, 0.33, 0.5, 0.75),
     )
     num_negatives: int = setting(
         1024, "The items that a step of the softmax loss samples.", within="positive"

@@ -9,7 +9,8 @@ from dataclasses import replace
 import torch
 
 from torch_geometric_cagcn.apps.recommender.fit.memory import memory_limit
-from torch_geometric_cagcn.apps.recommender.fit.scorer_costs import Degrees, cost_of
+from torch_geometric_cagcn.apps.recommender.scorers.cost import Degrees
+from torch_geometric_cagcn.apps.recommender.scorers.registry import cost_of
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.job_splits import Splits

@@ -19,7 +19,8 @@ from torch_geometric_cagcn.apps.recommender.fit.shares import (
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
-from torch_geometric_cagcn.config.settings import SHARE_SETTINGS, Settings
+from torch_geometric_cagcn.config.scorers import SCORERS, SHARE_SETTINGS
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.training.state import History, TrainState
 from torch_geometric_cagcn.training.store import Key, key_of
@@ -73,7 +74,7 @@ class Search:
         scorers = settings.possible_scorers()
         left = set(settings.tune)
         for scorer in scorers:
-            names = [name for name in grids.ORDER[scorer] if name in left]
+            names = [name for name in SCORERS[scorer].search if name in left]
             left -= set(names)
             if names:
                 best = best.alone(scorer)

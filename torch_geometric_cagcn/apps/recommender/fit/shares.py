@@ -9,25 +9,20 @@ from torch_geometric_cagcn.apps.recommender.features.candidates import propose
 from torch_geometric_cagcn.apps.recommender.fit.grids import GRIDS
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.rules import Rules
-from torch_geometric_cagcn.config.settings import SHARE_SETTINGS, Settings
+from torch_geometric_cagcn.config.scorers import SCORERS, SHARE_SETTINGS
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.ops.topk import top_scores
 from torch_geometric_cagcn.training.validation import Validator
 
-# Under these, every scorer has a say in which items are looked at.
-_EVEN_SHARES = {
-    "repeat_share": 0.35,
-    "trend_share": 0.35,
-    "content_share": 0.15,
-    "order_share": 0.25,
-    "ease_share": 0.5,
-    "blend": 0.5,
-}
 _DEPTH, _ROUNDS = 300, 2
 
 
 def with_even_shares(settings: Settings) -> Settings:
+    """Under these, every scorer helps to propose the items to rank."""
     even: dict[str, Any] = {
-        n: _EVEN_SHARES[n] for n in _EVEN_SHARES if n in settings.tune
+        spec.share: spec.even_share
+        for spec in SCORERS.values()
+        if spec.share and spec.even_share and spec.share in settings.tune
     }
     return replace(settings, **even)
 

@@ -1,4 +1,4 @@
-"""Opening the parts of a model for which the data has something to say."""
+"""Enabling the scorers that the data supports."""
 
 from dataclasses import replace
 

@@ -20,7 +20,8 @@ from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.scorers.embeddings import EmbeddingScorer
 from torch_geometric_cagcn.apps.recommender.scorers.module import ModuleScorer
 from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.config.settings import SHARE_SETTINGS, Settings
+from torch_geometric_cagcn.config.scorers import SHARE_SETTINGS
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError
 

@@ -5,8 +5,10 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
+from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.ops.csr import Csr
 
@@ -18,6 +20,15 @@ class Scorer(ABC):
     """A fitted part of a model, which gives every item a score for some users."""
 
     ranks_seen: ClassVar[bool] = False  # Whether it is meant for a user's own items.
+
+    @classmethod
+    def variant(cls, config: Any) -> type["Scorer"]:
+        """The class that computes this scorer under ``config``."""
+        return cls
+
+    @classmethod
+    def cost(cls, degrees: Degrees, settings: Settings) -> Cost:
+        return Cost(steps_per_user=degrees.num_items)
 
     @classmethod
     @abstractmethod

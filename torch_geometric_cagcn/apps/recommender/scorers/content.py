@@ -74,3 +74,6 @@ def _with_cold_boost(alike: Matrix, graph: Graph) -> Matrix:
     is_warm = graph.pairs.transposed[0].degree > 0
     value = alike.value.where(is_warm[alike.pattern.col], COLD_BOOST * alike.value)
     return Matrix(alike.pattern, value)
+
+
+SCORER = ContentScorer

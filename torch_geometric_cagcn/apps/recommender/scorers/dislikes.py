@@ -15,9 +15,14 @@ from torch_geometric_cagcn.apps.recommender.scorers.base import (
     ShortlistScorer,
     Weights,
 )
+from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
-from torch_geometric_cagcn.apps.recommender.scorers.neighbours import had_together
+from torch_geometric_cagcn.apps.recommender.scorers.neighbours import (
+    had_together,
+    table_cost,
+)
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
@@ -36,6 +41,10 @@ class DislikeScorer(ShortlistScorer):
 
     near: Matrix
     like_rate: Tensor
+
+    @classmethod
+    def cost(cls, degrees: Degrees, settings: Settings) -> Cost:
+        return table_cost(1, degrees)
 
     @classmethod
     def fit(cls, graph: Graph, config: Any, weights: Weights) -> Self:
@@ -80,3 +89,6 @@ def _rates(graph: Graph) -> Tensor:
     likes, every = graph.log.popularity(), graph.whole.popularity()
     prior = _PRIOR_USERS * likes.sum() / every.sum()
     return ((likes + prior) / (every + _PRIOR_USERS)).to(graph.device)
+
+
+SCORER = DislikeScorer

@@ -12,9 +12,11 @@ from torch import Tensor
 
 from torch_geometric_cagcn.apps.recommender.ops.ridge import RidgeInverse
 from torch_geometric_cagcn.apps.recommender.scorers.base import Scorer, Weights
+from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.config.scorers import EaseConfig
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.ops.paths import popularity_boost
 from torch_geometric_cagcn.ops.spmm import Matrix
@@ -26,6 +28,15 @@ class EaseScorer(Scorer):
     factor: Tensor  # For each item: its popularity boost over -P[j, j].
     diagonal: Tensor
     user_weight: Tensor
+
+    @classmethod
+    def cost(cls, degrees: Degrees, settings: Settings) -> Cost:
+        size = min(degrees.num_users, degrees.num_items)
+        steps = size * min(degrees.num_edges / degrees.num_users, size) / 8
+        if size < degrees.num_items:
+            steps = (size**2 + 4 * degrees.num_edges) / 16
+        cure = "choose a preset other than 'ease'"
+        return Cost(size**3 / 60, steps + degrees.num_items, 16 * size**2, cure)
 
     @classmethod
     def fit(cls, graph: Graph, config: EaseConfig, weights: Weights) -> Self:
@@ -90,3 +101,6 @@ def _relative(degree: Tensor, power: float, counts: Tensor) -> Tensor:
     """The degrees to a power, over their mean weighted by ``counts``."""
     values = degree.clamp(min=1).float().pow(power)
     return values * (counts.sum() / (values * counts).sum())
+
+
+SCORER = EaseScorer

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.apps.neighbors.cells import Cells
 from torch_geometric_cagcn.apps.recommender.scorers.base import Lists, Weights
+from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.gates import (
     gate_among,
     gate_factors,
@@ -21,7 +22,9 @@ from torch_geometric_cagcn.apps.recommender.scorers.inner_products import (
     unit_scale,
 )
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.scorers import EmbeddingConfig
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
@@ -30,6 +33,8 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import fuse
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
 from torch_geometric_cagcn.ops.spmm import Matrix
+
+_TRAINING_TABLES = 7  # Weights, best weights, Adam's two moments, and a step's buffers.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,23 @@ class EmbeddingScorer(InnerProducts):
     config: EmbeddingConfig
     gate: GateNetwork | None = None  # A new user's own edges get no factor from it.
     cells: Cells | None = None  # Under a bound, of a large catalogue.
+
+    @classmethod
+    def cost(cls, degrees: Degrees, settings: Settings) -> Cost:
+        edges, width = degrees.num_edges, settings.embedding_dim
+        nodes = degrees.num_users + degrees.num_items
+        product = (4 * edges * settings.num_layers + 40 * nodes) / 10
+        if settings.loss == "bpr":
+            epoch = product * edges / settings.batch_size
+        else:
+            logits = degrees.num_users * settings.num_negatives / 16
+            epoch = product * settings.steps_per_epoch + logits
+        return Cost(
+            fit_steps=epoch * width * (settings.stop_epoch or settings.epochs),
+            steps_per_user=degrees.num_items * (1 + width / 64),
+            memory=4 * nodes * width * (2 + _TRAINING_TABLES / degrees.num_ranks),
+            memory_cure=f"lower {argument('embedding_dim')}",
+        )
 
     @classmethod
     def fit(cls, graph: Graph, config: EmbeddingConfig, weights: Weights) -> Self:
@@ -152,3 +174,6 @@ def _gated(matrix: Matrix, factors: Tensor, pairs: Csr) -> Matrix:
     """``matrix`` has the users' rows, and then the items'."""
     by_row = factors[:, INTO_USERS], factors[pairs.transposed[1], INTO_ITEMS]
     return Matrix(matrix.pattern, matrix.value * torch.cat(by_row))
+
+
+SCORER = EmbeddingScorer

@@ -46,3 +46,6 @@ class ModuleScorer(InnerProducts):
             "The score of your own 'module' need not be a sum over the history, so it "
             "cannot be explained; 'similar_items' shows what is near an item"
         )
+
+
+SCORER = ModuleScorer

@@ -17,8 +17,10 @@ from torch_geometric_cagcn.apps.recommender.scorers.base import (
     ShortlistScorer,
     Weights,
 )
+from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
@@ -29,6 +31,13 @@ _MAX_WIDTH, _MIN_WIDTH, _ENTRIES = 100, 20, 10**7
 def table_width(num_items: int) -> int:
     """The entries of an item. A large catalogue has fewer."""
     return min(max(_ENTRIES // num_items, _MIN_WIDTH), _MAX_WIDTH)
+
+
+def table_cost(count: int, degrees: Degrees) -> Cost:
+    width = table_width(degrees.num_items)
+    entries = count * width * degrees.num_items
+    steps = count * width * degrees.num_edges / degrees.num_users + degrees.num_items
+    return Cost(20 * entries, steps, 16 * entries + 60 * degrees.num_edges)
 
 
 def had_together(pairs: Csr) -> Matrix:
@@ -46,6 +55,10 @@ class NeighbourScorer(ShortlistScorer):
     scoring: Matrix
 
     TABLES: ClassVar[tuple[str, ...]]
+
+    @classmethod
+    def cost(cls, degrees: Degrees, settings: Settings) -> Cost:
+        return table_cost(len(cls.TABLES), degrees)
 
     @classmethod
     def saved_tables(cls, graph: Graph, state: SavedState) -> dict[str, Matrix]:

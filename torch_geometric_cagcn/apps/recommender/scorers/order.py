@@ -97,3 +97,6 @@ def _sequences(log: Log) -> tuple[Tensor, Tensor, Tensor]:
     order = order[sort_order(user.numpy()[order])]
     moment = log.time.unique(return_inverse=True)[1]  # Not every device has float64.
     return user[order], item[order].int(), moment[order]
+
+
+SCORER = OrderScorer

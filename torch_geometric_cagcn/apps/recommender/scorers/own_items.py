@@ -41,3 +41,6 @@ class OwnItemScorer(Scorer):
         log = users.log
         count = log.decayed_count(self.half_life, row_worths(log, self.worths))
         return count * self.boost[log.pairs.col]
+
+
+SCORER = OwnItemScorer

@@ -12,6 +12,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.base import (
     ShortlistScorer,
     Weights,
 )
+from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.gates import (
     gate_among,
     gate_factors,
@@ -23,6 +24,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.config.scorers import (
     PathConfig,
 )
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
@@ -34,6 +36,19 @@ from torch_geometric_cagcn.ops.paths import Paths, popularity_boost
 class PathScorer(Scorer):
     paths: Paths
     gate: GateNetwork | None = None
+
+    @classmethod
+    def variant(cls, config: PathConfig) -> type[Scorer]:
+        return NearestPathScorer if config.num_neighbors else cls
+
+    @classmethod
+    def cost(cls, degrees: Degrees, settings: Settings) -> Cost:
+        steps = degrees.three_step_paths / degrees.num_users + degrees.num_items
+        if (
+            settings.path_sharpen
+        ):  # It crosses all edges twice, but for many users at once.
+            steps += degrees.num_edges / 2
+        return Cost(steps_per_user=steps)
 
     @classmethod
     def fit(cls, graph: Graph, config: PathConfig, weights: Weights) -> Self:
@@ -76,6 +91,12 @@ class NearestPathScorer(ShortlistScorer):
 
     paths: NearestPaths
     gate: GateNetwork | None = None
+
+    @classmethod
+    def cost(cls, degrees: Degrees, settings: Settings) -> Cost:
+        count = settings.num_neighbors or 0
+        steps = count * degrees.num_edges / degrees.num_users
+        return Cost(degrees.two_step_paths, steps, 20 * count * degrees.num_items)
 
     @classmethod
     def fit(cls, graph: Graph, config: PathConfig, weights: Weights) -> Self:
@@ -129,3 +150,6 @@ def _all_paths(graph: Graph, config: PathConfig, gate: GateNetwork | None) -> Pa
         return Paths.over(graph.pairs, weights[order, INTO_ITEMS], back)
     matrix = graph.fused(config, config.path_gamma, config.path_fusion)
     return Paths.along(graph.pairs, matrix.value, config.path_activity)
+
+
+SCORER = PathScorer

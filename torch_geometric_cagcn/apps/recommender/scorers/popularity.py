@@ -47,3 +47,6 @@ class PopularityScorer(ShortlistScorer):
     @cached_property
     def _ranking(self) -> Tensor:
         return self.counts.argsort(descending=True, stable=True)
+
+
+SCORER = PopularityScorer

@@ -1,35 +1,19 @@
-"""Which class a scorer's name stands for."""
+"""From the name of a scorer to its class: the ``SCORER`` of the module of that name."""
 
+from importlib import import_module
 from typing import Any
 
 from torch_geometric_cagcn.apps.recommender.scorers.base import Scorer
-from torch_geometric_cagcn.apps.recommender.scorers.content import ContentScorer
-from torch_geometric_cagcn.apps.recommender.scorers.dislikes import DislikeScorer
-from torch_geometric_cagcn.apps.recommender.scorers.ease import EaseScorer
-from torch_geometric_cagcn.apps.recommender.scorers.embeddings import EmbeddingScorer
-from torch_geometric_cagcn.apps.recommender.scorers.module import ModuleScorer
-from torch_geometric_cagcn.apps.recommender.scorers.order import OrderScorer
-from torch_geometric_cagcn.apps.recommender.scorers.own_items import OwnItemScorer
-from torch_geometric_cagcn.apps.recommender.scorers.paths import (
-    NearestPathScorer,
-    PathScorer,
-)
-from torch_geometric_cagcn.apps.recommender.scorers.popularity import PopularityScorer
+from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
+from torch_geometric_cagcn.config.scorers import SCORERS
+from torch_geometric_cagcn.config.settings import Settings
 
-_TYPES: dict[str, type[Scorer]] = {
-    "dislikes": DislikeScorer,
-    "own_items": OwnItemScorer,
-    "popularity": PopularityScorer,
-    "content": ContentScorer,
-    "order": OrderScorer,
-    "ease": EaseScorer,
-    "paths": PathScorer,
-    "module": ModuleScorer,
-    "embeddings": EmbeddingScorer,
-}
+_TYPES = {name: import_module(f".{name}", __package__).SCORER for name in SCORERS}
 
 
 def scorer_type(name: str, config: Any) -> type[Scorer]:
-    if name == "paths" and config.num_neighbors:
-        return NearestPathScorer
-    return _TYPES[name]
+    return _TYPES[name].variant(config)
+
+
+def cost_of(name: str, degrees: Degrees, settings: Settings) -> Cost:
+    return scorer_type(name, settings.config_of(name)).cost(degrees, settings)
