@@ -95,7 +95,7 @@ def tuned(peer: Callable, ladders: dict, fold: Fold, repeats: bool, start=()) ->
     )
 
     @cache
-    def merit(**settings):
+    def validation_score(**settings):
         return sum(score(peer, fold, repeats, **settings))
 
     before = None
@@ -105,7 +105,7 @@ def tuned(peer: Callable, ladders: dict, fold: Fold, repeats: bool, start=()) ->
             for step in 1, -1:
                 while 0 <= (place := rungs.index(best[name]) + step) < len(rungs):
                     moved = best | {name: rungs[place]}
-                    if merit(**moved) <= 1.01 * merit(**best):
+                    if validation_score(**moved) <= 1.01 * validation_score(**best):
                         break
                     best = moved
     return best

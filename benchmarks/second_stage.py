@@ -23,7 +23,7 @@ from torch_geometric_cagcn.apps.recommender.fit.evaluation import (
 )
 from torch_geometric_cagcn.apps.recommender.fit.job import Job
 from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
-from torch_geometric_cagcn.apps.recommender.fit.second_stage import Lessons
+from torch_geometric_cagcn.apps.recommender.fit.second_stage import RankerTrainer
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import load_benchmark
 from torch_geometric_cagcn.data.job_splits import make_splits
@@ -39,7 +39,7 @@ def recalls(name: str, root: Path, preset: str) -> list[Tensor]:
     models = []
     for cir in "none", "means", "terms":
         settings = make_settings(preset, repeats=repeats, candidate_cir=cir)
-        with patch.object(Lessons, "check", return_value={"kept": True}):
+        with patch.object(RankerTrainer, "check", return_value={"kept": True}):
             models.append(Job(splits, settings, JobOptions(audit=False)).run().model)
     models.insert(0, replace(models[0], second_stage=None))
     validator = validator_of(splits.test, replace(settings, max_val_users=2**31))

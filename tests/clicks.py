@@ -14,9 +14,9 @@ FIXED = QUICK | {"tune": ()}
 
 def shorten_second_stage(set_attribute):
     """Few epochs. The ranker is kept whatever its check says."""
-    lessons, check = second_stage.Lessons, second_stage.Lessons.check
+    ranker_trainer, check = second_stage.RankerTrainer, second_stage.RankerTrainer.check
     set_attribute(second_stage, "EPOCHS", 1)
-    set_attribute(lessons, "check", lambda *args: check(*args) | {"kept": True})
+    set_attribute(ranker_trainer, "check", lambda *args: check(*args) | {"kept": True})
 
 
 def clicks(seed=0):

@@ -11,7 +11,7 @@ from torch_geometric_cagcn.analysis import audit, audit_split
 from torch_geometric_cagcn.analysis.auditing import references
 from torch_geometric_cagcn.analysis.auditing.causes import find_cause
 from torch_geometric_cagcn.analysis.auditing.verdict import judge
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 
 
 def dense(data, name):
@@ -29,7 +29,7 @@ def test_the_references_equal_dense_arithmetic(data, exclude_seen):
         "popularity": np.tile(seen.sum(0), (len(seen), 1)),
         "neighbourhood": seen @ weights.T @ weights,
     }
-    found = references.score_references(Truth(data, None, exclude_seen), k, False)
+    found = references.score_references(GroundTruth(data, None, exclude_seen), k, False)
     is_rival = ~targets & ~(seen & exclude_seen)
     for name, score in scores.items():
         bounds = []
@@ -43,10 +43,10 @@ def test_the_references_equal_dense_arithmetic(data, exclude_seen):
 
 
 def test_a_large_graph_gets_a_sample_of_users(data, lists, monkeypatch):
-    whole = references.score_references(Truth(data), 5, False)["neighbourhood"]
+    whole = references.score_references(GroundTruth(data), 5, False)["neighbourhood"]
     monkeypatch.setattr(references, "_MAX_STEPS", 1)
     monkeypatch.setattr(references, "_MIN_USERS", 100)
-    part = references.score_references(Truth(data), 5, False)["neighbourhood"]
+    part = references.score_references(GroundTruth(data), 5, False)["neighbourhood"]
     assert len(part) == 100 and part.equals(whole.loc[part.index])
     cause = audit_split(data, lists, 5).causes["good"]
     assert cause.references["neighbourhood"].users == 100

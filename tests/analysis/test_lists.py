@@ -5,7 +5,7 @@ import torch
 from tests.graphs import TO
 from torch_geometric_cagcn.analysis.auditing import lists
 from torch_geometric_cagcn.data import interaction_graph
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 
 
 @pytest.mark.parametrize("block", [1, 7, 10**6])
@@ -16,7 +16,7 @@ def test_cleaning_in_blocks_equals_a_walk_down_each_list(monkeypatch, block):
     data[TO].edge_label_index = torch.tensor(np.stack(np.nonzero(part == 1)))
     users, items = np.sort(rng.integers(20, size=120)), rng.integers(-1, 9, size=120)
     monkeypatch.setattr(lists, "_ENTRIES_PER_BLOCK", block)
-    found = lists.clean_lists(lists.Entries(users, items), Truth(data), 3)
+    found = lists.clean_lists(lists.Entries(users, items), GroundTruth(data), 3)
 
     kept, hits = [], []
     for row, user in enumerate(u for u in np.unique(users) if 1 in part[u]):

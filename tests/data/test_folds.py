@@ -32,7 +32,7 @@ def test_each_row_is_in_one_part(kind, repeats):
 def test_a_further_fold_is_cut_in_the_same_way(kind):
     splits = make_splits(ROWS, split=kind)[0]
     whole = splits.known if kind == "random" else splits.val.past
-    fold = next(splits.further_folds(share=0.3, seed=5))
+    fold = next(splits.extra_folds(share=0.3, seed=5))
     new_pairs = len(fold.targets(repeats=False).col)
     assert len(fold.past.pairs.col) + new_pairs == len(whole.pairs.col)
     if kind == "time":

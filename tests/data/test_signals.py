@@ -136,10 +136,12 @@ def test_events_are_liked_wanted_and_seen_as_their_rows_say(seed):
         assert pairs_in(log.seen) == bought | undone
         assert pairs_in(log.liked.pairs) == set(last.index) - undone
     kept = last.drop(list(undone))
-    worths = dict(zip(log.meaning.events, Graph(log).event_worths, strict=True))
+    event_weights = dict(zip(log.meaning.events, Graph(log).event_weights, strict=True))
     carted = kept[kept.cart >= 0]
     expected = ((carted.purchase >= 0).sum() + 0.5) / (len(carted) + 1)
-    assert (worths["purchase"], worths["cart"]) == pytest.approx((1, expected))
+    assert (event_weights["purchase"], event_weights["cart"]) == pytest.approx(
+        (1, expected)
+    )
 
 
 @pytest.mark.parametrize("with_times", [True, False])

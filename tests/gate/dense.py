@@ -50,8 +50,10 @@ def loss(logits_of, degree, is_seen, is_held_out):
     for user in np.flatnonzero(is_held_out.any(1) & is_seen.any(1)):
         unseen = np.flatnonzero(~is_seen[user])
         probability = logits_of(user, unseen).softmax(0)[is_held_out[user, unseen]]
-        worth = torch.tensor(np.sqrt(degree[is_held_out[user]] + 1))
-        losses.append(-(probability + 0.001).log() @ worth / worth.sum())
+        target_weight = torch.tensor(np.sqrt(degree[is_held_out[user]] + 1))
+        losses.append(
+            -(probability + 0.001).log() @ target_weight / target_weight.sum()
+        )
     return torch.stack(losses).mean()
 
 

@@ -123,5 +123,5 @@ def test_sampled_items_stand_for_all_unseen_ones(monkeypatch):
     for _ in range(300):
         batch = Batch.draw(seen, held_out, users, 12, generator)
         assert len(batch.items) < 100
-        totals[batch.users] += batch.stands_for.sum(0) / 300
+        totals[batch.users] += batch.importance_weight.sum(0) / 300
     assert_close(totals[users], 200 - seen.degree[users], rtol=0.05)

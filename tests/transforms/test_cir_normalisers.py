@@ -10,7 +10,7 @@ from torch_geometric.data import Data, HeteroData
 from tests import oracle
 from tests.graphs import REV, TO, assert_close, hetero, random_hetero, random_undirected
 from torch_geometric_cagcn import AddCIRWeights, InputError
-from torch_geometric_cagcn.ops.cir import cir_of_outsider, cost
+from torch_geometric_cagcn.ops.cir import cir_for_new_node, cost
 from torch_geometric_cagcn.ops.csr import Csr
 
 
@@ -127,7 +127,7 @@ def test_an_outsider_gets_the_ratios_of_its_twin(device, name, length):
     by_item = Csr.from_edges(data[REV].edge_index, (13, 9))[0]
     is_twin = users == users[0]
     assert_close(
-        cir_of_outsider(by_item, items[is_twin], length, name, 0.7), phi[is_twin]
+        cir_for_new_node(by_item, items[is_twin], length, name, 0.7), phi[is_twin]
     )
 
 

@@ -94,7 +94,7 @@ class PathConfig(BoundConfig, CirConfig):
 class EaseConfig:
     ease_ridge: float = setting(
         100.0,
-        "The item model's ridge, for an item of average degree.",
+        "EASE's ridge, for an item of average degree.",
         within="positive",
         grid=(3.0, 6.0, 12.0, *(25.0 * 2**power for power in range(8))),
     )
@@ -106,13 +106,13 @@ class EaseConfig:
     )
     ease_activity: float = setting(
         0.5,
-        "A user's weight in the item model falls with their degree to this power.",
+        "A user's weight in EASE falls with their degree to this power.",
         within="real",
         grid=(0.0, 0.5, 1.0),
     )
     ease_popularity: float = setting(
         0.0,
-        "The power of the item's degree in the item model's score.",
+        "The power of the item's degree in EASE's score.",
         within="real",
         grid=tuple(step / 10 for step in range(-5, 6)),
     )
@@ -184,7 +184,7 @@ class ScorerSettings(
     )
     ease_share: float = setting(
         0.0,
-        "The item model's share against paths and embeddings.",
+        "EASE's share against paths and embeddings.",
         within="share",
         grid=(0.0, 0.15, 0.3, 0.5, 0.7, 0.85),
     )

@@ -1,7 +1,9 @@
 """Fetching a file, so that it is either whole or absent."""
 
 import hashlib
+from http.client import HTTPException, IncompleteRead
 from pathlib import Path
+from urllib.request import urlopen
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.progress import progress_bar
@@ -12,16 +14,14 @@ _BLOCK_BYTES = 1 << 16
 
 
 def download(url: str, path: Path, md5: str | None, progress: bool) -> None:
-    from requests.exceptions import ChunkedEncodingError
-
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_path(path) as scratch:
             _fetch(url, scratch, progress)
             if not has_checksum(scratch, md5):
                 raise OSError("its checksum is wrong")
-    except OSError as error:
-        reason = "it stopped early" if type(error) is ChunkedEncodingError else error
+    except (OSError, HTTPException) as error:
+        reason = "it stopped early" if type(error) is IncompleteRead else error
         raise InputError(
             f"The download failed ({reason}). Try again, or fetch {url} "
             f"yourself and save it as '{path}'"
@@ -35,15 +35,14 @@ def has_checksum(path: Path, md5: str | None) -> bool:
 
 
 def _fetch(url: str, path: Path, progress: bool) -> None:
-    import requests
-
-    with requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response:
-        response.raise_for_status()
+    with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
         # Some files have no checksum that would give away a proxy's answer.
         is_page = response.headers.get("Content-Type", "").startswith("text/html")
         if is_page or response.headers.get("Content-Length") == "0":
             raise OSError("the server sent a web page or nothing instead")
         bar = progress_bar("Downloading", None, progress, unit="B", unit_scale=True)
         with bar, path.open("wb") as file:
-            for block in response.iter_content(_BLOCK_BYTES):
+            while block := response.read(_BLOCK_BYTES):
                 bar.update(file.write(block))
+        if response.length:  # The bytes that were announced, and never came.
+            raise IncompleteRead(b"", response.length)

@@ -22,7 +22,7 @@ class Fold:
 
     If the fold numbers them anew, ``origin`` has each user's and each item's position
     in the log that it was cut from. ``removed`` has the pairs that were taken out of
-    the past to make their items cold; they are neither targets nor rivals.
+    the past to make their items cold; they are neither targets nor negatives.
     """
 
     past: Log

@@ -49,7 +49,14 @@ class Splits:
         """What the tested model learns."""
         return self.final if self.test is None else self.test.past
 
-    def further_folds(self, share: float, seed: int) -> Iterator[Fold]:
+    @property
+    def test_is_slice(self) -> bool:
+        """Whether the test rows were cut from the training data, and so are learned
+        at the end.
+        """
+        return self.final is not self.known
+
+    def extra_folds(self, share: float, seed: int) -> Iterator[Fold]:
         """More folds like ``val``: other draws with the seeds after ``seed``, or ever
         earlier cuts. Their ``origin`` is in the past of ``val``.
         """
@@ -58,10 +65,10 @@ class Splits:
             fold = self._cut(log, share, next_seed)
             if fold is None:
                 return
-            taught = self._numbered_like_val(fold)
+            renumbered = self._numbered_like_val(fold)
             if self.has_cold_items:
-                taught = taught.with_cold_items(COLD_SHARE, next_seed)
-            yield taught
+                renumbered = renumbered.with_cold_items(COLD_SHARE, next_seed)
+            yield renumbered
             if self.kind != "random":
                 log = fold.past
 

@@ -29,9 +29,11 @@ class Batch:
     users: Tensor
     history: Csr  # The users by all items.
     items: Tensor  # Every target, and a sample of the others.
-    stands_for: Tensor  # [items, users]: 1 over an item's chance, or 0 if it is seen.
+    importance_weight: (
+        Tensor  # [items, users]: 1 over an item's chance, or 0 if it is seen.
+    )
     targets: Csr  # The users by `items`.
-    worth: Tensor  # Of each target. Each user's add up to 1.
+    target_weight: Tensor  # Of each target. Each user's add up to 1.
 
     @classmethod
     def draw(
@@ -43,8 +45,8 @@ class Batch:
         generator: Generator,
         homogeneous: bool = False,
     ) -> Self:
-        """Takes ``size`` of the ``users``. Popular items are the likelier rivals, and
-        so are likelier to be sampled.
+        """Takes ``size`` of the ``users``. Popular items are the likelier negatives,
+        and so are likelier to be sampled.
         """
         device, num_items = users.device, seen.num_cols
         order = torch.randperm(len(users), generator=generator)
@@ -62,31 +64,33 @@ class Batch:
         is_sampled = draws.to(device) < chance
         items, place = is_sampled.nonzero()[:, 0], is_sampled.cumsum(0) - 1
 
-        stands_for = (1 / chance[items])[:, None].repeat(1, len(users))
+        importance_weight = (1 / chance[items])[:, None].repeat(1, len(users))
         hidden_from, hidden = history.row, history.col.long()
         if homogeneous:  # No node is its own target.
             hidden = torch.cat([hidden, users])
             positions = torch.arange(len(users), device=device)
             hidden_from = torch.cat([hidden_from, positions])
         is_there = is_sampled[hidden]
-        stands_for[place[hidden[is_there]], hidden_from[is_there]] = 0
-        worth = degree[targets.col].pow(_POPULARITY_POWER)
-        user_total = worth.new_zeros(len(users)).index_add_(0, targets.row, worth)
-        worth /= user_total[targets.row]
+        importance_weight[place[hidden[is_there]], hidden_from[is_there]] = 0
+        target_weight = degree[targets.col].pow(_POPULARITY_POWER)
+        user_total = target_weight.new_zeros(len(users)).index_add_(
+            0, targets.row, target_weight
+        )
+        target_weight /= user_total[targets.row]
         targets = Csr(targets.ptr, place[targets.col].int(), len(items))
-        return cls(users, history, items, stands_for, targets, worth)
+        return cls(users, history, items, importance_weight, targets, target_weight)
 
     def mean(self, values: Tensor) -> Tensor:
         """Estimates each user's mean of ``[items, users]`` over their unseen items."""
-        return (values * self.stands_for).sum(0) / self.stands_for.sum(0)
+        return (values * self.importance_weight).sum(0) / self.importance_weight.sum(0)
 
     def loss(self, logits: Tensor) -> Tensor:
         """Of a softmax over the unseen items. As in Recall, each user counts once."""
         user, target = self.targets.row, self.targets.col.long()
-        log_total = (logits + self.stands_for.log()).logsumexp(0)
+        log_total = (logits + self.importance_weight.log()).logsumexp(0)
         probability = (logits[target, user] - log_total[user]).exp()
-        surprise = -(probability + PROBABILITY_FLOOR).log()
-        return (surprise * self.worth).sum() / len(self.users)
+        nll = -(probability + PROBABILITY_FLOOR).log()
+        return (nll * self.target_weight).sum() / len(self.users)
 
 
 def users_with_both(seen: Csr, held_out: Csr) -> Tensor:

@@ -48,13 +48,13 @@ def link_metrics(
     return {name: float(values.mean()) for name, values in found.items()}
 
 
-def _counts_above(scores: Tensor, rivals: Tensor) -> tuple[Tensor, Tensor]:
-    """How many rivals are higher than each score, and how many at least as high."""
-    rising = rivals.sort().values.contiguous()
-    values = scores[:, None] if rivals.dim() == 2 else scores
+def _counts_above(scores: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:
+    """How many negatives are higher than each score, and how many at least as high."""
+    rising = negatives.sort().values.contiguous()
+    values = scores[:, None] if negatives.dim() == 2 else scores
     not_above = torch.searchsorted(rising, values, right=True).flatten().double()
     below = torch.searchsorted(rising, values).flatten().double()
-    return rivals.size(-1) - not_above, rivals.size(-1) - below
+    return negatives.size(-1) - not_above, negatives.size(-1) - below
 
 
 def _checked(name: str, values: Any) -> Tensor:

@@ -19,7 +19,7 @@ from torch_geometric_cagcn.metrics.chance import (
     discount,
     metric_values,
 )
-from torch_geometric_cagcn.metrics.truth import Truth, check_range
+from torch_geometric_cagcn.metrics.truth import GroundTruth, check_range
 from torch_geometric_cagcn.ops.keys import first_hits
 from torch_geometric_cagcn.utils.relations import EdgeType
 
@@ -71,7 +71,7 @@ def ranking_metrics(
             the truth. With ``False``, for repeat purchases, it is a target, and chance
             levels take all items as candidates. (default: ``True``)
     """
-    cutoffs, truth = checked_cutoffs(k), Truth(data, edge_type, exclude_seen)
+    cutoffs, truth = checked_cutoffs(k), GroundTruth(data, edge_type, exclude_seen)
     lists, users = checked_lists(pred_index_mat, src_index, truth)
     return RankingMetrics(find_hits(lists, users, truth), truth, cutoffs)
 
@@ -91,7 +91,7 @@ class RankingMetrics:
             that occur only in the test edges, and test pairs left out as seen.
     """
 
-    def __init__(self, hits: Hits, truth: Truth, cutoffs: list[int]) -> None:
+    def __init__(self, hits: Hits, truth: GroundTruth, cutoffs: list[int]) -> None:
         self.users, self._length = hits.users, hits.length
         self._row, self._place = hits.row, hits.place
         self._truth, self._cutoffs = truth, cutoffs
@@ -172,7 +172,7 @@ class RankingMetrics:
         }
 
 
-def find_hits(lists: Tensor, users: Tensor, truth: Truth) -> Hits:
+def find_hits(lists: Tensor, users: Tensor, truth: GroundTruth) -> Hits:
     """The first listing of each test item, in the lists of users who have any."""
     is_scored = truth.test_degree[users] > 0
     lists, users = lists[is_scored], users[is_scored]
@@ -182,7 +182,7 @@ def find_hits(lists: Tensor, users: Tensor, truth: Truth) -> Hits:
 
 
 def checked_lists(
-    pred_index_mat: Tensor, src_index: Tensor | None, truth: Truth
+    pred_index_mat: Tensor, src_index: Tensor | None, truth: GroundTruth
 ) -> tuple[Tensor, Tensor]:
     """The lists and their users, as 64-bit tensors on the CPU."""
     lists = _checked_positions("pred_index_mat", pred_index_mat, dims=2)

@@ -18,7 +18,7 @@ from torch_geometric_cagcn.utils.stores import edges_of, has_matrix
 from torch_geometric_cagcn.utils.undirected import checked_pairs, undirected_graph
 
 
-class Truth:
+class GroundTruth:
     """The distinct held-out pairs of a split; with ``exclude_seen``, the unseen ones.
 
     A pair is stored as the key ``user * num_items + item``. ``keys`` is sorted, and

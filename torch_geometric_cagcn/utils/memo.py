@@ -31,7 +31,7 @@ class Memo:
 
     def get(self, key: Sequence[Any], build: Callable[[], T]) -> T:
         # Try every entry by version first, since comparing contents waits for a device.
-        for compare in _is_at_hand, _is_equal:
+        for compare in _matches_without_sync, _is_equal:
             for known, result in self._entries:
                 if len(known) == len(key) and all(map(compare, known, key)):
                     return result
@@ -59,7 +59,7 @@ class Snapshot:
         self.contents = tensor.clone() if copy else tensor
         self._remember(tensor)
 
-    def is_at_hand(self, tensor: Tensor) -> bool:
+    def matches_without_sync(self, tensor: Tensor) -> bool:
         """Whether it is known to match, without waiting for the device."""
         if tensor is self.contents:
             return True
@@ -89,9 +89,9 @@ def same(a: object, b: object) -> bool:
     return type(a) is type(b) and a == b
 
 
-def _is_at_hand(known: Any, part: Any) -> bool:
+def _matches_without_sync(known: Any, part: Any) -> bool:
     if isinstance(known, Snapshot):
-        return isinstance(part, Tensor) and known.is_at_hand(part)
+        return isinstance(part, Tensor) and known.matches_without_sync(part)
     return same(known, part)
 
 

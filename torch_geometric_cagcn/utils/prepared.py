@@ -47,7 +47,7 @@ class PreparedGraph:
         A caller who never edits ``edge_index`` afterwards can save the ``copy``.
         """
         graphs = [reference() for reference in list(_live)]
-        for compare in Snapshot.is_at_hand, Snapshot.is_equal:
+        for compare in Snapshot.matches_without_sync, Snapshot.is_equal:
             for known in graphs:
                 if known and known.size == size and compare(known._edges, edge_index):
                     return known

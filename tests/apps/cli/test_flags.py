@@ -1,9 +1,11 @@
+import re
 from pathlib import Path
 
 import pytest
 
 from torch_geometric_cagcn.apps.cli.app import cagcn as group
 from torch_geometric_cagcn.apps.cli.flags import flags_of
+from torch_geometric_cagcn.apps.cli.train import train
 from torch_geometric_cagcn.arguments import argument, argument_with, shown_as
 from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.errors import InputError
@@ -43,3 +45,10 @@ def test_warnings_show_flags(cagcn, tmp_path):
     (tmp_path / "log.csv").write_text("user,item,rating\na,x,-99\nb,y,4\nb,x,5\n")
     with pytest.warns(UserWarning, match="off the scale.*pass --rating-range"):
         cagcn("train", tmp_path / "log.csv", "--preset=ease", "--out", tmp_path / "out")
+
+
+def test_help_fits_a_screen_and_help_all_has_every_flag(cagcn):
+    short, whole = (cagcn("train", flag)[1] for flag in ("--help", "--help-all"))
+    assert len(short.splitlines()) <= 36 and "--epochs" not in short
+    for option in train.params[1:]:
+        assert len(re.findall(rf"^  {option.opts[0]} ", whole, re.MULTILINE)) == 1

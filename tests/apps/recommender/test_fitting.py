@@ -10,7 +10,7 @@ from tests.clicks import FIXED, QUICK, clicks
 from tests.graphs import TO
 from torch_geometric_cagcn import Recommender, progress
 from torch_geometric_cagcn.apps.recommender.fit import costs
-from torch_geometric_cagcn.apps.recommender.fit.stage import Stage, Start
+from torch_geometric_cagcn.apps.recommender.fit.stage import Stage, WarmStart
 from torch_geometric_cagcn.data import synthetic_graph
 from torch_geometric_cagcn.training import PRESETS
 
@@ -183,7 +183,7 @@ def test_a_graphs_supervision_pairs_are_learned_too():
 
 def test_a_table_goes_on_in_a_log_that_numbers_its_nodes_anew():
     table = torch.arange(1.0, 5.0)[:, None]  # Users 3 and 0, and items 1 and 2.
-    start = Start(table, (torch.tensor([3, 0]), torch.tensor([1, 2])))
+    start = WarmStart(table, (torch.tensor([3, 0]), torch.tensor([1, 2])))
     grown = start.table_for((torch.tensor([0, 2, 3]), torch.tensor([2, 0, 1])))
     assert grown.flatten().tolist() == pytest.approx([2, 0, 1, 4, 0, 3], abs=0.05)
 

@@ -13,7 +13,7 @@ from torch_geometric_cagcn.apps.ranker.learning import train_ranker
 from torch_geometric_cagcn.apps.recommender.fit import second_stage
 from torch_geometric_cagcn.apps.recommender.fit.job import Job
 from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
-from torch_geometric_cagcn.apps.recommender.fit.second_stage import Lessons
+from torch_geometric_cagcn.apps.recommender.fit.second_stage import RankerTrainer
 from torch_geometric_cagcn.apps.recommender.model_file import FORMAT_VERSION
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import read_interactions
@@ -21,7 +21,7 @@ from torch_geometric_cagcn.data.job_splits import make_splits
 from torch_geometric_cagcn.storage import container
 
 pytestmark = pytest.mark.usefixtures("short_second_stage")
-CHECK = Lessons.check
+CHECK = RankerTrainer.check
 LOG = clicks().drop(columns="time")
 OPTIONS = FIXED | {"num_candidates": 30, "ease_share": 0.2}
 
@@ -62,13 +62,13 @@ def test_it_is_saved_and_serves_on_any_path(model, device, tmp_path):
 def test_it_learns_only_from_pairs_that_its_first_stage_has_not_seen(
     monkeypatch, device
 ):
-    seen, add = [], Lessons.add
+    seen, add = [], RankerTrainer.add
 
     def spy(self, fold, stage, model, extractor):
         seen.append((set(model.log.keys), set(fold.future.keys)))
         add(self, fold, stage, model, extractor)
 
-    monkeypatch.setattr(Lessons, "add", spy)
+    monkeypatch.setattr(RankerTrainer, "add", spy)
     fitted = Recommender(**OPTIONS, device=device).fit(LOG, test_size=0.2)
     known = fitted.audit().counts["train_interactions"]
     assert [len(past | future) for past, future in seen] == [known, known, len(LOG)]
@@ -122,7 +122,7 @@ def test_a_ranker_that_loses_its_check_is_left_out(monkeypatch):
         train_ranker(ranker, *args)
         ranker.skip_weight.data.fill_(-100)
 
-    monkeypatch.setattr(Lessons, "check", CHECK)
+    monkeypatch.setattr(RankerTrainer, "check", CHECK)
     monkeypatch.setattr(second_stage, "train_ranker", upside_down)
     options = QUICK | {"num_candidates": 30}
     fitted = Recommender("fast", **options).fit(LOG)

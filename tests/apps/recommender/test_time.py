@@ -12,7 +12,7 @@ from torch_geometric_cagcn.apps.ranker.learning import Examples
 from torch_geometric_cagcn.apps.recommender.features.extractor import FeatureNames
 from torch_geometric_cagcn.apps.recommender.fit.baselines import by_own_items
 from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
-from torch_geometric_cagcn.apps.recommender.fit.second_stage import Lessons
+from torch_geometric_cagcn.apps.recommender.fit.second_stage import RankerTrainer
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
 from torch_geometric_cagcn.apps.recommender.rules import Rules
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
@@ -79,9 +79,13 @@ def test_later_rows_move_no_earlier_feature(seed, repeats):
         stage = Stage("search", splits.val.past, JobOptions())
         model = stage.fit(asked, list(asked.shares()))
         names = FeatureNames.for_new_ranker(stage.graph, model.blend, "terms", repeats)
-        lessons = Lessons(names, asked, JobOptions(), num_users=100, is_timed=True)
-        lessons.add(splits.val, stage, model, lessons.extractor(stage, model))
-        return Examples.joined(lessons.parts)
+        ranker_trainer = RankerTrainer(
+            names, asked, JobOptions(), num_users=100, is_timed=True
+        )
+        ranker_trainer.add(
+            splits.val, stage, model, ranker_trainer.extractor(stage, model)
+        )
+        return Examples.joined(ranker_trainer.parts)
 
     for before, after in zip(examples(log), examples(changed), strict=True):
         assert len(before) > 20
@@ -175,7 +179,7 @@ def test_every_past_row_precedes_the_future_and_equal_times_stay_together(
 ):
     baskets = read_interactions(LOG.assign(time=LOG.time // 200_000))
     splits = make_splits(baskets, None, None, split, 0.1, repeats=repeats)[0]
-    for fold in splits.val, splits.test, next(splits.further_folds(0.1, 0)):
+    for fold in splits.val, splits.test, next(splits.extra_folds(0.1, 0)):
         future = fold.future
         if split == "last":
             assert (

@@ -44,7 +44,7 @@ from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.errors import InputError, check_number
 from torch_geometric_cagcn.metrics.chance import check_cutoff
 from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.utils.relations import EdgeType
 
@@ -148,7 +148,7 @@ def audit_split(
     options = _checked_options(recs, k, margin, groups, num_groups)
     if not all("epoch" in entry for entry in history):
         raise InputError("Every entry of 'history' needs an 'epoch'")
-    truth = Truth(data, edge_type, exclude_seen)
+    truth = GroundTruth(data, edge_type, exclude_seen)
     users = _checked_ids("user_ids", user_ids, truth.num_users)
     items = _checked_ids("item_ids", item_ids, truth.num_items)
     scored = _score(NamedSplit(truth, users, items, data, edge_type), recs, k, progress)

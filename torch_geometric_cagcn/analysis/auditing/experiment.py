@@ -13,7 +13,7 @@ from torch_geometric_cagcn.analysis.auditing.intervals import Estimate, mean_est
 from torch_geometric_cagcn.analysis.auditing.lists import Entries, clean_lists
 from torch_geometric_cagcn.analysis.auditing.references import seen_matrix
 from torch_geometric_cagcn.metrics.ranking import RankingMetrics
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.progress import progress_bar
 
@@ -45,7 +45,7 @@ class HistoryExperiment:
 
 
 def cut_histories(
-    serve: HistoryServer, truth: Truth, k: int, progress: bool
+    serve: HistoryServer, truth: GroundTruth, k: int, progress: bool
 ) -> HistoryExperiment | None:
     """``None`` if there are not two groups, or the model finds nothing for them."""
     known = ((truth.test_degree > 0) & (truth.train_degree > 0)).nonzero().flatten()
@@ -100,7 +100,12 @@ def _random_part(history: Csr, length: Tensor) -> Tensor:
 
 
 def _filtered_recall(
-    serve: HistoryServer, seen: Csr, users: Tensor, length: Tensor, truth: Truth, k: int
+    serve: HistoryServer,
+    seen: Csr,
+    users: Tensor,
+    length: Tensor,
+    truth: GroundTruth,
+    k: int,
 ) -> np.ndarray:
     """The items that were cut stay hidden, so every cut has the same candidates."""
     needed = min(k, truth.num_items) + truth.test_degree[users]

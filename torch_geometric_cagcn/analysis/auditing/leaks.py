@@ -13,7 +13,7 @@ from torch_geometric_cagcn.data import Interactions, interaction_graph, match_id
 from torch_geometric_cagcn.data.learned_rows import without_learned_rows
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys, to_edge_index
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
 
 
@@ -70,10 +70,10 @@ def _learned_among(keys: np.ndarray, model: Any, split: NamedSplit) -> np.ndarra
     return keys[is_among(keys, np.sort(own))]
 
 
-def _without(truth: Truth, keys: np.ndarray) -> Truth:
+def _without(truth: GroundTruth, keys: np.ndarray) -> GroundTruth:
     seen = to_edge_index(truth.seen_keys.numpy(), truth.num_items)
     targets = truth.keys.numpy()
     kept = to_edge_index(targets[~is_among(targets, keys)], truth.num_items)
     data = interaction_graph(seen, truth.num_users, truth.num_items)
     data[USER_TO_ITEM].edge_label_index = torch.from_numpy(kept)
-    return Truth(data, None, truth.exclude_seen)
+    return GroundTruth(data, None, truth.exclude_seen)

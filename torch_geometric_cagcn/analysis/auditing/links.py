@@ -21,7 +21,7 @@ from torch_geometric_cagcn.analysis.auditing.sources import pair_scorer
 from torch_geometric_cagcn.data import sample_non_edges
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics import link_metrics
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.utils.undirected import check_homogeneous
 
 Score = Callable[[Tensor], Tensor]
@@ -60,7 +60,7 @@ def audit_links(
     models = dict(models) if isinstance(models, Mapping) else {"model": models}
     if DEGREE_ALONE in models:
         raise InputError(f"The audit adds {DEGREE_ALONE!r} itself; use another name")
-    truth = Truth(data)
+    truth = GroundTruth(data)
     if truth.num_also_seen:
         warnings.warn(
             f"{truth.num_also_seen // 2:,} test edges are in the graph too, and are "
@@ -89,7 +89,7 @@ def audit_links(
 
 def _check(
     data: Data,
-    truth: Truth,
+    truth: GroundTruth,
     scores: dict[str, Score],
     k: int,
     avoid: Tensor | None,
@@ -113,7 +113,7 @@ def _check(
     )
 
 
-def _score_of(name: str, model: Any, truth: Truth) -> Score:
+def _score_of(name: str, model: Any, truth: GroundTruth) -> Score:
     num_nodes = truth.num_items
     if isinstance(model, Tensor) and model.dim() == 2 and len(model) == num_nodes:
         table = model.detach().cpu()

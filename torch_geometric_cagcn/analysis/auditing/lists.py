@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys
 from torch_geometric_cagcn.metrics.ranking import Hits
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 
 UNKNOWN = -1
 _ENTRIES_PER_BLOCK = 2**21
@@ -86,7 +86,7 @@ def padded(
     return torch.from_numpy(np.where(place < length[:, None], found, -1)).long()
 
 
-def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
+def clean_lists(entries: Entries, truth: GroundTruth, k: int) -> CleanLists:
     """Removes repeats, and the seen items that the chance levels assume to be hidden.
 
     An unknown item keeps its place: it was shown to the user, and it is no hit.
@@ -124,7 +124,7 @@ def clean_lists(entries: Entries, truth: Truth, k: int) -> CleanLists:
 def _clean_block(
     user: np.ndarray,
     item: np.ndarray,
-    truth: Truth,
+    truth: GroundTruth,
     length: np.ndarray,
     faults: Counter[str],
 ) -> tuple[np.ndarray, ...]:

@@ -19,14 +19,14 @@ def losses_to_baselines(
     sentences = []
     for name in BASELINES:
         if name in models:
-            rival = models[name]
+            other = models[name]
             metric, title = "recall", "Recall"
         elif name in references:
-            rival = references[name]
+            other = references[name]
             metric, title = "filtered_recall", "filtered recall"
         else:
             continue
-        ours, theirs = models[first][metric].align(rival[metric], join="inner")
+        ours, theirs = models[first][metric].align(other[metric], join="inner")
         if theirs.mean() >= ours.mean():
             sentences.append(
                 f"{first} does not beat {name.replace('_', ' ')}: its {title}@{k} is "

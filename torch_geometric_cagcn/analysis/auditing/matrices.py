@@ -13,7 +13,7 @@ from torch_geometric_cagcn.analysis.auditing.lists import UNKNOWN, Entries
 from torch_geometric_cagcn.analysis.auditing.references import hidden_matrix
 from torch_geometric_cagcn.analysis.auditing.tables import positions_of
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.topk import row_blocks, top_products, top_scores
 
@@ -27,7 +27,7 @@ class MatrixRanker:
     """Ranks for the tested users. Frames go by their labels, and arrays by position."""
 
     def __init__(
-        self, truth: Truth, user_ids: pd.Index, item_ids: pd.Index, depth: int
+        self, truth: GroundTruth, user_ids: pd.Index, item_ids: pd.Index, depth: int
     ) -> None:
         self._truth, self._depth = truth, depth
         self._ids = {"user": user_ids, "item": item_ids}

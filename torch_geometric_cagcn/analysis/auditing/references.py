@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric_cagcn.analysis.auditing.groups import is_apart, sample_of
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.metrics import chance_level
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.ops.topk import row_blocks, top_scores
@@ -20,7 +20,7 @@ _MIN_USERS = 2000
 
 
 def score_references(
-    truth: Truth, k: int, progress: bool, cluster: Cluster = ONE_PROCESS
+    truth: GroundTruth, k: int, progress: bool, cluster: Cluster = ONE_PROCESS
 ) -> dict[str, pd.DataFrame]:
     """Each reference's exact filtered recall, indexed as the table of tested users."""
     seen = seen_matrix(truth)
@@ -51,15 +51,15 @@ def score_references(
     return tables
 
 
-def seen_matrix(truth: Truth) -> Csr:
+def seen_matrix(truth: GroundTruth) -> Csr:
     return _matrix(truth.seen_keys, truth)
 
 
-def hidden_matrix(truth: Truth) -> Csr:
+def hidden_matrix(truth: GroundTruth) -> Csr:
     return _matrix(truth.hidden_keys, truth)
 
 
-def _matrix(keys: Tensor, truth: Truth) -> Csr:
+def _matrix(keys: Tensor, truth: GroundTruth) -> Csr:
     degree = (keys // truth.num_items).bincount(minlength=truth.num_users)
     return Csr(pointers(degree), (keys % truth.num_items).int(), truth.num_items)
 

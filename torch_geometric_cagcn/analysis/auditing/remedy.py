@@ -9,7 +9,7 @@ from torch_geometric_cagcn.analysis.auditing.groups import sample_of
 from torch_geometric_cagcn.analysis.auditing.intervals import ratio_estimate
 from torch_geometric_cagcn.analysis.auditing.lists import UNKNOWN, CleanLists
 from torch_geometric_cagcn.metrics.ranking import RankingMetrics, find_hits
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.ops.novelty import favour_novel, novelty_depth
 
 NOVELTIES = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1, 1.5, 2)
@@ -23,7 +23,7 @@ NOVELTY_COLUMNS = (
 
 
 def novelty_curve(
-    lists: CleanLists, truth: Truth, half: np.ndarray, k: int
+    lists: CleanLists, truth: GroundTruth, half: np.ndarray, k: int
 ) -> pd.DataFrame:
     """A row for each novelty and group of users; none if no list goes beyond ``k``."""
     depth = min(novelty_depth(k), int(lists.hits.length.max()))

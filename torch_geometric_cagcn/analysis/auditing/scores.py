@@ -25,7 +25,7 @@ from torch_geometric_cagcn.analysis.auditing.remedy import (
 from torch_geometric_cagcn.analysis.auditing.verdict import halves_of
 from torch_geometric_cagcn.metrics import RankingMetrics, chance_level
 from torch_geometric_cagcn.metrics.chance import METRICS, adjust_for_chance
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.transforms import AddCIRWeights
 from torch_geometric_cagcn.utils.relations import ITEM_TO_USER
 
@@ -64,7 +64,9 @@ class ModelTables:
         return suggest_novelty(self.novelty, self.tiers["test_share"].iloc[TAIL])
 
 
-def describe_users(truth: Truth, user_ids: pd.Index, progress: bool) -> pd.DataFrame:
+def describe_users(
+    truth: GroundTruth, user_ids: pd.Index, progress: bool
+) -> pd.DataFrame:
     """One row for each user who has a test item."""
     degree = truth.train_degree.numpy()
     mean_cir = _mean_cir(truth, progress)
@@ -84,7 +86,7 @@ def describe_users(truth: Truth, user_ids: pd.Index, progress: bool) -> pd.DataF
 
 
 def score_lists(
-    lists: CleanLists, truth: Truth, users: pd.DataFrame, k: int
+    lists: CleanLists, truth: GroundTruth, users: pd.DataFrame, k: int
 ) -> ModelTables:
     is_new = is_apart(truth.train_degree[lists.hits.users].numpy())
     known = _score(lists.of_users(~is_new), truth, users, k)
@@ -92,7 +94,9 @@ def score_lists(
     return replace(known, new_users=new)
 
 
-def _score(lists: CleanLists, truth: Truth, users: pd.DataFrame, k: int) -> ModelTables:
+def _score(
+    lists: CleanLists, truth: GroundTruth, users: pd.DataFrame, k: int
+) -> ModelTables:
     position = (truth.test_degree > 0).cumsum(0) - 1
     users = users.loc[position[lists.hits.users].numpy()]
     metrics = RankingMetrics(lists.hits, truth, [k])
@@ -137,7 +141,7 @@ def _score(lists: CleanLists, truth: Truth, users: pd.DataFrame, k: int) -> Mode
 def _describe_items(
     lists: CleanLists,
     exposure: Exposure,
-    truth: Truth,
+    truth: GroundTruth,
     chance_recall: torch.Tensor,
     k: int,
 ) -> pd.DataFrame:
@@ -160,7 +164,7 @@ def _describe_items(
     )
 
 
-def _mean_cir(truth: Truth, progress: bool) -> np.ndarray:
+def _mean_cir(truth: GroundTruth, progress: bool) -> np.ndarray:
     """Over each user's training items; 0 for a user without any."""
     keys, size = truth.seen_keys, truth.num_items
     graph = HeteroData()

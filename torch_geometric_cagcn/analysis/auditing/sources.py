@@ -36,7 +36,7 @@ from torch_geometric_cagcn.analysis.auditing.wording import irregularities
 from torch_geometric_cagcn.data import Interactions, match_ids, read_ranked_lists
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.ranking import checked_lists
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.utils.modules import in_mode
 from torch_geometric_cagcn.utils.relations import (
     USER_TO_ITEM,
@@ -50,7 +50,7 @@ from torch_geometric_cagcn.utils.stores import edges_of
 class NamedSplit:
     """What lists are scored against. ``graph`` is there only if the caller knows it."""
 
-    truth: Truth
+    truth: GroundTruth
     user_ids: pd.Index
     item_ids: pd.Index
     graph: HeteroData | None = None
@@ -64,7 +64,7 @@ class NamedSplit:
         """From two sets of interactions that have the same ids."""
         data = seen.to_data()
         data[USER_TO_ITEM].edge_label_index = torch.as_tensor(held_out.edge_index)
-        truth = Truth(data, None, exclude_seen)
+        truth = GroundTruth(data, None, exclude_seen)
         return NamedSplit(truth, seen.user_ids, seen.item_ids, time=seen.time)
 
     @property
@@ -179,7 +179,7 @@ def pair_scorer(model: Any, device: torch.device) -> Callable[[Tensor], Tensor] 
     return score
 
 
-def _has_known_user(lists: CleanLists, truth: Truth) -> bool:
+def _has_known_user(lists: CleanLists, truth: GroundTruth) -> bool:
     tested = truth.test_degree.nonzero().flatten()
     known = tested[~is_apart(truth.train_degree[tested].numpy())]
     return bool(torch.isin(lists.hits.users, known).any())

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack
+from dataclasses import fields
 from os.path import realpath
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import click
 
 from torch_geometric_cagcn.apps.cli import results
+from torch_geometric_cagcn.apps.cli.help import GroupedCommand
 from torch_geometric_cagcn.apps.cli.items import (
     items_option,
     read_item_files,
@@ -26,8 +28,10 @@ from torch_geometric_cagcn.apps.cli.reading import reading_options
 from torch_geometric_cagcn.apps.cli.run_record import check_same_run, record_run
 from torch_geometric_cagcn.apps.cli.scores import files_written, score_table
 from torch_geometric_cagcn.apps.cli.settings import setting_options
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.profile import (
     ITEM_FIELDS,
+    ReadingProfile,
     stated_profile,
 )
 from torch_geometric_cagcn.errors import InputError
@@ -40,8 +44,37 @@ from torch_geometric_cagcn.storage.file_names import (
 )
 from torch_geometric_cagcn.storage.output_folder import OutputFolder
 
+_COMMON_OPTIONS = {
+    "Results": {
+        "out": "The folder for the results. Required.",
+        "overwrite": "Replace the results in an existing folder.",
+        "resume": "Go on from the checkpoint in --out.",
+    },
+    "Data": {
+        "user_column": "The users, by name or position, if the guess is wrong.",
+        "item_column": "The items.",
+        "profile": "How to read the file, as 'cagcn inspect' writes it.",
+        "items": "A catalogue, so that new items can be recommended.",
+        "titles": "Titles to show beside the ids.",
+    },
+    "Testing": {
+        "test": "Interactions to score on.",
+        "test_size": "Without --test, the share to hold out.",
+        "split": "auto, random, time, last or order.",
+    },
+    "Model": {
+        "preset": "default, fast, paths, ease, lightgcn, cagcn, ...",
+        "repeats": "Also recommend what a user has had before.",
+        "device": "Such as cpu or cuda.",
+    },
+}
+_FURTHER_OPTIONS = {
+    "Reading the file": [each.name for each in fields(ReadingProfile)],
+    "Settings of the model": [each.name for each in fields(Settings)],
+}
 
-@click.command()
+
+@click.command(cls=GroupedCommand, common=_COMMON_OPTIONS, further=_FURTHER_OPTIONS)
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option(
     "--out", required=True, type=Path, metavar="DIR", help="The folder for the results."

@@ -36,7 +36,7 @@ from torch_geometric_cagcn.errors import (
 )
 from torch_geometric_cagcn.metrics.chance import check_cutoff
 from torch_geometric_cagcn.metrics.ranking import RankingMetrics
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.training.store import Key, RunStore, key_of
 
@@ -113,7 +113,7 @@ def compare(
     @lru_cache(maxsize=1)
     def split_of(seed: int) -> tuple[SeedSplit, NamedSplit]:
         found = split_of_seed(data, test, seed, split, test_size, repeats)
-        truth, train = Truth(found.data, exclude_seen=not repeats), found.train
+        truth, train = GroundTruth(found.data, exclude_seen=not repeats), found.train
         graph = Log.from_rows(train, Meaning.of(train)).liked.to_data()
         return found, NamedSplit(truth, train.user_ids, train.item_ids, graph)
 

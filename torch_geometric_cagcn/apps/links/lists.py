@@ -1,4 +1,4 @@
-"""Lists to learn from: a held-out edge, and its rivals from the same end."""
+"""Lists to learn from: a held-out edge, and its negatives from the same end."""
 
 from dataclasses import replace
 
@@ -34,7 +34,7 @@ def draw_lists(
     """The pairs ``[2, lists, length]`` and their features. A list's edge comes first.
 
     ``keys`` are all edges, and lists are made for the first of the ``chosen`` ones.
-    Those leave the graph in folds, since the rivals must not see the edge either.
+    Those leave the graph in folds, since the negatives must not see the edge either.
     """
     num_nodes = features.graph.num_rows
     common_neighbours = features.graph.degree.double().square().sum() / num_nodes**2
@@ -66,6 +66,6 @@ def _with_rivals(
     node = node[is_rival]
     lists = (is_near & (counts > 0)).nonzero()[:, 0]
     draws = torch.randint(2**31, (len(lists), _RIVALS), generator=generator)
-    rivals = node[pointers(counts)[lists, None] + draws % counts[lists, None]]
-    others = torch.cat([targets[lists, None], rivals], dim=1)
+    negatives = node[pointers(counts)[lists, None] + draws % counts[lists, None]]
+    others = torch.cat([targets[lists, None], negatives], dim=1)
     return torch.stack([sources[lists, None].expand_as(others), others])

@@ -1,4 +1,4 @@
-"""The shared ranker, taught to tell edges from other pairs."""
+"""The shared ranker, trained to tell edges from other pairs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _BATCH_SIZES = 96, 96, 24  # Edges, non-edges and lists.
 _NON_EDGE_WEIGHT, _LIST_WEIGHT = 3.0, 0.5
 # Some non-edges are the very links to predict. This bounds what one can cost.
 _NON_EDGE_FLOOR = 0.3
-_LIST_FLOOR = 0.05  # Bounds the cost of an edge that ranks far below its rivals.
+_LIST_FLOOR = 0.05  # Bounds the cost of an edge that ranks far below its negatives.
 _ROWS_FOR_SCALES, _ROWS_PER_LIST = 4000, 4096
 # These lie around 0, where their smallest values say nothing of their scale.
 _SIMILARITIES = {
@@ -90,13 +90,13 @@ class PairNetwork:
 def _loss(of_edges: Tensor, of_non_edges: Tensor, of_lists: Tensor) -> Tensor:
     """Non-edges set the level of the scores, and lists the order of near pairs."""
 
-    def surprise(probability: Tensor, floor: float) -> Tensor:
+    def nll(probability: Tensor, floor: float) -> Tensor:
         return -(probability + floor).log().sum() / max(probability.numel(), 1)
 
     return (
         softplus(-of_edges).mean()
-        + _NON_EDGE_WEIGHT * surprise((-of_non_edges).sigmoid(), _NON_EDGE_FLOOR)
-        + _LIST_WEIGHT * surprise(of_lists.softmax(-1)[..., 0], _LIST_FLOOR)
+        + _NON_EDGE_WEIGHT * nll((-of_non_edges).sigmoid(), _NON_EDGE_FLOOR)
+        + _LIST_WEIGHT * nll(of_lists.softmax(-1)[..., 0], _LIST_FLOOR)
     )
 
 

@@ -83,8 +83,8 @@ def train_ranker(
                 options["lr"] = rate * (1 - step / len(steps))
             batch = examples.select(rows)
             logits = ranker(batch.features, batch.context) + batch.offset
-            surprise = -logits.log_softmax(2).where(batch.target > 0, 0)
-            losses = (surprise * batch.target).sum(2)
+            nll = -logits.log_softmax(2).where(batch.target > 0, 0)
+            losses = (nll * batch.target).sum(2)
             optimizer.zero_grad()
             (losses.where(batch.group != members, 0).sum() / size).backward()
             cluster.add_up([p.grad for p in ranker.parameters() if p.grad is not None])

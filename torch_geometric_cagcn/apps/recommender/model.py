@@ -58,7 +58,7 @@ class Model:
             is_scaled=len(scorers) > 1 or settings.rerank,
             shortlist=settings.num_candidates if settings.num_neighbors else None,
             weighting=Weighting(
-                settings.recency, settings.strength, graph.event_worths
+                settings.recency, settings.strength, graph.event_weights
             ),
         )
         return cls(settings, graph.whole, blend)

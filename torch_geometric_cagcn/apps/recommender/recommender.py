@@ -275,7 +275,7 @@ class Recommender:
                 with a column of them. The model must know one, or have forgotten it.
             items (optional): The same, for items.
             refit (bool, optional): Whether to repeat the fit. Only that removes what
-                they taught the other embeddings and the second stage.
+                they contributed to the other embeddings and the second stage.
                 (default: :obj:`False`)
         """
         gone = self._listed("forget", users, items)

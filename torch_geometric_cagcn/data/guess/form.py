@@ -210,14 +210,14 @@ def _guess_separator(lines: list[str]) -> str:
     lines = [re.sub(r"^([^\s,]+ +[^\s,]+ +\d+),(\d)", r"\1.\2", x) for x in lines]
     lines = [re.sub(r"^(\d+)\t(\d+ [\d ]+)$", r"\1 \2", x) for x in lines]
 
-    def merit(separator: str) -> tuple[float, bool, float, int]:
+    def evidence(separator: str) -> tuple[float, bool, float, int]:
         rows = [row for line in lines if len(row := split(line, separator)) > 1]
         width, is_rare_in_text = usual_width(rows), separator in ("\t", "::")
         steady = round(sum(len(row) == width for row in rows) / len(lines), 1)
         return round(len(rows) / len(lines), 1), is_rare_in_text, steady, width
 
     used = [s for s in SEPARATORS if 2 * sum(s in x for x in lines) > len(lines)]
-    return max((s for s in used if s != " "), key=merit, default=" ")
+    return max((s for s in used if s != " "), key=evidence, default=" ")
 
 
 def _has_shape(row: Row, rows: list[Row]) -> bool:

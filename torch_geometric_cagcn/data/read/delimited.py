@@ -158,13 +158,17 @@ class _Parser:
             records = lines = split_lines(content)
             sizes = np.ones(len(lines), int)  # The number of lines of each record.
             rest = b""
-            if self.has_quotes and b'"' in content and self._is_askew(lines).any():
+            if (
+                self.has_quotes
+                and b'"' in content
+                and self._has_unclosed_quote(lines).any()
+            ):
                 sizes = self._count_lines(content, len(lines))
                 ends = np.frombuffer(lines.buffers()[1], np.int32)
                 records = cut_at(content, ends[sizes.cumsum()])
                 rest = content[ends[sizes.sum()] :]
                 # Arrow lets a stray quote swallow the rows below it.
-                is_stray = self._is_askew(records)
+                is_stray = self._has_unclosed_quote(records)
                 is_open = bool(rest) and (not coming or len(rest) > MAX_RECORD_LENGTH)
                 if self.separator == "\t" and (is_open or is_stray.any()):
                     self.has_quotes = False  # Many programs never quote tabs.
@@ -251,7 +255,7 @@ class _Parser:
         self._read(content + b"end\n", MAX_COLUMNS + 1, [0], note)
         return sizes[sizes.cumsum() <= num_lines]
 
-    def _is_askew(self, texts: pa.Array) -> np.ndarray:
+    def _has_unclosed_quote(self, texts: pa.Array) -> np.ndarray:
         """Whether some cell starts with a quote, and does not end with it."""
         ends = re.escape(self.separator) + "\n"
         return ~matches(texts, f'^(?:(?:{QUOTED} *|[^"{ends}][^{ends}]*|)[{ends}])*$')

@@ -169,7 +169,7 @@ def _from_text(name: str, text: str, kinds: list[IdKind]) -> IdTable:
         except ValueError as error:
             raise InputError(f"{name} is no JSON list of ids ({error})") from None
 
-    def merit(rows: list[list[str]]) -> tuple[int, int]:
+    def evidence(rows: list[list[str]]) -> tuple[int, int]:
         cells = [cell for row in rows for cell in row]
         top = rows[:_TOP_LINES]
         # A name counts only above a cell, since a title also splits into words.
@@ -181,7 +181,7 @@ def _from_text(name: str, text: str, kinds: list[IdKind]) -> IdTable:
         return int(kinds[0].is_known(cells).sum()), max(widths, default=0)
 
     separators = ["\0", *(each for each in _SEPARATORS if each in text)]
-    rows = max((_split(lines, each) for each in separators), key=merit)
+    rows = max((_split(lines, each) for each in separators), key=evidence)
     header: list[str] = []
     for number, row in enumerate(rows[:_TOP_LINES]):
         if kinds[0].is_known(row).any():

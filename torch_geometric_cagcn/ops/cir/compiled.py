@@ -24,7 +24,7 @@ from torch_geometric_cagcn.ops.backend import (
     empty,
     launch,
 )
-from torch_geometric_cagcn.ops.cir.graph import Side, Walks
+from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr, Walks
 from torch_geometric_cagcn.ops.cir.normaliser import Normaliser, PathWeights
 from torch_geometric_cagcn.ops.cir.repeats import Repeats
 from torch_geometric_cagcn.ops.csr import pointers
@@ -34,7 +34,7 @@ _ENTRIES_PER_CHUNK = 2048
 
 
 def factored_sums(
-    sides: tuple[Side, Side],
+    sides: tuple[DegreeSortedCsr, DegreeSortedCsr],
     mirror: Tensor,
     normaliser: Normaliser,
     report: Report,
@@ -54,7 +54,11 @@ def factored_sums(
 
 
 def two_step_sums(
-    like: Tensor, side: Side, weights: PathWeights, report: Report, cluster: Cluster
+    like: Tensor,
+    side: DegreeSortedCsr,
+    weights: PathWeights,
+    report: Report,
+    cluster: Cluster,
 ) -> Tensor:
     """One direction of two steps, for any normaliser."""
     sources, out = _sources_by_hub(side), _one_per_entry(side)
@@ -71,7 +75,7 @@ def two_step_sums(
 
 def walk_sums(
     like: Tensor,
-    side: Side,
+    side: DegreeSortedCsr,
     weights: PathWeights,
     walks: Walks,
     repeats: Repeats | None,
@@ -95,7 +99,7 @@ def walk_sums(
     return cluster.sum(out)
 
 
-def _node_weights(side: Side, normaliser: Normaliser) -> Tensor:
+def _node_weights(side: DegreeSortedCsr, normaliser: Normaliser) -> Tensor:
     """Each row's weight as an end, and as an inner node."""
     degree = side.forward.degree
     as_end = degree.double().pow_(-(normaliser.exponent or 0))
@@ -103,7 +107,10 @@ def _node_weights(side: Side, normaliser: Normaliser) -> Tensor:
 
 
 def _cycle_sums(
-    sides: tuple[Side, Side], weights: list[Tensor], report: Report, cluster: Cluster
+    sides: tuple[DegreeSortedCsr, DegreeSortedCsr],
+    weights: list[Tensor],
+    report: Report,
+    cluster: Cluster,
 ) -> tuple[Tensor, Tensor]:
     side, other = sides
     back = side.backward
@@ -118,7 +125,9 @@ def _cycle_sums(
     return cluster.sum(outward), cluster.sum(inward)
 
 
-def _add_short_paths(side: Side, weights: list[Tensor], sums: Tensor) -> None:
+def _add_short_paths(
+    side: DegreeSortedCsr, weights: list[Tensor], sums: Tensor
+) -> None:
     """Adds the paths that close no cycle: through ``u`` itself, and back to ``j``."""
     graph, back = side.forward, side.backward
     as_end = weights[0][:, [cir_cycles.END]]
@@ -128,7 +137,7 @@ def _add_short_paths(side: Side, weights: list[Tensor], sums: Tensor) -> None:
     launch(cir_cycles.add_short_paths, spans, *arguments)
 
 
-def _sources_by_hub(side: Side) -> Tensor:
+def _sources_by_hub(side: DegreeSortedCsr) -> Tensor:
     """The rows by first neighbour, then degree, then content."""
     graph = side.forward
     starts, col = graph.ptr[:-1], graph.col.numpy()
@@ -138,5 +147,5 @@ def _sources_by_hub(side: Side) -> Tensor:
     return sources[keys[sources].argsort(stable=True)]
 
 
-def _one_per_entry(side: Side) -> Tensor:
+def _one_per_entry(side: DegreeSortedCsr) -> Tensor:
     return empty(side.forward.ptr[:0].double(), len(side.forward.col)).zero_()

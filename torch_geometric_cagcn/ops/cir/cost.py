@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.kernels.cpu.cir_walks import LANES
-from torch_geometric_cagcn.ops.cir.graph import Side
+from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr
 from torch_geometric_cagcn.ops.dispatch import backend_of
 
 WARN_SECONDS = 600
@@ -18,7 +18,7 @@ _STEPS_PER_DENSE_TERM = 0.6  # For torch to add one number of a dense block.
 _THREADS_PER_ACCELERATOR = 100
 
 
-def dense_is_cheaper(side: Side) -> bool:
+def dense_is_cheaper(side: DegreeSortedCsr) -> bool:
     """Whether a graph's two-step paths are too many to be worth listing."""
     return _dense_steps(side, 1) < path_steps(side.forward.col, _num_paths(side))
 
@@ -31,7 +31,7 @@ def path_steps(
     return num_paths * (_STEPS_PER_SORTED_PATH if is_sorted else 2)
 
 
-def ratio_steps(side: Side, length: int) -> float:
+def ratio_steps(side: DegreeSortedCsr, length: int) -> float:
     graph = side.forward
     operation = "walk_sums" if length > 1 else "two_step_sums"
     if backend_of(operation, graph.col) == "portable":
@@ -62,11 +62,11 @@ def warn_if_slow(work: str, steps: float, like: Tensor, cure: str) -> None:
     )
 
 
-def _num_paths(side: Side) -> float:
+def _num_paths(side: DegreeSortedCsr) -> float:
     return float(side.backward.degree.square().sum())
 
 
-def _dense_steps(side: Side, length: int) -> float:
+def _dense_steps(side: DegreeSortedCsr, length: int) -> float:
     graph = side.forward
     terms = len(graph.col) * 2 * length + 4 * graph.num_rows + graph.num_cols
     return graph.num_rows * terms * _STEPS_PER_DENSE_TERM

@@ -19,7 +19,7 @@ class Walks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Side:
+class DegreeSortedCsr:
     """One direction of a bipartite graph whose nodes are numbered by falling degree.
 
     Nodes without edges are left out. A homogeneous graph is taken as two copies of its

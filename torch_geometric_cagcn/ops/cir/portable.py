@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.ops.backend import Report
 from torch_geometric_cagcn.ops.cir import cost, spgemm
-from torch_geometric_cagcn.ops.cir.graph import Side, Walks
+from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr, Walks
 from torch_geometric_cagcn.ops.cir.normaliser import Normaliser, PathWeights
 from torch_geometric_cagcn.ops.cir.repeats import Repeats
 from torch_geometric_cagcn.ops.csr import Csr
@@ -19,7 +19,11 @@ BLOCK_ENTRIES = 2**22  # Of one dense block of nodes by sources.
 
 
 def two_step_sums(
-    like: Tensor, side: Side, weights: PathWeights, report: Report, cluster: Cluster
+    like: Tensor,
+    side: DegreeSortedCsr,
+    weights: PathWeights,
+    report: Report,
+    cluster: Cluster,
 ) -> Tensor:
     if cost.dense_is_cheaper(side):
         return walk_sums(like, side, weights, Walks(1), None, report, cluster)
@@ -42,7 +46,7 @@ def two_step_sums(
 
 def walk_sums(
     like: Tensor,
-    side: Side,
+    side: DegreeSortedCsr,
     weights: PathWeights,
     walks: Walks,
     repeats: Repeats | None,

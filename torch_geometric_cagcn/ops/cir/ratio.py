@@ -9,7 +9,7 @@ from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
 from torch_geometric_cagcn.ops.cir import portable
-from torch_geometric_cagcn.ops.cir.graph import Side, Walks
+from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr, Walks
 from torch_geometric_cagcn.ops.cir.normaliser import Normaliser, OfEnds, OfInner
 from torch_geometric_cagcn.ops.cir.sums import PathSums
 from torch_geometric_cagcn.ops.csr import Csr
@@ -72,7 +72,7 @@ def cir(
     In a ``homogeneous`` graph, which is symmetric, both sides are the same nodes.
     """
     check_cir_options(L, metric, beta, inner=inner, walks=walks)
-    side, other, slot, mirror = Side.both(edge_index, size, homogeneous)
+    side, other, slot, mirror = DegreeSortedCsr.both(edge_index, size, homogeneous)
     sides = [side, other] if backward else [side]
     dtype = torch.get_default_dtype()
     if metric == "uniform" or not len(mirror):
@@ -107,7 +107,7 @@ def cir(
     return Ratios(ratios[0].index_select(0, slot), reverse, len(slot) - len(mirror))
 
 
-def cir_of_outsider(
+def cir_for_new_node(
     graph: Csr, sources: Tensor, L: int, metric: str, beta: float
 ) -> Tensor:
     """The ratios of a new target with edges from ``sources``, rows of ``graph``.

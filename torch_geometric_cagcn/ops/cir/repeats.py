@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.ops.cir import spgemm
-from torch_geometric_cagcn.ops.cir.graph import Side
+from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr
 from torch_geometric_cagcn.ops.cir.normaliser import PathWeights
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.spmm import bag_sum
@@ -27,18 +27,18 @@ _LAST_PLACES = 64
 
 
 class Repeats(NamedTuple):
-    steps: Side  # The graph without self-loops, which no path takes.
+    steps: DegreeSortedCsr  # The graph without self-loops, which no path takes.
     detours: Tensor  # `v_x * s_x` of each row.
     around: Tensor  # `s_a` of each column.
     triangles: Tensor  # The last line, for each entry of `steps`; empty if bipartite.
 
     @classmethod
-    def of(cls, side: Side, weights: PathWeights, homogeneous: bool) -> Self:
+    def of(cls, side: DegreeSortedCsr, weights: PathWeights, homogeneous: bool) -> Self:
         triangles = weights.row[:0]
         if homogeneous:
             graph = side.forward
             graph = graph.where(graph.row != graph.col)
-            side = Side(graph, graph, side.rank_key)
+            side = DegreeSortedCsr(graph, graph, side.rank_key)
             triangles = _triangle_rounds(graph, weights.row)
         detours = weights.row * _sum_around(side.forward, weights.col)
         return cls(side, detours, _sum_around(side.backward, weights.row), triangles)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.ops.cir import compiled, cost, portable
-from torch_geometric_cagcn.ops.cir.graph import Side, Walks
+from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr, Walks
 from torch_geometric_cagcn.ops.cir.normaliser import Normaliser, PathWeights
 from torch_geometric_cagcn.ops.cir.repeats import Repeats
 from torch_geometric_cagcn.ops.dispatch import Operation, backend_of
@@ -27,7 +27,7 @@ _walk_sums.compiled(compiled.walk_sums)
 class PathSums:
     """For each entry ``j -> u`` of some sides, the paths to the neighbours of ``u``."""
 
-    sides: tuple[Side, Side]
+    sides: tuple[DegreeSortedCsr, DegreeSortedCsr]
     num_sides: int  # The first one or both.
     mirror: Tensor
     normaliser: Normaliser

@@ -8,7 +8,7 @@ from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.kernels.cpu.cir_terms import DAMPING
 from torch_geometric_cagcn.kernels.triton import cir, terms
 from torch_geometric_cagcn.ops.backend import Report
-from torch_geometric_cagcn.ops.cir.graph import Side
+from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr
 from torch_geometric_cagcn.ops.cir.normaliser import PathWeights
 from torch_geometric_cagcn.ops.cir.terms import Terms
 from torch_geometric_cagcn.ops.triton.launching import launch, num_programs
@@ -18,7 +18,11 @@ PAIRS_PER_GROUP = 256  # A source with more is counted again, by another program
 
 
 def two_step_sums(
-    like: Tensor, side: Side, weights: PathWeights, report: Report, cluster: Cluster
+    like: Tensor,
+    side: DegreeSortedCsr,
+    weights: PathWeights,
+    report: Report,
+    cluster: Cluster,
 ) -> Tensor:
     graph, is_weighted = side.forward, bool(weights.col.ne(1).any())
     # Sources are numbered by falling degree, so taking turns shares the work evenly.

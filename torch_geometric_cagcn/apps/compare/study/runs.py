@@ -19,7 +19,7 @@ from torch_geometric_cagcn.config.presets import PRESETS
 from torch_geometric_cagcn.data import synthetic_graph
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.training import Trainer, TrainSettings, migration
@@ -181,7 +181,7 @@ def _train_as_published(
     checkpoint: Path,
 ) -> History:
     """Validates on the test pairs, and draws no negative among them."""
-    settings, truth = recipe.settings, Truth(split)
+    settings, truth = recipe.settings, GroundTruth(split)
     store = RunStore(checkpoint, resume=True, kind="trainer-checkpoint", cure=_CURE)
     store.begin([torch.cat(edges_of_split(split), dim=1)], asdict(settings))
     pairs = torch.stack([truth.user, truth.item])

@@ -57,8 +57,8 @@ def trial_users(degrees: Degrees, settings: Settings) -> int:
     return min(affordable, settings.max_val_users)
 
 
-def further_folds(splits: Splits, scorers: list[str], settings: Settings) -> int:
-    """How many first stages to fit, beside the validated one, to teach the second."""
+def extra_folds(splits: Splits, scorers: list[str], settings: Settings) -> int:
+    """How many first stages to fit, beside the validated one, to train the second."""
     fold = splits.val
     degrees, users = Degrees(fold.past.pairs), len(fold.scored_users(settings.repeats))
     costs = [cost_of(name, degrees, settings) for name in scorers]
@@ -66,7 +66,7 @@ def further_folds(splits: Splits, scorers: list[str], settings: Settings) -> int
     # One window of time has its own trends, which the ranker must not learn by heart.
     allowed = _FOLD_STEPS if fold.past.time is None else 3 * _FOLD_STEPS
     affordable, wanted = int(allowed / steps), _ENOUGH_LISTS // users
-    if splits.final is splits.known:  # No test slice will teach it further.
+    if not splits.test_is_slice:  # No test slice will fine-tune it.
         wanted = 4 * _ENOUGH_LISTS // users
         if steps < SEARCH_STEPS:
             affordable = max(affordable, 1)
@@ -118,12 +118,12 @@ def shares_of_time(splits: Splits, settings: Settings) -> dict[str, float]:
     if settings.gate != "none":
         steps["Fitting the gate"] = 2.0
     if settings.rerank:
-        steps["Teaching the second stage"] = 3.0
+        steps["Training the second stage"] = 3.0
     steps["Training on more rows"] = 1.0 if settings.loss == "softmax" else 6.0
     if splits.test is not None:
         steps["Testing"] = 2.0
-    if splits.final is not splits.known:
-        steps["Learning the test rows too"] = 1.0 + steps["Training on more rows"]
+    if splits.test_is_slice:
+        steps["Training on the test rows too"] = 1.0 + steps["Training on more rows"]
     return steps
 
 

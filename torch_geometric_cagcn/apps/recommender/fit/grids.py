@@ -19,7 +19,7 @@ GRIDS: dict[str, tuple[Any, ...]] = {
 _GAMMA_OF = {"fusion": "gamma", "path_fusion": "path_gamma"}
 
 
-def shaping(settings: Settings, scorer: str) -> dict[str, Any]:
+def effective_settings(settings: Settings, scorer: str) -> dict[str, Any]:
     """The values of those of a scorer's searchable settings that have an effect."""
     values = {name: getattr(settings, name) for name in SCORERS[scorer].search}
     if scorer == "paths" and settings.path_gate:
@@ -39,7 +39,7 @@ def trial_key(settings: Settings) -> dict[str, Any]:
     for scorer in settings.shares():
         if scorer in SHARE_SETTINGS:
             key[SHARE_SETTINGS[scorer]] = getattr(settings, SHARE_SETTINGS[scorer])
-        key |= shaping(settings, scorer)
+        key |= effective_settings(settings, scorer)
     return key
 
 

@@ -1,4 +1,4 @@
-"""The whole job: choose, learn a second stage, score on test, and go on to all rows."""
+"""The whole job: tune, train a second stage, test, and refit on all rows."""
 
 import warnings
 from dataclasses import asdict, replace
@@ -13,15 +13,18 @@ from torch_geometric_cagcn.apps.recommender.fit.gating import (
     gate_for_table,
 )
 from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
-from torch_geometric_cagcn.apps.recommender.fit.resuming import continuing
+from torch_geometric_cagcn.apps.recommender.fit.resuming import resumed_settings
 from torch_geometric_cagcn.apps.recommender.fit.search import Choice, Search
-from torch_geometric_cagcn.apps.recommender.fit.second_stage import MIN_USERS, Lessons
+from torch_geometric_cagcn.apps.recommender.fit.second_stage import (
+    MIN_USERS,
+    RankerTrainer,
+)
 from torch_geometric_cagcn.apps.recommender.fit.self_audit import TestedModel
 from torch_geometric_cagcn.apps.recommender.fit.signals import (
-    for_signals,
+    enable_supported_scorers,
     lists_own_items,
 )
-from torch_geometric_cagcn.apps.recommender.fit.stage import Origin, Stage, Start
+from torch_geometric_cagcn.apps.recommender.fit.stage import Origin, Stage, WarmStart
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
 from torch_geometric_cagcn.arguments import argument
@@ -43,7 +46,7 @@ class JobResult(NamedTuple):
 class _Best(NamedTuple):
     """The best first stage so far, for the sake of Ctrl-C."""
 
-    merit: float
+    validation_score: float
     settings: Settings
     trained: dict[str, Weights]
     origin: Origin
@@ -54,9 +57,9 @@ class Job:
     def __init__(self, splits: Splits, settings: Settings, options: JobOptions) -> None:
         self.splits, self.settings, self.options = splits, settings, options
         self._best: _Best | None = None
-        self._lessons: Lessons | None = None
+        self._ranker_trainer: RankerTrainer | None = None
         self._ranker: Ranker | None = None
-        self._start: Start | None = None
+        self._start: WarmStart | None = None
         self._cold_weight: float | None = None
 
     def run(self) -> JobResult:
@@ -64,7 +67,7 @@ class Job:
         content = [each.value for each in options.content or ()]
         data = splits.val, splits.test, *content
         options.store.begin(data, asdict(self.settings), options.device)
-        settings = continuing(self._affordable(self.settings), options.store)
+        settings = resumed_settings(self._affordable(self.settings), options.store)
         if settings.rerank and settings.content_share:
             self._cold_weight = splits.cold_weight()
             self.splits = splits.with_cold_items(settings.seed)
@@ -81,7 +84,7 @@ class Job:
         _, settings, trained, origin, gates = self._best
         stage = Stage("interrupted", self.splits.final, self.options, gates=gates)
         if "embeddings" in trained:
-            start = Start(trained["embeddings"]["embedding.weight"], origin)
+            start = WarmStart(trained["embeddings"]["embedding.weight"], origin)
             table = start.table_for(stage.origin)
             trained = trained | {"embeddings": {"embedding.weight": table}}
         return stage.model(replace(settings, rerank=False, tune=()), trained)
@@ -110,7 +113,7 @@ class Job:
             if settings.loss == "softmax":  # The paper's recipe starts afresh.
                 self._start = stage.start_from(model)
         if settings.rerank:
-            progress.begin("Teaching the second stage")
+            progress.begin("Training the second stage")
             metrics["second_stage"] = self._learn_ranker(stage, model, scorers)
         if self._ranker is None:
             scorers = list(settings.shares())
@@ -131,11 +134,11 @@ class Job:
 
         progress.begin("Testing")
         scores, tested = self._test(stage, model, settings)
-        if splits.final is not splits.known:
-            progress.begin("Learning the test rows too")
+        if splits.test_is_slice:
+            progress.begin("Training on the test rows too")
             del model
-            if self._lessons is not None and self._ranker is not None:
-                self._ranker = self._lessons.teach_further(self._ranker)
+            if self._ranker_trainer is not None and self._ranker is not None:
+                self._ranker = self._ranker_trainer.fine_tune_ranker(self._ranker)
             stage = Stage("everything", splits.final, options, gates=stage.gates)
             model = self._refit(stage, settings, scorers)
         return JobResult(model, scores | metrics, choice.history, tested)
@@ -144,12 +147,12 @@ class Job:
         self, stage: Stage, model: Model, settings: Settings
     ) -> tuple[dict[str, Any], TestedModel | None]:
         """The test scores, and what an audit needs. A slice that was cut from the
-        training file also joins the ranker's lessons, for the saved model.
+        training file also joins the ranker's examples, for the saved model.
         """
         splits, options, fold = self.splits, self.options, self.splits.test
         assert fold is not None
         scores: dict[str, Any] = {}
-        is_slice = splits.final is not splits.known
+        is_slice = splits.test_is_slice
         users = fold.targets(settings.repeats).degree.nonzero()[:, 0]
         if is_slice and 0 < settings.max_test_users < len(users):
             scores["sampled_from_users"] = len(users)
@@ -158,8 +161,14 @@ class Job:
             splits = replace(splits, test=fold)
 
         ranked = None
-        if is_slice and self._lessons is not None and model.second_stage is not None:
-            ranked = self._lessons.add(fold, stage, model, model.second_stage.extractor)
+        if (
+            is_slice
+            and self._ranker_trainer is not None
+            and model.second_stage is not None
+        ):
+            ranked = self._ranker_trainer.add(
+                fold, stage, model, model.second_stage.extractor
+            )
         lists = baselines.test_lists(model, splits, options, ranked)
         scores = (
             evaluation.score_test_lists(lists, fold, [settings.k], settings.repeats)
@@ -193,10 +202,12 @@ class Job:
             return Choice(settings, {}, [], {})
 
         def on_trial(
-            merit: float, tried: Settings, trained: dict[str, Weights]
+            validation_score: float, tried: Settings, trained: dict[str, Weights]
         ) -> None:
-            if self._best is None or merit >= self._best.merit:
-                self._best = _Best(merit, tried, trained, origin, stage.gates)
+            if self._best is None or validation_score >= self._best.validation_score:
+                self._best = _Best(
+                    validation_score, tried, trained, origin, stage.gates
+                )
 
         is_published = settings.protocol == "published"
         avoid = splits.val.future.edge_index if is_published else None
@@ -233,28 +244,28 @@ class Job:
             settings.candidate_cir,
             lists_own_items(settings, fold.past),
         )
-        lessons = Lessons(names, settings, self.options, num_users, is_timed)
-        extractor = lessons.extractor(stage, model)
-        lessons.add(fold, stage, model, extractor)
-        self._add_further_folds(lessons, stage, scorers)
-        if (ranker := lessons.teach()) is None:
+        ranker_trainer = RankerTrainer(
+            names, settings, self.options, num_users, is_timed
+        )
+        extractor = ranker_trainer.extractor(stage, model)
+        ranker_trainer.add(fold, stage, model, extractor)
+        self._add_extra_folds(ranker_trainer, stage, scorers)
+        if (ranker := ranker_trainer.fit_ranker()) is None:
             return {"kept": False, "users": 0}
-        check = lessons.check(ranker, fold, stage, model, extractor)
+        check = ranker_trainer.check(ranker, fold, stage, model, extractor)
         if check["kept"]:
-            self._ranker, self._lessons = ranker, lessons
+            self._ranker, self._ranker_trainer = ranker, ranker_trainer
         return check
 
-    def _add_further_folds(
-        self, lessons: Lessons, validated: Stage, scorers: list[str]
+    def _add_extra_folds(
+        self, ranker_trainer: RankerTrainer, validated: Stage, scorers: list[str]
     ) -> None:
         """Each gets a first stage whose weights never saw its held-out pairs. Earlier
         cuts lie within later ones, so those go on from the earliest.
         """
-        splits, settings = self.splits, lessons.settings
-        count = costs.further_folds(splits, scorers, settings)
-        folds = list(
-            islice(splits.further_folds(settings.num_val, settings.seed), count)
-        )
+        splits, settings = self.splits, ranker_trainer.settings
+        count = costs.extra_folds(splits, scorers, settings)
+        folds = list(islice(splits.extra_folds(settings.num_val, settings.seed), count))
         start = None
         for number, fold in reversed(list(enumerate(folds))):
             origin = validated.origin
@@ -265,28 +276,36 @@ class Job:
                 f"fold {number}", fold.past, self.options, origin, validated.gates
             )
             model = stage.fit(settings, scorers, start)
-            lessons.add(fold, stage, model, lessons.extractor(stage, model))
+            ranker_trainer.add(
+                fold, stage, model, ranker_trainer.extractor(stage, model)
+            )
             if splits.kind != "random":
                 start = stage.start_from(model)
 
     def _refit(self, stage: Stage, settings: Settings, scorers: list[str]) -> Model:
-        """Goes on from the weights at hand, which have seen some of its rows."""
+        """Warm-starts from the latest weights, which have seen some of its rows."""
 
         def on_epoch(scorer: str, state: TrainState) -> None:
-            if self._best is None or not self._best.merit:  # Nothing was validated.
+            if (
+                self._best is None or not self._best.validation_score
+            ):  # Nothing was validated.
                 trained = {scorer: state.weights}
                 self._best = _Best(0, settings, trained, stage.origin, stage.gates)
 
         model = stage.fit(settings, scorers, self._start, on_epoch)
         if settings.loss == "softmax":
             self._start = stage.start_from(model)
-        if self._ranker is None or self._lessons is None:
+        if self._ranker is None or self._ranker_trainer is None:
             return model
-        return model.ranked_by(self._ranker, self._lessons.extractor(stage, model))
+        return model.ranked_by(
+            self._ranker, self._ranker_trainer.extractor(stage, model)
+        )
 
     def _affordable(self, settings: Settings) -> Settings:
         splits, ranks = self.splits, self.options.cluster.size
-        settings = for_signals(settings, splits, self.options.content is not None)
+        settings = enable_supported_scorers(
+            settings, splits, self.options.content is not None
+        )
         if splits.val.past.time is None:
             settings = settings.freeze("recency", None).freeze("trend_share", 0.0)
             if settings.recency and splits.final.time is None:

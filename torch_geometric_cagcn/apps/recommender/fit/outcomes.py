@@ -11,7 +11,7 @@ DISLIKE_WEIGHT = 2000.0  # A disliked candidate counts as so many that were pass
 GRADE_POWER = 2  # The best likes count far more than the mild ones.
 
 
-class Outcomes:
+class CandidateLabels:
     def __init__(self, fold: Fold, repeats: bool) -> None:
         self._fold, self._targets = fold, fold.targets(repeats)
         grade = torch.from_numpy(fold.future.wanted.grades) ** GRADE_POWER

@@ -13,7 +13,7 @@ _OF_TRAINING = [each.name for each in fields(EmbeddingConfig) + fields(TrainSett
 _OF_TRAINING.remove("num_neighbors")
 
 
-def continuing(settings: Settings, store: RunStore) -> Settings:
+def resumed_settings(settings: Settings, store: RunStore) -> Settings:
     """Such weights go on under the settings that they were trained with."""
     if not (store.is_migrated and store.states):
         return settings

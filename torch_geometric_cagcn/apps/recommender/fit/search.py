@@ -28,7 +28,8 @@ from torch_geometric_cagcn.training.validation import Validator
 
 logger = logging.getLogger(__name__)
 
-# Hears of each model that could be served: its merit, its settings and its weights.
+# Hears of each model that could be served: its validation score, its settings and its
+# weights.
 Listener = Callable[[float, Settings, dict[str, Weights]], None]
 
 
@@ -104,7 +105,7 @@ class Search:
 
     def _wins(self, challenger: Settings, holder: Settings) -> bool:
         """Frees the loser's weights; its scores stay in the store."""
-        wins = self._merit(challenger) > self._merit(holder)
+        wins = self._validation_score(challenger) > self._validation_score(holder)
         winner, loser = (challenger, holder) if wins else (holder, challenger)
         kept = self._run_keys(winner)
         for scorer, key in self._run_keys(loser).items():
@@ -112,7 +113,7 @@ class Search:
                 self.store.states[key].weights = {}
         return wins
 
-    def _merit(self, settings: Settings) -> float:
+    def _validation_score(self, settings: Settings) -> float:
         """Recall plus NDCG, which is steadier than either."""
         scores = self._scores(settings)
         return sum(scores.values()) if scores else -math.inf
@@ -160,9 +161,9 @@ class Search:
     def _train(self, scorer: str, settings: Settings) -> TrainState:
         def on_epoch(scorer: str, state: TrainState) -> None:
             record = state.history[state.best_epoch - 1]
-            merit = sum(value for key, value in record.items() if "@" in key)
+            validation_score = sum(value for key, value in record.items() if "@" in key)
             weights = state.best_weights or state.weights
-            self.on_trial(merit, settings.alone(scorer), {scorer: weights})
+            self.on_trial(validation_score, settings.alone(scorer), {scorer: weights})
 
         return self.stage.train(
             scorer, settings, None, self._validate, self.avoid, on_epoch

@@ -1,4 +1,4 @@
-"""Teaching the second stage, and checking that it beats the first."""
+"""Training the second stage, and checking that it beats the first."""
 
 import copy
 import math
@@ -22,7 +22,7 @@ from torch_geometric_cagcn.apps.recommender.fit.evaluation import (
     validator_of,
 )
 from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
-from torch_geometric_cagcn.apps.recommender.fit.outcomes import Outcomes
+from torch_geometric_cagcn.apps.recommender.fit.outcomes import CandidateLabels
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.rules import Rules
@@ -43,16 +43,16 @@ _LATEST_LISTS = 1500
 _MAX_DECAY, _DECAY_TIMES_LISTS = 2.0, 3000
 
 
-class _Lesson(NamedTuple):
+class _FoldContext(NamedTuple):
     stage: Stage
     model: Model
     extractor: Extractor
-    outcomes: Outcomes
+    labels: CandidateLabels
 
 
 @dataclass
-class Lessons:
-    """The examples of several folds, from which a ranker learns."""
+class RankerTrainer:
+    """Collects the examples of several folds, and trains a ranker on them."""
 
     names: FeatureNames
     settings: Settings
@@ -77,23 +77,23 @@ class Lessons:
         """``model`` was fitted on the fold's past. If it has a second stage, its lists
         come of the same features, and are returned.
         """
-        settings, outcomes = self.settings, Outcomes(fold, self.settings.repeats)
-        lesson = _Lesson(stage, model, extractor, outcomes)
+        settings, labels = self.settings, CandidateLabels(fold, self.settings.repeats)
+        fold_context = _FoldContext(stage, model, extractor, labels)
         scored = fold.scored_users(settings.repeats)
         rules = Rules(exclude_seen=not settings.repeats)
         if model.content is not None:
-            self._add_cold_lists(lesson, fold, scored, rules)
+            self._add_cold_lists(fold_context, fold, scored, rules)
         everyone = sample_users(scored, MAX_USERS, settings.seed)
         places = model.batches_of_like_users(everyone, _USERS_PER_BATCH)
         everyone = everyone[torch.cat(places)]
-        lists = self._add_lists(lesson, everyone, rules, model.num_candidates)
+        lists = self._add_lists(fold_context, everyone, rules, model.num_candidates)
         return Ranked(everyone, torch.cat(lists)) if lists else None
 
     def _add_cold_lists(
-        self, lesson: _Lesson, fold: Fold, scored: Tensor, rules: Rules
+        self, fold_context: _FoldContext, fold: Fold, scored: Tensor, rules: Rules
     ) -> None:
         """Few cold items reach an ordinary list, so they get lists of their own."""
-        model = lesson.model
+        model = fold_context.model
         if model.num_candidates < _WIDTH:
             return
         targets = fold.targets(self.settings.repeats)
@@ -101,14 +101,14 @@ class Lessons:
         users = scored[targets.where(is_cold[targets.col]).degree[scored] > 0]
         users = sample_users(users, MAX_USERS // 4, self.settings.seed)
         cold = model.is_cold.nonzero()[:, 0].to(model.device)
-        first_stage = lesson._replace(model=replace(model, second_stage=None))
+        first_stage = fold_context._replace(model=replace(model, second_stage=None))
         only_cold = replace(rules, items=cold)
         self._add_lists(first_stage, users, only_cold, _WIDTH - CONTEXT)
 
     def _add_lists(
-        self, lesson: _Lesson, users: Tensor, rules: Rules, count: int
+        self, fold_context: _FoldContext, users: Tensor, rules: Rules, count: int
     ) -> list[Tensor]:
-        stage, model, extractor, outcomes = lesson
+        stage, model, extractor, labels = fold_context
         cluster = self.options.cluster
         device = model.device
         repeats = self.settings.repeats
@@ -126,7 +126,7 @@ class Lessons:
                 noise = cluster.share(
                     torch.rand(len(batch), width, generator=generator)
                 )
-                target, weight = outcomes.of(rows, candidates.items)
+                target, weight = labels.of(rows, candidates.items)
                 # Candidates before the last `count` are only the context.
                 target[:, :-count] = 0
                 weight[:, :-count] = 0
@@ -153,7 +153,7 @@ class Lessons:
                 bar.update(len(batch))
         return lists
 
-    def teach(self) -> Ranker | None:
+    def fit_ranker(self) -> Ranker | None:
         """``None`` if no list holds a target."""
         if not (count := sum(len(part.group) for part in self.parts)):
             return None
@@ -165,8 +165,8 @@ class Lessons:
         self._train(ranker, self.parts[0], epochs, reset=True)
         return ranker
 
-    def teach_further(self, ranker: Ranker) -> Ranker:
-        """A copy that has gone on with the lists added since it was taught.
+    def fine_tune_ranker(self, ranker: Ranker) -> Ranker:
+        """A copy that is trained further, on the lists added since it was fitted.
 
         Those are the most like what it will serve. Earlier ones join them if they are
         few, if they are from one window of time, or for their cold items.
@@ -245,8 +245,8 @@ def sample_candidates(is_target: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]
     is_sure[:, :CONTEXT] = True
     index = noise.masked_fill(is_sure, -1).topk(width, largest=False)[1].sort()[0]
     sure = is_sure.sum(1, keepdim=True)
-    stands_for = (is_target.size(1) - sure) / (width - sure).clamp(min=1)
-    return index, stands_for.log().float().where(~is_sure.gather(1, index), 0)
+    importance_weight = (is_target.size(1) - sure) / (width - sure).clamp(min=1)
+    return index, importance_weight.log().float().where(~is_sure.gather(1, index), 0)
 
 
 def _joined(parts: list[dict[str, Tensor]]) -> dict[str, Tensor]:

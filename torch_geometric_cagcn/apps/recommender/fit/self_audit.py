@@ -9,7 +9,7 @@ from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.rules import Rules
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.data.fold import Fold
-from torch_geometric_cagcn.metrics.truth import Truth
+from torch_geometric_cagcn.metrics.truth import GroundTruth
 
 # The analysis is imported where it is used: a fit that is not audited needs none of it.
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class TestedModel:
         if self.model is None:
             return self
         settings, references = self.model.settings, None
-        truth = Truth(self.fold.to_data(), exclude_seen=not settings.repeats)
+        truth = GroundTruth(self.fold.to_data(), exclude_seen=not settings.repeats)
         experiment = _cut_histories(self.model, truth, progress, cluster)
         if cluster.size > 1:
             references = score_references(truth, settings.k, progress, cluster)
@@ -57,7 +57,7 @@ class TestedModel:
 
 
 def _cut_histories(
-    model: Model, truth: Truth, progress: bool, cluster: Cluster
+    model: Model, truth: GroundTruth, progress: bool, cluster: Cluster
 ) -> "HistoryExperiment | None":
     from torch_geometric_cagcn.analysis.auditing.experiment import cut_histories
     from torch_geometric_cagcn.analysis.auditing.lists import Entries, entries_of_lists

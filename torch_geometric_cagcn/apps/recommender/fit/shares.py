@@ -36,7 +36,7 @@ def best_shares(model: Model, validator: Validator) -> Settings:
     candidates, _ = propose(model.blend, users, depth, depth, rules, best.repeats)
     items, parts = candidates.items, candidates.scores[..., 1:]
 
-    def merit(settings: Settings) -> float:
+    def validation_score(settings: Settings) -> float:
         shares = [settings.shares().get(name, 0.0) for name in model.blend.scorers]
         total = (parts @ parts.new_tensor(shares)).masked_fill_(items < 0, -torch.inf)
         places, _ = top_scores(total, min(settings.k, depth))
@@ -47,5 +47,5 @@ def best_shares(model: Model, validator: Validator) -> Settings:
     for name in names * _ROUNDS:
         # The present value comes first, and so wins a tie.
         trials = [best, *(replace(best, **{name: value}) for value in GRIDS[name])]
-        best = max(trials, key=merit)
+        best = max(trials, key=validation_score)
     return best

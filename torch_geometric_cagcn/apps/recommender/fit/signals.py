@@ -18,7 +18,9 @@ def lists_own_items(settings: Settings, log: Log) -> bool:
     return settings.repeats or bool(log.meaning.targets)
 
 
-def for_signals(settings: Settings, splits: Splits, has_content: bool) -> Settings:
+def enable_supported_scorers(
+    settings: Settings, splits: Splits, has_content: bool
+) -> Settings:
     """Takes out of the search what would have no effect, and starts the rest."""
     log = splits.final
     if not lists_own_items(settings, log):

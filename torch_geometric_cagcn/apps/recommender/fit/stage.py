@@ -25,12 +25,12 @@ from torch_geometric_cagcn.training.weights import load_state
 
 Origin = tuple[Tensor, Tensor]  # Each user's and each item's position in a larger log.
 
-# On more rows, training goes on for this share of its epochs and of its rate.
+# A warm start trains for this share of the epochs, at this share of the rate.
 _EPOCH_SHARE, _RATE_SHARE = 0.2, 0.5
 
 
 @dataclass(frozen=True)
-class Start:
+class WarmStart:
     """A table that was trained on part of a log, whose nodes are at ``origin``."""
 
     table: Tensor
@@ -39,7 +39,7 @@ class Start:
     rate_share: float = _RATE_SHARE
 
     def table_for(self, origin: Origin) -> Tensor:
-        """New rows start near 0, so at first their neighbours speak for them."""
+        """New nodes start near 0, so their first embeddings are their neighbours'."""
         old, generator = self.table, torch.Generator().manual_seed(0)
         shape = len(origin[0]) + len(origin[1]), old.size(1)
         table = torch.randn(shape, generator=generator).to(old).mul_(0.01 * old.std())
@@ -72,7 +72,7 @@ class Stage:
         self,
         settings: Settings,
         scorers: list[str],
-        start: Start | None = None,
+        start: WarmStart | None = None,
         on_epoch: Callable[[str, TrainState], None] = lambda scorer, state: None,
     ) -> Model:
         """Trains the scorers that need it, with no validation, and fits all of them."""
@@ -99,19 +99,19 @@ class Stage:
             weights[name] = weights.get(name, {}) | gate_weights(gate)
         return Model.fit(self.graph, settings, weights, scorers)
 
-    def start_from(self, model: Model) -> Start | None:
-        """What a stage with more rows may go on from, given this one's ``model``."""
+    def start_from(self, model: Model) -> WarmStart | None:
+        """The warm start that this stage's ``model`` gives a stage with more rows."""
         table = getattr(model.blend.scorers.get("embeddings"), "table", None)
         if table is None:
             return None
         if self.options.content is not None:
             table = without_cold_rows(table, model)
-        return Start(table, self.origin)
+        return WarmStart(table, self.origin)
 
     def run_key(self, scorer: str, settings: Settings) -> Key:
         key: dict[str, Any] = {"stage": self.name, "scorer": scorer}
         if self.name == "search":
-            key |= grids.shaping(settings, scorer)
+            key |= grids.effective_settings(settings, scorer)
             key.pop("popularity", None)  # It only scales the scores.
         return key_of(key)
 
@@ -119,7 +119,7 @@ class Stage:
         self,
         scorer: str,
         settings: Settings,
-        start: Start | None = None,
+        start: WarmStart | None = None,
         validate: Callable[[Model], dict[str, float]] | None = None,
         avoid: Tensor | None = None,
         on_epoch: Callable[[str, TrainState], None] = lambda scorer, state: None,
@@ -132,7 +132,7 @@ class Stage:
         first_weights = None
         if start is not None:
             key |= {("is_warm", True)}
-            settings = _going_on(settings, start, self.graph.log)
+            settings = _warm_start_settings(settings, start, self.graph.log)
             first_weights = {"table": start.table_for(self.origin)}
         saved = store.states.get(key)
         if saved is not None and not saved.weights:  # A loser's weights are freed.
@@ -174,12 +174,12 @@ class Stage:
 
 
 def without_cold_rows(table: Tensor, model: Model) -> Tensor:
-    """A cold item was only ever a negative, which is no place to go on from."""
+    """A cold item was only ever a negative, which makes a bad warm start."""
     is_cold = pad(model.is_cold, (model.log.size[0], 0)).to(table.device)
     return table.masked_fill(is_cold[:, None], 0)
 
 
-def _going_on(settings: Settings, start: Start, log: Log) -> Settings:
+def _warm_start_settings(settings: Settings, start: WarmStart, log: Log) -> Settings:
     epochs = math.ceil(start.epoch_share * (settings.stop_epoch or settings.epochs))
     return replace(
         settings,

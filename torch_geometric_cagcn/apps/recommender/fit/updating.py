@@ -12,7 +12,7 @@ from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.apps.recommender.fit.stage import (
     Origin,
     Stage,
-    Start,
+    WarmStart,
     without_cold_rows,
 )
 from torch_geometric_cagcn.apps.recommender.migrate import solve_for_table
@@ -63,7 +63,7 @@ def updated(
     return new.ranked_by(model.second_stage.ranker, extractor)
 
 
-def _start(model: Model, options: JobOptions, kept: Origin | None) -> Start | None:
+def _start(model: Model, options: JobOptions, kept: Origin | None) -> WarmStart | None:
     if not isinstance(embeddings := model.blend.embeddings, EmbeddingScorer):
         return None
     num_users, num_items = model.log.size
@@ -76,7 +76,7 @@ def _start(model: Model, options: JobOptions, kept: Origin | None) -> Start | No
     if kept is not None:
         table = table[torch.cat([users, num_users + items]).to(table.device)]
     origin = torch.arange(len(users)), torch.arange(len(items))
-    return Start(table, origin, _EPOCH_SHARE, _RATE_SHARE)
+    return WarmStart(table, origin, _EPOCH_SHARE, _RATE_SHARE)
 
 
 def settings_for_refit(chosen: Settings, asked: Settings) -> Settings:
@@ -106,7 +106,7 @@ def warn_of_missing_parts(model: Model, before: Model, metrics: dict[str, Any]) 
     if check and not check["kept"]:
         cause = "it did not beat the first on validation data"
         if "first_stage" not in check:
-            cause = "too few users can teach it"
+            cause = "there are too few users to train it"
         warnings.warn(
             f"The refit left out the second stage, since {cause}; the next refit tries "
             "it again",

@@ -39,9 +39,7 @@ class RidgeInverse:
         gram.diagonal().add_(diagonal)
         factor, failure = torch.linalg.cholesky_ex(gram)
         if failure:
-            raise InputError(
-                f"The item model cannot be solved; raise {argument('ease_ridge')}"
-            )
+            raise InputError(f"EASE cannot be solved; raise {argument('ease_ridge')}")
         del gram
         inverse = torch.cholesky_inverse(factor)
         # It is symmetric, so either order of its entries will do.

@@ -12,7 +12,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Content, Graph
 from torch_geometric_cagcn.apps.recommender.scorers.neighbours import (
     NeighbourScorer,
-    had_together,
+    cooccurrence,
     table_width,
 )
 from torch_geometric_cagcn.apps.recommender.scorers.order import followers
@@ -40,7 +40,7 @@ class ContentScorer(NeighbourScorer):
 
         def build() -> dict[str, Matrix]:
             is_timed, width = graph.log.time is not None, table_width(graph.log.size[1])
-            step = followers(graph) if is_timed else had_together(graph.pairs)
+            step = followers(graph) if is_timed else cooccurrence(graph.pairs)
             closest = closest_alike(content)
             return {
                 "alike": content.alike,

@@ -18,7 +18,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.base import (
 from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.neighbours import (
-    had_together,
+    cooccurrence,
     table_cost,
 )
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
@@ -49,7 +49,7 @@ class DislikeScorer(ShortlistScorer):
     @classmethod
     def fit(cls, graph: Graph, config: Any, weights: Weights) -> Self:
         pairs = graph.whole.pairs.to(graph.device)
-        return cls(graph.cached("near", (), lambda: had_together(pairs)), _rates(graph))
+        return cls(graph.cached("near", (), lambda: cooccurrence(pairs)), _rates(graph))
 
     @classmethod
     def from_state(cls, graph: Graph, config: Any, state: SavedState) -> Self:

@@ -58,7 +58,7 @@ class EaseScorer(Scorer):
         num_items, size = graph.pairs.num_cols, min(graph.log.size)
         ridge = state.floats("ridge", num_items)
         if (ridge <= 0).any():
-            raise ValueError("the item model's 'ridge' is not above 0")
+            raise ValueError("EASE's 'ridge' is not above 0")
         return cls(
             RidgeInverse(graph.pairs, ridge, state.floats("inverse", size, size)),
             state.floats("factor", num_items),

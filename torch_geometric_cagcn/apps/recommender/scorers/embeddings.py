@@ -28,7 +28,7 @@ from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
-from torch_geometric_cagcn.ops.cir import cir_of_outsider
+from torch_geometric_cagcn.ops.cir import cir_for_new_node
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import fuse
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
@@ -158,7 +158,7 @@ class EmbeddingScorer(InnerProducts):
                 history.col.long().split(sizes), phi.split(sizes), strict=True
             )
             for items, own_phi in each_user:
-                own_phi.copy_(cir_of_outsider(by_item, items, *options))
+                own_phi.copy_(cir_for_new_node(by_item, items, *options))
         size = by_item.num_rows, history.num_rows
         degree = by_item.degree.clamp(min=1)
         edges = history.col, user

@@ -65,7 +65,7 @@ class Graph:
         self._cache: dict[str, dict[Hashable, Any]] = {}
 
     @cached_property
-    def event_worths(self) -> np.ndarray | None:
+    def event_weights(self) -> np.ndarray | None:
         """For each kind of event, the share of its pairs that also have a target event.
 
         Without targets, the rarest kind with at least 0.5% of the rows takes their
@@ -79,11 +79,13 @@ class Graph:
             rarest = np.where(rows >= 0.005 * len(event), rows, np.inf).argmin()
             is_goal = np.arange(len(is_goal)) == rarest
         has_goal = np.logical_or.reduceat(is_goal[event], log.starts)
-        worths = np.ones(len(is_goal), np.float32)
+        event_weights = np.ones(len(is_goal), np.float32)
         for kind in np.flatnonzero(~is_goal):
             has_kind = log.event_counts(int(kind)) > 0
-            worths[kind] = (has_goal[has_kind].sum() + 0.5) / (has_kind.sum() + 1)
-        return worths.clip(min=0.01)
+            event_weights[kind] = (has_goal[has_kind].sum() + 0.5) / (
+                has_kind.sum() + 1
+            )
+        return event_weights.clip(min=0.01)
 
     def fused(self, config: CirConfig, gamma: float, fusion: str) -> Matrix:
         """The propagation matrix over users and then items."""

@@ -40,7 +40,7 @@ def table_cost(count: int, degrees: Degrees) -> Cost:
     return Cost(20 * entries, steps, 16 * entries + 60 * degrees.num_edges)
 
 
-def had_together(pairs: Csr) -> Matrix:
+def cooccurrence(pairs: Csr) -> Matrix:
     """Each item's nearest, by the cosine of their users."""
     by_item = pairs.transposed[0]
     value = by_item.degree.float().rsqrt().repeat_interleave(by_item.degree)

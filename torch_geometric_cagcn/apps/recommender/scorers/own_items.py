@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_geometric_cagcn.apps.recommender.scorers.base import Scorer, Weights
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
-from torch_geometric_cagcn.apps.recommender.scorers.weighting import row_worths
+from torch_geometric_cagcn.apps.recommender.scorers.weighting import row_weights
 from torch_geometric_cagcn.config.scorers import OwnItemConfig
 
 
@@ -17,7 +17,7 @@ from torch_geometric_cagcn.config.scorers import OwnItemConfig
 class OwnItemScorer(Scorer):
     boost: Tensor  # For each item.
     half_life: float | None  # In the unit of the times.
-    worths: np.ndarray | None  # Of the kinds of event.
+    event_weights: np.ndarray | None  # Of the kinds of event.
 
     ranks_seen = True
 
@@ -27,7 +27,7 @@ class OwnItemScorer(Scorer):
         if config.repeat_half_life is not None and log.time is not None:
             half_life = config.repeat_half_life * log.time_scale
         boost = log.repeat_rate.pow(config.repeat_rate_power)
-        return cls(boost, half_life, graph.event_worths)
+        return cls(boost, half_life, graph.event_weights)
 
     def scores(self, users: Users, out: Tensor) -> Tensor:
         history = users.history
@@ -39,7 +39,7 @@ class OwnItemScorer(Scorer):
 
     def _own_scores(self, users: Users) -> Tensor:
         log = users.log
-        count = log.decayed_count(self.half_life, row_worths(log, self.worths))
+        count = log.decayed_count(self.half_life, row_weights(log, self.event_weights))
         return count * self.boost[log.pairs.col]
 
 
