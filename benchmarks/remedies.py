@@ -41,7 +41,7 @@ def weighted_lists(model, half, weight, ranker, examples, *training):
     )
     fitted = model._service.model
     ranked = fitted.ranked_by(ranker, fitted.second_stage.extractor)
-    other = replace(model._service, model=ranked)
+    other = replace(model._state, model=ranked)
     with patch.object(model, "_fitted", other):
         return model.recommend(k=200)
 

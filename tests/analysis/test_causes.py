@@ -9,8 +9,7 @@ from tests.clicks import clicks
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.analysis import audit, audit_split
 from torch_geometric_cagcn.analysis.auditing import references
-from torch_geometric_cagcn.analysis.auditing.causes import find_cause
-from torch_geometric_cagcn.analysis.auditing.verdict import judge
+from torch_geometric_cagcn.analysis.auditing.verdict import find_cause, judge
 from torch_geometric_cagcn.metrics.truth import GroundTruth
 
 

@@ -9,7 +9,7 @@ from tests.clicks import clicks
 from torch_geometric_cagcn import InputError, Recommender
 from torch_geometric_cagcn.analysis import audit, audit_split, reorder
 from torch_geometric_cagcn.analysis.auditing.exposure import Exposure, tiers_of
-from torch_geometric_cagcn.analysis.auditing.remedy import suggest_novelty
+from torch_geometric_cagcn.analysis.auditing.novelty import suggest_novelty
 from torch_geometric_cagcn.data import Interactions
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from torch_geometric_cagcn.analysis.auditing.intervals import (
+from torch_geometric_cagcn.analysis.auditing.statistics import (
     group_samples,
     share_interval,
 )

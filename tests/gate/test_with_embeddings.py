@@ -8,7 +8,7 @@ from tests.gate import dense
 from tests.graphs import REV, TO, assert_close, random_hetero
 from torch_geometric_cagcn import CAGCN, AddCIRWeights, CIRGate, InputError, Recommender
 from torch_geometric_cagcn.analysis import compare
-from torch_geometric_cagcn.apps.recommender.fit import costs
+from torch_geometric_cagcn.apps.recommender.fit import costs, planning
 from torch_geometric_cagcn.apps.recommender.fit import gating as of_recommender
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import synthetic_graph
@@ -143,8 +143,8 @@ def test_the_default_gates_the_paths_of_a_larger_graph_unless_told_otherwise(
     monkeypatch,
 ):
     degrees = costs.Degrees(Csr.from_edges(DATA[TO].edge_index, (60, 80))[0])
-    assert not costs.within_budget(degrees, make_settings()).path_gate
-    monkeypatch.setattr(costs, "_SMALL_EDGES", 100)
-    assert costs.within_budget(degrees, make_settings()).path_gate
+    assert not planning.within_budget(degrees, make_settings()).path_gate
+    monkeypatch.setattr(planning, "_SMALL_EDGES", 100)
+    assert planning.within_budget(degrees, make_settings()).path_gate
     for changes in {"metric": "sc"}, {"path_gamma": 2.0}, {"path_gate": False}:
-        assert not costs.within_budget(degrees, make_settings(**changes)).path_gate
+        assert not planning.within_budget(degrees, make_settings(**changes)).path_gate

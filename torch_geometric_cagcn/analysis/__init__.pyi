@@ -1,10 +1,10 @@
 from .auditing.audit import audit as audit
 from .auditing.audit import audit_split as audit_split
-from .auditing.causes import Cause as Cause
 from .auditing.findings import Finding as Finding
 from .auditing.links import audit_links as audit_links
-from .auditing.reordering import reorder as reorder
+from .auditing.novelty import reorder as reorder
 from .auditing.result import Audit as Audit
+from .auditing.verdict import Cause as Cause
 from .auditing.verdict import Verdict as Verdict
 from .comparing import Comparison as Comparison
 from .comparing import compare as compare

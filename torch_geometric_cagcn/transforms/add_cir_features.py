@@ -7,8 +7,7 @@ from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_cagcn.errors import check_choice
-from torch_geometric_cagcn.ops.cir.features import COLUMNS, pair_features
-from torch_geometric_cagcn.ops.cir.terms import METRICS
+from torch_geometric_cagcn.ops.cir.features import COLUMNS, METRICS, pair_features
 from torch_geometric_cagcn.ops.csr import Csr, check_index
 from torch_geometric_cagcn.utils.labels import pairs_of
 from torch_geometric_cagcn.utils.mirror import (

@@ -12,7 +12,7 @@ import torch
 
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.analysis import Audit
-from torch_geometric_cagcn.apps.cli import failures
+from torch_geometric_cagcn.apps.cli import messages
 from torch_geometric_cagcn.storage import container
 
 pytestmark = pytest.mark.usefixtures("short_second_stage")
@@ -135,8 +135,8 @@ def test_a_lack_of_memory(cagcn, log, tmp_path, monkeypatch, error):
     ],
 )
 def test_advice_on_memory_fits_the_machine(monkeypatch, platform, text, advice):
-    monkeypatch.setattr(failures, "sys", SimpleNamespace(platform=platform))
-    message = failures.message_for(RuntimeError(text))
+    monkeypatch.setattr(messages, "sys", SimpleNamespace(platform=platform))
+    message = messages.message_for(RuntimeError(text))
     assert advice in message and "ulimit" not in message
 
 

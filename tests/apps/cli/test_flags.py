@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from torch_geometric_cagcn.apps.cli.app import cagcn as group
-from torch_geometric_cagcn.apps.cli.flags import flags_of
+from torch_geometric_cagcn.apps.cli.messages import flags_of
 from torch_geometric_cagcn.apps.cli.train import train
 from torch_geometric_cagcn.arguments import argument, argument_with, shown_as
 from torch_geometric_cagcn.data import read_interactions

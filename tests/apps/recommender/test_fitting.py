@@ -9,7 +9,7 @@ from tqdm import tqdm
 from tests.clicks import FIXED, QUICK, clicks
 from tests.graphs import TO
 from torch_geometric_cagcn import Recommender, progress
-from torch_geometric_cagcn.apps.recommender.fit import costs
+from torch_geometric_cagcn.apps.recommender.fit import costs, planning
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage, WarmStart
 from torch_geometric_cagcn.data import synthetic_graph
 from torch_geometric_cagcn.training import PRESETS
@@ -142,7 +142,7 @@ def test_a_run_that_cannot_fit_is_refused():
 
 
 def test_large_graphs_change_only_the_settings_that_were_left_open(monkeypatch):
-    monkeypatch.setattr(costs, "PATH_STEPS", 0)
+    monkeypatch.setattr(planning, "PATH_STEPS", 0)
     monkeypatch.setattr(costs, "JACCARD_STEPS", 0)
     free = Recommender(**QUICK, rerank=False).fit(LOG).settings
     assert free.blend > 0 and free.num_neighbors == 100

@@ -10,7 +10,7 @@ from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.apps.ranker.learning import Examples
 from torch_geometric_cagcn.apps.recommender.features.extractor import FeatureNames
-from torch_geometric_cagcn.apps.recommender.fit.baselines import by_own_items
+from torch_geometric_cagcn.apps.recommender.fit.evaluation import by_own_items
 from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.apps.recommender.fit.second_stage import RankerTrainer
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.analysis.auditing.groups import make_groups, sample_of
-from torch_geometric_cagcn.analysis.auditing.intervals import Estimate, mean_estimate
 from torch_geometric_cagcn.analysis.auditing.lists import Entries, clean_lists
 from torch_geometric_cagcn.analysis.auditing.references import seen_matrix
+from torch_geometric_cagcn.analysis.auditing.statistics import Estimate, mean_estimate
 from torch_geometric_cagcn.metrics.ranking import RankingMetrics
 from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.ops.csr import Csr

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from torch_geometric_cagcn.analysis.auditing.intervals import ratio_estimate
+from torch_geometric_cagcn.analysis.auditing.statistics import ratio_estimate
 
 TIERS = ("tail", "middle", "head")
 TAIL = 0

@@ -1,18 +1,52 @@
 """The few things that matter most in an audit, each with a number and a next step."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import pandas as pd
 
 from torch_geometric_cagcn.analysis.auditing import wording
-from torch_geometric_cagcn.analysis.auditing.causes import Cause
 from torch_geometric_cagcn.analysis.auditing.experiment import HistoryExperiment
-from torch_geometric_cagcn.analysis.auditing.remedy import MAX_RECALL_LOSS
+from torch_geometric_cagcn.analysis.auditing.novelty import MAX_RECALL_LOSS
 from torch_geometric_cagcn.analysis.auditing.scores import ModelTables
-from torch_geometric_cagcn.analysis.auditing.verdict import Verdict, relative_difference
+from torch_geometric_cagcn.analysis.auditing.verdict import (
+    Cause,
+    Verdict,
+    relative_difference,
+)
 from torch_geometric_cagcn.analysis.auditing.wording import REFERENCES, TITLES
 from torch_geometric_cagcn.ops.novelty import novelty_depth
+
+BASELINES = ("popularity", "recent_popularity", "own_items")
+
+
+def losses_to_baselines(
+    models: Mapping[str, pd.DataFrame], references: Mapping[str, pd.DataFrame], k: int
+) -> list[str]:
+    """Of the first model, from tables with a row for each user. The ``references`` have
+    only the filtered recall.
+    """
+    first = next(iter(models))
+    if first in BASELINES:
+        return []
+    sentences = []
+    for name in BASELINES:
+        if name in models:
+            other = models[name]
+            metric, title = "recall", "Recall"
+        elif name in references:
+            other = references[name]
+            metric, title = "filtered_recall", "filtered recall"
+        else:
+            continue
+        ours, theirs = models[first][metric].align(other[metric], join="inner")
+        if theirs.mean() >= ours.mean():
+            sentences.append(
+                f"{first} does not beat {name.replace('_', ' ')}: its {title}@{k} is "
+                f"{ours.mean():.4f}, against {theirs.mean():.4f}."
+            )
+    return sentences
 
 
 @dataclass(frozen=True)

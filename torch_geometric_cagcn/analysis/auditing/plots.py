@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from torch_geometric_cagcn.analysis.auditing.groups import NEW_USERS
-from torch_geometric_cagcn.analysis.auditing.intervals import THIN
+from torch_geometric_cagcn.analysis.auditing.statistics import THIN
 from torch_geometric_cagcn.analysis.auditing.wording import TITLES
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.

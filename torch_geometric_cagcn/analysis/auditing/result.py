@@ -1,22 +1,28 @@
 """The result of an audit, and its renderings."""
 
+import json
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from torch_geometric_cagcn.analysis.auditing import breakdowns, plots, wording
-from torch_geometric_cagcn.analysis.auditing.causes import Cause, find_cause
+from torch_geometric_cagcn.analysis.auditing import plots, scores, wording
 from torch_geometric_cagcn.analysis.auditing.exposure import (
     coverage_and_gini,
     top_items,
 )
-from torch_geometric_cagcn.analysis.auditing.findings import Finding, ranked_findings
+from torch_geometric_cagcn.analysis.auditing.findings import (
+    Finding,
+    losses_to_baselines,
+    ranked_findings,
+)
 from torch_geometric_cagcn.analysis.auditing.groups import (
     NEW_USERS,
     Grouping,
@@ -26,12 +32,15 @@ from torch_geometric_cagcn.analysis.auditing.groups import (
     with_new_users,
 )
 from torch_geometric_cagcn.analysis.auditing.link_check import LinkCheck
-from torch_geometric_cagcn.analysis.auditing.losses import losses_to_baselines
-from torch_geometric_cagcn.analysis.auditing.paired_tests import compare_models
 from torch_geometric_cagcn.analysis.auditing.report import render_report
-from torch_geometric_cagcn.analysis.auditing.saving import json_text
 from torch_geometric_cagcn.analysis.auditing.scores import ModelTables
-from torch_geometric_cagcn.analysis.auditing.verdict import dividing_degree, judge
+from torch_geometric_cagcn.analysis.auditing.statistics import compare_models
+from torch_geometric_cagcn.analysis.auditing.verdict import (
+    Cause,
+    dividing_degree,
+    find_cause,
+    judge,
+)
 from torch_geometric_cagcn.data import write_csv
 from torch_geometric_cagcn.data.summary import Summary
 from torch_geometric_cagcn.errors import check_choice
@@ -40,6 +49,23 @@ from torch_geometric_cagcn.storage.files import atomic_path
 from torch_geometric_cagcn.storage.output_folder import OutputFolder
 
 USER_TRAITS = ("train_degree", "test_degree", "mean_cir")
+
+
+def json_text(facts: dict[str, Any]) -> str:
+    return json.dumps(_as_json(facts), indent=2, allow_nan=False) + "\n"
+
+
+def _as_json(value: Any) -> Any:
+    """With tables as lists of rows, and null for NaN and infinity."""
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("records")
+    elif is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {key: _as_json(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 class Audit:
@@ -161,7 +187,7 @@ class Audit:
         """The columns of :meth:`overall` for each group of users."""
         grouped = self._group_users(by, groups, num_groups)
         return self._each_model(
-            lambda of: breakdowns.user_breakdown(of.all_users, by, grouped)
+            lambda of: scores.user_breakdown(of.all_users, by, grouped)
         )
 
     def compare(
@@ -182,7 +208,7 @@ class Audit:
         popularity = next(iter(self._scores.values())).items["popularity"].to_numpy()
         grouped = self._group(popularity, popularity, groups, num_groups)
         return self._each_model(
-            lambda of: breakdowns.item_breakdown(of.items, of.exposure, grouped)
+            lambda of: scores.item_breakdown(of.items, of.exposure, grouped)
         )
 
     def top_items(self, count: int = 10) -> pd.DataFrame:
@@ -216,7 +242,7 @@ class Audit:
     ) -> pd.DataFrame:
         """Mean Jaccard CIR by training degree, with and without its self term."""
         grouped = self._group_known_users("train_degree", groups, num_groups)
-        return breakdowns.cir_breakdown(self._known_users, grouped)
+        return scores.cir_breakdown(self._known_users, grouped)
 
     def plot(self, metric: str = "recall", by: str = "train_degree") -> Figure:
         """A metric against ``by``, with interval bands, chance line and ceiling."""

@@ -16,9 +16,8 @@ from torch_geometric_cagcn.apps.cli import serve
 from torch_geometric_cagcn.apps.cli.audit import audit_lists, reorder_lists
 from torch_geometric_cagcn.apps.cli.compare import compare_presets
 from torch_geometric_cagcn.apps.cli.demo import demo
-from torch_geometric_cagcn.apps.cli.failures import message_for
-from torch_geometric_cagcn.apps.cli.flags import show_flags_in_messages
 from torch_geometric_cagcn.apps.cli.inspect import inspect
+from torch_geometric_cagcn.apps.cli.messages import message_for, show_flags_in_messages
 from torch_geometric_cagcn.apps.cli.study import study
 from torch_geometric_cagcn.apps.cli.train import train
 from torch_geometric_cagcn.apps.cli.update import update

@@ -7,7 +7,7 @@ import click
 
 from torch_geometric_cagcn.apps.cli import results
 from torch_geometric_cagcn.apps.cli.output import check_may_replace, overwrite_option
-from torch_geometric_cagcn.apps.cli.run_record import record_run
+from torch_geometric_cagcn.apps.cli.results import record_run
 from torch_geometric_cagcn.apps.cli.scores import files_written, score_table
 from torch_geometric_cagcn.storage.file_names import MODEL, RUN_FILES
 from torch_geometric_cagcn.storage.output_folder import OutputFolder
@@ -38,7 +38,7 @@ def demo(out: Path | None, seed: int, overwrite: bool) -> None:
 def _run_demo(folder: OutputFolder, seed: int) -> None:
     from torch_geometric_cagcn import Recommender
     from torch_geometric_cagcn.apps.recommender.model_file import forgotten_in
-    from torch_geometric_cagcn.apps.recommender.provenance import Provenance
+    from torch_geometric_cagcn.apps.recommender.state import Provenance
     from torch_geometric_cagcn.data import Interactions, synthetic_graph
     from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
 

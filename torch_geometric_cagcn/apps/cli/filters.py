@@ -36,7 +36,7 @@ def read_filters(
     **files: Path | None,
 ) -> dict[str, Any]:
     from torch_geometric_cagcn.apps.recommender.serve.later_files import read_pairs
-    from torch_geometric_cagcn.apps.recommender.serve.list_rules import RuleParts
+    from torch_geometric_cagcn.apps.recommender.serve.requests import RuleParts
     from torch_geometric_cagcn.data.read.id_lists import IdFile
     from torch_geometric_cagcn.data.read.items import read_item_sources
 

@@ -1,5 +1,6 @@
-"""The folder that a training run leaves."""
+"""The folder that a training run leaves, and its record for ``--resume``."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,6 +8,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import click
+from click.core import ParameterSource
+
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.storage.file_names import (
     CHECKPOINT,
@@ -17,6 +22,17 @@ from torch_geometric_cagcn.storage.file_names import (
 )
 from torch_geometric_cagcn.storage.output_folder import OutputFolder
 
+# Inputs are compared by content, not by path, so that they may be moved or piped.
+_INPUTS = {
+    "train": "the training data",
+    "val": "the validation data",
+    "test": "the test data",
+    "items": "the catalogue",
+    "titles": "the titles",
+    "categories": "the categories",
+}
+_NOT_RECORDED = {*_INPUTS, "files", "data_root", "out", "resume", "overwrite", "device"}
+
 if TYPE_CHECKING:
     from torch_geometric_cagcn import Recommender
     from torch_geometric_cagcn.data.summary import Summary
@@ -24,6 +40,54 @@ if TYPE_CHECKING:
 EMBEDDING_FILES = ("users.csv", "items.csv")
 AGREEMENT_FILE = "agreement.json"
 _INTERRUPTED = "interrupted"  # What the marker holds if Ctrl-C saved the model.
+
+
+def record_run(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The running command's options that have a value, and a digest of each input."""
+    from torch_geometric_cagcn.data.fingerprint import fingerprint
+
+    options = {
+        name: value
+        for name, value in click.get_current_context().params.items()
+        if name not in _NOT_RECORDED and value not in (None, ())
+    }
+    digests = {role: fingerprint(data) for role, data in inputs.items()}
+    return json.loads(json.dumps({"options": options, "inputs": digests}, default=str))
+
+
+def check_same_run(out: Path, run: dict[str, Any]) -> None:
+    """Raises if the finished run in ``out`` had other options or other inputs."""
+    try:
+        facts = json.loads((out / METRICS_FILE).read_bytes())
+        found = list(_other_options(facts, run["options"]))
+        found += _other_inputs(facts["run"]["inputs"], run["inputs"])
+    except (ValueError, LookupError, TypeError, AttributeError):
+        found = [f"its {METRICS_FILE} does not say what that run was given"]
+    if found:
+        raise InputError(
+            f"'{out}' holds the results of another run: {'; '.join(found)}. Repeat "
+            "that run's arguments, choose another --out, or pass --overwrite"
+        )
+
+
+def _other_options(facts: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
+    """Describes the options that differ. Only those given this time are compared."""
+    context = click.get_current_context()
+    earlier = facts["settings"] | facts["run"]["options"]
+    for name, new in options.items():
+        is_given = context.get_parameter_source(name) is not ParameterSource.DEFAULT
+        old = earlier.get(name, "not given")
+        if is_given and old != new:
+            yield f"{argument(name)} was {old}, and is now {new}"
+
+
+def _other_inputs(then: dict[str, str], now: dict[str, str]) -> Iterator[str]:
+    for role, words in _INPUTS.items():
+        old, new = then.get(role), now.get(role)
+        if old and new and old != new:
+            yield f"{words} changed"
+        elif old != new:
+            yield f"--{role} was {'given, and is now missing' if old else 'not given'}"
 
 
 def holds(out: Path, *names: str) -> bool:

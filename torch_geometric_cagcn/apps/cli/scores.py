@@ -78,7 +78,7 @@ def _how_held_out(model: "Recommender") -> str:
 
 def _verdict(check: dict[str, Any], k: int) -> str:
     if "first_stage" not in check:
-        return "left out, since there are too few users to train it"
+        return "left out, since too few users can train it"
     before, after = (check[f"{n}_stage"][f"recall@{k}"] for n in ("first", "second"))
     outcome = "kept" if check["kept"] else "left out"
     if check["kept"] and after < before:

@@ -25,7 +25,7 @@ from torch_geometric_cagcn.apps.cli.output import (
     spreadsheet_option,
 )
 from torch_geometric_cagcn.apps.cli.reading import reading_options
-from torch_geometric_cagcn.apps.cli.run_record import check_same_run, record_run
+from torch_geometric_cagcn.apps.cli.results import check_same_run, record_run
 from torch_geometric_cagcn.apps.cli.scores import files_written, score_table
 from torch_geometric_cagcn.apps.cli.settings import setting_options
 from torch_geometric_cagcn.config.settings import Settings
@@ -156,7 +156,7 @@ def train(
 
         from torch_geometric_cagcn import Recommender
         from torch_geometric_cagcn.apps.recommender.model_file import forgotten_in
-        from torch_geometric_cagcn.apps.recommender.provenance import Provenance
+        from torch_geometric_cagcn.apps.recommender.state import Provenance
         from torch_geometric_cagcn.cluster import joined
         from torch_geometric_cagcn.data.meaning import Meaning
 

@@ -9,8 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from torch_geometric_cagcn.analysis.auditing.intervals import ALPHA, t_quantile
-from torch_geometric_cagcn.analysis.auditing.paired_tests import with_significance
+from torch_geometric_cagcn.analysis.auditing.statistics import (
+    ALPHA,
+    t_quantile,
+    with_significance,
+)
 from torch_geometric_cagcn.analysis.auditing.wording import TITLES
 from torch_geometric_cagcn.data import write_csv
 from torch_geometric_cagcn.data.summary import Summary

@@ -20,7 +20,7 @@ from torch_geometric_cagcn.ops.backend import (
     launch,
     without_autocast,
 )
-from torch_geometric_cagcn.ops.cir.terms import SUMMARIES, Terms
+from torch_geometric_cagcn.ops.cir.features import SUMMARIES, Terms
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.dispatch import use_backend
 from torch_geometric_cagcn.ops.spmm import Matrix

@@ -12,7 +12,7 @@ from torch_geometric_cagcn.apps.links.embeddings import Embeddings
 from torch_geometric_cagcn.apps.links.features import LinkFeatures, columns_of
 from torch_geometric_cagcn.apps.links.model import LinkModel
 from torch_geometric_cagcn.apps.links.network import PairNetwork
-from torch_geometric_cagcn.apps.ranker.saving import saved_ranker
+from torch_geometric_cagcn.apps.ranker.network import saved_ranker
 from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.storage import container

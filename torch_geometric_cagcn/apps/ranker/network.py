@@ -10,6 +10,8 @@ from torch import Generator, Tensor
 from torch.nn import Module, Parameter
 from torch.nn.functional import silu
 
+from torch_geometric_cagcn.data.saved_state import SavedState
+
 _LARGEST_INPUT = 6.0  # In standard deviations, so that an odd candidate stays in range.
 _ROWS_PER_PASS = 2**12  # Few enough for the hidden layers to stay in the cache.
 
@@ -118,3 +120,18 @@ class Ranker(Module):
 def _moments(values: Tensor) -> tuple[Tensor, Tensor]:
     spread = values.float().std(0, correction=0)
     return values.float().mean(0), 1 / spread.where(spread > 1e-4, torch.inf)
+
+
+def saved_ranker(
+    state: SavedState,
+    feature_names: Sequence[str],
+    context_names: Sequence[str],
+    hidden: Sequence[int],
+) -> Ranker:
+    first, second = hidden
+    members = len(state.floats("second_weight", None, first, second))
+    if not members:
+        raise ValueError("its ranker has no network")
+    ranker = Ranker(feature_names, context_names, members, (first, second))
+    state.load_into(ranker)
+    return ranker

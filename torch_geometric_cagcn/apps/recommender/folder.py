@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from torch_geometric_cagcn.apps.recommender import model_file
+from torch_geometric_cagcn.apps.recommender.state import State
 from torch_geometric_cagcn.storage.file_names import (
     AUDIT_FILES,
     METRICS_FILE,
@@ -20,7 +21,7 @@ from torch_geometric_cagcn.storage.output_folder import OutputFolder
 
 def write_folder(
     folder: OutputFolder,
-    contents: model_file.Contents,
+    state: State,
     record: Mapping[str, Any] | None,
     keep: Collection[str],
     is_erasure: bool,
@@ -39,15 +40,15 @@ def write_folder(
     """
     if is_erasure:
         keep = set(keep).difference(AUDIT_FILES)
-    if record and contents.provenance.forgotten:
+    if record and state.provenance.forgotten:
         record = _without_reading(record)
     with folder.replacing(keep, like) as new:
-        model_file.save(new / MODEL, contents)
+        model_file.save(new / MODEL, state)
         if write_reports is not None:
             write_reports(new)
         if record is not None:
-            settings = asdict(contents.model.settings)
-            facts = {**contents.metrics, **record, "settings": settings}
+            settings = asdict(state.model.settings)
+            facts = {**state.metrics, **record, "settings": settings}
             (new / METRICS_FILE).write_text(json.dumps(facts, indent=2) + "\n")
     others = [n for n in os.listdir(folder.path) if n not in RUN_FILES and n[0] != "."]
     if is_erasure and others:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.apps.ranker.network import Ranker
 from torch_geometric_cagcn.apps.recommender.blend import Blend, concatenated
-from torch_geometric_cagcn.apps.recommender.features.candidates import CONTEXT
+from torch_geometric_cagcn.apps.recommender.features.candidates import CONTEXT, propose
 from torch_geometric_cagcn.apps.recommender.features.extractor import Extractor
 from torch_geometric_cagcn.apps.recommender.rules import Rules
 from torch_geometric_cagcn.apps.recommender.scorers.base import Lists, Scorer, Weights
@@ -22,7 +22,6 @@ from torch_geometric_cagcn.apps.recommender.scorers.graph import Content, Graph
 from torch_geometric_cagcn.apps.recommender.scorers.registry import scorer_type
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.apps.recommender.scorers.weighting import Weighting
-from torch_geometric_cagcn.apps.recommender.second_stage import SecondStage
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.config.settings import Settings
@@ -36,6 +35,37 @@ from torch_geometric_cagcn.progress import progress_bar
 _FEW_USERS, _USERS_PER_BATCH = 4, 2**12
 
 Rank = Callable[[Users, int, Rules], Lists]
+
+
+@dataclass(frozen=True, eq=False)
+class SecondStage:
+    ranker: Ranker
+    extractor: Extractor
+    num_candidates: int
+    repeats: bool
+    item_offset: Tensor | None = None  # Added to the ranker's scores.
+
+    def top_k(self, blend: Blend, users: Users, k: int, rules: Rules) -> Lists:
+        """The candidates in the ranker's order, then the first stage's next items."""
+        count = self.num_candidates
+        candidates, (items, first) = propose(
+            blend, users, count, max(k, count), rules, self.repeats
+        )
+        best, scores = self.order(items[:, :count], *self.extractor(candidates))
+        if k <= count:
+            return best[:, :k], scores[:, :k]
+        below = first[:, count:] - first[:, count - 1, None] + scores[:, -1:]
+        below = below.masked_fill(items[:, count:] < 0, -torch.inf)
+        return torch.cat([best, items[:, count:]], 1), torch.cat([scores, below], 1)
+
+    def order(self, items: Tensor, features: Tensor, context: Tensor) -> Lists:
+        """``items`` are the last of the candidates that ``features`` describe."""
+        scores = self.ranker.predict(features, context)[:, -items.size(1) :]
+        if self.item_offset is not None:
+            scores = scores + self.item_offset[items]
+        scores = scores.masked_fill(items < 0, -torch.inf)
+        scores, order = scores.sort(dim=1, descending=True, stable=True)
+        return items.gather(1, order), scores
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The model file. ``docs/reference/model-file.md`` describes its format."""
 
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from torch_geometric_cagcn import __version__
-from torch_geometric_cagcn.apps.ranker.saving import saved_ranker
+from torch_geometric_cagcn.apps.ranker.network import saved_ranker
 from torch_geometric_cagcn.apps.recommender.features.extractor import (
     Extractor,
     FeatureNames,
@@ -17,7 +17,6 @@ from torch_geometric_cagcn.apps.recommender.features.extractor import (
 from torch_geometric_cagcn.apps.recommender.forgotten import Forgotten
 from torch_geometric_cagcn.apps.recommender.migrate import migrate
 from torch_geometric_cagcn.apps.recommender.model import Model
-from torch_geometric_cagcn.apps.recommender.provenance import Provenance
 from torch_geometric_cagcn.apps.recommender.saved_tables import (
     decode_ids,
     decode_item_frame,
@@ -28,6 +27,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.registry import scorer_type
 from torch_geometric_cagcn.apps.recommender.serve.catalogue import Catalogue
 from torch_geometric_cagcn.apps.recommender.serve.left_out import LeftOut
+from torch_geometric_cagcn.apps.recommender.state import Provenance, State
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.feedback import Feedback
@@ -53,33 +53,23 @@ _ROW_TYPES = {
 }
 
 
-@dataclass(frozen=True)
-class Contents:
-    model: Model
-    catalogue: Catalogue
-    metrics: dict[str, Any]
-    searched: dict[str, Any]  # The settings that make a new fit search as this one did.
-    provenance: Provenance
-    left_out: LeftOut | None
-
-
 def locate(path: str | os.PathLike[str]) -> Path:
     path = Path(path)
     return path / MODEL if path.is_dir() else path
 
 
-def save(path: Path, contents: Contents) -> None:
-    model, log = contents.model, contents.model.log
+def save(path: Path, state: State) -> None:
+    model, log = state.model, state.model.log
     header = {
         "written_by": __version__,
         "settings": asdict(model.settings),
-        "searched": contents.searched,
+        "searched": state.searched,
         "scorers": list(model.blend.scorers),
         "is_row_order": log.is_row_order,
         "events": log.meaning.events,
         "ranker": None,
-        "metrics": contents.metrics,
-        "provenance": asdict(contents.provenance),
+        "metrics": state.metrics,
+        "provenance": asdict(state.provenance),
     }
     parts = {name: each.state_dict() for name, each in model.blend.scorers.items()}
     if (stage := model.second_stage) is not None:
@@ -87,10 +77,10 @@ def save(path: Path, contents: Contents) -> None:
         header["ranker"] = {"features": names, "hidden": stage.ranker.hidden}
         parts["ranker"] = stage.ranker.state_dict()
         parts["ranker"]["item_features"] = stage.extractor.item_table
-    tensors = _log_tensors(log) | _catalogue_tensors(contents.catalogue)
-    tensors |= _left_out_tensors(contents.left_out)
-    for part, state in parts.items():
-        for name, tensor in state.items():
+    tensors = _log_tensors(log) | _catalogue_tensors(state.catalogue)
+    tensors |= _left_out_tensors(state.left_out)
+    for part, weights in parts.items():
+        for name, tensor in weights.items():
             tensor = tensor.float() if tensor.is_floating_point() else tensor
             if not is_in_range(tensor):
                 raise InputError(
@@ -102,7 +92,7 @@ def save(path: Path, contents: Contents) -> None:
     container.write(path, "model", FORMAT_VERSION, header, tensors)
 
 
-def load(path: Path, device: torch.device) -> Contents:
+def load(path: Path, device: torch.device) -> State:
     header, tensors = container.read(path, "model", FORMAT_VERSION, _CURE)
     try:
         header, tensors = migrate(header, tensors)
@@ -117,7 +107,7 @@ def load(path: Path, device: torch.device) -> Contents:
         metrics, searched = dict(header["metrics"]), dict(header["searched"])
         replace(model.settings, **searched)  # Checks them.
         left_out = _left_out(state, tensors, *size)
-        return Contents(model, catalogue, metrics, searched, provenance, left_out)
+        return State(model, catalogue, left_out, provenance, metrics, searched)
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"'{path}' is damaged: {cause}; {_CURE}") from error

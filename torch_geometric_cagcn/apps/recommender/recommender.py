@@ -16,12 +16,10 @@ from torch_geometric_cagcn.apps.recommender import model_file
 from torch_geometric_cagcn.apps.recommender.fit.new_rows import RowCounts
 from torch_geometric_cagcn.apps.recommender.folder import read_record, write_folder
 from torch_geometric_cagcn.apps.recommender.forgotten import Forgotten
-from torch_geometric_cagcn.apps.recommender.model import Model
-from torch_geometric_cagcn.apps.recommender.provenance import Provenance
 from torch_geometric_cagcn.apps.recommender.serve import exporting, later_files
 from torch_geometric_cagcn.apps.recommender.serve.catalogue import Catalogue, as_ids
-from torch_geometric_cagcn.apps.recommender.serve.left_out import LeftOut
 from torch_geometric_cagcn.apps.recommender.serve.service import ListOptions, Service
+from torch_geometric_cagcn.apps.recommender.state import Provenance, State
 from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.config.settings import Settings
@@ -38,7 +36,7 @@ from torch_geometric_cagcn.storage.output_folder import OutputFolder, locked
 if TYPE_CHECKING:
     from torch_geometric_cagcn.analysis.auditing.result import Audit
     from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
-    from torch_geometric_cagcn.apps.recommender.fit.revising import Revision
+    from torch_geometric_cagcn.apps.recommender.fit.updating import Revision
     from torch_geometric_cagcn.data import Interactions
     from torch_geometric_cagcn.data.summary import Summary
 
@@ -111,7 +109,7 @@ class Recommender:
         self.last_update = RowCounts()
         self._asked = self.settings
         self._module, self._trainer_options = module, trainer_options or {}
-        self._fitted: Service | None = None
+        self._fitted: State | None = None
         self._audit: Callable[..., Audit] | None = None
         # Of each file that this model was loaded from or saved to, as it was then.
         self._checksums: dict[Path, str | None] = {}
@@ -202,20 +200,18 @@ class Recommender:
         catalogue = item_tables.with_items(
             catalogue, tables, given, ReadingProfile(), forgotten
         )
-        plan = inputs.plan(sources, catalogue, split, test_size, self._asked, options)
+        prepared = inputs.prepare_fit(
+            sources, catalogue, split, test_size, self._asked, options
+        )
         del interactions, val, test, sources  # The folds hold them, in far less memory.
-        catalogue = plan.catalogue
         self._checksums = {}
         try:
-            model, metrics, history, tested = plan.job.run()
+            result = prepared.run(provenance)
         except KeyboardInterrupt:
-            if best := plan.job.best_so_far():
-                metrics = {"interrupted": True}
-                self._adopt(best, catalogue, plan.left_out, provenance, metrics)
+            if best := prepared.job.best_so_far():
+                self._adopt(prepared.state(best, provenance, {"interrupted": True}))
             raise
-        self._adopt(model, catalogue, plan.left_out, provenance, metrics)
-        self.history = history
-        self._audit = plan.audit(tested, history, metrics) if tested else None
+        self._adopt(*result)
         return self
 
     def update(
@@ -247,9 +243,9 @@ class Recommender:
                 (default: :obj:`True`)
             **reading: Options of :func:`data.read_interactions`, for these rows alone.
         """
-        from torch_geometric_cagcn.apps.recommender.fit.revising import Revision
+        from torch_geometric_cagcn.apps.recommender.fit.updating import Revision
 
-        revision = Revision.of(self._service, self.provenance)
+        revision = Revision.of(self._state)
         rows = later_files.read_update(
             interactions, self.profile, progress=self.progress, **reading
         )
@@ -287,10 +283,11 @@ class Recommender:
         r"""Lets later data bring back users and items that were forgotten. It takes
         them as :meth:`forget` does. Their rows return only with an update.
         """
-        service = self._service
         forgotten = self.provenance.forgotten - self._listed("restore", users, items)
-        self.provenance = replace(self.provenance, forgotten=forgotten)
-        self._fitted = replace(service, forgotten=forgotten)
+        provenance = replace(self.provenance, forgotten=forgotten)
+        self._adopt(
+            replace(self._state, provenance=provenance), self.history, self._audit
+        )
         return self
 
     def recommend(
@@ -412,11 +409,7 @@ class Recommender:
         is not scored. Unknown users are scored on what is popular now. A user's own
         items count with :obj:`repeats`, which is by default as in :meth:`fit`.
         """
-        from torch_geometric_cagcn.apps.recommender.fit import (
-            baselines,
-            evaluation,
-            inputs,
-        )
+        from torch_geometric_cagcn.apps.recommender.fit import evaluation, inputs
 
         cutoffs, service = as_ids("k", k), self._service
         for cutoff in cutoffs or [0]:  # An empty list is refused as 0 is.
@@ -434,7 +427,7 @@ class Recommender:
             "progress": self.progress,
         }
         graph = self._options().graph(model.log)
-        models = {"model": model} | baselines.baselines_of(
+        models = {"model": model} | evaluation.baselines_of(
             model, graph, repeats, self.settings.repeat_half_life
         )
         lists = {
@@ -530,7 +523,7 @@ class Recommender:
         with locked(file.with_name(f".{file.name}.lock")):
             remove_leftovers(file.parent, [file.name], is_locked=True)
             self._reconcile_with(file)
-            model_file.save(file, self._contents())
+            model_file.save(file, self._state)
             self._checksums[file.resolve()] = model_file.checksum_of(file)
 
     def save_into(
@@ -559,7 +552,7 @@ class Recommender:
         file = folder.path / MODEL
         is_erasure = self._reconcile_with(file)
         reports = None if reading is None else write_reports
-        write_folder(folder, self._contents(), record, keep, is_erasure, reports, like)
+        write_folder(folder, self._state, record, keep, is_erasure, reports, like)
         self._checksums[file.resolve()] = model_file.checksum_of(file)
 
     @classmethod
@@ -583,27 +576,9 @@ class Recommender:
         settings = asdict(saved.model.settings) | saved.searched
         settings["stop_epoch"] = None
         self = cls(device=device, progress=progress, **settings)
-        self._adopt(
-            saved.model,
-            saved.catalogue,
-            saved.left_out,
-            saved.provenance,
-            saved.metrics,
-        )
+        self._adopt(saved)
         self._checksums[file.resolve()] = checksum
         return self
-
-    def _contents(self) -> model_file.Contents:
-        service = self._service
-        searched = {name: getattr(self._asked, name) for name in _SEARCH_OPTIONS}
-        return model_file.Contents(
-            service.model,
-            service.catalogue,
-            self.metrics,
-            searched,
-            self.provenance,
-            service.left_out,
-        )
 
     def _listed(self, verb: str, users: Any, items: Any) -> Forgotten:
         """The digests of the ids to forget or to restore."""
@@ -644,61 +619,27 @@ class Recommender:
         return bool(self.provenance.forgotten - theirs) and not are_own_reports
 
     def _forget(self, gone: Forgotten, refit: bool) -> None:
-        from torch_geometric_cagcn.apps.recommender.fit.revising import Revision
+        from torch_geometric_cagcn.apps.recommender.fit.updating import Revision
 
-        self._revise(Revision.of(self._service, self.provenance).without(gone), refit)
+        self._revise(Revision.of(self._state).without(gone), refit)
 
     def _revise(self, revision: "Revision", refit: bool) -> None:
         if refit:
-            self._refit(revision)
-            return
-        model, metrics = revision.model(self._options()), self.metrics
-        if model is not revision.old.model:
-            total = metrics.get("rows_since_fit", 0) + revision.counts.added
-            metrics = metrics | {"rows_since_fit": total}
-        catalogue, provenance = revision.catalogue, revision.provenance
-        self._adopt(model, catalogue, revision.left_out, provenance, metrics)
-
-    def _refit(self, revision: "Revision") -> None:
-        from torch_geometric_cagcn.apps.recommender.fit import inputs, updating
-
-        log = revision.log
-        catalogue = revision.catalogue
-        provenance = revision.provenance
-        plan = inputs.plan(
-            [log.to_rows(catalogue.user_ids, catalogue.item_ids), None, None],
-            catalogue,
-            updating.split_for_refit(log, provenance.split, self.metrics.get("split")),
-            provenance.test_size,
-            updating.settings_for_refit(self.settings, self._asked),
-            replace(self._options(), audit=provenance.audit, search=False),
-        )
-        model, metrics, history, tested = plan.job.run()
-        metrics["tuned"] = self.metrics.get("tuned", [])
-        updating.warn_of_missing_parts(model, self._service.model, metrics)
-        self._adopt(model, catalogue, revision.left_out, provenance, metrics)
-        self.history = history
-        self._audit = plan.audit(tested, history, metrics) if tested else None
+            self._adopt(*revision.refitted(self._asked, self._options()))
+        else:
+            self._adopt(revision.updated(self._options()))
 
     def _adopt(
         self,
-        model: Model,
-        catalogue: Catalogue,
-        left_out: LeftOut | None,
-        provenance: Provenance,
-        metrics: dict[str, Any],
+        state: State,
+        history: list[dict[str, float]] | None = None,
+        audit: "Callable[..., Audit] | None" = None,
     ) -> None:
-        meaning, kinds = model.log.meaning, catalogue.items.kinds or None
-        grown = {
-            n: getattr(meaning.profile, n) for n in ("negative_events", "refund_events")
-        }
-        reading = provenance.reading.updated(grown | {"item_columns": kinds})
-        provenance = replace(provenance, reading=reading)
-        self._fitted = Service(
-            model, catalogue, left_out, provenance.reading, provenance.forgotten
-        )
-        self.settings, self.metrics = model.settings, metrics
-        self.provenance, self.history, self._audit = provenance, [], None
+        searched = {name: getattr(self._asked, name) for name in _SEARCH_OPTIONS}
+        self._fitted = state = replace(state, searched=searched).with_current_profile()
+        self.settings, self.metrics = state.model.settings, state.metrics
+        self.provenance = state.provenance
+        self.history, self._audit = history or [], audit
 
     def _options(self) -> "JobOptions":
         from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
@@ -709,6 +650,10 @@ class Recommender:
 
     @property
     def _service(self) -> Service:
+        return self._state.service
+
+    @property
+    def _state(self) -> State:
         if self._fitted is None:
             raise InputError("This recommender has no model yet; call 'fit' or 'load'")
         return self._fitted

@@ -1,15 +1,227 @@
 """The CIR features of user-item pairs, which need not be edges."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.cir import cost
-from torch_geometric_cagcn.ops.cir.terms import SUMMARIES, Terms
-from torch_geometric_cagcn.ops.csr import Csr, check_index
+from torch_geometric_cagcn.kernels.cpu import cir_terms
+from torch_geometric_cagcn.ops.backend import (
+    Report,
+    as_precise,
+    call,
+    chunks_by_work,
+    launch,
+)
+from torch_geometric_cagcn.ops.cir import cost, spgemm
+from torch_geometric_cagcn.ops.csr import Csr, check_index, pointers
+from torch_geometric_cagcn.ops.dispatch import Operation
 from torch_geometric_cagcn.progress import progress_bar
 
+METRICS = cir_terms.METRICS
+SUMMARIES = (
+    "mean",
+    "max",
+    "top3",
+    "reach",
+    "norm",
+    "salton_mean",
+    "damped_mean",
+    "damped_max",
+)
+
+_PAIRS_PER_CHUNK = 1024
+
 COLUMNS = tuple(f"{side}_{name}" for side in ("item", "user") for name in SUMMARIES)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """A pair is a source and a list. Its terms compare the source with each entry.
+
+    For the item terms, the source is the candidate and the list is the user's history.
+    For the user terms, the source is the user and the list holds the candidate's users.
+    """
+
+    sources: Csr  # Each source's neighbours.
+    back: Csr  # The nodes next to each of those neighbours.
+    lists: Csr
+    nodes: Csr  # The transpose of `back`.
+    itself: Tensor  # The node that each source is, or -1. That term is left out.
+    metric: str = "jc"
+    weights: Tensor | None = None  # A row for each entry of `lists`.
+    without_edge: bool = False  # A source in its list loses that edge's paths as well.
+    homogeneous: bool = False  # Sources, lists and nodes are all the same nodes.
+
+    def summarise(
+        self,
+        pairs: tuple[Tensor, Tensor, Tensor],
+        out: Tensor,
+        column: int,
+        report: Report,
+    ) -> None:
+        """Writes the summaries of ``pairs``: sources, lists, and their rows of ``out``.
+
+        They start at ``column``. The last columns take the weighted sums and maxima.
+        """
+        _summarise_terms(out, self, pairs, column, report)
+
+    def steps(self, source: Tensor, lists: Tensor) -> float:
+        """The work of :meth:`summarise`, in the unit of :mod:`.cost`."""
+        first_step = self.sources.select(source.unique())[0]
+        paths = self.back.degree[first_step.col].sum() + self.lists.degree[lists].sum()
+        return cost.path_steps(source, float(paths), "summarise_terms")
+
+    def _compiled(
+        self,
+        source: Tensor,
+        lists: Tensor,
+        rows: Tensor,
+        out: Tensor,
+        column: int,
+        report: Report,
+    ) -> None:
+        steps = self.sources.ptr, self.sources.col, self.back.ptr
+        groups = call(cir_terms.group_pairs, source, lists, rows, *steps)
+        spans = chunks_by_work(torch.from_numpy(groups[2]), _PAIRS_PER_CHUNK)
+        launch(
+            cir_terms.summarise,
+            spans,
+            *(*groups, *steps, self.back.col, self.lists.ptr, self.lists.col),
+            *(self.nodes.ptr, self.itself),
+            out.new_empty(0, 0) if self.weights is None else self.weights,
+            cir_terms.METRICS.index(self.metric),
+            *(self.without_edge, self.homogeneous, out, column),
+            # Watching from another thread would slow a small request down.
+            on_progress=report if len(spans) > 16 else None,
+        )
+
+    def _portable(
+        self,
+        source: Tensor,
+        lists: Tensor,
+        rows: Tensor,
+        out: Tensor,
+        column: int,
+        report: Report,
+    ) -> None:
+        """A sparse product in blocks: expand the paths, count them, look terms up."""
+        source, order = source.sort()
+        lists, rows = lists[order], rows[order]
+        active, num_pairs = source.unique_consecutive(return_counts=True)
+        pair_ptr = pointers(num_pairs).cpu()
+        paths = spgemm.cumulative_paths(self.sources.select(active)[0], self.back)
+        terms = pointers(self.lists.degree[lists] + 1)
+        for block in spgemm.blocks(paths):
+            keys, counts = self._common_neighbours(active[block])
+            low, high = int(pair_ptr[block.start]), int(pair_ptr[block.stop])
+            for part in spgemm.blocks(terms[low : high + 1] - terms[low]):
+                pairs = slice(low + part.start, low + part.stop)
+                plain, weighted = self._reduce(
+                    source[pairs], lists[pairs], keys, counts
+                )
+                out[rows[pairs], column : column + len(SUMMARIES)] = plain.to(out.dtype)
+                if weighted:
+                    extra = torch.stack(weighted, dim=1).to(out.dtype)
+                    out[rows[pairs], -len(weighted) :] = extra
+                report(pairs.stop / len(rows))
+
+    def _common_neighbours(self, sources: Tensor) -> tuple[Tensor, Tensor]:
+        """The rising keys of (source, node) two steps apart, and their path counts."""
+        keys = spgemm.expand(self.sources.select(sources)[0], self.back, sources)[1]
+        past_all = keys.new_full((1,), torch.iinfo(torch.long).max)  # Ends any search.
+        return torch.cat([keys, past_all]).unique(return_counts=True)
+
+    def _reduce(
+        self, source: Tensor, lists: Tensor, keys: Tensor, counts: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
+        listed, entry = self.lists.select(lists)
+        pair, node = listed.row, listed.col.long()
+        is_itself = node == self.itself[source][pair]
+        is_edge = pair[is_itself].bincount(minlength=len(source))
+        removed = is_edge if self.without_edge else torch.zeros_like(is_edge)
+
+        wanted = source[pair] * self.back.num_cols + node
+        place = torch.searchsorted(keys, wanted)
+        is_reached = ((keys[place] == wanted) & ~is_itself).nonzero().flatten()
+        pair, node, entry, place = (t[is_reached] for t in (pair, node, entry, place))
+        common, degree = counts[place] - removed[pair], self.nodes.degree[node]
+        if self.homogeneous:  # With a self-loop the list's owner loses the edge too.
+            distinct, inverse = source.unique(return_inverse=True)
+            neighbours = self.sources.select(distinct)[0]
+            loops = neighbours.row[neighbours.col == distinct[neighbours.row]]
+            source_loop = loops.bincount(minlength=len(distinct))[inverse]
+            is_owner = removed[pair] * (node == lists[pair])
+            common, degree = common - is_owner * source_loop[pair], degree - is_owner
+
+        size = self.sources.ptr[source + 1] - self.sources.ptr[source] - removed
+        common, degree = as_precise(common), as_precise(degree.clamp(min=1))
+        size = as_precise(size.clamp(min=1))[pair]
+        cosine = common / (degree * size).sqrt()
+        damped = common / (degree + cir_terms.DAMPING)
+        if self.metric == "jc":
+            term = common / (degree + size - common)
+        elif self.metric == "sc":
+            term = cosine
+        elif self.metric == "lhn":
+            term = common / (degree * size)
+        else:
+            term = common
+
+        def total(values: Tensor) -> Tensor:
+            return values.new_zeros(len(source)).index_add_(0, pair, values)
+
+        def largest(values: Tensor) -> Tensor:
+            return values.new_zeros(len(source)).scatter_reduce_(
+                0, pair, values, "amax"
+            )
+
+        top, rest = [], term
+        missing = term.new_full((len(source),), 3)
+        for _ in range(3):  # Each round takes the largest value, with its ties.
+            best = largest(rest)
+            is_best = rest == best[pair]
+            taken = torch.minimum(total(is_best.to(rest.dtype)), missing)
+            top.append(best * taken)
+            rest, missing = rest.masked_fill(is_best, 0), missing - taken
+
+        num_terms = (listed.degree - is_edge).clamp(min=1)
+        plain = [
+            total(term) / num_terms,
+            largest(term),
+            torch.stack(top).sum(0) / 3,
+            total(common.sign()) / num_terms,
+            total(term.square()).sqrt(),
+            total(cosine) / num_terms,
+            total(damped) / num_terms,
+            largest(damped),
+        ]
+        weights = () if self.weights is None else self.weights[entry].T
+        weighted = [reduce(term * w) for w in weights for reduce in (total, largest)]
+        return torch.stack(plain, dim=1), weighted
+
+
+@Operation
+def _summarise_terms(
+    out: Tensor,
+    of: Terms,
+    pairs: tuple[Tensor, Tensor, Tensor],
+    column: int,
+    report: Report,
+) -> None:
+    of._portable(*pairs, out, column, report)
+
+
+@_summarise_terms.compiled
+def _summarise_by_groups(
+    out: Tensor,
+    of: Terms,
+    pairs: tuple[Tensor, Tensor, Tensor],
+    column: int,
+    report: Report,
+) -> None:
+    of._compiled(*pairs, out, column, report)
 
 
 def candidate_features(

@@ -8,9 +8,9 @@ from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.kernels.cpu.cir_terms import DAMPING
 from torch_geometric_cagcn.kernels.triton import cir, terms
 from torch_geometric_cagcn.ops.backend import Report
+from torch_geometric_cagcn.ops.cir.features import Terms
 from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr
 from torch_geometric_cagcn.ops.cir.normaliser import PathWeights
-from torch_geometric_cagcn.ops.cir.terms import Terms
 from torch_geometric_cagcn.ops.triton.launching import launch, num_programs
 
 TILE = {"ROWS": 8, "LANES": 64, "num_warps": 4}

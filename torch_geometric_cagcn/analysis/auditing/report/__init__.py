@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from torch_geometric_cagcn.analysis.auditing import plots, wording
-from torch_geometric_cagcn.analysis.auditing.intervals import THIN
 from torch_geometric_cagcn.analysis.auditing.link_check import NEGATIVES
-from torch_geometric_cagcn.analysis.auditing.remedy import MAX_RECALL_LOSS
+from torch_geometric_cagcn.analysis.auditing.novelty import MAX_RECALL_LOSS
+from torch_geometric_cagcn.analysis.auditing.statistics import THIN
 from torch_geometric_cagcn.analysis.auditing.verdict import Verdict
 
 DASH = "\N{EN DASH}"

@@ -8,7 +8,7 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.analysis.auditing.audit import audit_split
 from torch_geometric_cagcn.analysis.auditing.groups import Groups, make_groups
-from torch_geometric_cagcn.analysis.auditing.intervals import (
+from torch_geometric_cagcn.analysis.auditing.statistics import (
     ALPHA,
     group_samples,
     t_quantile,

@@ -4,8 +4,6 @@ Costs are estimated from the graph's degrees and never from a clock, so the same
 and seed give the same search on any machine.
 """
 
-from dataclasses import replace
-
 import torch
 
 from torch_geometric_cagcn.apps.recommender.fit.memory import memory_limit
@@ -19,16 +17,9 @@ from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
 
 SEARCH_STEPS = 1.2e11  # For all the training runs of a search.
 JACCARD_STEPS = 2e10
-PATH_STEPS = 2e11  # To score every user by all paths.
 _TRIAL_STEPS, _MIN_TRIAL_USERS = 1e8, 1500
 _FOLD_STEPS = 2e10
 _ENOUGH_LISTS = 10_000  # For a ranker; further folds make up for what validation lacks.
-# On fewer edges, larger embeddings than these add nothing under a second stage.
-_SMALL_EDGES = 500_000
-_SMALL_EMBEDDINGS = {"embedding_dim": 64, "num_layers": 1, "epochs": 30}
-_SMALL_TEMPERATURE = 0.15
-_MAX_OPTIONAL_EASE = 7000  # Users or items, whichever are fewer.
-_NEIGHBORS_AT_SCALE = 100
 # In bytes, fitted to measured peaks: the libraries, an edge, a list that the second
 # stage learns from, and an entry of an audited list.
 _BASE_BYTES, _EDGE_BYTES, _EXAMPLE_BYTES, _ENTRY_BYTES = 7.2e8, 40, 12_000, 30
@@ -71,45 +62,6 @@ def extra_folds(splits: Splits, scorers: list[str], settings: Settings) -> int:
         if steps < SEARCH_STEPS:
             affordable = max(affordable, 1)
     return min(affordable, wanted, settings.num_folds)
-
-
-def within_budget(degrees: Degrees, settings: Settings) -> Settings:
-    """Changes what the search was free to choose, but is too slow here."""
-    if not is_cir_cheap(degrees, settings):
-        settings = replace(settings, metric="sc")
-    is_small = degrees.num_edges < _SMALL_EDGES
-    for name, value in _SMALL_EMBEDDINGS.items():
-        settings = settings.freeze(name, value if is_small else getattr(settings, name))
-    if settings.rerank:  # Then it is not worth a second training.
-        temperature = _SMALL_TEMPERATURE if is_small else settings.temperature
-        settings = settings.freeze("temperature", temperature)
-    # On a small graph, a gate would take as long as the rest of the fit.
-    has_gate = settings.rerank and not (is_small or degrees.is_large)
-    settings = settings.freeze("path_gate", has_gate)
-    if settings.path_gate and not settings.gamma:
-        settings = settings.freeze("metric", "uniform")
-    if degrees.is_large and settings.rerank:  # Each metric has its own nearest items.
-        settings = settings.freeze("metric", "uniform")
-    if min(degrees.num_users, degrees.num_items) > _MAX_OPTIONAL_EASE:
-        settings = settings.freeze("ease_share", 0.0)
-    if "paths" not in settings.possible_scorers():
-        return settings
-    is_costly = degrees.num_users * degrees.num_edges / 2 > PATH_STEPS
-    if is_costly or settings.num_neighbors:
-        settings = settings.freeze("path_sharpen", 0.0)
-    if settings.num_neighbors is None and _needs_bound(degrees, settings):
-        unsharpened = settings.freeze("path_sharpen", 0.0)
-        if not unsharpened.path_sharpen:
-            return replace(unsharpened, num_neighbors=_NEIGHBORS_AT_SCALE)
-    return settings
-
-
-def _needs_bound(degrees: Degrees, settings: Settings) -> bool:
-    plain = cost_of("paths", degrees, replace(settings, path_sharpen=0.0))
-    is_slow = plain.steps_per_user * degrees.num_users > PATH_STEPS
-    if settings.rerank:
-        return is_slow or degrees.is_large
-    return is_slow and "blend" in settings.tune
 
 
 def shares_of_time(splits: Splits, settings: Settings) -> dict[str, float]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torch_geometric_cagcn import data
 from torch_geometric_cagcn.apps.recommender.fit.item_tables import content_of
@@ -14,8 +14,10 @@ from torch_geometric_cagcn.apps.recommender.fit.new_rows import check_ids
 from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.apps.recommender.fit.self_audit import TestedModel
 from torch_geometric_cagcn.apps.recommender.forgotten import Forgotten
+from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.serve.catalogue import Catalogue
 from torch_geometric_cagcn.apps.recommender.serve.left_out import LeftOut
+from torch_geometric_cagcn.apps.recommender.state import Provenance, State
 from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.cluster import ProcessGroup
 from torch_geometric_cagcn.config.settings import Settings
@@ -29,6 +31,7 @@ from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.profile import ALL_EVENTS
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.storage.file_names import MODEL
+from torch_geometric_cagcn.training.state import History
 from torch_geometric_cagcn.training.store import RunStore
 
 if TYPE_CHECKING:
@@ -40,14 +43,30 @@ _PUBLISHED_NOTE = (
 )
 
 
+class FitResult(NamedTuple):
+    state: State
+    history: History
+    audit: "Callable[..., Audit] | None"
+
+
 @dataclass(frozen=True)
-class Plan:
+class PreparedFit:
     job: Job
     catalogue: Catalogue
     tested: Catalogue  # The ids of the test fold.
     left_out: LeftOut | None
 
-    def audit(
+    def run(self, provenance: Provenance) -> FitResult:
+        model, metrics, history, tested = self.job.run()
+        audit = self._audit(tested, history, metrics) if tested else None
+        return FitResult(self.state(model, provenance, metrics), history, audit)
+
+    def state(
+        self, model: Model, provenance: Provenance, metrics: dict[str, Any]
+    ) -> State:
+        return State(model, self.catalogue, self.left_out, provenance, metrics)
+
+    def _audit(
         self, tested: TestedModel, history: Any, metrics: dict[str, Any]
     ) -> Callable[..., "Audit"]:
         settings, note = self.job.settings, ""
@@ -91,14 +110,14 @@ def read_sources(
     return found
 
 
-def plan(
+def prepare_fit(
     sources: list[Any],
     catalogue: Catalogue,
     split: str,
     test_size: float | None,
     settings: Settings,
     options: JobOptions,
-) -> Plan:
+) -> PreparedFit:
     """``catalogue`` has the ids of the training data, and perhaps further items."""
     is_from_first_release = options.store.is_from_first_release
     if is_from_first_release and split == "auto":
@@ -145,7 +164,7 @@ def plan(
     # A slice has no such list, since the left-out pairs may come from its future.
     if test is not None and left_out is not None:
         splits = replace(splits, left_out=left_out.of_own_users)
-    return Plan(
+    return PreparedFit(
         Job(splits, settings, options),
         catalogue,
         Catalogue(tested.user_ids, tested.item_ids),

@@ -7,12 +7,16 @@ from typing import Any, NamedTuple
 
 from torch_geometric_cagcn.apps.ranker.network import Ranker
 from torch_geometric_cagcn.apps.recommender.features.extractor import FeatureNames
-from torch_geometric_cagcn.apps.recommender.fit import baselines, costs, evaluation
+from torch_geometric_cagcn.apps.recommender.fit import costs, evaluation
 from torch_geometric_cagcn.apps.recommender.fit.gating import (
     gate_for_paths,
     gate_for_table,
 )
 from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.apps.recommender.fit.planning import (
+    lists_own_items,
+    plan_settings,
+)
 from torch_geometric_cagcn.apps.recommender.fit.resuming import resumed_settings
 from torch_geometric_cagcn.apps.recommender.fit.search import Choice, Search
 from torch_geometric_cagcn.apps.recommender.fit.second_stage import (
@@ -20,10 +24,6 @@ from torch_geometric_cagcn.apps.recommender.fit.second_stage import (
     RankerTrainer,
 )
 from torch_geometric_cagcn.apps.recommender.fit.self_audit import TestedModel
-from torch_geometric_cagcn.apps.recommender.fit.signals import (
-    enable_supported_scorers,
-    lists_own_items,
-)
 from torch_geometric_cagcn.apps.recommender.fit.stage import Origin, Stage, WarmStart
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
@@ -67,7 +67,9 @@ class Job:
         content = [each.value for each in options.content or ()]
         data = splits.val, splits.test, *content
         options.store.begin(data, asdict(self.settings), options.device)
-        settings = resumed_settings(self._affordable(self.settings), options.store)
+        settings = resumed_settings(
+            plan_settings(self.settings, splits, options), options.store
+        )
         if settings.rerank and settings.content_share:
             self._cold_weight = splits.cold_weight()
             self.splits = splits.with_cold_items(settings.seed)
@@ -169,7 +171,7 @@ class Job:
             ranked = self._ranker_trainer.add(
                 fold, stage, model, model.second_stage.extractor
             )
-        lists = baselines.test_lists(model, splits, options, ranked)
+        lists = evaluation.test_lists(model, splits, options, ranked)
         scores = (
             evaluation.score_test_lists(lists, fold, [settings.k], settings.repeats)
             | scores
@@ -188,7 +190,9 @@ class Job:
         splits, origin = self.splits, stage.origin
         if settings.half_life is None and self.options.search:
             timed = splits.final if splits.known.time is None else splits.known
-            settings = replace(settings, half_life=baselines.half_life(timed, settings))
+            settings = replace(
+                settings, half_life=evaluation.half_life(timed, settings)
+            )
         sample = costs.trial_users(costs.Degrees(stage.graph.log.pairs), settings)
         validator = evaluation.validator_of(
             splits.val, replace(settings, max_val_users=sample)
@@ -300,29 +304,3 @@ class Job:
         return model.ranked_by(
             self._ranker, self._ranker_trainer.extractor(stage, model)
         )
-
-    def _affordable(self, settings: Settings) -> Settings:
-        splits, ranks = self.splits, self.options.cluster.size
-        settings = enable_supported_scorers(
-            settings, splits, self.options.content is not None
-        )
-        if splits.val.past.time is None:
-            settings = settings.freeze("recency", None).freeze("trend_share", 0.0)
-            if settings.recency and splits.final.time is None:
-                warnings.warn(
-                    f"{argument('recency')} has no effect without times", stacklevel=5
-                )
-        else:  # One window of time has its own trends, so a ranker needs more folds.
-            settings = settings.freeze("num_folds", 2)
-        settings = settings.freeze("num_folds", settings.num_folds)
-        settings = costs.within_budget(
-            costs.Degrees(splits.known.pairs, ranks), settings
-        )
-        costs.check_memory(
-            costs.Degrees(splits.final.pairs, ranks),
-            settings,
-            self.options.device,
-            settings.possible_scorers(),
-            is_audited=self.options.audit and splits.test is not None,
-        )
-        return settings

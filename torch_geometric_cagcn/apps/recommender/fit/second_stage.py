@@ -22,14 +22,18 @@ from torch_geometric_cagcn.apps.recommender.fit.evaluation import (
     validator_of,
 )
 from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
-from torch_geometric_cagcn.apps.recommender.fit.outcomes import CandidateLabels
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.rules import Rules
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.training.validation import sample_users
+
+DISLIKE_WEIGHT = 2000.0  # A disliked candidate counts as so many that were passed over.
+GRADE_POWER = 2  # The best likes count far more than the mild ones.
 
 MIN_USERS, MAX_USERS = 50, 40_000  # Of a fold.
 # The ranker is a cross-validated ensemble: users fall into groups, and each member
@@ -41,6 +45,35 @@ EPOCHS = 6
 _FEW_LISTS = 10_000  # With fewer, a ranker trains for 1.5 times the epochs.
 _LATEST_LISTS = 1500
 _MAX_DECAY, _DECAY_TIMES_LISTS = 2.0, 3000
+
+
+class CandidateLabels:
+    def __init__(self, fold: Fold, repeats: bool) -> None:
+        self._fold, self._targets = fold, fold.targets(repeats)
+        grade = torch.from_numpy(fold.future.wanted.grades) ** GRADE_POWER
+        grade = grade if repeats else grade[~fold.is_repeat]
+        row = self._targets.row
+        self._share = grade / row.bincount(grade)[row]
+
+    def of(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        """For a row of ``items`` for each user: each one's share of the user's targets,
+        and its weight among the candidates.
+        """
+        targets, entries = self._targets.select(users)
+        place, is_target = find_entries(targets.to(items.device), items)
+        target = is_target.float()
+        if len(entries):
+            target *= self._share[entries].to(target)[place]
+        weight = (items >= 0).float()
+        if (disliked := self._fold.future.disliked) is not None:
+            weight.masked_fill_(_holds(disliked, users, items), DISLIKE_WEIGHT)
+        if (removed := self._fold.removed) is not None:
+            weight.masked_fill_(_holds(removed, users, items) & ~is_target, 0)
+        return target, weight
+
+
+def _holds(pairs: Csr, users: Tensor, items: Tensor) -> Tensor:
+    return find_entries(pairs.select(users)[0].to(items.device), items)[1]
 
 
 class _FoldContext(NamedTuple):

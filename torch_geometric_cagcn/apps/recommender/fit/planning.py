@@ -1,0 +1,140 @@
+"""Which settings a fit fixes and which it searches, given its data and its size."""
+
+import warnings
+from dataclasses import replace
+
+from torch_geometric_cagcn.apps.recommender.fit.costs import check_memory, is_cir_cheap
+from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.apps.recommender.scorers.cost import Degrees
+from torch_geometric_cagcn.apps.recommender.scorers.registry import cost_of
+from torch_geometric_cagcn.arguments import argument
+from torch_geometric_cagcn.config.presets import OF_OWN_ITEMS
+from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.job_splits import Splits
+from torch_geometric_cagcn.data.log import Log
+from torch_geometric_cagcn.errors import InputError
+
+_DISLIKE_SHARE, _STRENGTH, _OWN_SHARE = 0.6, 0.5, 0.5
+CONTENT_SHARE = 0.1
+PATH_STEPS = 2e11  # To score every user by all paths.
+# On fewer edges, larger embeddings than these add nothing under a second stage.
+_SMALL_EDGES = 500_000
+_SMALL_EMBEDDINGS = {"embedding_dim": 64, "num_layers": 1, "epochs": 30}
+_SMALL_TEMPERATURE = 0.15
+_MAX_OPTIONAL_EASE = 7000  # Users or items, whichever are fewer.
+_NEIGHBORS_AT_SCALE = 100
+
+
+def plan_settings(settings: Settings, splits: Splits, options: JobOptions) -> Settings:
+    """What is left in ``tune`` will be searched. A run that would not fit in memory is
+    refused.
+    """
+    ranks = options.cluster.size
+    settings = _enable_supported_scorers(settings, splits, options.content is not None)
+    settings = _for_times(settings, splits)
+    settings = within_budget(Degrees(splits.known.pairs, ranks), settings)
+    check_memory(
+        Degrees(splits.final.pairs, ranks),
+        settings,
+        options.device,
+        settings.possible_scorers(),
+        is_audited=options.audit and splits.test is not None,
+    )
+    return settings
+
+
+def lists_own_items(settings: Settings, log: Log) -> bool:
+    """Whether a list may hold an item of the user's own history."""
+    return settings.repeats or bool(log.meaning.targets)
+
+
+def _enable_supported_scorers(
+    settings: Settings, splits: Splits, has_content: bool
+) -> Settings:
+    """Takes out of the search what would have no effect, and starts the rest."""
+    log = splits.final
+    if not lists_own_items(settings, log):
+        for name in OF_OWN_ITEMS:
+            settings = settings.freeze(name, getattr(Settings, name))
+    elif "repeat_share" in settings.tune and not settings.repeat_share:
+        settings = replace(settings, repeat_share=_OWN_SHARE)
+
+    # Recall cannot choose this share, since it does not see a disliked item in a list.
+    share = 0.0 if log.disliked is None else _DISLIKE_SHARE
+    settings = settings.freeze("dislike_share", share)
+    if not _has_strengths(log):
+        settings = settings.freeze("strength", None)
+    elif "strength" in settings.tune:
+        settings = replace(settings, strength=_STRENGTH)
+
+    if splits.val.past.time is None:
+        settings = settings.freeze("order_share", 0.0)
+        if settings.order_share:
+            raise InputError(
+                f"{argument('order_share')} needs times, and a split that keeps them"
+            )
+    if has_content and settings.content_share is None:
+        tune = (*settings.tune, "content_share")
+        return replace(settings, content_share=CONTENT_SHARE, tune=tune)
+    if settings.content_share and not has_content:
+        raise InputError(f"{argument('content_share')} needs {argument('items')}")
+    return settings
+
+
+def _has_strengths(log: Log) -> bool:
+    columns = log.feedback.columns if log.feedback else {}
+    values = [columns[name] for name in columns.keys() & {"rating", "quantity"}]
+    return (
+        any((each != each[0]).any() for each in values) or len(log.meaning.events) > 1
+    )
+
+
+def _for_times(settings: Settings, splits: Splits) -> Settings:
+    if splits.val.past.time is not None:
+        # One window of time has its own trends, so a ranker needs more folds.
+        return settings.freeze("num_folds", 2)
+    settings = settings.freeze("recency", None).freeze("trend_share", 0.0)
+    if settings.recency and splits.final.time is None:
+        warnings.warn(
+            f"{argument('recency')} has no effect without times", stacklevel=6
+        )
+    return settings.freeze("num_folds", settings.num_folds)
+
+
+def within_budget(degrees: Degrees, settings: Settings) -> Settings:
+    """Changes what the search was free to choose, but is too slow here."""
+    if not is_cir_cheap(degrees, settings):
+        settings = replace(settings, metric="sc")
+    is_small = degrees.num_edges < _SMALL_EDGES
+    for name, value in _SMALL_EMBEDDINGS.items():
+        settings = settings.freeze(name, value if is_small else getattr(settings, name))
+    if settings.rerank:  # Then it is not worth a second training.
+        temperature = _SMALL_TEMPERATURE if is_small else settings.temperature
+        settings = settings.freeze("temperature", temperature)
+    # On a small graph, a gate would take as long as the rest of the fit.
+    has_gate = settings.rerank and not (is_small or degrees.is_large)
+    settings = settings.freeze("path_gate", has_gate)
+    if settings.path_gate and not settings.gamma:
+        settings = settings.freeze("metric", "uniform")
+    if degrees.is_large and settings.rerank:  # Each metric has its own nearest items.
+        settings = settings.freeze("metric", "uniform")
+    if min(degrees.num_users, degrees.num_items) > _MAX_OPTIONAL_EASE:
+        settings = settings.freeze("ease_share", 0.0)
+    if "paths" not in settings.possible_scorers():
+        return settings
+    is_costly = degrees.num_users * degrees.num_edges / 2 > PATH_STEPS
+    if is_costly or settings.num_neighbors:
+        settings = settings.freeze("path_sharpen", 0.0)
+    if settings.num_neighbors is None and _needs_bound(degrees, settings):
+        unsharpened = settings.freeze("path_sharpen", 0.0)
+        if not unsharpened.path_sharpen:
+            return replace(unsharpened, num_neighbors=_NEIGHBORS_AT_SCALE)
+    return settings
+
+
+def _needs_bound(degrees: Degrees, settings: Settings) -> bool:
+    plain = cost_of("paths", degrees, replace(settings, path_sharpen=0.0))
+    is_slow = plain.steps_per_user * degrees.num_users > PATH_STEPS
+    if settings.rerank:
+        return is_slow or degrees.is_large
+    return is_slow and "blend" in settings.tune
