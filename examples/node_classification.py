@@ -71,8 +71,8 @@ def accuracy(model: GCN, data: Data, decay: float, epochs: int) -> float:
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("name", nargs="?")
 parser.add_argument("--root", default="data", help="where data sets are kept")
-parser.add_argument("--runs", type=int, default=10)
-parser.add_argument("--epochs", type=int, help="by default 1,000, or 20 on the club")
+parser.add_argument("--runs", type=int, help="by default 10, or 3 on the club")
+parser.add_argument("--epochs", type=int, help="by default 1,000, or 200 on the club")
 args = parser.parse_args()
 
 if args.name in SETTINGS:
@@ -90,7 +90,8 @@ else:
     data.val_mask = ~data.train_mask & is_odd
     data.test_mask = ~data.train_mask & ~is_odd
 gamma, rate, decay = SETTINGS.get(args.name, SETTINGS["CiteSeer"])
-epochs = args.epochs or (1000 if args.name else 20)
+epochs = args.epochs or (1000 if args.name else 200)
+runs = args.runs or (10 if args.name else 3)
 
 MODELS = ("GCN", "uniform", 0), ("Uniform", "uniform", gamma), ("With CIR", "sc", gamma)
 for label, metric, weight in MODELS:
@@ -100,7 +101,7 @@ for label, metric, weight in MODELS:
         AddCIRWeights(metric=metric),
     ]
     graph, scores = T.Compose(steps)(data), []
-    for seed in range(args.runs):
+    for seed in range(runs):
         torch.manual_seed(seed)
         scores.append(accuracy(GCN(graph, weight, rate), graph, decay, epochs))
     spread, mean = torch.std_mean(torch.tensor(scores))

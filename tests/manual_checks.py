@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from torch_geometric.utils import to_scipy_sparse_matrix
 
 from tests.clicks import clicks
 from tests.graphs import TO
@@ -114,8 +115,8 @@ def example_neighbor_loader(run, output):
 
 
 def example_node_classification(run, _):
-    """The last model, with CIR, beats a guess among the club's four classes."""
-    assert sum(run.scores) / len(run.scores) > 100 / 4
+    """The last model, with CIR, far exceeds the largest class's share of 38%."""
+    assert sum(run.scores) / len(run.scores) > 75
 
 
 def example_pipeline(run, output):
@@ -141,7 +142,18 @@ def example_train_benchmark(run, output):
 
 
 def page_readme(run):
-    assert run.out.shape == run.x.shape and run.out.isfinite().all()
+    """The layer's output at a few nodes, from the formulas."""
+    a = to_scipy_sparse_matrix(run.data.edge_index).tocsr().astype(float)
+    degree = a.sum(1).A1
+    for u in 0, 777, 4321:
+        around = a[u].indices
+        two_steps = a[around] @ a
+        common = two_steps[:, around].toarray()
+        walks = common + (two_steps @ two_steps.T).toarray()
+        phi = (walks / (degree[around, None] + degree[around] - common)).mean(1)
+        weight = phi / phi.sum() + (degree[u] * degree[around]) ** -0.5
+        expected = weight @ run.x.numpy()[around]
+        assert run.out[u].numpy() == pytest.approx(expected, abs=1e-4)
 
 
 def page_recommender(run):

@@ -423,7 +423,7 @@ class Log:
 
     @cached_property
     def repeat_rate(self) -> Tensor:
-        """The share of each item's users who came back to it, drawn toward the mean."""
+        """The share of each item's users who repeated it, shrunk toward the mean."""
         came_back = (self.count > 1).float()
         returns = self.pairs.col.bincount(came_back, self.pairs.num_cols)
         prior = came_back.mean().clamp(min=1e-6) * _PRIOR_USERS

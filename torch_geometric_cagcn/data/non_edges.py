@@ -6,7 +6,10 @@ from torch_geometric.data import Data
 
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
 from torch_geometric_cagcn.utils.labels import positive_pairs
-from torch_geometric_cagcn.utils.negative_edges import draw_free_keys, num_free_pairs
+from torch_geometric_cagcn.utils.negative_edges import (
+    num_negative_pairs,
+    sample_negative_keys,
+)
 from torch_geometric_cagcn.utils.stores import edges_of
 from torch_geometric_cagcn.utils.undirected import (
     check_homogeneous,
@@ -56,10 +59,12 @@ def sample_non_edges(
     weight = torch.ones(num_nodes).long()
     if by == "degree":
         weight = pairs_of_keys(own, num_nodes).flatten().bincount(minlength=num_nodes)
-    if count > (free := num_free_pairs(taken, weight)):
+    if count > (free := num_negative_pairs(taken, weight)):
         among = " between nodes that have edges" if by == "degree" else ""
         raise InputError(f"The graph has only {free:,} non-edges{among}; ask for fewer")
     generator = torch.Generator().manual_seed(seed)
-    pairs = pairs_of_keys(draw_free_keys(taken, weight, count, generator), num_nodes)
+    pairs = pairs_of_keys(
+        sample_negative_keys(taken, weight, count, generator), num_nodes
+    )
     is_turned = torch.rand(count, generator=generator) < 0.5
     return pairs.flip(0).where(is_turned, pairs).to(edges.device)

@@ -36,7 +36,7 @@ class Edges:
         return type(self)(self.pairs.where(is_kept), self.homogeneous)
 
     def degrees(self) -> tuple[Tensor, Tensor]:
-        """Those of each edge's user and of its item."""
+        """The degrees of each edge's user and item."""
         pairs = self.pairs
         of_items = pairs.transposed[0].degree
         return pairs.degree.float()[pairs.row], of_items.float()[pairs.col]

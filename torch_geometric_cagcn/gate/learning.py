@@ -85,7 +85,7 @@ class Batch:
         return (values * self.importance_weight).sum(0) / self.importance_weight.sum(0)
 
     def loss(self, logits: Tensor) -> Tensor:
-        """Of a softmax over the unseen items. As in Recall, each user counts once."""
+        """Sampled softmax over the unseen items. As in Recall, users weigh alike."""
         user, target = self.targets.row, self.targets.col.long()
         log_total = (logits + self.importance_weight.log()).logsumexp(0)
         probability = (logits[target, user] - log_total[user]).exp()

@@ -12,16 +12,16 @@ from torch_geometric_cagcn.gate.joint import joint_factors
 from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
 from torch_geometric_cagcn.nn.joint_graph import JointGraph, sampled_rows
 from torch_geometric_cagcn.nn.losses import bpr_loss
-from torch_geometric_cagcn.nn.stack import summed_at_once
+from torch_geometric_cagcn.nn.stack import fused_layer_sum
 from torch_geometric_cagcn.ops.csr import Csr, check_batch, check_edge_index
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size
 from torch_geometric_cagcn.ops.request import ListRequest
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.transforms import CIRGate
 from torch_geometric_cagcn.utils import adjacency, traceable
+from torch_geometric_cagcn.utils.cache import TensorCache
 from torch_geometric_cagcn.utils.fusion_options import FusionOptions
 from torch_geometric_cagcn.utils.labels import labelled_pairs
-from torch_geometric_cagcn.utils.memo import Memo
 from torch_geometric_cagcn.utils.modules import sub_state_dict
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
@@ -112,7 +112,7 @@ class CAGCN(FusionOptions, torch.nn.Module):
         for conv in self.convs:
             reset(conv)
         self.cir_gate = None  # It was fitted to the old table.
-        self._graphs = Memo()
+        self._graphs = TensorCache()
 
     def get_embedding(self, data: HeteroData) -> tuple[Tensor, Tensor]:
         """The final embeddings of the users, and those of the items."""
@@ -214,7 +214,7 @@ class CAGCN(FusionOptions, torch.nn.Module):
         """
         edge_type, rows, size = self._nodes(data)
         # With a memo of its own, nothing but the matrix stays in memory.
-        graph = JointGraph(data, edge_type, size, Memo(capacity=0))
+        graph = JointGraph(data, edge_type, size, TensorCache(capacity=0))
         return graph.prepared.matrix(self._final_weights(graph, rows))
 
     def _nodes(
@@ -228,7 +228,7 @@ class CAGCN(FusionOptions, torch.nn.Module):
         # A layer that fuses its own weights gets the raw CIR.
         takes_raw = [isinstance(c, CAGCNConv) and c.normalize for c in self.convs]
         weights = [graph.given_weights() if raw else fused for raw in takes_raw]
-        out = summed_at_once(self.convs, self.alpha, x, graph.edge_index, weights[0])
+        out = fused_layer_sum(self.convs, self.alpha, x, graph.edge_index, weights[0])
         if out is None:
             out = x * self.alpha[0]
             layers = zip(self.convs, weights, self.alpha[1:], strict=True)

@@ -11,13 +11,13 @@ from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, widened
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.utils import adjacency, traceable
 from torch_geometric_cagcn.utils.adjacency import LayerCall
-from torch_geometric_cagcn.utils.fast_path import has_hooks, overrides, sums_messages
+from torch_geometric_cagcn.utils.cache import TensorCache
+from torch_geometric_cagcn.utils.fast_path import can_use_spmm, has_hooks, overrides
 from torch_geometric_cagcn.utils.fusion_options import (
     FusionOptions,
-    ignores_ratios,
-    is_fixed,
+    ignores_cir,
+    is_cacheable,
 )
-from torch_geometric_cagcn.utils.memo import Memo
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 from torch_geometric_cagcn.utils.stores import is_sparse, with_values
 
@@ -70,13 +70,13 @@ class CAGCNConv(FusionOptions, MessagePassing):
         self._set_fusion(gamma, fusion, normalize)
         self.normalize, self.cached = normalize, cached
         self._has_warned = False
-        self._forget_graphs()
+        self._clear_cache()
 
     def reset_parameters(self) -> None:
         r"""Resets all learnable parameters of the module, and forgets cached graphs."""
         super().reset_parameters()
         self._reset_fusion()
-        self._forget_graphs()
+        self._clear_cache()
 
     def forward(
         self,
@@ -94,6 +94,16 @@ class CAGCNConv(FusionOptions, MessagePassing):
             return self._traced_forward(call)
         return self._eager_forward(call)
 
+    @torch.compiler.disable
+    def _eager_forward(self, call: LayerCall) -> Tensor:
+        graph, cir, cir_key = self._cached_graph(call)
+        x = call.source_features(graph.size)
+        if can_use_spmm(self, CAGCNConv):  # No hook or override would be skipped.
+            matrix = self._matrix(graph, cir, cir_key, x)
+            return self._along_nodes(x, lambda flat: matrix @ flat)
+        weight = self._final_weights(graph, cir, x).to(x.dtype)
+        return self._pass_messages(call, graph.edge_index, weight, graph.size)
+
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         return edge_weight.view(-1, 1) * x_j
 
@@ -103,7 +113,7 @@ class CAGCNConv(FusionOptions, MessagePassing):
         :meta private:
         """
         return (
-            sums_messages(self, CAGCNConv)
+            can_use_spmm(self, CAGCNConv)
             and self.node_dim in (0, -2)
             and not has_hooks(self)
             and not any(overrides(self, CAGCNConv, n) for n in ("__call__", "forward"))
@@ -112,40 +122,29 @@ class CAGCNConv(FusionOptions, MessagePassing):
     def matrix(self, x: Tensor, edge_index: Adj, edge_weight: OptTensor) -> Matrix:
         """:meta private:"""
         call = LayerCall(x, edge_index, edge_weight, None, self.node_dim, self.flow)
-        return self._matrix(call)[0]
+        graph, cir, cir_key = self._cached_graph(call)
+        return self._matrix(graph, cir, cir_key, call.source_features(graph.size))
 
-    @torch.compiler.disable
-    def _eager_forward(self, call: LayerCall) -> Tensor:
-        if sums_messages(self, CAGCNConv):
-            matrix, x = self._matrix(call)
-            return self._along_nodes(x, matrix.__matmul__)
-        graph, raw, _ = self._graph_in_use(call)
-        x = call.source_features(graph.size)
-        weight = self._final_weights(graph, raw, x).to(x.dtype)
-        return self._pass_messages(call, graph.edge_index, weight, graph.size)
-
-    def _matrix(self, call: LayerCall) -> tuple[Matrix, Tensor]:
-        """The matrix, and the features that it multiplies."""
-        graph, raw, weight_key = self._graph_in_use(call)
-        x = call.source_features(graph.size)
-
+    def _matrix(
+        self, graph: PreparedGraph, cir: Tensor, cir_key: object, x: Tensor
+    ) -> Matrix:
         def build() -> Matrix:
-            return graph.matrix(self._final_weights(graph, raw, x))
+            return graph.matrix(self._final_weights(graph, cir, x))
 
-        if not is_fixed(self.fusion, self.gamma, raw):
-            return build(), x
-        key = [self.normalize, self.gamma, self.fusion, x.dtype, weight_key]
-        return graph.cache.get(key, build), x
+        if not is_cacheable(self.fusion, self.gamma, cir):
+            return build()
+        key = [self.normalize, self.gamma, self.fusion, x.dtype, cir_key]
+        return graph.cache.get(key, build)
 
-    def _graph_in_use(self, call: LayerCall) -> tuple[PreparedGraph, Tensor, object]:
-        """The graph, its raw weights, and what stands for those in a cache's key."""
+    def _cached_graph(self, call: LayerCall) -> tuple[PreparedGraph, Tensor, object]:
+        """The graph, its CIR, and the cache key of that CIR."""
         if self.cached and not getattr(call.weight, "requires_grad", False):
             return self._first_graph.get([], lambda: (*self._prepare(call), object()))
-        graph, raw = self._prepare(call)
-        return graph, raw, raw
+        graph, cir = self._prepare(call)
+        return graph, cir, cir
 
-    def _final_weights(self, graph: PreparedGraph, raw: Tensor, x: Tensor) -> Tensor:
-        weight = widened(raw, x.dtype)
+    def _final_weights(self, graph: PreparedGraph, cir: Tensor, x: Tensor) -> Tensor:
+        weight = widened(cir, x.dtype)
         return graph.fuse(weight, self.gamma, self.fusion) if self.normalize else weight
 
     def _traced_forward(self, call: LayerCall) -> Tensor:
@@ -153,12 +152,12 @@ class CAGCNConv(FusionOptions, MessagePassing):
         x, options = call.source_features(size), (self.gamma, self.fusion)
         if weight is None:
             is_bipartite = call.is_bipartite or bool(size[0] != size[1])
-            weight = traceable.default_ratios(edges, size, is_bipartite, *options)
+            weight = traceable.default_cir(edges, size, is_bipartite, *options)
         if self.normalize:
             weight = widened(weight, x.dtype)
             weight = traceable.fused_weights(edges, weight, size, *options)
         weight = weight.to(x.dtype)
-        if not (torch.compiler.is_compiling() and sums_messages(self, CAGCNConv)):
+        if not (torch.compiler.is_compiling() and can_use_spmm(self, CAGCNConv)):
             return self._pass_messages(call, edges, weight, size)
         return self._along_nodes(
             x, lambda flat: traceable.propagate(flat, edges, weight, size[1], False)
@@ -192,14 +191,14 @@ class CAGCNConv(FusionOptions, MessagePassing):
         edges, weight, size = self._graph(call)
         graph = PreparedGraph.of(edges, size)
         self._recent_graphs.get([graph], lambda: None)  # Keeps it for the next call.
-        needs_ratios = self.normalize and not ignores_ratios(self.gamma, self.fusion)
-        if needs_ratios and is_sparse(call.adjacency):
+        needs_cir = self.normalize and not ignores_cir(self.gamma, self.fusion)
+        if needs_cir and is_sparse(call.adjacency):
             adjacency.warn_if_unweighted(weight)
         if weight is not None:
             return graph, weight
         is_bipartite = call.is_bipartite or size[0] != size[1]
-        weight = graph.default_ratios(is_bipartite, "jc" if needs_ratios else "uniform")
-        if needs_ratios and not self._has_warned:
+        weight = graph.default_cir(is_bipartite, "jc" if needs_cir else "uniform")
+        if needs_cir and not self._has_warned:
             self._has_warned = True
             adjacency.warn_of_default_weights()
         return graph, weight
@@ -211,8 +210,8 @@ class CAGCNConv(FusionOptions, MessagePassing):
         out = product(x.reshape(x.size(0), x.shape[1:].numel()))
         return out.view(out.size(0), *x.shape[1:]).movedim(0, self.node_dim)
 
-    def _forget_graphs(self) -> None:
-        self._first_graph, self._recent_graphs = Memo(), Memo()
+    def _clear_cache(self) -> None:
+        self._first_graph, self._recent_graphs = TensorCache(), TensorCache()
 
     def __prepare_scriptable__(self) -> NoReturn:
         raise NotImplementedError(

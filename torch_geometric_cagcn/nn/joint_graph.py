@@ -10,15 +10,15 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index, check_index
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size, widened
 from torch_geometric_cagcn.utils import adjacency, traceable
+from torch_geometric_cagcn.utils.cache import TensorCache
 from torch_geometric_cagcn.utils.fusion_options import (
-    ignores_ratios,
-    is_fixed,
+    ignores_cir,
+    is_cacheable,
     needs_gradient,
 )
-from torch_geometric_cagcn.utils.memo import Memo
-from torch_geometric_cagcn.utils.mirror import find_mirror
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 from torch_geometric_cagcn.utils.relations import EdgeType, reverse_types
+from torch_geometric_cagcn.utils.reverse_edges import find_reverse_type
 
 
 def sampled_rows(
@@ -49,7 +49,11 @@ class JointGraph:
     """
 
     def __init__(
-        self, data: HeteroData, edge_type: EdgeType, size: tuple[int, int], memo: Memo
+        self,
+        data: HeteroData,
+        edge_type: EdgeType,
+        size: tuple[int, int],
+        memo: TensorCache,
     ) -> None:
         self.data, self.size = data, size
         self.joint_size = sum(size), sum(size)
@@ -98,12 +102,12 @@ class JointGraph:
     def fused_weights(self, gamma: Gamma, fusion: Fusion, dtype: torch.dtype) -> Tensor:
         """Each edge's final weight."""
         check_gamma_size(gamma, self.joint_size[1])
-        is_plain = ignores_ratios(gamma, fusion)
+        is_plain = ignores_cir(gamma, fusion)
         if traceable.is_active():
             edges, size = self.edge_index, self.joint_size
             ratios = None if is_plain else self.given_weights()
             if ratios is None:
-                ratios = traceable.default_ratios(edges, size, False, gamma, fusion)
+                ratios = traceable.default_cir(edges, size, False, gamma, fusion)
             ratios = widened(ratios, dtype)
             return traceable.fused_weights(edges, ratios, size, gamma, fusion).to(dtype)
 
@@ -126,7 +130,7 @@ class JointGraph:
                 stacklevel=2,
             )
         given = (None, None) if is_plain else self._weights
-        if is_fixed(fusion, gamma, *given):
+        if is_cacheable(fusion, gamma, *given):
             key = ["joint weights", self.size, gamma, fusion, dtype, *given]
             return self.prepared.cache.get(key, build)
         return build()
@@ -155,9 +159,11 @@ class JointGraph:
             return ratios
 
         def default() -> Tensor:
-            find_mirror(self.data, self.relations[0])  # Its error names the cures.
+            find_reverse_type(
+                self.data, self.relations[0]
+            )  # Its error names the cures.
             adjacency.warn_of_default_weights()
-            return self.prepared.default_ratios(is_bipartite=False)
+            return self.prepared.default_cir(is_bipartite=False)
 
         return self.prepared.cache.get(["joint default"], default)
 
@@ -192,7 +198,7 @@ class JointGraph:
 
 def _reverse_type(data: HeteroData, edge_type: EdgeType) -> EdgeType:
     found = reverse_types(data, edge_type)
-    reverse = found[0] if len(found) == 1 else find_mirror(data, edge_type)[0]
+    reverse = found[0] if len(found) == 1 else find_reverse_type(data, edge_type)[0]
     if reverse is None:
         raise InputError(
             f"{edge_type} has no reverse relation, so nothing would reach the "

@@ -6,7 +6,7 @@ from torch_geometric.nn import LightGCN
 from torch_geometric.typing import Adj, OptTensor
 
 from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
-from torch_geometric_cagcn.nn.stack import summed_at_once
+from torch_geometric_cagcn.nn.stack import fused_layer_sum
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
 
 
@@ -50,5 +50,5 @@ class LightCAGCN(LightGCN):
         x, convs = self.embedding.weight, self.convs
         out = None
         if len(convs) == self.num_layers:
-            out = summed_at_once(convs, self.alpha, x, edge_index, edge_weight)
+            out = fused_layer_sum(convs, self.alpha, x, edge_index, edge_weight)
         return super().get_embedding(edge_index, edge_weight) if out is None else out

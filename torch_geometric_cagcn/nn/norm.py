@@ -7,7 +7,7 @@ from torch_geometric.typing import Adj
 
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_fusion_options
 from torch_geometric_cagcn.utils import adjacency
-from torch_geometric_cagcn.utils.fusion_options import ignores_ratios
+from torch_geometric_cagcn.utils.fusion_options import ignores_cir
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 from torch_geometric_cagcn.utils.stores import is_sparse, with_values
 
@@ -51,12 +51,12 @@ def cagcn_norm(
         is_bipartite = size[0] != size[1]
 
     graph = PreparedGraph.of(edges, size)
-    if ignores_ratios(gamma, fusion):
+    if ignores_cir(gamma, fusion):
         if phi is None:
-            phi = graph.default_ratios(is_bipartite=True, metric="uniform")
+            phi = graph.default_cir(is_bipartite=True, metric="uniform")
     elif phi is None:
         adjacency.warn_of_default_weights()
-        phi = graph.default_ratios(is_bipartite)
+        phi = graph.default_cir(is_bipartite)
     elif is_sparse(edge_index):
         adjacency.warn_if_unweighted(phi)
     adjacency.check_weight_shape(phi, edges)

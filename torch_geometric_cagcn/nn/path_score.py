@@ -8,10 +8,10 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
 from torch_geometric_cagcn.ops.paths import Paths, popularity_boost
 from torch_geometric_cagcn.ops.request import ListRequest
+from torch_geometric_cagcn.utils.cache import TensorCache
 from torch_geometric_cagcn.utils.fusion_options import FusionOptions
-from torch_geometric_cagcn.utils.memo import Memo
-from torch_geometric_cagcn.utils.mirror import find_mirror
 from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.utils.reverse_edges import find_reverse_type
 from torch_geometric_cagcn.utils.stores import edges_of, size_of
 
 
@@ -62,7 +62,7 @@ class PathScore(FusionOptions, torch.nn.Module):
         check_number("sharpen", sharpen)
         self.popularity, self.activity, self.sharpen = popularity, activity, sharpen
         self.edge_type, self.normalize = edge_type, normalize
-        self._graphs = Memo()
+        self._graphs = TensorCache()
 
     @torch.no_grad()
     def recommend(
@@ -77,7 +77,9 @@ class PathScore(FusionOptions, torch.nn.Module):
         edge_type = interaction_type(data, self.edge_type)
         size = size_of(data, edge_type)
         graph = JointGraph(data, edge_type, size, self._graphs)
-        find_mirror(data, edge_type)  # The paths use one pattern for both directions.
+        find_reverse_type(
+            data, edge_type
+        )  # The paths use one pattern for both directions.
         seen = Csr.from_edges(edges_of(data[edge_type]), size)[0]
         request = ListRequest(seen, src_index, dst_index, k, exclude_seen)
         if self.normalize:

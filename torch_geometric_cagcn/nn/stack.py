@@ -7,14 +7,14 @@ from torch import Tensor
 
 from torch_geometric_cagcn.ops.layer_sum import layer_sum
 from torch_geometric_cagcn.utils import traceable
-from torch_geometric_cagcn.utils.fusion_options import is_fixed
-from torch_geometric_cagcn.utils.memo import Memo, same
+from torch_geometric_cagcn.utils.cache import TensorCache, same
+from torch_geometric_cagcn.utils.fusion_options import is_cacheable
 
 _OPTIONS = ("normalize", "cached", "gamma", "fusion", "flow")
-_ALPHAS = Memo(capacity=4)
+_ALPHAS = TensorCache(capacity=4)
 
 
-def is_uniform(convs: Any) -> bool:
+def share_one_matrix(convs: Any) -> bool:
     """Whether these are ``CAGCNConv`` layers that all multiply by the same matrix, and
     do nothing else.
     """
@@ -26,7 +26,7 @@ def is_uniform(convs: Any) -> bool:
     )
 
 
-def summed_at_once(
+def fused_layer_sum(
     convs: Any,
     alpha: Sequence[float] | Tensor,
     x: Tensor,
@@ -38,10 +38,10 @@ def summed_at_once(
     """
     if traceable.is_active() or len(convs) == 0 or len(alpha) != len(convs) + 1:
         return None
-    if not (isinstance(edge_index, Tensor) and is_uniform(convs)):
+    if not (isinstance(edge_index, Tensor) and share_one_matrix(convs)):
         return None
     inputs: list[Any] = [alpha, edge_index, edge_weight]
-    if not all(is_fixed(conv.fusion, conv.gamma, *inputs) for conv in convs):
+    if not all(is_cacheable(conv.fusion, conv.gamma, *inputs) for conv in convs):
         return None
     # Every cached layer has to see this graph, in case it is called alone later.
     callers = convs if convs[0].cached else [convs[0]]

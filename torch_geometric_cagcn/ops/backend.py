@@ -63,30 +63,30 @@ def as_device(name: str | torch.device) -> torch.device:
         ) from error
 
 
-def has_doubles(device: torch.device) -> bool:
+def supports_float64(device: torch.device) -> bool:
     """Apple's GPUs, and some of Intel's, have no double precision."""
     return device.type in ("cpu", "cuda")
 
 
-def checks_later(tensor: Tensor) -> bool:
-    """Whether reading it makes the host wait, and :func:`check_later` does not."""
+def supports_async_assert(tensor: Tensor) -> bool:
+    """Whether reading it makes the host wait, and :func:`assert_async` does not."""
     return tensor.device.type not in ("cpu", "mps")
 
 
-def check_later(condition: Tensor, message: str) -> None:
-    """Has the device stop with the message, once it finds the condition false."""
+def assert_async(condition: Tensor, message: str) -> None:
+    """Asserts the condition on the device, without a sync."""
     torch._assert_async(condition, message)
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """Doubles, such as times, stay where they are if the device cannot hold them."""
-    stays = tensor.dtype == torch.float64 and not has_doubles(device)
+    stays = tensor.dtype == torch.float64 and not supports_float64(device)
     return tensor if stays else tensor.to(device)
 
 
 def as_precise(tensor: Tensor) -> Tensor:
     """In double precision, unless the device may have none."""
-    return tensor.double() if has_doubles(tensor.device) else tensor.float()
+    return tensor.double() if supports_float64(tensor.device) else tensor.float()
 
 
 @Operation

@@ -9,7 +9,12 @@ from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.kernels.cpu import sorting
-from torch_geometric_cagcn.ops.backend import call, check_later, checks_later, empty
+from torch_geometric_cagcn.ops.backend import (
+    assert_async,
+    call,
+    empty,
+    supports_async_assert,
+)
 from torch_geometric_cagcn.ops.dispatch import Operation
 
 MAX_NODES = 2**31 - 1
@@ -17,7 +22,7 @@ MAX_NODES = 2**31 - 1
 
 @dataclass(frozen=True, eq=False)
 class Csr:
-    """Row ``r`` holds the rising ``int32`` columns ``col[ptr[r] : ptr[r + 1]]``."""
+    """Row ``r`` holds the sorted ``int32`` columns ``col[ptr[r] : ptr[r + 1]]``."""
 
     ptr: Tensor
     col: Tensor
@@ -191,13 +196,13 @@ def check_edge_index(edge_index: Tensor, size: tuple[int, int]) -> None:
 def check_batch(pairs: Tensor, size: tuple[int, int]) -> None:
     """:func:`check_edge_index` for a training step, which must not wait."""
     is_plain = isinstance(pairs, Tensor) and pairs.shape[:-1] == (2,)
-    if not (is_plain and checks_later(pairs) and pairs.dtype == torch.int64):
+    if not (is_plain and supports_async_assert(pairs) and pairs.dtype == torch.int64):
         check_edge_index(pairs, size)
         return
     is_inside = (
         (pairs >= 0).all() & (pairs[0] < size[0]).all() & (pairs[1] < size[1]).all()
     )
-    check_later(is_inside, f"A pair lies outside the {size[0]} by {size[1]} nodes")
+    assert_async(is_inside, f"A pair lies outside the {size[0]} by {size[1]} nodes")
 
 
 def check_index(name: str, index: Tensor, size: int) -> None:

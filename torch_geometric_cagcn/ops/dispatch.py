@@ -64,7 +64,7 @@ def current_backend() -> str:
 
 
 def backend_of(operation: str, like: Tensor) -> str:
-    """Who does the operation on such a tensor."""
+    """The back end that runs the operation on such a tensor."""
     chosen = _backend.get()
     if chosen == "portable":
         return "portable"

@@ -15,7 +15,7 @@ def find_keys(sorted_keys: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def find_entries(matrix: Csr, columns: Tensor) -> tuple[Tensor, Tensor]:
-    """The same among a matrix's entries, for some columns of each row; -1 is none."""
+    """:func:`find_keys` for some columns of each row of a matrix; -1 is padding."""
     starts = torch.arange(matrix.num_rows, device=columns.device) * matrix.num_cols
     keys = starts[matrix.row] + matrix.col
     position, is_there = find_keys(keys, starts[:, None] + columns)

@@ -80,7 +80,7 @@ class Paths:
             column -= self._round_back(column * self.feedback[:, None])
         return column[:, 0]
 
-    def _is_quicker_in_lanes(self, start: Csr) -> bool:
+    def _is_dense_pass_faster(self, start: Csr) -> bool:
         """Whether the rows reach so much of the graph that one pass over all of it, for
         several rows at once, beats following each row's own paths.
         """
@@ -129,7 +129,7 @@ def _first_round(out: Tensor, paths: Paths, start: Csr, weight: Tensor | None) -
 def _two_hops(out: Tensor, paths: Paths, start: Csr, weight: Tensor | None) -> None:
     rows = start.ptr, start.col, out.new_empty(0) if weight is None else weight
     first = paths.to_users.arrays
-    if paths._is_quicker_in_lanes(start):
+    if paths._is_dense_pass_faster(start):
         spans = chunks(start.num_rows, kernels.LANES)
         back = paths.to_items.T.arrays
         num_users = paths.to_items.pattern.num_rows

@@ -68,7 +68,7 @@ class Matrix:
 
     @property
     def arrays(self) -> tuple[Tensor, Tensor, Tensor]:
-        """As kernels take it."""
+        """Its arrays, for the kernels."""
         return self.pattern.ptr, self.pattern.col, self.value
 
     def to(self, device: torch.device) -> "Matrix":
@@ -84,7 +84,7 @@ class Matrix:
         return Matrix(pattern, self.value[entries])
 
     def select_columns(self, columns: Tensor) -> "Matrix":
-        """The matrix of the rising ``columns``."""
+        """The matrix of the sorted ``columns``."""
         return _select_columns(self.value, self, columns)
 
     @cached_property

@@ -31,7 +31,7 @@ _ROWS_PER_CHUNK = 128
 def top_scores(
     scores: Tensor, k: int, hidden: Csr | None = None, items: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """Ranks a matrix of scores; only the rising columns ``items``, if given."""
+    """Ranks a matrix of scores; only the sorted columns ``items``, if given."""
     best_item, best = empty_lists(scores, k)
     scores = scores.nan_to_num(-torch.inf, torch.inf, -torch.inf)
     if hidden is not None:
@@ -59,7 +59,7 @@ def _top_by_heaps(
 def top_products(
     x: Tensor, y: Tensor, k: int, hidden: Csr | None = None, items: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """Ranks ``x @ y.T``; only the rising rows ``items`` of ``y``, if given."""
+    """Ranks ``x @ y.T``; only the sorted rows ``items`` of ``y``, if given."""
     best_item, best = empty_lists(x, k)
     for rows in row_blocks(len(x), len(y), x.device):
         seen = None if hidden is None else hidden.select(rows)[0]

@@ -129,7 +129,7 @@ class Trainer:
                 has. Frozen parameters are always kept. (default: :obj:`True`)
             checkpoint (str, optional): A file to save progress in.
                 (default: :obj:`None`)
-            resume (bool, optional): Whether to go on from that file, if it exists.
+            resume (bool, optional): Whether to continue from that file, if it exists.
                 (default: :obj:`False`)
 
         Returns:

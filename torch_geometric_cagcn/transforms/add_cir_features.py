@@ -10,13 +10,13 @@ from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.ops.cir.features import COLUMNS, METRICS, pair_features
 from torch_geometric_cagcn.ops.csr import Csr, check_index
 from torch_geometric_cagcn.utils.labels import pairs_of
-from torch_geometric_cagcn.utils.mirror import (
-    check_undirected,
-    find_mirror,
-    is_homogeneous,
-)
 from torch_geometric_cagcn.utils.pair_rows import labelled_stores, set_pair_rows
 from torch_geometric_cagcn.utils.relations import label_prefixes
+from torch_geometric_cagcn.utils.reverse_edges import (
+    check_undirected,
+    find_reverse_type,
+    is_homogeneous,
+)
 from torch_geometric_cagcn.utils.stores import check_one_graph, edges_of, size_of
 
 
@@ -85,7 +85,9 @@ class AddCIRFeatures(BaseTransform):
             check_undirected(edge_index, size)
         else:
             size = size_of(data, store._key)
-            find_mirror(data, store._key)  # Refuses held-out edges left in a reverse.
+            find_reverse_type(
+                data, store._key
+            )  # Refuses held-out edges left in a reverse.
             homogeneous = is_homogeneous(data, store._key)
         graph, features = Csr.from_edges(edge_index, size)[0], {}
         for prefix in label_prefixes(store):

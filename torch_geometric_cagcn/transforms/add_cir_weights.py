@@ -12,12 +12,12 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.cir import check_cir_options, cir
 from torch_geometric_cagcn.transforms.fingerprint import describe
 from torch_geometric_cagcn.utils.adjacency import set_weights
-from torch_geometric_cagcn.utils.mirror import (
+from torch_geometric_cagcn.utils.relations import EdgeType
+from torch_geometric_cagcn.utils.reverse_edges import (
     check_undirected,
-    find_mirror,
+    find_reverse_type,
     is_homogeneous,
 )
-from torch_geometric_cagcn.utils.relations import EdgeType
 from torch_geometric_cagcn.utils.stores import (
     check_one_graph,
     edges_of,
@@ -160,7 +160,7 @@ class AddCIRWeights(BaseTransform):
         for key in wanted:
             if key in weights:
                 continue
-            reverse, position = find_mirror(data, key)
+            reverse, position = find_reverse_type(data, key)
             edge_index, size = edges_of(data[key]), size_of(data, key)
             ratios = ratios_of(
                 edge_index,

@@ -11,7 +11,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_fusion_options
 from torch_geometric_cagcn.transforms.fingerprint import describe
 from torch_geometric_cagcn.utils import adjacency
-from torch_geometric_cagcn.utils.fusion_options import ignores_ratios
+from torch_geometric_cagcn.utils.fusion_options import ignores_cir
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 from torch_geometric_cagcn.utils.stores import has_weighted_matrix, size_of
 
@@ -64,9 +64,9 @@ class CAGCNNorm(BaseTransform):
             gamma = gamma[target]
         edges, ratios = adjacency.of_store(store)
         graph = PreparedGraph.of(edges, size)
-        if ignores_ratios(gamma, self.fusion):
+        if ignores_cir(gamma, self.fusion):
             if ratios is None:
-                ratios = graph.default_ratios(is_bipartite=True, metric="uniform")
+                ratios = graph.default_cir(is_bipartite=True, metric="uniform")
         elif ratios is None:
             raise InputError(
                 "The graph has no 'edge_weight'; apply 'AddCIRWeights' before "

@@ -14,12 +14,12 @@ from torch_geometric_cagcn.gate.paths import fit_to_paths
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.transforms.fingerprint import describe
 from torch_geometric_cagcn.utils.adjacency import set_weights
-from torch_geometric_cagcn.utils.mirror import (
+from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.utils.reverse_edges import (
     check_undirected,
-    find_mirror,
+    find_reverse_type,
     is_homogeneous,
 )
-from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
 from torch_geometric_cagcn.utils.stores import (
     check_one_graph,
     edges_of,
@@ -166,7 +166,7 @@ class CIRGate(BaseTransform, torch.nn.Module):
 
 
 def _bipartite_edges(data: HeteroData, key: EdgeType) -> tuple[Edges, list[Direction]]:
-    reverse, mirrored = find_mirror(data, key)
+    reverse, mirrored = find_reverse_type(data, key)
     if reverse is None:
         raise InputError(
             f"{key} has no reverse relation, so nothing would reach the users; apply "

@@ -74,7 +74,7 @@ class LayerCall:
         return x
 
     def features(self) -> tuple[Tensor, Tensor | None]:
-        """Those of the sources, and those of the targets."""
+        """The source features and the target features."""
         first, second = self.x if self.is_bipartite else (self.x, self.x)
         return (second, first) if self.is_flipped else (first, second)
 
@@ -149,7 +149,7 @@ def check_weight_shape(weight: Tensor, edge_index: Tensor) -> None:
         )
 
 
-def check_ratios(phi: Tensor) -> None:
+def check_cir_values(phi: Tensor) -> None:
     if len(phi) and not 0 <= phi.min() <= phi.max() < torch.inf:
         raise InputError(
             "'edge_weight' must hold finite values of at least 0, as 'AddCIRWeights' "
@@ -158,7 +158,7 @@ def check_ratios(phi: Tensor) -> None:
 
 
 def warn_if_unweighted(values: Tensor | None) -> None:
-    """For the values of a sparse matrix."""
+    """Warns if a sparse matrix has only ones, and so carries no CIR."""
     if values is not None and len(values) > 1 and bool((values == 1).all()):
         warnings.warn(
             "All values of the sparse matrix are 1, as for an unweighted graph; for "

@@ -32,7 +32,7 @@ _MESSAGE_TABLES = (
 _TENSOR_TABLES = ("_backward_hooks", "_post_accumulate_grad_hooks")
 
 
-def sums_messages(conv: MessagePassing, base: type) -> bool:
+def can_use_spmm(conv: MessagePassing, base: type) -> bool:
     """Whether ``conv`` just sums the messages of ``base``: no override, hook or
     explainer takes part.
     """

@@ -43,7 +43,7 @@ class FusionOptions:
         self.fusion = fusion
 
     def _reset_fusion(self) -> None:
-        """Returns what is learned to the values it was given, and resets ``fusion``."""
+        """Restores the initial values of learned parameters, and resets ``fusion``."""
         for name, values in self._first_values.items():
             parameters = _parameters(getattr(self, name))
             for parameter, value in zip(parameters, values, strict=False):
@@ -62,12 +62,12 @@ def _parameters(option: Any) -> list[Tensor]:
     return [p for p in found if isinstance(p, Parameter) and not is_lazy(p)]
 
 
-def ignores_ratios(gamma: Gamma, fusion: Fusion) -> bool:
+def ignores_cir(gamma: Gamma, fusion: Fusion) -> bool:
     """Whether the weights are LightGCN's, whatever CIR is."""
     return not isinstance(gamma, Tensor) and gamma == 0 and fusion == "sum"
 
 
-def is_fixed(fusion: Fusion, *inputs: Gamma | None) -> bool:
+def is_cacheable(fusion: Fusion, *inputs: Gamma | None) -> bool:
     """Whether fused weights can be cached: they need no gradient and no user's code."""
     return isinstance(fusion, str) and not needs_gradient(*inputs)
 

@@ -10,7 +10,7 @@ _MAX_DRAWS = 2**22
 _LEAST_ACCEPTED = 0.02  # Below this share, listing the pairs is quicker than drawing.
 
 
-def num_free_pairs(taken: Tensor, weight: Tensor) -> int:
+def num_negative_pairs(taken: Tensor, weight: Tensor) -> int:
     """Among the nodes of positive weight, the pairs whose key is not ``taken``."""
     is_drawn, num_nodes = weight > 0, len(weight)
     among = is_drawn[taken // num_nodes] & is_drawn[taken % num_nodes]
@@ -18,10 +18,10 @@ def num_free_pairs(taken: Tensor, weight: Tensor) -> int:
     return count * (count - 1) // 2 - int(among.sum())
 
 
-def draw_free_keys(
+def sample_negative_keys(
     taken: Tensor, weight: Tensor, count: int, generator: Generator
 ) -> Tensor:
-    """``count`` distinct keys that are not among the rising ``taken``, which has no
+    """``count`` distinct keys that are not among the sorted ``taken``, which has no
     self-loop. Both ends are drawn by ``weight``. That many pairs must be free.
     """
     num_nodes, running = len(weight), weight.double().cumsum(0)
@@ -33,7 +33,7 @@ def draw_free_keys(
         keys = pair_keys(ends[:, ends[0] != ends[1]], num_nodes)
         keys = keys[~find_keys(taken, keys)[1]]
         before = len(found)
-        found = _first_copies(torch.cat([found, keys]))[:count]
+        found = _unique_in_order(torch.cat([found, keys]))[:count]
         if len(found) < count and len(found) - before < _LEAST_ACCEPTED * size:
             used = torch.cat([taken, found]).sort().values
             rest = _draw_from_list(used, weight, count - len(found), generator)
@@ -41,7 +41,7 @@ def draw_free_keys(
     return found
 
 
-def _first_copies(keys: Tensor) -> Tensor:
+def _unique_in_order(keys: Tensor) -> Tensor:
     """Without repeats, in the order in which they were drawn."""
     rising, order = keys.sort(stable=True)
     is_first = torch.ones_like(rising, dtype=torch.bool)

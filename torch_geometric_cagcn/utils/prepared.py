@@ -10,9 +10,9 @@ from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, fuse
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.utils.adjacency import check_ratios
-from torch_geometric_cagcn.utils.memo import Memo, Snapshot
-from torch_geometric_cagcn.utils.mirror import check_undirected
+from torch_geometric_cagcn.utils.adjacency import check_cir_values
+from torch_geometric_cagcn.utils.cache import Snapshot, TensorCache
+from torch_geometric_cagcn.utils.reverse_edges import check_undirected
 
 _CACHED_RESULTS = 8  # Each layer of a deep model may weight the graph differently.
 
@@ -36,7 +36,7 @@ class PreparedGraph:
         self.share: Tensor | None = None
         if len(self.pattern.col) < len(self.slot):
             self.share = 1 / as_precise(self.slot.bincount())[self.slot]
-        self.cache, self._defaults = Memo(_CACHED_RESULTS), Memo()
+        self.cache, self._defaults = TensorCache(_CACHED_RESULTS), TensorCache()
 
     @classmethod
     def of(
@@ -56,8 +56,8 @@ class PreparedGraph:
         _live.add(ref(graph, _live.discard))
         return graph
 
-    def default_ratios(self, is_bipartite: bool, metric: str = "jc") -> Tensor:
-        """The CIR that stands in for missing weights."""
+    def default_cir(self, is_bipartite: bool, metric: str = "jc") -> Tensor:
+        """The CIR that is used when no weights are given."""
 
         def build() -> Tensor:
             if metric == "uniform":
@@ -77,7 +77,7 @@ class PreparedGraph:
         """
         ratios = ratios[part]
         share = None if self.share is None else self.share[part]
-        check_ratios(ratios)
+        check_cir_values(ratios)
         if not ratios.is_floating_point():
             ratios = ratios.to(torch.get_default_dtype())
         return fuse(self.edge_index[:, part], ratios, share, self.size, gamma, fusion)

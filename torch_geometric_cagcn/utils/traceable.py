@@ -15,7 +15,7 @@ from torch_geometric_cagcn.ops.csr import check_edge_index
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, fuse
 from torch_geometric_cagcn.ops.spmm import pair_products
 from torch_geometric_cagcn.utils.adjacency import warn_of_default_weights
-from torch_geometric_cagcn.utils.fusion_options import ignores_ratios, is_fixed
+from torch_geometric_cagcn.utils.fusion_options import ignores_cir, is_cacheable
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 
 # An operator has no object to keep its prepared graph alive between calls.
@@ -36,17 +36,17 @@ def is_active() -> bool:
     )
 
 
-def default_ratios(
+def default_cir(
     edge_index: Tensor,
     size: tuple[int, int],
     is_bipartite: bool,
     gamma: Gamma,
     fusion: Fusion,
 ) -> Tensor:
-    """The CIR that stands in for missing weights."""
-    if ignores_ratios(gamma, fusion):
+    """The CIR that is used when no weights are given."""
+    if ignores_cir(gamma, fusion):
         return torch.ones_like(edge_index[0], dtype=torch.get_default_dtype())
-    return _default_ratios(edge_index, *size, is_bipartite)
+    return _default_cir(edge_index, *size, is_bipartite)
 
 
 def fused_weights(
@@ -61,7 +61,7 @@ def fused_weights(
         pairs = edge_index[0].long() * size[1] + edge_index[1]
         _, pair, copies = pairs.unique(return_inverse=True, return_counts=True)
         share = copies[pair].to(ratios.dtype).reciprocal()
-    elif is_fixed(fusion, ratios) and not isinstance(gamma, Tensor):
+    elif is_cacheable(fusion, ratios) and not isinstance(gamma, Tensor):
         return _fixed_weights(edge_index, ratios.detach(), *size, float(gamma), fusion)
     else:
         share = _share(edge_index, ratios.detach(), *size)
@@ -82,13 +82,13 @@ def checked(edge_index: Tensor, num_sources: int, num_targets: int) -> Tensor:
     return edge_index.clone(memory_format=torch.contiguous_format)
 
 
-@torch.library.custom_op("cagcn::default_ratios", **_HAS_HOST_STATE)
-def _default_ratios(
+@torch.library.custom_op("cagcn::default_cir", **_HAS_HOST_STATE)
+def _default_cir(
     edge_index: Tensor, num_sources: int, num_targets: int, is_bipartite: bool
 ) -> Tensor:
     graph = _prepared(edge_index, num_sources, num_targets)
     graph.cache.get(["warning"], warn_of_default_weights)
-    return graph.default_ratios(is_bipartite).clone()
+    return graph.default_cir(is_bipartite).clone()
 
 
 @torch.library.custom_op("cagcn::fixed_weights", **_HAS_HOST_STATE)
@@ -146,7 +146,7 @@ def _backward(ctx: Any, grad: Tensor) -> tuple:
 
 
 checked.register_fake(lambda edges, *_: edges.new_empty(edges.shape))
-_default_ratios.register_fake(
+_default_cir.register_fake(
     lambda edges, *_: edges.new_empty(edges.size(1), dtype=torch.get_default_dtype())
 )
 _fixed_weights.register_fake(lambda edges, ratios, *_: ratios.new_empty(ratios.shape))

@@ -43,7 +43,7 @@ def check_homogeneous(data: Any) -> None:
 
 
 def checked_pairs(name: str, pairs: Any, num_nodes: int) -> Tensor:
-    """As 64-bit integers on the CPU."""
+    """Checks the node pairs, and returns them as int64 on the CPU."""
     pairs = torch.as_tensor(pairs).as_subclass(Tensor)
     if pairs.shape[:-1] != (2,):
         raise InputError(
@@ -63,7 +63,7 @@ def pairs_of_keys(keys: Tensor, num_nodes: int) -> Tensor:
 
 
 def edge_keys(graph: Csr) -> Tensor:
-    """Those of the edges, each once, rising."""
+    """The sorted keys of the undirected edges."""
     row = graph.row
     is_upper = row < graph.col
     return row[is_upper] * graph.num_cols + graph.col[is_upper]

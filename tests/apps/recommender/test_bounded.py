@@ -9,7 +9,7 @@ import torch
 
 from tests.clicks import FIXED, clicks
 from torch_geometric_cagcn import Recommender
-from torch_geometric_cagcn.apps.recommender.features.scales import with_lightest_users
+from torch_geometric_cagcn.apps.recommender.features.scales import cap_item_degree
 from torch_geometric_cagcn.apps.recommender.model_file import FORMAT_VERSION
 from torch_geometric_cagcn.apps.recommender.scorers import graph
 from torch_geometric_cagcn.ops.csr import Csr
@@ -102,7 +102,7 @@ def test_sharpening_with_a_bound_is_refused(model):
 def test_each_item_keeps_its_lightest_users(device):
     seen = np.random.default_rng(0).random((40, 12)) < np.linspace(0, 0.6, 12)
     edges = torch.tensor(np.stack(seen.nonzero()))
-    kept = with_lightest_users(Csr.from_edges(edges, seen.shape)[0].to(device), 4)
+    kept = cap_item_degree(Csr.from_edges(edges, seen.shape)[0].to(device), 4)
     for item in range(12):
         users = sorted(seen[:, item].nonzero()[0], key=lambda user: seen[user].sum())
         assert kept.row[kept.col == item].tolist() == sorted(users[:4])

@@ -8,7 +8,7 @@ from tests.graphs import assert_close
 from torch_geometric_cagcn import InputError, Recommender
 from torch_geometric_cagcn.apps.recommender.scorers.dislikes import DislikeScorer
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
-from torch_geometric_cagcn.apps.recommender.scorers.order import followers
+from torch_geometric_cagcn.apps.recommender.scorers.order import transitions
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.data.log import Log
@@ -132,7 +132,7 @@ def test_followers_are_the_decayed_counts(device, backward):
             np.add.at(counts, (items[:-step], items[step:]), 0.7 ** (step - 1))
     size = data.num_items
     counts = (counts.T if backward else counts)[:size, :size] * (1 - np.eye(size))
-    table = followers(Graph(Log.from_rows(data, None, True, False), device), backward)
+    table = transitions(Graph(Log.from_rows(data, None, True, False), device), backward)
     found = table.matmul(torch.eye(size).to(device))
     assert_close(found, counts / np.sqrt(np.bincount(data.edge_index[1]))[:, None])
 

@@ -24,11 +24,11 @@ from torch_geometric_cagcn.analysis.auditing.scores import (
     score_lists,
 )
 from torch_geometric_cagcn.analysis.auditing.sources import (
+    FittedRecommender,
     ListsWithExperiment,
     NamedSplit,
     checked_clean_lists,
     history_server,
-    is_recommender,
     paths_among,
 )
 from torch_geometric_cagcn.arguments import argument
@@ -60,7 +60,7 @@ def rows_unknown_to_all(
     """Where repeats count: the test rows that no model has learned."""
     test = without_learned_rows(train, test)
     for name, model in recs.items():
-        if is_recommender(model):
+        if isinstance(model, FittedRecommender):
             try:
                 test = without_learned_rows(model.interactions(), test)
             except InputError as error:
@@ -74,7 +74,7 @@ def without_learned_pairs(split: NamedSplit, recs: Mapping[str, Any]) -> NamedSp
     What one has learned is left out for all models, so that they share one test.
     """
     for name, model in recs.items():
-        if not is_recommender(model):
+        if not isinstance(model, FittedRecommender):
             continue
         truth = split.truth
         unseen = truth.keys.numpy()

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -295,9 +295,13 @@ def checked_clean_lists(
     return lists
 
 
-def is_recommender(source: Any) -> bool:
-    """Whether it is a fitted ``Recommender``, which this package cannot import."""
-    return all(hasattr(source, name) for name in ("recommend", "interactions"))
+@runtime_checkable
+class FittedRecommender(Protocol):
+    """What the audit needs of a ``Recommender``, which it cannot import."""
+
+    def recommend(self, *args: Any, **kwargs: Any) -> pd.DataFrame: ...
+
+    def interactions(self) -> Any: ...
 
 
 def history_server(source: Any, split: NamedSplit) -> HistoryServer | None:
@@ -410,7 +414,7 @@ def _entries_of(source: Any, split: NamedSplit, depth: int) -> Entries:
 
 
 def _output_of(model: Any, split: NamedSplit, depth: int) -> Any:
-    if is_recommender(model):
+    if isinstance(model, FittedRecommender):
         return _lists_in_service(model, split, depth)
     if _serves_ids(model, split):
         return model.recommend(k=depth, **split.rules)

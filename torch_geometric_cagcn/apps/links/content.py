@@ -20,7 +20,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 WIDTH = 128
-NUM_ALIKE = 10
+NUM_SIMILAR = 10
 COSINES = ("cosine", "reduced_cosine", "near_alike_cosine", "far_alike_cosine")
 _SPARSE_SHARE = 0.5  # Features that are mostly 0, and never negative, count as words.
 _POWER_STEPS = 2
@@ -65,9 +65,9 @@ class Content:
     @classmethod
     def _of(cls, vectors: Tensor, words: Matrix | None = None) -> Self:
         if words is None:
-            nearest = nearest_dense_rows(vectors, NUM_ALIKE)
+            nearest = nearest_dense_rows(vectors, NUM_SIMILAR)
         else:
-            nearest = nearest_sparse_rows(words, NUM_ALIKE)
+            nearest = nearest_sparse_rows(words, NUM_SIMILAR)
         squares = nearest.value.square().clamp(min=_LEAST_WEIGHT)
         return cls(vectors, with_unit_sums(Matrix(nearest.pattern, squares)), words)
 

@@ -22,7 +22,7 @@ class Embeddings:
     """The adjacency matrix is about ``table @ diag(values) @ table.T``."""
 
     table: Tensor
-    values: Tensor  # By falling size. A negative one joins unlike nodes.
+    values: Tensor  # By descending size. A negative one joins unlike nodes.
 
     @classmethod
     def of(cls, graph: Csr, generator: Generator, progress: bool) -> Self:

@@ -15,7 +15,10 @@ from torch_geometric_cagcn.apps.links.network import Examples, PairNetwork
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.keys import find_keys
-from torch_geometric_cagcn.utils.negative_edges import draw_free_keys, num_free_pairs
+from torch_geometric_cagcn.utils.negative_edges import (
+    num_negative_pairs,
+    sample_negative_keys,
+)
 from torch_geometric_cagcn.utils.undirected import (
     edge_keys,
     graph_of_keys,
@@ -137,12 +140,14 @@ def _non_edges(
     graph: Csr, keys: Tensor, num_edges: int, generator: Generator
 ) -> Tensor:
     weight = torch.ones(graph.num_rows, dtype=torch.long)
-    free = num_free_pairs(keys, weight)
+    free = num_negative_pairs(keys, weight)
     if not (num_edges and free):
         missing = "no pair of nodes without an edge" if num_edges else "no edges"
         raise InputError(f"The graph has {missing}, so there is nothing to learn from")
     count = min(max(_MIN_NON_EDGES, _NON_EDGES_PER_EDGE * num_edges), free)
-    return pairs_of_keys(draw_free_keys(keys, weight, count, generator), graph.num_rows)
+    return pairs_of_keys(
+        sample_negative_keys(keys, weight, count, generator), graph.num_rows
+    )
 
 
 def _validation_loss(

@@ -53,7 +53,7 @@ class LinkModel:
                 pairs = near_pairs(self.features, some, count, self.embeddings)
                 row, node = filled_with_popular(pairs, self.features.graph, some, k)
                 score = self.scores(torch.stack([some[row], node]))
-                # By row, and within a row by falling score. The rows already rise.
+                # By row, and within a row by descending score. The rows already rise.
                 order = score.argsort(descending=True, stable=True)
                 order = order[row[order].argsort(stable=True)]
                 place = torch.arange(len(row)) - pointers(row.bincount())[row]

@@ -1,4 +1,4 @@
-"""The best inner products among a few cells of like rows, in place of all rows."""
+"""The best inner products among a few cells of similar rows, in place of all rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,7 +36,7 @@ _ROUNDS = 4
 @dataclass(frozen=True, eq=False)
 class Cells:
     """``order`` lists the rows of ``table`` cell by cell, and ``ptr`` is where each
-    starts. A cell has up to :data:`CELL_SIZE` rows of like direction and length.
+    starts. A cell has up to :data:`CELL_SIZE` rows of similar direction and length.
     """
 
     table: Tensor

@@ -81,7 +81,7 @@ def largest_entries(matrix: Matrix, limit: int) -> Matrix:
     if not len(pattern.col) or pattern.degree.max() <= limit:
         return matrix
     row = pattern.row
-    # By row, and within a row by falling value.
+    # By row, and within a row by descending value.
     order = matrix.value.argsort(descending=True, stable=True)
     order = order[row[order].argsort(stable=True)]
     is_kept = torch.empty_like(row, dtype=torch.bool)

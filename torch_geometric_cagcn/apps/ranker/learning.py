@@ -55,7 +55,7 @@ def train_ranker(
 ) -> None:
     """Member ``m`` learns nothing from the lists of group ``m``.
 
-    Without ``reset``, the ranker goes on from its weights, at half the rate.
+    Without ``reset``, the ranker continues from its weights, at half the rate.
     """
     generator, count = Generator().manual_seed(seed), len(examples.group)
     device = examples.group.device

@@ -82,7 +82,7 @@ class Shortlists:
             self.scales.fill_(1)
 
     def top(self, rules: Rules, k: int) -> Lists:
-        """Past the shortlists' depth, a list goes on from ones twice as deep, and so
+        """Past the shortlists' depth, a list continues from ones twice as deep, and so
         on. Its start therefore does not depend on ``k``.
         """
         depth, lists = self._depth, self._own_lists

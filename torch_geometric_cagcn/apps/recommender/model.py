@@ -164,7 +164,7 @@ class Model:
         return Users(log, rows, torch.zeros_like(rows, dtype=torch.bool))
 
     def nobody(self) -> Users:
-        """One user of whom nothing is known."""
+        """A single user with an empty history."""
         ptr, items = torch.zeros(2, dtype=torch.long), self.log.pairs.col[:0]
         return self.new_users(Log(Csr(ptr, items, self.log.size[1])))
 
@@ -187,7 +187,7 @@ class Model:
                 items, scores = self._lists(users, k, rules)
             return items.clone(), scores.clone()  # Ordinary tensors again.
         own = cluster.share(torch.arange(len(users)))
-        places = self.batches_of_like_users(
+        places = self.batches_of_similar_users(
             users.row[own.to(self.device)], _USERS_PER_BATCH
         )
         lists = []
@@ -200,7 +200,7 @@ class Model:
         items, scores = (each[back] for each in concatenated(lists))
         return cluster.all_rows(items, len(users)), cluster.all_rows(scores, len(users))
 
-    def batches_of_like_users(self, rows: Tensor, size: int) -> list[Tensor]:
+    def batches_of_similar_users(self, rows: Tensor, size: int) -> list[Tensor]:
         """Batches of sorted indices into ``rows``. Similar users share most of their
         candidates, whose paths are counted once a batch.
         """
@@ -212,7 +212,7 @@ class Model:
     def recommend_or_popular(
         self, users: Users, k: int, rules: Rules, **options: Any
     ) -> Lists:
-        """Those without a like get what is popular now."""
+        """Users without a history get the items that are popular now."""
         has_likes = users.log.pairs.degree > 0
         if has_likes.all():
             return self.recommend(users, k, rules, **options)

@@ -118,7 +118,7 @@ def checksum_of(path: Path) -> str | None:
 
 
 def forgotten_in(path: Path) -> Forgotten:
-    """Of the model that a new one is to replace, if there is one."""
+    """The ids that the model in this file has forgotten, if the file exists."""
     return Forgotten(**container.peek(path).get("provenance", {}).get("forgotten", {}))
 
 

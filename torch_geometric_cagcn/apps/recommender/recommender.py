@@ -36,7 +36,7 @@ from torch_geometric_cagcn.storage.output_folder import OutputFolder, locked
 if TYPE_CHECKING:
     from torch_geometric_cagcn.analysis.auditing.result import Audit
     from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
-    from torch_geometric_cagcn.apps.recommender.fit.updating import Revision
+    from torch_geometric_cagcn.apps.recommender.fit.updating import ModelUpdate
     from torch_geometric_cagcn.data import Interactions
     from torch_geometric_cagcn.data.summary import Summary
 
@@ -164,7 +164,7 @@ class Recommender:
             titles (optional): A file, frame or mapping of item titles, to show by ids.
             categories (optional): The same for categories, to cap them in lists.
             checkpoint (str, optional): A file in which to keep the work so far.
-            resume (bool, optional): Whether to go on from :obj:`checkpoint`, to the
+            resume (bool, optional): Whether to continue from :obj:`checkpoint`, to the
                 result of an unbroken run. (default: :obj:`False`)
             distributed (bool, optional): Whether to share the work with the other ranks
                 of :obj:`torch.distributed`, which all make this same call.
@@ -243,9 +243,9 @@ class Recommender:
                 (default: :obj:`True`)
             **reading: Options of :func:`data.read_interactions`, for these rows alone.
         """
-        from torch_geometric_cagcn.apps.recommender.fit.updating import Revision
+        from torch_geometric_cagcn.apps.recommender.fit.updating import ModelUpdate
 
-        revision = Revision.of(self._state)
+        revision = ModelUpdate.of(self._state)
         rows = later_files.read_update(
             interactions, self.profile, progress=self.progress, **reading
         )
@@ -619,11 +619,11 @@ class Recommender:
         return bool(self.provenance.forgotten - theirs) and not are_own_reports
 
     def _forget(self, gone: Forgotten, refit: bool) -> None:
-        from torch_geometric_cagcn.apps.recommender.fit.updating import Revision
+        from torch_geometric_cagcn.apps.recommender.fit.updating import ModelUpdate
 
-        self._revise(Revision.of(self._state).without(gone), refit)
+        self._revise(ModelUpdate.of(self._state).without(gone), refit)
 
-    def _revise(self, revision: "Revision", refit: bool) -> None:
+    def _revise(self, revision: "ModelUpdate", refit: bool) -> None:
         if refit:
             self._adopt(*revision.refitted(self._asked, self._options()))
         else:

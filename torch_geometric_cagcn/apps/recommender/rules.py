@@ -15,7 +15,7 @@ from torch_geometric_cagcn.ops.topk import top_scores
 
 @dataclass(frozen=True, eq=False)
 class Rules:
-    """``items`` rise, and ``None`` stands for all.
+    """``items`` are sorted, and ``None`` stands for all.
 
     ``blocked`` and ``allowed`` have a row for each user. The latter binds only those
     who are marked in ``is_limited``.

@@ -1,4 +1,4 @@
-"""Completing a source's profile, once all its cells are at hand."""
+"""Completing a source's profile, once all its cells are available."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,7 @@
 """Two-step path sums for the metrics whose normaliser factors, by way of 4-cycles.
 
 For an edge between ``x`` and ``b``, the paths ``x - c - y - b`` that repeat no node
-close a 4-cycle. Nodes are numbered by falling degree, and a cycle is found only from
+close a 4-cycle. Nodes are numbered by descending degree, and a cycle is found only from
 the two ends of the diagonal that holds its largest node. The work is then the sum over
 edges of the *smaller* end's degree, however many hubs there are.
 """

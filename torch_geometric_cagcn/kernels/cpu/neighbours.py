@@ -58,7 +58,7 @@ def copy_twin(col: ndarray, out: ndarray, first: int, twin: int, size: int) -> b
 
 @inline
 def holds(col: ndarray, low: int, high: int, node: int) -> bool:
-    """Whether the rising ``col[low:high]`` holds ``node``: a branch-free bisection."""
+    """Whether the sorted ``col[low:high]`` holds ``node``: a branch-free bisection."""
     size = high - low
     while size > 1:
         half = size >> 1

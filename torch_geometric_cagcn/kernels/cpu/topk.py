@@ -27,7 +27,7 @@ def select(
     best: ndarray,
     best_label: ndarray,
 ) -> None:
-    """Ranks a matrix of scores, whose columns stand for the rising ``labels``."""
+    """Ranks a matrix of scores, whose columns stand for the sorted ``labels``."""
     lists = (labels, hidden_ptr, hidden, best, best_label)
     whole = len(labels) - len(labels) % TILE
     maxima = np.empty((whole // TILE, TILE), scores.dtype)

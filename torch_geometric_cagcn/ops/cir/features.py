@@ -128,7 +128,7 @@ class Terms:
                 report(pairs.stop / len(rows))
 
     def _common_neighbours(self, sources: Tensor) -> tuple[Tensor, Tensor]:
-        """The rising keys of (source, node) two steps apart, and their path counts."""
+        """The sorted keys of (source, node) two steps apart, and their path counts."""
         keys = spgemm.expand(self.sources.select(sources)[0], self.back, sources)[1]
         past_all = keys.new_full((1,), torch.iinfo(torch.long).max)  # Ends any search.
         return torch.cat([keys, past_all]).unique(return_counts=True)

@@ -20,7 +20,7 @@ class Walks(NamedTuple):
 
 @dataclass(frozen=True)
 class DegreeSortedCsr:
-    """One direction of a bipartite graph whose nodes are numbered by falling degree.
+    """One direction of a bipartite graph whose nodes are numbered by descending degree.
 
     Nodes without edges are left out. A homogeneous graph is taken as two copies of its
     nodes, which have the same walks.
@@ -57,5 +57,5 @@ class DegreeSortedCsr:
 
     @property
     def arrays(self) -> tuple[Tensor, ...]:
-        """As the kernels take a graph."""
+        """The pointers and columns of both directions, for the kernels."""
         return self.forward.ptr, self.forward.col, self.backward.ptr, self.backward.col

@@ -147,7 +147,7 @@ class PathSums:
 
 
 def _balancing_beta(shortest: Tensor, longest: Tensor, L: int) -> float:
-    """Under this, both weigh the same at the median edge that has long paths at all."""
+    """Gives short and long paths equal weight at the median edge with long paths."""
     ratios = (shortest / longest)[longest > 0]
     return float(ratios.median()) ** (1 / (2 * L - 2)) if len(ratios) else 1.0
 

@@ -25,7 +25,7 @@ def two_step_sums(
     cluster: Cluster,
 ) -> Tensor:
     graph, is_weighted = side.forward, bool(weights.col.ne(1).any())
-    # Sources are numbered by falling degree, so taking turns shares the work evenly.
+    # Sources are numbered by descending degree, so taking turns shares the work evenly.
     sources = cluster.share(torch.arange(graph.num_rows, device=like.device))
     count = num_programs(
         like, len(sources), graph.num_rows * (12 if is_weighted else 4)

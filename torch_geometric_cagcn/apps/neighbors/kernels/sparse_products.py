@@ -23,7 +23,7 @@ def select(
     best: ndarray,
     best_label: ndarray,
 ) -> None:
-    """Each row's best columns among the rising ``labels``; no value may be negative."""
+    """Each row's best columns among the sorted ``labels``; no value may be negative."""
     sums, reached = np.zeros(num_cols, best.dtype), np.empty(num_cols + 1, np.uint32)
     is_open, size = np.zeros(num_cols, np.bool_), best.shape[1]
     is_open[labels] = True

@@ -89,7 +89,7 @@ def _summaries_by_user(
 def _blocks_by_degree(
     degree: Tensor, candidates: int, columns: int
 ) -> Iterator[tuple[Tensor, int]]:
-    """Users of like degree, so that little is padded, and the largest of those."""
+    """Users of similar degree, so that little is padded, and the largest of those."""
     degree, order = degree.sort(descending=True, stable=True)
     widths, start = degree.clamp(min=1).tolist(), 0
     while start < len(widths):

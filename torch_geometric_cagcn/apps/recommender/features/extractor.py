@@ -25,8 +25,8 @@ from torch_geometric_cagcn.apps.recommender.features.candidates import (
     Candidates,
 )
 from torch_geometric_cagcn.apps.recommender.features.scales import (
+    cap_item_degree,
     own_pair_feature,
-    with_lightest_users,
 )
 from torch_geometric_cagcn.apps.recommender.scorers.content import ContentScorer
 from torch_geometric_cagcn.apps.recommender.scorers.dislikes import DislikeScorer
@@ -128,7 +128,7 @@ def _candidate_features(
     def counted_pairs() -> Csr:
         if not num_neighbors:
             return all_pairs
-        return with_lightest_users(all_pairs, _USERS_PER_NEIGHBOR * num_neighbors)
+        return cap_item_degree(all_pairs, _USERS_PER_NEIGHBOR * num_neighbors)
 
     features = [*pairs.score_features(list(blend.scorers)), of_items]
     if blend.embeddings is not None:

@@ -11,11 +11,11 @@ from torch_geometric_cagcn.apps.recommender.features import signals
 from torch_geometric_cagcn.apps.recommender.features.cosines import item_cosines
 from torch_geometric_cagcn.apps.recommender.features.scales import (
     SMALL_TERM,
+    cap_item_degree,
     log_age,
     log_relative,
-    with_lightest_users,
 )
-from torch_geometric_cagcn.apps.recommender.scorers.content import closest_alike
+from torch_geometric_cagcn.apps.recommender.scorers.content import nearest_by_content
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.inner_products import InnerProducts
 from torch_geometric_cagcn.config.scorers import CirConfig
@@ -55,9 +55,9 @@ def _degrees(graph: Graph) -> Tensor:
 
 
 def _cir_of_own_edges(is_bounded: bool, graph: Graph) -> Tensor:
-    """Each item's mean CIR in both directions: the yardstick for a candidate's."""
+    """Each item's mean CIR in both directions: the baseline for a candidate's."""
     if is_bounded:
-        pairs = with_lightest_users(graph.pairs, _SAMPLED_USERS)
+        pairs = cap_item_degree(graph.pairs, _SAMPLED_USERS)
         edges = torch.stack([pairs.row.int(), pairs.col])
         found = cir(edges, graph.log.size, backward=True, cluster=graph.cluster)
         ratios = [each for each in found[:2] if each is not None]
@@ -75,7 +75,7 @@ def _cosines(embeddings: InnerProducts, is_bounded: bool, graph: Graph) -> Tenso
 def _alike(graph: Graph) -> Tensor:
     assert graph.content is not None
     degree = graph.log.popularity().to(graph.device)
-    of_alike = closest_alike(graph.content).matmul(degree.log1p()[:, None])
+    of_alike = nearest_by_content(graph.content).matmul(degree.log1p()[:, None])
     return _table(graph, [degree == 0, of_alike[:, 0]])
 
 

@@ -17,7 +17,7 @@ from torch_geometric_cagcn.apps.recommender.features.scales import (
     OwnColumns,
     log_age,
 )
-from torch_geometric_cagcn.apps.recommender.scorers.content import closest_alike
+from torch_geometric_cagcn.apps.recommender.scorers.content import nearest_by_content
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Content
 from torch_geometric_cagcn.apps.recommender.scorers.inner_products import InnerProducts
 from torch_geometric_cagcn.data.log import Log
@@ -49,7 +49,7 @@ def alike_cosine_feature(embeddings: InnerProducts, content: Content) -> Feature
 
     @cache
     def of_alike() -> Tensor:
-        return normalize(closest_alike(content).matmul(embeddings.directions))
+        return normalize(nearest_by_content(content).matmul(embeddings.directions))
 
     def compute(candidates: Candidates) -> Tensor:
         vectors = normalize(embeddings.user_vectors(candidates.users))

@@ -30,7 +30,7 @@ def log_relative(counts: Tensor) -> Tensor:
     return (counts / counts.mean() + SMALL_SCORE).log()
 
 
-def with_lightest_users(pairs: Csr, limit: int) -> Csr:
+def cap_item_degree(pairs: Csr, limit: int) -> Csr:
     """The graph in which each item keeps the ``limit`` users with the fewest items.
 
     All items prefer the same users, so two of them keep those whom they share.

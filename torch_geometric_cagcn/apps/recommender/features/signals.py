@@ -107,16 +107,16 @@ def _freshness(own: Log, kind: int, time_scale: float) -> Tensor:
 
 
 def _item_grades(graph: Graph) -> Tensor:
-    return _drawn_means(graph, graph.whole, graph.whole.grades)
+    return _shrunk_means(graph, graph.whole, graph.whole.grades)
 
 
 def _event_shares(kind: int, graph: Graph) -> Tensor:
     has_kind = graph.log.event_counts(kind) > 0
-    return _drawn_means(graph, graph.log, has_kind.astype(np.float32))
+    return _shrunk_means(graph, graph.log, has_kind.astype(np.float32))
 
 
-def _drawn_means(graph: Graph, log: Log, per_pair: np.ndarray) -> Tensor:
-    """Each item's mean, drawn toward that of all pairs."""
+def _shrunk_means(graph: Graph, log: Log, per_pair: np.ndarray) -> Tensor:
+    """Each item's mean, shrunk toward that of all pairs."""
     values = torch.from_numpy(per_pair).double()
     total = log.pairs.col.bincount(values, log.size[1]) + _PRIOR_USERS * values.mean()
     return (total / (log.popularity() + _PRIOR_USERS)).float().to(graph.device)[:, None]

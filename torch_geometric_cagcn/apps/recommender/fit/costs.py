@@ -64,7 +64,7 @@ def extra_folds(splits: Splits, scorers: list[str], settings: Settings) -> int:
     return min(affordable, wanted, settings.num_folds)
 
 
-def shares_of_time(splits: Splits, settings: Settings) -> dict[str, float]:
+def progress_weights(splits: Splits, settings: Settings) -> dict[str, float]:
     """Roughly, for the progress bar: what each step of a job takes."""
     steps = {"Choosing settings": 3.0 if settings.rerank else 8.0}
     if settings.gate != "none":

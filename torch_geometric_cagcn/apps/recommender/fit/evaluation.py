@@ -222,7 +222,7 @@ def baselines_of(
 def test_lists(
     model: Model, splits: Splits, options: JobOptions, ranked: Ranked | None
 ) -> dict[str, Tensor]:
-    """Those of the model, and of each baseline under its name."""
+    """The test lists of the model and of each baseline, by name."""
     settings, graph, fold = model.settings, options.graph(model.log), splits.test
     assert fold is not None
     own_half_life = None

@@ -44,7 +44,7 @@ class JobResult(NamedTuple):
 
 
 class _Best(NamedTuple):
-    """The best first stage so far, for the sake of Ctrl-C."""
+    """The best first stage so far, which is kept after Ctrl-C."""
 
     validation_score: float
     settings: Settings
@@ -73,7 +73,7 @@ class Job:
         if settings.rerank and settings.content_share:
             self._cold_weight = splits.cold_weight()
             self.splits = splits.with_cold_items(settings.seed)
-        steps = costs.shares_of_time(splits, settings)
+        steps = costs.progress_weights(splits, settings)
         with OverallProgress(steps, options.progress) as progress:
             return self._run(settings, progress)
 
@@ -265,7 +265,7 @@ class Job:
         self, ranker_trainer: RankerTrainer, validated: Stage, scorers: list[str]
     ) -> None:
         """Each gets a first stage whose weights never saw its held-out pairs. Earlier
-        cuts lie within later ones, so those go on from the earliest.
+        cuts lie within later ones, so those continue from the earliest.
         """
         splits, settings = self.splits, ranker_trainer.settings
         count = costs.extra_folds(splits, scorers, settings)

@@ -169,7 +169,7 @@ def _timed(log: Log, rows: Interactions) -> Log:
         )
     is_kept = ~log.holds(rows.user, rows.item)
     if feedback is not None and (time is None or log.is_row_order):
-        is_kept |= ~_holds_alike(log, rows.user, rows.item, feedback)
+        is_kept |= ~_has_same_feedback(log, rows.user, rows.item, feedback)
     if time is not None:
         if not log.is_row_order:
             is_kept |= np.isfinite(time)
@@ -179,7 +179,7 @@ def _timed(log: Log, rows: Interactions) -> Log:
     return Log.of(rows.user[is_kept], rows.item[is_kept], log.size, time, feedback)
 
 
-def _holds_alike(
+def _has_same_feedback(
     log: Log, user: np.ndarray, item: np.ndarray, feedback: Feedback
 ) -> np.ndarray:
     """Which rows the log has with the same feedback, at any time. A pair's last rating

@@ -51,7 +51,7 @@ def lists_own_items(settings: Settings, log: Log) -> bool:
 def _enable_supported_scorers(
     settings: Settings, splits: Splits, has_content: bool
 ) -> Settings:
-    """Takes out of the search what would have no effect, and starts the rest."""
+    """Fixes the settings that would have no effect, and initialises the others."""
     log = splits.final
     if not lists_own_items(settings, log):
         for name in OF_OWN_ITEMS:

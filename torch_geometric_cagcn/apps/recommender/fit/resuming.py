@@ -14,7 +14,7 @@ _OF_TRAINING.remove("num_neighbors")
 
 
 def resumed_settings(settings: Settings, store: RunStore) -> Settings:
-    """Such weights go on under the settings that they were trained with."""
+    """An older checkpoint's weights continue under their own settings."""
     if not (store.is_migrated and store.states):
         return settings
     runs = [dict(key) for key in store.states]

@@ -118,7 +118,7 @@ class Search:
                 best = best.alone(scorer)
                 self._scores(best, is_required=True)
             for name in names:
-                best = self._climb(best, name)
+                best = self._hill_climb(best, name)
         shares = {name: getattr(settings, name) for name in SHARE_SETTINGS.values()}
         best = replace(best, **shares)
         if len(scorers) == 1 or left.isdisjoint(shares) or self._is_out_of_time(best):
@@ -127,10 +127,10 @@ class Search:
         trained = {n: self._train(n, even).weights for n in scorers if n in LEARNERS}
         return best_shares(self.stage.model(even, trained, scorers), self.validator)
 
-    def _climb(self, best: Settings, name: str) -> Settings:
+    def _hill_climb(self, best: Settings, name: str) -> Settings:
         """Numeric settings are hill-climbed; categorical ones are all tried."""
         start = getattr(best, name)
-        for route in _routes(start, grids.GRIDS[name]):
+        for route in _search_directions(start, grids.GRIDS[name]):
             for value in route:
                 moved = replace(best, **grids.changes_to_try(best, name, value))
                 if not self._wins(moved, best):
@@ -211,7 +211,7 @@ class Search:
         return {scorer: self.stage.run_key(scorer, settings) for scorer in trained}
 
 
-def _routes(start: Any, grid: tuple[Any, ...]) -> list[list[Any]]:
+def _search_directions(start: Any, grid: tuple[Any, ...]) -> list[list[Any]]:
     """The sequences of values to try, each until one of them loses."""
     if start is None or isinstance(start, str):
         return [[value] for value in grid if value != start]

@@ -117,7 +117,7 @@ class RankerTrainer:
         if model.content is not None:
             self._add_cold_lists(fold_context, fold, scored, rules)
         everyone = sample_users(scored, MAX_USERS, settings.seed)
-        places = model.batches_of_like_users(everyone, _USERS_PER_BATCH)
+        places = model.batches_of_similar_users(everyone, _USERS_PER_BATCH)
         everyone = everyone[torch.cat(places)]
         lists = self._add_lists(fold_context, everyone, rules, model.num_candidates)
         return Ranked(everyone, torch.cat(lists)) if lists else None

@@ -138,7 +138,7 @@ def _warn_of_missing_parts(
 
 
 @dataclass(frozen=True)
-class Revision:
+class ModelUpdate:
     """``kept`` has the old positions of the users and items, if some have left."""
 
     old: State

@@ -37,7 +37,7 @@ class Scorer(ABC):
 
     @classmethod
     def from_state(cls, graph: Graph, config: Any, state: SavedState) -> Self:
-        """From what :meth:`state_dict` gave."""
+        """Restores a scorer from its :meth:`state_dict`."""
         return cls.fit(graph, config, {})
 
     def state_dict(self) -> Weights:

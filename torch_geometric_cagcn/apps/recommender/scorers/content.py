@@ -15,7 +15,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.neighbours import (
     cooccurrence,
     table_width,
 )
-from torch_geometric_cagcn.apps.recommender.scorers.order import followers
+from torch_geometric_cagcn.apps.recommender.scorers.order import transitions
 from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.ops.spmm import Matrix
 
@@ -26,7 +26,7 @@ COLD_BOOST = 3.0  # No other scorer speaks for a cold item.
 @dataclass(frozen=True, eq=False)
 class ContentScorer(NeighbourScorer):
     """The last two tables lead to what follows items like one's own, and to items like
-    what follows one's own. Without times, what is had together takes that place.
+    what follows one's own. Without times, co-occurrence takes that place.
     """
 
     content: Content
@@ -40,8 +40,8 @@ class ContentScorer(NeighbourScorer):
 
         def build() -> dict[str, Matrix]:
             is_timed, width = graph.log.time is not None, table_width(graph.log.size[1])
-            step = followers(graph) if is_timed else cooccurrence(graph.pairs)
-            closest = closest_alike(content)
+            step = transitions(graph) if is_timed else cooccurrence(graph.pairs)
+            closest = nearest_by_content(content)
             return {
                 "alike": content.alike,
                 "alike_then_next": largest_of_product(closest, step, width),
@@ -65,7 +65,7 @@ class ContentScorer(NeighbourScorer):
         return state | matrix_state("labels", self.content.labels)
 
 
-def closest_alike(content: Content) -> Matrix:
+def nearest_by_content(content: Content) -> Matrix:
     """Each item's few nearest, with weights that add up to 1."""
     return with_unit_sums(largest_entries(content.alike, _CLOSEST))
 

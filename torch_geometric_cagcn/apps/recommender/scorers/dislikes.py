@@ -35,7 +35,7 @@ _PRIOR_USERS = 5
 
 @dataclass(frozen=True, eq=False)
 class DislikeScorer(ShortlistScorer):
-    """The share of likes among a user's items near an item, drawn toward the share
+    """The share of likes among a user's items near an item, shrunk toward the share
     among its own users. It lies between 0 and 1, and proposes no item.
     """
 

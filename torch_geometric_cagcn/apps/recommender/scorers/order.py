@@ -35,8 +35,8 @@ class OrderScorer(NeighbourScorer):
     @classmethod
     def fit(cls, graph: Graph, config: Any, weights: Weights) -> Self:
         def build() -> dict[str, Matrix]:
-            forward = followers(graph)
-            backward = followers(graph, backward=True)
+            forward = transitions(graph)
+            backward = transitions(graph, backward=True)
             width = table_width(graph.log.size[1])
             twice = largest_of_product(forward, with_unit_sums(forward), width)
             return {"follows": forward, "precedes": backward, "follows_twice": twice}
@@ -55,7 +55,7 @@ class OrderScorer(NeighbourScorer):
         return users.log.recency_weights(_HALF_LIFE).to(users.row.device)
 
 
-def followers(graph: Graph, backward: bool = False) -> Matrix:
+def transitions(graph: Graph, backward: bool = False) -> Matrix:
     """How often each item comes within :data:`STEPS` rows after another, at
     :data:`DECAY` a step, over the root of that one's users. Rows of one time have no
     order.
@@ -84,7 +84,7 @@ def followers(graph: Graph, backward: bool = False) -> Matrix:
         own = Matrix(rows, degree.float().rsqrt()[item[order]])
         return largest_of_product(own, later, table_width(num_items))
 
-    return graph.cached("followers", backward, build)
+    return graph.cached("transitions", backward, build)
 
 
 def _sequences(log: Log) -> tuple[Tensor, Tensor, Tensor]:

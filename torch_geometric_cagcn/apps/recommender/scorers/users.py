@@ -28,7 +28,7 @@ class Users:
 
     @property
     def log(self) -> Log:
-        """Their likes."""
+        """The users' positive interactions."""
         return self.whole.liked
 
     def hidden(self, exclude_seen: bool) -> Csr | None:
@@ -44,7 +44,7 @@ class Users:
         return self.log.pairs.to(self.row.device)
 
     def select(self, positions: Tensor) -> "Users":
-        """The users at rising ``positions``."""
+        """The users at sorted ``positions``."""
         if len(positions) == len(self):
             return self
         log = self.whole.select(positions.cpu())

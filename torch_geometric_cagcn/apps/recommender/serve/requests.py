@@ -35,7 +35,7 @@ _PLACES = {"history": "history", "recent": "list of recent items"}
 
 
 @dataclass(frozen=True)
-class ItemsByName:
+class Histories:
     """Rows that each give one of ``names`` a known item. They are in order, unless they
     have a ``time``. ``left_out`` has each name's items that a rating filter left out.
     """
@@ -60,9 +60,9 @@ def is_by_name(value: Any) -> bool:
     return isinstance(value, Mapping | os.PathLike) or is_frame(value) or is_read
 
 
-def items_by_name(
+def read_item_lists(
     catalogue: Catalogue, name: str, value: Any, like: ReadingProfile, meaning: Meaning
-) -> ItemsByName:
+) -> Histories:
     """From the argument ``name``: a mapping of lists, or a frame or a file of pairs."""
     if is_frame(value) and not len(value):
         value = {}
@@ -75,10 +75,10 @@ def items_by_name(
 
 def _from_mapping(
     catalogue: Catalogue, name: str, lists: Mapping[Any, Any]
-) -> ItemsByName:
+) -> Histories:
     owner, ids = flattened(name, lists)
     item = catalogue.find_items(ids, _PLACES[name])
-    return ItemsByName(list(lists), owner[item >= 0], item[item >= 0])
+    return Histories(list(lists), owner[item >= 0], item[item >= 0])
 
 
 def flattened(name: str, lists: Mapping[Any, Any]) -> tuple[np.ndarray, list[Any]]:
@@ -96,7 +96,7 @@ def flattened(name: str, lists: Mapping[Any, Any]) -> tuple[np.ndarray, list[Any
 
 def _from_pairs(
     catalogue: Catalogue, name: str, pairs: Interactions, meaning: Meaning
-) -> ItemsByName:
+) -> Histories:
     names, left_out = pairs.user_ids, None
     if (low := pairs.left_out) is not None:
         names, owner = extend_ids(names if len(names) else low.user_ids, low.user_ids)
@@ -108,7 +108,7 @@ def _from_pairs(
     known = pairs.take(item >= 0)
     time = None if known.is_row_order else known.row_time
     feedback = Feedback.of(known, meaning)
-    return ItemsByName(
+    return Histories(
         names.tolist(), known.user, item[item >= 0], time, left_out, feedback
     )
 
@@ -129,8 +129,8 @@ def with_stored(model: Model, rows: np.ndarray, recent: Log | None) -> Users:
 
 
 def in_rows(
-    catalogue: Catalogue, given: ItemsByName, names: list[Any], role: str
-) -> tuple[ItemsByName, torch.Tensor, list[Any]]:
+    catalogue: Catalogue, given: Histories, names: list[Any], role: str
+) -> tuple[Histories, torch.Tensor, list[Any]]:
     """``given`` with each user once, the row there of each of ``names``, and the names
     in ``given`` that neither the model nor ``names`` has.
 
@@ -236,7 +236,7 @@ class RuleReader:
         else:
             names, (owner, item) = pairs.user_ids.tolist(), pairs.edge_index
             item = self._find_items(name, pairs.item_ids.tolist(), strict=True)[item]
-        given = ItemsByName(names, owner[item >= 0], item[item >= 0])
+        given = Histories(names, owner[item >= 0], item[item >= 0])
         given, rows, strays = in_rows(
             self.catalogue, given, list(self.names), self.owners.role
         )

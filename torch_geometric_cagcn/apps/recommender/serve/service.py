@@ -83,7 +83,7 @@ class ListOptions:
     new_share: float = 0.0
 
 
-class Asked(NamedTuple):
+class RequestUsers(NamedTuple):
     """Whom a request is for, with further items that count as seen."""
 
     names: Any
@@ -103,9 +103,11 @@ class Service:
 
     def known(self, role: str) -> KnownIds:
         ids = self.catalogue.user_ids if role == "user" else self.catalogue.item_ids
-        return KnownIds(role, ids, partial(self._has_heard_of, role), self.reading)
+        return KnownIds(
+            role, ids, partial(self._is_known_elsewhere, role), self.reading
+        )
 
-    def _has_heard_of(self, role: str, ids: list[Any]) -> np.ndarray:
+    def _is_known_elsewhere(self, role: str, ids: list[Any]) -> np.ndarray:
         """Marks forgotten ids, and those that only a filtered row or a title names."""
         others = []
         if (left_out := self.left_out) is not None:
@@ -117,7 +119,9 @@ class Service:
             is_found |= find_ids(each, ids) >= 0
         return is_found
 
-    def asked(self, ids: Any, recent: Any, history: Any, fall_back: bool) -> Asked:
+    def asked(
+        self, ids: Any, recent: Any, history: Any, fall_back: bool
+    ) -> RequestUsers:
         if history is None:
             return self._by_id(ids, recent, fall_back)
         if ids is not None or recent is not None:
@@ -129,7 +133,7 @@ class Service:
 
     def recommend(
         self,
-        asked: Asked,
+        asked: RequestUsers,
         k: int,
         filters: ListOptions,
         novelty: float,
@@ -161,7 +165,7 @@ class Service:
         names = self.catalogue.item_ids[items]
         alone = self.model.new_users(Log.of(np.arange(len(items)), items, size))
         rank = partial(self.model.similar_items, progress=progress)
-        lists = self._filtered(rank, Asked(names, alone), k, filters, "item")
+        lists = self._filtered(rank, RequestUsers(names, alone), k, filters, "item")
         if ids is not None and is_one_id(ids):
             return self.catalogue.table(*lists)
         return self.catalogue.table(*lists, query=names)
@@ -191,7 +195,7 @@ class Service:
     def _has_history(self) -> np.ndarray:
         return (self.model.log.pairs.degree > 0).numpy()
 
-    def _by_id(self, ids: Any, recent: Any, fall_back: bool) -> Asked:
+    def _by_id(self, ids: Any, recent: Any, fall_back: bool) -> RequestUsers:
         given = None
         if recent is not None:
             if not requests.is_by_name(recent):
@@ -220,10 +224,10 @@ class Service:
             raise InputError(
                 f"The user {name!r} has no interactions. {_unknown_user_advice()}"
             )
-        return Asked(names, users, left_out)
+        return RequestUsers(names, users, left_out)
 
     def _find_users(
-        self, ids: Any, recent: requests.ItemsByName | None, fall_back: bool
+        self, ids: Any, recent: requests.Histories | None, fall_back: bool
     ) -> tuple[Any, np.ndarray]:
         """The names for the lists, and their positions; -1 for unknown users."""
         catalogue = self.catalogue
@@ -246,7 +250,7 @@ class Service:
             names = pd.Index(mixed).array
         return names, found
 
-    def _by_history(self, history: Any, fall_back: bool) -> Asked:
+    def _by_history(self, history: Any, fall_back: bool) -> RequestUsers:
         if requests.is_by_name(history):
             given = self._read("history", history)
             self._warn_of_namesakes(given.names)
@@ -264,10 +268,10 @@ class Service:
         seen = given.left_out
         if self.model.log.meaning.targets:  # A session has seen what it only viewed.
             seen = union(seen, users.whole.pairs)
-        return Asked(names, users, seen)
+        return RequestUsers(names, users, seen)
 
-    def _read(self, name: str, value: Any) -> requests.ItemsByName:
-        given = requests.items_by_name(
+    def _read(self, name: str, value: Any) -> requests.Histories:
+        given = requests.read_item_lists(
             self.catalogue, name, value, self.reading, self.model.log.meaning
         )
         if given.time is None or self.time_span is None:
@@ -294,7 +298,7 @@ class Service:
     def _filtered(
         self,
         rank: Rank,
-        asked: Asked,
+        asked: RequestUsers,
         k: int,
         filters: ListOptions,
         role: str = "user",

@@ -7,7 +7,7 @@ from weakref import ref
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.ops.backend import check_later, checks_later
+from torch_geometric_cagcn.ops.backend import assert_async, supports_async_assert
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ _HIDDEN_EDIT = (
 )
 
 
-class Memo:
+class TensorCache:
     """The results for the last few keys. Copies and pickles of it start empty.
 
     Tensors in a key are compared with a :class:`Snapshot`, so an edit in place never
@@ -45,7 +45,7 @@ class Memo:
         return result
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Memo, (self._capacity,)
+        return TensorCache, (self._capacity,)
 
 
 class Snapshot:
@@ -67,7 +67,7 @@ class Snapshot:
             return False
         if self._state != _state_of(tensor):
             return False
-        check_later(~(tensor != self.contents).any(), _HIDDEN_EDIT)
+        assert_async(~(tensor != self.contents).any(), _HIDDEN_EDIT)
         return True
 
     def is_equal(self, tensor: Tensor) -> bool:
@@ -109,7 +109,11 @@ def _state_of(tensor: Tensor) -> tuple | None:
     """``None`` where contents are compared at once. That includes learned tensors,
     since fused optimisers change them without raising their version.
     """
-    if not checks_later(tensor) or tensor.is_inference() or tensor.requires_grad:
+    if (
+        not supports_async_assert(tensor)
+        or tensor.is_inference()
+        or tensor.requires_grad
+    ):
         return None
     layout = tensor.shape, tensor.stride(), tensor.storage_offset()
     return tensor._version, tensor.dtype, tensor.device, *layout

@@ -14,9 +14,13 @@ _DROPOUT_CURE = (
 )
 
 
+def is_undirected(edge_index: Tensor, size: tuple[int, int]) -> bool:
+    return match_edges(edge_index, edge_index.flip(0), size) is not None
+
+
 def check_undirected(edge_index: Tensor, size: tuple[int, int]) -> None:
     check_edge_index(edge_index, size)
-    if match_edges(edge_index, edge_index.flip(0), size) is None:
+    if not is_undirected(edge_index, size):
         raise InputError(
             "CIR needs an undirected graph, but some edges have no reverse; apply "
             f"'T.ToUndirected()' first. {_DROPOUT_CURE}"
@@ -25,13 +29,12 @@ def check_undirected(edge_index: Tensor, size: tuple[int, int]) -> None:
 
 def is_homogeneous(data: HeteroData, edge_type: EdgeType) -> bool:
     """Whether a relation is an undirected graph on one type of node."""
-    if edge_type[0] != edge_type[2]:
-        return False
-    edge_index, size = edges_of(data[edge_type]), size_of(data, edge_type)
-    return match_edges(edge_index, edge_index.flip(0), size) is not None
+    return edge_type[0] == edge_type[2] and is_undirected(
+        edges_of(data[edge_type]), size_of(data, edge_type)
+    )
 
 
-def find_mirror(
+def find_reverse_type(
     data: HeteroData, edge_type: EdgeType
 ) -> tuple[EdgeType | None, Tensor]:
     """The relation that reverses ``edge_type``, and the edge that each of its mirrors.
@@ -43,14 +46,14 @@ def find_mirror(
     check_edge_index(edge_index, size)
     candidates = reverse_types(data, edge_type)
     for reverse in candidates:
-        position = _mirrored_edges(data, edge_type, reverse)
+        position = _reverse_positions(data, edge_type, reverse)
         if position is not None:
             return reverse, position
 
     if len(candidates) == 1:
         reverse = candidates[0]
         siblings = [key for key in reverse_types(data, reverse) if key != edge_type]
-        if all(_mirrored_edges(data, key, reverse) is None for key in siblings):
+        if all(_reverse_positions(data, key, reverse) is None for key in siblings):
             raise InputError(
                 f"{edge_type} and its reverse {reverse} hold different pairs, so CIR "
                 f"cannot be computed. {_DROPOUT_CURE}. After 'RandomLinkSplit', held-"
@@ -63,7 +66,7 @@ def find_mirror(
     return None, edge_index.new_empty(0)
 
 
-def _mirrored_edges(
+def _reverse_positions(
     data: HeteroData, key: EdgeType, reverse: EdgeType
 ) -> Tensor | None:
     sizes = zip(size_of(data, key), size_of(data, reverse)[::-1], strict=True)
