@@ -1,6 +1,6 @@
 """The scorers of the first stage, and their settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from torch_geometric_cagcn.config.training import setting
 
@@ -204,13 +204,20 @@ class ScorerSpec:
         config: The settings that its ``fit`` gets.
         share: The setting that holds its share. Without one, it takes what is left.
         even_share: Its share while the search proposes the items to rank.
-        search: The settings that are tried on it alone, in this order.
+        search: The settings that are tried on it alone, in this order. By default
+            they are those of its config that have a grid.
     """
 
     config: type | None = None
     share: str | None = None
     even_share: float | None = None
-    search: tuple[str, ...] = ()
+    search: tuple[str, ...] | None = None
+
+    @property
+    def searchable(self) -> tuple[str, ...]:
+        if self.search is not None or self.config is None:
+            return self.search or ()
+        return tuple(f.name for f in fields(self.config) if f.metadata["grid"])
 
 
 # In this order, each share is a fraction of the weight still unassigned. The power of
@@ -218,13 +225,11 @@ class ScorerSpec:
 SCORERS = {
     "dislikes": ScorerSpec(share="dislike_share"),
     "own_items": ScorerSpec(
-        config=OwnItemConfig,
-        share="repeat_share",
-        even_share=0.35,
-        search=("repeat_half_life", "repeat_rate_power"),
+        config=OwnItemConfig, share="repeat_share", even_share=0.35
     ),
+    # Its half-life is chosen before the search, along with the baselines.
     "popularity": ScorerSpec(
-        config=PopularityConfig, share="trend_share", even_share=0.35
+        config=PopularityConfig, share="trend_share", even_share=0.35, search=()
     ),
     "content": ScorerSpec(share="content_share", even_share=0.15),
     "order": ScorerSpec(share="order_share", even_share=0.25),
@@ -260,7 +265,7 @@ SCORERS = {
             "path_popularity",
         ),
     ),
-    "module": ScorerSpec(config=CosineConfig, search=("popularity",)),
+    "module": ScorerSpec(config=CosineConfig),
     "embeddings": ScorerSpec(
         config=EmbeddingConfig,
         search=("popularity", "temperature", "fusion", "gamma", "metric", "popularity"),

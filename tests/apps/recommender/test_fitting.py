@@ -11,6 +11,7 @@ from tests.graphs import TO
 from torch_geometric_cagcn import Recommender, progress
 from torch_geometric_cagcn.apps.recommender.fit import costs, planning
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage, WarmStart
+from torch_geometric_cagcn.config.scorers import PopularityConfig, ScorerSpec
 from torch_geometric_cagcn.data import synthetic_graph
 from torch_geometric_cagcn.training import PRESETS
 
@@ -234,3 +235,8 @@ def test_a_fit_shows_one_bar_that_only_advances(monkeypatch):
     (bar,) = bars
     assert bar.places == sorted(bar.places) and len(set(bar.places)) > 20
     assert 0.9 * bar.total < bar.places[-1] <= bar.total
+
+
+def test_a_scorers_own_settings_are_searchable_by_default():
+    assert ScorerSpec(PopularityConfig).searchable == ("half_life",)
+    assert ScorerSpec(PopularityConfig, search=()).searchable == ()

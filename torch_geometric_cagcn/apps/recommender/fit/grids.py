@@ -21,7 +21,7 @@ _GAMMA_OF = {"fusion": "gamma", "path_fusion": "path_gamma"}
 
 def effective_settings(settings: Settings, scorer: str) -> dict[str, Any]:
     """The values of those of a scorer's searchable settings that have an effect."""
-    values = {name: getattr(settings, name) for name in SCORERS[scorer].search}
+    values = {name: getattr(settings, name) for name in SCORERS[scorer].searchable}
     if scorer == "paths" and settings.path_gate:
         values = {name: values[name] for name in values if name not in REPLACED_BY_GATE}
         values["path_gate"] = True

@@ -112,7 +112,7 @@ class Search:
         scorers = settings.possible_scorers()
         left = set(settings.tune)
         for scorer in scorers:
-            names = [name for name in SCORERS[scorer].search if name in left]
+            names = [name for name in SCORERS[scorer].searchable if name in left]
             left -= set(names)
             if names:
                 best = best.alone(scorer)
