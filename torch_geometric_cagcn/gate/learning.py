@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.ops.backend import without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.utils.optimize import linear_decay, minimize
 
 _LEARNING_RATE = 0.02
 # Among a user's targets, each counts as its item's degree to this power. What users do
@@ -97,7 +97,7 @@ def users_with_both(seen: Csr, held_out: Csr) -> Tensor:
     return ((seen.degree > 0) & (held_out.degree > 0)).nonzero()[:, 0]
 
 
-def minimise(
+def train_gate(
     loss_at: Callable[[int], Tensor],
     network: GateNetwork,
     calibration: list[Tensor],
@@ -109,21 +109,12 @@ def minimise(
     """
     learned = [*network.parameters(), *calibration]
     optimizer = torch.optim.Adam(learned, _LEARNING_RATE)
+    # The rate falls to 0 over the second half.
+    rates = [min(_LEARNING_RATE, r) for r in linear_decay(2 * _LEARNING_RATE, steps)]
     try:
         for tensor in learned:
             tensor.requires_grad_(True)
-        with (
-            torch.enable_grad(),
-            without_autocast(network.mean.device),
-            progress_bar("Fitting the gate", steps, progress) as bar,
-        ):
-            for step in range(steps):
-                # The rate falls to 0 over the second half.
-                rate = _LEARNING_RATE * min(1, 2 * (1 - step / steps))
-                optimizer.param_groups[0]["lr"] = rate
-                loss_at(step).backward(inputs=learned)
-                optimizer.step()
-                optimizer.zero_grad()
-                bar.update()
+        with without_autocast(network.mean.device):
+            minimize(loss_at, optimizer, rates, "Fitting the gate", progress)
     finally:
         network.requires_grad_(False)

@@ -8,7 +8,7 @@ from torch import Generator, Tensor
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.gate.inputs import DEGREE_INPUTS, Edges
-from torch_geometric_cagcn.gate.learning import Batch, minimise, users_with_both
+from torch_geometric_cagcn.gate.learning import Batch, train_gate, users_with_both
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
@@ -131,7 +131,7 @@ def fit_to_paths(
 
     typical = folds[0].num_edges_of(draw(folds[0], Generator().manual_seed(0)))
     steps = min(STEPS, max(round(_BUDGET / typical), _MIN_STEPS))
-    minimise(loss_at, network, calibration, steps, progress)
+    train_gate(loss_at, network, calibration, steps, progress)
     # A ranking loss leaves the scale free, so match the total of the degree weights.
     weights = folds[0].degree_weights
     gated = (network(folds[0].inputs) * weights[:, None]).sum(0)

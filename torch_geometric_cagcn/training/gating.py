@@ -13,7 +13,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.gate.inputs import INPUTS, Edges
-from torch_geometric_cagcn.gate.learning import Batch, minimise, users_with_both
+from torch_geometric_cagcn.gate.learning import Batch, train_gate, users_with_both
 from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.csr import Csr
@@ -105,4 +105,4 @@ def _learn(
         return embedding_loss(*model.get_embedding(data), log_sharpness, draw())
 
     with in_mode(model, training=False):
-        minimise(loss_at, network, [log_sharpness], STEPS, progress)
+        train_gate(loss_at, network, [log_sharpness], STEPS, progress)

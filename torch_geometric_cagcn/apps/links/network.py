@@ -11,7 +11,7 @@ from torch.nn.functional import softplus
 from torch_geometric_cagcn.apps.links import embeddings
 from torch_geometric_cagcn.apps.links.features import GROUPS
 from torch_geometric_cagcn.apps.ranker.network import Ranker
-from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.utils.optimize import linear_decay, minimize
 
 STEPS, NUM_MEMBERS = 1000, 3
 _LEARNING_RATE = 0.01
@@ -100,7 +100,6 @@ def _loss(of_edges: Tensor, of_non_edges: Tensor, of_lists: Tensor) -> Tensor:
     )
 
 
-@torch.enable_grad()
 def _train(
     ranker: Ranker, examples: Examples, generator: Generator, progress: bool
 ) -> None:
@@ -118,17 +117,14 @@ def _train(
             return rows
         return rows[torch.randint(len(rows), (count,), generator=generator)]
 
-    with progress_bar("Ranker", STEPS, progress) as bar:
-        for step in range(STEPS):
-            optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / STEPS)
-            parts = list(map(draw, examples, _BATCH_SIZES))
-            rows = [part.flatten(0, -2) for part in parts]
-            batch = torch.cat(rows)
-            logits = ranker((batch + draw(noise, len(batch)))[None], context)[:, 0]
-            of_edges, of_non_edges, of_lists = logits.split(list(map(len, rows)), dim=1)
-            of_lists = of_lists.unflatten(1, parts[2].shape[:2])
-            optimizer.zero_grad()
-            _loss(of_edges, of_non_edges, of_lists).backward()
-            optimizer.step()
-            bar.update()
-    ranker.zero_grad()
+    def loss_at(step: int) -> Tensor:
+        parts = list(map(draw, examples, _BATCH_SIZES))
+        rows = [part.flatten(0, -2) for part in parts]
+        batch = torch.cat(rows)
+        logits = ranker((batch + draw(noise, len(batch)))[None], context)[:, 0]
+        of_edges, of_non_edges, of_lists = logits.split(list(map(len, rows)), dim=1)
+        return _loss(of_edges, of_non_edges, of_lists.unflatten(1, parts[2].shape[:2]))
+
+    minimize(
+        loss_at, optimizer, linear_decay(_LEARNING_RATE, STEPS), "Ranker", progress
+    )

@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 
 from torch_geometric_cagcn.apps.ranker.network import Ranker
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
-from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.utils.optimize import linear_decay, minimize
 
 _LEARNING_RATE, _LISTS_PER_STEP, _LISTS_FOR_MOMENTS = 8e-3, 128, 4096
 
@@ -42,7 +42,6 @@ class Examples(NamedTuple):
         return Examples(*(each[rows] for each in self))
 
 
-@torch.enable_grad()
 def train_ranker(
     ranker: Ranker,
     examples: Examples,
@@ -77,17 +76,13 @@ def train_ranker(
         for _ in range(epochs)
         for rows in torch.randperm(count, generator=generator).split(size)
     ]
-    with progress_bar("Second stage", len(steps), progress) as bar:
-        for step, rows in enumerate(steps):
-            for options in optimizer.param_groups:
-                options["lr"] = rate * (1 - step / len(steps))
-            batch = examples.select(rows)
-            logits = ranker(batch.features, batch.context) + batch.offset
-            nll = -logits.log_softmax(2).where(batch.target > 0, 0)
-            losses = (nll * batch.target).sum(2)
-            optimizer.zero_grad()
-            (losses.where(batch.group != members, 0).sum() / size).backward()
-            cluster.add_up([p.grad for p in ranker.parameters() if p.grad is not None])
-            optimizer.step()
-            bar.update()
-    ranker.zero_grad()
+
+    def loss_at(step: int) -> Tensor:
+        batch = examples.select(steps[step])
+        logits = ranker(batch.features, batch.context) + batch.offset
+        nll = -logits.log_softmax(2).where(batch.target > 0, 0)
+        losses = (nll * batch.target).sum(2)
+        return losses.where(batch.group != members, 0).sum() / size
+
+    rates = linear_decay(rate, len(steps))
+    minimize(loss_at, optimizer, rates, "Second stage", progress, cluster)
