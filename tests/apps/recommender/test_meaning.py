@@ -302,3 +302,12 @@ def test_a_flag_is_named_and_asked_about_once():
     model.update(day, ignore_columns="is_returned")
     model.update(day.assign(day=LATER + pd.Timedelta("1h")))
     assert model.profile.ignore_columns == ("is_returned",)
+
+
+def test_the_date_of_a_return_is_a_question_unless_events_tell_of_it():
+    is_returned = N % 9 == 0
+    rows = BASE.assign(returned_at=np.where(is_returned, "2025-02-01", ""))
+    with pytest.raises(InputError, match="what does the column 'returned_at' hold"):
+        fit(rows)
+    model = fit(rows.assign(status=np.where(is_returned, "Returned", "Complete")))
+    assert "Returned as no like" in model.understanding

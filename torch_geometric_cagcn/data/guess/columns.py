@@ -37,7 +37,7 @@ DAY_IN_DIGITS = re.compile(r"(19[7-9]|20[0-4])\d(0[1-9]|1[0-2])([0-2]\d|3[01])")
 STAMP = re.compile(r"(4\d{4}|([6-9]|1\d)\d{8}(\d{3}){0,3})([.,]\d+)?")
 VERSION = re.compile(r"\d\.\d+\.\d\d?|\d+\.\d\.\d\d?")  # As 4.2.10; no date.
 VALUE = re.compile(
-    rf"(?i:\W?{NUMBER.pattern}([ .,/)-].*)?|t(rue)?|f(alse)?|y(es)?|no?)"
+    rf"(?i:\W?{NUMBER.pattern}([)-]|[ .,/].*)?|t(rue)?|f(alse)?|y(es)?|no?)"
 )
 OF_TIME = re.compile(r"time|date|stamp|epoch|when|(^|_)(ts|dt|at|on|ms)(_|$)|edat$")
 OF_PERSON = re.compile(r"birth|dob|signup|signedup|regist|joined|since")
@@ -106,7 +106,10 @@ def question_about(table: Table, chosen: Positions, position: int) -> str | None
     name, cells = table.names[position], set(table.cells(position))
     if says("flag", name):
         is_flag = len(cells) == 2 or not cells.isdisjoint({"0", "0.0", ""})
-        is_feedback = is_flag and _holds_values(table, position)
+        # The date of a return is a flag too, unless a column of events tells of it.
+        is_dated = kind_of([*cells - {""}]) == Kind.DATE
+        is_open = "event" not in chosen if is_dated else _holds_values(table, position)
+        is_feedback = is_flag and is_open
     elif says("quantity", name):
         is_feedback = "quantity" not in chosen and _holds_values(table, position)
     else:
