@@ -13,9 +13,9 @@ from torch_geometric_cagcn.apps.links.features import LinkFeatures, columns_of
 from torch_geometric_cagcn.apps.links.model import LinkModel
 from torch_geometric_cagcn.apps.links.network import PairNetwork
 from torch_geometric_cagcn.apps.ranker.network import saved_ranker
+from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.storage import container
-from torch_geometric_cagcn.storage.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.utils.undirected import is_symmetric
 
 FILE_NAME, FORMAT_VERSION = "link_predictor.safetensors", 1

@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 from torch.nn import Module, Parameter
 from torch.nn.functional import silu
 
-from torch_geometric_cagcn.storage.saved_state import SavedState
+from torch_geometric_cagcn.data.saved_state import SavedState
 
 _LARGEST_INPUT = 6.0  # In standard deviations, so that an odd candidate stays in range.
 _ROWS_PER_PASS = 2**12  # Few enough for the hidden layers to stay in the cache.

@@ -35,11 +35,11 @@ from torch_geometric_cagcn.data.items import Items
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.data.profile import ReadingProfile
+from torch_geometric_cagcn.data.saved_state import SavedState, is_in_range
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import check_index
 from torch_geometric_cagcn.storage import container
 from torch_geometric_cagcn.storage.file_names import MODEL
-from torch_geometric_cagcn.storage.saved_state import SavedState, is_in_range
 
 FORMAT_VERSION = 4
 

@@ -9,8 +9,8 @@ from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.storage.saved_state import SavedState
 
 Weights = dict[str, Tensor]
 Lists = tuple[Tensor, Tensor]  # Items and their scores, padded with -1 and -inf.

@@ -16,8 +16,8 @@ from torch_geometric_cagcn.apps.recommender.scorers.neighbours import (
     table_width,
 )
 from torch_geometric_cagcn.apps.recommender.scorers.order import transitions
+from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.storage.saved_state import SavedState, matrix_state
 
 _CLOSEST = 20
 COLD_BOOST = 3.0  # No other scorer speaks for a cold item.

@@ -23,10 +23,10 @@ from torch_geometric_cagcn.apps.recommender.scorers.neighbours import (
 )
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.topk import empty_lists
-from torch_geometric_cagcn.storage.saved_state import SavedState, matrix_state
 
 # What an item's own record counts, beside the cosines of neighbours.
 PRIOR_WEIGHT = 0.5

@@ -17,9 +17,9 @@ from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.config.scorers import EaseConfig
 from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.ops.paths import popularity_boost
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.storage.saved_state import SavedState
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.scorers import EmbeddingConfig
 from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.ops.cir import cir_for_new_node
@@ -32,7 +33,6 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import fuse
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.storage.saved_state import SavedState
 
 _TRAINING_TABLES = 7  # Weights, best weights, Adam's two moments, and a step's buffers.
 

@@ -3,9 +3,9 @@
 from torch import Tensor
 
 from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
+from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.gate.inputs import INPUTS, Edges
 from torch_geometric_cagcn.gate.network import GateNetwork
-from torch_geometric_cagcn.storage.saved_state import SavedState
 from torch_geometric_cagcn.utils.modules import sub_state_dict
 
 

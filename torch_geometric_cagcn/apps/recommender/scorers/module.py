@@ -13,8 +13,8 @@ from torch_geometric_cagcn.apps.recommender.scorers.inner_products import (
 )
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.config.scorers import CosineConfig
+from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.storage.saved_state import SavedState
 
 
 @dataclass(frozen=True, eq=False)

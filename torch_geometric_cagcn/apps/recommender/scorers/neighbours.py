@@ -21,9 +21,9 @@ from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.storage.saved_state import SavedState, matrix_state
 
 _MAX_WIDTH, _MIN_WIDTH, _ENTRIES = 100, 20, 10**7
 

@@ -20,9 +20,9 @@ from torch_geometric_cagcn.apps.recommender.scorers.neighbours import (
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.pairs import sort_order
+from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.storage.saved_state import SavedState
 
 STEPS, DECAY = 6, 0.7
 _HALF_LIFE = 1.5  # In later items.

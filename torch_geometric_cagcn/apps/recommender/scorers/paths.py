@@ -25,11 +25,11 @@ from torch_geometric_cagcn.config.scorers import (
     PathConfig,
 )
 from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.paths import Paths, popularity_boost
-from torch_geometric_cagcn.storage.saved_state import SavedState
 
 
 @dataclass(frozen=True, eq=False)
