@@ -19,10 +19,11 @@ _EMBEDDINGS = ("temperature", "gamma", "fusion", "popularity")
 _EASE = ("ease_ridge", "ease_ridge_power", "ease_activity", "ease_popularity")
 _TIME = ("recency", "trend_share", "order_share")  # Only where there are times.
 OF_OWN_ITEMS = ("repeat_share", "repeat_half_life", "repeat_rate_power")
+# Only where rows differ in their ratings or amounts.
 _VALUES = (
     "dislike_share",
     "strength",
-)  # Only where rows differ in their ratings or amounts.
+)
 _BY_DATA = (*_TIME, *_VALUES, *OF_OWN_ITEMS)
 _SHORT = (
     "metric",

@@ -7,11 +7,12 @@ from typing import Self
 import numpy as np
 
 from torch_geometric_cagcn.arguments import argument, argument_with
-from torch_geometric_cagcn.data.guess.names import plain, says
+from torch_geometric_cagcn.data.guess.names import is_purchase_event, plain
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.profile import (
     ALL_EVENTS,
     FIELDS_OF_ROLE,
+    NEGATIVE_FIELDS,
     ROLES,
     ReadingProfile,
 )
@@ -35,10 +36,11 @@ class Meaning:
         profile, columns = rows.profile, set(rows.feedback)
         check_settled(rows)
         for role, names in FIELDS_OF_ROLE.items():
+            if role in columns or profile.column(role):
+                continue
             for name in names:
-                has_role = role in columns or profile.column(role)
-                is_stated = getattr(profile, name) not in (None, ())
-                if is_stated and not has_role and name != "target_events":
+                # Targets that no row has get their own message below.
+                if name != "target_events" and getattr(profile, name) not in (None, ()):
                     raise InputError(
                         f"{argument(name)} needs {role}s; pass "
                         f"{argument(role + '_column')}"
@@ -74,7 +76,7 @@ class Meaning:
         changes = {
             name: (getattr(self.profile, name) or ())
             + tuple(k for k in getattr(rows.profile, name) or () if k in new.values())
-            for name in ("negative_events", "refund_events")
+            for name in NEGATIVE_FIELDS
         }
         profile = self.profile.updated(changes)
         return replace(self, profile=profile, events=(*self.events, *new.values()))
@@ -114,9 +116,7 @@ class Meaning:
         is_purchase = self.is_target.copy()
         if not self.targets and is_purchase.sum() > 1:
             usual = self.events[self.usual_event]
-            is_purchase[self.usual_event] = says("purchase", usual) or says(
-                "order state", usual
-            )
+            is_purchase[self.usual_event] = is_purchase_event(usual)
         return is_purchase
 
     @property

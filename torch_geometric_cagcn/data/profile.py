@@ -20,9 +20,11 @@ ROLES = "user", "item", "rating", "quantity", "event", "time", "order"
 ITEM_KINDS = "text", "label", "number", "vector", "available", "ignore"
 UNITS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 ALL_EVENTS = "*"
+# Later files may add kinds of event to these.
+NEGATIVE_FIELDS = "negative_events", "refund_events"
 FIELDS_OF_ROLE = {
     "rating": ("rating_range", "like_above", "unrated"),
-    "event": ("refund_scope", "target_events", "negative_events", "refund_events"),
+    "event": ("refund_scope", "target_events", *NEGATIVE_FIELDS),
 }
 # These decide what a model takes for a like, so only a new fit can change them.
 MEANING_FIELDS = "ratings", *FIELDS_OF_ROLE["rating"], *FIELDS_OF_ROLE["event"]
@@ -198,10 +200,12 @@ class ReadingProfile:
             f"{role}_column": None for role in ROLES if self.column(role) in named
         }
         for role, names in FIELDS_OF_ROLE.items():
-            field, old = f"{role}_column", self.column(role)
+            old = self.column(role)
+            new = (freed | changes).get(f"{role}_column", old)
             is_gone = role == "rating" and changes.get("ratings") == "amounts"
-            if old and (is_gone or (freed | changes).get(field, old) != old):
+            if old and (is_gone or new != old):
                 freed |= dict.fromkeys(names)
+        # A threshold that followed from the old scale follows the new one.
         if changes.get("rating_range", self.rating_range) != self.rating_range:
             low, top = self.rating_range or (0, math.nan)
             if self.like_above == default_like_above(low, top):

@@ -29,9 +29,8 @@ class Batch:
     users: Tensor
     history: Csr  # The users by all items.
     items: Tensor  # Every target, and a sample of the others.
-    importance_weight: (
-        Tensor  # [items, users]: 1 over an item's chance, or 0 if it is seen.
-    )
+    # [items, users]: 1 over an item's chance, or 0 if it is seen.
+    importance_weight: Tensor
     targets: Csr  # The users by `items`.
     target_weight: Tensor  # Of each target. Each user's add up to 1.
 

@@ -50,10 +50,10 @@ def link_metrics(
 
 def _counts_above(scores: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:
     """How many negatives are higher than each score, and how many at least as high."""
-    rising = negatives.sort().values.contiguous()
+    ascending = negatives.sort().values.contiguous()
     values = scores[:, None] if negatives.dim() == 2 else scores
-    not_above = torch.searchsorted(rising, values, right=True).flatten().double()
-    below = torch.searchsorted(rising, values).flatten().double()
+    not_above = torch.searchsorted(ascending, values, right=True).flatten().double()
+    below = torch.searchsorted(ascending, values).flatten().double()
     return negatives.size(-1) - not_above, negatives.size(-1) - below
 
 

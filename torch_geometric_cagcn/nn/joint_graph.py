@@ -159,9 +159,8 @@ class JointGraph:
             return ratios
 
         def default() -> Tensor:
-            find_reverse_type(
-                self.data, self.relations[0]
-            )  # Its error names the cures.
+            # Its error names the cures.
+            find_reverse_type(self.data, self.relations[0])
             adjacency.warn_of_default_weights()
             return self.prepared.default_cir(is_bipartite=False)
 

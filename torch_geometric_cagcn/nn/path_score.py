@@ -77,9 +77,8 @@ class PathScore(FusionOptions, torch.nn.Module):
         edge_type = interaction_type(data, self.edge_type)
         size = size_of(data, edge_type)
         graph = JointGraph(data, edge_type, size, self._graphs)
-        find_reverse_type(
-            data, edge_type
-        )  # The paths use one pattern for both directions.
+        # The paths use one pattern for both directions.
+        find_reverse_type(data, edge_type)
         seen = Csr.from_edges(edges_of(data[edge_type]), size)[0]
         request = ListRequest(seen, src_index, dst_index, k, exclude_seen)
         if self.normalize:

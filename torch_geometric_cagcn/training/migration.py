@@ -187,8 +187,9 @@ def _crc_of_comparison(data: Sequence[Interactions | None], repeats: bool) -> in
     for part in filter(None, data):
         arrays += [part.edge_index, part.time]
         if repeats:
-            has_rows = part.row_time is not None and part.num_rows > part.num_edges
-            arrays += [part.count, *[part.row_edge, part.row_time] * has_rows]
+            arrays.append(part.count)
+            if part.row_time is not None and part.num_rows > part.num_edges:
+                arrays += [part.row_edge, part.row_time]
     return _crc(arrays)
 
 

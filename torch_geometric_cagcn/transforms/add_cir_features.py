@@ -85,9 +85,8 @@ class AddCIRFeatures(BaseTransform):
             check_undirected(edge_index, size)
         else:
             size = size_of(data, store._key)
-            find_reverse_type(
-                data, store._key
-            )  # Refuses held-out edges left in a reverse.
+            # Refuses held-out edges left in a reverse.
+            find_reverse_type(data, store._key)
             homogeneous = is_homogeneous(data, store._key)
         graph, features = Csr.from_edges(edge_index, size)[0], {}
         for prefix in label_prefixes(store):

@@ -245,19 +245,19 @@ class Recommender:
         """
         from torch_geometric_cagcn.apps.recommender.fit.updating import ModelUpdate
 
-        revision = ModelUpdate.of(self._state)
+        update = ModelUpdate.of(self._state)
         rows = later_files.read_update(
             interactions, self.profile, progress=self.progress, **reading
         )
         given = stated_profile(reading)
         if items is None:  # Then new rows may bring the items that titles name.
-            revision = revision.with_rows(rows, check)
+            update = update.with_rows(rows, check)
         tables = {"items": items, "titles": titles, "categories": categories}
-        revision = revision.with_items(tables, given, refit)
+        update = update.with_items(tables, given, refit)
         if items is not None:
-            revision = revision.with_rows(rows, check)
-        self._revise(revision, refit)
-        self.last_update = revision.counts
+            update = update.with_rows(rows, check)
+        self._apply(update, refit)
+        self.last_update = update.counts
         return self
 
     def forget(
@@ -621,13 +621,13 @@ class Recommender:
     def _forget(self, gone: Forgotten, refit: bool) -> None:
         from torch_geometric_cagcn.apps.recommender.fit.updating import ModelUpdate
 
-        self._revise(ModelUpdate.of(self._state).without(gone), refit)
+        self._apply(ModelUpdate.of(self._state).without(gone), refit)
 
-    def _revise(self, revision: "ModelUpdate", refit: bool) -> None:
+    def _apply(self, update: "ModelUpdate", refit: bool) -> None:
         if refit:
-            self._adopt(*revision.refitted(self._asked, self._options()))
+            self._adopt(*update.refitted(self._asked, self._options()))
         else:
-            self._adopt(revision.updated(self._options()))
+            self._adopt(update.updated(self._options()))
 
     def _adopt(
         self,

@@ -9,7 +9,7 @@ from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.serve.catalogue import Catalogue
 from torch_geometric_cagcn.apps.recommender.serve.left_out import LeftOut
 from torch_geometric_cagcn.apps.recommender.serve.service import Service
-from torch_geometric_cagcn.data.profile import ReadingProfile
+from torch_geometric_cagcn.data.profile import NEGATIVE_FIELDS, ReadingProfile
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,8 @@ class State:
     def with_current_profile(self) -> Self:
         """The profile gains the kinds of event and of column that were added."""
         events = self.model.log.meaning.profile
-        added = {
-            "negative_events": events.negative_events,
-            "refund_events": events.refund_events,
-            "item_columns": self.catalogue.items.kinds or None,
-        }
+        added = {name: getattr(events, name) for name in NEGATIVE_FIELDS}
+        added["item_columns"] = self.catalogue.items.kinds or None
         reading = self.provenance.reading.updated(added)
         return replace(self, provenance=replace(self.provenance, reading=reading))
 

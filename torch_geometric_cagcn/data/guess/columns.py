@@ -17,6 +17,8 @@ from torch_geometric_cagcn.data.guess.form import UNPIVOT
 from torch_geometric_cagcn.data.guess.names import (
     USUAL_NAMES,
     VAGUE,
+    is_negative_event,
+    is_purchase_event,
     is_usual,
     plain,
     says,
@@ -266,7 +268,10 @@ def _choose_feedback(
         found = [p for p, name in free.items() if says(role, name)]
         if role == "event":
             found = found or [p for p in free if _holds_events(table, chosen, p)]
-            found.sort(key=lambda p: not any(map(_is_negative, set(table.cells(p)))))
+            # Of two columns of states, the one that tells of refunds matters.
+            found.sort(
+                key=lambda p: not any(map(is_negative_event, set(table.cells(p))))
+            )
         elif role != "order":
             found = [p for p in found if not says("flag", free[p])]
             found = [p for p in found if _holds_values(table, p)]
@@ -289,17 +294,12 @@ def _holds_events(table: Table, chosen: Positions, position: int) -> bool:
     counts = Counter(cell for cell in table.cells(position) if cell not in MISSING)
     if not 0 < len(counts) <= MAX_LABELS:
         return False
-    topics = "purchase", "order state", "other event"
-    known = [kind for kind in counts if any(says(topic, kind) for topic in topics)]
-    negative = sum(count for kind, count in counts.items() if _is_negative(kind))
+    known = [k for k in counts if is_purchase_event(k) or says("other event", k)]
+    negative = sum(count for kind, count in counts.items() if is_negative_event(kind))
     # Beside unknown kinds, a common `return` is a ticket or a customer.
     is_rare = negative <= max(MIN_REPEATS, len(table.cells(position)) / 3)
     is_telling = 2 * len(known) > len(counts) or (negative and (known or is_rare))
     return bool(is_telling) and _is_of_rows(table, chosen, position)
-
-
-def _is_negative(kind: str) -> bool:
-    return says("refund", kind) or says("dislike", kind)
 
 
 def _is_of_rows(table: Table, chosen: Positions, position: int) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from torch_geometric_cagcn.data.guess.names import says
+from torch_geometric_cagcn.data.guess.names import is_negative_event, says
 from torch_geometric_cagcn.data.profile import (
     ALL_EVENTS,
     ReadingProfile,
@@ -69,7 +69,7 @@ def guess_events(kinds: tuple[str, ...], given: ReadingProfile) -> ReadingProfil
         given.refund_events,
     )
     if negative is None:
-        found = [k for k in kinds if says("refund", k) or says("dislike", k)]
+        found = [k for k in kinds if is_negative_event(k)]
         negative = tuple(k for k in found if k not in (targets or ()))
         negative = tuple(dict.fromkeys(negative + (refunds or ())))
     if refunds is None:

@@ -137,6 +137,15 @@ def says(topic: str, name: str) -> bool:
     return any(re.search(WORDS[topic], words(part)) for part in parts)
 
 
+def is_negative_event(kind: str) -> bool:
+    return says("refund", kind) or says("dislike", kind)
+
+
+def is_purchase_event(kind: str) -> bool:
+    """A purchase, or a later state of its order, such as ``shipped``."""
+    return says("purchase", kind) or says("order state", kind)
+
+
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """Without case, punctuation, RecBole's ``:token`` type or a remark in brackets."""

@@ -35,9 +35,8 @@ def read_blocks(
             if not block.isascii():
                 block = _decoded(stream, block, line, encoding, usual_encoding)
             stream.check_expansion(size := size + len(block))
-            block = _with_line_feeds(
-                block.replace("\ufeff", "")
-            )  # Each part has a BOM.
+            # Each part has a BOM.
+            block = _with_line_feeds(block.replace("\ufeff", ""))
             block += "" if block.endswith("\n") else "\n"
             _check_lines(stream.name, block, line)
             line += block.count("\n")

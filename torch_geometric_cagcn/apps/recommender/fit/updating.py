@@ -171,9 +171,9 @@ class ModelUpdate:
             reading = replace(provenance.reading, ignore_columns=(*ignored, *flags))
             provenance = replace(provenance, reading=reading)
         rows = provenance.forgotten.without(rows)
-        revision = replace(self, provenance=provenance, newly_left_out=rows.left_out)
+        update = replace(self, provenance=provenance, newly_left_out=rows.left_out)
         if not rows.num_edges:
-            return revision
+            return update
         new_rows.check_columns(rows, self.provenance.reading, self.log.meaning)
         log, catalogue, counts = new_rows.with_rows(
             self.log,
@@ -188,7 +188,7 @@ class ModelUpdate:
                 "The new rows take back every like that the model has, so no like "
                 "would be left to recommend from; check their ratings and events"
             )
-        return replace(revision, log=log, catalogue=catalogue, counts=counts)
+        return replace(update, log=log, catalogue=catalogue, counts=counts)
 
     def with_items(
         self, sources: Mapping[str, Any], given: ReadingProfile, refit: bool
@@ -227,13 +227,13 @@ class ModelUpdate:
         )
         old = self.catalogue
         ids = old.user_ids[is_kept[0]], old.item_ids[is_kept[1]]
-        revision = replace(
+        update = replace(
             self,
             catalogue=Catalogue(*ids, gone.without_items(old.items)),
             provenance=replace(self.provenance, forgotten=forgotten),
         )
         if is_kept[0].all() and is_kept[1].all():
-            return revision
+            return update
         has_user, has_item = map(torch.from_numpy, is_kept)
         user, item = self.log.row_index
         log = self.log.where(has_user[user] & has_item[item])
@@ -243,7 +243,7 @@ class ModelUpdate:
         positions = has_user.cumsum(0) - 1, has_item.cumsum(0) - 1
         log = log.renumbered(*positions, (len(kept[0]), len(kept[1])))
         log = replace(log, is_row_order=self.log.is_row_order)
-        return replace(revision, log=log, kept=kept, has_new_content=not has_item.all())
+        return replace(update, log=log, kept=kept, has_new_content=not has_item.all())
 
     @property
     def left_out(self) -> LeftOut | None:

@@ -8,6 +8,7 @@ from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.interactions import Interactions, no_rows
 from torch_geometric_cagcn.data.profile import (
     MEANING_FIELDS,
+    NEGATIVE_FIELDS,
     ROLES,
     ReadingProfile,
     stated_profile,
@@ -51,7 +52,7 @@ def _read(
     given = stated_profile(reading)
     for name in MEANING_FIELDS:
         new, old = getattr(given, name), getattr(like, name)
-        is_part = name in MEANING_FIELDS[-2:] and {*(new or ())} <= {*(old or ())}
+        is_part = name in NEGATIVE_FIELDS and {*(new or ())} <= {*(old or ())}
         if new not in (None, "auto", old) and not is_part:
             raise InputError(
                 f"The model was trained with {argument(name)} at {old!r}; to change "
