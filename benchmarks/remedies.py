@@ -39,7 +39,7 @@ def weighted_lists(model, half, weight, ranker, examples, *training):
     train_ranker(
         ranker := deepcopy(ranker), examples._replace(target=target), *training
     )
-    fitted = model._service.model
+    fitted = model._state.model
     ranked = fitted.ranked_by(ranker, fitted.second_stage.extractor)
     other = replace(model._state, model=ranked)
     with patch.object(model, "_fitted", other):

@@ -31,8 +31,8 @@ def write(path: Path, edges: int, skew: float) -> None:
 def served(folder: Path) -> tuple[str, str]:
     """The estimate of the run's memory, and the time for a list among many."""
     model = Recommender.load(folder)
-    degrees = costs.Degrees(model._service.model.log.pairs)
-    settings, kinds = model.settings, list(model._service.model.blend.scorers)
+    degrees = costs.Degrees(model._state.model.log.pairs)
+    settings, kinds = model.settings, list(model._state.model.blend.scorers)
     is_audited = (folder / "report.html").exists()
     estimate = costs.memory_needed(degrees, settings, kinds, is_audited)
     users = model.user_ids[:: len(model.user_ids) // SAMPLE + 1]

@@ -24,8 +24,8 @@ folder = parser.parse_args().folder
 model, rng = Recommender.load(folder), np.random.default_rng(0)
 batch = rng.choice(model.user_ids, BATCH, replace=False).tolist()
 allow = rng.choice(model.item_ids, 5000, replace=False).tolist()
-log, users = model._service.model.log, itertools.cycle(batch)
-own = log.select(model._service.catalogue.require("user", batch)).pairs
+log, users = model._state.model.log, itertools.cycle(batch)
+own = log.select(model._state.catalogue.require("user", batch)).pairs
 histories = np.split(model.item_ids[own.col.numpy()].to_numpy(), own.ptr[1:-1].numpy())
 sessions = {f"session {n}": items.tolist() for n, items in enumerate(histories)}
 first_list = (

@@ -13,7 +13,7 @@ from torch_geometric_cagcn.training import Trainer
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
-        "torch_geometric_cagcn.apps.recommender.fit.inputs",
+        "torch_geometric_cagcn.apps.recommender.fit.pipeline",
         "torch._dynamo",
         report.__name__,
     ]

@@ -46,7 +46,7 @@ def test_a_bound_that_nothing_reaches_changes_no_list():
 
 
 def test_no_row_of_scores_is_stored(model, monkeypatch):
-    for scorer in model._service.model.blend.scorers.values():
+    for scorer in model._state.model.blend.scorers.values():
         monkeypatch.setattr(type(scorer), "scores", None)
     assert len(model.recommend(k=5)) == 5 * len(model.user_ids)
 
@@ -91,7 +91,7 @@ def test_a_large_graph_keeps_its_paths_and_its_second_stage(monkeypatch, given, 
     options = FIXED | {"tune": ("blend", "path_sharpen"), "num_neighbors": given}
     fitted = Recommender(**options).fit(LOG)
     assert fitted.settings.num_neighbors == chosen and fitted.settings.rerank
-    assert "paths" in fitted._service.model.blend.scorers
+    assert "paths" in fitted._state.model.blend.scorers
 
 
 def test_sharpening_with_a_bound_is_refused(model):

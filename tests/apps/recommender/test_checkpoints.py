@@ -8,7 +8,7 @@ import pytest
 
 from tests.clicks import FIXED, QUICK, clicks
 from torch_geometric_cagcn import InputError, Recommender
-from torch_geometric_cagcn.apps.recommender.fit.job import Job
+from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
 from torch_geometric_cagcn.gate import paths
 from torch_geometric_cagcn.storage import container
 from torch_geometric_cagcn.training import Trainer
@@ -139,7 +139,7 @@ def test_the_best_model_so_far_has_its_gate(monkeypatch):
     settings = QUICK | {"blend": 1.0, "path_gate": True, "tune": ()}
     monkeypatch.setattr(paths, "STEPS", 3)
     expected = Recommender(**settings).fit(LOG).recommend()
-    monkeypatch.setattr(Job, "_refit", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr(Stage, "fit", Mock(side_effect=KeyboardInterrupt))
     stopped = Recommender(**settings)
     with pytest.raises(KeyboardInterrupt):
         stopped.fit(LOG)

@@ -13,7 +13,7 @@ import pytest
 
 from tests.clicks import FIXED, shop
 from torch_geometric_cagcn import InputError, Recommender
-from torch_geometric_cagcn.apps.recommender.serve.catalogue import Catalogue
+from torch_geometric_cagcn.apps.recommender.catalogue import Catalogue
 
 LOG = shop().drop_duplicates(["user", "item"])
 CATEGORIES = {f"i{n}": "" if n % 9 == 0 else f"c{n % 4}" for n in range(90)}
@@ -239,7 +239,7 @@ def test_serving_imports_neither_pyg_nor_plots(short_second_stage, tmp_path):
     program = """
 import sys, pandas
 from torch_geometric_cagcn import Recommender
-from torch_geometric_cagcn.apps.recommender.serve.catalogue import Catalogue
+from torch_geometric_cagcn.apps.recommender.catalogue import Catalogue
 model = Recommender.load(sys.argv[1])
 model.recommend("u3", block={"u3": ["i3"]}, novelty=1), model.explain("u3", "i3")
 model.recommend(history=pandas.DataFrame({"user": ["a"], "item": ["i3"]}))

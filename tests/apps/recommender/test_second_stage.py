@@ -1,4 +1,3 @@
-from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -11,13 +10,10 @@ from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.apps.ranker.learning import train_ranker
 from torch_geometric_cagcn.apps.recommender.fit import second_stage
-from torch_geometric_cagcn.apps.recommender.fit.job import Job
-from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.apps.recommender.fit.second_stage import RankerTrainer
 from torch_geometric_cagcn.apps.recommender.model_file import FORMAT_VERSION
 from torch_geometric_cagcn.config.presets import make_settings
-from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.data.job_splits import make_splits
+from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.storage import container
 
 pytestmark = pytest.mark.usefixtures("short_second_stage")
@@ -75,13 +71,13 @@ def test_it_learns_only_from_pairs_that_its_first_stage_has_not_seen(
     assert not any(past & future for past, future in seen)
 
 
-def test_the_test_slice_teaches_the_saved_model_but_not_the_scored_one():
-    splits = make_splits(read_interactions(LOG), test_size=0.2)[0]
-    settings = make_settings(**OPTIONS)
-    whole = Job(splits, settings, JobOptions()).run()
-    past = Job(replace(splits, final=splits.known), settings, JobOptions()).run()
+def test_the_test_slice_teaches_the_saved_model_but_not_the_scored_one(monkeypatch):
+    whole = Recommender(**OPTIONS).fit(LOG, test_size=0.2)
+    monkeypatch.setattr(Splits, "test_is_slice", False)
+    past = Recommender(**OPTIONS).fit(LOG, test_size=0.2)
+    assert past.interactions().num_rows < whole.interactions().num_rows
     assert whole.metrics == past.metrics
-    rankers = [each.model.second_stage.ranker for each in (whole, past)]
+    rankers = [each._state.model.second_stage.ranker for each in (whole, past)]
     assert not rankers[0].feature_weight.equal(rankers[1].feature_weight)
 
 
@@ -129,7 +125,7 @@ def test_a_ranker_that_loses_its_check_is_left_out(monkeypatch):
     check = fitted.metrics["second_stage"]
     assert check["second_stage"]["ndcg@20"] < check["first_stage"]["ndcg@20"]
     assert not check["kept"] and not fitted.settings.rerank
-    assert fitted._service.model.second_stage is None
+    assert fitted._state.model.second_stage is None
 
 
 def test_resuming_ends_with_the_same_ranker(model, tmp_path, monkeypatch):

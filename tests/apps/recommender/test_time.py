@@ -11,11 +11,11 @@ from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.apps.ranker.learning import Examples
 from torch_geometric_cagcn.apps.recommender.features.extractor import FeatureNames
 from torch_geometric_cagcn.apps.recommender.fit.evaluation import by_own_items
-from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.apps.recommender.fit.second_stage import RankerTrainer
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
 from torch_geometric_cagcn.apps.recommender.rules import Rules
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
+from torch_geometric_cagcn.cluster import ONE_PROCESS
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.data.job_splits import make_splits
@@ -76,11 +76,11 @@ def test_later_rows_move_no_earlier_feature(seed, repeats):
 
     def examples(rows):
         splits = make_splits(read_interactions(rows), test_size=0.1, repeats=repeats)[0]
-        stage = Stage("search", splits.val.past, JobOptions())
+        stage = Stage("search", Graph(splits.val.past))
         model = stage.fit(asked, list(asked.shares()))
         names = FeatureNames.for_new_ranker(stage.graph, model.blend, "terms", repeats)
         ranker_trainer = RankerTrainer(
-            names, asked, JobOptions(), num_users=100, is_timed=True
+            names, asked, ONE_PROCESS, False, num_users=100, is_timed=True
         )
         ranker_trainer.add(
             splits.val, stage, model, ranker_trainer.extractor(stage, model)
@@ -241,7 +241,7 @@ def test_the_published_protocol_says_that_it_leaves_a_validation_file_unused():
 def test_own_items_of_one_basket_are_ordered_by_popularity():
     basket = pd.DataFrame({"user": "b", "item": PAST.item.unique(), "time": END})
     model = paths(repeats=True).fit(pd.concat([PAST, basket]))
-    own = by_own_items(Graph(model._service.model.log), model.settings, 1.0)
+    own = by_own_items(Graph(model._state.model.log), model.settings, 1.0)
     user = own.users(torch.tensor([model.user_ids.get_loc("b")]))
     items = own.recommend(user, 5, Rules(exclude_seen=False))[0][0]
     popular = model.recommend("stranger", k=5, unknown="popular")

@@ -5,12 +5,10 @@ from pathlib import Path
 
 import click
 
-from torch_geometric_cagcn.apps.cli import results
 from torch_geometric_cagcn.apps.cli.output import check_may_replace, overwrite_option
-from torch_geometric_cagcn.apps.cli.results import record_run
 from torch_geometric_cagcn.apps.cli.scores import files_written, score_table
-from torch_geometric_cagcn.storage.file_names import MODEL, RUN_FILES
-from torch_geometric_cagcn.storage.output_folder import OutputFolder
+from torch_geometric_cagcn.apps.cli.train import recorded_options
+from torch_geometric_cagcn.apps.recommender.folder import ModelFolder, describe_run
 
 
 @click.command()
@@ -30,15 +28,13 @@ from torch_geometric_cagcn.storage.output_folder import OutputFolder
 def demo(out: Path | None, seed: int, overwrite: bool) -> None:
     """Run the whole job on built-in synthetic data."""
     out = out or Path(tempfile.mkdtemp(prefix="cagcn-demo-"))
-    with OutputFolder(out, RUN_FILES) as folder:
+    with ModelFolder(out) as folder:
         check_may_replace(folder, overwrite)
         _run_demo(folder, seed)
 
 
-def _run_demo(folder: OutputFolder, seed: int) -> None:
+def _run_demo(folder: ModelFolder, seed: int) -> None:
     from torch_geometric_cagcn import Recommender
-    from torch_geometric_cagcn.apps.recommender.model_file import forgotten_in
-    from torch_geometric_cagcn.apps.recommender.state import Provenance
     from torch_geometric_cagcn.data import Interactions, synthetic_graph
     from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
 
@@ -49,10 +45,10 @@ def _run_demo(folder: OutputFolder, seed: int) -> None:
         f"{items:,} items, {data[USER_TO_ITEM].num_edges:,} interactions\n"
     )
     model = Recommender("fast", seed=seed)
-    model.provenance = Provenance(forgotten=forgotten_in(folder.path / MODEL))
+    model.inherit_forgotten(folder.path)
     model.fit(data, test_size=0.2)
-    run = record_run({"train": Interactions.from_data(data)})
-    results.write_results(model, folder, {}, run)
+    run = describe_run(recorded_options(), {"train": Interactions.from_data(data)})
+    folder.finish(model.save_into, {}, run)
     click.echo(score_table(model))
     click.echo(files_written(model, folder.path))
     click.echo(f"\n{model.recommend(0, k=5).to_string(index=False)}")

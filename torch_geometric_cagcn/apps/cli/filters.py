@@ -35,8 +35,8 @@ def read_filters(
     max_per_category: int | None,
     **files: Path | None,
 ) -> dict[str, Any]:
+    from torch_geometric_cagcn.apps.recommender.serve.filters import RuleParts
     from torch_geometric_cagcn.apps.recommender.serve.later_files import read_pairs
-    from torch_geometric_cagcn.apps.recommender.serve.requests import RuleParts
     from torch_geometric_cagcn.data.read.id_lists import IdFile
     from torch_geometric_cagcn.data.read.items import read_item_sources
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.storage.output_folder import OutputFolder
+from torch_geometric_cagcn.apps.recommender.folder import (
+    check_may_replace as check_may_replace,
+)
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.data.summary import Summary
@@ -28,13 +29,6 @@ def k_option(default: int, help: str = "How many items.") -> Callable[..., Any]:
     return click.option(
         "-k", type=click.IntRange(min=1), default=default, show_default=True, help=help
     )
-
-
-def check_may_replace(folder: OutputFolder, overwrite: bool) -> None:
-    if not (overwrite or folder.is_empty()):
-        raise InputError(
-            f"'{folder.path}' is not empty; choose another --out, or pass --overwrite"
-        )
 
 
 def echo_reading(summaries: Mapping[str, "Summary"], err: bool = False) -> None:

@@ -47,13 +47,8 @@ def reading_options(*without: str) -> Callable[[Command], Command]:
         @wraps(command)
         def with_reading(*args: Any, **given: Any) -> Any:
             names = "profile", *(each.name for each in declared), "k_core"
-            source_of = click.get_current_context().get_parameter_source
             values = {name: given.pop(name) for name in names}
-            reading = {
-                n: v
-                for n, v in values.items()
-                if source_of(n) is not ParameterSource.DEFAULT
-            }
+            reading = {name: values[name] for name in given_options() if name in values}
             return command(*args, reading=reading, **given)
 
         decorated: Command = with_reading
@@ -62,6 +57,13 @@ def reading_options(*without: str) -> Callable[[Command], Command]:
         return decorated
 
     return decorate
+
+
+def given_options() -> list[str]:
+    """The names of the running command's options that the user gave."""
+    context = click.get_current_context()
+    source_of = context.get_parameter_source
+    return [n for n in context.params if source_of(n) is not ParameterSource.DEFAULT]
 
 
 def _option(declared: Field) -> Callable[[Command], Command]:

@@ -18,11 +18,8 @@ from torch_geometric_cagcn.apps.cli.output import (
     spreadsheet_option,
 )
 from torch_geometric_cagcn.apps.cli.reading import reading_options
-from torch_geometric_cagcn.apps.cli.results import (
-    AGREEMENT_FILE,
-    EMBEDDING_FILES,
-    model_inputs,
-)
+from torch_geometric_cagcn.apps.cli.results import EMBEDDING_FILES
+from torch_geometric_cagcn.apps.recommender.folder import model_files
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.profile import (
     ITEM_FIELDS,
@@ -37,6 +34,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from torch_geometric_cagcn import Recommender
+
+AGREEMENT_FILE = "agreement.json"
 
 model_argument = click.argument("model", type=click.Path(exists=True), metavar="DIR")
 history_option = click.option(
@@ -143,7 +142,7 @@ def recommend(
 
     _check_out(out, model, histories, recent, *flags.values())
     loaded = _load(model, device)
-    like = loaded.provenance.reading
+    like = loaded.profile
     sessions = read_histories(histories, like, **reading) if histories else None
     lists = loaded.recommend(
         users or None,
@@ -258,7 +257,7 @@ def evaluate(
     from torch_geometric_cagcn.apps.recommender.serve.later_files import read_test
 
     loaded = _load(model, device)
-    like = loaded.provenance.reading
+    like = loaded.profile
     held_out = read_test(list(test), like, **reading, progress=on_terminal())
     echo_reading({"test": held_out.summary}, err=True)
     click.echo(json.dumps(loaded.evaluate(held_out, k, repeats=repeats), indent=2))
@@ -277,7 +276,7 @@ def export(model: str, out: Path, overwrite: bool, spreadsheet_safe: bool) -> No
     agreement.json says how much of the model's own lists their inner products give.
     """
     names = (*EMBEDDING_FILES, AGREEMENT_FILE)
-    with OutputFolder(out, names, model_inputs(Path(model))) as folder:
+    with OutputFolder(out, names, model_files(Path(model))) as folder:
         check_may_replace(folder, overwrite)
         from torch_geometric_cagcn.data import write_csv
 
@@ -310,7 +309,7 @@ def _check_out(out: Path | None, model: str, *options: Any) -> None:
         return
     if not out.parent.is_dir():
         raise InputError(f"There is no folder '{out.parent}' for --out; make it first")
-    inputs = [*model_inputs(Path(model)), *(p for p in options if isinstance(p, Path))]
+    inputs = [*model_files(Path(model)), *(p for p in options if isinstance(p, Path))]
     if out.resolve() in {path.resolve() for path in inputs}:
         raise InputError(f"'{out}' is an input of this command; choose another --out")
 

@@ -3,13 +3,11 @@
 import os
 from contextlib import ExitStack
 from dataclasses import fields
-from os.path import realpath
 from pathlib import Path
 from typing import Any
 
 import click
 
-from torch_geometric_cagcn.apps.cli import results
 from torch_geometric_cagcn.apps.cli.help import GroupedCommand
 from torch_geometric_cagcn.apps.cli.items import (
     items_option,
@@ -17,17 +15,16 @@ from torch_geometric_cagcn.apps.cli.items import (
     titles_option,
 )
 from torch_geometric_cagcn.apps.cli.output import (
-    check_may_replace,
     device_option,
     echo_meaning,
     echo_reading,
     overwrite_option,
     spreadsheet_option,
 )
-from torch_geometric_cagcn.apps.cli.reading import reading_options
-from torch_geometric_cagcn.apps.cli.results import check_same_run, record_run
+from torch_geometric_cagcn.apps.cli.reading import given_options, reading_options
 from torch_geometric_cagcn.apps.cli.scores import files_written, score_table
 from torch_geometric_cagcn.apps.cli.settings import setting_options
+from torch_geometric_cagcn.apps.recommender.folder import ModelFolder, describe_run
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.profile import (
     ITEM_FIELDS,
@@ -38,11 +35,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.storage.file_names import (
     CHECKPOINT,
-    MODEL,
-    RESULTS,
-    RUN_FILES,
 )
-from torch_geometric_cagcn.storage.output_folder import OutputFolder
 
 _COMMON_OPTIONS = {
     "Results": {
@@ -68,6 +61,8 @@ _COMMON_OPTIONS = {
         "device": "Such as cpu or cuda.",
     },
 }
+_NOT_RECORDED = {"files", "val", "test", "items", "titles", "data_root"}
+_NOT_RECORDED |= {"out", "resume", "overwrite", "device"}
 _FURTHER_OPTIONS = {
     "Reading the file": [each.name for each in fields(ReadingProfile)],
     "Settings of the model": [each.name for each in fields(Settings)],
@@ -143,52 +138,48 @@ def train(
     Settings that you do not give are chosen on validation data. The model is scored on
     --test or else on a held-out slice, which the saved model then learns too.
     """
-    given = {name: value for name, value in settings.items() if value is not None}
     with ExitStack() as stack:
-        folder = None
-        if _is_first_rank():
-            paths = [*files, *val, *test, *filter(None, [items, titles])]
-            folder = stack.enter_context(_output_folder(out, paths))
-        is_complete = resume and not overwrite and results.is_finished(out)
-        if folder and not is_complete:
-            _check_may_start(folder, resume, overwrite)
-            stack.enter_context(results.running(out))
+        folder = ModelFolder.for_training(
+            out, [*files, *val, *test, *filter(None, [items, titles])]
+        )
+        if is_writer := _is_first_rank():
+            stack.enter_context(folder)
+        is_complete = resume and not overwrite and folder.is_finished
+        if is_writer and not is_complete:
+            stack.enter_context(folder.training(resume, overwrite))
 
         from torch_geometric_cagcn import Recommender
-        from torch_geometric_cagcn.apps.recommender.model_file import forgotten_in
-        from torch_geometric_cagcn.apps.recommender.state import Provenance
         from torch_geometric_cagcn.cluster import joined
         from torch_geometric_cagcn.data.meaning import Meaning
 
         device, rank = stack.enter_context(joined(device))
-        progress = not rank and on_terminal()
-        model = Recommender(preset, device=device, progress=progress, **given)
+        progress = is_writer and on_terminal()
+        settings = {
+            name: value for name, value in settings.items() if value is not None
+        }
+        model = Recommender(preset, device=device, progress=progress, **settings)
         data = read_data(files, val, test, data_root, reading, split, progress)
         summaries = {role: each.summary for role, each in data.items()}
         data |= read_item_files(items, titles, reading)
-        run = record_run(data)
+        run = describe_run(recorded_options(), data)
         if is_complete:
-            if folder:
-                check_same_run(out, run)
+            if is_writer:
+                folder.check_same_run(run, given_options())
                 click.echo(f"Nothing to resume: '{out}' is complete", err=True)
             return
         meaning = Meaning.of(data["train"])
         if progress:  # Shown first, so that a misread file is noticed before training.
             echo_reading(summaries)
             echo_meaning(meaning.describe())
-        # What the folder's last model forgot stays forgotten.
-        model.provenance = Provenance(forgotten=forgotten_in(out / MODEL))
-
+        model.inherit_forgotten(out)
         try:
             model.fit(
                 # Handed over, so that `fit` can free them.
                 data.pop("train"),
                 val=data.pop("val", None),
                 test=data.pop("test", None),
+                **data,
                 target_events=stated_profile(reading).target_events,
-                items=data.get("items"),
-                titles=data.get("titles"),
-                categories=data.get("categories"),
                 test_size=test_size,
                 split=split,
                 checkpoint=out / CHECKPOINT,
@@ -196,16 +187,16 @@ def train(
                 distributed=rank is not None,
                 audit=audit,
             )
-            if not folder:
+            if not is_writer:
                 return
-            results.write_results(model, folder, summaries, run)
+            folder.finish(model.save_into, summaries, run)
         except BaseException as error:
-            if folder and model.is_fitted:
-                is_saved = results.write_model_alone(model, folder)
-                if isinstance(error, KeyboardInterrupt) and results.is_unfinished(out):
-                    kept = (
-                        "the best model so far" if is_saved else "the earlier results"
-                    )
+            if is_writer and model.is_fitted:
+                is_saved = folder.keep_partial(
+                    model.save_into, "interrupted" in model.metrics
+                )
+                kept = "the best model so far" if is_saved else "the earlier results"
+                if isinstance(error, KeyboardInterrupt) and folder.is_unfinished:
                     click.echo(f"Kept {kept} in '{out}'; --resume goes on", err=True)
             raise
     if not progress:
@@ -214,27 +205,15 @@ def train(
     click.echo(f"\n{score_table(model)}\n{files_written(model, out)}")
 
 
+def recorded_options() -> dict[str, Any]:
+    """Those of the running command that shape its result. Inputs count by content."""
+    options = click.get_current_context().params
+    return {name: value for name, value in options.items() if name not in _NOT_RECORDED}
+
+
 def _is_first_rank() -> bool:
     """Asks the environment, so that a refusal need not wait for torch to load."""
     return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
-
-
-def _output_folder(out: Path, inputs: list[str]) -> OutputFolder:
-    if results.holds(out, MODEL, CHECKPOINT):
-        # A folder of data may hold an earlier run, whose files are no part of the data.
-        inputs = [p for p in inputs if not out.resolve().is_relative_to(realpath(p))]
-    return OutputFolder(out, RUN_FILES, inputs)
-
-
-def _check_may_start(folder: OutputFolder, resume: bool, overwrite: bool) -> None:
-    is_unfinished = results.is_unfinished(folder.path)
-    if is_unfinished and not (resume or overwrite):
-        raise InputError(
-            f"'{folder.path}' holds an unfinished run; pass --resume, or --overwrite"
-        )
-    # Resuming must not replace a model or a report that something else wrote.
-    is_ours = is_unfinished or not results.holds(folder.path, *RESULTS)
-    check_may_replace(folder, overwrite or (resume and is_ours))
 
 
 def read_data(

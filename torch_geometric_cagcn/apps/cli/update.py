@@ -1,6 +1,5 @@
 """``cagcn update``."""
 
-import hashlib
 import warnings
 from dataclasses import asdict
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from torch_geometric_cagcn.apps.cli import results
 from torch_geometric_cagcn.apps.cli.items import (
     items_option,
     read_item_files,
@@ -22,12 +20,12 @@ from torch_geometric_cagcn.apps.cli.output import (
 )
 from torch_geometric_cagcn.apps.cli.reading import reading_options
 from torch_geometric_cagcn.apps.cli.scores import score_table
+from torch_geometric_cagcn.apps.recommender.folder import ModelFolder, describe_update
 from torch_geometric_cagcn.arguments import Flag, shown_as
 from torch_geometric_cagcn.data.profile import ITEM_FIELDS, MEANING_FIELDS
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.storage.file_names import MODEL, RUN_FILES
-from torch_geometric_cagcn.storage.output_folder import OutputFolder
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn import Recommender
@@ -111,40 +109,39 @@ def update(
     inputs: list[str | Path] = [*files, *filter(None, [items, titles]), *paths]
     if not is_in_place:
         inputs.append(source)
-    with OutputFolder(out, RUN_FILES, inputs) as folder:
-        if results.is_unfinished(out) and (is_in_place or not overwrite):
+    with ModelFolder(out, inputs) as folder:
+        if folder.is_unfinished and (is_in_place or not overwrite):
             raise InputError(
                 f"'{out}' holds an unfinished run; finish it with 'cagcn train "
                 "--resume', or choose another --out"
             )
         from torch_geometric_cagcn import Recommender
-        from torch_geometric_cagcn.apps.recommender.folder import read_record
 
         loaded = Recommender.load(source, device=device)
         encoding = reading.get("encoding")
         rows = _read_rows(loaded, files, reading)
-        labels = read_item_files(items, titles, reading, loaded.profile)
+        tables = read_item_files(items, titles, reading, loaded.profile)
         before = loaded.provenance.forgotten
         gone = _apply_id_files(loaded, id_files, encoding)
         after = loaded.provenance.forgotten
-        job = _describe_job(source, rows, labels | {"forgotten": repr(after)}, refit)
-        earlier = read_record(out)
+        given = {"rows": rows, "left_out": rows.left_out, "forgotten": repr(after)}
+        job = describe_update(source, given | tables, refit)
+        earlier = folder.read_record()
         if not is_in_place:
             # Only a rerun of the same update may replace its own result.
             is_rerun = earlier.get("update", {}).get("job") == job
             check_may_replace(folder, overwrite or is_rerun)
-            earlier = (
-                {"run": run} if (run := read_record(source.parent).get("run")) else {}
-            )
+            run = ModelFolder(source.parent).read_record().get("run")
+            earlier = {"run": run} if run else {}
         elif not (
-            rows.num_edges or rows.left_out or labels or refit or after != before
+            rows.num_edges or rows.left_out or tables or refit or after != before
         ):
             if paths:
                 click.echo("Nothing is left to forget or to restore")
             return
         num_users, num_items = len(loaded.user_ids), len(loaded.item_ids)
         of_items: dict[str, Any] = {name: reading.get(name) for name in ITEM_FIELDS[:3]}
-        loaded.update(rows, refit=refit, check=check, **labels, **of_items)
+        loaded.update(rows, refit=refit, check=check, **tables, **of_items)
         new = len(loaded.user_ids) - num_users, len(loaded.item_ids) - num_items
         counts = asdict(loaded.last_update)
         record = {
@@ -164,7 +161,7 @@ def update(
     if back := before - after:
         click.echo(f"Restored {_users_and_items(len(back.users), len(back.items))}")
     if rows.num_edges:
-        click.echo(_account(loaded))
+        click.echo(_describe_rows(loaded))
     if refit:
         click.echo(f"\n{score_table(loaded)}")
     news = f"; new: {_users_and_items(*new)}" if any(new) else ""
@@ -197,7 +194,7 @@ def _read_rows(
     """Says what was read."""
     from torch_geometric_cagcn.apps.recommender.serve.later_files import read_update
 
-    like = model.provenance.reading
+    like = model.profile
     rows = read_update(list(files) or None, like, **reading, progress=on_terminal())
     if rows.num_edges:
         echo_reading({"update": rows.summary})
@@ -206,20 +203,7 @@ def _read_rows(
     return rows
 
 
-def _describe_job(
-    source: Path, rows: "Interactions", labels: dict[str, Any], refit: bool
-) -> dict[str, Any]:
-    """What an update is made of. Inputs count by their contents."""
-    from torch_geometric_cagcn.data.fingerprint import fingerprint
-
-    inputs = {"rows": rows, "left_out": rows.left_out, **labels}
-    job = {name: fingerprint(each) for name, each in inputs.items() if each is not None}
-    with source.open("rb") as file:
-        model = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    return job | {"model": model, "refit": refit}
-
-
-def _account(model: "Recommender") -> str:
+def _describe_rows(model: "Recommender") -> str:
     counts = model.last_update
     parts = [f"{counts.added:,} added"]
     if counts.already_held:

@@ -1,11 +1,11 @@
 """A fitted model: a log, a first stage, and perhaps a second."""
 
 import math
+import os
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,6 +35,11 @@ from torch_geometric_cagcn.progress import progress_bar
 _FEW_USERS, _USERS_PER_BATCH = 4, 2**12
 
 Rank = Callable[[Users, int, Rules], Lists]
+
+if hasattr(os, "register_at_fork"):
+    # torch's OpenMP threads do not survive a fork, and a child would wait for them
+    # forever. `DataLoader` gives its workers one thread for the same reason.
+    os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,13 +215,18 @@ class Model:
         return [places.sort().values for places in order.cpu().split(size)]
 
     def recommend_or_popular(
-        self, users: Users, k: int, rules: Rules, **options: Any
+        self,
+        users: Users,
+        k: int,
+        rules: Rules,
+        progress: bool = False,
+        cluster: Cluster = ONE_PROCESS,
     ) -> Lists:
         """Users without a history get the items that are popular now."""
         has_likes = users.log.pairs.degree > 0
+        personal = partial(self.recommend, progress=progress, cluster=cluster)
         if has_likes.all():
-            return self.recommend(users, k, rules, **options)
-        personal = partial(self.recommend, **options)
+            return personal(users, k, rules)
         return _either(has_likes, personal, self.fallback.recommend, users, k, rules)
 
     def contributions(self, user: Users, item: int) -> Tensor:

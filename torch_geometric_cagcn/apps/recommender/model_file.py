@@ -10,11 +10,13 @@ import torch
 
 from torch_geometric_cagcn import __version__
 from torch_geometric_cagcn.apps.ranker.network import saved_ranker
+from torch_geometric_cagcn.apps.recommender.catalogue import Catalogue
 from torch_geometric_cagcn.apps.recommender.features.extractor import (
     Extractor,
     FeatureNames,
 )
 from torch_geometric_cagcn.apps.recommender.forgotten import Forgotten
+from torch_geometric_cagcn.apps.recommender.left_out import LeftOut
 from torch_geometric_cagcn.apps.recommender.migrate import migrate
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.saved_tables import (
@@ -25,8 +27,6 @@ from torch_geometric_cagcn.apps.recommender.saved_tables import (
 )
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.registry import scorer_type
-from torch_geometric_cagcn.apps.recommender.serve.catalogue import Catalogue
-from torch_geometric_cagcn.apps.recommender.serve.left_out import LeftOut
 from torch_geometric_cagcn.apps.recommender.state import Provenance, State
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
@@ -44,6 +44,15 @@ from torch_geometric_cagcn.storage.file_names import MODEL
 FORMAT_VERSION = 4
 
 _CURE = "use a whole file that 'cagcn train' or 'Recommender.save' wrote"
+# A fit replaces these settings by its outcome, so their requested values are saved too.
+_SEARCHED = (
+    "tune",
+    "rerank",
+    "half_life",
+    "num_neighbors",
+    "content_share",
+    "cold_weight",
+)
 _ROW_TYPES = {
     "event": torch.int16,
     "order": torch.int64,
@@ -63,7 +72,7 @@ def save(path: Path, state: State) -> None:
     header = {
         "written_by": __version__,
         "settings": asdict(model.settings),
-        "searched": state.searched,
+        "searched": {name: getattr(state.requested, name) for name in _SEARCHED},
         "scorers": list(model.blend.scorers),
         "is_row_order": log.is_row_order,
         "events": log.meaning.events,
@@ -104,10 +113,9 @@ def load(path: Path, device: torch.device) -> State:
         feedback = _feedback(state, provenance.reading, header["events"], log.num_rows)
         log = replace(log, feedback=feedback)
         model = _model(header, state, Graph(log, device))
-        metrics, searched = dict(header["metrics"]), dict(header["searched"])
-        replace(model.settings, **searched)  # Checks them.
-        left_out = _left_out(state, tensors, *size)
-        return State(model, catalogue, left_out, provenance, metrics, searched)
+        requested = replace(model.settings, **header["searched"], stop_epoch=None)
+        left_out, metrics = _left_out(state, tensors, *size), dict(header["metrics"])
+        return State(model, catalogue, left_out, provenance, metrics, requested)
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"'{path}' is damaged: {cause}; {_CURE}") from error

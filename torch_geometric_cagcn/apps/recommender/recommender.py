@@ -1,56 +1,63 @@
-"""The recommender's public face, which hands the work to the files beside it."""
+"""The recommender's public class."""
 
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, replace
-from itertools import compress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 import torch
 
-from torch_geometric_cagcn import data
 from torch_geometric_cagcn.apps.recommender import model_file
-from torch_geometric_cagcn.apps.recommender.fit.new_rows import RowCounts
-from torch_geometric_cagcn.apps.recommender.folder import read_record, write_folder
+from torch_geometric_cagcn.apps.recommender.catalogue import (
+    Catalogue,
+    as_ids,
+    is_one_id,
+)
+from torch_geometric_cagcn.apps.recommender.folder import ModelFolder
 from torch_geometric_cagcn.apps.recommender.forgotten import Forgotten
-from torch_geometric_cagcn.apps.recommender.serve import exporting, later_files
-from torch_geometric_cagcn.apps.recommender.serve.catalogue import Catalogue, as_ids
-from torch_geometric_cagcn.apps.recommender.serve.service import ListOptions, Service
-from torch_geometric_cagcn.apps.recommender.state import Provenance, State
+from torch_geometric_cagcn.apps.recommender.model import Rank
+from torch_geometric_cagcn.apps.recommender.scorers.module import UserModule
+from torch_geometric_cagcn.apps.recommender.serve import exporting, filters, later_files
+from torch_geometric_cagcn.apps.recommender.serve.histories import (
+    request_for,
+    request_for_items,
+)
+from torch_geometric_cagcn.apps.recommender.serve.id_lists import (
+    KnownIds,
+    ids_to_forget,
+)
+from torch_geometric_cagcn.apps.recommender.state import Provenance, RowCounts, State
 from torch_geometric_cagcn.arguments import argument, argument_with
+from torch_geometric_cagcn.cluster import ONE_PROCESS, ProcessGroup
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.meaning import describe_reading
 from torch_geometric_cagcn.data.profile import ReadingProfile, stated_profile
-from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
+from torch_geometric_cagcn.errors import (
+    InputError,
+    check_choice,
+    check_integer,
+    check_number,
+    check_share,
+)
 from torch_geometric_cagcn.ops.backend import as_device
 from torch_geometric_cagcn.progress import on_terminal
-from torch_geometric_cagcn.storage.file_names import HISTORY_FILE, MODEL, RUN_FILES
+from torch_geometric_cagcn.storage.file_names import MODEL, RUN_FILES
 from torch_geometric_cagcn.storage.files import remove_leftovers
-from torch_geometric_cagcn.storage.output_folder import OutputFolder, locked
+from torch_geometric_cagcn.storage.output_folder import locked
 
 # What only fitting needs is imported where it is used, since it brings in PyG.
 if TYPE_CHECKING:
     from torch_geometric_cagcn.analysis.auditing.result import Audit
-    from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
-    from torch_geometric_cagcn.apps.recommender.fit.updating import ModelUpdate
     from torch_geometric_cagcn.data import Interactions
     from torch_geometric_cagcn.data.summary import Summary
 
 PathLike = str | os.PathLike[str]
-
-# A fit replaces these by its outcome, so a saved model keeps what was asked for too.
-_SEARCH_OPTIONS = (
-    "tune",
-    "rerank",
-    "half_life",
-    "num_neighbors",
-    "content_share",
-    "cold_weight",
-)
 
 
 class Recommender:
@@ -69,13 +76,6 @@ class Recommender:
             :obj:`loss`.
         **settings: Any of the :doc:`settings </reference/settings>`. What is given
             here is not tuned.
-
-    Attributes:
-        settings (Settings): After :meth:`fit`, the settings that it chose.
-        metrics (dict): The scores that :meth:`fit` measured.
-        history (list): The training curve of the chosen embeddings.
-        provenance (Provenance): How the data was read, and what a refit repeats.
-        last_update (RowCounts): What became of the rows of the last :meth:`update`.
     """
 
     def __init__(
@@ -100,17 +100,14 @@ class Recommender:
             raise InputError(
                 "'trainer_options' are for a 'module' of your own; pass one"
             )
-        self.settings: Settings = make_settings(preset, **settings)
+        self._requested = make_settings(preset, **settings)
         self.device = as_device(device)
         self.progress = on_terminal() if progress is None else progress
-        self.metrics: dict[str, Any] = {}
-        self.history: list[dict[str, float]] = []
-        self.provenance = Provenance()
-        self.last_update = RowCounts()
-        self._asked = self.settings
-        self._module, self._trainer_options = module, trainer_options or {}
-        self._fitted: State | None = None
-        self._audit: Callable[..., Audit] | None = None
+        self._module = (
+            None if module is None else UserModule(module, trainer_options or {})
+        )
+        self._state: State | None = None
+        self._forgotten = Forgotten()  # What a first fit leaves out.
         # Of each file that this model was loaded from or saved to, as it was then.
         self._checksums: dict[Path, str | None] = {}
 
@@ -173,45 +170,49 @@ class Recommender:
                 :meth:`audit` needs. (default: :obj:`True`)
             **reading: Options of :func:`data.read_interactions`.
         """
-        from torch_geometric_cagcn.apps.recommender.fit import inputs, item_tables
+        from torch_geometric_cagcn.apps.recommender.fit import inputs, pipeline
+        from torch_geometric_cagcn.training.store import RunStore
 
         if items is None and reading.get("item_columns"):
             raise InputError(f"{argument('item_columns')} needs {argument('items')}")
-        options = inputs.with_checkpoint_and_cluster(
-            replace(self._options(), audit=audit), distributed, checkpoint, resume
-        )
-        # A refit has no test file, and holds out a slice in its place.
-        share = test_size if test is None else None
-        forgotten = self.provenance.forgotten
-        reading |= {"profile": profile, "target_events": target_events or None}
+        cluster = ProcessGroup(self.device) if distributed else ONE_PROCESS
+        # A private model's checkpoint stays private.
+        like = None if checkpoint is None else Path(checkpoint).with_name(MODEL)
+        store = RunStore(checkpoint, resume, cluster=cluster, like=like)
         reading |= {
+            "profile": profile,
+            "target_events": target_events or None,
             "ratings": None if ratings == "auto" else ratings,
             "progress": self.progress,
         }
         if split == "order":
             reading["in_order"] = True
+        forgotten = self.provenance.forgotten
         sources = inputs.read_sources(
-            (interactions, val, test), reading, forgotten, options.store
+            (interactions, val, test), reading, forgotten, store
         )
+        # A refit has no test file, and holds out a slice in its place.
+        share = test_size if test is None else None
         provenance = Provenance(sources[0].profile, split, share, audit, forgotten)
-        given = stated_profile(reading)
-        tables = {"items": items, "titles": titles, "categories": categories}
-        catalogue = Catalogue(sources[0].user_ids, sources[0].item_ids)
-        catalogue = item_tables.with_items(
-            catalogue, tables, given, ReadingProfile(), forgotten
+        catalogue = inputs.with_items(
+            Catalogue(sources[0].user_ids, sources[0].item_ids),
+            {"items": items, "titles": titles, "categories": categories},
+            stated_profile(reading),
+            ReadingProfile(),
+            forgotten,
         )
-        prepared = inputs.prepare_fit(
-            sources, catalogue, split, test_size, self._asked, options
+        data = inputs.prepare_fit(
+            sources, catalogue, split, test_size, self._requested, store, self.progress
         )
         del interactions, val, test, sources  # The folds hold them, in far less memory.
-        self._checksums = {}
-        try:
-            result = prepared.run(provenance)
-        except KeyboardInterrupt:
-            if best := prepared.job.best_so_far():
-                self._adopt(prepared.state(best, provenance, {"interrupted": True}))
-            raise
-        self._adopt(*result)
+
+        def keep(state: State) -> None:
+            self._state, self._checksums = state, {}
+
+        runtime = store, self.device, self.progress, self._module
+        keep(
+            pipeline.fit(data, provenance, self._requested, *runtime, on_interrupt=keep)
+        )
         return self
 
     def update(
@@ -243,21 +244,17 @@ class Recommender:
                 (default: :obj:`True`)
             **reading: Options of :func:`data.read_interactions`, for these rows alone.
         """
-        from torch_geometric_cagcn.apps.recommender.fit.updating import ModelUpdate
+        from torch_geometric_cagcn.apps.recommender.fit.updating import update
 
-        update = ModelUpdate.of(self._state)
+        state, progress = self._fitted(), self.progress
         rows = later_files.read_update(
-            interactions, self.profile, progress=self.progress, **reading
+            interactions, self.profile, progress=progress, **reading
         )
-        given = stated_profile(reading)
-        if items is None:  # Then new rows may bring the items that titles name.
-            update = update.with_rows(rows, check)
         tables = {"items": items, "titles": titles, "categories": categories}
-        update = update.with_items(tables, given, refit)
-        if items is not None:
-            update = update.with_rows(rows, check)
-        self._apply(update, refit)
-        self.last_update = update.counts
+        given = stated_profile(reading)
+        self._state = update(
+            state, rows, tables, given, check, refit, progress, self._module
+        )
         return self
 
     def forget(
@@ -274,7 +271,7 @@ class Recommender:
                 they contributed to the other embeddings and the second stage.
                 (default: :obj:`False`)
         """
-        gone = self._listed("forget", users, items)
+        gone = ids_to_forget(self._fitted(), "forget", users, items)
         if refit or gone - self.provenance.forgotten:
             self._forget(gone, refit)
         return self
@@ -283,10 +280,12 @@ class Recommender:
         r"""Lets later data bring back users and items that were forgotten. It takes
         them as :meth:`forget` does. Their rows return only with an update.
         """
-        forgotten = self.provenance.forgotten - self._listed("restore", users, items)
-        provenance = replace(self.provenance, forgotten=forgotten)
-        self._adopt(
-            replace(self._state, provenance=provenance), self.history, self._audit
+        state = self._fitted()
+        forgotten = self.provenance.forgotten - ids_to_forget(
+            state, "restore", users, items
+        )
+        self._state = replace(
+            state, provenance=replace(self.provenance, forgotten=forgotten)
         )
         return self
 
@@ -336,14 +335,25 @@ class Recommender:
                 column :obj:`source`. (default: :obj:`"error"`)
         """
         check_choice("unknown", unknown, ("error", "popular"))
+        check_integer("k", k)
+        check_number("novelty", novelty)
+        check_share("new_share", new_share)
+        state, fall_back = self._fitted(), unknown == "popular"
         if exclude_seen is None:
-            exclude_seen = history is not None or not self.settings.repeats
-        filters = ListOptions(
-            allow, block, categories, max_per_category, exclude_seen, new_share
+            exclude_seen = history is not None or not state.model.settings.repeats
+        request = request_for(state, users, recent, history, fall_back)
+        rules = filters.read_rules(
+            KnownIds(state, "user"), request, allow, block, exclude_seen
         )
-        service, fall_back = self._service, unknown == "popular"
-        asked = service.asked(users, recent, history, fall_back)
-        return service.recommend(asked, k, filters, novelty, fall_back, self.progress)
+        rank: Rank = partial(state.model.recommend_or_popular, progress=self.progress)
+        rank = filters.with_novelty(rank, state, novelty)
+        rank = filters.with_new_share(rank, new_share)
+        rank = filters.with_cap(rank, state.catalogue, max_per_category, categories)
+        columns = {"user": request.names}
+        if fall_back:
+            has_likes = request.users.log.pairs.degree.numpy() > 0
+            columns["source"] = np.where(has_likes, "model", "popular")
+        return state.catalogue.table(*rank(request.users, k, rules), **columns)
 
     def similar_items(
         self,
@@ -362,8 +372,16 @@ class Recommender:
         For a list of items, or by default for all, a first column :obj:`query` tells
         them apart. The filters are those of :meth:`recommend`, with items for users.
         """
-        filters = ListOptions(allow, block, categories, max_per_category)
-        return self._service.similar_items(item, k, filters, self.progress)
+        check_integer("k", k)
+        state = self._fitted()
+        request = request_for_items(state, item)
+        rules = filters.read_rules(KnownIds(state, "item"), request, allow, block)
+        rank: Rank = partial(state.model.similar_items, progress=self.progress)
+        rank = filters.with_cap(rank, state.catalogue, max_per_category, categories)
+        columns = (
+            {} if item is not None and is_one_id(item) else {"query": request.names}
+        )
+        return state.catalogue.table(*rank(request.users, k, rules), **columns)
 
     def explain(
         self,
@@ -387,9 +405,17 @@ class Recommender:
                 f"Pass an {argument('item')}, and either a {argument('user')} or a "
                 f"{argument('history')}"
             )
-        service = self._service
-        asked = service.asked(user, recent, history, fall_back=False)
-        return service.explain(asked.users, item)[:k]
+        state = self._fitted()
+        users = request_for(state, user, recent, history, fall_back=False).users
+        items = state.catalogue.require("item", as_ids("item", item))
+        if len(users) != 1 or len(items) != 1:
+            raise InputError(
+                "An explanation is for one user and one item; ask for each"
+            )
+        parts = state.model.contributions(users, int(items))
+        parts, order = parts.sort(descending=True, stable=True)
+        table = state.catalogue.table(users.history.col[order][None], parts[None])
+        return table.rename(columns={"score": "contribution"})[:k]
 
     def evaluate(
         self,
@@ -409,44 +435,29 @@ class Recommender:
         is not scored. Unknown users are scored on what is popular now. A user's own
         items count with :obj:`repeats`, which is by default as in :meth:`fit`.
         """
-        from torch_geometric_cagcn.apps.recommender.fit import evaluation, inputs
+        from torch_geometric_cagcn.apps.recommender.fit.evaluation import evaluate
 
-        cutoffs, service = as_ids("k", k), self._service
+        cutoffs, state = as_ids("k", k), self._fitted()
         for cutoff in cutoffs or [0]:  # An empty list is refused as 0 is.
             check_integer("k", cutoff)
         repeats = self.settings.repeats if repeats is None else repeats
         rows = later_files.read_test(
             test, self.profile, **{"progress": self.progress} | reading
         )
-        model, left_out = service.model, service.left_out
-        fold = inputs.fold_of(model.log, service.catalogue, rows, repeats)
-        if fold is None:
-            return {"known_users": {"users": 0}, "new_users": {"users": 0}}
-        options: dict[str, Any] = {
-            "left_out": left_out and left_out.of_own_users,
-            "progress": self.progress,
-        }
-        graph = self._options().graph(model.log)
-        models = {"model": model} | evaluation.baselines_of(
-            model, graph, repeats, self.settings.repeat_half_life
-        )
-        lists = {
-            name: evaluation.lists_for_test(
-                each, fold, max(cutoffs), repeats, **options
-            )
-            for name, each in models.items()
-        }
-        return evaluation.score_test_lists(lists, fold, cutoffs, repeats)
+        return evaluate(state, rows, cutoffs, repeats, self.progress)
 
     def audit(self) -> "Audit":
         r"""The degree audit of the test lists of :meth:`fit`."""
-        if self._audit is None:
+        if self._state is None or self._state.audit is None:
             raise InputError(
                 f"There are no test lists; fit with {argument('test')} or "
                 f"{argument('test_size')} and with {argument('audit')}, or pass the "
                 "model to 'analysis.audit'"
             )
-        audit, catalogue = self._audit(progress=self.progress), self._service.catalogue
+        audit, catalogue = (
+            self._state.audit(progress=self.progress),
+            self._state.catalogue,
+        )
         if catalogue.titles is not None:
             audit.titles = pd.Series(catalogue.titles, catalogue.item_ids.astype(str))
         return audit
@@ -455,8 +466,8 @@ class Recommender:
         r"""The final embeddings of users and of items, with ids as the index. Their
         inner products are the model's scores, if it has no other part.
         """
-        service, model = self._service, self._service.model
-        frames = exporting.embedding_frames(model, service.catalogue)
+        model = self._fitted().model
+        frames = exporting.embedding_frames(model, self._fitted().catalogue)
         if len(model.blend.scorers) > 1 or model.second_stage is not None:
             warnings.warn(
                 "This model has more than embeddings, so they give only their part of "
@@ -470,15 +481,44 @@ class Recommender:
         r"""The :obj:`"share"` of the model's top :obj:`"k"` that the inner products of
         :meth:`embeddings` give, measured on a sample of :obj:`"users"`.
         """
-        return exporting.agreement(self._service.model)
+        return exporting.agreement(self._fitted().model)
 
     def interactions(self) -> "Interactions":
         r"""All rows that the model has learned."""
-        return self._service.model.log.to_rows(self.user_ids, self.item_ids)
+        return self._fitted().model.log.to_rows(self.user_ids, self.item_ids)
+
+    @property
+    def settings(self) -> Settings:
+        r"""After :meth:`fit`, the settings that it chose."""
+        return self._state.model.settings if self._state else self._requested
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        r"""The scores that :meth:`fit` measured."""
+        return self._state.metrics if self._state else {}
+
+    @property
+    def history(self) -> list[dict[str, float]]:
+        r"""The training curve of the chosen embeddings."""
+        return self._state.history if self._state else []
+
+    @property
+    def last_update(self) -> RowCounts:
+        r"""What became of the rows, if the last change was an :meth:`update`."""
+        return self._state.last_update if self._state else RowCounts()
+
+    @property
+    def provenance(self) -> Provenance:
+        r"""How the data was read, and what a refit repeats."""
+        return (
+            self._state.provenance
+            if self._state
+            else Provenance(forgotten=self._forgotten)
+        )
 
     @property
     def profile(self) -> ReadingProfile:
-        r"""All that was stated or guessed of the data. Later files are held to it."""
+        r"""All that was stated or guessed of the data. Later files are read by it."""
         return self.provenance.reading
 
     @property
@@ -486,23 +526,23 @@ class Recommender:
         r"""One line on how the columns were taken, with the dislikes and what is
         unused.
         """
-        log = self._service.model.log
+        log = self._fitted().model.log
         return describe_reading(self.profile, log.meaning, int(log.is_disliked.sum()))
 
     @property
     def user_ids(self) -> pd.Index:
         r"""The users that the model knows."""
-        return self._service.catalogue.user_ids
+        return self._fitted().catalogue.user_ids
 
     @property
     def item_ids(self) -> pd.Index:
         r"""The items that it can recommend."""
-        return self._service.catalogue.item_ids
+        return self._fitted().catalogue.item_ids
 
     @property
     def is_fitted(self) -> bool:
         r"""Whether it has been fitted or loaded."""
-        return self._fitted is not None
+        return self._state is not None
 
     def save(self, path: PathLike) -> None:
         r"""Writes one file: :obj:`path`, or :obj:`model.safetensors` in that folder.
@@ -513,8 +553,8 @@ class Recommender:
         """
         file = model_file.locate(path)
         if file.name == MODEL:
-            with OutputFolder(file.parent, RUN_FILES) as folder:
-                record = read_record(folder.path) or None
+            with ModelFolder(file.parent) as folder:
+                record = folder.read_record() or None
                 if record and file.resolve() not in self._checksums:
                     record = {}  # It tells of another model's run.
                 self.save_into(folder, record, keep=RUN_FILES)
@@ -523,36 +563,26 @@ class Recommender:
         with locked(file.with_name(f".{file.name}.lock")):
             remove_leftovers(file.parent, [file.name], is_locked=True)
             self._reconcile_with(file)
-            model_file.save(file, self._state)
+            model_file.save(file, self._fitted())
             self._checksums[file.resolve()] = model_file.checksum_of(file)
 
     def save_into(
         self,
-        folder: OutputFolder,
+        folder: ModelFolder,
         record: dict[str, Any] | None,
         keep: Collection[str],
-        reading: "dict[str, Summary] | None" = None,
+        reading: "Mapping[str, Summary] | None" = None,
         like: Path | None = None,
     ) -> None:
-        r"""As :func:`write_folder`. Given the account of each input's ``reading``, it
-        writes the training curve and the audit of the last fit too.
+        r"""As :meth:`ModelFolder.write`, in a folder whose lock the caller holds.
 
         :meta private:
         """
-
-        def write_reports(new: Path) -> None:
-            if self.history:
-                data.write_csv(pd.DataFrame(self.history), new / HISTORY_FILE)
-            if self._audit is not None:
-                audit = self.audit()
-                audit.reading = {} if self.provenance.forgotten else dict(reading or {})
-                options = (record or {}).get("run", {}).get("options", {})
-                audit.save(new, spreadsheet_safe=options.get("spreadsheet_safe", False))
-
         file = folder.path / MODEL
         is_erasure = self._reconcile_with(file)
-        reports = None if reading is None else write_reports
-        write_folder(folder, self._state, record, keep, is_erasure, reports, like)
+        folder.write(
+            self._fitted(), record, keep, is_erasure, reading, like, self.progress
+        )
         self._checksums[file.resolve()] = model_file.checksum_of(file)
 
     @classmethod
@@ -573,28 +603,17 @@ class Recommender:
                 "may be poor; resume that run",
                 stacklevel=2,
             )
-        settings = asdict(saved.model.settings) | saved.searched
-        settings["stop_epoch"] = None
-        self = cls(device=device, progress=progress, **settings)
-        self._adopt(saved)
+        self = cls(device=device, progress=progress, **asdict(saved.requested))
+        self._state = saved
         self._checksums[file.resolve()] = checksum
         return self
 
-    def _listed(self, verb: str, users: Any, items: Any) -> Forgotten:
-        """The digests of the ids to forget or to restore."""
-        if users is None and items is None:
-            raise InputError(f"Pass the 'users' or the 'items' to {verb}")
-        of_users, of_items = self._service.known("user"), self._service.known("item")
-        lists = []
-        for value, own, others in (
-            (users, of_users, of_items),
-            (items, of_items, of_users),
-        ):
-            name = f"{own.role}s"
-            ids = [] if value is None else own.listed(name, value, others)
-            own.check(name, ids, [*compress(ids, ~own.is_known(ids))], strict=True)
-            lists.append(ids)
-        return Forgotten.of(*lists)
+    def inherit_forgotten(self, folder: Path) -> None:
+        r"""Has the first fit leave out what the model in ``folder`` has forgotten.
+
+        :meta private:
+        """
+        self._forgotten = model_file.forgotten_in(folder / MODEL)
 
     def _reconcile_with(self, file: Path) -> bool:
         """Makes sure that replacing ``file`` undoes no other writer's work. Returns
@@ -615,48 +634,18 @@ class Recommender:
                     f"Forgot {count:,} users or items, as the model in '{file}' had",
                     stacklevel=4,
                 )
-        are_own_reports = not checksum and self._audit is not None
+        are_own_reports = not checksum and self._fitted().audit is not None
         return bool(self.provenance.forgotten - theirs) and not are_own_reports
 
     def _forget(self, gone: Forgotten, refit: bool) -> None:
-        from torch_geometric_cagcn.apps.recommender.fit.updating import ModelUpdate
+        from torch_geometric_cagcn.apps.recommender.fit.updating import forget
 
-        self._apply(ModelUpdate.of(self._state).without(gone), refit)
+        self._state = forget(self._fitted(), gone, refit, self.progress, self._module)
 
-    def _apply(self, update: "ModelUpdate", refit: bool) -> None:
-        if refit:
-            self._adopt(*update.refitted(self._asked, self._options()))
-        else:
-            self._adopt(update.updated(self._options()))
-
-    def _adopt(
-        self,
-        state: State,
-        history: list[dict[str, float]] | None = None,
-        audit: "Callable[..., Audit] | None" = None,
-    ) -> None:
-        searched = {name: getattr(self._asked, name) for name in _SEARCH_OPTIONS}
-        self._fitted = state = replace(state, searched=searched).with_current_profile()
-        self.settings, self.metrics = state.model.settings, state.metrics
-        self.provenance = state.provenance
-        self.history, self._audit = history or [], audit
-
-    def _options(self) -> "JobOptions":
-        from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
-
-        return JobOptions(
-            self.device, self.progress, self._module, self._trainer_options
-        )
-
-    @property
-    def _service(self) -> Service:
-        return self._state.service
-
-    @property
-    def _state(self) -> State:
-        if self._fitted is None:
+    def _fitted(self) -> State:
+        if self._state is None:
             raise InputError("This recommender has no model yet; call 'fit' or 'load'")
-        return self._fitted
+        return self._state
 
     def __repr__(self) -> str:
         if not self.is_fitted:

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.apps.recommender.kernels.caps import within_cap
 from torch_geometric_cagcn.apps.recommender.scorers.base import Lists
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
-from torch_geometric_cagcn.ops.backend import call
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.topk import top_scores
 
@@ -72,15 +70,3 @@ def union(first: Csr | None, second: Csr) -> Csr:
         return second
     edges = [torch.stack([each.row, each.col]) for each in (first, second)]
     return Csr.from_edges(torch.cat(edges, 1), (second.num_rows, second.num_cols))[0]
-
-
-def capped(lists: Lists, categories: Csr, cap: int) -> Lists:
-    """Drops each item that follows ``cap`` kept ones of any of its ``categories``."""
-    items, scores = lists
-    arrays = categories.ptr, categories.col, categories.num_cols
-    is_dropped = ~torch.from_numpy(call(within_cap, items, *arrays, int(cap)))
-    order = is_dropped.argsort(dim=1, stable=True)
-    return (
-        items.masked_fill(is_dropped, -1).gather(1, order),
-        scores.masked_fill(is_dropped, -torch.inf).gather(1, order),
-    )

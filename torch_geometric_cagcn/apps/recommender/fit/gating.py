@@ -1,5 +1,6 @@
 """Fitting gates to a first stage's paths and embeddings."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.apps.recommender.fit.learners import EmbeddingLearner
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
 from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
+from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.gate.network import GateNetwork
@@ -31,24 +33,31 @@ class CosineCAGCN(CAGCN):
 
 
 def gate_for_paths(stage: Stage, settings: Settings) -> GateNetwork:
-    gate = CIRGate(seed=settings.seed, progress=stage.options.progress)
+    gate = CIRGate(seed=settings.seed, progress=stage.graph.progress)
     gate.fit(stage.graph.log.to_data().to(stage.graph.device))
     return gate.network
 
 
 def gate_for_table(
-    stage: Stage, trained: Weights, fold: Fold, settings: Settings
+    stage: Stage, trained: dict[str, Weights], fold: Fold, settings: Settings
 ) -> tuple[GateNetwork | None, dict[str, Any]]:
     """A gate for the table that was ``trained`` on the fold's past, if it passes its
     check; and that check. Each rank of a cluster fits the same one.
     """
+    if "embeddings" not in trained:
+        warnings.warn(
+            f"{argument('gate')} has no effect without validated embeddings",
+            stacklevel=5,
+        )
+        return None, {"kept": False, "users": 0}
     graph, size = stage.graph, stage.graph.log.size
-    learner = EmbeddingLearner(graph, settings, stage.options)
+    learner = EmbeddingLearner(graph, settings)
     kind = CAGCN if settings.popularity is None else CosineCAGCN
     shape = settings.embedding_dim, settings.num_layers
     model = kind(*size, *shape, settings.gamma, settings.fusion)
     model = model.to(graph.device).float()
-    model.load_state_dict({"embedding.weight": learner.for_scorer(trained)["table"]})
+    table = learner.for_scorer(trained["embeddings"])["table"]
+    model.load_state_dict({"embedding.weight": table})
     if settings.popularity is not None:
         model.boost = popularity_boost(graph.pairs, settings.popularity)
 
@@ -58,5 +67,5 @@ def gate_for_table(
     data = learner.add_weights(graph.log.to_data().to(graph.device))
     gate = CIRGate(settings.gate, settings.seed)
     held_out = Csr.from_edges(pairs, size)[0]
-    check = fit_gate(gate, model, data, held_out, settings, stage.options.progress)
+    check = fit_gate(gate, model, data, held_out, settings, stage.graph.progress)
     return (gate.network if check["kept"] else None), check

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
+from torch_geometric_cagcn.apps.recommender.scorers.module import UserModule
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.errors import InputError
@@ -25,7 +25,7 @@ from torch_geometric_cagcn.utils.relations import ITEM_TO_USER, USER_TO_ITEM
 class Learner(ABC):
     graph: Graph
     settings: Settings
-    options: JobOptions
+    module: UserModule | None = None
 
     @abstractmethod
     def begin(self, start: Weights | None = None) -> tuple[Trainer, TrainState]:
@@ -67,7 +67,7 @@ class EmbeddingLearner(Learner):
             settings.fusion,
         )
         model = model.to(self.graph.device).float()
-        progress = self.options.progress
+        progress = self.graph.progress
         trainer = Trainer(model, settings, self.add_weights, progress, cluster=cluster)
         if start is None:
             return trainer, trainer.start(width=width)
@@ -92,21 +92,21 @@ class ModuleLearner(Learner):
     """A user's own module always starts afresh, since only it knows its weights."""
 
     def begin(self, start: Weights | None = None) -> tuple[Trainer, TrainState]:
-        module, settings = self.options.module, self.settings
-        if module is None:
+        settings = self.settings
+        if self.module is None:
             raise InputError(
                 f"These settings are those of a {settings.module_name}, whose code is "
                 "not saved; pass it again as 'module'"
             )
         if self.graph.cluster.size > 1:
             raise InputError("A 'module' of your own trains in one process only")
+        module, trainer_options = self.module
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
             is_built = isinstance(module, torch.nn.Module)
             model = copy.deepcopy(module) if is_built else module(*self.graph.log.size)
-        options: dict[str, Any] = {"transform": self.add_weights}
-        options |= self.options.trainer_options
-        trainer = Trainer(model, settings, progress=self.options.progress, **options)
+        options: dict[str, Any] = {"transform": self.add_weights} | trainer_options
+        trainer = Trainer(model, settings, progress=self.graph.progress, **options)
         trainer.model.to(self.graph.device)
         return trainer, trainer.start(reset=False)
 

@@ -1,14 +1,14 @@
 """Checking an update's rows against a model's log, and adding them to it."""
 
 import warnings
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import torch
 
-from torch_geometric_cagcn.apps.recommender.serve.catalogue import Catalogue
+from torch_geometric_cagcn.apps.recommender.catalogue import Catalogue
+from torch_geometric_cagcn.apps.recommender.state import RowCounts, State
 from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.data.feedback import Feedback
 from torch_geometric_cagcn.data.ids import find_ids
@@ -16,39 +16,20 @@ from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.meaning import Meaning, check_settled
 from torch_geometric_cagcn.data.profile import ReadingProfile
-from torch_geometric_cagcn.data.time_span import TimeSpan
 from torch_geometric_cagcn.errors import InputError
 
 _PLURALS = {"rating": "ratings", "quantity": "quantities", "event": "events"}
 _ENOUGH_PAIRS = 20  # Fewer may all be new by chance.
 
 
-@dataclass(frozen=True)
-class RowCounts:
-    """What became of an update's rows that passed the filters."""
-
-    added: int = 0
-    already_held: int = 0
-    mistimed: int = 0
-
-
-class Extended(NamedTuple):
-    log: Log
-    catalogue: Catalogue
-    counts: RowCounts
-
-
-def with_rows(
-    log: Log,
-    catalogue: Catalogue,
-    rows: Interactions,
-    repeats: bool,
-    span: TimeSpan | None,
-    check: bool,
-) -> Extended:
+def add_rows(
+    state: State, log: Log, catalogue: Catalogue, rows: Interactions, check: bool
+) -> tuple[Log, Catalogue, RowCounts]:
     """New users and items come after the old ones. A row that the log has is skipped:
     the same pair at the same time or, where there is no time, the same pair.
     """
+    repeats, span = state.model.settings.repeats, state.time_span
+    _check_columns(rows, state.provenance.reading, log.meaning)
     if check:
         check_ids(catalogue, rows, _if_right_advice())
         _check_scale(rows, log.meaning)
@@ -75,6 +56,11 @@ def with_rows(
     else:
         added = Log.from_rows(aligned, log.meaning, with_times=False, repeats=repeats)
     joined = log.joined(added)
+    if not joined.wanted.num_rows:
+        raise InputError(
+            "The new rows take back every like that the model has, so no like "
+            "would be left to recommend from; check their ratings and events"
+        )
     new = joined.num_rows - log.num_rows + _num_changed(log, added, joined)
     counts = RowCounts(new, total - mistimed - new, mistimed)
     if repeats and log.time is None and counts.already_held:
@@ -84,10 +70,10 @@ def with_rows(
             stacklevel=3,
         )
     catalogue = replace(catalogue, user_ids=aligned.user_ids, item_ids=aligned.item_ids)
-    return Extended(joined, catalogue, counts)
+    return joined, catalogue, counts
 
 
-def check_columns(
+def _check_columns(
     rows: Interactions, profile: ReadingProfile, meaning: Meaning
 ) -> None:
     """Refuses rows that seem to have their feedback under another name."""

@@ -1,18 +1,22 @@
 """Which settings a fit fixes and which it searches, given its data and its size."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from torch_geometric_cagcn.apps.recommender.fit.costs import check_memory, is_cir_cheap
-from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.apps.recommender.fit.grids import describe
+from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
 from torch_geometric_cagcn.apps.recommender.scorers.cost import Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.registry import cost_of
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.presets import OF_OWN_ITEMS
+from torch_geometric_cagcn.config.scorers import EmbeddingConfig
 from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.training.store import RunStore
 
 _DISLIKE_SHARE, _STRENGTH, _OWN_SHARE = 0.6, 0.5, 0.5
 CONTENT_SHARE = 0.1
@@ -23,24 +27,28 @@ _SMALL_EMBEDDINGS = {"embedding_dim": 64, "num_layers": 1, "epochs": 30}
 _SMALL_TEMPERATURE = 0.15
 _MAX_OPTIONAL_EASE = 7000  # Users or items, whichever are fewer.
 _NEIGHBORS_AT_SCALE = 100
+_OF_TRAINING = [each.name for each in fields(EmbeddingConfig) + fields(TrainSettings)]
+_OF_TRAINING.remove("num_neighbors")
 
 
-def plan_settings(settings: Settings, splits: Splits, options: JobOptions) -> Settings:
+def plan_settings(
+    settings: Settings, splits: Splits, final: Stage, is_audited: bool
+) -> Settings:
     """What is left in ``tune`` will be searched. A run that would not fit in memory is
     refused.
     """
-    ranks = options.cluster.size
-    settings = _enable_supported_scorers(settings, splits, options.content is not None)
+    graph, ranks = final.graph, final.graph.cluster.size
+    settings = _enable_supported_scorers(settings, splits, graph.content is not None)
     settings = _for_times(settings, splits)
     settings = within_budget(Degrees(splits.known.pairs, ranks), settings)
-    check_memory(
-        Degrees(splits.final.pairs, ranks),
-        settings,
-        options.device,
-        settings.possible_scorers(),
-        is_audited=options.audit and splits.test is not None,
-    )
-    return settings
+    degrees, scorers = Degrees(splits.final.pairs, ranks), settings.possible_scorers()
+    check_memory(degrees, settings, graph.device, scorers, is_audited)
+    return _as_in_checkpoint(settings, final.store)
+
+
+def scorers_to_fit(settings: Settings) -> list[str]:
+    """A second stage also uses the scorers whose share came out at 0."""
+    return settings.possible_scorers() if settings.rerank else list(settings.shares())
 
 
 def lists_own_items(settings: Settings, log: Log) -> bool:
@@ -138,3 +146,24 @@ def _needs_bound(degrees: Degrees, settings: Settings) -> bool:
     if settings.rerank:
         return is_slow or degrees.is_large
     return is_slow and "blend" in settings.tune
+
+
+def _as_in_checkpoint(settings: Settings, store: RunStore) -> Settings:
+    """An older checkpoint's weights continue under their own settings."""
+    if not (store.is_migrated and store.states):
+        return settings
+    runs = [dict(key) for key in store.states]
+    # Of a search's runs, only the best and its latest challenger still have weights.
+    searched = [run for run in runs if run["stage"] == "search"]
+    best = searched[0] if searched else {}
+    saved = store.migrated_settings | best
+    kept = {name: saved[name] for name in _OF_TRAINING if name in saved}
+    other = {n: value for n, value in kept.items() if value != getattr(settings, n)}
+    if other:
+        warnings.warn(
+            f"An earlier release began this run, and it goes on with {describe(other)}",
+            stacklevel=4,
+        )
+    if len(searched) < len(runs):  # Its later stages build on that choice.
+        kept["tune"] = tuple(name for name in settings.tune if name not in best)
+    return replace(settings, **kept)

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,15 +12,22 @@ from torch import Tensor
 
 from torch_geometric_cagcn.apps.recommender.features.candidates import propose
 from torch_geometric_cagcn.apps.recommender.fit import costs, grids
-from torch_geometric_cagcn.apps.recommender.fit.evaluation import Means, served_by
+from torch_geometric_cagcn.apps.recommender.fit.evaluation import (
+    Means,
+    best_half_life,
+    served_by,
+    validator_of,
+)
 from torch_geometric_cagcn.apps.recommender.fit.grids import GRIDS
 from torch_geometric_cagcn.apps.recommender.fit.learners import LEARNERS
-from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
+from torch_geometric_cagcn.apps.recommender.fit.planning import scorers_to_fit
+from torch_geometric_cagcn.apps.recommender.fit.stage import Origin, Stage, WarmStart
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.rules import Rules
 from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
 from torch_geometric_cagcn.config.scorers import SCORERS, SHARE_SETTINGS
 from torch_geometric_cagcn.config.settings import Settings
+from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.ops.topk import top_scores
 from torch_geometric_cagcn.training.state import History, TrainState
@@ -31,9 +38,35 @@ _DEPTH, _ROUNDS = 300, 2
 
 logger = logging.getLogger(__name__)
 
-# Hears of each model that could be served: its validation score, its settings and its
-# weights.
-Listener = Callable[[float, Settings, dict[str, Weights]], None]
+
+class BestSoFar:
+    """The best first stage that could be served, which is kept after Ctrl-C."""
+
+    def __init__(self) -> None:
+        self._score = -math.inf
+        self._best: tuple[Settings, dict[str, Weights], Origin, dict] | None = None
+
+    def offer(
+        self,
+        score: float,
+        stage: Stage,
+        settings: Settings,
+        trained: dict[str, Weights],
+    ) -> None:
+        if score >= self._score:
+            self._score = score
+            self._best = settings, trained, stage.origin, stage.gates
+
+    def model_on(self, final: Stage) -> Model | None:
+        """No collective call is safe after Ctrl-C, so a cluster gets none."""
+        if self._best is None or final.graph.cluster.size > 1:
+            return None
+        settings, trained, origin, final.gates = self._best
+        if "embeddings" in trained:
+            start = WarmStart(trained["embeddings"]["embedding.weight"], origin)
+            table = start.table_for(final.origin)
+            trained = trained | {"embeddings": {"embedding.weight": table}}
+        return final.model(replace(settings, rerank=False, tune=()), trained)
 
 
 def with_even_shares(settings: Settings) -> Settings:
@@ -77,35 +110,53 @@ class Choice(NamedTuple):
     trained: dict[str, Weights]  # Those that were validated, by scorer.
 
 
+def choose_settings(
+    stage: Stage, splits: Splits, settings: Settings, search: bool, best: BestSoFar
+) -> Choice:
+    """Without ``search``, the given settings are only validated."""
+    if settings.half_life is None and search:
+        timed = splits.final if splits.known.time is None else splits.known
+        settings = replace(settings, half_life=best_half_life(timed, settings))
+    sample = costs.trial_users(costs.Degrees(stage.graph.log.pairs), settings)
+    validator = validator_of(splits.val, replace(settings, max_val_users=sample))
+    if not len(validator):
+        if settings.num_val:
+            warnings.warn(
+                "Too few interactions to cut validation data, so nothing is tuned",
+                stacklevel=2,
+            )
+        return Choice(settings, {}, [], {})
+    avoid = splits.val.future.edge_index if settings.protocol == "published" else None
+    trials = Search(stage, validator, best, avoid)
+    choice = trials.finish(trials.tune(settings) if search else settings)
+    best.offer(math.inf, stage, choice.settings, choice.trained)
+    return choice
+
+
 class Search:
     """Tunes each scorer alone, and then their shares."""
 
     def __init__(
-        self,
-        stage: Stage,
-        validator: Validator,
-        on_trial: Listener,
-        avoid: Tensor | None = None,
+        self, stage: Stage, validator: Validator, best: BestSoFar, avoid: Tensor | None
     ) -> None:
-        self.stage, self.validator, self.on_trial = stage, validator, on_trial
-        self.store, self.avoid = stage.options.store, avoid
+        self.stage, self.validator, self.best = stage, validator, best
+        self.store, self.avoid = stage.store, avoid
         self.degrees = costs.Degrees(stage.graph.log.pairs)
         self._started = time.monotonic()
 
-    def run(self, settings: Settings) -> Choice:
-        best = self._tuned(settings) if self.stage.options.search else settings
-        scores = self._scores(best, is_required=True)
+    def finish(self, settings: Settings) -> Choice:
+        """Validates the chosen settings, and fixes the epoch to stop at."""
+        scores = self._scores(settings, is_required=True)
         history: History = []
         trained: dict[str, Weights] = {}
-        scorers = best.possible_scorers() if best.rerank else list(best.shares())
-        for scorer in scorers:
-            if scorer in LEARNERS:
-                state = self._train(scorer, best)
-                history, trained[scorer] = state.history, state.weights
-                best = replace(best, stop_epoch=best.stop_epoch or state.best_epoch)
-        return Choice(best, scores or {}, history, trained)
+        for scorer in filter(LEARNERS.__contains__, scorers_to_fit(settings)):
+            state = self._train(scorer, settings)
+            history, trained[scorer] = state.history, state.weights
+            stop_epoch = settings.stop_epoch or state.best_epoch
+            settings = replace(settings, stop_epoch=stop_epoch)
+        return Choice(settings, scores or {}, history, trained)
 
-    def _tuned(self, settings: Settings) -> Settings:
+    def tune(self, settings: Settings) -> Settings:
         for name in settings.tune:
             check_choice("tune", name, grids.GRIDS)
         best = settings
@@ -140,10 +191,10 @@ class Search:
                 break
         return best
 
-    def _wins(self, challenger: Settings, holder: Settings) -> bool:
+    def _wins(self, challenger: Settings, incumbent: Settings) -> bool:
         """Frees the loser's weights; its scores stay in the store."""
-        wins = self._validation_score(challenger) > self._validation_score(holder)
-        winner, loser = (challenger, holder) if wins else (holder, challenger)
+        wins = self._validation_score(challenger) > self._validation_score(incumbent)
+        winner, loser = (challenger, incumbent) if wins else (incumbent, challenger)
         kept = self._run_keys(winner)
         for scorer, key in self._run_keys(loser).items():
             if kept.get(scorer, key) != key and key in self.store.states:
@@ -173,7 +224,7 @@ class Search:
         states = {name: self.store.states.get(run) for name, run in runs.items()}
         trained = {name: s.weights for name, s in states.items() if s and s.weights}
         if trials[key] and len(trained) == len(runs):
-            self.on_trial(sum(trials[key].values()), settings, trained)
+            self.best.offer(sum(trials[key].values()), self.stage, settings, trained)
         return trials[key]
 
     def _validate(self, model: Model) -> Means:
@@ -198,9 +249,11 @@ class Search:
     def _train(self, scorer: str, settings: Settings) -> TrainState:
         def on_epoch(scorer: str, state: TrainState) -> None:
             record = state.history[state.best_epoch - 1]
-            validation_score = sum(value for key, value in record.items() if "@" in key)
+            score = sum(value for key, value in record.items() if "@" in key)
             weights = state.best_weights or state.weights
-            self.on_trial(validation_score, settings.alone(scorer), {scorer: weights})
+            self.best.offer(
+                score, self.stage, settings.alone(scorer), {scorer: weights}
+            )
 
         return self.stage.train(
             scorer, settings, None, self._validate, self.avoid, on_epoch

@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
@@ -16,23 +17,29 @@ from torch_geometric_cagcn.apps.recommender.features.extractor import (
     Extractor,
     FeatureNames,
 )
+from torch_geometric_cagcn.apps.recommender.fit import costs
 from torch_geometric_cagcn.apps.recommender.fit.evaluation import (
     Ranked,
     served_by,
     validator_of,
 )
-from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.apps.recommender.fit.planning import (
+    lists_own_items,
+    scorers_to_fit,
+)
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.rules import Rules
+from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.training.validation import sample_users
 
-DISLIKE_WEIGHT = 2000.0  # A disliked candidate counts as so many that were passed over.
+DISLIKE_WEIGHT = 2000.0  # A disliked candidate counts as this many negatives.
 GRADE_POWER = 2  # The best likes count far more than the mild ones.
 
 MIN_USERS, MAX_USERS = 50, 40_000  # Of a fold.
@@ -89,10 +96,12 @@ class RankerTrainer:
 
     names: FeatureNames
     settings: Settings
-    options: JobOptions
+    cluster: Cluster
+    progress: bool
     num_users: int  # Who are scored in the validation fold.
     is_timed: bool
     parts: list[Examples] = field(default_factory=list)
+    ranker: Ranker = field(init=False)
 
     @property
     def num_groups(self) -> int:
@@ -102,6 +111,10 @@ class RankerTrainer:
         return Extractor(
             stage.graph, model.blend, self.names, self.settings.num_neighbors
         )
+
+    def attach(self, stage: Stage, model: Model) -> Model:
+        """The first stage ``model``, with the ranker behind it."""
+        return model.ranked_by(self.ranker, self.extractor(stage, model))
 
     @torch.no_grad()
     def add(
@@ -142,13 +155,11 @@ class RankerTrainer:
         self, fold_context: _FoldContext, users: Tensor, rules: Rules, count: int
     ) -> list[Tensor]:
         stage, model, extractor, labels = fold_context
-        cluster = self.options.cluster
-        device = model.device
-        repeats = self.settings.repeats
+        cluster, device, repeats = self.cluster, model.device, self.settings.repeats
         generator = Generator().manual_seed(self.settings.seed)
         batches = users.split(_USERS_PER_BATCH) if len(users) else ()
         lists = []
-        with progress_bar("Candidates", len(users), self.options.progress) as bar:
+        with progress_bar("Candidates", len(users), self.progress) as bar:
             for batch in batches:
                 rows = cluster.share(batch)
                 asked = model.users(rows)
@@ -186,43 +197,37 @@ class RankerTrainer:
                 bar.update(len(batch))
         return lists
 
-    def fit_ranker(self) -> Ranker | None:
-        """``None`` if no list holds a target."""
+    def fit_ranker(self) -> bool:
+        """Returns whether any list holds a target to learn from."""
         if not (count := sum(len(part.group) for part in self.parts)):
-            return None
+            return False
         wanted = math.ceil(_ENOUGH_TO_CHECK * self.num_groups / self.num_users)
         members = min(wanted, _MAX_MEMBERS)
-        ranker = Ranker(self.names.candidates, self.names.context, members)
+        self.ranker = Ranker(self.names.candidates, self.names.context, members)
         epochs = EPOCHS * 3 // 2 if count < _FEW_LISTS else EPOCHS
         self.parts = [Examples.joined(self.parts)]
-        self._train(ranker, self.parts[0], epochs, reset=True)
-        return ranker
+        self._train(self.parts[0], epochs, reset=True)
+        return True
 
-    def fine_tune_ranker(self, ranker: Ranker) -> Ranker:
-        """A copy that is trained further, on the lists added since it was fitted.
+    def fine_tune_ranker(self) -> None:
+        """Trains a copy of the ranker on the lists added since it was fitted.
 
         Those are the most like what it will serve. Earlier ones join them if they are
         few, if they are from one window of time, or for their cold items.
         """
-        further, examples = copy.deepcopy(ranker), Examples.joined(self.parts)
+        self.ranker, examples = copy.deepcopy(self.ranker), Examples.joined(self.parts)
         if self.is_timed or self.settings.content_share:
-            self._train(further, examples, math.ceil(EPOCHS / 2), reset=False)
+            self._train(examples, math.ceil(EPOCHS / 2), reset=False)
         else:
             added = len(examples.group) - len(self.parts[0].group)
             latest = examples.select(slice(-max(added, _LATEST_LISTS), None))
-            self._train(further, latest, EPOCHS, reset=False)
-        return further
+            self._train(latest, EPOCHS, reset=False)
 
     def check(
-        self,
-        ranker: Ranker,
-        fold: Fold,
-        stage: Stage,
-        model: Model,
-        extractor: Extractor,
+        self, fold: Fold, stage: Stage, model: Model, extractor: Extractor
     ) -> dict[str, Any]:
         """Scores both stages, each member on the users whom it did not learn from."""
-        cluster = self.options.cluster
+        ranker, cluster = self.ranker, self.cluster
         users = fold.scored_users(self.settings.repeats)
         group = self._group_of(stage, users)
         first, second = [], []
@@ -244,28 +249,66 @@ class RankerTrainer:
             "second_stage": {name: float(each.mean()) for name, each in after.items()},
         }
 
-    def _train(
-        self, ranker: Ranker, examples: Examples, epochs: int, reset: bool
-    ) -> None:
-        options = self.options
+    def _train(self, examples: Examples, epochs: int, reset: bool) -> None:
         decay = min(_DECAY_TIMES_LISTS / len(examples.group), _MAX_DECAY)
         if self.is_timed:  # One window's lists share its trends, and count for less.
             decay = _MAX_DECAY
+        seed, cluster = self.settings.seed, self.cluster
         train_ranker(
-            ranker,
-            examples,
-            epochs,
-            decay,
-            self.settings.seed,
-            options.cluster,
-            options.progress,
-            reset,
+            self.ranker, examples, epochs, decay, seed, cluster, self.progress, reset
         )
 
     def _group_of(self, stage: Stage, users: Tensor) -> Tensor:
         """A user is in the same group in every fold."""
         hashed = (stage.origin[0][users] + self.settings.seed) * 2654435761 >> 16
         return hashed % self.num_groups
+
+
+def fit_second_stage(
+    stage: Stage, model: Model | None, splits: Splits, settings: Settings
+) -> tuple[RankerTrainer | None, dict[str, Any]]:
+    """The trainer of a ranker that passes its check, and that check. ``model`` is the
+    validated first stage.
+    """
+    fold, graph, scorers = splits.val, stage.graph, scorers_to_fit(settings)
+    num_users = len(fold.scored_users(settings.repeats))
+    if model is None or num_users < MIN_USERS:
+        return None, {"kept": False, "users": num_users}
+    repeats, is_timed = lists_own_items(settings, fold.past), fold.past.time is not None
+    names = FeatureNames.for_new_ranker(
+        graph, model.blend, settings.candidate_cir, repeats
+    )
+    trainer = RankerTrainer(
+        names, settings, graph.cluster, graph.progress, num_users, is_timed
+    )
+    extractor = trainer.extractor(stage, model)
+    trainer.add(fold, stage, model, extractor)
+    _add_extra_folds(trainer, stage, splits, scorers)
+    if not trainer.fit_ranker():
+        return None, {"kept": False, "users": 0}
+    check = trainer.check(fold, stage, model, extractor)
+    return (trainer if check["kept"] else None), check
+
+
+def _add_extra_folds(
+    trainer: RankerTrainer, validated: Stage, splits: Splits, scorers: list[str]
+) -> None:
+    """Each gets a first stage whose weights never saw its held-out pairs. Earlier cuts
+    lie within later ones, so those continue from the earliest.
+    """
+    settings, start = trainer.settings, None
+    count = costs.extra_folds(splits, scorers, settings)
+    folds = list(islice(splits.extra_folds(settings.num_val, settings.seed), count))
+    for number, fold in reversed(list(enumerate(folds))):
+        origin = validated.origin
+        if fold.past_origin is not None:
+            users, items = fold.past_origin
+            origin = origin[0][users], origin[1][items]
+        stage = validated.on(f"fold {number}", fold.past, origin)
+        model = stage.fit(settings, scorers, start)
+        trainer.add(fold, stage, model, trainer.extractor(stage, model))
+        if splits.kind != "random":
+            start = stage.start_from(model)
 
 
 def sample_candidates(is_target: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:

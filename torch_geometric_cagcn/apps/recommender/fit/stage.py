@@ -1,4 +1,4 @@
-"""Fitting a first stage on one log, with its training runs in the job's store."""
+"""Fitting a first stage on one log, with its training runs in the fit's store."""
 
 import math
 from collections.abc import Callable
@@ -11,16 +11,17 @@ from torch.nn.functional import pad
 
 from torch_geometric_cagcn.apps.recommender.fit import grids
 from torch_geometric_cagcn.apps.recommender.fit.learners import LEARNERS
-from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
 from torch_geometric_cagcn.apps.recommender.scorers.gates import gate_weights
+from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
+from torch_geometric_cagcn.apps.recommender.scorers.module import UserModule
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.training.state import TrainState
-from torch_geometric_cagcn.training.store import Key, key_of
+from torch_geometric_cagcn.training.store import Key, RunStore, key_of
 from torch_geometric_cagcn.training.weights import load_state
 
 Origin = tuple[Tensor, Tensor]  # Each user's and each item's position in a larger log.
@@ -50,23 +51,33 @@ class WarmStart:
 
 
 class Stage:
-    """``name`` tells its training runs from others'. ``origin`` is that of its nodes in
-    the job's final log, if it numbers them anew. ``gates`` weight the scorers of
-    those names, after any training.
+    """Fits first stages on one graph.
+
+    Args:
+        name: Tells its training runs from others' in the ``store``.
+        origin: The positions of its nodes in the final log, if it numbers them anew.
+        gates: They weight the scorers of those names, after any training.
     """
 
     def __init__(
         self,
         name: str,
-        log: Log,
-        options: JobOptions,
+        graph: Graph,
+        store: RunStore | None = None,
+        module: UserModule | None = None,
         origin: Origin | None = None,
         gates: dict[str, GateNetwork] | None = None,
     ) -> None:
-        self.name, self.options, self.graph = name, options, options.graph(log)
-        self.origin = origin or (torch.arange(log.size[0]), torch.arange(log.size[1]))
-        self.gates = dict(gates or {})
+        self.name, self.graph, self.module = name, graph, module
+        self.store, self.gates = store or RunStore(), dict(gates or {})
+        num_users, num_items = graph.log.size
+        self.origin = origin or (torch.arange(num_users), torch.arange(num_items))
         self._finished: set[Key] = set()
+
+    def on(self, name: str, log: Log, origin: Origin | None = None) -> "Stage":
+        """A stage of the same fit, on another log."""
+        graph = self.graph.of_log(log)
+        return Stage(name, graph, self.store, self.module, origin, self.gates)
 
     def fit(
         self,
@@ -79,7 +90,7 @@ class Stage:
         states = {}
         for scorer in filter(LEARNERS.__contains__, scorers):
             # An earlier release's run of this stage goes on as it began.
-            is_begun = self.run_key(scorer, settings) in self.options.store.states
+            is_begun = self.run_key(scorer, settings) in self.store.states
             own_start = start if scorer == "embeddings" and not is_begun else None
             states[scorer] = self.train(scorer, settings, own_start, on_epoch=on_epoch)
         return self.model(settings, {n: s.weights for n, s in states.items()}, scorers)
@@ -92,7 +103,7 @@ class Stage:
     ) -> Model:
         """The first stage, given the weights of each ``trained`` scorer's state."""
         weights = {
-            name: LEARNERS[name](self.graph, settings, self.options).for_scorer(own)
+            name: LEARNERS[name](self.graph, settings, self.module).for_scorer(own)
             for name, own in trained.items()
         }
         for name, gate in self.gates.items():
@@ -104,7 +115,7 @@ class Stage:
         table = getattr(model.blend.scorers.get("embeddings"), "table", None)
         if table is None:
             return None
-        if self.options.content is not None:
+        if self.graph.content is not None:
             table = without_cold_rows(table, model)
         return WarmStart(table, self.origin)
 
@@ -128,7 +139,7 @@ class Stage:
 
         Once it has ended, its state keeps the best weights and no optimiser.
         """
-        store, key = self.options.store, self.run_key(scorer, settings)
+        store, key = self.store, self.run_key(scorer, settings)
         first_weights = None
         if start is not None:
             key |= {("is_warm", True)}
@@ -139,7 +150,7 @@ class Stage:
             saved = None
         if saved is not None and key in self._finished:
             return saved
-        learner = LEARNERS[scorer](self.graph, settings, self.options)
+        learner = LEARNERS[scorer](self.graph, settings, self.module)
         trainer, state = learner.begin(first_weights)
         del first_weights
         if saved is not None:

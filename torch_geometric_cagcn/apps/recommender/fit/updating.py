@@ -1,17 +1,19 @@
-"""A model after an update or an erasure: its new data, and its scorers refitted."""
+"""From one state to the next, with rows or items added, or with ids forgotten."""
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import torch
+from torch import Tensor
 
+from torch_geometric_cagcn.apps.recommender.catalogue import Catalogue
 from torch_geometric_cagcn.apps.recommender.features.extractor import Extractor
-from torch_geometric_cagcn.apps.recommender.fit import costs, item_tables, new_rows
-from torch_geometric_cagcn.apps.recommender.fit.inputs import FitResult, prepare_fit
-from torch_geometric_cagcn.apps.recommender.fit.new_rows import RowCounts
-from torch_geometric_cagcn.apps.recommender.fit.options import JobOptions
+from torch_geometric_cagcn.apps.recommender.fit import inputs
+from torch_geometric_cagcn.apps.recommender.fit.costs import check_memory
+from torch_geometric_cagcn.apps.recommender.fit.new_rows import add_rows
+from torch_geometric_cagcn.apps.recommender.fit.pipeline import fit
 from torch_geometric_cagcn.apps.recommender.fit.stage import (
     Origin,
     Stage,
@@ -19,16 +21,19 @@ from torch_geometric_cagcn.apps.recommender.fit.stage import (
     without_cold_rows,
 )
 from torch_geometric_cagcn.apps.recommender.forgotten import Forgotten
+from torch_geometric_cagcn.apps.recommender.left_out import LeftOut
 from torch_geometric_cagcn.apps.recommender.migrate import solve_for_table
 from torch_geometric_cagcn.apps.recommender.model import Model
+from torch_geometric_cagcn.apps.recommender.scorers.cost import Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.embeddings import EmbeddingScorer
-from torch_geometric_cagcn.apps.recommender.scorers.module import ModuleScorer
-from torch_geometric_cagcn.apps.recommender.serve.catalogue import Catalogue
-from torch_geometric_cagcn.apps.recommender.serve.left_out import LeftOut
-from torch_geometric_cagcn.apps.recommender.state import Provenance, State
+from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
+from torch_geometric_cagcn.apps.recommender.scorers.module import (
+    ModuleScorer,
+    UserModule,
+)
+from torch_geometric_cagcn.apps.recommender.state import RowCounts, State
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.scorers import SHARE_SETTINGS
-from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.guess.names import says
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
@@ -38,33 +43,165 @@ from torch_geometric_cagcn.data.profile import (
     ReadingProfile,
 )
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.training.store import RunStore
 
 # Training goes on for this share of the first run's epochs, at this share of its rate.
 _EPOCH_SHARE, _RATE_SHARE = 0.05, 0.3
 
 
-def _refit_scorers(
-    model: Model, log: Log, options: JobOptions, kept: Origin | None = None
-) -> Model:
+def update(
+    old: State,
+    rows: Interactions,
+    tables: Mapping[str, Any],
+    given: ReadingProfile,
+    check: bool,
+    refit: bool,
+    progress: bool,
+    module: UserModule | None,
+) -> State:
+    """``tables`` has the arguments ``items``, ``titles`` and ``categories``."""
+    log, catalogue, counts = old.model.log, old.catalogue, RowCounts()
+    profile, forgotten = _profile_after(old, rows, given), old.provenance.forgotten
+    rows = forgotten.without(rows)
+    # New rows may use the catalogue's new items, and titles may name the rows' items.
+    if tables["items"] is not None:
+        catalogue = inputs.with_items(
+            catalogue, tables, given, old.provenance.reading, forgotten
+        )
+        if catalogue.items.has_content and not (
+            old.catalogue.items.has_content or refit
+        ):
+            raise InputError(
+                f"The model was fitted without {argument('items')}; to learn what "
+                f"their content is worth, pass {argument('refit')} too"
+            )
+        log = log.widened(log.size[0], len(catalogue.item_ids))
+    has_new_content = tables["items"] is not None and _is_other_content(old, catalogue)
+    if rows.num_edges:
+        log, catalogue, counts = add_rows(old, log, catalogue, rows, check)
+    if tables["items"] is None:
+        catalogue = inputs.with_items(
+            catalogue, tables, given, old.provenance.reading, forgotten
+        )
+    new = replace(
+        old,
+        catalogue=catalogue,
+        left_out=LeftOut.of(catalogue, _left_out_rows(old, forgotten), rows.left_out),
+        provenance=replace(old.provenance, reading=profile),
+        last_update=counts,
+    )
+    if refit:
+        return replace(_refit(new, log, progress, module), last_update=counts)
+    return _continue_training(new, log, None, has_new_content, progress)
+
+
+def forget(
+    old: State, gone: Forgotten, refit: bool, progress: bool, module: UserModule | None
+) -> State:
+    log, ids, kept = old.model.log, old.catalogue, None
+    is_user, is_item = (
+        ~gone.find("user", ids.user_ids),
+        ~gone.find("item", ids.item_ids),
+    )
+    if not (is_user.all() and is_item.all()):
+        log, kept = _subgraph(log, torch.from_numpy(is_user), torch.from_numpy(is_item))
+    items, forgotten = gone.without_items(ids.items), old.provenance.forgotten | gone
+    catalogue = Catalogue(ids.user_ids[is_user], ids.item_ids[is_item], items)
+    new = replace(
+        old,
+        catalogue=catalogue,
+        left_out=LeftOut.of(catalogue, _left_out_rows(old, forgotten)),
+        provenance=replace(old.provenance, forgotten=forgotten),
+        last_update=RowCounts(),
+    )
+    if refit:
+        return _refit(new, log, progress, module)
+    return _continue_training(new, log, kept, not is_item.all(), progress)
+
+
+def _profile_after(
+    old: State, rows: Interactions, given: ReadingProfile
+) -> ReadingProfile:
+    """The model's profile, with what an update adds to it."""
+    profile = old.provenance.reading
+    if profile.user_column is None and profile.format is None:
+        # It has yet to read a table, so this one shows how the next will look.
+        own = {
+            name: value
+            for name, value in vars(profile).items()
+            if value is not None or name in MEANING_FIELDS
+        }
+        profile = replace(rows.profile, **own)
+    # A column that was said to be harmless stays so for later updates.
+    ignored = profile.ignore_columns or ()
+    added = [c for c in rows.profile.ignore_columns or () if c not in ignored]
+    if flags := [c for c in added if says("flag", str(c))]:
+        profile = replace(profile, ignore_columns=(*ignored, *flags))
+    return profile.updated({name: getattr(given, name) for name in ITEM_FIELDS[:3]})
+
+
+def _is_other_content(old: State, catalogue: Catalogue) -> bool:
+    content = catalogue.content
+    return content is not None and not content.equals(old.catalogue.content)
+
+
+def _left_out_rows(old: State, forgotten: Forgotten) -> Interactions | None:
+    if old.left_out is None:
+        return None
+    return forgotten.without(old.left_out.in_ids(old.catalogue), warn=False)
+
+
+def _subgraph(log: Log, is_user: Tensor, is_item: Tensor) -> tuple[Log, Origin]:
+    """The rows of the marked users and items, renumbered; and their old positions."""
+    user, item = log.row_index
+    rest = log.where(is_user[user] & is_item[item])
+    if not rest.wanted.num_rows:
+        raise InputError("No interaction would be left; delete the model instead")
+    users, items = is_user.nonzero()[:, 0], is_item.nonzero()[:, 0]
+    positions = is_user.cumsum(0) - 1, is_item.cumsum(0) - 1
+    rest = rest.renumbered(*positions, (len(users), len(items)))
+    return replace(rest, is_row_order=log.is_row_order), (users, items)
+
+
+def _continue_training(
+    state: State, log: Log, kept: Origin | None, has_new_content: bool, progress: bool
+) -> State:
+    """Fits the scorers of ``state`` to ``log``, if anything has changed for them."""
+    old, added = state.model, state.last_update.added
+    state = replace(state, history=[], audit=None)
+    if has_new_content and old.content is not None:
+        content = inputs.content_of(state.catalogue, progress)
+    elif added or log.size != old.log.size:
+        content = old.content and old.content.widened(log.size[1])
+    else:
+        return state.with_current_profile()
+    graph = Graph(log, old.device, progress=progress, content=content)
+    total = state.metrics.get("rows_since_fit", 0) + added
+    metrics = state.metrics | {"rows_since_fit": total}
+    model = _refit_scorers(old, graph, kept)
+    return replace(state, model=model, metrics=metrics).with_current_profile()
+
+
+def _refit_scorers(model: Model, graph: Graph, kept: Origin | None) -> Model:
     """Fits every scorer again, the embeddings from their table. The ranker and any
-    gates stay. ``log`` begins with the model's users and items, or with the ``kept``.
+    gates stay. ``graph`` begins with the model's users and items, or with the ``kept``.
     """
     settings, scorers = model.settings, list(model.blend.scorers)
-    first_stage = replace(settings, rerank=False)
-    costs.check_memory(costs.Degrees(log.pairs), first_stage, options.device, scorers)
-    gates = {
-        name: gate
-        for name, scorer in model.blend.scorers.items()
-        if (gate := getattr(scorer, "gate", None))
-    }
-    stage = Stage("update", log, options, gates=gates)
+    degrees, first_stage = Degrees(graph.whole.pairs), replace(settings, rerank=False)
+    check_memory(degrees, first_stage, graph.device, scorers)
     embeddings = model.blend.embeddings
     if not isinstance(embeddings, ModuleScorer):
-        new = stage.fit(settings, scorers, _start(model, options, kept))
+        gates = {
+            name: gate
+            for name, scorer in model.blend.scorers.items()
+            if (gate := getattr(scorer, "gate", None))
+        }
+        stage = Stage("update", graph, gates=gates)
+        new = stage.fit(settings, scorers, _warm_start(model, kept))
     elif kept is not None:
         users, items = embeddings.user_table[kept[0]], embeddings.item_table[kept[1]]
         weights = {"module": {"users": users, "items": items}}
-        new = Model.fit(stage.graph, settings, weights, scorers)
+        new = Model.fit(graph, settings, weights, scorers)
     else:
         raise InputError(
             "Only the embeddings of your own 'module' are kept, so its training cannot "
@@ -73,17 +210,17 @@ def _refit_scorers(
     if model.second_stage is None:
         return new
     names = model.second_stage.extractor.names
-    extractor = Extractor(stage.graph, new.blend, names, settings.num_neighbors)
+    extractor = Extractor(graph, new.blend, names, settings.num_neighbors)
     return new.ranked_by(model.second_stage.ranker, extractor)
 
 
-def _start(model: Model, options: JobOptions, kept: Origin | None) -> WarmStart | None:
+def _warm_start(model: Model, kept: Origin | None) -> WarmStart | None:
     if not isinstance(embeddings := model.blend.embeddings, EmbeddingScorer):
         return None
     num_users, num_items = model.log.size
     table = embeddings.table
     if table is None:
-        table = solve_for_table(embeddings, options.graph(model.log))
+        table = solve_for_table(embeddings, Graph(model.log, model.device))
     if model.content is not None:
         table = without_cold_rows(table, model)
     users, items = kept or (torch.arange(num_users), torch.arange(num_items))
@@ -93,17 +230,40 @@ def _start(model: Model, options: JobOptions, kept: Origin | None) -> WarmStart 
     return WarmStart(table, origin, _EPOCH_SHARE, _RATE_SHARE)
 
 
-def _settings_for_refit(chosen: Settings, asked: Settings) -> Settings:
-    """The chosen values, with every scorer and stage that was asked for."""
-    open_shares = tuple(name for name in asked.tune if name in SHARE_SETTINGS.values())
-    rerank = asked.rerank or chosen.rerank
-    return replace(
+def _refit(state: State, log: Log, progress: bool, module: UserModule | None) -> State:
+    """The whole fit on ``log``: with the values that the first one chose, and with
+    every scorer and stage that was requested.
+    """
+    chosen, requested, provenance = (
+        state.model.settings,
+        state.requested,
+        state.provenance,
+    )
+    settings = replace(
         chosen,
         protocol="clean",
-        rerank=rerank,
-        tune=open_shares,
-        cold_weight=asked.cold_weight,
+        rerank=requested.rerank or chosen.rerank,
+        tune=tuple(name for name in requested.tune if name in SHARE_SETTINGS.values()),
+        cold_weight=requested.cold_weight,
     )
+    catalogue, store = state.catalogue, RunStore()
+    data = inputs.prepare_fit(
+        [log.to_rows(catalogue.user_ids, catalogue.item_ids), None, None],
+        catalogue,
+        _split_for_refit(log, provenance.split, state.metrics.get("split")),
+        provenance.test_size,
+        settings,
+        store,
+        progress,
+    )
+    data, device = (
+        data._replace(catalogue=catalogue, left_out=state.left_out),
+        state.model.device,
+    )
+    new = fit(data, provenance, settings, store, device, progress, module, search=False)
+    new.metrics["tuned"] = state.metrics.get("tuned", [])
+    _warn_of_missing_parts(new.model, state.model, new.metrics)
+    return replace(new, requested=requested)
 
 
 def _split_for_refit(log: Log, asked: str, used: str | None) -> str:
@@ -134,158 +294,4 @@ def _warn_of_missing_parts(
             f"The refit left out the scorers {lost}, which either served only the "
             "second stage, or cost too much at this size",
             stacklevel=5,
-        )
-
-
-@dataclass(frozen=True)
-class ModelUpdate:
-    """``kept`` has the old positions of the users and items, if some have left."""
-
-    old: State
-    log: Log
-    catalogue: Catalogue
-    provenance: Provenance
-    newly_left_out: Interactions | None = None
-    counts: RowCounts = field(default_factory=RowCounts)
-    kept: Origin | None = None
-    has_new_content: bool = False
-
-    @classmethod
-    def of(cls, old: State) -> Self:
-        return cls(old, old.model.log, old.catalogue, old.provenance)
-
-    def with_rows(self, rows: Interactions, check: bool) -> Self:
-        provenance, model = self.provenance, self.old.model
-        if provenance.reading.user_column is None and provenance.reading.format is None:
-            # It has yet to read a table, so this one shows how the next will look.
-            own = {
-                n: v
-                for n, v in vars(provenance.reading).items()
-                if v is not None or n in MEANING_FIELDS
-            }
-            provenance = replace(provenance, reading=replace(rows.profile, **own))
-        # A column that was said to be harmless stays so for later updates.
-        ignored = provenance.reading.ignore_columns or ()
-        added = [c for c in rows.profile.ignore_columns or () if c not in ignored]
-        if flags := [c for c in added if says("flag", str(c))]:
-            reading = replace(provenance.reading, ignore_columns=(*ignored, *flags))
-            provenance = replace(provenance, reading=reading)
-        rows = provenance.forgotten.without(rows)
-        update = replace(self, provenance=provenance, newly_left_out=rows.left_out)
-        if not rows.num_edges:
-            return update
-        new_rows.check_columns(rows, self.provenance.reading, self.log.meaning)
-        log, catalogue, counts = new_rows.with_rows(
-            self.log,
-            self.catalogue,
-            rows,
-            model.settings.repeats,
-            self.old.service.time_span,
-            check,
-        )
-        if not log.wanted.num_rows:
-            raise InputError(
-                "The new rows take back every like that the model has, so no like "
-                "would be left to recommend from; check their ratings and events"
-            )
-        return replace(update, log=log, catalogue=catalogue, counts=counts)
-
-    def with_items(
-        self, sources: Mapping[str, Any], given: ReadingProfile, refit: bool
-    ) -> Self:
-        old, provenance = self.catalogue, self.provenance
-        catalogue = item_tables.with_items(
-            old, sources, given, provenance.reading, provenance.forgotten
-        )
-        if catalogue.items.has_content and not (old.items.has_content or refit):
-            raise InputError(
-                f"The model was fitted without {argument('items')}; to learn what "
-                f"their content is worth, pass {argument('refit')} too"
-            )
-        is_new = self.has_new_content
-        if (
-            sources.get("items") is not None
-            and (content := catalogue.content) is not None
-        ):
-            is_new = not content.equals(old.content)
-        columns = {name: getattr(given, name) for name in ITEM_FIELDS[:3]}
-        provenance = replace(provenance, reading=provenance.reading.updated(columns))
-        log = self.log.widened(self.log.size[0], len(catalogue.item_ids))
-        return replace(
-            self,
-            log=log,
-            catalogue=catalogue,
-            provenance=provenance,
-            has_new_content=is_new,
-        )
-
-    def without(self, gone: Forgotten) -> Self:
-        forgotten = self.provenance.forgotten | gone
-        is_kept = (
-            ~gone.find("user", self.catalogue.user_ids),
-            ~gone.find("item", self.catalogue.item_ids),
-        )
-        old = self.catalogue
-        ids = old.user_ids[is_kept[0]], old.item_ids[is_kept[1]]
-        update = replace(
-            self,
-            catalogue=Catalogue(*ids, gone.without_items(old.items)),
-            provenance=replace(self.provenance, forgotten=forgotten),
-        )
-        if is_kept[0].all() and is_kept[1].all():
-            return update
-        has_user, has_item = map(torch.from_numpy, is_kept)
-        user, item = self.log.row_index
-        log = self.log.where(has_user[user] & has_item[item])
-        if not log.wanted.num_rows:
-            raise InputError("No interaction would be left; delete the model instead")
-        kept = has_user.nonzero()[:, 0], has_item.nonzero()[:, 0]
-        positions = has_user.cumsum(0) - 1, has_item.cumsum(0) - 1
-        log = log.renumbered(*positions, (len(kept[0]), len(kept[1])))
-        log = replace(log, is_row_order=self.log.is_row_order)
-        return replace(update, log=log, kept=kept, has_new_content=not has_item.all())
-
-    @property
-    def left_out(self) -> LeftOut | None:
-        earlier = None
-        if self.old.left_out is not None:
-            in_ids = self.old.left_out.in_ids(self.old.catalogue)
-            earlier = self.provenance.forgotten.without(in_ids, warn=False)
-        return LeftOut.of(self.catalogue, earlier, self.newly_left_out)
-
-    def updated(self, options: JobOptions) -> State:
-        model, metrics = self._model(options), self.old.metrics
-        if model is not self.old.model:
-            total = metrics.get("rows_since_fit", 0) + self.counts.added
-            metrics = metrics | {"rows_since_fit": total}
-        return State(model, self.catalogue, self.left_out, self.provenance, metrics)
-
-    def refitted(self, asked: Settings, options: JobOptions) -> FitResult:
-        """The whole fit again, with the settings that the first one chose."""
-        old, catalogue, provenance = self.old, self.catalogue, self.provenance
-        prepared = prepare_fit(
-            [self.log.to_rows(catalogue.user_ids, catalogue.item_ids), None, None],
-            catalogue,
-            _split_for_refit(self.log, provenance.split, old.metrics.get("split")),
-            provenance.test_size,
-            _settings_for_refit(old.model.settings, asked),
-            replace(options, audit=provenance.audit, search=False),
-        )
-        prepared = replace(prepared, catalogue=catalogue, left_out=self.left_out)
-        result = prepared.run(provenance)
-        result.state.metrics["tuned"] = old.metrics.get("tuned", [])
-        _warn_of_missing_parts(result.state.model, old.model, result.state.metrics)
-        return result
-
-    def _model(self, options: JobOptions) -> Model:
-        """The old one, if nothing that it is fitted on has changed."""
-        old = self.old.model
-        if self.has_new_content and old.content is not None:
-            content = item_tables.content_of(self.catalogue, options.progress)
-        elif self.counts.added or self.log.size != old.log.size:
-            content = old.content and old.content.widened(self.log.size[1])
-        else:
-            return old
-        return _refit_scorers(
-            old, self.log, replace(options, content=content), self.kept
         )

@@ -64,6 +64,10 @@ class Graph:
         self._is_large = len(log.pairs.col) > MANY_EDGES
         self._cache: dict[str, dict[Hashable, Any]] = {}
 
+    def of_log(self, whole: Log) -> "Graph":
+        """The graph of another log over the same items, on the same device."""
+        return Graph(whole, self.device, self.cluster, self.progress, self.content)
+
     @cached_property
     def event_weights(self) -> np.ndarray | None:
         """For each kind of event, the share of its pairs that also have a target event.

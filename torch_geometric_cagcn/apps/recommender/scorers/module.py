@@ -1,7 +1,7 @@
 """Scores from the embeddings of a user's own torch module."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 
@@ -15,6 +15,13 @@ from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.config.scorers import CosineConfig
 from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.errors import InputError
+
+
+class UserModule(NamedTuple):
+    """The arguments ``module`` and ``trainer_options`` of ``Recommender``."""
+
+    source: Any
+    trainer_options: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)

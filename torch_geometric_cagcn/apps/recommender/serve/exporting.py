@@ -3,10 +3,10 @@
 import pandas as pd
 import torch
 
+from torch_geometric_cagcn.apps.recommender.catalogue import Catalogue
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.rules import Rules
 from torch_geometric_cagcn.apps.recommender.scorers.inner_products import InnerProducts
-from torch_geometric_cagcn.apps.recommender.serve.catalogue import Catalogue
 from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.errors import InputError
 

@@ -5,7 +5,6 @@
 import os
 import re
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -13,10 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torch_geometric_cagcn.apps.recommender.serve.catalogue import as_ids, is_frame
+from torch_geometric_cagcn.apps.recommender.catalogue import as_ids, is_frame
+from torch_geometric_cagcn.apps.recommender.forgotten import Forgotten
+from torch_geometric_cagcn.apps.recommender.state import State
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.ids import find_ids, lookalikes
-from torch_geometric_cagcn.data.profile import ReadingProfile
 from torch_geometric_cagcn.data.read.id_lists import IdKind, IdTable, read_id_table
 from torch_geometric_cagcn.errors import InputError
 
@@ -27,24 +27,46 @@ def is_table(value: Any) -> bool:
 
 @dataclass(frozen=True)
 class KnownIds:
-    """A model's users or items. ``is_other`` marks further ids that it has heard of."""
+    """A model's users or its items, as ``role`` says."""
 
+    state: State
     role: str
-    ids: pd.Index
-    is_other: Callable[[list[Any]], np.ndarray]
-    profile: ReadingProfile
+
+    @property
+    def ids(self) -> pd.Index:
+        return self.state.catalogue.ids(self.role)
 
     @property
     def kind(self) -> IdKind:
-        return IdKind(self.role, self.is_known, self.profile.column(self.role))
+        column = self.state.provenance.reading.column(self.role)
+        return IdKind(self.role, self.is_known, column)
 
     def is_known(self, ids: list[Any]) -> np.ndarray:
         is_known = find_ids(self.ids, ids) >= 0
-        is_known[~is_known] = self.is_other([*compress(ids, ~is_known)])
+        is_known[~is_known] = self._is_known_elsewhere([*compress(ids, ~is_known)])
         return is_known
 
-    def listed(self, name: str, value: Any, others: "KnownIds") -> list[Any]:
+    def _is_known_elsewhere(self, ids: list[Any]) -> np.ndarray:
+        """Marks forgotten ids, and those that only a filtered row or a title names."""
+        state, is_user = self.state, self.role == "user"
+        is_found = state.provenance.forgotten.find(self.role, ids)
+        if (left_out := state.left_out) is not None:
+            others = left_out.other_users if is_user else left_out.other_items
+            is_found |= find_ids(others, ids) >= 0
+        if not is_user:
+            is_found |= find_ids(state.catalogue.items.frame.index, ids) >= 0
+        return is_found
+
+    def find(self, name: str, ids: list[Any], strict: bool) -> np.ndarray:
+        """The ids' positions, with -1 for unknown ones that pass :meth:`check`."""
+        found = self.state.catalogue.find(self.role, ids, warn=False)
+        if (found < 0).any():
+            self.check(name, ids, [*compress(ids, found < 0)], strict)
+        return found
+
+    def listed(self, name: str, value: Any) -> list[Any]:
         """The ids in the argument ``name``: one, several, a frame or a file."""
+        others = KnownIds(self.state, "item" if self.role == "user" else "user")
         if isinstance(value, IdTable):
             table = value
         elif is_table(value):
@@ -75,7 +97,7 @@ class KnownIds:
 
         With ``strict``, the model must know at least one of the ``ids``.
         """
-        unknown = [*compress(unknown, ~self.is_other(unknown))]
+        unknown = [*compress(unknown, ~self._is_known_elsewhere(unknown))]
         if not unknown:
             return
         role, listed = self.role, set(map(str, ids))
@@ -107,3 +129,16 @@ class KnownIds:
             f"{argument(name)}, such as {unknown[0]!r}",
             stacklevel=5,
         )
+
+
+def ids_to_forget(state: State, verb: str, users: Any, items: Any) -> Forgotten:
+    """The digests of the ids to forget, or to restore."""
+    if users is None and items is None:
+        raise InputError(f"Pass the 'users' or the 'items' to {verb}")
+    lists = []
+    for role, value in ("user", users), ("item", items):
+        known, name = KnownIds(state, role), f"{role}s"
+        ids = [] if value is None else known.listed(name, value)
+        known.find(name, ids, strict=True)
+        lists.append(ids)
+    return Forgotten.of(*lists)

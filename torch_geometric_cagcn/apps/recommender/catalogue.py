@@ -36,12 +36,17 @@ class Catalogue:
     item_ids: pd.Index
     items: Items = field(default_factory=Items)
 
+    def ids(self, role: str) -> pd.Index:
+        return self.user_ids if role == "user" else self.item_ids
+
     def find(self, role: str, ids: list[Any], warn: bool = True) -> np.ndarray:
         """The positions of ids; -1 for those that are unknown."""
-        known, match = self._ids(role), match_ids if warn else find_ids
+        known, match = self.ids(role), match_ids if warn else find_ids
         if len(ids) <= _FEW_IDS and len(known) > _MANY_IDS:
             return match(known, ids)
-        found = (self._user_places if role == "user" else self._item_places).find(ids)
+        found = (self._user_positions if role == "user" else self._item_positions).find(
+            ids
+        )
         others = np.flatnonzero(found < 0)  # Perhaps spelled in another way.
         if len(others):
             found[others] = match(known, [ids[place] for place in others])
@@ -53,7 +58,7 @@ class Catalogue:
             first = ids[int(np.argmax(found < 0))]
             problem = (
                 f"The model does not know the {role} {first!r}; its {role}s look like "
-                f"{self._ids(role)[:3].tolist()}"
+                f"{self.ids(role)[:3].tolist()}"
             )
             raise InputError(f"{problem}. {cure}" if cure else problem)
         return torch.from_numpy(found)
@@ -150,29 +155,26 @@ class Catalogue:
         return table
 
     @cached_property
-    def _user_places(self) -> "_Places":
-        return _Places(self.user_ids)
+    def _user_positions(self) -> "_Positions":
+        return _Positions(self.user_ids)
 
     @cached_property
-    def _item_places(self) -> "_Places":
-        return _Places(self.item_ids)
-
-    def _ids(self, role: str) -> pd.Index:
-        return self.user_ids if role == "user" else self.item_ids
+    def _item_positions(self) -> "_Positions":
+        return _Positions(self.item_ids)
 
 
-class _Places:
+class _Positions:
     """A table of ids; pandas would hash them all again for every request."""
 
     def __init__(self, ids: pd.Index) -> None:
-        self._places = dict(zip(ids.tolist(), range(len(ids)), strict=True))
+        self._positions = dict(zip(ids.tolist(), range(len(ids)), strict=True))
         # A long list, such as what is in stock, tends to come with each request.
         self._last: tuple[list[Any], np.ndarray] = [], np.empty(0, np.int64)
 
     def find(self, ids: list[Any]) -> np.ndarray:
         earlier, found = self._last
         if len(ids) != len(earlier) or not all(map(is_, ids, earlier)):
-            places = map(self._places.get, ids, repeat(-1))
+            places = map(self._positions.get, ids, repeat(-1))
             found = np.fromiter(places, np.int64, len(ids))
             if len(ids) > _LONG_LIST:
                 self._last = list(ids), found

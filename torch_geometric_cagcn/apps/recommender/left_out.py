@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from torch_geometric_cagcn.apps.recommender.serve.catalogue import Catalogue
+from torch_geometric_cagcn.apps.recommender.catalogue import Catalogue
 from torch_geometric_cagcn.data.ids import extend_ids, match_ids
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
