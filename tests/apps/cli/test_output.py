@@ -8,8 +8,9 @@ import pytest
 
 from tests.apps.cli.test_faults import EMBEDDINGS, PATHS, contents, raising
 from tests.clicks import clicks
-from torch_geometric_cagcn import InputError, Recommender
+from torch_geometric_cagcn import InputError
 from torch_geometric_cagcn.analysis import audit
+from torch_geometric_cagcn.apps.recommender.state import State
 from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.storage import container
 from torch_geometric_cagcn.storage.output_folder import OutputFolder
@@ -110,7 +111,7 @@ def test_a_failed_report_under_overwrite_keeps_the_results(
     cagcn, log, out, monkeypatch
 ):
     before = contents(out)
-    monkeypatch.setattr(Recommender, "audit", raising(MemoryError()))
+    monkeypatch.setattr(State, "run_audit", raising(MemoryError()))
     assert cagcn("train", log, *PATHS, "--out", out, "--overwrite")[0] == 2
     assert before.items() <= contents(out).items()
 

@@ -454,13 +454,7 @@ class Recommender:
                 f"{argument('test_size')} and with {argument('audit')}, or pass the "
                 "model to 'analysis.audit'"
             )
-        audit, catalogue = (
-            self._state.audit(progress=self.progress),
-            self._state.catalogue,
-        )
-        if catalogue.titles is not None:
-            audit.titles = pd.Series(catalogue.titles, catalogue.item_ids.astype(str))
-        return audit
+        return self._state.run_audit(self.progress)
 
     def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         r"""The final embeddings of users and of items, with ids as the index. Their
