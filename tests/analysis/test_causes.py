@@ -29,11 +29,11 @@ def test_the_references_equal_dense_arithmetic(data, exclude_seen):
         "neighbourhood": seen @ weights.T @ weights,
     }
     found = references.score_references(GroundTruth(data, None, exclude_seen), k, False)
-    is_rival = ~targets & ~(seen & exclude_seen)
+    is_negative = ~targets & ~(seen & exclude_seen)
     for name, score in scores.items():
         bounds = []
         for tie in 1e-6, -1e-6:  # A tie may go either way.
-            above = (score[:, None] + tie > score[:, :, None]) & is_rival[:, None]
+            above = (score[:, None] + tie > score[:, :, None]) & is_negative[:, None]
             hits = ((above.sum(2) < k) & targets).sum(1)
             bounds.append((hits / targets.sum(1).clip(min=1))[targets.any(1)])
         recall = found[name]["filtered_recall"]
@@ -122,7 +122,7 @@ def test_cutting_histories_splits_the_gap_in_two(data, tmp_path):
     assert "An experiment" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_history_is_worth_nothing_to_a_model_that_ignores_it(data):
+def test_history_adds_nothing_for_a_model_that_ignores_it(data):
     class Constant(Neighbours):
         def recommend(self, k, history=None):
             if history is None:

@@ -8,8 +8,11 @@ from torch_geometric import metrics as pyg
 from tests.clicks import clicks
 from torch_geometric_cagcn import InputError, Recommender
 from torch_geometric_cagcn.analysis import audit, audit_split, reorder
-from torch_geometric_cagcn.analysis.auditing.exposure import Exposure, tiers_of
-from torch_geometric_cagcn.analysis.auditing.novelty import suggest_novelty
+from torch_geometric_cagcn.analysis.auditing.exposure import (
+    Exposure,
+    suggest_novelty,
+    tiers_of,
+)
 from torch_geometric_cagcn.data import Interactions
 
 
@@ -52,12 +55,12 @@ def test_equally_popular_items_share_a_tier():
     assert not tiers_of(np.ones(5, int)).any()
 
 
-def test_intervals_allow_for_a_users_items_being_alike():
+def test_intervals_allow_for_a_users_items_being_correlated():
     rng, covered = np.random.default_rng(0), 0
     for _ in range(300):
         in_group = rng.binomial(10, rng.beta(0.3, 0.7, 150))
         pairs = sparse.csr_array(np.c_[in_group, 10 - in_group])
-        share = Exposure(pairs, pairs).shares(np.arange(2), 2).iloc[0]
+        share = Exposure(pairs, pairs).shares(np.arange(2)).iloc[0]
         covered += share["list_share_ci_low"] <= 0.3 <= share["list_share_ci_high"]
     assert 0.91 < covered / 300 < 0.99
 
@@ -84,7 +87,7 @@ def test_the_named_novelty_delivers_what_the_finding_says(data, popular):
 
 
 @pytest.mark.parametrize(
-    ("changes", "demand", "expected"),
+    ("changes", "test_share", "expected"),
     [
         ([0, -0.01, -0.05, 0], 0.9, 1),
         ([0, 0, 0, 0], 0.25, 2),
@@ -92,10 +95,12 @@ def test_the_named_novelty_delivers_what_the_finding_says(data, popular):
         ([0, -0.04, 0, 0], 0.9, None),
     ],
 )
-def test_the_suggestion_stops_at_demand_or_at_the_cost(changes, demand, expected):
+def test_the_suggestion_stops_at_the_test_share_or_at_the_cost(
+    changes, test_share, expected
+):
     columns = {"novelty": range(4), "tail_share": [0.1, 0.2, 0.3, 0.4]}
     curve = pd.DataFrame({"users": "all", "recall_change": changes, **columns})
-    assert suggest_novelty(curve, demand) == expected
+    assert suggest_novelty(curve, test_share) == expected
 
 
 def test_lists_that_end_at_the_cut_off_get_no_suggestion(data, popular):
@@ -122,7 +127,7 @@ def test_reordering_in_a_systems_own_ids():
         reorder(lists[3:], train, 1)
 
 
-def test_serving_with_novelty_gives_what_the_audit_foretells():
+def test_serving_with_novelty_gives_what_the_audit_predicts():
     train, test = clicks().drop(clicks().index[::4]), clicks()[::4]
     model = Recommender("paths", search_seconds=0, rerank=False).fit(train)
     curve = audit(train, test, {"m": model.recommend(k=200)}).novelty_curve()

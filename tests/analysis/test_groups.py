@@ -1,14 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from torch_geometric_cagcn import InputError
-from torch_geometric_cagcn.analysis.auditing.groups import SCHEMES, make_groups
+from torch_geometric_cagcn.analysis.auditing.statistics import SCHEMES, make_groups
 
 
 def members(values, groups, num_groups=2):
-    values = np.array(values)
-    index = make_groups(values, groups, num_groups, interactions=values).index
-    return [values[index == group].tolist() for group in range(index.max() + 1)]
+    values = pd.Series(values)
+    labels = make_groups(values, groups, num_groups)
+    return [values[labels == label].tolist() for label in labels.cat.categories]
 
 
 @pytest.mark.parametrize(
@@ -42,8 +43,8 @@ def test_equal_values_make_one_group(groups, value):
 
 
 def test_labels_tell_close_groups_apart():
-    labels = make_groups(np.array([0.50001, 0.50002]), "equal_users", 2).labels
-    assert labels == ["0.50001", "0.50002"]
+    labels = make_groups(pd.Series([0.50001, 0.50002]), "equal_users", 2)
+    assert labels.tolist() == ["0.50001", "0.50002"]
 
 
 @pytest.mark.parametrize("groups", ["quantile", [3, 2], [1, np.nan], 5, ["a"]])

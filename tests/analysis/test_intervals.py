@@ -1,16 +1,17 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from torch_geometric_cagcn.analysis.auditing.statistics import (
-    group_samples,
-    share_interval,
+    summarize,
+    wilson_interval,
 )
 
 
 def intervals_of(samples):
     index = np.repeat(np.arange(len(samples)), samples.shape[1])
-    return share_interval(group_samples(samples.ravel(), index, len(samples)))
+    return wilson_interval(summarize(pd.Series(samples.ravel()).groupby(index)))
 
 
 @pytest.mark.parametrize(("size", "rate"), [(30, 0.2), (100, 0.01), (1000, 0.1)])

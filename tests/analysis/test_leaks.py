@@ -50,7 +50,7 @@ def test_a_learned_part_is_left_out_for_every_model(kind):
         audit(PAST, LOG[2400:], recs, exclude_seen=False)
 
 
-def test_with_repeats_the_same_row_is_told_from_a_repeat():
+def test_with_repeats_the_same_row_is_distinguished_from_a_repeat():
     recs = {"m": Recommender(**PATHS, repeats=True).fit(LOG[:2700])}
     clean = audit(LOG[:2700], LATER, recs, exclude_seen=False)
     assert clean.counts["test_interactions"] == len(pairs(LATER))

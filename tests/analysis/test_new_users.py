@@ -1,4 +1,4 @@
-"""Test users without a history are a group apart."""
+"""Test users without a history are scored separately."""
 
 import json
 import re
@@ -70,7 +70,7 @@ def test_the_page_the_file_and_the_text_show_both_groups(both, tmp_path):
         row = facts[key][0]
         line = f"{row['users']} {who} users: Recall@5 {row['mean']:.4f}"
         assert line in header and line in str(both)
-    assert "New users, apart" in page
+    assert "For new users" in page
 
 
 @pytest.mark.filterwarnings("ignore:Check the lists")

@@ -6,7 +6,7 @@ from scipy import stats
 from tests.metrics.splits import split_of
 from torch_geometric_cagcn import InputError
 from torch_geometric_cagcn.analysis import audit_split
-from torch_geometric_cagcn.analysis.auditing.groups import SCHEMES
+from torch_geometric_cagcn.analysis.auditing.statistics import SCHEMES
 from torch_geometric_cagcn.metrics import ranking_metrics
 
 

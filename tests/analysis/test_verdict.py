@@ -21,7 +21,7 @@ def test_equal_skill_has_no_effect_although_every_metric_has_a_gap():
     assert (verdict.outcome, verdict.depth_needed) == ("none", None)
     assert verdict.parts["recall"]["from_metric"] < -0.3
     assert verdict.parts["ndcg"]["from_metric"] > 0.8
-    assert "alike, to within 5%" in str(result)
+    assert "equally well, to within 5%" in str(result)
 
 
 @pytest.mark.parametrize("worse", ["light", "heavy"])

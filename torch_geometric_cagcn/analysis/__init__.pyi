@@ -1,8 +1,8 @@
 from .auditing.audit import audit as audit
 from .auditing.audit import audit_split as audit_split
+from .auditing.exposure import reorder as reorder
 from .auditing.findings import Finding as Finding
 from .auditing.links import audit_links as audit_links
-from .auditing.novelty import reorder as reorder
 from .auditing.result import Audit as Audit
 from .auditing.verdict import Cause as Cause
 from .auditing.verdict import Verdict as Verdict

@@ -1,4 +1,4 @@
-"""What a gate has learned."""
+"""The figure of a fitted gate."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 from torch_geometric.data import Data, HeteroData
 
-from torch_geometric_cagcn.analysis.auditing.plots import COLOURS, GREY
+from torch_geometric_cagcn.analysis.auditing.report import COLOURS, GREY
 from torch_geometric_cagcn.gate.inputs import INPUTS
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS
 from torch_geometric_cagcn.transforms import CIRGate
@@ -31,7 +31,7 @@ def plot_gate(gate: CIRGate, data: Data | HeteroData) -> Figure:
 
     A line is the median of the edges in a bin, and a band holds the middle half of
     them. CIR and degrees are correlated, so a slope in one may be due to another: the
-    dashed line is what the degrees alone would lead one to expect.
+    dashed line is the factor that the degrees alone predict.
 
     Args:
         gate (CIRGate): The gate.
@@ -52,8 +52,8 @@ def plot_gate(gate: CIRGate, data: Data | HeteroData) -> Figure:
         for axes, name, label in zip(row, _INPUTS[direction], _LABELS, strict=True):
             _draw_band(axes, np.exp(inputs[name]), factor, COLOURS[direction])
             axes.set(xlabel=label, xscale="log", yscale="log")
-            _label_plainly(axes.xaxis, (1, 3))
-            _label_plainly(axes.yaxis, (1, 2, 5) if is_wide else (1, 1.5, 2, 3, 5, 7))
+            _decimal_ticks(axes.xaxis, (1, 3))
+            _decimal_ticks(axes.yaxis, (1, 2, 5) if is_wide else (1, 1.5, 2, 3, 5, 7))
             axes.axhline(1, color="#eaecf0", zorder=0)
             axes.spines[["top", "right"]].set_visible(False)
         cir = np.exp(inputs[_INPUTS[direction][0]])
@@ -64,7 +64,7 @@ def plot_gate(gate: CIRGate, data: Data | HeteroData) -> Figure:
     return figure
 
 
-def _label_plainly(axis: Axis, multiples: tuple[float, ...]) -> None:
+def _decimal_ticks(axis: Axis, multiples: tuple[float, ...]) -> None:
     axis.set_major_locator(LogLocator(subs=multiples))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_formatter(NullFormatter())

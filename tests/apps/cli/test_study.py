@@ -9,12 +9,12 @@ import torch
 from tests.clicks import clicks
 from tests.graphs import TO
 from tests.release import format_2
-from torch_geometric_cagcn.apps.compare.study.runs import (
+from torch_geometric_cagcn.apps.compare.study import (
     FinishedRun,
     finish_runs,
     recipes,
+    study_table,
 )
-from torch_geometric_cagcn.apps.compare.study.table import study_table
 from torch_geometric_cagcn.data import RandomUserSplit, synthetic_graph
 from torch_geometric_cagcn.training import Trainer, gating
 from torch_geometric_cagcn.training.store import RunStore

@@ -1,4 +1,4 @@
-"""The two ways into an audit: from files or frames, and from a PyG split."""
+"""The entry points of the audit: from files or frames, and from a PyG split."""
 
 import os
 import warnings
@@ -12,25 +12,18 @@ import pandas as pd
 import torch
 from torch_geometric.data import Data, HeteroData
 
-from torch_geometric_cagcn.analysis.auditing.experiment import (
-    HistoryExperiment,
-    cut_histories,
-)
-from torch_geometric_cagcn.analysis.auditing.groups import Grouping, check_grouping
 from torch_geometric_cagcn.analysis.auditing.references import score_references
 from torch_geometric_cagcn.analysis.auditing.result import Audit
-from torch_geometric_cagcn.analysis.auditing.scores import (
-    describe_users,
-    score_lists,
-)
+from torch_geometric_cagcn.analysis.auditing.scores import ModelScores, describe_users
 from torch_geometric_cagcn.analysis.auditing.sources import (
     FittedRecommender,
     ListsWithExperiment,
-    NamedSplit,
-    checked_clean_lists,
-    history_server,
+    Split,
+    experiment_of,
+    lists_of,
     paths_among,
 )
+from torch_geometric_cagcn.analysis.auditing.statistics import Grouping, check_grouping
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data import (
     Interactions,
@@ -54,68 +47,6 @@ InteractionSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Interacti
 Ids: TypeAlias = Sequence[Any] | np.ndarray | pd.Index
 
 
-def rows_unknown_to_all(
-    train: Interactions, test: Interactions, recs: Mapping[str, Any]
-) -> Interactions:
-    """Where repeats count: the test rows that no model has learned."""
-    test = without_learned_rows(train, test)
-    for name, model in recs.items():
-        if isinstance(model, FittedRecommender):
-            try:
-                test = without_learned_rows(model.interactions(), test)
-            except InputError as error:
-                raise InputError(f"{name!r} has learned the test. {error}") from None
-    return test
-
-
-def without_learned_pairs(split: NamedSplit, recs: Mapping[str, Any]) -> NamedSplit:
-    """A recommender may have learned more than the training data that were given.
-
-    What one has learned is left out for all models, so that they share one test.
-    """
-    for name, model in recs.items():
-        if not isinstance(model, FittedRecommender):
-            continue
-        truth = split.truth
-        unseen = truth.keys.numpy()
-        unseen = unseen[~is_among(unseen, truth.seen_keys.numpy())]
-        learned = _learned_among(unseen, model, split)
-        if len(learned) == 0:
-            continue
-        fact = (
-            f"{name!r} has learned {len(learned):,} of the {len(unseen):,} test pairs "
-            "that the training data lack"
-        )
-        # With repeats it may have learned further test rows, of pairs that both have.
-        if len(learned) == len(unseen) or not truth.exclude_seen:
-            raise InputError(
-                f"{fact}. Test it on later interactions, with all that it has learned "
-                "as the training data; a model that held out its own test slice has "
-                "learned that too, and its own report covers that test"
-            )
-        warnings.warn(f"{fact}, so no model is scored on those", stacklevel=4)
-        split = replace(split, truth=_without(truth, learned))
-    return split
-
-
-def _learned_among(keys: np.ndarray, model: Any, split: NamedSplit) -> np.ndarray:
-    learned = model.interactions()
-    user = match_ids(split.user_ids, learned.user_ids)[learned.edge_index[0]]
-    item = match_ids(split.item_ids, learned.item_ids)[learned.edge_index[1]]
-    is_shared = (user >= 0) & (item >= 0)
-    own = pair_keys(user[is_shared], item[is_shared], split.truth.num_items)
-    return keys[is_among(keys, np.sort(own))]
-
-
-def _without(truth: GroundTruth, keys: np.ndarray) -> GroundTruth:
-    seen = to_edge_index(truth.seen_keys.numpy(), truth.num_items)
-    targets = truth.keys.numpy()
-    kept = to_edge_index(targets[~is_among(targets, keys)], truth.num_items)
-    data = interaction_graph(seen, truth.num_users, truth.num_items)
-    data[USER_TO_ITEM].edge_label_index = torch.from_numpy(kept)
-    return GroundTruth(data, None, truth.exclude_seen)
-
-
 def audit(
     train: InteractionSource,
     test: InteractionSource,
@@ -132,7 +63,7 @@ def audit(
 ) -> Audit:
     """Audits the top-K lists of any recommenders for degree bias.
 
-    Test users without a training interaction are scored apart, as new users.
+    Test users without a training interaction are scored separately, as new users.
 
     Args:
         train (path, DataFrame or Interactions): What the models were trained on.
@@ -158,21 +89,26 @@ def audit(
             are the test's likes.
     """
     options = _checked_options(recs, k, margin, groups, num_groups)
-    seen, held_out = _read_aligned(train, test, reading | {"progress": progress})
-    if not exclude_seen:
-        held_out = rows_unknown_to_all(seen, held_out, recs)
-    split = NamedSplit.of(seen, held_out, exclude_seen)
-    if split.truth.num_also_seen:
+    options |= {"note": note, "inputs": paths_among(train, test, *recs.values())}
+    seen, held_out = _read(train, test, reading | {"progress": progress})
+    if not exclude_seen:  # A test pair may then be a learned pair, but no learned row.
+        held_out = without_learned_rows(seen, held_out)
+        for name, model in _recommenders(recs).items():
+            try:
+                held_out = without_learned_rows(model.interactions(), held_out)
+            except InputError as error:
+                raise InputError(f"{name!r} has learned the test. {error}") from None
+    truth = _ground_truth(seen.to_data(), held_out.edge_index, exclude_seen)
+    if truth.num_also_seen:
         warnings.warn(
-            f"{split.truth.num_also_seen:,} of the {held_out.num_edges:,} test pairs "
+            f"{truth.num_also_seen:,} of the {held_out.num_edges:,} test pairs "
             "are in the training data too, and are not scored; if they are repeats "
             "that should count, pass exclude_seen=False (--repeats)",
             stacklevel=2,
         )
-    scored = _score(split, recs, k, progress)
+    split = Split(truth, seen.user_ids, seen.item_ids, time=seen.time)
     summaries = {"train": seen.summary, "test": held_out.summary}
-    inputs = paths_among(train, test, *recs.values())
-    return Audit(**scored, **options, note=note, reading=summaries, inputs=inputs)
+    return _audit(split, recs, progress, reading=summaries, **options)
 
 
 def audit_split(
@@ -210,93 +146,112 @@ def audit_split(
             ``"epoch"``, and any of ``"loss"`` and keys such as ``"recall@20"``.
     """
     options = _checked_options(recs, k, margin, groups, num_groups)
+    options |= {"note": note, "inputs": paths_among(*recs.values())}
     if not all("epoch" in entry for entry in history):
         raise InputError("Every entry of 'history' needs an 'epoch'")
     truth = GroundTruth(data, edge_type, exclude_seen)
     users = _checked_ids("user_ids", user_ids, truth.num_users)
     items = _checked_ids("item_ids", item_ids, truth.num_items)
-    scored = _score(NamedSplit(truth, users, items, data, edge_type), recs, k, progress)
-    inputs = paths_among(*recs.values())
-    return Audit(**scored, **options, note=note, history=history, inputs=inputs)
+    split = Split(truth, users, items, data, edge_type)
+    return _audit(split, recs, progress, history=history, **options)
 
 
-def _read_aligned(
-    train: InteractionSource, test: InteractionSource, reading: dict[str, Any]
-) -> tuple[Interactions, Interactions]:
-    """The rows that lists hide, and those that they are to find."""
-    if any(isinstance(table, Data | HeteroData) for table in (train, test)):
-        raise InputError("'audit' takes files or frames; pass a graph to 'audit_split'")
-    seen, held_out = align(*read_with_held_out(train, test, **reading))
-    meaning = Meaning.of(seen)
-    if not meaning.columns:
-        return seen, held_out
-    hidden = Log(Log.from_rows(seen, meaning).seen)
-    wanted = Log.from_rows(held_out, meaning, is_held_out=True).wanted
-    if not wanted.num_rows:
-        raise InputError(f"No test row is a like, under {meaning.describe()}")
-    targets = wanted.to_rows(held_out.user_ids, held_out.item_ids)
-    seen = seen.take(hidden.holds(seen.user, seen.item))
-    return seen.replace(feedback={}, event_kinds=()), targets.replace(
-        summary=held_out.summary
-    )
-
-
-def _score(
-    split: NamedSplit, recs: Mapping[str, Any], k: int, progress: bool
-) -> dict[str, Any]:
-    """The arguments of :class:`Audit` that take work to compute."""
+def _audit(
+    split: Split, recs: Mapping[str, Any], progress: bool, k: int, **options: Any
+) -> Audit:
     given = split.truth
-    split = without_learned_pairs(split, recs)
+    for name, model in _recommenders(recs).items():
+        split = _without_learned_pairs(split, name, model.interactions())
     truth = split.truth
     with progress_bar("Auditing", len(recs) + 1, progress, unit="step") as bar:
         lists = {}
         for name, source in recs.items():
-            lists[name] = checked_clean_lists(name, source, split, k, DEPTH_FACTOR * k)
+            lists[name] = lists_of(name, source, split, k, DEPTH_FACTOR * k)
             bar.update()
         users = describe_users(truth, split.user_ids, progress)
-        scores = {name: score_lists(lists.pop(name), truth, users, k) for name in recs}
+
+    scores = {}
+    references: Callable[[], Any] = partial(score_references, truth, k, progress)
     for name, source in recs.items():
-        experiment = _experiment(name, source, split, k, progress)
-        scores[name] = replace(scores[name], experiment=experiment)
+        experiment = experiment_of(name, source, split, k, progress)
+        scores[name] = ModelScores(lists[name], truth, users, k, experiment)
+        if isinstance(source, ListsWithExperiment) and source.references is not None:
+            references = source.references.copy
     counts = {
         "users": truth.num_users,
         "items": truth.num_items,
         "train_interactions": len(truth.seen_keys),
         "test_interactions": len(truth.keys),
         "skipped_users": truth.num_users - len(users),
+        **truth.counts(),
+        "pairs_in_train_and_test": given.num_also_seen,
+        "learned_pairs": len(given.keys) - len(truth.keys),
     }
-    counts |= truth.counts()
-    counts["pairs_in_train_and_test"] = given.num_also_seen
-    counts["learned_pairs"] = len(given.keys) - len(truth.keys)
-    references: Callable[[], Any] = partial(score_references, truth, k, progress)
-    for source in recs.values():
-        if isinstance(source, ListsWithExperiment) and source.references is not None:
-            references = source.references.copy
+    options |= {"references": references, "item_ids": split.item_ids}
+    return Audit(users, scores, counts, k, **options)
+
+
+def _read(
+    train: InteractionSource, test: InteractionSource, reading: dict[str, Any]
+) -> tuple[Interactions, Interactions]:
+    """The training rows that lists must exclude, and the test rows that are likes."""
+    if any(isinstance(table, Data | HeteroData) for table in (train, test)):
+        raise InputError("'audit' takes files or frames; pass a graph to 'audit_split'")
+    seen, held_out = align(*read_with_held_out(train, test, **reading))
+    meaning = Meaning.of(seen)
+    if not meaning.columns:
+        return seen, held_out
+    likes = Log.from_rows(held_out, meaning, is_held_out=True).wanted
+    if not likes.num_rows:
+        raise InputError(f"No test row is a like, under {meaning.describe()}")
+    targets = likes.to_rows(held_out.user_ids, held_out.item_ids)
+    targets = targets.replace(summary=held_out.summary)
+    excluded = Log(Log.from_rows(seen, meaning).seen)
+    seen = seen.take(excluded.holds(seen.user, seen.item))
+    return seen.replace(feedback={}, event_kinds=()), targets
+
+
+def _ground_truth(
+    graph: HeteroData, targets: np.ndarray, exclude_seen: bool
+) -> GroundTruth:
+    graph[USER_TO_ITEM].edge_label_index = torch.as_tensor(targets)
+    return GroundTruth(graph, None, exclude_seen)
+
+
+def _recommenders(recs: Mapping[str, Any]) -> dict[str, FittedRecommender]:
     return {
-        "users": users,
-        "item_ids": split.item_ids,
-        "scores": scores,
-        "counts": counts,
-        "references": references,
+        n: model for n, model in recs.items() if isinstance(model, FittedRecommender)
     }
 
 
-def _experiment(
-    name: str, source: Any, split: NamedSplit, k: int, progress: bool
-) -> HistoryExperiment | None:
-    if isinstance(source, ListsWithExperiment):
-        return source.experiment
-    if (serve := history_server(source, split)) is None:
-        return None
-    try:
-        return cut_histories(serve, split.truth, k, progress)
-    except Exception as error:  # Another library's `history` may differ from ours.
-        warnings.warn(
-            f"{name!r} could not serve histories given by name, so the audit has no "
-            f"experiment with shorter ones: {error}",
-            stacklevel=4,
+def _without_learned_pairs(split: Split, name: str, learned: Interactions) -> Split:
+    """Removes the test pairs that the model ``name`` has learned beyond the training
+    data. They are removed for all models, so that those share one test.
+    """
+    truth, size = split.truth, split.truth.num_items
+    user = match_ids(split.user_ids, learned.user_ids)[learned.edge_index[0]]
+    item = match_ids(split.item_ids, learned.item_ids)[learned.edge_index[1]]
+    learned_keys = np.sort(pair_keys(user, item, size)[(user >= 0) & (item >= 0)])
+    keys, seen_keys = truth.keys.numpy(), truth.seen_keys.numpy()
+    is_unseen = ~is_among(keys, seen_keys)
+    is_learned = is_unseen & is_among(keys, learned_keys)
+    if not is_learned.any():
+        return split
+    message = (
+        f"{name!r} has learned {is_learned.sum():,} of the {is_unseen.sum():,} test "
+        "pairs that the training data lack"
+    )
+    # With repeats it may have learned further test rows, of pairs that both have.
+    if is_learned.sum() == is_unseen.sum() or not truth.exclude_seen:
+        raise InputError(
+            f"{message}. Test it on later interactions, with all that it has learned "
+            "as the training data; a model that held out its own test slice has "
+            "learned that too, and its own report covers that test"
         )
-        return None
+    warnings.warn(f"{message}, so no model is scored on those", stacklevel=4)
+    graph = interaction_graph(to_edge_index(seen_keys, size), truth.num_users, size)
+    targets = to_edge_index(keys[~is_learned], size)
+    return replace(split, truth=_ground_truth(graph, targets, exclude_seen=True))
 
 
 def _checked_options(
@@ -317,13 +272,13 @@ def _checked_options(
     return {"k": k, "margin": margin, "groups": groups, "num_groups": num_groups}
 
 
-def _checked_ids(argument: str, ids: Ids | None, count: int) -> pd.Index:
+def _checked_ids(name: str, ids: Ids | None, count: int) -> pd.Index:
     names = pd.Index(range(count) if ids is None else np.asarray(ids))
     if names.dtype.kind != "i":
         names = names.astype(str)
     if len(names) != count or not names.is_unique:
         raise InputError(
-            f"'{argument}' must hold {count} different ids, one for each node "
+            f"'{name}' must hold {count} different ids, one for each node "
             f"(got {names.nunique()} among {len(names)})"
         )
     return names

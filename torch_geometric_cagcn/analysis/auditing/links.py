@@ -1,7 +1,8 @@
 """The audit of a link predictor on an undirected graph."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -10,21 +11,46 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from torch_geometric_cagcn.analysis.auditing.audit import audit_split
-from torch_geometric_cagcn.analysis.auditing.groups import Grouping
-from torch_geometric_cagcn.analysis.auditing.link_check import (
-    DEGREE_ALONE,
-    NEGATIVES,
-    LinkCheck,
-)
 from torch_geometric_cagcn.analysis.auditing.result import Audit
-from torch_geometric_cagcn.analysis.auditing.sources import pair_scorer
+from torch_geometric_cagcn.analysis.auditing.sources import PairScorer, pair_scorer
+from torch_geometric_cagcn.analysis.auditing.statistics import Grouping
 from torch_geometric_cagcn.data import sample_non_edges
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics import link_metrics
 from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.utils.undirected import check_homogeneous
 
-Score = Callable[[Tensor], Tensor]
+_DEGREE_ALONE = "degree alone"
+
+
+@dataclass(frozen=True, eq=False)
+class LinkScores:
+    """How much of a link predictor's score is explained by degree.
+
+    Attributes:
+        scores (pandas.DataFrame): The :func:`link_metrics` of each ``model``, and of
+            the product of the degrees, against each kind of ``negatives``.
+        test_edges (int): The number of scored edges, and of negatives of each kind.
+        isolated_share (float): The share of those edges with an end that has no
+            training edge.
+    """
+
+    scores: pd.DataFrame
+    test_edges: int
+    isolated_share: float
+
+    def describe(self) -> str:
+        auc = self.scores.set_index(["model", "negatives"])["auc"]
+        sentences = [
+            f"The AUC of {name} is {auc[name, 'uniform']:.3f} against uniform "
+            f"negatives, and {auc[name, 'degree']:.3f} against those drawn by degree."
+            for name in self.scores["model"].unique()
+        ]
+        sentences.append(
+            f"{self.isolated_share:.1%} of the {self.test_edges:,} test edges have an "
+            "end without any training edge, which no path can reach."
+        )
+        return " ".join(sentences)
 
 
 def audit_links(
@@ -54,12 +80,12 @@ def audit_links(
             model needs no name.
         avoid (torch.Tensor, optional): Further true edges that must not be drawn as
             negatives, such as the validation edges.
-        seed (int): Decides the negatives. (default: ``0``)
+        seed (int): The seed of the negatives. (default: ``0``)
     """
     check_homogeneous(data)
     models = dict(models) if isinstance(models, Mapping) else {"model": models}
-    if DEGREE_ALONE in models:
-        raise InputError(f"The audit adds {DEGREE_ALONE!r} itself; use another name")
+    if _DEGREE_ALONE in models:
+        raise InputError(f"The audit adds {_DEGREE_ALONE!r} itself; use another name")
     truth = GroundTruth(data)
     if truth.num_also_seen:
         warnings.warn(
@@ -68,11 +94,25 @@ def audit_links(
             "'RandomLinkSplit' the argument 'is_undirected=True'",
             stacklevel=2,
         )
-    scores = {name: _score_of(name, each, truth) for name, each in models.items()}
-    check = _check(data, truth, scores, k, avoid, seed)
+    degree = truth.train_degree
+    scorers = {name: _scorer_of(name, each, truth) for name, each in models.items()}
+    scorers[_DEGREE_ALONE] = lambda pairs: degree[pairs].prod(0)
+    edges = torch.stack([truth.user, truth.item])[:, truth.user < truth.item]
+    negatives = {
+        kind: sample_non_edges(data, edges.size(1), kind, avoid, seed).cpu()
+        for kind in ("uniform", "degree")
+    }
+    rows = []
+    for name, score in scorers.items():
+        positive = score(edges)
+        for kind, pairs in negatives.items():
+            metrics = link_metrics(positive, score(pairs), k)
+            rows.append({"model": name, "negatives": kind, **metrics})
+    isolated_share = float((degree[edges] == 0).any(0).double().mean())
+
     for name, model in models.items():
         if isinstance(model, Tensor) and model.size(1) != truth.num_items:
-            models[name] = model, model
+            models[name] = model, model  # The embeddings of "users" and of "items".
     result = audit_split(
         data,
         models,
@@ -83,37 +123,11 @@ def audit_links(
         note=note,
         progress=progress,
     )
-    result.links = check
+    result.links = LinkScores(pd.DataFrame(rows), edges.size(1), isolated_share)
     return result
 
 
-def _check(
-    data: Data,
-    truth: GroundTruth,
-    scores: dict[str, Score],
-    k: int,
-    avoid: Tensor | None,
-    seed: int,
-) -> LinkCheck:
-    degree = truth.train_degree
-    edges = torch.stack([truth.user, truth.item])[:, truth.user < truth.item]
-    negatives = {
-        by: sample_non_edges(data, edges.size(1), by, avoid, seed).cpu()
-        for by in NEGATIVES
-    }
-    rows = []
-    for name, score in (scores | {DEGREE_ALONE: lambda p: degree[p].prod(0)}).items():
-        of_edges = score(edges)
-        for by, pairs in negatives.items():
-            found = link_metrics(of_edges, score(pairs), k)
-            rows.append({"model": name, "negatives": by, **found})
-    is_isolated = (degree[edges] == 0).any(0)
-    return LinkCheck(
-        pd.DataFrame(rows), edges.size(1), float(is_isolated.double().mean())
-    )
-
-
-def _score_of(name: str, model: Any, truth: GroundTruth) -> Score:
+def _scorer_of(name: str, model: Any, truth: GroundTruth) -> PairScorer:
     num_nodes = truth.num_items
     if isinstance(model, Tensor) and model.dim() == 2 and len(model) == num_nodes:
         table = model.detach().cpu()

@@ -1,25 +1,38 @@
-"""Making lists fit to be scored, and counting what was wrong with them."""
+"""Ranked lists as flat arrays, and their cleaning before they are scored."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy import sparse
 from torch import Tensor
 
+from torch_geometric_cagcn.data import match_ids
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys
+from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.ranking import Hits
 from torch_geometric_cagcn.metrics.truth import GroundTruth
 
-UNKNOWN = -1
+UNKNOWN = -1  # The position of an id that the data lack.
 _ENTRIES_PER_BLOCK = 2**21
+# The status of an entry. Those from `_REPEAT` on are removed from their lists.
+_MISS, _HIT, _UNKNOWN_ITEM, _REPEAT, _SEEN, _NOT_TESTED = range(6)
+
+# What each count of `CleanLists` means, and how the audit handles it.
+LIST_FAULTS = {
+    "missing_users": "Test users without a list (left out)",
+    "unknown_users": "Unknown users (their lists ignored)",
+    "unknown_items": "Entries with an unknown item (scored as misses)",
+    "unranked": "Entries without a rank or score (placed last, in the order given)",
+    "repeats": "Repeated entries (removed; later ones moved up)",
+    "seen_items": "Items seen in training (removed; later ones moved up)",
+    "short_lists": "Lists shorter than the cut-off (empty places scored as misses)",
+}
 
 
 @dataclass(frozen=True)
 class Entries:
-    """All lists end to end: users ascending, and each user's items best first.
+    """All lists concatenated, sorted by user and then by rank.
 
     Unlike a padded matrix, this costs nothing extra if one list is very long.
     """
@@ -30,133 +43,144 @@ class Entries:
     unranked: int = 0
 
 
-@dataclass(frozen=True)
-class CleanLists:
-    """The lists of ``hits.users``; ``item`` holds them end to end."""
-
-    hits: Hits
-    item: np.ndarray
-    counts: dict[str, int]
-
-    def of_users(self, is_chosen: np.ndarray) -> "CleanLists":
-        """``is_chosen`` has an entry for each list. The counts stay those of all."""
-        if is_chosen.all():
-            return self
-        hits = self.hits
-        chosen = torch.from_numpy(is_chosen)
-        new_row = chosen.cumsum(0) - 1
-        is_kept = chosen[hits.row]
-        kept = Hits(
-            users=hits.users[chosen],
-            length=hits.length[chosen],
-            row=new_row[hits.row[is_kept]],
-            place=hits.place[is_kept],
-            item=hits.item[is_kept],
-        )
-        item = self.item[is_chosen.repeat(hits.length.numpy())]
-        return CleanLists(kept, item, self.counts)
-
-    def as_matrix(self, rows: np.ndarray, depth: int, unknown: int) -> Tensor:
-        """Some of the lists, padded with -1, with ``unknown`` for unknown items."""
-        length = self.hits.length.numpy()
-        item = np.where(self.item == UNKNOWN, unknown, self.item)
-        return padded(item, (np.cumsum(length) - length)[rows], length[rows], depth)
-
-    def slots(self, k: int, num_items: int) -> sparse.csr_array:
-        """Which known items are in the top ``k`` of each list."""
-        length = self.hits.length.numpy()
-        is_slot = (_places(length) < k) & (self.item != UNKNOWN)
-        row = np.repeat(np.arange(len(length), dtype=np.int32), length)[is_slot]
-        entries = np.ones(len(row), np.float32), (row, self.item[is_slot])
-        return sparse.csr_array(entries, (len(length), num_items))
-
-
 def entries_of_lists(lists: Tensor) -> Entries:
-    """From a row for each user, padded with -1."""
+    """Converts a matrix with a row for each user, padded with -1."""
     items = lists.cpu().numpy()
     is_filled = items >= 0
     return Entries(np.repeat(np.arange(len(items)), is_filled.sum(1)), items[is_filled])
 
 
-def padded(
-    item: np.ndarray, start: np.ndarray, length: np.ndarray, depth: int
-) -> Tensor:
-    place = np.arange(depth)
-    found = item.take(start[:, None] + place, mode="clip")
-    return torch.from_numpy(np.where(place < length[:, None], found, -1)).long()
+def entries_of_table(
+    table: pd.DataFrame, user_ids: pd.Index, item_ids: pd.Index
+) -> Entries:
+    """Converts the result of :func:`read_ranked_lists`."""
+    users = positions_of("user", table["user"].cat.categories, user_ids)
+    items = positions_of("item", table["item"].cat.categories, item_ids)
+    user, item = users[table["user"].cat.codes], items[table["item"].cat.codes]
+    if "rank" in table and not table["rank"].isna().all():
+        rank = table["rank"].to_numpy()
+    elif "score" in table:
+        rank = -table["score"].to_numpy()
+    else:
+        rank = np.full(len(table), np.nan)
+    order = _sort_by_user_and_rank(user, rank)[np.count_nonzero(user == UNKNOWN) :]
+    num_unknown, num_unranked = int((users == UNKNOWN).sum()), int(np.isnan(rank).sum())
+    return Entries(user[order], item[order], num_unknown, num_unranked)
+
+
+def _sort_by_user_and_rank(user: np.ndarray, rank: np.ndarray) -> np.ndarray:
+    """A stable ``argsort``, with NaN ranks last."""
+    order = np.argsort(user, kind="stable")
+    grouped, ranked = user[order], rank[order]
+    is_sorted = (ranked[1:] >= ranked[:-1]) | (grouped[1:] != grouped[:-1])
+    # Most files list each user's items in order, so the slower two-key sort is rare.
+    if is_sorted[grouped[1:] != UNKNOWN].all():
+        return order
+    return np.lexsort((rank, user))
+
+
+def positions_of(role: str, ids: pd.Index, known: pd.Index) -> np.ndarray:
+    """The position of each of ``ids`` in ``known``. At least one must be there."""
+    positions = match_ids(known, ids).astype(np.int32)
+    if (positions == UNKNOWN).all():
+        theirs, ours = (
+            ", ".join(repr(str(name)) for name in each[:4]) or "none"
+            for each in (ids, known)
+        )
+        raise InputError(
+            f"no {role} id matches. The lists have {theirs}; the training and test "
+            f"data have {ours}. Write the lists with the data's own ids, and check "
+            "which column is which"
+        )
+    return positions
+
+
+@dataclass(frozen=True)
+class CleanLists:
+    """The lists of the test users. That of ``u`` is ``item[ptr[u] : ptr[u + 1]]``."""
+
+    ptr: np.ndarray
+    item: np.ndarray
+    hits: Hits
+    counts: dict[str, int]
+
+    def top(self, users: np.ndarray, k: int, unknown: int = -1) -> np.ndarray:
+        """:func:`pad_lists` for ``users``, with unknown items as ``unknown``."""
+        start, stop = self.ptr[users], self.ptr[users + 1]
+        top = pad_lists(self.item, start, stop, k)
+        is_entry = np.arange(top.shape[1]) < (stop - start)[:, None]
+        top[is_entry & (top == UNKNOWN)] = unknown
+        return top
+
+
+def pad_lists(
+    item: np.ndarray, start: np.ndarray, stop: np.ndarray, k: int
+) -> np.ndarray:
+    """At most ``k`` entries of each ``item[start:stop]``, as rows padded with -1."""
+    index = start[:, None] + np.arange(min(k, (stop - start).max()))
+    return np.where(index < stop[:, None], item.take(index, mode="clip"), np.int64(-1))
+
+
+def describe_faults(counts: dict[str, int]) -> list[str]:
+    """A sentence for each kind of fault that the counts of ``CleanLists`` show."""
+    return [f"{text}: {counts[n]:,}." for n, text in LIST_FAULTS.items() if counts[n]]
 
 
 def clean_lists(entries: Entries, truth: GroundTruth, k: int) -> CleanLists:
-    """Removes repeats, and the seen items that the chance levels assume to be hidden.
+    """Removes repeated items, and the seen items that the chance levels leave out.
 
     An unknown item keeps its place: it was shown to the user, and it is no hit.
     """
-    is_tested = truth.test_degree.numpy() > 0
-    has_list = is_tested & (np.bincount(entries.user, minlength=truth.num_users) > 0)
-    # In blocks of whole lists, since each entry takes many temporary bytes.
+    # In blocks of whole lists, since classifying an entry takes many temporary bytes.
     cuts = np.unique(entries.user.searchsorted(entries.user[::_ENTRIES_PER_BLOCK]))[1:]
-    blocks = zip(
-        np.split(entries.user, cuts), np.split(entries.item, cuts), strict=True
+    blocks = np.split(entries.user, cuts), np.split(entries.item, cuts)
+    status = np.concatenate(
+        [_classify(user, item, truth) for user, item in zip(*blocks, strict=True)]
     )
-    length = np.zeros(truth.num_users, np.int64)
-    faults = Counter[str]()
-    found = [_clean_block(*block, truth, length, faults) for block in blocks]
-    item, hit_user, hit_place, hit_item = map(np.concatenate, zip(*found, strict=True))
-    row = (np.cumsum(has_list) - 1)[hit_user]
-    hits = np.flatnonzero(has_list), length[has_list], row, hit_place, hit_item
-    full_length = np.minimum(k, truth.num_candidates.numpy())
-    return CleanLists(
-        Hits(*(torch.from_numpy(array).long() for array in hits)),
-        item,
-        {
-            "scored_users": int(has_list.sum()),
-            "missing_users": int((is_tested & ~has_list).sum()),
-            "unknown_users": entries.unknown_users,
-            "unknown_items": faults["unknown_items"],
-            "unranked": entries.unranked,
-            "repeats": faults["repeats"],
-            "seen_items": faults["seen_items"],
-            "short_lists": int((has_list & (length < full_length)).sum()),
-        },
-    )
+    is_kept = status < _REPEAT
+    item = entries.item[is_kept]
+    all_users = np.arange(truth.num_users + 1, dtype=entries.user.dtype)
+    ptr = entries.user[is_kept].searchsorted(all_users)
+
+    length, is_tested = np.diff(ptr), truth.test_degree.numpy() > 0
+    is_scored = is_tested & (np.diff(entries.user.searchsorted(all_users)) > 0)
+    users = np.flatnonzero(is_scored)
+    hit = np.flatnonzero(status[is_kept] == _HIT)
+    row = ptr[users].searchsorted(hit, side="right") - 1
+    hits = users, length[users], row, hit - ptr[users][row], item[hit]
+    is_short = length < np.minimum(k, truth.num_candidates.numpy())
+    counts = {
+        "scored_users": len(users),
+        "missing_users": int(is_tested.sum()) - len(users),
+        "unknown_users": entries.unknown_users,
+        "unknown_items": int((status == _UNKNOWN_ITEM).sum()),
+        "unranked": entries.unranked,
+        "repeats": int((status == _REPEAT).sum()),
+        "seen_items": int((status == _SEEN).sum()),
+        "short_lists": int(is_short[users].sum()),
+    }
+    return CleanLists(ptr, item, Hits(*(torch.tensor(x).long() for x in hits)), counts)
 
 
-def _clean_block(
-    user: np.ndarray,
-    item: np.ndarray,
-    truth: GroundTruth,
-    length: np.ndarray,
-    faults: Counter[str],
-) -> tuple[np.ndarray, ...]:
-    """The kept items, and each hit's user, place and item. It adds to the lists'
-    ``length`` and to ``faults``.
-    """
-    is_scored = truth.test_degree.numpy()[user] > 0
-    user, item = user[is_scored], item[is_scored]
-    is_known = item != UNKNOWN
-    keys = np.where(is_known, pair_keys(user, item, truth.num_items), UNKNOWN)
-    is_repeat = _repeats(keys) & is_known
-    is_seen = is_among(keys, truth.seen_keys.numpy()) & ~is_repeat & truth.exclude_seen
-    faults["unknown_items"] += int((~is_known).sum())
-    faults["repeats"] += int(is_repeat.sum())
-    faults["seen_items"] += int(is_seen.sum())
-
-    is_kept = ~(is_repeat | is_seen)
-    user, item = user[is_kept], item[is_kept]
-    own_length = np.bincount(user, minlength=len(length))
-    length += own_length
-    is_hit = is_among(keys[is_kept], truth.keys.numpy())
-    return item, user[is_hit], _places(own_length)[is_hit], item[is_hit]
+def _classify(user: np.ndarray, item: np.ndarray, truth: GroundTruth) -> np.ndarray:
+    """The status of each entry."""
+    is_tested = truth.test_degree.numpy()[user] > 0
+    user, item = user[is_tested], item[is_tested]
+    keys = np.where(item == UNKNOWN, UNKNOWN, pair_keys(user, item, truth.num_items))
+    conditions = {  # The first that holds decides.
+        _UNKNOWN_ITEM: item == UNKNOWN,
+        _REPEAT: is_repeat(keys),
+        _SEEN: is_among(keys, truth.seen_keys.numpy()) & truth.exclude_seen,
+        _HIT: is_among(keys, truth.keys.numpy()),
+    }
+    status = np.full(len(is_tested), _NOT_TESTED, np.int8)
+    status[is_tested] = np.select([*conditions.values()], [*conditions], _MISS)
+    return status
 
 
-def _places(length: np.ndarray) -> np.ndarray:
-    """Each entry's place in its list, for lists that lie end to end."""
-    return np.arange(length.sum()) - np.repeat(np.cumsum(length) - length, length)
-
-
-def _repeats(keys: np.ndarray) -> np.ndarray:
-    """Marks all but the first of equal keys. Only duplicated keys are hashed."""
+def is_repeat(keys: np.ndarray) -> np.ndarray:
+    """``pd.Series(keys).duplicated()``, but hashing only the keys that occur twice."""
     ordered = np.sort(keys)
-    is_repeat = is_among(keys, ordered[1:][ordered[1:] == ordered[:-1]])
-    is_repeat[is_repeat.copy()] = pd.Series(keys[is_repeat]).duplicated()
-    return is_repeat
+    found = is_among(keys, ordered[1:][ordered[1:] == ordered[:-1]])
+    found[found.copy()] = pd.Series(keys[found]).duplicated()
+    return found

@@ -1,11 +1,11 @@
-"""Two simple recommenders on the audited split: what gap do the data alone give?"""
+"""Two untrained recommenders, which show the gap that the data alone produce."""
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.analysis.auditing.groups import is_apart, sample_of
+from torch_geometric_cagcn.analysis.auditing.statistics import is_new_user, subsample
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.metrics import chance_level
 from torch_geometric_cagcn.metrics.truth import GroundTruth
@@ -22,44 +22,40 @@ _MIN_USERS = 2000
 def score_references(
     truth: GroundTruth, k: int, progress: bool, cluster: Cluster = ONE_PROCESS
 ) -> dict[str, pd.DataFrame]:
-    """Each reference's exact filtered recall, indexed as the table of tested users."""
-    seen = seen_matrix(truth)
-    tested = truth.test_degree.nonzero().flatten()
-    known = np.flatnonzero(~is_apart(truth.train_degree[tested].numpy()))
+    """Each reference's exact filtered recall for the known test users, by user."""
+    seen = to_csr(truth.seen_keys, truth)
+    users = truth.test_degree.nonzero().flatten()
+    users = users[~is_new_user(truth.train_degree[users])]
     limit = max(_MAX_STEPS // _steps_per_user(seen), _MIN_USERS)
-    rows = known[sample_of(len(known), limit)]
-    users = tested[rows]
+    users = users[subsample(len(users), limit)]
     k = min(k, truth.num_items)
-    d, n = truth.test_degree[users], truth.num_candidates[users]
-    chance = chance_level("filtered_recall", d, n, k).numpy()
+    degree = truth.test_degree[users]
+    chance = chance_level("filtered_recall", degree, truth.num_candidates[users], k)
 
-    targets = _matrix(truth.keys, truth).select(users)[0]
+    targets = to_csr(truth.keys, truth).select(users)[0]
+    # Filtered recall ranks a test item without the user's seen and other test items.
     keys = np.sort(np.concatenate([truth.keys, truth.hidden_keys]))
-    not_rivals = _matrix(torch.from_numpy(keys), truth).select(users)[0]
-    history = seen.select(users)[0]
-    found = {
-        "popularity": _rivals_above(truth.popularity, targets, not_rivals) < k,
-        "neighbourhood": _found_by_neighbours(
-            seen, history, targets, not_rivals, k, progress, cluster
+    filtered = to_csr(torch.from_numpy(keys), truth).select(users)[0]
+    is_hit = {
+        "popularity": _popularity_ranks(truth.popularity, targets, filtered) < k,
+        "neighbourhood": _neighbourhood_hits(
+            seen, users, targets, filtered, k, progress, cluster
         ),
     }
     tables = {}
-    for name, is_found in found.items():
-        recall = (targets.row.bincount(is_found.double()) / d).numpy()
-        columns = dict.fromkeys(("filtered_recall", "filtered_recall_upper"), recall)
-        tables[name] = pd.DataFrame(columns | {"chance_filtered_recall": chance}, rows)
+    for name, hits in is_hit.items():
+        recall = (targets.row.bincount(hits.double()) / degree).numpy()
+        columns = {
+            "filtered_recall": recall,
+            "filtered_recall_upper": recall,
+            "chance_filtered_recall": chance.numpy(),
+        }
+        tables[name] = pd.DataFrame(columns, users.numpy())
     return tables
 
 
-def seen_matrix(truth: GroundTruth) -> Csr:
-    return _matrix(truth.seen_keys, truth)
-
-
-def hidden_matrix(truth: GroundTruth) -> Csr:
-    return _matrix(truth.hidden_keys, truth)
-
-
-def _matrix(keys: Tensor, truth: GroundTruth) -> Csr:
+def to_csr(keys: Tensor, truth: GroundTruth) -> Csr:
+    """The user-item matrix of some sorted keys of ``truth``."""
     degree = (keys // truth.num_items).bincount(minlength=truth.num_users)
     return Csr(pointers(degree), (keys % truth.num_items).int(), truth.num_items)
 
@@ -72,49 +68,46 @@ def _steps_per_user(seen: Csr) -> int:
     return int(paths.double().mean()) + 2 * (seen.num_rows + seen.num_cols)
 
 
-def _rivals_above(popularity: Tensor, targets: Csr, not_rivals: Csr) -> Tensor:
-    """For each test pair, how many of its user's other candidates are more popular."""
+def _popularity_ranks(popularity: Tensor, targets: Csr, filtered: Csr) -> Tensor:
+    """For each target, the number of more popular items that are not filtered out."""
     size = len(popularity)
     # Ties are broken at random, since the order of the ids may mean something.
     shuffle = np.random.default_rng(0).permutation(size)
-    place = np.lexsort((shuffle, -popularity.numpy())).argsort()
-    own, target = (
-        pairs.row.numpy() * size + place[pairs.col] for pairs in (not_rivals, targets)
-    )
-    own_above = (
-        np.searchsorted(np.sort(own), target) - not_rivals.ptr[targets.row].numpy()
-    )
-    return torch.from_numpy(place[targets.col] - own_above)
+    rank = np.lexsort((shuffle, -popularity.numpy())).argsort()
+    filtered_keys = np.sort(filtered.row.numpy() * size + rank[filtered.col])
+    target_keys = targets.row.numpy() * size + rank[targets.col]
+    start = filtered.ptr[targets.row].numpy()
+    num_filtered_above = filtered_keys.searchsorted(target_keys) - start
+    return torch.from_numpy(rank[targets.col] - num_filtered_above)
 
 
-def _found_by_neighbours(
+def _neighbourhood_hits(
     seen: Csr,
-    history: Csr,
+    users: Tensor,
     targets: Csr,
-    not_rivals: Csr,
+    filtered: Csr,
     k: int,
     progress: bool,
     cluster: Cluster,
 ) -> Tensor:
-    """Whether each test pair outscores its user's ``k``-th best other candidate.
+    """Whether each target outscores the ``k``-th best item that is not filtered out.
 
-    The score is that of the paths item - user - item, with LightGCN's edge weights.
+    The score sums the paths item - user - item, with LightGCN's edge weights.
     """
     by_item, order = seen.transposed
     weight = (seen.degree[seen.row] * by_item.degree[seen.col]).float().rsqrt()
     paths = Paths.over(seen, weight[order], weight)
-    blocks = row_blocks(history.num_rows, seen.num_cols, weight.device)
+    blocks = row_blocks(len(users), seen.num_cols, weight.device)
     scratch = weight.new_empty(len(blocks[0]), seen.num_cols)
     blocks = cluster.share(blocks)
-    found = torch.zeros(len(targets.col))
-    with progress_bar(
-        "References", sum(map(len, blocks)), progress, unit="user"
-    ) as bar:
+    hits, total = torch.zeros(len(targets.col)), sum(map(len, blocks))
+    with progress_bar("References", total, progress, unit="user") as bar:
         for rows in blocks:
-            scores = paths.from_items(history.select(rows)[0], scratch[: len(rows)])
+            scores = paths.from_items(seen.select(users[rows])[0], scratch[: len(rows)])
             pairs, entries = targets.select(rows)
-            to_beat = top_scores(scores, k, not_rivals.select(rows)[0])[1][:, -1]
-            is_found = scores[pairs.row, pairs.col] > to_beat[pairs.row]
-            found[entries] = is_found.to(found)
+            kth_best = top_scores(scores, k, filtered.select(rows)[0])[1][:, -1]
+            hits[entries] = (scores[pairs.row, pairs.col] > kth_best[pairs.row]).to(
+                hits
+            )
             bar.update(len(rows))
-    return cluster.sum(found) > 0
+    return cluster.sum(hits) > 0

@@ -1,30 +1,118 @@
-"""Means with their confidence intervals, and paired tests between models."""
+"""Groups of users or items, confidence intervals of their means, and paired tests."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from torch_geometric_cagcn.analysis.auditing.groups import NEW_USERS, Groups
-from torch_geometric_cagcn.metrics.chance import METRICS
+from torch_geometric_cagcn.arguments import argument
+from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
 
 ALPHA = 0.05
-Z_95 = 1.96
-THIN = 30  # A group with fewer members is marked: its interval is only a rough guide.
+THIN = 30  # A smaller group is marked as thin: its interval is only approximate.
+SCHEMES = ("log", "fixed_width", "equal_users", "equal_interactions")
+NEW_USERS = "new"  # The label of their group.
 
-COLUMNS = (
-    *("model", "baseline", "metric", "group", "users", "thin", "difference"),
-    *("ci_low", "ci_high", "p_value", "p_adjusted", "significant"),
-)
+Grouping = str | Sequence[float]
+
+
+def check_grouping(groups: Grouping, num_groups: int) -> None:
+    check_integer("num_groups", num_groups)
+    if isinstance(groups, str):
+        check_choice("groups", groups, SCHEMES)
+        return
+    cuts = np.asarray(groups)
+    is_numbers = cuts.ndim == 1 and cuts.dtype.kind in "iuf" and np.isfinite(cuts).all()
+    if not is_numbers or (cuts[1:] <= cuts[:-1]).any():
+        raise InputError(
+            f"{argument('groups')} must be one of {', '.join(SCHEMES)}, or the "
+            f"ascending values at which groups start (got {groups!r})"
+        )
+
+
+def make_groups(
+    values: pd.Series,
+    groups: Grouping,
+    num_groups: int,
+    interactions: pd.Series | None = None,
+) -> pd.Series:
+    """Bins ``values`` into ascending, non-empty categories, labelled by their ranges.
+
+    Equal values share a group, so there may be fewer than ``num_groups``. The scheme
+    ``"equal_interactions"`` balances ``interactions``, which default to ``values``.
+    """
+    check_grouping(groups, num_groups)
+    distinct, inverse = np.unique(values.to_numpy(), return_inverse=True)
+    if not isinstance(groups, str):
+        cuts = np.asarray(groups)
+    elif groups == "fixed_width":
+        cuts = np.linspace(distinct[0], distinct[-1], num_groups, endpoint=False)
+    elif groups == "log":
+        cuts = _log_cuts(distinct[distinct > 0], num_groups)
+    elif groups == "equal_users":
+        cuts = _quantile_cuts(distinct, np.bincount(inverse), num_groups)
+    else:
+        mass = np.bincount(inverse, values if interactions is None else interactions)
+        cuts = _quantile_cuts(distinct, mass, num_groups)
+
+    bins = np.searchsorted(cuts, distinct, side="right")
+    _, first, codes = np.unique(bins, return_index=True, return_inverse=True)
+    last = np.append(first[1:], len(distinct)) - 1
+    labels = _range_labels(distinct[first], distinct[last])
+    return pd.Series(pd.Categorical.from_codes(codes[inverse], labels), values.index)
+
+
+def _log_cuts(positive: np.ndarray, num_groups: int) -> np.ndarray:
+    """Zero lies below the first cut, and so gets a group of its own."""
+    if len(positive) == 0:
+        return positive
+    cuts = np.geomspace(positive[0], positive[-1], num_groups, endpoint=False)
+    return cuts * (1 - 1e-12)  # A cut at 8 must not come out as 8.000000000000002.
+
+
+def _quantile_cuts(distinct: np.ndarray, mass: np.ndarray, count: int) -> np.ndarray:
+    """The values that come closest to cutting ``mass`` into ``count`` equal parts."""
+    below = np.cumsum(mass)[:-1]
+    if len(below) == 0:
+        return below
+    targets = mass.sum() * np.arange(1, count) / count
+    return distinct[1 + np.searchsorted((below[:-1] + below[1:]) / 2, targets)]
+
+
+def _range_labels(lowest: np.ndarray, highest: np.ndarray) -> list[str]:
+    """Formats each range, with enough digits for all labels to differ."""
+    is_integer = lowest.dtype.kind in "iu"
+    for spec in [","] if is_integer else [f".{digits}g" for digits in range(3, 18)]:
+        labels = [
+            f"{low:{spec}}" if low == high else f"{low:{spec}}\N{EN DASH}{high:{spec}}"
+            for low, high in zip(lowest, highest, strict=True)
+        ]
+        if len(set(labels)) == len(labels):
+            break
+    return labels
+
+
+def is_new_user(train_degree: Any) -> np.ndarray:
+    """Marks the test users without training interactions, who are scored separately.
+
+    No model can know their taste, so they would distort the group of light users. If
+    all users are new, none is marked, and the audit is about them.
+    """
+    is_new = np.asarray(train_degree) == 0
+    return np.zeros_like(is_new) if is_new.all() else is_new
+
+
+def subsample(count: int, limit: int) -> np.ndarray:
+    """At most ``limit`` sorted positions below ``count``, drawn with a fixed seed."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:limit])
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its 95% interval, whose ends are NaN if the data give none."""
+    """A value with its 95% interval, whose ends are NaN if it cannot be estimated."""
 
     value: float
     low: float
@@ -39,7 +127,7 @@ class Estimate:
         return Estimate(*map(float, (self.value * factor, *ends)))
 
     def minus(self, other: "Estimate") -> "Estimate":
-        """For independent estimates with symmetric intervals."""
+        """The difference of two independent estimates with symmetric intervals."""
         half_width = np.hypot(self.high - self.value, other.high - other.value)
         return Estimate.around(self.value - other.value, half_width)
 
@@ -49,112 +137,78 @@ def mean_estimate(values: np.ndarray) -> Estimate:
 
 
 def ratio_estimate(parts: np.ndarray, totals: np.ndarray) -> Estimate:
-    """``sum(parts) / sum(totals)`` over independent members, by the delta method."""
+    """``sum(parts) / sum(totals)`` over independent users, by the delta method."""
     size, total = len(parts), totals.sum()
     if not total:
         return Estimate(0.0, np.nan, np.nan)
     ratio = parts.sum() / total
     squares = np.square(parts - ratio * totals).sum() * size / max(size - 1, 1)
-    return Estimate.around(ratio, t_quantile(size, ALPHA) * np.sqrt(squares) / total)
+    return Estimate.around(ratio, _t_quantile(size, ALPHA) * np.sqrt(squares) / total)
 
 
-class Sample(NamedTuple):
-    """The size, mean and squared standard error of each group."""
-
-    size: np.ndarray
-    mean: np.ndarray
-    squared_error: np.ndarray
-
-
-def group_means(values: np.ndarray, index: np.ndarray, count: int) -> np.ndarray:
-    """NaN for a group without members."""
-    with np.errstate(invalid="ignore"):
-        return np.bincount(index, values, count) / np.bincount(index, minlength=count)
+def summarize(grouped: "pd.api.typing.SeriesGroupBy") -> pd.DataFrame:
+    """The ``size``, ``mean`` and standard error ``sem`` of each group."""
+    size, std = grouped.size(), grouped.std().to_numpy()
+    sem = np.where(std > 1e-10, std, 0) / np.sqrt(size.to_numpy().clip(min=1))
+    return pd.DataFrame({"size": size, "mean": grouped.mean(), "sem": sem})
 
 
-def group_samples(values: np.ndarray, index: np.ndarray, count: int) -> Sample:
-    size, mean = np.bincount(index, minlength=count), group_means(values, index, count)
-    spread = group_means((values - mean[index]) ** 2, index, count)
-    spread[spread < 1e-20] = 0  # Rounding, where all values are equal.
-    return Sample(size, mean, spread / np.maximum(size - 1, 1))
+def t_interval(stats: pd.DataFrame, alpha: float = ALPHA) -> tuple[pd.Series, ...]:
+    """Student's interval for each row of :func:`summarize`; NaN for a single value."""
+    half_width = _t_quantile(stats["size"].to_numpy(), alpha) * stats["sem"]
+    return stats["mean"] - half_width, stats["mean"] + half_width
 
 
-def t_quantile(size: np.ndarray | int, alpha: float) -> np.ndarray:
-    """The half-width of a two-sided interval in standard errors; NaN for one member."""
-    return stdtrit(size - 1, 1 - alpha / 2)
+def wilson_interval(
+    stats: pd.DataFrame, alpha: float = ALPHA
+) -> tuple[np.ndarray, ...]:
+    """Wilson's interval at the effective sample size, for each row of
+    :func:`summarize` of values between 0 and 1.
 
-
-def share_interval(sample: Sample, alpha: float = ALPHA) -> tuple[np.ndarray, ...]:
-    """Wilson's interval at the effective sample size, for values from 0 to 1.
-
-    Most users score 0 on a top-K metric. The usual mean +- 2 errors is then too short
-    on the upper side, and shrinks to a point in a group without a hit.
+    Most users score 0 on a top-K metric. Student's interval is then too short on the
+    upper side, and shrinks to a point in a group without a hit.
     """
-    size, mean, squared_error = sample
+    size, mean, sem = (stats[name].to_numpy() for name in ("size", "mean", "sem"))
     with np.errstate(divide="ignore", invalid="ignore"):
         variance = np.maximum(mean * (1 - mean), 0)
-        effective = np.where(squared_error > 0, variance / squared_error, size)
-        shrinkage = t_quantile(size, alpha) ** 2 / effective
+        effective_size = np.where(sem > 0, variance / sem**2, size)
+        shrinkage = _t_quantile(size, alpha) ** 2 / effective_size
         centre = (mean + shrinkage / 2) / (1 + shrinkage)
         half_width = np.sqrt(shrinkage * variance + shrinkage**2 / 4) / (1 + shrinkage)
-    # Without an estimate of the spread, these give the whole range.
+    # For a single value the half-width is NaN, and these give the whole range.
     low, high = np.fmax(centre - half_width, 0), np.fmin(centre + half_width, 1)
     return np.minimum(low, mean), np.maximum(high, mean)
 
 
-def compare_models(scores: Mapping[str, pd.DataFrame], groups: Groups) -> pd.DataFrame:
-    """Paired t-tests over users, overall and in each group. New users are apart."""
-    tables = [
-        _differences(scores[model], scores[baseline], metric, groups).assign(
-            model=model, baseline=baseline, metric=metric
-        )
-        for model, baseline in combinations(scores, 2)
-        for metric in METRICS
-    ]
-    if sum(map(len, tables)) == 0:
-        return pd.DataFrame(columns=COLUMNS)
-    table = pd.concat(tables, ignore_index=True)
-    table = with_significance(table, table["users"].to_numpy())
-    return table.assign(thin=table["users"] < THIN)[list(COLUMNS)]
+def paired_tests(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:
+    """Tests whether mean differences are 0. ``tables`` has the :func:`summarize` of the
+    differences. Its keys and their indexes together give model, baseline, metric and
+    group.
 
-
-def with_significance(table: pd.DataFrame, pairs: np.ndarray) -> pd.DataFrame:
-    """Tests each ``difference``, a mean of ``pairs`` values, by its ``squared_error``.
-
-    Bonferroni's correction covers each metric's rows. It applies to intervals as well,
-    so a difference is significant exactly if its interval leaves out 0.
+    Bonferroni's correction covers the rows of one metric. It also widens the intervals,
+    so a difference is significant exactly if its interval excludes 0.
     """
-    mean = table["difference"]
-    num_tests = len(table) // table["metric"].nunique()
+    keys = ["model", "baseline", "metric", "group"]
+    if not any(map(len, tables.values())):
+        results = "difference", "low", "high", "p_value", "p_adjusted", "significant"
+        return pd.DataFrame(columns=[*keys, "size", *results])
+    stats = pd.concat(tables, names=keys).reset_index()
+    size, mean = stats["size"], stats["mean"]
+    num_tests = len(stats) // stats["metric"].nunique()
     # Where all differences are equal there is no variance, so a sign test is used.
-    error = np.sqrt(table["squared_error"].where(table["squared_error"] > 0))
-    by_sign = np.where(mean == 0, 1, 0.5 ** (pairs - 1))
-    p_value = np.where(error > 0, 2 * stdtr(pairs - 1, -np.abs(mean) / error), by_sign)
-    half_width = t_quantile(pairs, ALPHA / num_tests) * error
-    return table.drop(columns="squared_error").assign(
-        ci_low=mean - half_width,
-        ci_high=mean + half_width,
+    stats["sem"] = sem = stats["sem"].where(stats["sem"] > 0)
+    sign_test = np.where(mean == 0, 1, 0.5 ** (size - 1))
+    p_value = np.where(sem > 0, 2 * stdtr(size - 1, -mean.abs() / sem), sign_test)
+    low, high = t_interval(stats, ALPHA / num_tests)
+    return stats[[*keys, "size"]].assign(
+        difference=mean,
+        low=low,
+        high=high,
         p_value=p_value,
         p_adjusted=np.minimum(p_value * num_tests, 1),
         significant=p_value * num_tests < ALPHA,
     )
 
 
-def _differences(
-    model: pd.DataFrame, baseline: pd.DataFrame, metric: str, groups: Groups
-) -> pd.DataFrame:
-    paired = (model[metric] - baseline[metric]).dropna()
-    values, index = paired.to_numpy(), groups.index[paired.index]
-    is_known = np.array(groups.labels)[index] != NEW_USERS
-    overall = group_samples(values[is_known], np.zeros(is_known.sum(), int), 1)
-    within = group_samples(values, index, len(groups.labels))
-    size, mean, squared_error = np.concatenate([overall, within], axis=1)
-    table = pd.DataFrame(
-        {
-            "group": ["all", *groups.labels],
-            "users": size.astype(int),
-            "difference": mean,
-            "squared_error": squared_error,
-        }
-    )
-    return table[size > 0]
+def _t_quantile(size: np.ndarray | int, alpha: float) -> np.ndarray:
+    return stdtrit(size - 1, 1 - alpha / 2)

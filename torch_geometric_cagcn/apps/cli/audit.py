@@ -115,10 +115,9 @@ def audit_lists(
     The lists can come from any system. The verdict needs them deeper than the cut-off:
     for the top 20, write each user's top 200.
     """
-    logs = {"train", "test"}
     tables = {name for name, path in recs.items() if not _is_model(path)}
-    ambiguous = logs & tables
-    _check_columns(columns, (logs | tables) - ambiguous)
+    # Lists that are named "train" or "test" make that name ambiguous.
+    _check_columns(columns, tables ^ {"train", "test"})
     inputs: list[str | Path] = [train, test]
     for path in recs.values():
         inputs += model_inputs(path) if _is_model(path) else [path]
@@ -129,7 +128,7 @@ def audit_lists(
         progress = on_terminal()
         seen, held_out = read_split(train, test, columns, **reading, progress=progress)
         lists = {
-            name: _lists(path, reading, name, **columns.get(name, {}))
+            name: _load(path, reading, name, **columns.get(name, {}))
             for name, path in recs.items()
         }
         options |= {"exclude_seen": not repeats, "progress": progress}
@@ -154,7 +153,7 @@ def audit_lists(
     "--novelty",
     required=True,
     type=float,
-    help="0 keeps the order; an audit names one.",
+    help="0 keeps the order; an audit suggests a value.",
 )
 @k_option(20)
 @spreadsheet_option
@@ -181,7 +180,7 @@ def reorder_lists(
     _check_columns(columns, {"train", "lists"})
     own: dict[str, Any] = columns.get("train", {})
     seen = read_interactions(train, **reading | own, progress=on_terminal())
-    ranked = _lists(lists, reading, "lists", **columns.get("lists", {}))
+    ranked = _load(lists, reading, "lists", **columns.get("lists", {}))
     table = analysis.reorder(ranked, seen, novelty, k)
     write_csv(table, sys.stdout.buffer, spreadsheet_safe)
 
@@ -191,28 +190,17 @@ def _check_columns(columns: dict[str, Any], files: set[str]) -> None:
         raise InputError(f"--columns names {unknown}; it can name {sorted(files)}")
 
 
-def _read_embeddings(path: Path) -> Any:
-    """A table whose first column holds the ids, as ``cagcn export`` writes it."""
-    import pandas as pd
-
-    from torch_geometric_cagcn.data.formulas import unescape
-
-    try:
-        table = pd.read_csv(path, converters={0: unescape})
-    except ValueError as error:
-        raise InputError(f"'{path}' is not a table of embeddings: {error}") from None
-    return table.set_index(table.columns[0])
-
-
 def _is_model(path: Path) -> bool:
     return path.suffix == ".safetensors" or holds(path, MODEL)
 
 
-def _lists(path: Path, reading: dict[str, Any], name: str, **columns: str) -> Any:
+def _load(path: Path, reading: dict[str, Any], name: str, **columns: str) -> Any:
+    """Loads a saved model, a folder of embeddings, or a file of lists."""
     from torch_geometric_cagcn import Recommender
+    from torch_geometric_cagcn.analysis.auditing.sources import read_embeddings
 
     if _is_model(path):
         return Recommender.load(path)
     if holds(path, *EMBEDDING_FILES) and not columns:
-        return tuple(_read_embeddings(path / each) for each in EMBEDDING_FILES)
+        return tuple(read_embeddings(path / each) for each in EMBEDDING_FILES)
     return read_lists(path, reading, name, **columns)

@@ -17,20 +17,14 @@ from torch_geometric_cagcn.apps.cli.reading import reading_options
 from torch_geometric_cagcn.apps.cli.results import holds
 from torch_geometric_cagcn.apps.cli.settings import setting_options
 from torch_geometric_cagcn.apps.cli.train import read_data
+from torch_geometric_cagcn.apps.compare import COMPARISON_TABLES, COMPARISON_TEXTS
 from torch_geometric_cagcn.data.profile import ITEM_FIELDS
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.storage.output_folder import OutputFolder
 
 _FINISHED_RUNS = "finished_runs.json"
-_TABLES = (
-    "comparison.csv",
-    "comparison.md",
-    "comparison.tex",
-    "by_degree.csv",
-    "differences.csv",
-    "runs.csv",
-)
+_RESULTS = (*COMPARISON_TABLES, *COMPARISON_TEXTS)
 
 
 @click.command("compare")
@@ -100,7 +94,7 @@ def compare_presets(
     repeats = given.pop("repeats", False)
     models = {preset: {"preset": preset, **given} for preset in presets}
     seed_range = range(first_seed, first_seed + seeds)
-    with OutputFolder(out, (*_TABLES, _FINISHED_RUNS), [*files, *test]) as folder:
+    with OutputFolder(out, (*_RESULTS, _FINISHED_RUNS), [*files, *test]) as folder:
         has_runs = holds(out, _FINISHED_RUNS)
         if has_runs and not (resume or overwrite):
             raise InputError(
@@ -110,7 +104,7 @@ def compare_presets(
         from torch_geometric_cagcn import analysis
         from torch_geometric_cagcn.apps.compare.compare import runs_left_out
 
-        if has_runs and holds(out, *_TABLES) and not overwrite:
+        if has_runs and holds(out, *_RESULTS) and not overwrite:
             dropped = runs_left_out(out / _FINISHED_RUNS, models, seed_range)
             if dropped:
                 raise InputError(

@@ -1,4 +1,4 @@
-"""What a training run prints at its end."""
+"""The summary that a training run prints at its end."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,11 +18,12 @@ _SPLITS = {
 
 
 def score_table(model: "Recommender") -> str:
+    """The chosen settings, and the test scores beside those of the baselines."""
     settings, metrics = model.settings, model.metrics
     epochs = f" epochs={settings.stop_epoch}" if settings.stop_epoch else ""
     lines = [f"Settings: {describe(trial_key(settings))}{epochs}"]
     if check := metrics.get("second_stage"):
-        lines.append(f"Second stage: {_verdict(check, settings.k)}")
+        lines.append(f"Second stage: {_second_stage_outcome(check, settings.k)}")
     if check := metrics.get("gate"):
         outcome = "kept" if check["kept"] else "left out"
         lines.append(f"Gate: {outcome}, by a check on {check['users']:,} users")
@@ -51,9 +52,9 @@ def score_table(model: "Recommender") -> str:
             _row("as served", new, names),
             _row("popularity", new["popularity"], names),
         ]
-    lines += ["", *_doubts(known, names[0])]
+    lines += ["", *_losses(known, names[0])]
     if settings.protocol == "published":
-        lines.append("Published protocol: the test data shaped negatives and stopping.")
+        lines.append("Published protocol: negatives and stopping used the test data.")
     return "\n".join(lines)
 
 
@@ -76,7 +77,7 @@ def _how_held_out(model: "Recommender") -> str:
     return how
 
 
-def _verdict(check: dict[str, Any], k: int) -> str:
+def _second_stage_outcome(check: dict[str, Any], k: int) -> str:
     if "first_stage" not in check:
         return "left out, since too few users can train it"
     before, after = (check[f"{n}_stage"][f"recall@{k}"] for n in ("first", "second"))
@@ -89,11 +90,14 @@ def _verdict(check: dict[str, Any], k: int) -> str:
     )
 
 
-def _section(who: str, scores: dict[str, Any], names: list[str]) -> list[str]:
+def _section(group: str, scores: dict[str, Any], names: list[str]) -> list[str]:
     if not scores["users"]:
         return []
     rows = {"model": scores} | {n: scores[n] for n in _BASELINES if n in scores}
-    return [f"{scores['users']:,} {who}", *(_row(*row, names) for row in rows.items())]
+    return [
+        f"{scores['users']:,} {group}",
+        *(_row(*row, names) for row in rows.items()),
+    ]
 
 
 def _row(label: str, scores: dict[str, float], names: list[str]) -> str:
@@ -101,7 +105,7 @@ def _row(label: str, scores: dict[str, float], names: list[str]) -> str:
     return f"  {label.replace('_', ' '):22}{cells}"
 
 
-def _doubts(known: dict[str, Any], metric: str) -> list[str]:
+def _losses(known: dict[str, Any], metric: str) -> list[str]:
     if not known["users"]:
         return ["No test user has a history, so the model itself has no score."]
     return [

@@ -1,7 +1,5 @@
 """``cagcn study``: the analysis of CAGCN's authors, on any data."""
 
-import warnings
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +12,12 @@ from torch_geometric_cagcn.apps.cli.output import (
     overwrite_option,
 )
 from torch_geometric_cagcn.apps.cli.reading import reading_options
-from torch_geometric_cagcn.apps.cli.results import holds
+from torch_geometric_cagcn.apps.compare import STUDY_FIGURE, STUDY_RUNS, STUDY_TABLE
 from torch_geometric_cagcn.data.profile import ITEM_FIELDS, MEANING_FIELDS
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.progress import on_terminal
-from torch_geometric_cagcn.storage.output_folder import OutputFolder, locked
+from torch_geometric_cagcn.storage.output_folder import OutputFolder
 
-FIGURE, TABLE, RUNS = "study.png", "study.csv", "study-runs"
-_RECORD = Path(RUNS, "study.json")  # The data and options that the folder is for.
-_CURE = "pass another --out, or --overwrite, which reuses the runs that still apply"
 _COUNT = click.IntRange(min=1)
 
 
@@ -40,7 +35,7 @@ def _parse_starts(_: click.Context, __: Any, text: str) -> list[int]:
     required=True,
     type=Path,
     metavar="DIR",
-    help=f"The folder for {FIGURE}, {TABLE} and the runs.",
+    help=f"The folder for {STUDY_FIGURE}, {STUDY_TABLE} and the runs.",
 )
 @click.option(
     "--test",
@@ -49,10 +44,10 @@ def _parse_starts(_: click.Context, __: Any, text: str) -> list[int]:
 )
 @click.option(
     "--preset",
-    "further",
+    "extra_presets",
     type=click.Choice(["cagcn-gate"]),
     multiple=True,
-    help="A further model, beside the paper's three.",
+    help="A model to add to the paper's three.",
 )
 @click.option(
     "--seeds",
@@ -68,8 +63,10 @@ def _parse_starts(_: click.Context, __: Any, text: str) -> list[int]:
     show_default=True,
     help="The published protocol looks at the test data, as the paper does.",
 )
-@click.option("--epochs", type=_COUNT, help="The most passes.  [default: 1000]")
-@click.option("--batch-size", type=_COUNT, help="Pairs in a step.  [default: 2048]")
+@click.option(
+    "--epochs", type=_COUNT, help="The maximum number of epochs.  [default: 1000]"
+)
+@click.option("--batch-size", type=_COUNT, help="Pairs in a batch.  [default: 2048]")
 @click.option(
     "--lr",
     type=float,
@@ -97,7 +94,7 @@ def study(
     file: str,
     out: Path,
     test: str | None,
-    further: tuple[str, ...],
+    extra_presets: tuple[str, ...],
     seeds: int,
     protocol: str,
     groups: list[int],
@@ -110,92 +107,49 @@ def study(
     """Compare CAGCN with LightGCN by degree, as its authors did.
 
     FILE holds interactions, or names a data set such as 'loseit'. The same command
-    goes on where it was stopped, and several copies of it share the runs.
+    resumes where it was stopped, and several copies of it share the runs.
     """
-    folder = OutputFolder(out, (TABLE, FIGURE), filter(None, [file, test]))
-    turn = out / RUNS / "results.lock"  # Copies wait here for each other.
-    if out.is_dir() and not (folder.is_empty() or (out / RUNS).is_dir()):
+    folder = OutputFolder(out, (STUDY_TABLE, STUDY_FIGURE), filter(None, [file, test]))
+    if out.is_dir() and not (out / STUDY_RUNS).is_dir():
         check_may_replace(folder, overwrite)
-    from torch_geometric_cagcn.apps.compare.study.figure import study_figure
-    from torch_geometric_cagcn.apps.compare.study.runs import (
-        edges_of_split,
-        finish_runs,
-        recipes,
-    )
-    from torch_geometric_cagcn.apps.compare.study.table import study_table
-    from torch_geometric_cagcn.data import BENCHMARKS, write_csv
-    from torch_geometric_cagcn.ops.backend import as_device
-    from torch_geometric_cagcn.training.store import RunStore
-
-    benchmark = file if file in BENCHMARKS and not Path(file).is_file() else None
-    given = {name: value for name, value in settings.items() if value is not None}
-    planned = recipes(benchmark, seeds, protocol, further, **given)
-    place = as_device(device)
-    split = _read_split(file, test, benchmark, data_root, reading)
-    options = {"groups": groups, "runs": [asdict(each) for each in planned]}
-
-    def claim_folder(must_match: bool) -> None:
-        if must_match and holds(out, FIGURE, TABLE) and not holds(out, str(_RECORD)):
-            raise InputError(f"'{out}' holds other results; {_CURE}")
-        record = RunStore(out / _RECORD, must_match, kind="study", cure=_CURE)
-        record.begin(edges_of_split(split), {"choice of options": options})
-        record.save()
-
-    with locked(turn, wait=True), folder:  # It refuses to replace an input.
-        claim_folder(must_match=not overwrite)
-    runs = finish_runs(out / RUNS, split, planned, place, on_terminal())
-
-    table = study_table(split, runs, groups)
-    noun = "seeds" if seeds > 1 else "seed"
-    about = f"{Path(file).name}: {protocol} protocol, {seeds} {noun}"
-    with locked(turn, wait=True), folder, folder.replacing() as new:
-        claim_folder(must_match=True)  # Another study may have taken it since.
-        write_csv(table.assign(protocol=protocol), new / TABLE)
-        study_figure(table, runs, about).savefig(new / FIGURE, dpi=100)
-    by_run = table[table["part"] == "run"]
-    by_run = by_run.pivot_table("value", ["model", "seed"], "metric", sort=False)
-    text = by_run.rename_axis(columns=None).to_string(float_format="{:.4g}".format)
-    click.echo(f"\n{about}\n{text}\n\nFigure: {out / FIGURE}\nTable: {out / TABLE}")
-
-
-def _read_split(
-    file: str,
-    test: str | None,
-    benchmark: str | None,
-    root: str | None,
-    reading: dict[str, Any],
-) -> Any:
-    """The training graph, with the test pairs as its labels."""
     from torch_geometric_cagcn import data
-    from torch_geometric_cagcn.apps.compare.seed_splits import split_of_seed
+    from torch_geometric_cagcn.apps.compare.study import recipes, run_study
+    from torch_geometric_cagcn.ops.backend import as_device
 
-    progress = on_terminal()
+    benchmark = file if file in data.BENCHMARKS and not Path(file).is_file() else None
+    given = {name: value for name, value in settings.items() if value is not None}
+    planned = recipes(benchmark, seeds, protocol, extra_presets, **given)
+    target, progress = as_device(device), on_terminal()
     if benchmark is None:
-        seen, held_out = data.read_with_held_out(
-            file,
-            test,
-            **reading,
-            ratings="ignore",
-            target_events="*",
-            progress=progress,
-        )
+        reading |= {"ratings": "ignore", "target_events": "*", "progress": progress}
+        train, held_out = data.read_with_held_out(file, test, **reading)
     elif reading or test:
         raise InputError(f"{file!r} is used as published; to change it, name its files")
     else:
-        seen, held_out = data.load_benchmark(benchmark, root, progress)
-    seen.warn_of_feedback()
-    read = {"train": seen, "test": held_out}
+        train, held_out = data.load_benchmark(benchmark, data_root, progress)
+    train.warn_of_feedback()
+    read = {"train": train, "test": held_out}
     echo_reading(
-        {role: each.summary for role, each in read.items() if each is not None}
+        {role: rows.summary for role, rows in read.items() if rows is not None}
     )
-    if seen.feedback.keys() - {"order"}:
+    if train.feedback.keys() - {"order"}:
         click.echo("  Every row counts as a like here, as in the paper")
-    # All seeds share one split, so that a user's scores can be averaged over them.
-    found = split_of_seed(seen, held_out, seed=0)
-    if found.num_new_users:
-        warnings.warn(
-            f"{found.num_new_users:,} test users have no training interaction, and "
-            "are left out: no model can learn their embeddings",
-            stacklevel=1,
-        )
-    return found.data
+
+    title = f"{Path(file).name}: {protocol} protocol, {seeds} seed"
+    title += "s" if seeds > 1 else ""
+    table = run_study(
+        folder,
+        train,
+        held_out,
+        planned,
+        starts=groups,
+        title=title,
+        device=target,
+        overwrite=overwrite,
+        progress=progress,
+    )
+    runs = table[table["part"] == "run"]
+    runs = runs.pivot_table("value", ["model", "seed"], "metric", sort=False)
+    text = runs.rename_axis(columns=None).to_string(float_format="{:.4g}".format)
+    click.echo(f"\n{title}\n{text}\n")
+    click.echo(f"Figure: {out / STUDY_FIGURE}\nTable: {out / STUDY_TABLE}")

@@ -4,28 +4,26 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.analysis.auditing.groups import (
+from torch_geometric_cagcn.analysis.auditing.sources import Split, lists_of, paths_among
+from torch_geometric_cagcn.analysis.auditing.statistics import (
     Grouping,
     check_grouping,
     make_groups,
 )
-from torch_geometric_cagcn.analysis.auditing.sources import (
-    NamedSplit,
-    checked_clean_lists,
-    paths_among,
-)
 from torch_geometric_cagcn.apps.compare.comparison import Comparison
-from torch_geometric_cagcn.apps.compare.seed_splits import SeedSplit, split_of_seed
 from torch_geometric_cagcn.apps.recommender import Recommender
 from torch_geometric_cagcn.arguments import argument
+from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data import Interactions, read_with_held_out
-from torch_geometric_cagcn.data.job_splits import SPLITS
+from torch_geometric_cagcn.data.job_splits import SPLITS, make_splits
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.errors import (
@@ -39,6 +37,7 @@ from torch_geometric_cagcn.metrics.ranking import RankingMetrics
 from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.training.store import Key, RunStore, key_of
+from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
 
 Fit = Callable[[Interactions, int], Any]
 
@@ -100,9 +99,16 @@ def compare(
         )
     seed_list, specs = _checked_seeds(seeds), _checked_models(models)
     shared = {"k": k, "repeats": repeats, "progress": progress}
-    fits = {name: _fit_of(spec, shared) for name, spec in specs.items()}
+    for spec in specs.values():
+        if not callable(spec):
+            _check_settings(spec, shared)
     inputs = paths_among(interactions, test)
-    store = _open_store(checkpoint, resume, inputs)
+    for path in paths_among(checkpoint):
+        if path.exists() and any(
+            each.exists() and each.samefile(path) for each in inputs
+        ):
+            raise InputError(f"'{checkpoint}' is an input; choose another 'checkpoint'")
+    store = RunStore(checkpoint, resume, kind="comparison")
     data, test = read_with_held_out(
         interactions, test, **reading, in_order=split == "order", progress=progress
     )
@@ -111,30 +117,66 @@ def compare(
         summaries["test"] = test.summary
 
     @lru_cache(maxsize=1)
-    def split_of(seed: int) -> tuple[SeedSplit, NamedSplit]:
-        found = split_of_seed(data, test, seed, split, test_size, repeats)
-        truth, train = GroundTruth(found.data, exclude_seen=not repeats), found.train
+    def split_of(seed: int) -> tuple[Interactions, str, Split]:
+        train, held_out, kind, _ = split_rows(
+            data, test, seed, split, test_size, repeats
+        )
+        truth = GroundTruth(held_out, exclude_seen=not repeats)
         graph = Log.from_rows(train, Meaning.of(train)).liked.to_data()
-        return found, NamedSplit(truth, train.user_ids, train.item_ids, graph)
+        return train, kind, Split(truth, train.user_ids, train.item_ids, graph)
 
-    starts = _first_degrees(split_of(0)[1], groups, num_groups)
+    starts = _group_starts(split_of(0)[2].truth, groups, num_groups)
     job = {"split": split, "test_size": test_size, "k": k, "groups": starts}
     store.begin([data, test], job | {"repeats": repeats})
     store.save()  # A path that cannot be written should fail before any training.
 
     rows = []
-    with progress_bar("Comparing", len(seed_list) * len(fits), progress) as bar:
-        for seed in seed_list:
-            for name, fit in fits.items():
-                key = _run_key(name, specs[name], seed)
-                if key not in store.results:
-                    found, named = split_of(seed)
-                    model = fit(found.train, seed, found.kind)
-                    store.results[key] = _score_run(name, model, named, k, starts)
-                    store.save()
-                rows += [{"model": name, "seed": seed, **r} for r in store.results[key]]
-                bar.update()
+    with progress_bar("Comparing", len(seed_list) * len(specs), progress) as bar:
+        for seed, (name, spec) in product(seed_list, specs.items()):
+            key = _run_key(name, spec, seed)
+            if key not in store.results:
+                train, kind, scored_on = split_of(seed)
+                if callable(spec):
+                    model = spec(train, seed)
+                else:
+                    model = Recommender(**{**shared, **spec}, seed=seed)
+                    model.fit(train, split=kind)
+                store.results[key] = _score_run(name, model, scored_on, k, starts)
+                store.save()
+            rows += [{"model": name, "seed": seed, **r} for r in store.results[key]]
+            bar.update()
     return Comparison(pd.DataFrame(rows), k, summaries, inputs)
+
+
+class RowSplit(NamedTuple):
+    train: Interactions
+    data: HeteroData  # The training graph, with the known users' test pairs as labels.
+    kind: str  # What the split "auto" chose.
+    num_new_users: int  # The test users without a training row, who are left out.
+
+
+def split_rows(
+    rows: Interactions,
+    test: Interactions | None,
+    seed: int,
+    split: str = "random",
+    test_size: float | None = 0.2,
+    repeats: bool = False,
+) -> RowSplit:
+    """Holds out the test fold that ``Recommender.fit`` would, with these arguments."""
+    num_val = Settings.num_val if split == "auto" else 0.0  # It can rule out "time".
+    options: dict[str, Any] = {"num_val": num_val, "seed": seed, "repeats": repeats}
+    splits, _, ids = make_splits(
+        rows, None, test, split, test_size, **options, keep_numbering=True
+    )
+    fold = splits.test
+    assert fold is not None
+    train = fold.past.widened(*ids.size).to_rows(ids.user_ids, ids.item_ids)
+    data = fold.to_data()
+    pairs = data[USER_TO_ITEM].edge_label_index
+    is_known = fold.has_past[pairs[0]]
+    data[USER_TO_ITEM].edge_label_index = pairs[:, is_known]
+    return RowSplit(train, data, splits.kind, len(pairs[0, ~is_known].unique()))
 
 
 def runs_left_out(checkpoint: Path, models: Any, seeds: Iterable[int]) -> list[str]:
@@ -143,13 +185,6 @@ def runs_left_out(checkpoint: Path, models: Any, seeds: Iterable[int]) -> list[s
     asked = {_run_key(name, specs[name], seed) for seed in seeds for name in specs}
     saved = RunStore(checkpoint, resume=True, kind="comparison")
     return [dict(key)["run"] for key in saved.results if key not in asked]
-
-
-def _open_store(path: Any, resume: bool, inputs: list[Path]) -> RunStore:
-    is_there = path is not None and Path(path).exists()
-    if is_there and any(each.exists() and each.samefile(path) for each in inputs):
-        raise InputError(f"'{path}' is an input; choose another 'checkpoint'")
-    return RunStore(path, resume, kind="comparison")
 
 
 def _checked_seeds(seeds: Any) -> list[int]:
@@ -174,11 +209,9 @@ def _checked_models(models: Any) -> dict[str, Any]:
         if not all(isinstance(each, str) for each in models.values()):
             raise InputError("Name each of the 'models', as in {'mine': fit}")
     specs = {n: {"preset": m} if isinstance(m, str) else m for n, m in models.items()}
-    is_usable = (isinstance(spec, Mapping) or callable(spec) for spec in specs.values())
-    if (
-        not specs
-        or not all(is_usable)
-        or any(hasattr(s, "forward") for s in specs.values())
+    if not specs or not all(
+        isinstance(spec, Mapping) or (callable(spec) and not hasattr(spec, "forward"))
+        for spec in specs.values()
     ):
         raise InputError(
             "'models' must hold presets, dicts of settings or functions "
@@ -187,57 +220,42 @@ def _checked_models(models: Any) -> dict[str, Any]:
     return specs
 
 
-def _fit_of(
-    spec: Any, shared: dict[str, Any]
-) -> Callable[[Interactions, int, str], Any]:
-    if callable(spec):
-        return lambda train, seed, split: spec(train, seed)
+def _check_settings(spec: Mapping[str, Any], shared: dict[str, Any]) -> None:
+    """A bad setting should fail before any training."""
     if "seed" in spec:
-        raise InputError(
-            f"A model cannot have a seed of its own; pass {argument('seeds')}"
-        )
+        raise InputError(f"A model cannot have its own seed; pass {argument('seeds')}")
     if spec.get("repeats") and not shared["repeats"]:
         raise InputError(
-            f"All models are scored alike; pass {argument('repeats')} to 'compare'"
+            f"All models share one test; pass {argument('repeats')} to 'compare'"
         )
-    options = {**shared, **spec}
-    Recommender(**options)  # A bad setting should fail before any training.
-    return lambda train, seed, split: Recommender(**options, seed=seed).fit(
-        train, split=split
-    )
+    Recommender(**{**shared, **spec})
 
 
 def _run_key(name: str, spec: Any, seed: int) -> Key:
-    settings = (
-        {} if callable(spec) else {n: v for n, v in spec.items() if n != "device"}
-    )
-    digest = zlib.crc32(repr(sorted(settings.items())).encode())
+    settings = [] if callable(spec) else [s for s in spec.items() if s[0] != "device"]
+    digest = zlib.crc32(repr(sorted(settings)).encode())
     return key_of({"run": f"{name}, settings {digest:08x}, seed {seed}"})
 
 
-def _first_degrees(split: NamedSplit, groups: Grouping, num_groups: int) -> list[int]:
+def _group_starts(truth: GroundTruth, groups: Grouping, num_groups: int) -> list[int]:
     """The degrees at which groups start, which then hold for every seed."""
-    degree = split.truth.train_degree[split.truth.test_degree > 0].numpy()
     if not isinstance(groups, str):
         return sorted({1, *(int(np.ceil(start)) for start in groups if start > 1)})
-    index = make_groups(degree, groups, num_groups, degree).index
-    return [1, *pd.Series(degree).groupby(index).min().tolist()[1:]]
+    degree = pd.Series(truth.train_degree[truth.test_degree > 0].numpy())
+    grouped = degree.groupby(make_groups(degree, groups, num_groups), observed=True)
+    return [1, *grouped.min().tolist()[1:]]
 
 
 def _score_run(
-    name: str, model: Any, split: NamedSplit, k: int, starts: list[int]
+    name: str, model: Any, split: Split, k: int, starts: list[int]
 ) -> list[dict[str, Any]]:
     """Each metric's mean over all users, and over each group that has any."""
     truth = split.truth
-    metrics = RankingMetrics(
-        checked_clean_lists(name, model, split, k, 2 * k).hits, truth, [k]
-    )
+    metrics = RankingMetrics(lists_of(name, model, split, k, 2 * k).hits, truth, [k])
     tested = np.flatnonzero(truth.test_degree.numpy())
     scores = pd.DataFrame(metrics.per_user, metrics.users.numpy())
     scores = scores.reindex(tested, fill_value=0)
-    group = (
-        np.searchsorted(starts, truth.train_degree.numpy()[tested], side="right") - 1
-    )
+    group = np.digitize(truth.train_degree.numpy()[tested], starts) - 1
     ends = [f"\N{EN DASH}{start - 1}" for start in starts[1:]] + ["+"]
     parts = {"all": scores}
     parts |= {f"{starts[at]}{ends[at]}": part for at, part in scores.groupby(group)}

@@ -1,4 +1,4 @@
-"""The result of comparing models over seeds, and its renderings."""
+"""The result of comparing models over seeds."""
 
 import os
 import re
@@ -9,21 +9,18 @@ from pathlib import Path
 
 import pandas as pd
 
+from torch_geometric_cagcn.analysis.auditing.findings import TITLES
 from torch_geometric_cagcn.analysis.auditing.statistics import (
-    ALPHA,
-    t_quantile,
-    with_significance,
+    paired_tests,
+    summarize,
+    t_interval,
 )
-from torch_geometric_cagcn.analysis.auditing.wording import TITLES
+from torch_geometric_cagcn.apps.compare import COMPARISON_TABLES, COMPARISON_TEXTS
 from torch_geometric_cagcn.data import write_csv
 from torch_geometric_cagcn.data.summary import Summary
 from torch_geometric_cagcn.storage.files import atomic_path
 from torch_geometric_cagcn.storage.output_folder import OutputFolder
 
-_DIFFERENCE_COLUMNS = (
-    *("model", "baseline", "metric", "group", "seeds", "difference"),
-    *("low", "high", "p_value", "p_adjusted", "significant"),
-)
 _LATEX = {
     **{sign: "\\" + sign for sign in "#$%&_{}"},
     "\\": r"\textbackslash{}",
@@ -80,24 +77,16 @@ class Comparison:
 
         Intervals and ``p_adjusted`` hold jointly over a metric's rows.
         """
-        keys = ["metric", "group", "seed"]
         values = {
-            n: r.set_index(keys)["value"]
-            for n, r in self.runs.groupby("model", sort=False)
+            model: runs.set_index(["metric", "group", "seed"])["value"]
+            for model, runs in self.runs.groupby("model", sort=False)
         }
-        tables = {
-            (model, baseline): (values[model] - values[baseline])
-            .groupby(["metric", "group"], sort=False)
-            .agg(seeds="size", difference="mean", squared_error="var")
-            for baseline, model in combinations(values, 2)
-        }
-        if not tables:
-            return pd.DataFrame(columns=_DIFFERENCE_COLUMNS)
-        table = pd.concat(tables, names=["model", "baseline"]).reset_index()
-        variance = table["squared_error"]
-        table["squared_error"] = variance.where(variance > 1e-20, 0) / table["seeds"]
-        table = with_significance(table, table["seeds"].to_numpy())
-        return table.rename(columns={"ci_low": "low", "ci_high": "high"})
+        tables = {}
+        for baseline, model in combinations(values, 2):
+            differences = values[model] - values[baseline]
+            grouped = differences.groupby(["metric", "group"], sort=False)
+            tables[model, baseline] = summarize(grouped)
+        return paired_tests(tables).rename(columns={"size": "seeds"})
 
     def to_markdown(self) -> str:
         """Tables of the main metrics, of Recall by degree, and of its differences."""
@@ -133,18 +122,13 @@ class Comparison:
     ) -> None:
         """Writes ``comparison.csv``, ``.md`` and ``.tex``, ``by_degree.csv``,
         ``differences.csv`` and ``runs.csv``, as :meth:`Audit.save` writes its files."""
-        frames = {
-            "comparison.csv": self.to_frame(),
-            "by_degree.csv": self.by_degree(),
-            "differences.csv": self.differences(),
-            "runs.csv": self.runs,
-        }
-        texts = {"comparison.md": self.to_markdown(), "comparison.tex": self.to_latex()}
-        output = OutputFolder(folder, [*frames, *texts], self._inputs)
-        with output, output.replacing() as new:
-            for name, frame in frames.items():
-                write_csv(frame, new / name, spreadsheet_safe)
-            for name, text in texts.items():
+        tables = self.to_frame(), self.by_degree(), self.differences(), self.runs
+        texts = self.to_markdown(), self.to_latex()
+        names = *COMPARISON_TABLES, *COMPARISON_TEXTS
+        with OutputFolder(folder, names, self._inputs) as out, out.replacing() as new:
+            for name, table in zip(COMPARISON_TABLES, tables, strict=True):
+                write_csv(table, new / name, spreadsheet_safe)
+            for name, text in zip(COMPARISON_TEXTS, texts, strict=True):
                 with atomic_path(new / name) as path:
                     path.write_text(text, encoding="utf-8", errors="replace")
 
@@ -154,46 +138,35 @@ class Comparison:
     @cached_property
     def _means(self) -> pd.DataFrame:
         grouped = self.runs.groupby(["model", "metric", "group"], sort=False)
-        values = grouped["value"]
-        mean = values.mean()
-        half_width = t_quantile(values.size().to_numpy(), ALPHA) * values.sem()
-        ends = {"low": mean - half_width, "high": mean + half_width}
-        table = pd.DataFrame({"users": grouped["users"].mean(), "mean": mean, **ends})
-        return table.reset_index()
+        stats = summarize(grouped["value"])
+        low, high = t_interval(stats)
+        columns = {"users": grouped["users"].mean(), "mean": stats["mean"]}
+        return pd.DataFrame(columns).assign(low=low, high=high).reset_index()
 
     def _tables(self) -> dict[str, Grid]:
+        """The cells of each printed table, by its caption."""
         shown = ("recall", "ndcg", "map", "mrr")
         titles = {f"{name}@{self.k}": f"{TITLES[name]}@{self.k}" for name in shown}
-        recall = f"recall@{self.k}"
-        seeds = self.runs["seed"].nunique()
         overall = self.to_frame()
         overall = overall[overall["metric"].isin(titles)].replace({"metric": titles})
-        about = (
-            f"Means of {seeds} seeds, with 95% intervals" if seeds > 1 else "One seed"
-        )
-        by_degree, gaps = (
-            table[table["metric"] == recall]
-            for table in (self.by_degree(), self.differences())
-        )
-        tables = {
-            f"{about}.": _grid(overall, "metric", "mean", ".4f"),
-            f"{titles[recall]} by training degree.": _grid(
-                by_degree, "group", "mean", ".4f"
-            ),
-        }
-        if len(gaps):
-            first, second = gaps["model"].astype(str), gaps["baseline"].astype(str)
-            pair = first + " \N{MINUS SIGN} " + second
-            caption = (
-                f"Paired differences in {titles[recall]}; † marks significant ones."
-            )
-            tables[caption] = _grid(
-                gaps.assign(model=pair), "group", "difference", "+.4f"
-            )
+        seeds = self.runs["seed"].nunique()
+        caption = f"Means of {seeds} seeds, with 95% intervals."
+        tables = {caption if seeds > 1 else "One seed.": _grid(overall, "metric")}
+
+        recall, is_recall = f"Recall@{self.k}", f"metric == 'recall@{self.k}'"
+        by_degree = self.by_degree().query(is_recall)
+        tables[f"{recall} by training degree."] = _grid(by_degree, "group")
+        if len(gaps := self.differences().query(is_recall)):
+            model, baseline = gaps["model"].astype(str), gaps["baseline"].astype(str)
+            gaps = gaps.assign(model=model + " \N{MINUS SIGN} " + baseline)
+            caption = f"Paired differences in {recall}; † marks significant ones."
+            tables[caption] = _grid(gaps, "group", "difference", "+.4f")
         return tables
 
 
-def _grid(table: pd.DataFrame, across: str, value: str, style: str) -> Grid:
+def _grid(
+    table: pd.DataFrame, across: str, value: str = "mean", style: str = ".4f"
+) -> Grid:
     """A row for each model, and a column for each value of ``across``."""
     columns = list(table[across].unique())
     cells = {}

@@ -1,1 +1,0 @@
-"""The analysis of CAGCN's authors: its gains over LightGCN by degree, and its cost."""
