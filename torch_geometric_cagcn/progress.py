@@ -1,19 +1,21 @@
 """Progress bars, on standard error."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Self
 
 from tqdm import tqdm
 
 _DELAY_SECONDS = 1
-_OVERALL_FORMAT = "{l_bar}{bar}| {elapsed}<{remaining}"
+_WITHOUT_COUNT = "{l_bar}{bar}| {elapsed}<{remaining}"
 
 _overall: ContextVar["OverallProgress | None"] = ContextVar("overall", default=None)
 
 
 def on_terminal() -> bool:
-    """Whether someone is watching, which is when progress is shown by default."""
+    """Whether standard error is a terminal, where progress is shown by default."""
     return sys.stderr is not None and sys.stderr.isatty()
 
 
@@ -29,12 +31,19 @@ def progress_bar(label: str, total: float | None, show: bool, **options: Any) ->
     return tqdm(desc=label, total=total, leave=False, delay=_DELAY_SECONDS, **options)
 
 
+@contextmanager
+def fraction_bar(label: str, show: bool) -> Iterator[Callable[[float], None]]:
+    """A :func:`progress_bar`, as a function that takes the fraction done."""
+    with progress_bar(label, 1, show, bar_format=_WITHOUT_COUNT) as bar:
+        yield lambda done: bar.update(done - bar.n)
+
+
 class OverallProgress:
     """One bar for a whole job, whose ``steps`` each have a weight."""
 
     def __init__(self, steps: dict[str, float], show: bool) -> None:
         self._steps, self._end_of_step = steps, 0.0
-        options = {"bar_format": _OVERALL_FORMAT, "smoothing": 0, "miniters": 0}
+        options = {"bar_format": _WITHOUT_COUNT, "smoothing": 0, "miniters": 0}
         self._bar = progress_bar("", sum(steps.values()), show, **options)
 
     def __enter__(self) -> Self:
@@ -59,7 +68,7 @@ class OverallProgress:
 
 
 class _HiddenBar:
-    """Even a disabled ``tqdm`` is slow to make, beside a request for one list."""
+    """Does nothing. Creating a disabled ``tqdm`` would slow down a small request."""
 
     n: float = 0
 
@@ -76,7 +85,7 @@ class _HiddenBar:
 
 
 class _PartOfStep(_HiddenBar):
-    """It is not known how many parts follow, so each takes half of what is left."""
+    """Fills half of what is left of the step, since more bars may follow in it."""
 
     def __init__(self, overall: OverallProgress, total: float | None) -> None:
         self._overall = overall

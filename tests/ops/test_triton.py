@@ -103,4 +103,4 @@ def test_each_launch_compiles(capability, monkeypatch):
         every_kind_of_call("cpu")
         eye = Csr.from_edges(torch.arange(2).repeat(2, 1), (2, 2))[0]
         Matrix(eye, torch.ones(2)).matmul(torch.ones(2, 64).bfloat16())
-    assert compiled == {"multiply", "two_step_sums", "summarise"}
+    assert compiled == {"multiply", "two_step_sums", "summarise_terms"}

@@ -21,7 +21,7 @@ from tests.graphs import (
 )
 from torch_geometric_cagcn import AddCIRWeights
 from torch_geometric_cagcn.ops import use_backend
-from torch_geometric_cagcn.ops.cir import compiled, cost, portable, spgemm
+from torch_geometric_cagcn.ops.cir import cost, spgemm, sums
 
 METRICS = ["jc", "sc", "lhn", "cn"]
 
@@ -118,9 +118,9 @@ def test_threads_blocks_and_path_change_nothing(
     set_threads(1)
     expected = weights()
     set_threads(3)
-    monkeypatch.setattr(compiled, "_ENTRIES_PER_CHUNK", 7)
+    monkeypatch.setattr(sums, "_ENTRIES_PER_CHUNK", 7)
     assert weights().equal(expected)
-    monkeypatch.setattr(portable, "BLOCK_ENTRIES", 1500)
+    monkeypatch.setattr(sums, "_BLOCK_ENTRIES", 1500)
     monkeypatch.setattr(spgemm, "BLOCK_SIZE", 20_000)
     for is_dense in (False, True):
         monkeypatch.setattr(cost, "dense_is_cheaper", lambda _, dense=is_dense: dense)

@@ -16,7 +16,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.kernels.cpu import threads
 from torch_geometric_cagcn.ops.dispatch import Operation
 
-Report = Callable[[float], None]  # Takes the share of the work that is done.
+Report = Callable[[float], None]  # Takes the fraction of the work that is done.
 
 _LARGE_BYTES = 2**22
 _CACHE_LINE = 64
@@ -26,8 +26,10 @@ _kernel_threads = ContextVar("kernel_threads", default=0)
 
 @contextmanager
 def serial_torch() -> Iterator[None]:
-    """For a run of small operations, where waking torch's threads costs more than it
-    saves. It binds only the calling thread, and the kernels keep their threads.
+    """Runs torch on one thread, for operations too small to gain from more.
+
+    The kernels keep their threads. The OpenMP limit applies to the calling thread only,
+    whereas ``torch.set_num_threads`` would also affect other threads.
     """
     token = _kernel_threads.set(_kernel_threads.get() or torch.get_num_threads())
     try:
@@ -43,8 +45,8 @@ def _openmp() -> ThreadpoolController:
 
 
 def without_autocast(device: torch.device) -> AbstractContextManager:
-    """For torch operations beside the kernels, which autocast does not reach. All then
-    keep the type of their input, so that a result does not depend on the path taken.
+    """Disables autocast, which the kernels ignore, so that a result has the dtype of
+    its input on every back end.
     """
     kind = device.type
     if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
@@ -69,19 +71,8 @@ def supports_float64(device: torch.device) -> bool:
 
 
 def supports_async_assert(tensor: Tensor) -> bool:
-    """Whether reading it makes the host wait, and :func:`assert_async` does not."""
+    """Whether reading it would sync the device, and ``torch._assert_async`` not."""
     return tensor.device.type not in ("cpu", "mps")
-
-
-def assert_async(condition: Tensor, message: str) -> None:
-    """Asserts the condition on the device, without a sync."""
-    torch._assert_async(condition, message)
-
-
-def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """Doubles, such as times, stay where they are if the device cannot hold them."""
-    stays = tensor.dtype == torch.float64 and not supports_float64(device)
-    return tensor if stays else tensor.to(device)
 
 
 def as_precise(tensor: Tensor) -> Tensor:
@@ -96,7 +87,7 @@ def empty(like: Tensor, *shape: int) -> Tensor:
 
 
 @empty.compiled
-def _in_large_pages(like: Tensor, *shape: int) -> Tensor:
+def _empty_cpu(like: Tensor, *shape: int) -> Tensor:
     """NumPy asks the system for huge pages and torch does not. They make a large table
     much quicker to touch first, and to read at random.
     """
@@ -131,7 +122,7 @@ def launch(
     )
 
 
-@lru_cache(maxsize=32)  # Serving one user asks for the same few again and again.
+@lru_cache(maxsize=32)  # Single-user requests repeat the same few arguments.
 def chunks(total: int, size: int) -> np.ndarray:
     """The spans of equal chunks, for :func:`launch`."""
     return _spans(np.append(np.arange(0, total, size, dtype=np.int64), total))

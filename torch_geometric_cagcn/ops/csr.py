@@ -9,12 +9,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.kernels.cpu import sorting
-from torch_geometric_cagcn.ops.backend import (
-    assert_async,
-    call,
-    empty,
-    supports_async_assert,
-)
+from torch_geometric_cagcn.ops.backend import call, empty, supports_async_assert
 from torch_geometric_cagcn.ops.dispatch import Operation
 
 MAX_NODES = 2**31 - 1
@@ -62,6 +57,9 @@ class Csr:
         """``ptr`` in the type of ``col`` if it fits, or torch would widen ``col``."""
         return self.ptr.int() if len(self.col) <= MAX_NODES else self.ptr
 
+    def equal(self, other: "Csr") -> bool:
+        return self.ptr.equal(other.ptr) and self.col.equal(other.col)
+
     def to(self, device: torch.device) -> "Csr":
         if self.ptr.device == device:
             return self
@@ -72,7 +70,7 @@ class Csr:
         return _select_rows(self.col, self, rows)
 
     def widened(self, num_rows: int, num_cols: int) -> "Csr":
-        """With further rows and columns, which are empty."""
+        """A copy that is padded with empty rows and columns."""
         further = self.ptr[-1:].expand(num_rows - self.num_rows)
         return Csr(torch.cat([self.ptr, further]), self.col, num_cols)
 
@@ -118,7 +116,7 @@ def _compress(row: Tensor, col: Tensor, size: tuple[int, int]) -> tuple[Csr, Ten
 
 
 @_compress.compiled
-def _compress_by_counting(
+def _compress_cpu(
     row: Tensor, col: Tensor, size: tuple[int, int]
 ) -> tuple[Csr, Tensor]:
     ptr = torch.empty(size[0] + 1, dtype=torch.long, device=col.device)
@@ -135,7 +133,7 @@ def _transpose(like: Tensor, graph: Csr) -> tuple[Csr, Tensor]:
 
 
 @_transpose.compiled
-def _transpose_by_counting(like: Tensor, graph: Csr) -> tuple[Csr, Tensor]:
+def _transpose_cpu(like: Tensor, graph: Csr) -> tuple[Csr, Tensor]:
     ptr, count = graph.ptr.new_empty(graph.num_cols + 1), len(graph.col)
     col, order = empty(graph.col, count), empty(ptr, count)
     call(sorting.transpose, graph.ptr, graph.col, ptr, col, order)
@@ -153,7 +151,7 @@ def _select_rows(like: Tensor, graph: Csr, rows: Tensor) -> tuple[Csr, Tensor]:
 
 
 @_select_rows.compiled
-def _copy_rows(like: Tensor, graph: Csr, rows: Tensor) -> tuple[Csr, Tensor]:
+def _select_rows_cpu(like: Tensor, graph: Csr, rows: Tensor) -> tuple[Csr, Tensor]:
     arrays = call(sorting.select_rows, graph.ptr, graph.col, rows.long())
     ptr, col, entries = map(torch.from_numpy, arrays)
     return Csr(ptr, col, graph.num_cols), entries
@@ -165,7 +163,7 @@ def _is_coalesced(row: Tensor, col: Tensor) -> bool:
 
 
 def match_edges(edges: Tensor, others: Tensor, size: tuple[int, int]) -> Tensor | None:
-    """For each of ``others`` an equal one of ``edges``, if both hold the same pairs."""
+    """The position in ``edges`` of each of ``others``; ``None`` if the sets differ."""
     if torch.equal(edges, others):
         return torch.arange(edges.size(1), device=edges.device)
     if edges.size(1) + others.size(1) < max(size):  # Most nodes have no edge.
@@ -176,41 +174,51 @@ def match_edges(edges: Tensor, others: Tensor, size: tuple[int, int]) -> Tensor 
         size = (len(nodes), len(nodes))
     pairs, slot = Csr.from_edges(edges, size)
     other_pairs, other_slot = Csr.from_edges(others, size)
-    if not (pairs.ptr.equal(other_pairs.ptr) and pairs.col.equal(other_pairs.col)):
+    if not pairs.equal(other_pairs):
         return None
     position = torch.arange(len(slot), device=slot.device)
     return torch.empty_like(slot).scatter_(0, slot, position)[other_slot]
 
 
-def check_edge_index(edge_index: Tensor, size: tuple[int, int]) -> None:
+def check_index(name: str, index: Tensor, size: int, *, padded: bool = False) -> None:
+    """Requires integers from 0 to ``size - 1``, or -1 if ``padded``."""
+    if index.dtype not in (torch.int32, torch.int64):
+        raise InputError(f"'{name}' must hold int64 or int32 (got {index.dtype})")
+    if index.numel() == 0:
+        return
+    first = -1 if padded else 0
+    low, high = map(int, index.aminmax())
+    if low < first or high >= size:
+        raise InputError(
+            f"'{name}' holds {low if low < first else high}, but there are {size} "
+            f"nodes of that kind, so it must lie between {first} and {size - 1}; "
+            "number nodes from 0, and give the true number of nodes"
+        )
+
+
+def check_pair_shape(name: str, pairs: Tensor) -> None:
+    if not isinstance(pairs, Tensor) or pairs.shape[:-1] != (2,):
+        got = list(pairs.shape) if isinstance(pairs, Tensor) else type(pairs).__name__
+        raise InputError(f"'{name}' must have shape [2, num_edges] (got {got})")
+
+
+def check_edge_index(
+    edge_index: Tensor, size: tuple[int, int], name: str = "edge_index"
+) -> None:
     """Kernels do not check bounds, so every graph passes through here first."""
-    if not isinstance(edge_index, Tensor) or edge_index.shape[:-1] != (2,):
-        got = getattr(edge_index, "shape", type(edge_index).__name__)
-        raise InputError(f"'edge_index' must have shape [2, num_edges] (got {got})")
+    check_pair_shape(name, edge_index)
     if sum(size) > MAX_NODES:
         raise InputError(f"A graph can have {MAX_NODES:,} nodes (got {sum(size):,})")
-    check_index("edge_index[0]", edge_index[0], size[0])
-    check_index("edge_index[1]", edge_index[1], size[1])
+    check_index(f"{name}[0]", edge_index[0], size[0])
+    check_index(f"{name}[1]", edge_index[1], size[1])
 
 
 def check_batch(pairs: Tensor, size: tuple[int, int]) -> None:
-    """:func:`check_edge_index` for a training step, which must not wait."""
-    is_plain = isinstance(pairs, Tensor) and pairs.shape[:-1] == (2,)
-    if not (is_plain and supports_async_assert(pairs) and pairs.dtype == torch.int64):
+    """:func:`check_edge_index` for a training step, without syncing the device."""
+    check_pair_shape("edge_index", pairs)
+    if supports_async_assert(pairs) and pairs.dtype == torch.int64:
+        fits = (pairs >= 0).all(0) & (pairs[0] < size[0]) & (pairs[1] < size[1])
+        message = f"A pair lies outside the {size[0]} by {size[1]} nodes"
+        torch._assert_async(fits.all(), message)
+    else:
         check_edge_index(pairs, size)
-        return
-    is_inside = (
-        (pairs >= 0).all() & (pairs[0] < size[0]).all() & (pairs[1] < size[1]).all()
-    )
-    assert_async(is_inside, f"A pair lies outside the {size[0]} by {size[1]} nodes")
-
-
-def check_index(name: str, index: Tensor, size: int) -> None:
-    if index.dtype not in (torch.int32, torch.int64):
-        raise InputError(f"'{name}' must hold int64 or int32 (got {index.dtype})")
-    low, high = map(int, index.aminmax()) if index.numel() else (0, -1)
-    if low < 0 or high >= size:
-        raise InputError(
-            f"'{name}' holds {low if low < 0 else high}, but there are {size} nodes of "
-            "that kind; number nodes from 0, and give the true number of nodes"
-        )

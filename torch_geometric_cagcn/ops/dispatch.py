@@ -22,7 +22,7 @@ R = TypeVar("R")
 
 BACKENDS = ("compiled", "portable", "triton")
 
-# The operations that :mod:`.triton` has, which cannot be imported just to ask.
+# The operations of :mod:`.triton`, listed here so that Triton is imported only on use.
 HAS_TRITON_FORM = frozenset({"multiply", "summarise_terms", "two_step_sums"})
 # A Triton kernel belongs here once a real GPU has shown it right, and faster.
 DEFAULT_ON_CUDA: frozenset[str] = frozenset()
@@ -59,7 +59,7 @@ def use_backend(name: str) -> Iterator[None]:
 
 
 def current_backend() -> str:
-    """For a backward pass, which may run later, or on another thread."""
+    """The active back end, for a backward pass that runs later or on another thread."""
     return _backend.get()
 
 

@@ -37,9 +37,14 @@ def check_gamma_size(gamma: Gamma, num_targets: int) -> None:
         )
 
 
+def ignores_cir(gamma: Gamma, fusion: Fusion) -> bool:
+    """Whether the weights are LightGCN's, whatever CIR is."""
+    return not isinstance(gamma, Tensor) and gamma == 0 and fusion == "sum"
+
+
 def widened(phi: Tensor, dtype: torch.dtype) -> Tensor:
-    """``phi`` for features of this type. It is never narrowed before it is fused, since
-    raw CIR can lie outside the range of half precision.
+    """``phi`` promoted to at least ``dtype``. It is never narrowed before it is fused,
+    since raw CIR can lie outside the range of half precision.
     """
     if not phi.is_floating_point():
         phi = phi.to(torch.get_default_dtype())
@@ -96,7 +101,7 @@ def fuse(
 
 
 def _input_type(fusion: Fusion, phi: Tensor) -> torch.dtype:
-    """A module's layers take only the type of their own weights."""
+    """The dtype to give ``fusion``: that of its layers, if it has any."""
     if isinstance(fusion, torch.nn.Module):
         for parameter in fusion.parameters():
             if parameter.dim() > 1:
@@ -113,7 +118,7 @@ def fuse_rows(
     out: Tensor,
 ) -> None:
     """Fills ``out`` with :func:`fuse` for a matrix of targets by sources. It takes a
-    block of rows at a time, so that nothing else is as long as the edges.
+    block of rows at a time, which bounds the temporary memory.
     """
     for first, last in chunks_by_work(targets.ptr, _ENTRIES_PER_BLOCK).tolist():
         ptr = targets.ptr[first : last + 1]

@@ -14,9 +14,9 @@ def novelty_depth(k: int) -> int:
 def favour_novel(
     lists: Tensor, popularity: Tensor, novelty: float, k: int
 ) -> tuple[Tensor, Tensor]:
-    r"""Reorders each list by :obj:`-log(rank) - novelty * fame`.
+    r"""Reorders each list by :obj:`-log(rank) - novelty * penalty`.
 
-    An item's fame is :obj:`(log(1 + popularity) + 3 * percentile) / 2`, where the
+    An item's penalty is :obj:`(log(1 + popularity) + 3 * percentile) / 2`, where the
     percentile is the share of the items with users that are less popular. The logarithm
     alone would spend accuracy on swapping one bestseller for another.
 

@@ -31,9 +31,9 @@ class Paths:
 
     @classmethod
     def along(cls, seen: Csr, fused: Tensor, activity: float) -> Self:
-        """From the fused weights of the users' rows, followed by those of the items'.
+        """Builds it from the fused weights of the users' rows, then the items' rows.
 
-        A path also counts the degree of its middle user, to the power ``activity``.
+        A path is also weighted by its middle user's degree to the power ``activity``.
         """
         to_items, to_users = fused.split([len(seen.col)] * 2)
         middle_user = seen.transposed[0].col
@@ -42,7 +42,7 @@ class Paths:
 
     @classmethod
     def over(cls, seen: Csr, to_users: Tensor, to_items: Tensor) -> Self:
-        """From weights in the order of the items' and of the users' rows."""
+        """Builds it from weights in the order of ``seen.T`` and of ``seen``."""
         return cls(Matrix(seen.transposed[0], to_users), Matrix(seen, to_items))
 
     def sharpened(self, share: float) -> Self:
@@ -53,7 +53,7 @@ class Paths:
         return replace(self, feedback=ones * share / (self._largest_eigenvalue() or 1))
 
     def scaled(self, factor: Tensor) -> Self:
-        """With each item's score times its ``factor``."""
+        """A copy that multiplies each item's score by its ``factor``."""
         pattern, feedback = self.to_items.pattern, self.feedback
         if feedback is not None:
             feedback = (feedback / factor).where(factor > 0, 0)
@@ -63,10 +63,10 @@ class Paths:
     def from_items(
         self, start: Csr, out: Tensor, weight: Tensor | None = None
     ) -> Tensor:
-        """Fills ``out`` with ``start`` times this matrix; its entries weigh 1 each,
-        unless there is a ``weight``.
+        """Fills ``out`` with ``start`` times this matrix; the entries of ``start`` are
+        ``weight``, or else 1.
         """
-        _first_round(out, self, start, weight)
+        _two_hops(out, self, start, weight)
         if self.feedback is not None:
             _subtract_round(out, self, self.feedback)
         return out
@@ -107,7 +107,7 @@ class Paths:
         return self.to_users.matmul(self.to_items.matmul(x))
 
     def _largest_eigenvalue(self) -> float:
-        """By power iteration, which converges since no entry of ``P`` is negative."""
+        """Uses power iteration, which converges since no entry of ``P`` is negative."""
         x = self.to_items.value.new_ones(self.to_items.pattern.num_cols, 1)
         length = 1.0
         for _ in range(_MAX_POWER_STEPS):
@@ -119,14 +119,14 @@ class Paths:
 
 
 @Operation
-def _first_round(out: Tensor, paths: Paths, start: Csr, weight: Tensor | None) -> None:
+def _two_hops(out: Tensor, paths: Paths, start: Csr, weight: Tensor | None) -> None:
     x = out.new_zeros(start.num_cols, start.num_rows)
     x[start.col, start.row] = 1 if weight is None else weight
     out.copy_(paths._round(x).T)
 
 
-@_first_round.compiled
-def _two_hops(out: Tensor, paths: Paths, start: Csr, weight: Tensor | None) -> None:
+@_two_hops.compiled
+def _two_hops_cpu(out: Tensor, paths: Paths, start: Csr, weight: Tensor | None) -> None:
     rows = start.ptr, start.col, out.new_empty(0) if weight is None else weight
     first = paths.to_users.arrays
     if paths._is_dense_pass_faster(start):
@@ -145,7 +145,7 @@ def _subtract_round(out: Tensor, paths: Paths, feedback: Tensor) -> None:
 
 
 @_subtract_round.compiled
-def _subtract_transposed(out: Tensor, paths: Paths, feedback: Tensor) -> None:
+def _subtract_round_cpu(out: Tensor, paths: Paths, feedback: Tensor) -> None:
     """torch's own transposes would take as long as the products."""
     x = empty(out, *out.T.shape)
     spans = chunks(len(x), len(x) if len(out) == 1 else _COLUMNS_PER_CHUNK)

@@ -1,4 +1,4 @@
-"""The arguments of a model's ``recommend``, and the lists that they ask for."""
+"""Checks the arguments of a model's ``recommend``, and computes its top-k lists."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ from torch_geometric_cagcn.ops.topk import row_blocks, top_products, top_scores
 
 
 class ListRequest:
-    """``seen`` holds each user's items. The rest is as in :meth:`CAGCN.recommend`."""
+    """The arguments of :meth:`CAGCN.recommend`. ``seen`` holds each user's items."""
 
     def __init__(
         self,

@@ -16,12 +16,12 @@ from torch_geometric_cagcn.ops.dispatch import Operation
 
 @Operation
 def needed_rows(like: Tensor, index: Tensor) -> tuple[Tensor | None, Tensor]:
-    """The rows worth computing (``None`` for all), and ``index`` as places in them."""
+    """The rows to compute (``None`` for all), and ``index`` as positions in them."""
     return None, index
 
 
 @needed_rows.compiled
-def _distinct_rows(like: Tensor, index: Tensor) -> tuple[Tensor | None, Tensor]:
+def _needed_rows_cpu(like: Tensor, index: Tensor) -> tuple[Tensor | None, Tensor]:
     if index.numel() > len(like):
         return None, index
     is_needed = np.zeros(len(like), bool)
@@ -39,7 +39,7 @@ def add_rows(out: Tensor, rows: Tensor, values: Tensor, scale: float) -> Tensor:
 
 
 @add_rows.compiled
-def _add_rows(out: Tensor, rows: Tensor, values: Tensor, scale: float) -> Tensor:
+def _add_rows_cpu(out: Tensor, rows: Tensor, values: Tensor, scale: float) -> Tensor:
     call(kernels.add_rows, out, rows, values, out.new_tensor([scale]))
     return out
 
@@ -53,20 +53,20 @@ def add_penalty(grad: Tensor, x: Tensor, rows: Tensor, scale: float) -> Tensor:
 
 
 @add_penalty.compiled
-def _add_penalty(grad: Tensor, x: Tensor, rows: Tensor, scale: float) -> Tensor:
+def _add_penalty_cpu(grad: Tensor, x: Tensor, rows: Tensor, scale: float) -> Tensor:
     squares = call(kernels.add_penalty, grad, x, rows, x.new_tensor([scale]))
     return x.new_tensor(scale / 2 * squares)
 
 
 @Operation
 def score_gaps(z: Tensor, triples: Tensor) -> Tensor:
-    """``z[user] . (z[liked] - z[other])`` for each column of ``triples``."""
-    user, liked, other = z[triples]
-    return torch.linalg.vecdot(user, liked - other)
+    """``z[user] . (z[pos] - z[neg])`` for each column of ``triples``."""
+    user, pos, neg = z[triples]
+    return torch.linalg.vecdot(user, pos - neg)
 
 
 @score_gaps.compiled
-def _score_gaps(z: Tensor, triples: Tensor) -> Tensor:
+def _score_gaps_cpu(z: Tensor, triples: Tensor) -> Tensor:
     out = z.new_empty(triples.size(1))
     call(kernels.score_gaps, z, triples, out)
     return out
@@ -74,19 +74,19 @@ def _score_gaps(z: Tensor, triples: Tensor) -> Tensor:
 
 @Operation
 def score_gaps_backward(
-    z: Tensor, triples: Tensor, slopes: Tensor, out: Tensor
+    z: Tensor, triples: Tensor, grad_gaps: Tensor, out: Tensor
 ) -> Tensor:
     """Fills ``out`` with the gradient for ``z``, given that for the gaps."""
-    user, liked, other = z[triples]
-    parts = slopes[:, None] * torch.stack([liked - other, user, -user])
+    user, pos, neg = z[triples]
+    parts = grad_gaps[:, None] * torch.stack([pos - neg, user, -user])
     return _accumulate(out.zero_(), triples.flatten(), parts.flatten(0, 1))
 
 
 @score_gaps_backward.compiled
-def _score_gaps_backward(
-    z: Tensor, triples: Tensor, slopes: Tensor, out: Tensor
+def _score_gaps_backward_cpu(
+    z: Tensor, triples: Tensor, grad_gaps: Tensor, out: Tensor
 ) -> Tensor:
-    call(kernels.score_gaps_backward, z, triples, slopes, out)
+    call(kernels.score_gaps_backward, z, triples, grad_gaps, out)
     return out
 
 

@@ -46,7 +46,7 @@ class NegativeSampler:
 
     @cached_property
     def _gaps(self) -> Tensor:
-        """For each pair, the missing items below it, as keys that rise throughout."""
+        """For each pair, the number of missing items below it, as sorted keys."""
         seen = self._seen
         row = seen.row
         place = torch.arange(len(row), device=row.device) - seen.ptr[row]
@@ -61,7 +61,7 @@ def _nth_missing(users: Tensor, nth: Tensor, sampler: NegativeSampler) -> Tensor
 
 
 @_nth_missing.compiled
-def _search_each_row(users: Tensor, nth: Tensor, sampler: NegativeSampler) -> Tensor:
+def _nth_missing_cpu(users: Tensor, nth: Tensor, sampler: NegativeSampler) -> Tensor:
     seen, items = sampler._seen, torch.empty_like(nth)
     flat = users.reshape(-1), nth.view(-1), items.view(-1)
     spans = chunks(users.numel(), _SAMPLES_PER_CHUNK)

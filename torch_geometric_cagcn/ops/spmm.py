@@ -9,14 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from torch_geometric_cagcn.kernels.cpu import selection
 from torch_geometric_cagcn.kernels.cpu import spmm as kernels
-from torch_geometric_cagcn.ops.backend import (
-    chunks,
-    chunks_by_work,
-    empty,
-    launch,
-)
+from torch_geometric_cagcn.ops.backend import chunks, chunks_by_work, empty, launch
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.dispatch import Operation, current_backend, use_backend
 
@@ -68,7 +62,7 @@ class Matrix:
 
     @property
     def arrays(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Its arrays, for the kernels."""
+        """The pointers, columns and values, for the kernels."""
         return self.pattern.ptr, self.pattern.col, self.value
 
     def to(self, device: torch.device) -> "Matrix":
@@ -127,7 +121,7 @@ def _multiply(
 
 
 @_multiply.compiled
-def _multiply_by_rows(
+def _multiply_cpu(
     x: Tensor,
     matrix: Matrix,
     scale: float,
@@ -140,7 +134,7 @@ def _multiply_by_rows(
     if out is None:
         out = empty(x, graph.num_rows if rows is None else len(rows), x.size(1))
     launch(
-        kernels.spmm,
+        kernels.multiply,
         matrix._chunks if rows is None else chunks(len(rows), _ROWS_PER_CHUNK),
         *(graph.ptr, graph.col, value, graph.ptr[:0] if rows is None else rows),
         *(x, float(scale), x[:0] if base is None else base, float(base_scale), out),
@@ -154,7 +148,7 @@ def _sampled_products(x: Tensor, y: Tensor, matrix: Matrix) -> Tensor:
 
 
 @_sampled_products.compiled
-def _products_by_rows(x: Tensor, y: Tensor, matrix: Matrix) -> Tensor:
+def _sampled_products_cpu(x: Tensor, y: Tensor, matrix: Matrix) -> Tensor:
     graph, out = matrix.pattern, empty(x, len(matrix.value))
     launch(kernels.sampled_products, matrix._chunks, graph.ptr, graph.col, x, y, out)
     return out
@@ -166,16 +160,16 @@ def _select_columns(like: Tensor, matrix: Matrix, columns: Tensor) -> Matrix:
 
 
 @_select_columns.compiled
-def _copy_columns(like: Tensor, matrix: Matrix, columns: Tensor) -> Matrix:
+def _select_columns_cpu(like: Tensor, matrix: Matrix, columns: Tensor) -> Matrix:
     graph = matrix.pattern
     place = np.full(graph.num_cols, -1, np.int32)
     place[columns.numpy()] = np.arange(len(columns))
     ptr = np.zeros(len(graph.ptr), np.int64)
     source = (matrix._chunks, graph.ptr, graph.col, place)
-    launch(selection.count_kept, *source, ptr[1:])
+    launch(kernels.count_kept, *source, ptr[1:])
     count = int(ptr.cumsum(out=ptr)[-1])
     col, value = graph.col.new_empty(count), matrix.value.new_empty(count)
-    launch(selection.copy_kept, *source, matrix.value, ptr, col, value)
+    launch(kernels.copy_kept, *source, matrix.value, ptr, col, value)
     return Matrix(Csr(torch.from_numpy(ptr), col, len(columns)), value)
 
 
@@ -207,7 +201,7 @@ def pair_products(x: Tensor, rows: Tensor, y: Tensor, cols: Tensor) -> Tensor:
 
 
 def bag_sum(pattern: Csr, x: Tensor, value: Tensor | None = None) -> Tensor:
-    """The portable product. Unlike a scatter it stores nothing of edges by features,
+    """The portable product. Unlike a scatter it needs no ``[edges, features]`` tensor,
     and it adds in a fixed order.
     """
     if x.numel() == 0:

@@ -13,15 +13,11 @@ from torch import Tensor
 
 from torch_geometric_cagcn.kernels.cpu import products as dense
 from torch_geometric_cagcn.kernels.cpu import topk as kernels
-from torch_geometric_cagcn.ops.backend import (
-    chunks,
-    launch,
-    without_autocast,
-)
+from torch_geometric_cagcn.ops.backend import chunks, launch, without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.dispatch import Operation
 
-BLOCK_SCORES = 2**23  # Held at a time, where they have to be stored.
+BLOCK_SCORES = 2**23  # The most scores that are in memory at a time.
 _MIN_ROWS_TO_PACK = 64  # For fewer, rearranging the items costs more than it saves.
 _FEW_ROWS = 4
 _ROWS_PER_CHUNK = 128
@@ -45,13 +41,13 @@ def top_scores(
 
 
 @top_scores.compiled
-def _top_by_heaps(
+def _top_scores_cpu(
     scores: Tensor, k: int, hidden: Csr | None = None, items: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     scores = scores if items is None else scores[:, items]
     best_item, best = empty_lists(scores, k)
     rules = kernel_rules(len(scores), scores.size(1), hidden, items)
-    launch(kernels.select, chunks(len(scores), 8), scores, *rules, best, best_item)
+    launch(kernels.top_scores, chunks(len(scores), 8), scores, *rules, best, best_item)
     return best_item, best
 
 
@@ -68,7 +64,7 @@ def top_products(
 
 
 @top_products.compiled
-def _top_of_tiles(
+def _top_products_cpu(
     x: Tensor, y: Tensor, k: int, hidden: Csr | None = None, items: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     if len(x) < _MIN_ROWS_TO_PACK:
@@ -77,7 +73,7 @@ def _top_of_tiles(
     y = y if items is None else y[items]
     arguments = (x, _tiles(y), *kernel_rules(len(x), len(y), hidden, items))
     spans = chunks(len(x), _ROWS_PER_CHUNK)
-    launch(kernels.multiply_and_select, spans, *arguments, best, best_item)
+    launch(kernels.top_products, spans, *arguments, best, best_item)
     return best_item, best
 
 
@@ -89,7 +85,7 @@ def products(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
 
 
 @products.compiled
-def _products_of_few(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
+def _products_cpu(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
     if len(x) > _FEW_ROWS:
         return products.portable(x, y, out)
     out = x.new_empty(len(x), len(y)) if out is None else out
@@ -106,7 +102,7 @@ def products_at(x: Tensor, y: Tensor, columns: Tensor) -> Tensor:
 
 
 @products_at.compiled
-def _products_in_place(x: Tensor, y: Tensor, columns: Tensor) -> Tensor:
+def _products_at_cpu(x: Tensor, y: Tensor, columns: Tensor) -> Tensor:
     out = x.new_empty(columns.shape)
     launch(dense.products_at, chunks(len(x), 32), x, y, columns, out)
     return out
@@ -122,13 +118,13 @@ def mix(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
 
 
 @mix.compiled
-def _mix_in_one_pass(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
-    launch(dense.mix_rows, chunks(len(out), 8), parts, shares, out)
+def _mix_cpu(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
+    launch(dense.mix, chunks(len(out), 8), parts, shares, out)
     return out
 
 
 def row_blocks(num_rows: int, num_cols: int, device: torch.device) -> list[Tensor]:
-    """Runs of rows whose scores fit in one block."""
+    """Consecutive blocks of rows, whose scores number at most ``BLOCK_SCORES``."""
     size = max(BLOCK_SCORES // max(num_cols, 1), 1)
     size = 2 ** (size.bit_length() - 1)  # A power of 2 fills whole vectors.
     rows = torch.arange(num_rows, device=device)
@@ -138,7 +134,7 @@ def row_blocks(num_rows: int, num_cols: int, device: torch.device) -> list[Tenso
 def _stable_top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """``scores.topk(k)``, where the lower column wins a tie, as in the kernels."""
     found, columns = scores.topk(min(k + 1, scores.size(1)))
-    if 0 < k < scores.size(1):  # Rows with a tie at the cut are chosen from again.
+    if 0 < k < scores.size(1):  # Rows with a tie at the cut are selected again.
         cut = found[:, k]
         rows = ((found[:, k - 1] == cut) & (cut > -torch.inf)).nonzero().flatten()
         tied, cut = scores[rows], cut[rows, None]

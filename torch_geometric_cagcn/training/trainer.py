@@ -21,7 +21,7 @@ from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN
-from torch_geometric_cagcn.ops.backend import to_device
+from torch_geometric_cagcn.ops.backend import supports_float64
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.training import checks, weights
@@ -346,8 +346,14 @@ class Trainer:
     def _weighted(self, data: HeteroData) -> HeteroData:
         """The transformed graph on the model's device. It also sizes lazy layers."""
         device = next(self.model.parameters()).device
+
+        def move(value: Tensor) -> Tensor:
+            # Doubles, such as times, stay where they are if the device has none.
+            stays = value.dtype == torch.float64 and not supports_float64(device)
+            return value if stays else value.to(device)
+
         with seeded(self.settings.seed, self.model):
-            data = self.transform(data.apply(lambda value: to_device(value, device)))
+            data = self.transform(data.apply(move))
             if any(map(is_lazy, self.model.parameters())):
                 with in_mode(self.model, training=False), torch.no_grad():
                     self.model.get_embedding(data)

@@ -7,7 +7,7 @@ from weakref import ref
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.ops.backend import assert_async, supports_async_assert
+from torch_geometric_cagcn.ops.backend import supports_async_assert
 
 T = TypeVar("T")
 
@@ -67,7 +67,7 @@ class Snapshot:
             return False
         if self._state != _state_of(tensor):
             return False
-        assert_async(~(tensor != self.contents).any(), _HIDDEN_EDIT)
+        torch._assert_async(~(tensor != self.contents).any(), _HIDDEN_EDIT)
         return True
 
     def is_equal(self, tensor: Tensor) -> bool:

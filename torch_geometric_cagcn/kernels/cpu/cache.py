@@ -1,4 +1,4 @@
-"""The cache of compiled kernels on disk. No fault in it stops a kernel from running."""
+"""The cache of compiled kernels on disk, which tolerates damaged files."""
 
 import pickle
 import zlib
@@ -11,7 +11,7 @@ from numba.core.runtime import rtsys
 
 
 class KernelCache(FunctionCache):
-    """What cannot be loaded is compiled, and then saved over the damage if possible."""
+    """An entry that cannot be loaded is compiled again, and overwritten if possible."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -34,8 +34,8 @@ class _Files(IndexDataCacheFile):
     """A kernel's index and its data files.
 
     Each data file gets a checksum, since damaged machine code would crash the process.
-    It also names its entry: numba writes the index first, so after a failed save the
-    index may lead to the code of another signature, or of an older source.
+    It also stores its key: numba writes the index first, so after a failed save the
+    index may point to the code of another signature, or of an older source.
     """
 
     def save(self, key: Any, data: Any) -> None:

@@ -1,4 +1,4 @@
-"""Two-step path sums for the metrics whose normaliser factors, by way of 4-cycles.
+"""Two-step path sums for the metrics whose normaliser factors, by counting 4-cycles.
 
 For an edge between ``x`` and ``b``, the paths ``x - c - y - b`` that repeat no node
 close a 4-cycle. Nodes are numbered by descending degree, and a cycle is found only from
@@ -35,7 +35,7 @@ def cycle_sums(
     column ``b`` are ``back_col[back_ptr[b] : larger_end[b]]``.
     """
     ptr, col, back_ptr, back_col = graph
-    # From x to y: the sums of the middles' weights.
+    # For each y, the summed weights of the middles of the wedges x - middle - y.
     wedges = np.zeros((len(weight), 2))
     marks = np.zeros(len(weight), np.uint8)
     spans, ends, bounds = neighbours.buffers(len(col_weight), back_col)

@@ -1,8 +1,8 @@
 """Two-step Jaccard sums: a masked sparse product, one scratch row at a time.
 
-A source's first neighbour is its largest, its *hub*. The hub's neighbours are marked
-once for all the sources that share it, and never walked per source. A pair that shares
-nothing but the hub has a similarity that depends on the two degrees alone.
+A source's *hub* is its neighbour of highest degree, which comes first in its row. The
+hub's neighbours are marked once for all sources with that hub, not visited per source.
+The similarity of a pair that shares only the hub depends on the two degrees alone.
 """
 
 import numpy as np
@@ -12,11 +12,11 @@ from torch_geometric_cagcn.kernels.cpu import neighbours, simd
 from torch_geometric_cagcn.kernels.cpu.jit import inline, kernel
 from torch_geometric_cagcn.kernels.cpu.threads import claim
 
-# A node's two numbers are read at once. Its tally exceeds `base` by the neighbours that
-# it shares with the source, apart from the hub; raising `base` clears all tallies. Its
-# degree is negated while it is a neighbour of the hub.
-_TALLY, _DEGREE = 0, 1
-_LARGEST_TALLY = 2**31 - 1
+# A node's count and degree are adjacent, so one load reads both. The count exceeds
+# `base` by the neighbours shared with the source, apart from the hub; raising `base`
+# clears all counts. The degree is negated while the node is a neighbour of the hub.
+_COUNT, _DEGREE = 0, 1
+_MAX_COUNT = 2**31 - 1
 _LANES = 8
 _FIRST_LANES = np.tri(_LANES + 1, _LANES, -1)  # Row `n` starts with `n` ones.
 
@@ -27,7 +27,7 @@ def jaccard_sums(
 ) -> None:
     """For each edge ``j -> u``, sums ``j``'s Jaccard index with ``u``'s neighbours.
 
-    It is quickest if ``sources`` are grouped by hub, then degree, with twins adjacent.
+    It is fastest if ``sources`` are sorted by hub, then degree, then neighbours.
     """
     ptr, col, back_ptr, back_col = graph
     nodes = np.zeros((len(ptr) - 1, 2), np.int32)
@@ -53,15 +53,15 @@ def jaccard_sums(
             elif neighbours.copy_twin(col, out, first, ptr[previous], size):
                 continue
             previous = j
-            if base + size > _LARGEST_TALLY:
-                nodes[:, _TALLY] = base = 0
+            if base + size > _MAX_COUNT:
+                nodes[:, _COUNT] = base = 0
 
             for t, u in enumerate(col[first + 1 : first + size]):
                 spans[t, 0], spans[t, 1] = back_ptr[u], back_ptr[u + 1]
             count = neighbours.concatenate(back_col, spans[: size - 1], ends, bounds)
             for k in range(count):
                 simd.prefetch_at(nodes, 2 * ends[k + np.uint64(neighbours.LOOK_AHEAD)])
-                nodes[ends[k], _TALLY] = max(nodes[ends[k], _TALLY], base) + 1
+                nodes[ends[k], _COUNT] = max(nodes[ends[k], _COUNT], base) + 1
             for lane in range(_LANES):  # The last vector reads this far.
                 ends[count + np.uint64(lane)] = j
             lists = bounds[:size]
@@ -84,10 +84,10 @@ def _sum_lists(
     for t in range(1, len(bounds)):
         total, high = simd.zeros(out, _LANES), np.int64(bounds[t])
         for k in range(np.int64(bounds[t - 1]), high, _LANES):
-            tally, signed = simd.gather_pairs(nodes, ends, k, _LANES)
+            counts, signed = simd.gather_pairs(nodes, ends, k, _LANES)
             # These are `signed < 0` and, below, `abs(signed)`, in each lane.
             in_hub = simd.minimum(simd.maximum(signed * -1, 0), 1)
-            common = tally - base + in_hub
+            common = counts - base + in_hub
             degrees = simd.maximum(signed, signed * -1) + len(bounds)
             in_list = simd.load(_FIRST_LANES, min(high - k, _LANES), 0, _LANES)
             inverse = in_list / ((degrees - common) * (degrees - 1))

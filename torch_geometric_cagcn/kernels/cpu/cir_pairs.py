@@ -7,11 +7,11 @@ from torch_geometric_cagcn.kernels.cpu import neighbours, simd
 from torch_geometric_cagcn.kernels.cpu.jit import inline, kernel
 from torch_geometric_cagcn.kernels.cpu.threads import claim
 
-# A node's tally is 1 if it is a neighbour of the hub, plus 2 for each other neighbour
-# that it shares with the source. Its key is its degree for Jaccard, or else its class.
-# The other half of its 16 bytes is one double: its paths from the source. So `_PATHS`
-# indexes the `float64` view of the same memory.
-_TALLY, _KEY, _PATHS = 0, 1, 1
+# A node's count is 1 if it is a neighbour of the hub, plus 2 for each other neighbour
+# that it shares with the source. Its key is its degree for Jaccard, or else its degree
+# class. The other half of its 16 bytes is a double, the weight of its paths from the
+# source, so `_PATHS` indexes the `float64` view of the same memory.
+_COUNT, _KEY, _PATHS = 0, 1, 1
 
 
 @kernel
@@ -67,21 +67,21 @@ def pair_sums(
                     ahead = ends[k + np.uint64(neighbours.LOOK_AHEAD)]
                     simd.prefetch_at(nodes, 4 * ahead)
                     i = ends[k]
-                    tally = nodes[i, _TALLY]
-                    reached[num_reached], nodes[i, _TALLY] = i, tally + 2
-                    num_reached += np.uint64(tally < 2)
+                    count = nodes[i, _COUNT]
+                    reached[num_reached], nodes[i, _COUNT] = i, count + 2
+                    num_reached += np.uint64(count < 2)
                     values[i, _PATHS] += weight
-            # Of the hub's edge, from the pairs that share more than the hub.
+            # What the hub's edge gains from the pairs that share more than the hub.
             gain = 0.0
             for i in reached[:num_reached]:
-                tally, key = np.int64(nodes[i, _TALLY]), nodes[i, _KEY]
-                in_hub, common = tally & 1, (tally + 1) >> 1
+                count, key = np.int64(nodes[i, _COUNT]), nodes[i, _KEY]
+                in_hub, common = count & 1, (count + 1) >> 1
                 via_hub = in_hub * hub_weight
                 factor = _factor(table, source, key, common)
                 term = (values[i, _PATHS] + via_hub) * factor
                 alone = factor if len(table) else _factor(table, source, key, 1)
                 gain += in_hub * term - via_hub * alone
-                values[i, _PATHS], nodes[i, _TALLY] = term, in_hub
+                values[i, _PATHS], nodes[i, _COUNT] = term, in_hub
             out[first] = hub_only + gain
             for t in range(size - 1):
                 total = 0.0
@@ -103,4 +103,4 @@ def _factor(table: ndarray, source: int, key: int, common: int) -> float:
 @inline
 def _mark(nodes: ndarray, members: ndarray, value: int) -> None:
     for node in members:
-        nodes[node, _TALLY] = value
+        nodes[node, _COUNT] = value

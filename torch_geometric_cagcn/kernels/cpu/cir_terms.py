@@ -1,8 +1,8 @@
 """Summaries of the CIR terms of node pairs, one scratch row at a time.
 
 The scratch row counts the neighbours that one source shares with every node. All the
-pairs of that source then read their terms from it. :class:`..ops.cir.terms.Terms`
-describes the arguments.
+pairs of that source then read their terms from it. ``Terms`` in
+``ops/cir/features.py`` describes the arguments.
 """
 
 import numpy as np
@@ -14,14 +14,14 @@ from torch_geometric_cagcn.kernels.cpu.neighbours import holds
 from torch_geometric_cagcn.kernels.cpu.threads import claim
 
 METRICS = ("jc", "sc", "lhn", "cn")
-DAMPING = 5  # Added to a degree, so that one shared neighbour of few counts for little.
+DAMPING = 5  # Added to a degree, to shrink the terms of nodes with few neighbours.
 
 _JACCARD, _SALTON, _LHN = 0, 1, 2
 _LANES = 8
 _TILE = 1024  # Terms that are summed in single precision; tiles are added in double.
 _COMMON, _DEGREE, _TERM = 0, 1, 2  # The rows of a tile.
 _LOOK_AHEAD = 4
-_ZEROS_PER_STEP = 16  # Filling this many counts costs as much as undoing one.
+_ZEROS_PER_STEP = 16  # Zeroing this many counts costs as much as decrementing one.
 
 
 @kernel
@@ -40,7 +40,7 @@ def group_pairs(
     """
     num_pairs = np.zeros(len(ptr) - 1, np.int64)
     found = np.empty((min(len(pair_source), len(num_pairs)), 3), np.int64)
-    # The heads of linked lists. The spare last one is for the hub -1.
+    # The heads of linked lists. The extra last one is for the hub -1.
     last_of_hub = np.full(len(back_ptr), -1, np.int32)
     count = 0
     for source in pair_source:
@@ -80,7 +80,7 @@ def _largest(rows: ndarray, ptr: ndarray) -> np.int64:
 
 
 @kernel
-def summarise(
+def summarise_terms(
     queue: ndarray,
     sources: ndarray,
     hubs: ndarray,
@@ -104,8 +104,8 @@ def summarise(
 ) -> None:
     """Writes each pair's summaries to its row of ``out``, from ``column`` on.
 
-    Those of ``weights`` go to the last columns. The pairs come from
-    :func:`group_pairs`. A hub's paths stay counted for the next source that has it.
+    The weighted summaries go to the last columns. The pairs come from
+    :func:`group_pairs`. Consecutive sources with one hub share the counts of its paths.
     """
     common = np.zeros(len(node_ptr) - 1, np.uint32)
     degree = np.empty(len(node_ptr) - 1, np.float32)

@@ -34,8 +34,8 @@ def walk_sums(
     Walks follow ``steps``, which must be ``graph`` if ``length`` is above 2. A walk of
     ``2 * l`` steps counts ``decay ** (l - 1)``.
 
-    The ``weights`` are the fields of :class:`..ops.cir.normaliser.PathWeights`. Unless
-    they are empty, ``repeats`` are those of :class:`..ops.cir.repeats.Repeats`.
+    ``weights`` holds the fields of ``PathWeights`` in ``ops/cir/graph.py``, and
+    ``repeats`` those of ``Repeats`` there, or empty arrays.
     """
     ptr, col, back_ptr, back_col = graph
     step_ptr, step_col, step_back_ptr, step_back_col = steps
@@ -45,16 +45,17 @@ def walk_sums(
     is_weighted = (row_weight != 1).any() or (col_weight != 1).any()
     drops_repeats, shorter = len(detours) > 0, 1.0 if with_shorter else 0.0
     has_triangles = triangles.any()
-    has_rest = drops_repeats and (is_weighted or has_triangles)
+    has_correction = drops_repeats and (is_weighted or has_triangles)
 
     first_step, walks = _zeros(num_cols), _zeros(num_cols)
     shared, longer = _zeros(num_rows), _zeros(num_rows if length > 2 else 0)
     has_loops = len(step_col) < len(col)
-    is_apart = is_weighted or has_loops  # Otherwise two steps count shared neighbours.
-    two_steps = _zeros(num_rows) if is_apart else shared
-    # What was subtracted twice, and is added back times each row's weight.
-    rest = _zeros(num_rows if has_rest else 0)
-    ends, own = _zeros(len(table)), _zeros(3)  # Of each lane's source.
+    # Otherwise the two-step walks equal the shared neighbours, and share their array.
+    has_own_array = is_weighted or has_loops
+    two_steps = _zeros(num_rows) if has_own_array else shared
+    # Terms that were subtracted twice. They are added back, times each row's weight.
+    correction = _zeros(num_rows if has_correction else 0)
+    ends, own = _zeros(len(table)), _zeros(3)  # For each lane's source.
     is_target, is_near = np.zeros(num_cols, np.bool_), np.zeros(num_rows, np.bool_)
     start, stop = claim(queue)
     while start >= 0:
@@ -77,7 +78,7 @@ def walk_sums(
             near = np.flatnonzero(is_near)  # The only rows that the edges will read.
             if has_loops:  # A self-loop is no step of a path.
                 _clear_sources(first_step, block)
-            if is_apart:
+            if has_own_array:
                 for u in targets:
                     step = simd.load(first_step, u, 0, LANES) * col_weight[u]
                     _push(two_steps, step_back_ptr, step_back_col, u, step)
@@ -106,22 +107,22 @@ def walk_sums(
                     step = step - twice * simd.load(own, _WEIGHT, 0, LANES)
                     simd.store(walks, u, 0, simd.load(walks, u, 0, LANES) - step)
                     if is_weighted:
-                        _push(rest, step_back_ptr, step_back_col, u, twice)
+                        _push(correction, step_back_ptr, step_back_col, u, twice)
             if has_triangles:
                 for lane, j in enumerate(block):
                     for p in range(step_ptr[j], step_ptr[j + 1]):
                         i = step_col[p]
                         if is_near[i]:
-                            rest[i, lane] -= triangles[p] / row_weight[i]
+                            correction[i, lane] -= triangles[p] / row_weight[i]
 
             for i in near:
                 total = _pull(walks, step_ptr, step_col, i)
                 if drops_repeats:  # A detour at either end.
                     at_ends = simd.load(own, _DETOURS, 0, LANES) + detours[i]
                     total = total - simd.load(two_steps, i, 0, LANES) * at_ends
-                if has_rest:
-                    total = total + simd.load(rest, i, 0, LANES) * row_weight[i]
-                    simd.store(rest, i, 0, simd.zeros(rest, LANES))
+                if has_correction:
+                    total = total + simd.load(correction, i, 0, LANES) * row_weight[i]
+                    simd.store(correction, i, 0, simd.zeros(correction, LANES))
                 if len(table):
                     total = total * simd.load(ends, degree_class[i], 0, LANES)
                 else:

@@ -1,6 +1,6 @@
-"""A list of the best entries of each row, as a heap with its worst entry on top.
+"""The best entries of each row, in a min-heap.
 
-A heap is filled at first with a score to beat, such as ``-inf``, and the label ``-1``.
+A heap starts out filled with a threshold, such as ``-inf``, and the label ``-1``.
 Among equal scores the lower label wins.
 """
 

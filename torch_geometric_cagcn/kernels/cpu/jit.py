@@ -12,7 +12,7 @@ from torch_geometric_cagcn.kernels.cpu import simd
 from torch_geometric_cagcn.kernels.cpu.cache import KernelCache
 
 # No `prange`: its OpenMP runtime kills forked loader workers and resets torch's thread
-# count. Kernels release the GIL instead, and `threads.py` runs them side by side.
+# count. Kernels release the GIL instead, and `threads.py` runs them in parallel.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 # numba's cache notices changes in a kernel's own file, but not in the files whose code
@@ -39,5 +39,5 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    """A part of other kernels, pasted into them so that the call costs nothing."""
+    """Compiles a helper that is inlined into the kernels that call it."""
     return njit(inline="always", **_OPTIONS)(function)

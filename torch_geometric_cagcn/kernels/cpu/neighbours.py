@@ -1,4 +1,4 @@
-"""Reading many short lists of neighbours from a graph that outgrows the caches."""
+"""Reading many short lists of neighbours from a graph larger than the CPU's caches."""
 
 import numpy as np
 from numpy import ndarray
@@ -12,12 +12,12 @@ Graph = tuple[ndarray, ndarray, ndarray, ndarray]
 LOOK_AHEAD = 32  # How far past the copied entries a prefetching loop may read.
 
 _LISTS_AHEAD = 6
-_LINE, _PREFETCHED = 16, 128  # Entries; the processor follows longer lists by itself.
+_LINE, _PREFETCHED = 16, 128  # Entries; hardware prefetching covers longer lists.
 
 
 @inline
 def buffers(num_lists: int, col: ndarray) -> tuple[ndarray, ndarray, ndarray]:
-    """Room for :func:`concatenate`. Pages that it never fills cost no memory."""
+    """Buffers for :func:`concatenate`. Pages that it never writes cost no memory."""
     spans = np.empty((num_lists, 2), np.int64)
     bounds = np.empty(num_lists + 1, np.uint64)
     return spans, np.empty(len(col) + LOOK_AHEAD, col.dtype), bounds
@@ -29,7 +29,7 @@ def concatenate(
 ) -> np.uint64:
     """Copies each span ``t`` of ``col`` to ``out[bounds[t] : bounds[t + 1]]``.
 
-    Later passes then wait for no list, and can see which nodes they will need next.
+    Later passes then read contiguous memory, and can prefetch the nodes that follow.
     """
     total = bounds[0] = np.uint64(0)
     for t in range(len(spans)):

@@ -1,4 +1,4 @@
-"""The path score of a block of users: a few rows, whose results are dense."""
+"""The path scores of a block of users, as dense rows."""
 
 import numpy as np
 from numba import njit
@@ -26,7 +26,7 @@ def two_hops(
     second_value: ndarray,
     out: ndarray,
 ) -> None:
-    """``out = start @ first @ second``; an empty ``value`` stands for all ones."""
+    """``out = start @ first @ second``; an empty ``value`` means all ones."""
     middle, one = np.zeros(len(second_ptr) - 1, out.dtype), out.dtype.type(1)
     start, stop = claim(queue)
     while start >= 0:
@@ -63,7 +63,7 @@ def two_hops_in_lanes(
     num_middle: int,
     out: ndarray,
 ) -> None:
-    """The same sums in the same order, where ``back`` is the transpose of ``second``.
+    """:func:`two_hops` with the same rounding, given ``back = second.T``.
 
     Each row of a chunk is a lane of a vector, and one pass over ``back`` serves all.
     """
@@ -95,7 +95,7 @@ def two_hops_in_lanes(
 
 @njit(fastmath={"contract"})
 def _add_product(total: float, a: float, b: float) -> float:
-    """Rounds as the vectors do, so that both kernels give the same scores."""
+    """Rounds like the vector instructions, so both kernels give the same scores."""
     return total + a * b
 
 

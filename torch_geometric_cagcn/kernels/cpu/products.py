@@ -29,6 +29,7 @@ def products(queue: ndarray, x: ndarray, y: ndarray, out: ndarray) -> None:
 def products_at(
     queue: ndarray, x: ndarray, y: ndarray, columns: ndarray, out: ndarray
 ) -> None:
+    """``out = (x @ y.T).gather(1, columns)``."""
     start, stop = claim(queue)
     while start >= 0:
         for row in range(start, stop):
@@ -38,7 +39,7 @@ def products_at(
 
 
 @kernel
-def mix_rows(queue: ndarray, parts: ndarray, shares: ndarray, out: ndarray) -> None:
+def mix(queue: ndarray, parts: ndarray, shares: ndarray, out: ndarray) -> None:
     """``out = (shares[:, :, None] * parts).sum(0)``."""
     start, stop = claim(queue)
     while start >= 0:

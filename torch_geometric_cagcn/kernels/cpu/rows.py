@@ -1,4 +1,4 @@
-"""Work on the few rows of a batch, which is too little to share among threads."""
+"""Serial kernels for the rows of a batch, which are too few to need threads."""
 
 import numpy as np
 from numpy import ndarray
@@ -29,25 +29,25 @@ def add_penalty(grad: ndarray, x: ndarray, rows: ndarray, scale: ndarray) -> flo
 
 @kernel
 def score_gaps(z: ndarray, triples: ndarray, out: ndarray) -> None:
-    """``z[user] . (z[liked] - z[other])`` for each column of ``triples``."""
+    """``z[user] . (z[pos] - z[neg])`` for each column of ``triples``."""
     products = np.empty(z.shape[1], z.dtype)
     for t in range(len(out)):
-        user, liked, other = triples[0, t], triples[1, t], triples[2, t]
+        user, pos, neg = triples[0, t], triples[1, t], triples[2, t]
         for f in range(z.shape[1]):
-            products[f] = z[user, f] * (z[liked, f] - z[other, f])
+            products[f] = z[user, f] * (z[pos, f] - z[neg, f])
         out[t] = products.sum()
 
 
 @kernel
 def score_gaps_backward(
-    z: ndarray, triples: ndarray, slopes: ndarray, grad: ndarray
+    z: ndarray, triples: ndarray, grad_gaps: ndarray, grad: ndarray
 ) -> None:
     grad[:] = 0
-    for t, slope in enumerate(slopes):
-        user, liked, other = triples[0, t], triples[1, t], triples[2, t]
+    for t, grad_gap in enumerate(grad_gaps):
+        user, pos, neg = triples[0, t], triples[1, t], triples[2, t]
         for f in range(z.shape[1]):
-            grad[user, f] += slope * (z[liked, f] - z[other, f])
+            grad[user, f] += grad_gap * (z[pos, f] - z[neg, f])
         for f in range(z.shape[1]):
-            grad[liked, f] += slope * z[user, f]
+            grad[pos, f] += grad_gap * z[user, f]
         for f in range(z.shape[1]):
-            grad[other, f] -= slope * z[user, f]
+            grad[neg, f] -= grad_gap * z[user, f]

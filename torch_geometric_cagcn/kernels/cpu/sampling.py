@@ -15,7 +15,7 @@ def nth_missing(
     nth: ndarray,
     out: ndarray,
 ) -> None:
-    """Finds the ``nth`` column, from 0, that each of ``rows`` lacks. Columns rise."""
+    """Finds the ``nth`` column, from 0, that is missing from each sorted row."""
     start, stop = claim(queue)
     while start >= 0:
         for sample in range(start, stop):

@@ -21,7 +21,7 @@ def compress(
         place = cursor[col[edge]]
         rows[place], slot[edge], cursor[col[edge]] = row[edge], place, place + _ONE
 
-    # Each row's columns now come in rising order, so a repeat follows its first copy.
+    # Each row's columns now come sorted, so a repeat follows its first copy.
     last = np.full(len(ptr) - 1, -1, np.int32)
     ptr[:] = 0
     for column in range(num_cols):
@@ -76,7 +76,7 @@ def select_rows(
 
 @kernel
 def first_not_below(ptr: ndarray, col: ndarray, limits: ndarray, out: ndarray) -> None:
-    """For each row, the position in ``col`` where its columns reach its limit."""
+    """For each row, the position in ``col`` of its first column >= its limit."""
     for row, limit in enumerate(limits):
         out[row] = ptr[row] + np.searchsorted(col[ptr[row] : ptr[row + 1]], limit)
 

@@ -30,26 +30,26 @@ def run(
     """Calls ``kernel(queue, *args)`` on each thread, until all chunks are done.
 
     Each row of ``spans`` is a chunk's start and stop. With ``on_progress``, the
-    calling thread only watches: it reports the share of chunks begun, and can be
+    calling thread runs no chunk: it reports the fraction of chunks started, and can be
     interrupted.
     """
     num_chunks = len(spans)
     queue = np.zeros(1 + spans.size, np.int64)
     queue[1:] = spans.ravel()
-    num_helpers = max(min(num_threads, num_chunks), 1)
+    num_workers = max(min(num_threads, num_chunks), 1)
     if on_progress is None:  # The calling thread works too.
-        num_helpers -= 1
-    helpers = [_pool().submit(kernel, queue, *args) for _ in range(num_helpers)]
+        num_workers -= 1
+    workers = [_pool().submit(kernel, queue, *args) for _ in range(num_workers)]
     try:
         if on_progress is None:
             kernel(queue, *args)
         else:
-            while wait(helpers, timeout=_POLL_SECONDS).not_done:
+            while wait(workers, timeout=_POLL_SECONDS).not_done:
                 on_progress(min(queue[0] / max(num_chunks, 1), 1.0))
     finally:
         queue[0] = num_chunks
-        for helper in helpers:
-            helper.result()
+        for worker in workers:
+            worker.result()
 
 
 @inline

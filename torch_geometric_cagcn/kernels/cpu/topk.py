@@ -1,6 +1,6 @@
 """The best ``k`` columns of each row, leaving out the row's hidden ones.
 
-Most scores are turned away by one vector comparison with the top of the row's heap.
+Most scores are rejected by one vector comparison with the top of the row's heap.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ _BISECTIONS = 12
 
 
 @kernel
-def select(
+def top_scores(
     queue: ndarray,
     scores: ndarray,
     labels: ndarray,
@@ -27,7 +27,7 @@ def select(
     best: ndarray,
     best_label: ndarray,
 ) -> None:
-    """Ranks a matrix of scores, whose columns stand for the sorted ``labels``."""
+    """Ranks a matrix of scores, whose columns have the sorted ``labels``."""
     lists = (labels, hidden_ptr, hidden, best, best_label)
     whole = len(labels) - len(labels) % TILE
     maxima = np.empty((whole // TILE, TILE), scores.dtype)
@@ -35,20 +35,20 @@ def select(
     while start >= 0:
         for row in range(start, stop):
             needed = best.shape[1] + hidden_ptr[row + 1] - hidden_ptr[row]
-            best[row] = _floor(scores, row, needed, maxima)
+            best[row] = _threshold(scores, row, needed, maxima)
             for column in range(0, whole, TILE):
                 tile = simd.load(scores, row, column, TILE)
                 mask = simd.lanes_above(tile, best[row, 0])
                 if mask:
-                    _offer(*lists, row, scores[row, column:], column, mask)
+                    _push(*lists, row, scores[row, column:], column, mask)
             rest = (1 << (len(labels) - whole)) - 1  # A bit for each column left.
-            _offer(*lists, row, scores[row, whole:], whole, rest)
+            _push(*lists, row, scores[row, whole:], whole, rest)
             sort_heap(best, best_label, row)
         start, stop = claim(queue)
 
 
 @kernel
-def multiply_and_select(
+def top_products(
     queue: ndarray,
     x: ndarray,
     tiles: ndarray,
@@ -58,7 +58,7 @@ def multiply_and_select(
     best: ndarray,
     best_label: ndarray,
 ) -> None:
-    """Ranks inner products, which never leave the registers unless they are good.
+    """Ranks inner products, and stores only those that may enter a heap.
 
     ``tiles[t * F + f, c]`` is feature ``f`` of column ``t * TILE + c``. Columns that
     pad the last tile are NaN.
@@ -91,18 +91,18 @@ def multiply_and_select(
                     simd.store(spill, 3, 0, s3)
                     for r in range(min(4, stop - r0)):
                         if masks[r]:
-                            _offer(*lists, r0 + r, spill[r], column, masks[r])
+                            _push(*lists, r0 + r, spill[r], column, masks[r])
         for row in range(start, stop):
             sort_heap(best, best_label, row)
         start, stop = claim(queue)
 
 
 @kernel
-def _floor(scores: ndarray, row: int, needed: int, scratch: ndarray) -> float:
+def _threshold(scores: ndarray, row: int, needed: int, scratch: ndarray) -> float:
     """A value that at least ``needed`` scores of the row exceed, or else ``-inf``.
 
-    A heap that starts from it takes in few scores that it would later drop. It is found
-    among the maxima of about ``2 * needed`` groups of columns.
+    With this threshold a heap accepts few scores that it would later drop. It is found
+    by bisection over the maxima of about ``2 * needed`` groups of columns.
     """
     num_tiles, floor = len(scratch), scores.dtype.type(-np.inf)
     num_groups = 2 * needed // TILE + 1
@@ -130,7 +130,7 @@ def _floor(scores: ndarray, row: int, needed: int, scratch: ndarray) -> float:
 
 
 @kernel
-def _offer(
+def _push(
     labels: ndarray,
     hidden_ptr: ndarray,
     hidden: ndarray,
@@ -141,7 +141,7 @@ def _offer(
     column: int,
     mask: int,
 ) -> None:
-    """Offers the ``scores`` in ``mask``, which start at ``column``, to a row's heap."""
+    """Pushes the ``scores`` in ``mask``, which start at ``column``, on a row's heap."""
     low, high = hidden_ptr[row], hidden_ptr[row + 1]
     while mask:
         lane = trailing_zeros(mask)

@@ -37,7 +37,7 @@ def two_step_sums(
 ) -> None:
     """A program takes one source at a time, and writes all of that source's entries.
 
-    Unless ``IS_JACCARD``, ``table`` has the factor of a path's ends by their classes.
+    Unless ``IS_JACCARD``, ``table`` has a path's factor by its ends' degree classes.
     """
     program = tl.program_id(0)
     counts = all_counts + program.to(tl.int64) * num_rows

@@ -1,4 +1,4 @@
-"""Counting the two-step paths from a source, in a program's own row of scratch.
+"""Counting the two-step paths from a source, in a program's own scratch row.
 
 A tile takes some of the source's neighbours, and some of each one's neighbours.
 """
@@ -45,8 +45,8 @@ def add_paths(
 ) -> None:
     """Adds 1 at each path's end, or the ``weight`` of its middle node.
 
-    Whole numbers add up alike in any order. For weights ``ROWS`` must be 1: the ends in
-    one list differ, and the lists take turns.
+    Integer sums do not depend on the order of the atomic adds. With weights, ``ROWS``
+    must be 1 to fix that order: lists are added one by one, and have distinct ends.
     """
     for first in range(start, stop, ROWS):
         middle, low, length = first_steps(

@@ -29,7 +29,7 @@ def multiply(
     COLUMNS: tl.constexpr,
 ) -> None:
     """A program writes some columns of one row: the sum over its entries, and over the
-    ``pieces`` that an earlier launch has made of a long row.
+    ``pieces`` of a long row, which an earlier launch has summed.
     """
     place = tl.program_id(0).to(tl.int64)
     row = tl.load(rows + place).to(tl.int64) if HAS_ROWS else place

@@ -1,4 +1,4 @@
-"""Summaries of node pairs' CIR terms, as :class:`...ops.cir.terms.Terms` has them."""
+"""Summaries of node pairs' CIR terms; see ``Terms`` in ``ops/cir/features.py``."""
 
 import triton
 import triton.language as tl
@@ -12,7 +12,7 @@ from torch_geometric_cagcn.kernels.triton.paths import (
 
 
 @triton.jit
-def summarise(
+def summarise_terms(
     group_ptr: Pointer,
     sources: Pointer,
     lists: Pointer,
@@ -119,7 +119,7 @@ def summarise(
 def _count(
     col: Pointer, low: tl.tensor, high: tl.tensor, node: tl.tensor, LANES: tl.constexpr
 ) -> tl.tensor:
-    """How often a list holds the node."""
+    """The number of times that ``node`` occurs in ``col[low:high]``."""
     found = tl.zeros((LANES,), tl.int32)
     for offset in range(low, high, LANES):
         entry = offset + tl.arange(0, LANES)
@@ -147,7 +147,7 @@ def _term(
 def _mean_of_top_3(
     best: tl.tensor, second: tl.tensor, third: tl.tensor, LANES: tl.constexpr
 ) -> tl.tensor:
-    """Given each lane's three largest. The winning lane moves its next one up."""
+    """The mean of the three largest values, given each lane's three largest."""
     total = 0.0
     for _ in tl.static_range(3):
         total += tl.max(best)

@@ -1,10 +1,12 @@
 """How long exact CIR takes, to an order of magnitude, on the path that will run it."""
 
 import warnings
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.kernels.cpu.cir_walks import LANES
 from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr
 from torch_geometric_cagcn.ops.dispatch import backend_of
@@ -19,7 +21,7 @@ _THREADS_PER_ACCELERATOR = 100
 
 
 def dense_is_cheaper(side: DegreeSortedCsr) -> bool:
-    """Whether a graph's two-step paths are too many to be worth listing."""
+    """Whether a graph's two-step paths cost more to list than dense blocks do."""
     return _dense_steps(side, 1) < path_steps(side.forward.col, _num_paths(side))
 
 
@@ -31,7 +33,16 @@ def path_steps(
     return num_paths * (_STEPS_PER_SORTED_PATH if is_sorted else 2)
 
 
-def ratio_steps(side: DegreeSortedCsr, length: int) -> float:
+def warn_of_slow_cir(sides: Sequence[DegreeSortedCsr], L: int, metric: str) -> None:
+    work = (
+        f"Exact CIR with {argument_with('metric', metric)} and {argument_with('L', L)}"
+    )
+    cure = f"{argument_with('metric', 'sc')} with {argument_with('L', 1)}"
+    steps = sum(_cir_steps(side, L) for side in sides)
+    warn_if_slow(work, steps, sides[0].forward.col, cure)
+
+
+def _cir_steps(side: DegreeSortedCsr, length: int) -> float:
     graph = side.forward
     operation = "walk_sums" if length > 1 else "two_step_sums"
     if backend_of(operation, graph.col) == "portable":

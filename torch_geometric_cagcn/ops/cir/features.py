@@ -17,7 +17,8 @@ from torch_geometric_cagcn.ops.backend import (
 from torch_geometric_cagcn.ops.cir import cost, spgemm
 from torch_geometric_cagcn.ops.csr import Csr, check_index, pointers
 from torch_geometric_cagcn.ops.dispatch import Operation
-from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.ops.keys import find_keys
+from torch_geometric_cagcn.progress import fraction_bar
 
 METRICS = cir_terms.METRICS
 SUMMARIES = (
@@ -31,9 +32,11 @@ SUMMARIES = (
     "damped_max",
 )
 
-_PAIRS_PER_CHUNK = 1024
-
 COLUMNS = tuple(f"{side}_{name}" for side in ("item", "user") for name in SUMMARIES)
+
+Pairs = tuple[Tensor, Tensor, Tensor]  # Sources, lists, and their rows of the output.
+
+_PAIRS_PER_CHUNK = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +57,8 @@ class Terms:
     without_edge: bool = False  # A source in its list loses that edge's paths as well.
     homogeneous: bool = False  # Sources, lists and nodes are all the same nodes.
 
-    def summarise(
-        self,
-        pairs: tuple[Tensor, Tensor, Tensor],
-        out: Tensor,
-        column: int,
-        report: Report,
-    ) -> None:
-        """Writes the summaries of ``pairs``: sources, lists, and their rows of ``out``.
-
-        They start at ``column``. The last columns take the weighted sums and maxima.
-        """
+    def summarise(self, pairs: Pairs, out: Tensor, column: int, report: Report) -> None:
+        """Writes the summaries from ``column`` on, and the weighted ones at the end."""
         _summarise_terms(out, self, pairs, column, report)
 
     def steps(self, source: Tensor, lists: Tensor) -> float:
@@ -73,155 +67,120 @@ class Terms:
         paths = self.back.degree[first_step.col].sum() + self.lists.degree[lists].sum()
         return cost.path_steps(source, float(paths), "summarise_terms")
 
-    def _compiled(
-        self,
-        source: Tensor,
-        lists: Tensor,
-        rows: Tensor,
-        out: Tensor,
-        column: int,
-        report: Report,
-    ) -> None:
-        steps = self.sources.ptr, self.sources.col, self.back.ptr
-        groups = call(cir_terms.group_pairs, source, lists, rows, *steps)
-        spans = chunks_by_work(torch.from_numpy(groups[2]), _PAIRS_PER_CHUNK)
-        launch(
-            cir_terms.summarise,
-            spans,
-            *(*groups, *steps, self.back.col, self.lists.ptr, self.lists.col),
-            *(self.nodes.ptr, self.itself),
-            out.new_empty(0, 0) if self.weights is None else self.weights,
-            cir_terms.METRICS.index(self.metric),
-            *(self.without_edge, self.homogeneous, out, column),
-            # Watching from another thread would slow a small request down.
-            on_progress=report if len(spans) > 16 else None,
-        )
-
-    def _portable(
-        self,
-        source: Tensor,
-        lists: Tensor,
-        rows: Tensor,
-        out: Tensor,
-        column: int,
-        report: Report,
-    ) -> None:
-        """A sparse product in blocks: expand the paths, count them, look terms up."""
-        source, order = source.sort()
-        lists, rows = lists[order], rows[order]
-        active, num_pairs = source.unique_consecutive(return_counts=True)
-        pair_ptr = pointers(num_pairs).cpu()
-        paths = spgemm.cumulative_paths(self.sources.select(active)[0], self.back)
-        terms = pointers(self.lists.degree[lists] + 1)
-        for block in spgemm.blocks(paths):
-            keys, counts = self._common_neighbours(active[block])
-            low, high = int(pair_ptr[block.start]), int(pair_ptr[block.stop])
-            for part in spgemm.blocks(terms[low : high + 1] - terms[low]):
-                pairs = slice(low + part.start, low + part.stop)
-                plain, weighted = self._reduce(
-                    source[pairs], lists[pairs], keys, counts
-                )
-                out[rows[pairs], column : column + len(SUMMARIES)] = plain.to(out.dtype)
-                if weighted:
-                    extra = torch.stack(weighted, dim=1).to(out.dtype)
-                    out[rows[pairs], -len(weighted) :] = extra
-                report(pairs.stop / len(rows))
-
-    def _common_neighbours(self, sources: Tensor) -> tuple[Tensor, Tensor]:
-        """The sorted keys of (source, node) two steps apart, and their path counts."""
-        keys = spgemm.expand(self.sources.select(sources)[0], self.back, sources)[1]
-        past_all = keys.new_full((1,), torch.iinfo(torch.long).max)  # Ends any search.
-        return torch.cat([keys, past_all]).unique(return_counts=True)
-
-    def _reduce(
-        self, source: Tensor, lists: Tensor, keys: Tensor, counts: Tensor
-    ) -> tuple[Tensor, list[Tensor]]:
-        listed, entry = self.lists.select(lists)
-        pair, node = listed.row, listed.col.long()
-        is_itself = node == self.itself[source][pair]
-        is_edge = pair[is_itself].bincount(minlength=len(source))
-        removed = is_edge if self.without_edge else torch.zeros_like(is_edge)
-
-        wanted = source[pair] * self.back.num_cols + node
-        place = torch.searchsorted(keys, wanted)
-        is_reached = ((keys[place] == wanted) & ~is_itself).nonzero().flatten()
-        pair, node, entry, place = (t[is_reached] for t in (pair, node, entry, place))
-        common, degree = counts[place] - removed[pair], self.nodes.degree[node]
-        if self.homogeneous:  # With a self-loop the list's owner loses the edge too.
-            distinct, inverse = source.unique(return_inverse=True)
-            neighbours = self.sources.select(distinct)[0]
-            loops = neighbours.row[neighbours.col == distinct[neighbours.row]]
-            source_loop = loops.bincount(minlength=len(distinct))[inverse]
-            is_owner = removed[pair] * (node == lists[pair])
-            common, degree = common - is_owner * source_loop[pair], degree - is_owner
-
-        size = self.sources.ptr[source + 1] - self.sources.ptr[source] - removed
-        common, degree = as_precise(common), as_precise(degree.clamp(min=1))
-        size = as_precise(size.clamp(min=1))[pair]
-        cosine = common / (degree * size).sqrt()
-        damped = common / (degree + cir_terms.DAMPING)
-        if self.metric == "jc":
-            term = common / (degree + size - common)
-        elif self.metric == "sc":
-            term = cosine
-        elif self.metric == "lhn":
-            term = common / (degree * size)
-        else:
-            term = common
-
-        def total(values: Tensor) -> Tensor:
-            return values.new_zeros(len(source)).index_add_(0, pair, values)
-
-        def largest(values: Tensor) -> Tensor:
-            return values.new_zeros(len(source)).scatter_reduce_(
-                0, pair, values, "amax"
-            )
-
-        top, rest = [], term
-        missing = term.new_full((len(source),), 3)
-        for _ in range(3):  # Each round takes the largest value, with its ties.
-            best = largest(rest)
-            is_best = rest == best[pair]
-            taken = torch.minimum(total(is_best.to(rest.dtype)), missing)
-            top.append(best * taken)
-            rest, missing = rest.masked_fill(is_best, 0), missing - taken
-
-        num_terms = (listed.degree - is_edge).clamp(min=1)
-        plain = [
-            total(term) / num_terms,
-            largest(term),
-            torch.stack(top).sum(0) / 3,
-            total(common.sign()) / num_terms,
-            total(term.square()).sqrt(),
-            total(cosine) / num_terms,
-            total(damped) / num_terms,
-            largest(damped),
-        ]
-        weights = () if self.weights is None else self.weights[entry].T
-        weighted = [reduce(term * w) for w in weights for reduce in (total, largest)]
-        return torch.stack(plain, dim=1), weighted
-
 
 @Operation
 def _summarise_terms(
-    out: Tensor,
-    of: Terms,
-    pairs: tuple[Tensor, Tensor, Tensor],
-    column: int,
-    report: Report,
+    out: Tensor, terms: Terms, pairs: Pairs, column: int, report: Report
 ) -> None:
-    of._portable(*pairs, out, column, report)
+    """A sparse product in blocks: expands the paths, counts them, looks terms up."""
+    source, order = pairs[0].sort()
+    lists, rows = pairs[1][order], pairs[2][order]
+    active, num_pairs = source.unique_consecutive(return_counts=True)
+    pair_ptr = pointers(num_pairs).cpu()
+    paths = spgemm.cumulative_paths(terms.sources.select(active)[0], terms.back)
+    term_ptr = pointers(terms.lists.degree[lists] + 1)
+    for block in spgemm.blocks(paths):
+        first_step = terms.sources.select(active[block])[0]
+        keys = spgemm.expand(first_step, terms.back, active[block])[1]
+        keys, counts = keys.unique(return_counts=True)
+        low, high = int(pair_ptr[block.start]), int(pair_ptr[block.stop])
+        for part in spgemm.blocks(term_ptr[low : high + 1] - term_ptr[low]):
+            some = slice(low + part.start, low + part.stop)
+            plain, weighted = _reduce(terms, source[some], lists[some], keys, counts)
+            out[rows[some], column : column + len(SUMMARIES)] = plain.to(out.dtype)
+            if weighted:
+                extra = torch.stack(weighted, dim=1).to(out.dtype)
+                out[rows[some], -len(weighted) :] = extra
+            report(some.stop / len(rows))
 
 
 @_summarise_terms.compiled
-def _summarise_by_groups(
-    out: Tensor,
-    of: Terms,
-    pairs: tuple[Tensor, Tensor, Tensor],
-    column: int,
-    report: Report,
+def _summarise_terms_cpu(
+    out: Tensor, terms: Terms, pairs: Pairs, column: int, report: Report
 ) -> None:
-    of._compiled(*pairs, out, column, report)
+    steps = terms.sources.ptr, terms.sources.col, terms.back.ptr
+    groups = call(cir_terms.group_pairs, *pairs, *steps)
+    spans = chunks_by_work(torch.from_numpy(groups[2]), _PAIRS_PER_CHUNK)
+    launch(
+        cir_terms.summarise_terms,
+        spans,
+        *(*groups, *steps, terms.back.col, terms.lists.ptr, terms.lists.col),
+        *(terms.nodes.ptr, terms.itself),
+        out.new_empty(0, 0) if terms.weights is None else terms.weights,
+        cir_terms.METRICS.index(terms.metric),
+        *(terms.without_edge, terms.homogeneous, out, column),
+        # Reporting progress takes another thread, which would slow a small request.
+        on_progress=report if len(spans) > 16 else None,
+    )
+
+
+def _reduce(
+    terms: Terms, source: Tensor, lists: Tensor, keys: Tensor, counts: Tensor
+) -> tuple[Tensor, list[Tensor]]:
+    """The plain and the weighted summaries of some pairs, given the sorted ``keys`` of
+    the (source, node) two steps apart, and their ``counts`` of common neighbours.
+    """
+    listed, entry = terms.lists.select(lists)
+    pair, node = listed.row, listed.col.long()
+    is_itself = node == terms.itself[source][pair]
+    is_edge = pair[is_itself].bincount(minlength=len(source))
+    removed = is_edge if terms.without_edge else torch.zeros_like(is_edge)
+
+    place, is_found = find_keys(keys, source[pair] * terms.back.num_cols + node)
+    is_reached = (is_found & ~is_itself).nonzero().flatten()
+    pair, node, entry, place = (t[is_reached] for t in (pair, node, entry, place))
+    common, degree = counts[place] - removed[pair], terms.nodes.degree[node]
+    if terms.homogeneous:  # With a self-loop the list's owner loses the edge too.
+        distinct, inverse = source.unique(return_inverse=True)
+        neighbours = terms.sources.select(distinct)[0]
+        loops = neighbours.row[neighbours.col == distinct[neighbours.row]]
+        source_loop = loops.bincount(minlength=len(distinct))[inverse]
+        is_owner = removed[pair] * (node == lists[pair])
+        common, degree = common - is_owner * source_loop[pair], degree - is_owner
+
+    size = terms.sources.ptr[source + 1] - terms.sources.ptr[source] - removed
+    common, degree = as_precise(common), as_precise(degree.clamp(min=1))
+    size = as_precise(size.clamp(min=1))[pair]
+    cosine = common / (degree * size).sqrt()
+    damped = common / (degree + cir_terms.DAMPING)
+    if terms.metric == "jc":
+        term = common / (degree + size - common)
+    elif terms.metric == "sc":
+        term = cosine
+    elif terms.metric == "lhn":
+        term = common / (degree * size)
+    else:
+        term = common
+
+    def total(values: Tensor) -> Tensor:
+        return values.new_zeros(len(source)).index_add_(0, pair, values)
+
+    def largest(values: Tensor) -> Tensor:
+        return values.new_zeros(len(source)).scatter_reduce_(0, pair, values, "amax")
+
+    top, rest = [], term
+    missing = term.new_full((len(source),), 3)
+    for _ in range(3):  # Each round takes the largest value, with its ties.
+        best = largest(rest)
+        is_best = rest == best[pair]
+        taken = torch.minimum(total(is_best.to(rest.dtype)), missing)
+        top.append(best * taken)
+        rest, missing = rest.masked_fill(is_best, 0), missing - taken
+
+    num_terms = (listed.degree - is_edge).clamp(min=1)
+    plain = [
+        total(term) / num_terms,
+        largest(term),
+        torch.stack(top).sum(0) / 3,
+        total(common.sign()) / num_terms,
+        total(term.square()).sqrt(),
+        total(cosine) / num_terms,
+        total(damped) / num_terms,
+        largest(damped),
+    ]
+    weights = () if terms.weights is None else terms.weights[entry].T
+    weighted = [reduce(term * w) for w in weights for reduce in (total, largest)]
+    return torch.stack(plain, dim=1), weighted
 
 
 def candidate_features(
@@ -239,9 +198,9 @@ def candidate_features(
 
     Args:
         graph: Users by items.
-        histories: The items of each asking user.
+        histories: The items of each user.
         candidates: ``[rows, C]`` items, padded with -1, whose features are 0.
-        own_rows: Each asking user's row of ``graph``, or -1 if new.
+        own_rows: Each user's row of ``graph``, or -1 if new.
         weights: ``[entries of histories, W]``, none negative. Each of the ``W`` adds
             two columns after :data:`COLUMNS`: the sum and the maximum of the weighted
             item terms.
@@ -316,21 +275,12 @@ def pair_features(
 
 
 def _fill(
-    out: Tensor,
-    item_terms: Terms,
-    user_terms: Terms,
-    pairs: tuple[Tensor, Tensor, Tensor],
-    progress: bool,
+    out: Tensor, item_terms: Terms, user_terms: Terms, pairs: Pairs, progress: bool
 ) -> None:
     users, items, rows = pairs
-    layout = "{l_bar}{bar}| {elapsed}<{remaining}"
-    with progress_bar("CIR features", 2, progress, bar_format=layout) as bar:
-        item_terms.summarise(
-            (items, users, rows), out, 0, lambda done: bar.update(done - bar.n)
-        )
-        user_terms.summarise(
-            pairs, out, len(SUMMARIES), lambda done: bar.update(1 + done - bar.n)
-        )
+    with fraction_bar("CIR features", progress) as report:
+        item_terms.summarise((items, users, rows), out, 0, lambda x: report(x / 2))
+        user_terms.summarise(pairs, out, len(SUMMARIES), lambda x: report((1 + x) / 2))
 
 
 def _check_request(
@@ -353,4 +303,4 @@ def _check_request(
             f"(got shape {list(weights.shape)})"
         )
     check_index("histories", histories.col, graph.num_cols)
-    check_index("own_rows", own_rows[own_rows != -1], graph.num_rows)
+    check_index("own_rows", own_rows, graph.num_rows, padded=True)

@@ -1,44 +1,51 @@
 """From a list of edges to their CIR: which path sums to take, and their weights."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
-from torch_geometric_cagcn.errors import InputError, check_integer, check_number
-from torch_geometric_cagcn.ops.cir import compiled, cost, portable
-from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr, Walks
-from torch_geometric_cagcn.ops.cir.normaliser import (
-    Normaliser,
-    OfEnds,
-    OfInner,
-    PathWeights,
+from torch_geometric_cagcn.errors import (
+    InputError,
+    check_choice,
+    check_integer,
+    check_number,
 )
-from torch_geometric_cagcn.ops.cir.repeats import Repeats
+from torch_geometric_cagcn.ops.cir import cost
+from torch_geometric_cagcn.ops.cir.graph import (
+    METRICS,
+    DegreeSortedCsr,
+    EndsFunction,
+    InnerFunction,
+    Normaliser,
+    PathWeights,
+    Repeats,
+    Walks,
+)
+from torch_geometric_cagcn.ops.cir.sums import (
+    factored_sums,
+    sums_within,
+    two_step_sums,
+    walk_sums,
+)
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.dispatch import Operation, backend_of
-from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.ops.dispatch import backend_of
+from torch_geometric_cagcn.progress import fraction_bar
 
-_two_step_sums = Operation(portable.two_step_sums)
-_two_step_sums.compiled(compiled.two_step_sums)
-_walk_sums = Operation(portable.walk_sums)
-_walk_sums.compiled(compiled.walk_sums)
-
-_LARGEST_OPTION = 1000  # Far past any use; a larger L would run without end.
+_LARGEST_OPTION = 1000  # A larger L would take practically forever.
 
 
 @dataclass(frozen=True, eq=False)
-class PathSums:
-    """For each entry ``j -> u`` of some sides, the paths to the neighbours of ``u``."""
+class _PathCounter:
+    """Sums paths of each length, for the first one or both of the ``sides``."""
 
     sides: tuple[DegreeSortedCsr, DegreeSortedCsr]
-    num_sides: int  # The first one or both.
+    num_sides: int
     mirror: Tensor
     normaliser: Normaliser
     homogeneous: bool
@@ -48,8 +55,9 @@ class PathSums:
     def up_to(
         self, L: int, beta: float | str, walks: bool
     ) -> tuple[list[Tensor], float]:
-        """The sums over all lengths, short of a factor ``beta ** 2``; and ``beta``."""
-        self._warn_if_slow(L)
+        """Returns the sums over all lengths divided by ``beta ** 2``, and ``beta``."""
+        if L > 1 or not self._is_factored:
+            cost.warn_of_slow_cir(self.sides[: self.num_sides], L, self.normaliser.name)
         if L == 1:
             return self._two_steps(), 1.0 if isinstance(beta, str) else beta
         if walks and not isinstance(beta, str):
@@ -61,51 +69,41 @@ class PathSums:
             beta = _balancing_beta(torch.cat(shorter), torch.cat(longest), L)
         if L > 2:
             shorter = self._walks(Walks(L - 1, beta**2, with_shorter=True))
-        scale = beta ** (2 * L - 2)
         for total, of_longest in zip(shorter, longest, strict=True):
-            total.add_(of_longest, alpha=scale)
+            total.add_(of_longest, alpha=beta ** (2 * L - 2))
         return shorter, beta
 
     def _two_steps(self) -> list[Tensor]:
-        if self._is_factored:
-            with self._reporting(1) as report:
-                request = (self.sides, self.mirror, self.normaliser)
-                sums = compiled.factored_sums(*request, report, self.cluster)
-            return sums[: self.num_sides]
-        return self._each_side(_two_step_sums, 1, [()] * self.num_sides)
+        if not self._is_factored:
+            return [self._run(two_step_sums, k, 1) for k in range(self.num_sides)]
+        with fraction_bar(
+            f"CIR ({self.normaliser.name}, L=1)", self.progress
+        ) as report:
+            request = self.sides, self.mirror, self.normaliser
+            return factored_sums(*request, report, self.cluster)[: self.num_sides]
 
     def _walks(self, walks: Walks) -> list[Tensor]:
-        options = [(walks, None)] * self.num_sides
-        return self._each_side(_walk_sums, walks.length, options)
+        sides = range(self.num_sides)
+        return [self._run(walk_sums, k, walks.length, walks, None) for k in sides]
 
     def _four_step_paths(self, two_steps: list[Tensor]) -> list[Tensor]:
-        repeats = [
-            Repeats.of(side, weights, self.homogeneous)
-            for side, weights in zip(self.sides, self._weights, strict=False)
-        ]
-        options = [(Walks(2), each) for each in repeats]
-        sums = self._each_side(_walk_sums, 2, options)
-        # Where all walks repeat a node, what is left is rounding error, not a path.
-        for k, total in enumerate(sums):
-            error = two_steps[k] * repeats[k].rounding_error(self._weights[k])
-            total.masked_fill_(total < error, 0)
+        sums = []
+        for k, weights in enumerate(self._weights):
+            repeats = Repeats.of(self.sides[k], weights, self.homogeneous)
+            total = self._run(walk_sums, k, 2, Walks(2), repeats)
+            # Where all walks repeat a node, what is left is rounding error, not a path.
+            error = two_steps[k] * repeats.rounding_error(weights)
+            sums.append(total.masked_fill_(total < error, 0))
         return sums
 
-    def _each_side(
-        self, summed: Callable[..., Tensor], length: int, options: list[tuple]
-    ) -> list[Tensor]:
-        with self._reporting(length) as report:
-            return [
-                summed(
-                    self.mirror,
-                    self.sides[k],
-                    self._weights[k],
-                    *options[k],
-                    partial(report, part=k, parts=self.num_sides),
-                    self.cluster,
-                )
-                for k in range(self.num_sides)
-            ]
+    def _run(
+        self, operation: Callable[..., Tensor], k: int, length: int, *options: Any
+    ) -> Tensor:
+        """Runs the operation on side ``k``, with a progress bar."""
+        title = f"CIR ({self.normaliser.name}, L={length}, {k + 1}/{self.num_sides})"
+        with fraction_bar(title, self.progress) as report:
+            graph = self.mirror, self.sides[k], self._weights[k]
+            return operation(*graph, *options, report, self.cluster)
 
     @cached_property
     def _weights(self) -> list[PathWeights]:
@@ -119,31 +117,6 @@ class PathSums:
         """Whether two steps are counted as 4-cycles, as only the CPU's kernels can."""
         has_kernel = backend_of("two_step_sums", self.mirror) == "compiled"
         return has_kernel and self.normaliser.exponent is not None
-
-    @contextmanager
-    def _reporting(self, length: int) -> Iterator[Callable[..., None]]:
-        title = f"CIR ({self.normaliser.name}, L={length})"
-        layout = "{l_bar}{bar}| {elapsed}<{remaining}"
-        with progress_bar(title, 1, self.progress, bar_format=layout) as bar:
-
-            def report(done: float, part: int = 0, parts: int = 1) -> None:
-                bar.update((part + done) / parts - bar.n)
-
-            yield report
-
-    def _warn_if_slow(self, L: int) -> None:
-        if L > 1 or not self._is_factored:
-            steps = sum(cost.ratio_steps(s, L) for s in self.sides[: self.num_sides])
-            work = (
-                f"Exact CIR with {argument_with('metric', self.normaliser.name)} and "
-                f"{argument_with('L', L)}"
-            )
-            cost.warn_if_slow(
-                work,
-                steps,
-                self.mirror,
-                f"{argument_with('metric', 'sc')} with {argument_with('L', 1)}",
-            )
 
 
 def _balancing_beta(shortest: Tensor, longest: Tensor, L: int) -> float:
@@ -160,14 +133,19 @@ class Ratios(NamedTuple):
 
 def check_cir_options(
     L: int,
-    metric: str | OfEnds,
+    metric: str | EndsFunction,
     beta: float | str,
     *,
-    inner: OfInner | None = None,
+    inner: InnerFunction | None = None,
     walks: bool = True,
 ) -> None:
     check_integer("L", L)
-    Normaliser(metric, inner).check()
+    if not callable(metric):
+        check_choice("metric", metric, METRICS)
+    if inner is not None and not callable(inner):
+        raise InputError(f"'inner' must be a function of degrees (got {inner!r})")
+    if inner is not None and metric == "uniform":
+        raise InputError("'inner' needs a 'metric' other than 'uniform'")
     if isinstance(beta, str) and beta != "auto":
         raise InputError(
             f"{argument('beta')} must be a number above 0, or 'auto' (got {beta!r})"
@@ -192,10 +170,10 @@ def cir(
     edge_index: Tensor,
     size: tuple[int, int],
     L: int = 1,
-    metric: str | OfEnds = "jc",
+    metric: str | EndsFunction = "jc",
     beta: float | str = 1.0,
     *,
-    inner: OfInner | None = None,
+    inner: InnerFunction | None = None,
     walks: bool = True,
     homogeneous: bool = False,
     backward: bool = False,
@@ -204,7 +182,8 @@ def cir(
 ) -> Ratios:
     """The ratio ``phi_u(j)`` of each edge ``j -> u`` of a bipartite graph.
 
-    In a ``homogeneous`` graph, which is symmetric, both sides are the same nodes.
+    In a ``homogeneous`` graph, which is symmetric, both sides are the same nodes. The
+    caller has checked the edges.
     """
     check_cir_options(L, metric, beta, inner=inner, walks=walks)
     side, other, slot, mirror = DegreeSortedCsr.both(edge_index, size, homogeneous)
@@ -215,7 +194,7 @@ def cir(
     else:
         # Both directions of a graph share one beta, whichever of them is asked for.
         needs_both = backward or (beta == "auto" and L > 1 and not homogeneous)
-        paths = PathSums(
+        paths = _PathCounter(
             sides=(side, other),
             num_sides=2 if needs_both else 1,
             mirror=mirror,
@@ -252,5 +231,5 @@ def cir_for_new_node(
     if metric == "uniform":
         return torch.ones(len(sources), device=sources.device)
     walks = Walks(L, beta**2, with_shorter=True)
-    sums = portable.sums_within(graph, sources, Normaliser(metric), walks)
+    sums = sums_within(graph, sources, Normaliser(metric), walks)
     return (sums * beta**2 / len(sources)).to(torch.get_default_dtype())

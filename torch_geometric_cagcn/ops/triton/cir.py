@@ -6,11 +6,11 @@ from torch import Tensor
 
 from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.kernels.cpu.cir_terms import DAMPING
-from torch_geometric_cagcn.kernels.triton import cir, terms
+from torch_geometric_cagcn.kernels.triton import cir
+from torch_geometric_cagcn.kernels.triton import terms as kernels
 from torch_geometric_cagcn.ops.backend import Report
-from torch_geometric_cagcn.ops.cir.features import Terms
-from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr
-from torch_geometric_cagcn.ops.cir.normaliser import PathWeights
+from torch_geometric_cagcn.ops.cir.features import Pairs, Terms
+from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr, PathWeights
 from torch_geometric_cagcn.ops.triton.launching import launch, num_programs
 
 TILE = {"ROWS": 8, "LANES": 64, "num_warps": 4}
@@ -25,7 +25,7 @@ def two_step_sums(
     cluster: Cluster,
 ) -> Tensor:
     graph, is_weighted = side.forward, bool(weights.col.ne(1).any())
-    # Sources are numbered by descending degree, so taking turns shares the work evenly.
+    # Sources are numbered by descending degree, so round-robin balances the ranks.
     sources = cluster.share(torch.arange(graph.num_rows, device=like.device))
     count = num_programs(
         like, len(sources), graph.num_rows * (12 if is_weighted else 4)
@@ -48,35 +48,37 @@ def two_step_sums(
 
 
 def summarise_terms(
-    out: Tensor,
-    of: Terms,
-    pairs: tuple[Tensor, Tensor, Tensor],
-    column: int,
-    report: Report,
+    out: Tensor, terms: Terms, pairs: Pairs, column: int, report: Report
 ) -> None:
     sources, order = pairs[0].sort(stable=True)
     place = torch.arange(len(sources), device=out.device)
     is_first = (place - torch.searchsorted(sources, sources)) % PAIRS_PER_GROUP == 0
     group_ptr = torch.cat([place[is_first], place.new_full((1,), len(place))])
-    has_loop = of.sources.col.new_zeros(of.sources.num_rows)
-    if of.homogeneous:
-        has_loop[of.sources.row[of.sources.row == of.sources.col]] = 1
-    num_groups, num_nodes = len(group_ptr) - 1, of.back.num_cols
-    num_weights = 0 if of.weights is None else of.weights.size(1)
+    has_loop = terms.sources.col.new_zeros(terms.sources.num_rows)
+    if terms.homogeneous:
+        has_loop[terms.sources.row[terms.sources.row == terms.sources.col]] = 1
+    num_groups, num_nodes = len(group_ptr) - 1, terms.back.num_cols
+    num_weights = 0 if terms.weights is None else terms.weights.size(1)
     count = num_programs(out, num_groups, 4 * num_nodes)
     launch(
-        terms.summarise,
+        kernels.summarise_terms,
         (count,),
         *(group_ptr, sources, pairs[1][order], pairs[2][order]),
-        *(of.sources.ptr, of.sources.col, of.back.ptr, of.back.col),
-        *(of.lists.ptr, of.lists.col, of.nodes.degree.int(), of.itself, has_loop),
-        out if of.weights is None else of.weights,
+        *(terms.sources.ptr, terms.sources.col, terms.back.ptr, terms.back.col),
+        *(
+            terms.lists.ptr,
+            terms.lists.col,
+            terms.nodes.degree.int(),
+            terms.itself,
+            has_loop,
+        ),
+        out if terms.weights is None else terms.weights,
         *(has_loop.new_zeros(count, num_nodes), out),
         *(num_groups, num_nodes, out.size(1), column),
-        METRIC=of.metric,
+        METRIC=terms.metric,
         DAMPING=DAMPING,
-        WITHOUT_EDGE=int(of.without_edge),
-        HOMOGENEOUS=of.homogeneous,
+        WITHOUT_EDGE=int(terms.without_edge),
+        HOMOGENEOUS=terms.homogeneous,
         NUM_WEIGHTS=num_weights,
         WEIGHT_LANES=triton.next_power_of_2(max(num_weights, 1)),
         **TILE,

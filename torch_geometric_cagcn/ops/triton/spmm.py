@@ -1,4 +1,4 @@
-"""The sparse product. Long rows are summed in pieces first, or all would wait."""
+"""The sparse product. Long rows are summed in pieces first, to balance the load."""
 
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -76,7 +76,7 @@ def multiply(
 
 
 def _plan_of(pattern: Csr) -> _Plan:
-    """Its sizes do not depend on the rows' lengths, so the host waits for nothing."""
+    """Its sizes do not depend on the rows' lengths, so it needs no device sync."""
     ptr, length = pattern.ptr, ENTRIES_PER_PIECE
     piece_ptr = pointers((pattern.degree - 1).clamp(min=0) // length)
     piece = torch.arange(len(pattern.col) // length, device=ptr.device)
