@@ -43,18 +43,18 @@ class Cluster:
                 each.copy_(part.view_as(each))
 
     def any(self, decision: bool) -> bool:
-        """Settles a decision that ranks may make differently, as by their clocks."""
+        """Whether any rank's ``decision`` is true, so that all ranks act the same."""
         return bool(self.sum(torch.tensor(float(decision))))
 
-    def check_same(self, what: str, facts: Any) -> None:
-        """Raises an error on every rank, unless all of them give equal ``facts``.
+    def check_same(self, what: str, value: Any) -> None:
+        """Raises an error on every rank, unless all of them give the same ``value``.
 
-        ``facts`` is a small value that JSON can hold. Of a dictionary, the error names
+        ``value`` must be small and JSON-serialisable. For a dictionary, the error names
         the entries that differ.
         """
         if self.size == 1:
             return
-        text = json.dumps(facts, sort_keys=True, default=lambda number: number.item())
+        text = json.dumps(value, sort_keys=True, default=lambda number: number.item())
         first, *others = self._all_texts(text)
         for rank, other in enumerate(others, start=1):
             if other != first:

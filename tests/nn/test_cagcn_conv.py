@@ -243,6 +243,19 @@ def test_an_unchanged_graph_is_prepared_once(monkeypatch):
     assert len(built) == 1
 
 
+@pytest.mark.filterwarnings("ignore:Got no edge weights")
+def test_the_default_cir_outlasts_many_changes_of_gamma(monkeypatch):
+    calls, original = [], prepared.cir
+    monkeypatch.setattr(
+        prepared, "cir", lambda *args: calls.append(1) or original(*args)
+    )
+    conv, x, edges = CAGCNConv(), features(N, 3), weighted(seed=78).edge_index
+    for gamma in range(1, 30):
+        conv.gamma = gamma
+        conv(x, edges)
+    assert len(calls) == 1
+
+
 @pytest.mark.real_device
 def test_copies_precisions_and_inference_mode(device):
     data, conv = weighted().to(device), CAGCNConv(torch.nn.Parameter(torch.ones(N)))

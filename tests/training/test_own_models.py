@@ -79,7 +79,7 @@ def test_a_step_follows_the_models_own_code(device, name):
     table = model.embedding.weight
     assert_close(table.grad, torch.autograd.grad(loss, table)[0])
     assert not table.grad.allclose(plain.embedding.weight.grad, atol=1e-5)
-    assert usual.is_by_hand
+    assert usual.is_analytic
 
 
 def test_a_loss_that_is_not_called_earns_a_warning():

@@ -44,7 +44,7 @@ def test_the_seed_decides_the_sample():
 
 def test_lists_that_do_not_fit_are_refused():
     validator = Validator(random_targets()[1], k=4, max_users=10, seed=0)
-    with pytest.raises(InputError, match="listed items must lie between"):
+    with pytest.raises(InputError, match=r"holds 15, .* must lie between -1 and 14"):
         validator(lambda users: torch.full((10, 4), 15))
     with pytest.raises(InputError, match="Got 1 lists for 10 users"):
         validator(lambda users: torch.zeros(1, 4, dtype=torch.long))

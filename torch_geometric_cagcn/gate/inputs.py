@@ -1,4 +1,4 @@
-"""What the gate knows of an edge."""
+"""The gate's input features for each edge."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -7,13 +7,14 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.utils.cache import is_cacheable
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 
 
 def joint_factors(
     network: GateNetwork, features: str, graph: PreparedGraph, num_users: int
 ) -> Tensor:
-    """One for each edge of ``graph``, which keeps them for the next call."""
+    """The factor of each edge of ``graph``, cached unless the network is training."""
 
     def inputs_and_places() -> tuple[Tensor, Tensor, Tensor]:
         source, target = graph.edge_index
@@ -31,8 +32,7 @@ def joint_factors(
     def factors(inputs: Tensor, pair: Tensor, column: Tensor) -> Tensor:
         return network(inputs).flatten().index_select(0, 2 * pair + column)
 
-    is_learning = any(each.requires_grad for each in network.parameters())
-    if is_learning and torch.is_grad_enabled():
+    if not is_cacheable(*network.parameters()):
         key = ["gate inputs", features, num_users]
         return factors(*graph.cache.get(key, inputs_and_places))
     key = ["gate factors", num_users, *network.state_dict().values()]

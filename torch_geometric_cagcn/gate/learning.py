@@ -1,4 +1,4 @@
-"""What the gate's two fits share: batches of held-out edges, their loss, the steps."""
+"""Training the gate: batches of held-out edges, their loss, and the optimiser."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.utils.optimize import linear_decay, minimize
 
 _LEARNING_RATE = 0.02
-# Among a user's targets, each counts as its item's degree to this power. What users do
-# next favours popular items more than edges held out at random do.
+# A target is weighted by its item's degree to this power, since future interactions
+# favour popular items more than randomly held-out edges do.
 _POPULARITY_POWER = 0.5
 _MIN_SAMPLED_ITEMS, _SAMPLED_SHARE = 2000, 0.02
 # Added to a target's probability. Without it, most of the gradient goes to targets that
@@ -24,12 +24,12 @@ PROBABILITY_FLOOR = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Some users, and the items among which each has to find their held-out ones."""
+    """Some users, their held-out items, and sampled negatives."""
 
     users: Tensor
     history: Csr  # The users by all items.
     items: Tensor  # Every target, and a sample of the others.
-    # [items, users]: 1 over an item's chance, or 0 if it is seen.
+    # [items, users]: 1 over an item's sampling probability, or 0 if it is seen.
     importance_weight: Tensor
     targets: Csr  # The users by `items`.
     target_weight: Tensor  # Of each target. Each user's add up to 1.
@@ -44,8 +44,8 @@ class Batch:
         generator: Generator,
         homogeneous: bool = False,
     ) -> Self:
-        """Takes ``size`` of the ``users``. Popular items are the likelier negatives,
-        and so are likelier to be sampled.
+        """Samples ``size`` of the ``users``, and negatives. Popular items are sampled
+        more often, since they are the harder negatives.
         """
         device, num_items = users.device, seen.num_cols
         order = torch.randperm(len(users), generator=generator)
@@ -54,23 +54,23 @@ class Batch:
 
         degree = seen.transposed[0].degree.float() + 1
         popularity = degree.pow(0.75)
-        wanted = max(_MIN_SAMPLED_ITEMS, _SAMPLED_SHARE * num_items)
-        chance = (popularity * wanted / popularity.sum()).clamp(max=1)
-        if num_items <= 2 * wanted:
-            chance.fill_(1)
-        chance[targets.col] = 1
+        num_samples = max(_MIN_SAMPLED_ITEMS, _SAMPLED_SHARE * num_items)
+        inclusion = (popularity * num_samples / popularity.sum()).clamp(max=1)
+        if num_items <= 2 * num_samples:
+            inclusion.fill_(1)
+        inclusion[targets.col] = 1
         draws = torch.rand(num_items, generator=generator, dtype=torch.float32)
-        is_sampled = draws.to(device) < chance
+        is_sampled = draws.to(device) < inclusion
         items, place = is_sampled.nonzero()[:, 0], is_sampled.cumsum(0) - 1
 
-        importance_weight = (1 / chance[items])[:, None].repeat(1, len(users))
-        hidden_from, hidden = history.row, history.col.long()
+        importance_weight = (1 / inclusion[items])[:, None].repeat(1, len(users))
+        hidden_user, hidden = history.row, history.col.long()
         if homogeneous:  # No node is its own target.
             hidden = torch.cat([hidden, users])
             positions = torch.arange(len(users), device=device)
-            hidden_from = torch.cat([hidden_from, positions])
-        is_there = is_sampled[hidden]
-        importance_weight[place[hidden[is_there]], hidden_from[is_there]] = 0
+            hidden_user = torch.cat([hidden_user, positions])
+        is_listed = is_sampled[hidden]
+        importance_weight[place[hidden[is_listed]], hidden_user[is_listed]] = 0
         target_weight = degree[targets.col].pow(_POPULARITY_POWER)
         user_total = target_weight.new_zeros(len(users)).index_add_(
             0, targets.row, target_weight
@@ -84,7 +84,7 @@ class Batch:
         return (values * self.importance_weight).sum(0) / self.importance_weight.sum(0)
 
     def loss(self, logits: Tensor) -> Tensor:
-        """Sampled softmax over the unseen items. As in Recall, users weigh alike."""
+        """Sampled softmax over the unseen items. All users have equal weight."""
         user, target = self.targets.row, self.targets.col.long()
         log_total = (logits + self.importance_weight.log()).logsumexp(0)
         probability = (logits[target, user] - log_total[user]).exp()
@@ -93,6 +93,7 @@ class Batch:
 
 
 def users_with_both(seen: Csr, held_out: Csr) -> Tensor:
+    """The users who have both a seen and a held-out item."""
     return ((seen.degree > 0) & (held_out.degree > 0)).nonzero()[:, 0]
 
 
@@ -103,8 +104,8 @@ def train_gate(
     steps: int,
     progress: bool,
 ) -> None:
-    """Adam on the network, and on the numbers that turn scores into logits. No other
-    tensor gets a gradient.
+    """Runs Adam on the network, and on the ``calibration`` that turns scores into
+    logits. No other tensor gets a gradient.
     """
     learned = [*network.parameters(), *calibration]
     optimizer = torch.optim.Adam(learned, _LEARNING_RATE)

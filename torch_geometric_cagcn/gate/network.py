@@ -12,7 +12,7 @@ from torch_geometric_cagcn.ops.backend import without_autocast
 INTO_ITEMS, INTO_USERS = 0, 1  # The columns of the output.
 
 _HIDDEN = 32
-_LARGEST_INPUT = 6.0  # In standard deviations, so that an odd edge stays in range.
+_MAX_INPUT = 6.0  # In standard deviations, to clip outliers.
 _ROWS_PER_PASS = 2**13  # Few enough for the hidden layer to stay in the cache.
 
 
@@ -40,7 +40,7 @@ class GateNetwork(Module):
         self.register_buffer("spread", zeros(num_inputs))
         self.register_buffer("bound", zeros())
         self.register_buffer("offset", zeros(2))
-        self.requires_grad_(False)  # They learn only within a fit.
+        self.requires_grad_(False)  # Only `train_gate` turns gradients on.
 
     @property
     def is_fitted(self) -> bool:
@@ -48,7 +48,7 @@ class GateNetwork(Module):
 
     @torch.no_grad()
     def start(self, inputs: Tensor, bound: float, generator: Generator) -> None:
-        """Sets every factor to 1, and takes the scales of the ``inputs``."""
+        """Initialises every factor to 1, and fits the scaling of the ``inputs``."""
         self.to(inputs.device, torch.float32)
         limit = 1 / math.sqrt(inputs.size(1))
         for weight in self.hidden_weight, self.hidden_bias:
@@ -68,7 +68,7 @@ class GateNetwork(Module):
 
     def _factors(self, inputs: Tensor) -> Tensor:
         x = (inputs.to(self.mean.dtype) - self.mean).div_(self.spread)
-        x.clamp_(-_LARGEST_INPUT, _LARGEST_INPUT)
+        x.clamp_(-_MAX_INPUT, _MAX_INPUT)
         hidden = silu(linear(x, self.hidden_weight, self.hidden_bias))
-        free = linear(hidden, self.output_weight) + linear(x, self.skip_weight)
-        return (self.offset + self.bound * torch.tanh(free / self.bound)).exp()
+        unbounded = linear(hidden, self.output_weight) + linear(x, self.skip_weight)
+        return (self.offset + self.bound * torch.tanh(unbounded / self.bound)).exp()

@@ -14,18 +14,18 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 STEPS, _MIN_STEPS = 500, 100
-_BUDGET = 4e7  # How many edges may go through the network, over all steps.
+_EDGE_BUDGET = 4e7  # How many edges may go through the network, over all steps.
 _USERS_PER_STEP = 64
 _HELD_OUT_SHARE = 0.12
 _MAX_FOLDS, _EDGES_OF_ALL_FOLDS = 16, 1_500_000
 _BOUND = 12.0
 # Weights into users start at the degrees' power -0.3, so that popular items count.
-_FIRST_POWER = 0.2
+_INITIAL_POWER = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """A graph without some of its edges. Nothing here has seen those."""
+    """A graph with some edges held out. Its inputs are computed without them."""
 
     edges: Edges
     inputs: Tensor
@@ -46,7 +46,7 @@ class Fold:
         return first, into_users @ first
 
     def num_edges_of(self, batch: Batch) -> int:
-        """How many of them the batch's scores depend on."""
+        """The number of edges that the batch's scores depend on."""
         items = torch.cat([batch.history.col.long(), batch.items]).unique()
         return int(self.edges.pairs.transposed[0].degree[items].sum())
 
@@ -78,7 +78,7 @@ class Fold:
 
 @dataclass(frozen=True, eq=False)
 class PathLoss:
-    """A target's probability goes as ``(score / mean score + floor) ** power``.
+    """A softmax loss over the logits ``power * log(score / mean score + floor)``.
 
     In a homogeneous graph, a share of the common neighbours is added to the score.
     """
@@ -104,12 +104,13 @@ def fit_to_paths(
     seed: int,
     progress: bool,
 ) -> None:
+    """Initialises ``network``, and trains it on folds of ``edges``."""
     generator = Generator().manual_seed(seed)
     folds = _folds(edges, features, generator, progress)
     network.start(folds[0].inputs, _BOUND, generator)
     if not edges.homogeneous:
         for column in map(DEGREE_INPUTS.index, ("user_degree", "item_degree")):
-            weight = _FIRST_POWER * network.spread[column]
+            weight = _INITIAL_POWER * network.spread[column]
             network.skip_weight[INTO_USERS, column] = weight
     power, floor, share = 3, 0.1, 1
     calibration = [network.mean.new_tensor(math.log(x)) for x in (power, floor, share)]
@@ -130,7 +131,7 @@ def fit_to_paths(
         return loss(network, fold, draw(fold, generator))
 
     typical = folds[0].num_edges_of(draw(folds[0], Generator().manual_seed(0)))
-    steps = min(STEPS, max(round(_BUDGET / typical), _MIN_STEPS))
+    steps = min(STEPS, max(round(_EDGE_BUDGET / typical), _MIN_STEPS))
     train_gate(loss_at, network, calibration, steps, progress)
     # A ranking loss leaves the scale free, so match the total of the degree weights.
     weights = folds[0].degree_weights
@@ -141,7 +142,7 @@ def fit_to_paths(
 def _folds(
     edges: Edges, features: str, generator: Generator, progress: bool
 ) -> list[Fold]:
-    """A small graph gets many, so that the network cannot learn one by heart."""
+    """Draws random folds. A small graph gets many, to limit overfitting."""
     pairs, folds = edges.pairs, []
     count = _EDGES_OF_ALL_FOLDS // max(len(pairs.col), 1)
     for _ in range(min(max(count, 1), _MAX_FOLDS)):

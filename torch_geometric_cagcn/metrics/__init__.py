@@ -1,20 +1,6 @@
 """Per-user ranking metrics, with their chance levels and ceilings; link metrics."""
 
-from torch_geometric_cagcn.metrics.chance import (
-    ceiling,
-    chance_level,
-    chance_slope,
-    hit_distribution,
-)
-from torch_geometric_cagcn.metrics.links import link_metrics
-from torch_geometric_cagcn.metrics.ranking import RankingMetrics, ranking_metrics
+import lazy_loader
 
-__all__ = [
-    "RankingMetrics",
-    "ceiling",
-    "chance_level",
-    "chance_slope",
-    "hit_distribution",
-    "link_metrics",
-    "ranking_metrics",
-]
+# The names in __init__.pyi load on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,7 +5,7 @@ items. With ``k > n`` it holds all ``n`` candidates, and its other places are em
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -175,6 +175,13 @@ def check_cutoff(k: Any) -> None:
     check_integer("k", k)
     if k >= 2**63:
         raise InputError(f"{argument('k')} must be below 2**63 (got {k})")
+
+
+def checked_cutoffs(k: Any) -> list[int]:
+    given = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else [k]
+    for cutoff in given or [k]:  # An empty list fails the check too.
+        check_cutoff(cutoff)
+    return list(dict.fromkeys(map(int, given)))
 
 
 def _checked(metric: str, d: Any, n: Any, k: int) -> tuple[Tensor, Tensor]:

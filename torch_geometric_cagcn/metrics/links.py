@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.metrics.ranking import checked_cutoffs
+from torch_geometric_cagcn.metrics.chance import checked_cutoffs
 
 
 def link_metrics(
@@ -15,8 +15,8 @@ def link_metrics(
 ) -> dict[str, float]:
     r"""``"auc"``, ``"ap"``, ``"mrr"`` and ``"hits@k"`` of a link predictor, as shares.
 
-    Ties never flatter a model. A hit is strictly above the ``k``-th best negative. In
-    AUC and MRR, a positive stands in the middle of the negatives that it ties with, and
+    Ties never favour a model. A hit is strictly above the ``k``-th best negative. In
+    AUC and MRR, a positive ranks in the middle of the negatives that it ties with, and
     average precision counts all of them against it. With fewer than ``k`` negatives,
     every model would score 1, so ``"hits@k"`` is NaN.
 

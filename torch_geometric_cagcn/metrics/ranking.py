@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,18 +16,20 @@ from torch_geometric_cagcn.metrics.chance import (
     ceiling,
     chance_level,
     check_cutoff,
+    checked_cutoffs,
     discount,
     metric_values,
 )
-from torch_geometric_cagcn.metrics.truth import GroundTruth, check_range
-from torch_geometric_cagcn.ops.keys import first_hits
+from torch_geometric_cagcn.metrics.truth import GroundTruth
+from torch_geometric_cagcn.ops.csr import check_index
+from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.utils.relations import EdgeType
 
 DEPTH_FACTOR = 10  # Lists 10 times as deep as k give most filtered recalls exactly.
 
 
 class Hits(NamedTuple):
-    """All that the metrics need to know of a set of lists."""
+    """Where some ranked lists hold their users' test items."""
 
     # One entry for each list:
     users: Tensor
@@ -101,21 +103,9 @@ class RankingMetrics:
             "skipped_users": truth.num_users - len(self.users),
             **truth.counts(),
         }
-        self.per_user: dict[str, Tensor] = {}
-        first_hit_of_row = torch.searchsorted(self._row, self._row)
-        self._hits_above = torch.arange(len(self._row)) - first_hit_of_row
-        rank = self._place.double() + 1
-        gains = HitSums(
-            hits=torch.ones_like(rank),
-            dcg=discount(self._place),
-            precisions=(self._hits_above + 1) / rank,
-            reciprocal_rank=(self._hits_above == 0) / rank,
+        self.per_user = per_user_metrics(
+            hits.row, hits.place, self._test_degree, cutoffs
         )
-        for cutoff in self._cutoffs:
-            is_counted = self._place < cutoff
-            sums = HitSums(*(self._user_sums(is_counted * gain) for gain in gains))
-            values = metric_values(sums, self._test_degree, cutoff)
-            self.per_user |= {f"{name}@{cutoff}": values[name] for name in METRICS}
 
     def mean(self) -> dict[str, float]:
         """Each metric's mean over the scored users."""
@@ -151,17 +141,15 @@ class RankingMetrics:
         ``k``-th miss or holds every test item, as a depth of ``k + d - 1`` ensures.
         """
         check_cutoff(k)
-        lower = self._user_sums(self._place - self._hits_above < k) / self._test_degree
-        misses = self._length - self._user_sums(torch.ones_like(self._row))
+        row, count = self._row, len(self.users)
+        is_counted = self._place - _hits_above(row) < k
+        lower = row[is_counted].bincount(minlength=count) / self._test_degree
+        misses = self._length - row.bincount(minlength=count)
         return lower, lower.where(misses >= k, 1)
 
     def __repr__(self) -> str:
         means = ", ".join(f"{n}={v.mean():.4f}" for n, v in self.per_user.items())
         return f"RankingMetrics(users={len(self.users)}, {means})"
-
-    def _user_sums(self, per_hit: Tensor) -> Tensor:
-        totals = torch.zeros_like(self._test_degree)
-        return totals.index_add_(0, self._row, per_hit.double())
 
     def _closed_form(self, form: Callable[..., Tensor]) -> dict[str, Tensor]:
         candidates = self._truth.num_candidates[self.users]
@@ -181,17 +169,58 @@ def find_hits(lists: Tensor, users: Tensor, truth: GroundTruth) -> Hits:
     return Hits(users, is_filled.sum(dim=1), row, place, lists[row, place])
 
 
+def first_hits(
+    sorted_keys: Tensor, keys: Tensor, is_filled: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The rows and places of the ``keys`` of ranked lists that are in ``sorted_keys``.
+
+    A key that is listed twice counts at its first place.
+    """
+    position, is_hit = find_keys(sorted_keys, keys)
+    row, place = (is_hit & is_filled).nonzero(as_tuple=True)
+    position = position[row, place]
+    first_place = torch.empty_like(sorted_keys)
+    first_place.scatter_reduce_(0, position, place, "amin", include_self=False)
+    is_first = first_place[position] == place
+    return row[is_first], place[is_first]
+
+
+def per_user_metrics(
+    row: Tensor, place: Tensor, degree: Tensor, cutoffs: list[int]
+) -> dict[str, Tensor]:
+    """Every metric of lists with these hits, whose users have ``degree`` test items."""
+    above, rank = _hits_above(row), place.double() + 1
+    gains = HitSums(
+        hits=torch.ones_like(rank),
+        dcg=discount(place),
+        precisions=(above + 1) / rank,
+        reciprocal_rank=(above == 0) / rank,
+    )
+    metrics: dict[str, Tensor] = {}
+    zeros = torch.zeros_like(degree)
+    for k in cutoffs:
+        sums = HitSums(*(zeros.index_add(0, row, (place < k) * gain) for gain in gains))
+        values = metric_values(sums, degree, k)
+        metrics |= {f"{name}@{k}": values[name] for name in METRICS}
+    return metrics
+
+
+def _hits_above(row: Tensor) -> Tensor:
+    """For each hit, the number of earlier hits in its list."""
+    return torch.arange(len(row)) - torch.searchsorted(row, row)
+
+
 def checked_lists(
     pred_index_mat: Tensor, src_index: Tensor | None, truth: GroundTruth
 ) -> tuple[Tensor, Tensor]:
     """The lists and their users, as 64-bit tensors on the CPU."""
     lists = _checked_positions("pred_index_mat", pred_index_mat, dims=2)
-    check_range("The listed items", lists, -1, truth.num_items)
+    check_index("pred_index_mat", lists, truth.num_items, padded=True)
     if src_index is None:
         users = torch.arange(truth.num_users)
     else:
         users = _checked_positions("src_index", src_index, dims=1)
-        check_range("The users of 'src_index'", users, 0, truth.num_users)
+        check_index("src_index", users, truth.num_users)
         if (users.bincount() > 1).any():
             raise InputError("'src_index' names a user twice; give each one list")
     if len(lists) != len(users):
@@ -210,10 +239,3 @@ def _checked_positions(name: str, value: Tensor, dims: int) -> Tensor:
             f"(got {index.dtype} of shape {list(index.shape)})"
         )
     return index.cpu().long().contiguous()
-
-
-def checked_cutoffs(k: Any) -> list[int]:
-    given = list(k) if isinstance(k, Iterable) and not isinstance(k, str) else [k]
-    for cutoff in given or [k]:  # An empty list fails the check too.
-        check_cutoff(cutoff)
-    return list(dict.fromkeys(map(int, given)))

@@ -1,19 +1,17 @@
-"""What a split has seen and what it holds out, as sets of user-item pairs."""
+"""The training pairs and the held-out pairs of a split."""
 
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.csr import check_edge_index
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.utils.labels import positive_pairs
-from torch_geometric_cagcn.utils.relations import (
-    USER_TO_ITEM,
-    EdgeType,
-    interaction_type,
-)
+from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
 from torch_geometric_cagcn.utils.stores import edges_of, has_matrix
 from torch_geometric_cagcn.utils.undirected import checked_pairs, undirected_graph
 
@@ -37,24 +35,13 @@ class GroundTruth:
         self.device = torch.device("cpu")  # Where a link predictor gets its pairs.
         if self.is_homogeneous:
             self.device = edges_of(data).device
-            data, edge_type = _as_bipartite(data), USER_TO_ITEM
-        edge_type = interaction_type(data, edge_type)
-        store = data[edge_type]
-        held_out = positive_pairs(store)
-        if held_out is None:
-            raise InputError(
-                f"{edge_type} has no 'edge_label_index' to score against; pass the "
-                "validation or test part of a split such as 'RandomLinkSplit'"
-            )
-        self.num_users = _num_nodes(data, edge_type[0])
-        self.num_items = _num_nodes(data, edge_type[2])
+            seen, held_out, size = _undirected_pairs(data)
+        else:
+            seen, held_out, size = _bipartite_pairs(data, edge_type)
+        self.num_users, self.num_items = size
+        self._seen, self._seen_keys = seen, self.key(*seen)
 
-        has_edges = "edge_index" in store or has_matrix(store)
-        seen = edges_of(store) if has_edges else held_out[:, :0]
-        self._seen = self._checked("edge_index", seen)
-        self._seen_keys = self.key(*self._seen)
-
-        keys = _sorted_set(self.key(*self._checked("edge_label_index", held_out)))
+        keys = _sorted_set(self.key(*held_out))
         is_target = torch.ones_like(keys, dtype=torch.bool)
         if exclude_seen:
             position, is_held_out = find_keys(keys, self._seen_keys)
@@ -93,7 +80,7 @@ class GroundTruth:
 
     @cached_property
     def hidden_keys(self) -> Tensor:
-        """The pairs that are no candidates."""
+        """The sorted keys of the pairs that are not candidates."""
         keys = self.seen_keys if self.exclude_seen else self.seen_keys[:0]
         if not self.is_homogeneous:
             return keys
@@ -105,7 +92,7 @@ class GroundTruth:
         return (self.seen_keys % self.num_items).bincount(minlength=self.num_items)
 
     def counts(self) -> dict[str, int]:
-        """The irregularities of the split."""
+        """Counts the nodes that only test pairs have, and the pairs in both parts."""
         users, items = self._seen
         is_new_user = users.bincount(minlength=self.num_users) == 0
         is_new_item = items.bincount(minlength=self.num_items) == 0
@@ -116,38 +103,41 @@ class GroundTruth:
             "pairs_in_train_and_test": self.num_also_seen,
         }
 
-    def _checked(self, name: str, pairs: Tensor) -> Tensor:
-        pairs = torch.as_tensor(pairs).as_subclass(Tensor).cpu().long()
-        check_range(f"The users of '{name}'", pairs[0], 0, self.num_users)
-        check_range(f"The items of '{name}'", pairs[1], 0, self.num_items)
-        return pairs
+
+def _bipartite_pairs(
+    data: HeteroData, edge_type: EdgeType | None
+) -> tuple[Tensor, Tensor, tuple[int, int]]:
+    """The seen and the held-out pairs, on the CPU, and the size of the graph."""
+    edge_type = interaction_type(data, edge_type)
+    store = data[edge_type]
+    held_out = _held_out_pairs(store, str(edge_type))
+    has_edges = "edge_index" in store or has_matrix(store)
+    seen = edges_of(store) if has_edges else held_out[:, :0]
+    size = _num_nodes(data, edge_type[0]), _num_nodes(data, edge_type[2])
+    seen, held_out = (torch.as_tensor(pairs).cpu().long() for pairs in (seen, held_out))
+    check_edge_index(seen, size)
+    check_edge_index(held_out, size, "edge_label_index")
+    return seen, held_out, size
 
 
-def _as_bipartite(data: Data) -> HeteroData:
-    graph, held_out = undirected_graph(data), positive_pairs(data)
-    if held_out is None:
-        raise InputError(
-            "The graph has no 'edge_label_index' to score against; pass the validation "
-            "or test part of a split such as 'RandomLinkSplit'"
-        )
+def _undirected_pairs(data: Data) -> tuple[Tensor, Tensor, tuple[int, int]]:
+    """The same, with each edge in both directions and without self-loops."""
+    graph, held_out = undirected_graph(data), _held_out_pairs(data, "The graph")
     held_out = checked_pairs("edge_label_index", held_out, graph.num_rows)
     held_out = held_out[:, held_out[0] != held_out[1]]
-    both = HeteroData()
-    both["user"].num_nodes = both["item"].num_nodes = graph.num_rows
-    both[USER_TO_ITEM].edge_index = torch.stack([graph.row, graph.col.long()])
-    both[USER_TO_ITEM].edge_label_index = torch.cat([held_out, held_out.flip(0)], dim=1)
-    return both
+    held_out = torch.cat([held_out, held_out.flip(0)], dim=1)
+    seen = torch.stack([graph.row, graph.col.long()])
+    return seen, held_out, (graph.num_rows, graph.num_rows)
 
 
-def check_range(what: str, index: Tensor, start: int, stop: int) -> None:
-    if index.numel() == 0:
-        return
-    low, high = map(int, index.aminmax())
-    if low < start or high >= stop:
+def _held_out_pairs(store: Any, owner: str) -> Tensor:
+    pairs = positive_pairs(store)
+    if pairs is None:
         raise InputError(
-            f"{what} must lie between {start} and {stop - 1} "
-            f"(got {low if low < start else high}); check the graph's 'num_nodes'"
+            f"{owner} has no 'edge_label_index' to score against; pass the validation "
+            "or test part of a split such as 'RandomLinkSplit'"
         )
+    return pairs
 
 
 def _sorted_set(keys: Tensor) -> Tensor:

@@ -9,23 +9,24 @@ from torch_geometric.nn.inits import reset
 
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
 from torch_geometric_cagcn.gate.joint import joint_factors
+from torch_geometric_cagcn.nn import traceable
 from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
+from torch_geometric_cagcn.nn.fusion_options import FusionOptions
 from torch_geometric_cagcn.nn.joint_graph import JointGraph, sampled_rows
 from torch_geometric_cagcn.nn.losses import bpr_loss
 from torch_geometric_cagcn.nn.stack import fused_layer_sum
-from torch_geometric_cagcn.ops.csr import Csr, check_batch, check_edge_index
+from torch_geometric_cagcn.ops.backend import supports_async_assert
+from torch_geometric_cagcn.ops.csr import Csr, check_edge_index, check_pair_shape
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size
-from torch_geometric_cagcn.ops.request import ListRequest
 from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.ops.topk import ListRequest
 from torch_geometric_cagcn.transforms import CIRGate
-from torch_geometric_cagcn.utils import adjacency, traceable
 from torch_geometric_cagcn.utils.cache import TensorCache
-from torch_geometric_cagcn.utils.fusion_options import FusionOptions
 from torch_geometric_cagcn.utils.labels import labelled_pairs
 from torch_geometric_cagcn.utils.modules import sub_state_dict
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
-from torch_geometric_cagcn.utils.stores import edges_of
+from torch_geometric_cagcn.utils.stores import edges_of, weighted_edges_of
 
 
 class CAGCN(FusionOptions, torch.nn.Module):
@@ -208,12 +209,12 @@ class CAGCN(FusionOptions, torch.nn.Module):
         return loss
 
     def fused_matrix(self, data: HeteroData) -> Matrix:
-        """What each of the layers multiplies by, unless it has been changed.
+        """The sparse matrix that each unmodified layer multiplies by.
 
         :meta private:
         """
         edge_type, rows, size = self._nodes(data)
-        # With a memo of its own, nothing but the matrix stays in memory.
+        # Without a cache, only the matrix stays in memory.
         graph = JointGraph(data, edge_type, size, TensorCache(capacity=0))
         return graph.prepared.matrix(self._final_weights(graph, rows))
 
@@ -275,13 +276,18 @@ class CAGCN(FusionOptions, torch.nn.Module):
         if pairs is None:
             pairs = labelled_pairs(data[edge_type])
         if pairs is None:
-            pairs = adjacency.of_store(data[edge_type])[0]
+            pairs = weighted_edges_of(data[edge_type])[0]
         if traceable.is_active():
             return traceable.checked(pairs, *size)
-        if self.training and torch.is_grad_enabled():
-            check_batch(pairs, size)
+        check_pair_shape("edge_label_index", pairs)
+        is_step = self.training and torch.is_grad_enabled()
+        if is_step and supports_async_assert(pairs) and pairs.dtype == torch.int64:
+            # A training step must not sync the device.
+            fits = (pairs >= 0).all(0) & (pairs[0] < size[0]) & (pairs[1] < size[1])
+            message = f"A pair lies outside the {size[0]} by {size[1]} nodes"
+            torch._assert_async(fits.all(), message)
         else:
-            check_edge_index(pairs, size)
+            check_edge_index(pairs, size, "edge_label_index")
         return pairs
 
     def __repr__(self) -> str:

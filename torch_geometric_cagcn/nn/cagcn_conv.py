@@ -7,19 +7,14 @@ from torch_geometric.nn.conv import MessagePassing
 from torch_geometric.typing import Adj, OptPairTensor, OptTensor, Size
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, widened
+from torch_geometric_cagcn.nn import traceable
+from torch_geometric_cagcn.nn.fusion_options import FusionOptions
+from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, ignores_cir, widened
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.utils import adjacency, traceable
-from torch_geometric_cagcn.utils.adjacency import LayerCall
 from torch_geometric_cagcn.utils.cache import TensorCache
 from torch_geometric_cagcn.utils.fast_path import can_use_spmm, has_hooks, overrides
-from torch_geometric_cagcn.utils.fusion_options import (
-    FusionOptions,
-    ignores_cir,
-    is_cacheable,
-)
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
-from torch_geometric_cagcn.utils.stores import is_sparse, with_values
+from torch_geometric_cagcn.utils.stores import is_sparse, unpack, with_values
 
 
 class CAGCNConv(FusionOptions, MessagePassing):
@@ -89,26 +84,15 @@ class CAGCNConv(FusionOptions, MessagePassing):
         :obj:`edge_index` is a sparse matrix that has it as its values.
         """
         # propagate_type: (x: Tensor, edge_weight: Tensor)
-        call = LayerCall(x, edge_index, edge_weight, size, self.node_dim, self.flow)
         if traceable.is_active() and not is_sparse(edge_index):
-            return self._traced_forward(call)
-        return self._eager_forward(call)
-
-    @torch.compiler.disable
-    def _eager_forward(self, call: LayerCall) -> Tensor:
-        graph, cir, cir_key = self._cached_graph(call)
-        x = call.source_features(graph.size)
-        if can_use_spmm(self, CAGCNConv):  # No hook or override would be skipped.
-            matrix = self._matrix(graph, cir, cir_key, x)
-            return self._along_nodes(x, lambda flat: matrix @ flat)
-        weight = self._final_weights(graph, cir, x).to(x.dtype)
-        return self._pass_messages(call, graph.edge_index, weight, graph.size)
+            return self._traced_forward(x, edge_index, edge_weight, size)
+        return self._eager_forward(x, edge_index, edge_weight, size)
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         return edge_weight.view(-1, 1) * x_j
 
     def is_plain(self) -> bool:
-        """Whether calling the layer on a table equals multiplying by :meth:`matrix`.
+        """Whether calling the layer on a matrix equals multiplying by :meth:`matrix`.
 
         :meta private:
         """
@@ -119,89 +103,141 @@ class CAGCNConv(FusionOptions, MessagePassing):
             and not any(overrides(self, CAGCNConv, n) for n in ("__call__", "forward"))
         )
 
-    def matrix(self, x: Tensor, edge_index: Adj, edge_weight: OptTensor) -> Matrix:
-        """:meta private:"""
-        call = LayerCall(x, edge_index, edge_weight, None, self.node_dim, self.flow)
-        graph, cir, cir_key = self._cached_graph(call)
-        return self._matrix(graph, cir, cir_key, call.source_features(graph.size))
-
-    def _matrix(
-        self, graph: PreparedGraph, cir: Tensor, cir_key: object, x: Tensor
+    def matrix(
+        self, x: Any, edge_index: Adj, edge_weight: OptTensor, size: Size = None
     ) -> Matrix:
-        def build() -> Matrix:
-            return graph.matrix(self._final_weights(graph, cir, x))
+        """The sparse matrix of final weights, as targets by sources.
 
-        if not is_cacheable(self.fusion, self.gamma, cir):
-            return build()
-        key = [self.normalize, self.gamma, self.fusion, x.dtype, cir_key]
-        return graph.cache.get(key, build)
+        :meta private:
+        """
+        graph, cir, cir_key = self._prepare(x, edge_index, edge_weight, size)
+        dtype = self._source_dtype(x, edge_index, graph.size)
+        key = [self.normalize, self.gamma, self.fusion, dtype, cir_key]
+        return graph.cache.get(key, lambda: graph.matrix(self._fuse(graph, cir, dtype)))
 
-    def _cached_graph(self, call: LayerCall) -> tuple[PreparedGraph, Tensor, object]:
-        """The graph, its CIR, and the cache key of that CIR."""
-        if self.cached and not getattr(call.weight, "requires_grad", False):
-            return self._first_graph.get([], lambda: (*self._prepare(call), object()))
-        graph, cir = self._prepare(call)
-        return graph, cir, cir
+    @torch.compiler.disable
+    def _eager_forward(
+        self, x: Any, edge_index: Adj, edge_weight: OptTensor, size: Size
+    ) -> Tensor:
+        if can_use_spmm(self, CAGCNConv):  # No hook or override would be skipped.
+            matrix = self.matrix(x, edge_index, edge_weight, size)
+            source = self._split(x, edge_index)[0]
+            return self._along_nodes(source, lambda flat: matrix @ flat)
+        graph, cir, _ = self._prepare(x, edge_index, edge_weight, size)
+        dtype = self._source_dtype(x, edge_index, graph.size)
+        weight = self._fuse(graph, cir, dtype).to(dtype)
+        return self._pass_messages(x, edge_index, graph.edge_index, weight, graph.size)
 
-    def _final_weights(self, graph: PreparedGraph, cir: Tensor, x: Tensor) -> Tensor:
-        weight = widened(cir, x.dtype)
-        return graph.fuse(weight, self.gamma, self.fusion) if self.normalize else weight
-
-    def _traced_forward(self, call: LayerCall) -> Tensor:
-        edges, weight, size = self._graph(call)
-        x, options = call.source_features(size), (self.gamma, self.fusion)
-        if weight is None:
-            is_bipartite = call.is_bipartite or bool(size[0] != size[1])
-            weight = traceable.default_cir(edges, size, is_bipartite, *options)
+    def _traced_forward(
+        self, x: Any, edge_index: Tensor, edge_weight: OptTensor, size: Size
+    ) -> Tensor:
+        edges, weight, size = self._unpack(x, edge_index, edge_weight, size)
+        dtype = self._source_dtype(x, edge_index, size)
         if self.normalize:
-            weight = widened(weight, x.dtype)
+            options = self.gamma, self.fusion, dtype, not isinstance(x, Tensor)
             weight = traceable.fused_weights(edges, weight, size, *options)
-        weight = weight.to(x.dtype)
+        weight = weight.to(dtype)
         if not (torch.compiler.is_compiling() and can_use_spmm(self, CAGCNConv)):
-            return self._pass_messages(call, edges, weight, size)
+            return self._pass_messages(x, edge_index, edges, weight, size)
         return self._along_nodes(
-            x, lambda flat: traceable.propagate(flat, edges, weight, size[1], False)
+            self._split(x, edge_index)[0],
+            lambda flat: traceable.propagate(flat, edges, weight, size[1], False),
         )
 
-    def _pass_messages(
-        self, call: LayerCall, edges: Tensor, weight: Tensor, size: tuple[int, int]
-    ) -> Tensor:
-        edges = edges.long()
-        if self.fuse and is_sparse(call.adjacency) and not self.explain:
-            adj_t = with_values(call.adjacency, edges, weight)
-            return self.propagate(adj_t, x=call.x, edge_weight=weight, size=size)
-        if self.flow == "target_to_source":
-            edges, size = edges.flip(0), size[::-1]
-        x = call.x
-        # A sparse matrix leads from `x[0]` to `x[1]` in either flow.
-        is_against_flow = self.flow == "target_to_source" and not call.is_flipped
-        if call.is_bipartite and is_against_flow:
-            x = x[::-1]
-        return self.propagate(edges, x=x, edge_weight=weight, size=size)
+    def _prepare(
+        self, x: Any, edge_index: Adj, edge_weight: OptTensor, size: Size
+    ) -> tuple[PreparedGraph, Tensor, object]:
+        """The graph, its raw CIR, and the cache key of that CIR."""
 
-    def _graph(self, call: LayerCall) -> tuple[Tensor, OptTensor, tuple[int, int]]:
-        edges, weight, size = call.graph()
+        def prepare() -> tuple[PreparedGraph, Tensor]:
+            edges, weight, shape = self._unpack(x, edge_index, edge_weight, size)
+            graph = PreparedGraph.of(edges, shape)
+            self._recent_graphs.get([graph], lambda: None)  # Keeps it for later calls.
+            needs_cir = self.normalize and not ignores_cir(self.gamma, self.fusion)
+            cir = graph.raw_cir(
+                weight,
+                needs_cir,
+                is_bipartite=not isinstance(x, Tensor),
+                from_matrix=is_sparse(edge_index),
+                warn=not self._has_warned,
+            )
+            if needs_cir and weight is None:
+                self._has_warned = True
+            return graph, cir
+
+        if self.cached and not getattr(edge_weight, "requires_grad", False):
+            return self._first_graph.get([], lambda: (*prepare(), object()))
+        graph, cir = prepare()
+        return graph, cir, cir
+
+    def _fuse(self, graph: PreparedGraph, cir: Tensor, dtype: torch.dtype) -> Tensor:
+        weight = widened(cir, dtype)
+        return graph.fuse(weight, self.gamma, self.fusion) if self.normalize else weight
+
+    def _unpack(
+        self, x: Any, edge_index: Adj, edge_weight: OptTensor, size: Size
+    ) -> tuple[Tensor, Any, tuple[int, int]]:
+        """The edges from source to target, their weights if any, and the size."""
+        edges, weight, stored = unpack(edge_index, edge_weight)
         if weight is None and not self.normalize:
             raise InputError(
                 "'normalize=False' needs final weights; pass those of 'cagcn_norm'"
             )
-        return edges, weight, size
+        given = size or (None, None)
+        if self._is_flipped(edge_index):
+            edges, stored, given = edges.flip(0), stored[::-1], given[::-1]
+        source, target = self._split(x, edge_index)
+        if target is not None:
+            count = target.size(self.node_dim)
+            if given[1] not in (None, count):
+                raise InputError(
+                    f"'x' has {count} target nodes, but 'size' gives {given[1]}"
+                )
+            given = given[0], count
 
-    def _prepare(self, call: LayerCall) -> tuple[PreparedGraph, Tensor]:
-        edges, weight, size = self._graph(call)
-        graph = PreparedGraph.of(edges, size)
-        self._recent_graphs.get([graph], lambda: None)  # Keeps it for the next call.
-        needs_cir = self.normalize and not ignores_cir(self.gamma, self.fusion)
-        if needs_cir and is_sparse(call.adjacency):
-            adjacency.warn_if_unweighted(weight)
-        if weight is not None:
-            return graph, weight
-        is_bipartite = call.is_bipartite or size[0] != size[1]
-        weight = graph.default_cir(is_bipartite, "jc" if needs_cir else "uniform")
-        if needs_cir and not self._has_warned:
-            self._has_warned = True
-            adjacency.warn_of_default_weights()
-        return graph, weight
+        def num_nodes(side: int) -> int:
+            known = stored[side] if given[side] is None else given[side]
+            return source.size(self.node_dim) if known is None else known
+
+        return edges, weight, (num_nodes(0), num_nodes(1))
+
+    def _is_flipped(self, edge_index: Adj) -> bool:
+        """A sparse matrix leads from ``x[0]`` to ``x[1]`` in either flow."""
+        return self.flow == "target_to_source" and not is_sparse(edge_index)
+
+    def _split(self, x: Any, edge_index: Adj) -> OptPairTensor:
+        """The source features, and the target features of a bipartite graph."""
+        if isinstance(x, Tensor):
+            return x, None
+        return x[::-1] if self._is_flipped(edge_index) else x
+
+    def _source_dtype(
+        self, x: Any, edge_index: Adj, size: tuple[int, int]
+    ) -> torch.dtype:
+        """Checks the source features, and returns their dtype."""
+        x = self._split(x, edge_index)[0]
+        if not x.is_floating_point():
+            raise InputError(f"'x' must hold floating-point features (got {x.dtype})")
+        if x.size(self.node_dim) != size[0]:
+            raise InputError(
+                f"'x' has {x.size(self.node_dim)} source nodes, but the graph has "
+                f"{size[0]}"
+            )
+        return x.dtype
+
+    def _pass_messages(
+        self, x: Any, given: Adj, edges: Tensor, weight: Tensor, size: tuple[int, int]
+    ) -> Tensor:
+        """Calls ``propagate``, with the graph in the form that PyG expects."""
+        edges = edges.long()
+        if self.fuse and is_sparse(given) and not self.explain:
+            adj_t = with_values(given, edges, weight)
+            return self.propagate(adj_t, x=x, edge_weight=weight, size=size)
+        if self.flow == "target_to_source":
+            edges, size = edges.flip(0), size[::-1]
+            if is_sparse(given) and not isinstance(x, Tensor):
+                x = x[::-1]
+        return self.propagate(edges, x=x, edge_weight=weight, size=size)
 
     def _along_nodes(self, x: Tensor, product: Callable[[Tensor], Tensor]) -> Tensor:
         if x.dim() == 2 and self.node_dim in (0, -2):

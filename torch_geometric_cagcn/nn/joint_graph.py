@@ -1,24 +1,30 @@
 """A user-item ``HeteroData`` as the homogeneous graph that the layers take."""
 
 import warnings
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.nn import traceable
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index, check_index
-from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size, widened
-from torch_geometric_cagcn.utils import adjacency, traceable
-from torch_geometric_cagcn.utils.cache import TensorCache
-from torch_geometric_cagcn.utils.fusion_options import (
+from torch_geometric_cagcn.ops.fusion import (
+    Fusion,
+    Gamma,
+    check_gamma_size,
     ignores_cir,
-    is_cacheable,
-    needs_gradient,
+    widened,
 )
+from torch_geometric_cagcn.utils.cache import TensorCache
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
-from torch_geometric_cagcn.utils.relations import EdgeType, reverse_types
-from torch_geometric_cagcn.utils.reverse_edges import find_reverse_type
+from torch_geometric_cagcn.utils.relations import (
+    EdgeType,
+    checked_relation,
+    reverse_types,
+)
+from torch_geometric_cagcn.utils.stores import check_weight_shape, weighted_edges_of
 
 
 def sampled_rows(
@@ -44,7 +50,7 @@ def sampled_rows(
 class JointGraph:
     """Both directions of the interactions, with users numbered first and then items.
 
-    The edges into items come first, and each relation keeps its own order. ``memo``
+    The edges into items come first, and each relation keeps its own order. ``cache``
     keeps the preparation for the next call with the same edges.
     """
 
@@ -53,13 +59,13 @@ class JointGraph:
         data: HeteroData,
         edge_type: EdgeType,
         size: tuple[int, int],
-        memo: TensorCache,
+        cache: TensorCache,
     ) -> None:
         self.data, self.size = data, size
         self.joint_size = sum(size), sum(size)
         self.relations = edge_type, _reverse_type(data, edge_type)
         self.is_sampled = "e_id" in data[edge_type]
-        forward, backward = (adjacency.of_store(data[key]) for key in self.relations)
+        forward, backward = (weighted_edges_of(data[key]) for key in self.relations)
         self._edges = forward[0], backward[0]
         self._weights = forward[1], backward[1]
         if traceable.is_active():
@@ -68,11 +74,11 @@ class JointGraph:
                 traceable.checked(self._edges[1], size[1], size[0]),
             )
         else:
-            self.prepared = memo.get([size, *self._edges], self._prepare)
+            self.prepared = cache.get([size, *self._edges], self._prepare)
             self.edge_index = self.prepared.edge_index
 
     def given_weights(self) -> Tensor | None:
-        """Those of both relations, or ``None`` if neither has any."""
+        """The weights of both relations, or ``None`` if neither has any."""
         forward, backward = self._weights
         if forward is None and backward is None:
             return None
@@ -81,13 +87,13 @@ class JointGraph:
                 f"Only one of {self.relations} has an 'edge_weight'; apply "
                 "'AddCIRWeights' to both"
             )
-        adjacency.check_weight_shape(forward, self._edges[0])
-        adjacency.check_weight_shape(backward, self._edges[1])
+        check_weight_shape(forward, self._edges[0])
+        check_weight_shape(backward, self._edges[1])
         return torch.cat([forward, backward])
 
     def final_weights(self) -> Tensor:
         """The given weights, for a model that takes them as they are."""
-        if traceable.is_active() or needs_gradient(*self._weights):
+        if traceable.is_active():
             weight = self.given_weights()
         else:  # The same tensor each time, so that the layers' caches recognise it.
             key = ["given weights", *self._weights]
@@ -102,25 +108,19 @@ class JointGraph:
     def fused_weights(self, gamma: Gamma, fusion: Fusion, dtype: torch.dtype) -> Tensor:
         """Each edge's final weight."""
         check_gamma_size(gamma, self.joint_size[1])
-        is_plain = ignores_cir(gamma, fusion)
+        needs_cir = not ignores_cir(gamma, fusion)
         if traceable.is_active():
-            edges, size = self.edge_index, self.joint_size
-            ratios = None if is_plain else self.given_weights()
-            if ratios is None:
-                ratios = traceable.default_cir(edges, size, False, gamma, fusion)
-            ratios = widened(ratios, dtype)
-            return traceable.fused_weights(edges, ratios, size, gamma, fusion).to(dtype)
+            ratios = self.given_weights() if needs_cir else None
+            graph = self.edge_index, ratios, self.joint_size
+            return traceable.fused_weights(*graph, gamma, fusion, dtype).to(dtype)
 
         def build() -> Tensor:
-            graph, middle = self.prepared, self._edges[0].size(1)
-            if is_plain:
-                ratios = graph.slot.new_ones(1, dtype=dtype).expand_as(graph.slot)
-            else:
-                ratios = widened(self._ratios(), dtype)
+            ratios = widened(self._raw_cir(needs_cir), dtype)
             # One direction at a time, which halves the temporary memory.
+            middle = self._edges[0].size(1)
             parts = slice(middle), slice(middle, None)
-            fused = [graph.fuse(ratios, gamma, fusion, p).to(dtype) for p in parts]
-            return torch.cat(fused)
+            fuse = partial(self.prepared.fuse, ratios, gamma, fusion)
+            return torch.cat([fuse(part).to(dtype) for part in parts])
 
         if self.is_sampled:
             warnings.warn(
@@ -129,11 +129,9 @@ class JointGraph:
                 "whole graph and give the model 'normalize=False'",
                 stacklevel=2,
             )
-        given = (None, None) if is_plain else self._weights
-        if is_cacheable(fusion, gamma, *given):
-            key = ["joint weights", self.size, gamma, fusion, dtype, *given]
-            return self.prepared.cache.get(key, build)
-        return build()
+        given = self._weights if needs_cir else ()
+        key = ["joint weights", self.size, gamma, fusion, dtype, *given]
+        return self.prepared.cache.get(key, build)
 
     def _joined(self, forward: Tensor, backward: Tensor) -> Tensor:
         edges, middle = torch.cat([forward, backward], dim=1).long(), forward.size(1)
@@ -150,29 +148,27 @@ class JointGraph:
         edges = self._joined(forward, backward)
         return PreparedGraph.of(edges, self.joint_size, copy=False)
 
-    def _ratios(self) -> Tensor:
-        ratios = self.given_weights()
+    def _raw_cir(self, needs_cir: bool) -> Tensor:
+        graph, ratios = self.prepared, self.given_weights() if needs_cir else None
         if ratios is not None:
-            if "edge_weight" not in self.data[self.relations[0]]:
-                adjacency.warn_if_unweighted(ratios)
             self._warn_if_symmetric(ratios.detach())
-            return ratios
+            from_matrix = "edge_weight" not in self.data[self.relations[0]]
+            return graph.raw_cir(ratios, needs_cir, from_matrix=from_matrix)
 
         def default() -> Tensor:
-            # Its error names the cures.
-            find_reverse_type(self.data, self.relations[0])
-            adjacency.warn_of_default_weights()
-            return self.prepared.default_cir(is_bipartite=False)
+            if needs_cir:  # Its error for a one-way edge names the two relations.
+                checked_relation(self.data, self.relations[0])
+            return graph.raw_cir(None, needs_cir)
 
-        return self.prepared.cache.get(["joint default"], default)
+        return graph.cache.get(["joint default", needs_cir], default)
 
     def _warn_if_held_out_edges_remain(self) -> None:
         forward, mirrored = self._edges[0], self._edges[1].flip(0)
-        own, back, both = (
+        num_forward, num_backward, num_both = (
             len(Csr.from_edges(edges, self.size)[0].col)
             for edges in (forward, mirrored, torch.cat([forward, mirrored], dim=1))
         )
-        if own < back == both:
+        if num_forward < num_backward == num_both:
             warnings.warn(
                 f"{self.relations[1]} holds every pair of {self.relations[0]}, and "
                 "more. If those are held-out edges, they leak into training; pass that "
@@ -183,7 +179,7 @@ class JointGraph:
     def _warn_if_symmetric(self, ratios: Tensor) -> None:
         pattern, slot = self.prepared.pattern, self.prepared.slot
         transposed, order = pattern.transposed
-        if self.is_sampled or not pattern.col.equal(transposed.col):
+        if self.is_sampled or not pattern.equal(transposed):
             return
         by_pair = ratios.new_empty(len(pattern.col)).scatter_(0, slot, ratios)
         if by_pair.equal(by_pair[order]) and (ratios != ratios[:1]).any():
@@ -197,7 +193,7 @@ class JointGraph:
 
 def _reverse_type(data: HeteroData, edge_type: EdgeType) -> EdgeType:
     found = reverse_types(data, edge_type)
-    reverse = found[0] if len(found) == 1 else find_reverse_type(data, edge_type)[0]
+    reverse = found[0] if len(found) == 1 else checked_relation(data, edge_type).reverse
     if reverse is None:
         raise InputError(
             f"{edge_type} has no reverse relation, so nothing would reach the "

@@ -5,11 +5,14 @@ from typing import Any
 from torch import Tensor
 from torch_geometric.typing import Adj
 
-from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_fusion_options
-from torch_geometric_cagcn.utils import adjacency
-from torch_geometric_cagcn.utils.fusion_options import ignores_cir
+from torch_geometric_cagcn.ops.fusion import (
+    Fusion,
+    Gamma,
+    check_fusion_options,
+    ignores_cir,
+)
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
-from torch_geometric_cagcn.utils.stores import is_sparse, with_values
+from torch_geometric_cagcn.utils.stores import is_sparse, unpack, with_values
 
 
 def cagcn_norm(
@@ -41,25 +44,21 @@ def cagcn_norm(
         :obj:`(edge_index, edge_weight)`, or for a sparse input a matrix of its kind.
     """
     check_fusion_options(gamma, fusion)
-    edges, phi, stated = adjacency.unpack(edge_index, edge_weight)
+    edges, phi, stored = unpack(edge_index, edge_weight)
     if isinstance(num_nodes, tuple | list):
-        size, is_bipartite = (num_nodes[0], num_nodes[1]), True
+        size = num_nodes[0], num_nodes[1]
     else:
         if num_nodes is None:
             num_nodes = int(edges.max()) + 1 if edges.numel() else 0
-        size = (stated[0] or num_nodes, stated[1] or num_nodes)
-        is_bipartite = size[0] != size[1]
+        size = stored[0] or num_nodes, stored[1] or num_nodes
 
     graph = PreparedGraph.of(edges, size)
-    if ignores_cir(gamma, fusion):
-        if phi is None:
-            phi = graph.default_cir(is_bipartite=True, metric="uniform")
-    elif phi is None:
-        adjacency.warn_of_default_weights()
-        phi = graph.default_cir(is_bipartite)
-    elif is_sparse(edge_index):
-        adjacency.warn_if_unweighted(phi)
-    adjacency.check_weight_shape(phi, edges)
+    phi = graph.raw_cir(
+        phi,
+        needs_cir=not ignores_cir(gamma, fusion),
+        is_bipartite=isinstance(num_nodes, tuple | list),
+        from_matrix=is_sparse(edge_index),
+    )
     weight = graph.fuse(phi, gamma, fusion)
     if is_sparse(edge_index):
         return with_values(edge_index, edges, weight)

@@ -3,16 +3,18 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import check_number, check_real
+from torch_geometric_cagcn.nn.fusion_options import FusionOptions
 from torch_geometric_cagcn.nn.joint_graph import JointGraph
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma
 from torch_geometric_cagcn.ops.paths import Paths, popularity_boost
-from torch_geometric_cagcn.ops.request import ListRequest
+from torch_geometric_cagcn.ops.topk import ListRequest
 from torch_geometric_cagcn.utils.cache import TensorCache
-from torch_geometric_cagcn.utils.fusion_options import FusionOptions
-from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
-from torch_geometric_cagcn.utils.reverse_edges import find_reverse_type
-from torch_geometric_cagcn.utils.stores import edges_of, size_of
+from torch_geometric_cagcn.utils.relations import (
+    EdgeType,
+    checked_relation,
+    interaction_type,
+)
 
 
 class PathScore(FusionOptions, torch.nn.Module):
@@ -75,11 +77,10 @@ class PathScore(FusionOptions, torch.nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """As :meth:`CAGCN.recommend`."""
         edge_type = interaction_type(data, self.edge_type)
-        size = size_of(data, edge_type)
-        graph = JointGraph(data, edge_type, size, self._graphs)
-        # The paths use one pattern for both directions.
-        find_reverse_type(data, edge_type)
-        seen = Csr.from_edges(edges_of(data[edge_type]), size)[0]
+        # The paths use one pattern for both directions, so those have to match.
+        relation = checked_relation(data, edge_type)
+        graph = JointGraph(data, edge_type, relation.size, self._graphs)
+        seen = Csr.from_edges(relation.edge_index, relation.size)[0]
         request = ListRequest(seen, src_index, dst_index, k, exclude_seen)
         if self.normalize:
             weight = graph.fused_weights(self.gamma, self.fusion, torch.float32)

@@ -5,25 +5,13 @@ from typing import Any
 
 from torch import Tensor
 
+from torch_geometric_cagcn.nn import traceable
+from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
 from torch_geometric_cagcn.ops.layer_sum import layer_sum
-from torch_geometric_cagcn.utils import traceable
-from torch_geometric_cagcn.utils.cache import TensorCache, same
-from torch_geometric_cagcn.utils.fusion_options import is_cacheable
+from torch_geometric_cagcn.utils.cache import TensorCache, is_cacheable, same
 
 _OPTIONS = ("normalize", "cached", "gamma", "fusion", "flow")
 _ALPHAS = TensorCache(capacity=4)
-
-
-def share_one_matrix(convs: Any) -> bool:
-    """Whether these are ``CAGCNConv`` layers that all multiply by the same matrix, and
-    do nothing else.
-    """
-    return all(
-        hasattr(conv, "is_plain")
-        and conv.is_plain()
-        and all(same(getattr(conv, name), getattr(convs[0], name)) for name in _OPTIONS)
-        for conv in convs
-    )
 
 
 def fused_layer_sum(
@@ -38,10 +26,14 @@ def fused_layer_sum(
     """
     if traceable.is_active() or len(convs) == 0 or len(alpha) != len(convs) + 1:
         return None
-    if not (isinstance(edge_index, Tensor) and share_one_matrix(convs)):
-        return None
-    inputs: list[Any] = [alpha, edge_index, edge_weight]
-    if not all(is_cacheable(conv.fusion, conv.gamma, *inputs) for conv in convs):
+    share_one_matrix = isinstance(edge_index, Tensor) and all(
+        isinstance(conv, CAGCNConv)
+        and conv.is_plain()
+        and is_cacheable(conv.fusion, conv.gamma, alpha, edge_index, edge_weight)
+        and all(same(getattr(conv, name), getattr(convs[0], name)) for name in _OPTIONS)
+        for conv in convs
+    )
+    if not share_one_matrix:
         return None
     # Every cached layer has to see this graph, in case it is called alone later.
     callers = convs if convs[0].cached else [convs[0]]

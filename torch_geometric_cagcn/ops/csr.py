@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.kernels.cpu import sorting
-from torch_geometric_cagcn.ops.backend import call, empty, supports_async_assert
+from torch_geometric_cagcn.ops.backend import call, empty
 from torch_geometric_cagcn.ops.dispatch import Operation
 
 MAX_NODES = 2**31 - 1
@@ -211,14 +211,3 @@ def check_edge_index(
         raise InputError(f"A graph can have {MAX_NODES:,} nodes (got {sum(size):,})")
     check_index(f"{name}[0]", edge_index[0], size[0])
     check_index(f"{name}[1]", edge_index[1], size[1])
-
-
-def check_batch(pairs: Tensor, size: tuple[int, int]) -> None:
-    """:func:`check_edge_index` for a training step, without syncing the device."""
-    check_pair_shape("edge_index", pairs)
-    if supports_async_assert(pairs) and pairs.dtype == torch.int64:
-        fits = (pairs >= 0).all(0) & (pairs[0] < size[0]) & (pairs[1] < size[1])
-        message = f"A pair lies outside the {size[0]} by {size[1]} nodes"
-        torch._assert_async(fits.all(), message)
-    else:
-        check_edge_index(pairs, size)

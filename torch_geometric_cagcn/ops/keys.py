@@ -20,19 +20,3 @@ def find_entries(matrix: Csr, columns: Tensor) -> tuple[Tensor, Tensor]:
     keys = starts[matrix.row] + matrix.col
     position, is_there = find_keys(keys, starts[:, None] + columns)
     return position, is_there & (columns >= 0)
-
-
-def first_hits(
-    sorted_keys: Tensor, keys: Tensor, is_filled: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The rows and places of the ``keys`` of ranked lists that are in ``sorted_keys``.
-
-    A key that is listed twice counts at its first place.
-    """
-    position, is_hit = find_keys(sorted_keys, keys)
-    row, place = (is_hit & is_filled).nonzero(as_tuple=True)
-    position = position[row, place]
-    first_place = torch.empty_like(sorted_keys)
-    first_place.scatter_reduce_(0, position, place, "amin", include_self=False)
-    is_first = first_place[position] == place
-    return row[is_first], place[is_first]

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.ops.backend import empty
-from torch_geometric_cagcn.ops.dispatch import current_backend, use_backend
+from torch_geometric_cagcn.kernels.cpu import layer_sum as kernels
+from torch_geometric_cagcn.ops.backend import empty, launch
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.dispatch import Operation, current_backend, use_backend
 from torch_geometric_cagcn.ops.rows import add_rows
 from torch_geometric_cagcn.ops.spmm import Matrix
 
@@ -16,8 +19,8 @@ class LayerSum:
     """``sum(alpha[l] * A**l) @ x`` by Horner's rule, in two reused buffers.
 
     A batch needs only its own ``rows`` of the last product, and only the same rows of
-    ``A`` for the first product of the backward pass. ``None`` stands for all rows. A
-    result lasts until the next call.
+    ``A`` for the first product of the backward pass. ``None`` means all rows. A
+    result is valid until the next call.
     """
 
     def __init__(self, matrix: Matrix, alpha: Sequence[float], like: Tensor) -> None:
@@ -35,7 +38,7 @@ class LayerSum:
         *earlier, scale = self.alpha
         if not earlier:
             return add_rows(self._buffers[0].zero_(), rows, grad, scale)
-        matrix, total = self.matrix.T.select_columns(rows), grad
+        matrix, total = _select_columns(self.matrix.value, self.matrix.T, rows), grad
         for layer in reversed(range(len(earlier))):
             total = matrix.matmul(total, scale=scale, out=self._buffers[layer % 2])
             add_rows(total, rows, grad, earlier[layer])
@@ -76,3 +79,23 @@ class _LayerSumFunction(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         with use_backend(ctx.backend):
             return layer_sum(ctx.matrix.T, ctx.alpha, grad), None, None
+
+
+@Operation
+def _select_columns(like: Tensor, matrix: Matrix, columns: Tensor) -> Matrix:
+    """The matrix of the sorted ``columns``."""
+    return matrix.T.select(columns).T
+
+
+@_select_columns.compiled
+def _select_columns_cpu(like: Tensor, matrix: Matrix, columns: Tensor) -> Matrix:
+    graph = matrix.pattern
+    place = np.full(graph.num_cols, -1, np.int32)
+    place[columns.numpy()] = np.arange(len(columns))
+    ptr = np.zeros(len(graph.ptr), np.int64)
+    source = (matrix.spans, graph.ptr, graph.col, place)
+    launch(kernels.count_kept, *source, ptr[1:])
+    count = int(ptr.cumsum(out=ptr)[-1])
+    col, value = graph.col.new_empty(count), matrix.value.new_empty(count)
+    launch(kernels.copy_kept, *source, matrix.value, ptr, col, value)
+    return Matrix(Csr(torch.from_numpy(ptr), col, len(columns)), value)

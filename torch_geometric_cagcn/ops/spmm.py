@@ -77,10 +77,6 @@ class Matrix:
         pattern, entries = self.pattern.transposed
         return Matrix(pattern, self.value[entries])
 
-    def select_columns(self, columns: Tensor) -> "Matrix":
-        """The matrix of the sorted ``columns``."""
-        return _select_columns(self.value, self, columns)
-
     @cached_property
     def _pieces(self) -> tuple[Csr, Csr]:
         """The pattern cut into short rows, and which of them make up each whole row."""
@@ -94,7 +90,8 @@ class Matrix:
         return Csr(bounds, col, self.pattern.num_cols), Csr(first, piece, len(piece))
 
     @cached_property
-    def _chunks(self) -> np.ndarray:
+    def spans(self) -> np.ndarray:
+        """Chunks of rows with about equally many entries, for the kernels."""
         return chunks_by_work(self.pattern.ptr, _ENTRIES_PER_CHUNK)
 
 
@@ -135,7 +132,7 @@ def _multiply_cpu(
         out = empty(x, graph.num_rows if rows is None else len(rows), x.size(1))
     launch(
         kernels.multiply,
-        matrix._chunks if rows is None else chunks(len(rows), _ROWS_PER_CHUNK),
+        matrix.spans if rows is None else chunks(len(rows), _ROWS_PER_CHUNK),
         *(graph.ptr, graph.col, value, graph.ptr[:0] if rows is None else rows),
         *(x, float(scale), x[:0] if base is None else base, float(base_scale), out),
     )
@@ -150,27 +147,8 @@ def _sampled_products(x: Tensor, y: Tensor, matrix: Matrix) -> Tensor:
 @_sampled_products.compiled
 def _sampled_products_cpu(x: Tensor, y: Tensor, matrix: Matrix) -> Tensor:
     graph, out = matrix.pattern, empty(x, len(matrix.value))
-    launch(kernels.sampled_products, matrix._chunks, graph.ptr, graph.col, x, y, out)
+    launch(kernels.sampled_products, matrix.spans, graph.ptr, graph.col, x, y, out)
     return out
-
-
-@Operation
-def _select_columns(like: Tensor, matrix: Matrix, columns: Tensor) -> Matrix:
-    return matrix.T.select(columns).T
-
-
-@_select_columns.compiled
-def _select_columns_cpu(like: Tensor, matrix: Matrix, columns: Tensor) -> Matrix:
-    graph = matrix.pattern
-    place = np.full(graph.num_cols, -1, np.int32)
-    place[columns.numpy()] = np.arange(len(columns))
-    ptr = np.zeros(len(graph.ptr), np.int64)
-    source = (matrix._chunks, graph.ptr, graph.col, place)
-    launch(kernels.count_kept, *source, ptr[1:])
-    count = int(ptr.cumsum(out=ptr)[-1])
-    col, value = graph.col.new_empty(count), matrix.value.new_empty(count)
-    launch(kernels.copy_kept, *source, matrix.value, ptr, col, value)
-    return Matrix(Csr(torch.from_numpy(ptr), col, len(columns)), value)
 
 
 class _Product(torch.autograd.Function):

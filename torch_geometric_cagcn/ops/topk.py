@@ -5,22 +5,71 @@ Row ``r`` of ``hidden`` lists the items to leave out, and places that cannot be 
 hold ``-1`` and ``-inf``. Among equal scores the lower item comes first.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.errors import check_integer
 from torch_geometric_cagcn.kernels.cpu import products as dense
 from torch_geometric_cagcn.kernels.cpu import topk as kernels
 from torch_geometric_cagcn.ops.backend import chunks, launch, without_autocast
-from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.csr import Csr, check_index
 from torch_geometric_cagcn.ops.dispatch import Operation
 
 BLOCK_SCORES = 2**23  # The most scores that are in memory at a time.
 _MIN_ROWS_TO_PACK = 64  # For fewer, rearranging the items costs more than it saves.
 _FEW_ROWS = 4
 _ROWS_PER_CHUNK = 128
+
+
+class ListRequest:
+    """The arguments of :meth:`CAGCN.recommend`. ``seen`` holds each user's items."""
+
+    def __init__(
+        self,
+        seen: Csr,
+        src_index: Tensor | None = None,
+        dst_index: Tensor | None = None,
+        k: int = 20,
+        exclude_seen: bool = True,
+    ) -> None:
+        check_integer("k", k)
+        self.k, self.exclude_seen, self.history = k, exclude_seen, seen
+        self.users: Tensor | slice = slice(None)
+        self.items: Tensor | None = None
+        device = seen.col.device
+        if src_index is not None:
+            self.users = _as_index("src_index", src_index, seen.num_rows, device)
+            self.history = seen.select(self.users)[0]
+        if dst_index is not None:
+            self.items = _as_index(
+                "dst_index", dst_index, seen.num_cols, device
+            ).unique()
+
+    def by_embeddings(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.history if self.exclude_seen else None
+        # Under autocast, a model may give each side in another type.
+        dtype = torch.promote_types(users.dtype, items.dtype)
+        users, items = users[self.users].to(dtype), items.to(dtype)
+        return top_products(users, items, self.k, hidden, self.items)
+
+    def by_histories(
+        self, score: Callable[[Csr, Tensor], Tensor], like: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """``score`` fills a tensor with all items' scores for a block of histories."""
+        num_items, lists = self.history.num_cols, []
+        blocks = row_blocks(self.history.num_rows, num_items, like.device)
+        scratch = like.new_empty(len(blocks[0]), num_items)
+        for rows in blocks:
+            history = self.history.select(rows)[0]
+            scores = score(history, scratch[: len(rows)])
+            hidden = history if self.exclude_seen else None
+            lists.append(top_scores(scores, self.k, hidden, self.items))
+        best_items, best_scores = zip(*lists, strict=True)
+        return torch.cat(best_items), torch.cat(best_scores)
 
 
 @Operation
@@ -172,3 +221,10 @@ def _tiles(y: Tensor) -> Tensor:
     padding = y.new_full((-len(y) % kernels.TILE, y.size(1)), torch.nan)
     tiles = torch.cat([y, padding]).view(-1, kernels.TILE, y.size(1))
     return tiles.transpose(1, 2).reshape(-1, kernels.TILE)
+
+
+def _as_index(name: str, index: Tensor, size: int, device: torch.device) -> Tensor:
+    index = torch.as_tensor(index, device=device).reshape(-1)
+    if len(index):
+        check_index(name, index, size)
+    return index.long()

@@ -12,24 +12,24 @@ from torch_geometric_cagcn.training.objective import Objective
 
 
 class Bpr(Objective):
-    """A batch is ``[3, size]``: the table rows of users, liked and sampled items."""
+    """A batch is ``[3, size]``: the table rows of users, positives and negatives."""
 
-    calls = ("forward", "get_embedding", "recommendation_loss")
+    used_methods = ("forward", "get_embedding", "recommendation_loss")
     avoid: Tensor | None = None  # Further pairs that are never drawn as negatives.
 
     def batches(self, generator: Generator) -> Sequence[Tensor]:
-        users, liked = self._pairs
-        other = self._sampler(users, generator)
+        users, pos = self._pairs
+        neg = self._sampler(users, generator)
         order = torch.randperm(len(users), generator=generator).to(users.device)
-        order = order[other[order] >= 0]  # A user with every item has no negative.
-        triples = torch.stack([users, liked, other]).index_select(1, order)
+        order = order[neg[order] >= 0]  # A user with every item has no negative.
+        triples = torch.stack([users, pos, neg]).index_select(1, order)
         triples[1:] += self.size[0]
         batches = triples.split(self.settings.batch_size, dim=1) if len(order) else ()
         return [batch.contiguous() for batch in batches]
 
     def samples(self, batch: Tensor) -> tuple[Tensor, Tensor]:
-        liked, other = batch[1:] - self.size[0]
-        return torch.stack([batch[0], liked]), other
+        pos, neg = batch[1:] - self.size[0]
+        return torch.stack([batch[0], pos]), neg
 
     def built_in_loss(self, batch: Tensor) -> Tensor:
         users, items = batch[0], (batch[1:] - self.size[0]).flatten()
@@ -39,8 +39,8 @@ class Bpr(Objective):
             return model.recommendation_loss(pos, neg, users, items, l2)
         # Another module has no known table, so its final embeddings are penalised.
         ends = torch.cat(self.embeddings()).index_select(0, batch.flatten())
-        user, liked, other = ends.chunk(3)
-        loss = bpr_loss((user * liked).sum(dim=1), (user * other).sum(dim=1))
+        user, pos, neg = ends.chunk(3)
+        loss = bpr_loss((user * pos).sum(dim=1), (user * neg).sum(dim=1))
         return loss + l2 / 2 * ends.square().sum() / len(users)
 
     def gradient(self, batch: Tensor) -> tuple[Tensor, Tensor]:
@@ -48,8 +48,8 @@ class Bpr(Objective):
         needed, triples = rows.needed_rows(self.table, batch)
         z = self.layers.forward(self.table, needed)
         gaps = self.cluster.sum(rows.score_gaps(z, triples))
-        slopes = (-gaps).sigmoid_().div_(-len(gaps))
-        grad = rows.score_gaps_backward(z, triples, slopes, self.scratch[: len(z)])
+        grad_gaps = (-gaps).sigmoid_().div_(-len(gaps))
+        grad = rows.score_gaps_backward(z, triples, grad_gaps, self.scratch[: len(z)])
         grad = self.layers.backward(grad, needed)
         scale = self.settings.l2 / len(gaps)
         penalty = rows.add_penalty(grad, self.table, batch.view(-1), scale)

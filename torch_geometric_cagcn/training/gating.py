@@ -25,7 +25,7 @@ from torch_geometric_cagcn.utils.stores import edges_of
 
 STEPS = 100
 _USERS_PER_STEP = 512
-_BOUND = 1.5  # The table was trained without the gate, and suits no far-off weights.
+_BOUND = 1.5  # Factors stay near 1, since the table was trained without the gate.
 _CHECKED_SHARE = 0.25
 _MIN_USERS = 20
 
@@ -57,9 +57,9 @@ def fit_gate(
     generator = Generator().manual_seed(gate.seed)
     order = torch.randperm(len(users), generator=generator)
     count = math.ceil(_CHECKED_SHARE * len(users))
-    checked, learned = users[order.to(users.device)].tensor_split([count])
+    check_users, train_users = users[order.to(users.device)].tensor_split([count])
     validator = Validator(
-        held_out, settings.k, settings.max_val_users, settings.seed, checked.cpu()
+        held_out, settings.k, settings.max_val_users, settings.seed, check_users.cpu()
     )
     recommend = partial(lists_of_module, model, data, settings.k)
     before = validator(recommend)
@@ -67,10 +67,10 @@ def fit_gate(
     gate.network = GateNetwork(len(INPUTS[gate.features]))
     gate.network.start(Edges(seen).inputs(gate.features, progress), _BOUND, generator)
     gate.homogeneous = torch.tensor(False, device=edges.device)
-    draw = partial(Batch.draw, seen, targets, learned, _USERS_PER_STEP, generator)
+    draw = partial(Batch.draw, seen, targets, train_users, _USERS_PER_STEP, generator)
     model.cir_gate = gate
     try:
-        _learn(gate.network, model, data, draw, progress)
+        _train(gate.network, model, data, draw, progress)
         after = validator(recommend)
     finally:
         model.cir_gate = None
@@ -83,26 +83,26 @@ def fit_gate(
 
 
 def embedding_loss(
-    users: Tensor, items: Tensor, log_sharpness: Tensor, batch: Batch
+    users: Tensor, items: Tensor, log_scale: Tensor, batch: Batch
 ) -> Tensor:
-    """Each user's scores are standardised, since their scale changes no rank."""
+    """The batch's loss, on standardised scores, since their scale changes no rank."""
     scores = items[batch.items].float() @ users[batch.users].float().T
     centred = scores - batch.mean(scores)
-    spread = (batch.mean(centred.square()) + 1e-20).sqrt()
-    return batch.loss(log_sharpness.exp() * centred / spread)
+    std = (batch.mean(centred.square()) + 1e-20).sqrt()
+    return batch.loss(log_scale.exp() * centred / std)
 
 
-def _learn(
+def _train(
     network: GateNetwork,
     model: CAGCN,
     data: HeteroData,
     draw: Callable[[], Batch],
     progress: bool,
 ) -> None:
-    log_sharpness = network.mean.new_tensor(math.log(2.5))
+    log_scale = network.mean.new_tensor(math.log(2.5))
 
     def loss_at(step: int) -> Tensor:
-        return embedding_loss(*model.get_embedding(data), log_sharpness, draw())
+        return embedding_loss(*model.get_embedding(data), log_scale, draw())
 
     with in_mode(model, training=False):
-        train_gate(loss_at, network, [log_sharpness], STEPS, progress)
+        train_gate(loss_at, network, [log_scale], STEPS, progress)

@@ -27,7 +27,7 @@ _TENSORS_OF_FORMAT_1 = {
 
 
 def migrate(kind: str, old: Header, tensors: Tensors) -> tuple[Header, Tensors]:
-    """Today's header, and in it the ``checksums`` for :func:`has_same_data`."""
+    """Converts to the current format, with ``checksums`` for :func:`has_same_data`."""
     convert = {
         "checkpoint": _from_recommender,
         "trainer-checkpoint": _from_trainer,
@@ -100,18 +100,18 @@ def _from_recommender(old: Header, tensors: Tensors) -> tuple[Header, Tensors]:
         checksums["times"] = times
     if old["format_version"] == 1:
         runs = [
-            _run_of_format_1(label, facts, tensors)
-            for label, facts in old["runs"].items()
+            _run_of_format_1(label, entry, tensors)
+            for label, entry in old["runs"].items()
         ]
     else:
         runs = [
-            (facts, sub_state_dict(f"{number}/", tensors))
-            for number, facts in enumerate(old["runs"])
+            (entry, sub_state_dict(f"{number}/", tensors))
+            for number, entry in enumerate(old["runs"])
         ]
     scorer = "module" if settings.get("module_name") else "embeddings"
     states, tensors = _numbered(
-        (facts | {"key": facts["key"] | {"scorer": scorer}}, own)
-        for facts, own in runs
+        (entry | {"key": entry["key"] | {"scorer": scorer}}, own)
+        for entry, own in runs
         if own  # The weights of a run that lost the search were freed.
     )
     header = {"states": states, "checksums": checksums, "migrated_settings": settings}
@@ -119,7 +119,7 @@ def _from_recommender(old: Header, tensors: Tensors) -> tuple[Header, Tensors]:
 
 
 def _run_of_format_1(
-    label: str, facts: Header, tensors: Tensors
+    label: str, entry: Header, tensors: Tensors
 ) -> tuple[Header, Tensors]:
     """There, a run had a label such as ``"Training gamma=0.0 fusion=sum"``."""
     key: Header = {"stage": _STAGES_OF_FORMAT_1.get(label, "search")}
@@ -128,15 +128,15 @@ def _run_of_format_1(
             name, text = word.split("=")
             key[name] = text if text.isalpha() else float(text)
     own = sub_state_dict(f"{label}/", tensors)
-    return facts | {"key": key}, {_TENSORS_OF_FORMAT_1[n]: t for n, t in own.items()}
+    return entry | {"key": key}, {_TENSORS_OF_FORMAT_1[n]: t for n, t in own.items()}
 
 
 def _from_trainer(old: Header, tensors: Tensors) -> tuple[Header, Tensors]:
     settings = dict(old["identity"])
     checksums = {"graph": settings.pop("graph")}
     states, tensors = _numbered(
-        (facts | {"key": {"stage": stage}}, sub_state_dict(f"{stage}/", tensors))
-        for stage, facts in old["runs"].items()
+        (entry | {"key": {"stage": stage}}, sub_state_dict(f"{stage}/", tensors))
+        for stage, entry in old["runs"].items()
     )
     header = {"states": states, "checksums": checksums}
     return header | {"job": settings, "migrated_settings": settings}, tensors
@@ -151,7 +151,7 @@ def _from_comparison(old: Header, tensors: Tensors) -> tuple[Header, Tensors]:
 
 
 def _from_study_run(old: Header, tensors: Tensors) -> tuple[Header, Tensors]:
-    """Only its name says which job such a file is from."""
+    """Such a file identifies its job only by its name."""
     results = [
         {"key": {"result": name}, "value": old.get(name)}
         for name in ("lists", "history", "cir_seconds")
@@ -162,8 +162,8 @@ def _from_study_run(old: Header, tensors: Tensors) -> tuple[Header, Tensors]:
 def _numbered(runs: Iterable[tuple[Header, Tensors]]) -> tuple[list[Header], Tensors]:
     states: list[Header] = []
     tensors: Tensors = {}
-    for number, (facts, own) in enumerate(runs):
-        states.append(facts)
+    for number, (entry, own) in enumerate(runs):
+        states.append(entry)
         tensors |= {f"{number}/{name}": tensor for name, tensor in own.items()}
     return states, tensors
 

@@ -1,7 +1,7 @@
 """What a training step minimises: its batches, their loss, and its gradient.
 
 :meth:`Objective.loss` is the definition, in plain autograd. ``gradient`` computes the
-same by hand, in reused buffers, for a model that passes :func:`is_plain_cagcn`.
+same analytically, in reused buffers, for a model that passes :func:`is_plain_cagcn`.
 """
 
 import warnings
@@ -23,7 +23,6 @@ from torch_geometric_cagcn.ops.backend import empty, without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.training.checks import check_fits_cluster
 from torch_geometric_cagcn.utils.fast_path import (
     has_gradient_hooks,
     has_hooks,
@@ -35,9 +34,11 @@ from torch_geometric_cagcn.utils.stores import edges_of, size_of
 # Takes the model, the graph, a batch's observed pairs and its sampled items.
 Loss = Callable[[Any, HeteroData, Tensor, Tensor], Tensor]
 
+_LOSS_METHODS = ("forward", "get_embedding", "recommendation_loss")
+
 
 class FusedGraph(NamedTuple):
-    """All that a plain :class:`CAGCN` needs of a graph, in far less memory."""
+    """A compact weighted graph, which suffices for a plain :class:`CAGCN`."""
 
     seen: Csr  # Users by items.
     matrix: Matrix  # As `CAGCN.fused_matrix` gives it.
@@ -45,23 +46,23 @@ class FusedGraph(NamedTuple):
 
 class Objective(ABC):
     # The methods of a `CAGCN` that `built_in_loss` calls.
-    calls: tuple[str, ...]
+    used_methods: tuple[str, ...]
 
     def __init__(
         self,
         model: Any,
         data: HeteroData | FusedGraph,
         settings: TrainSettings,
-        own_loss: Loss | None,
+        custom_loss: Loss | None,
         cluster: Cluster,
     ) -> None:
         self.model, self.data, self.settings = model, data, settings
-        self.own_loss, self.cluster = own_loss, cluster
+        self.custom_loss, self.cluster = custom_loss, cluster
         self.seen = data.seen if isinstance(data, FusedGraph) else _pairs(model, data)
         self.size = self.seen.num_rows, self.seen.num_cols
         self.dtype = next(model.parameters()).dtype
-        self.inspect_model()
-        if own_loss is None:
+        self.choose_gradient()
+        if custom_loss is None:
             self._warn_of_unused_methods()
 
     @abstractmethod
@@ -77,12 +78,12 @@ class Objective(ABC):
 
     @abstractmethod
     def gradient(self, batch: Any) -> tuple[Tensor, Tensor]:
-        """The loss, and its gradient for the table, which lasts until the next call."""
+        """The loss, and its gradient for the table, valid until the next call."""
 
     def loss(self, batch: Any) -> Tensor:
-        if self.own_loss is None:
+        if self.custom_loss is None:
             return self.built_in_loss(batch)
-        loss = self.own_loss(self.model, self.data, *self.samples(batch))
+        loss = self.custom_loss(self.model, self.data, *self.samples(batch))
         if not (isinstance(loss, Tensor) and loss.numel() == 1 and loss.requires_grad):
             raise InputError(
                 "'loss' must return a tensor of one number, computed from the model's "
@@ -92,21 +93,21 @@ class Objective(ABC):
 
     def backward(self, batch: Any) -> Tensor:
         """Sets the ``grad`` of the model's parameters, and returns the loss."""
-        if self.is_by_hand:
+        if self.is_analytic:
             with torch.no_grad(), without_autocast(self.table.device):
                 loss, self.model.embedding.weight.grad = self.gradient(batch)
             return loss
         with torch.enable_grad():
             loss = self.loss(batch)
-            with without_autocast(loss.device):  # As torch asks of a backward pass.
+            with without_autocast(loss.device):  # As torch recommends for backward.
                 loss.backward()
         return loss.detach()
 
-    def inspect_model(self) -> None:
+    def choose_gradient(self) -> None:
         """Chooses how gradients are computed; call it again if the model changes."""
-        self.is_by_hand = self.own_loss is None and is_plain_cagcn(self.model)
+        self.is_analytic = self.custom_loss is None and is_plain_cagcn(self.model)
         vars(self).pop("layers", None)  # Drops the cached property.
-        check_fits_cluster(self.cluster.size, self.is_by_hand)
+        check_fits_cluster(self.cluster.size, self.is_analytic)
 
     def embeddings(self) -> tuple[Tensor, Tensor]:
         result = self.model.get_embedding(self.data)
@@ -137,7 +138,7 @@ class Objective(ABC):
     def _warn_of_unused_methods(self) -> None:
         model = self.model
         if isinstance(model, CAGCN):
-            unused = [name for name in _LOSS_METHODS if name not in self.calls]
+            unused = [name for name in _LOSS_METHODS if name not in self.used_methods]
             unused = [name for name in unused if overrides(model, CAGCN, name)]
         elif hasattr(model, "recommendation_loss"):
             unused = ["recommendation_loss"]
@@ -166,12 +167,9 @@ def _pairs(model: Any, data: HeteroData) -> Csr:
     return Csr.from_edges(edges_of(data[edge_type]), size)[0]
 
 
-_LOSS_METHODS = ("forward", "get_embedding", "recommendation_loss")
-
-
 def is_plain_cagcn(model: Any) -> bool:
-    """Whether the model is a fixed linear map of its table, which alone learns, and no
-    override or hook takes part in its loss.
+    """Whether the model is a fixed linear map of its embedding table, has no other
+    trainable parameter, and has no override or hook that affects its loss.
     """
     if not isinstance(model, CAGCN) or type(model.embedding) is not torch.nn.Embedding:
         return False
@@ -205,3 +203,11 @@ def _is_plain_layer(conv: torch.nn.Module) -> bool:
         and not (conv.normalize or conv.cached)
         and conv.flow == "source_to_target"
     )
+
+
+def check_fits_cluster(num_processes: int, is_plain: bool) -> None:
+    if num_processes > 1 and not is_plain:
+        raise InputError(
+            "Several processes can train only a plain 'CAGCN' with a built-in loss; "
+            "train this model in one process"
+        )

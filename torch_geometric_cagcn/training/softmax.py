@@ -1,8 +1,8 @@
 """The sampled softmax over cosines, in a few large steps an epoch.
 
-A step takes a share of the users with all their items, so the graph is propagated only
-that often. Square roots of degrees keep hubs from taking over: they are a user's weight
-in the loss, and an item's chance to be sampled.
+A step takes a fraction of the users with all their items, so the graph is propagated
+only a few times an epoch. A user's weight in the loss, and an item's sampling weight,
+are the square roots of their degrees, so that hubs do not dominate.
 """
 
 from collections.abc import Sequence
@@ -20,19 +20,19 @@ from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.training.objective import Objective
 
 _LOGITS_PER_BLOCK = {"cpu": 2**20}  # Fits the CPU's cache; GPUs take larger blocks.
-_TINY = 1e-12
+_EPS = 1e-12
 
 
 class UserBatch(NamedTuple):
     users: Tensor
     user_weight: Tensor  # Sums to 1.
-    liked: Matrix  # Each user's weight, shared equally among their items.
-    liked_by: Matrix  # Its transpose.
+    positives: Matrix  # Each user's weight, shared equally among their items.
+    positives_t: Matrix  # Its transpose.
     negatives: Tensor
 
 
 class Softmax(Objective):
-    calls = ("get_embedding",)
+    used_methods = ("get_embedding",)
 
     def batches(self, generator: Generator) -> Sequence[UserBatch]:
         active, device = self.seen.degree.nonzero().flatten(), self.seen.col.device
@@ -43,46 +43,47 @@ class Softmax(Objective):
             pattern = self.seen.select(users)[0]
             weight = pattern.degree.to(self.dtype).sqrt()
             weight /= weight.sum()
-            liked = Matrix(pattern, (weight / pattern.degree)[pattern.row])
+            positives = Matrix(pattern, (weight / pattern.degree)[pattern.row])
             draws = torch.rand(
                 self.settings.num_negatives, generator=generator, dtype=torch.float64
             )
-            chances = self._cumulative_chance
-            negatives = torch.searchsorted(chances, draws * chances[-1], right=True)
+            totals = self._cumulative_weight
+            negatives = torch.searchsorted(totals, draws * totals[-1], right=True)
             # From a copy, so that the order of the transpose's entries is not kept.
-            liked_by = Matrix(replace(pattern), liked.value).T
+            positives_t = Matrix(replace(pattern), positives.value).T
             batches.append(
-                UserBatch(users, weight, liked, liked_by, negatives.to(device))
+                UserBatch(users, weight, positives, positives_t, negatives.to(device))
             )
         return batches
 
     def samples(self, batch: UserBatch) -> tuple[Tensor, Tensor]:
-        liked = batch.liked.pattern
-        return torch.stack([batch.users[liked.row], liked.col.long()]), batch.negatives
+        pattern = batch.positives.pattern
+        pairs = torch.stack([batch.users[pattern.row], pattern.col.long()])
+        return pairs, batch.negatives
 
     def built_in_loss(self, batch: UserBatch) -> Tensor:
         return sampled_softmax_loss(
             *self.embeddings(),
             *self.samples(batch),
             self.settings.temperature,
-            batch.liked.value,
+            batch.positives.value,
         )
 
     def gradient(self, batch: UserBatch) -> tuple[Tensor, Tensor]:
         z, grad = self.layers.forward(self.table), self.scratch
         squares = self.cluster.sum(torch.linalg.vector_norm(z, dim=1).square_())
-        inverse_norm = squares.sqrt_().clamp_(min=_TINY).reciprocal_()[:, None]
+        inverse_norm = squares.sqrt_().clamp_(min=_EPS).reciprocal_()[:, None]
         z.mul_(inverse_norm)
 
         split, temperature = self.size[0], self.settings.temperature
         users, items = z[batch.users], z[split:]
-        user_grad = batch.liked.matmul(items, scale=-1 / temperature)
-        grad[split:] = batch.liked_by.matmul(
+        user_grad = batch.positives.matmul(items, scale=-1 / temperature)
+        grad[split:] = batch.positives_t.matmul(
             users, scale=-1 / temperature, out=grad[split:]
         )
         loss = self.cluster.sum(_row_products(users, user_grad).sum())
-        contrast = self._contrast if self.cluster.size == 1 else self._shared_contrast
-        log_sums, negative_grad = contrast(
+        term = self._log_sum_exp if self.cluster.size == 1 else self._over_ranks
+        log_sums, negative_grad = term(
             users, items[batch.negatives] / temperature, batch.user_weight, user_grad
         )
         add_rows(grad[split:], batch.negatives, negative_grad, 1 / temperature)
@@ -93,11 +94,11 @@ class Softmax(Objective):
         grad.addcmul_(z, along[:, None], value=-1).mul_(inverse_norm)
         return loss + log_sums, self.layers.backward(grad)
 
-    def _contrast(
+    def _log_sum_exp(
         self, users: Tensor, negatives: Tensor, weight: Tensor, user_grad: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The weighted log-sum term and its gradient for ``negatives``. That for
-        ``users`` is added to ``user_grad``.
+        """The weighted log-sum term and its gradient for ``negatives``. The gradient
+        for ``users`` is added to ``user_grad``.
         """
         total, negative_grad = users.new_zeros(()), torch.zeros_like(negatives)
         size = max(_LOGITS_PER_BLOCK.get(users.device.type, 2**25) // len(negatives), 1)
@@ -115,22 +116,25 @@ class Softmax(Objective):
             negative_grad.addmm_(logits.T, rows)
         return total, negative_grad
 
-    def _shared_contrast(
+    def _over_ranks(
         self, users: Tensor, negatives: Tensor, weight: Tensor, user_grad: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """:meth:`_contrast`, where each rank takes all columns of some of the users."""
+        """:meth:`_log_sum_exp`, where each rank takes all columns of some users."""
         cluster = self.cluster
         width = int(cluster.sum(torch.tensor(users.size(1))))
-        own = cluster.share(cluster.all_columns(users, width)).contiguous()
-        own_grad, columns = torch.zeros_like(own), cluster.columns(width)
-        total, negative_grad = self._contrast(
-            own, cluster.all_columns(negatives, width), cluster.share(weight), own_grad
+        rows = cluster.share(cluster.all_columns(users, width)).contiguous()
+        rows_grad, columns = torch.zeros_like(rows), cluster.columns(width)
+        total, negative_grad = self._log_sum_exp(
+            rows,
+            cluster.all_columns(negatives, width),
+            cluster.share(weight),
+            rows_grad,
         )
-        user_grad += cluster.all_rows(own_grad, len(users))[:, columns]
+        user_grad += cluster.all_rows(rows_grad, len(users))[:, columns]
         return cluster.sum(total), cluster.sum(negative_grad)[:, columns]
 
     @cached_property
-    def _cumulative_chance(self) -> Tensor:
+    def _cumulative_weight(self) -> Tensor:
         return self.seen.transposed[0].degree.cpu().double().sqrt().cumsum(0)
 
 

@@ -1,4 +1,4 @@
-"""Cutting validation data from all the pairs that a training graph gives to learn."""
+"""Holding out validation pairs from a training graph and its supervision pairs."""
 
 import numpy as np
 import torch

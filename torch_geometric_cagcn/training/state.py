@@ -1,4 +1,4 @@
-"""Where a training run stands, as plain data."""
+"""The state of a training run, as plain data."""
 
 import math
 from dataclasses import dataclass, field
@@ -46,13 +46,13 @@ class TrainState:
             for name, tensor in getattr(self, group).items()
         }
 
-    def facts(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         """Everything else, ready for JSON."""
         return {key: getattr(self, key) for key in ("steps", "best_epoch", "history")}
 
     @classmethod
-    def restore(cls, facts: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
-        """The inverse of :meth:`facts` and :meth:`tensors`.
+    def restore(cls, metadata: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+        """The inverse of :meth:`metadata` and :meth:`tensors`.
 
         Raises ``KeyError``, ``TypeError`` or ``ValueError`` if they are malformed.
         """
@@ -60,12 +60,12 @@ class TrainState:
         for key, tensor in tensors.items():
             group, name = key.split("/", 1)
             groups[group][name] = tensor
-        history = [dict(record) for record in facts["history"]]
+        history = [dict(record) for record in metadata["history"]]
         for record in history:
             is_numeric = all(isinstance(v, int | float) for v in record.values())
             if not (is_numeric and record.keys() >= {"epoch", "seconds"}):
                 raise ValueError("an epoch's record is malformed")
-        steps, best_epoch = index(facts["steps"]), index(facts["best_epoch"])
+        steps, best_epoch = index(metadata["steps"]), index(metadata["best_epoch"])
         if not (0 <= steps < 2**63 and 0 <= best_epoch <= len(history)):
             raise ValueError("the step count or the best epoch is out of range")
         return cls(**groups, steps=steps, best_epoch=best_epoch, history=history)

@@ -1,4 +1,4 @@
-"""What a job has done so far, kept on disk so that it can go on after a kill."""
+"""A job's checkpoint: its training states and finished results, saved to resume."""
 
 import json
 import os
@@ -29,23 +29,23 @@ _SECONDS_BETWEEN_SAVES = 10.0
 Key = frozenset[tuple[str, Any]]
 
 
-def key_of(facts: dict[str, Any]) -> Key:
+def key_of(fields: dict[str, Any]) -> Key:
     """The key of a dictionary of strings, numbers, booleans and ``None``."""
-    return frozenset(facts.items())
+    return frozenset(fields.items())
 
 
 class RunStore:
     """A job's training states and finished results, each under a :func:`key_of`.
 
-    A resumed job starts from the top, and finds here whatever it has done before. In a
+    A resumed job starts from the top, and skips the work that it finds here. In a
     cluster, rank 0 writes whole tables to one file, so any number of ranks can resume.
 
     Args:
         path: The file. Without one, the work is kept in memory only.
-        resume: Whether to take up the file's work, if it exists.
-        kind: What sort of job the file is for. That of another sort is refused.
+        resume: Whether to load the file, if it exists.
+        kind: The kind of job. A file of another kind is refused.
         like: A file whose permissions a new one must not exceed.
-        cure: What an error tells the user to do about a file that is refused.
+        cure: The advice in the error for a file that is refused.
 
     Attributes:
         results: Each is a tensor, or a value that JSON can hold.
@@ -94,7 +94,7 @@ class RunStore:
     ) -> None:
         """Checks that any saved work is this job's, and moves its states to ``device``.
 
-        ``data`` holds what :func:`fingerprint` takes. That of a recommender's fit
+        ``data`` holds what :func:`fingerprint` takes. For a recommender's fit, it
         begins with the validation fold and the test fold, which may be ``None``.
         """
         if self.path is None:
@@ -114,11 +114,12 @@ class RunStore:
         ):
             changed.insert(0, _DATA)
         if changed:
-            raise self._of_another_job(changed)
+            raise self._mismatch_error(changed)
         self._job, self._old_checksums = job, None
         for key, state in self.states.items():
-            own = {n: self._own_part(t).to(device) for n, t in state.tensors().items()}
-            self.states[key] = TrainState.restore(state.facts(), own)
+            tensors = state.tensors().items()
+            local = {name: self._local_columns(t).to(device) for name, t in tensors}
+            self.states[key] = TrainState.restore(state.metadata(), local)
 
     def save_if_due(self) -> None:
         """Spaces saves out, so that they take a twentieth of the time at most."""
@@ -132,9 +133,9 @@ class RunStore:
         started = time.monotonic()
         states, results, tensors = [], [], {}
         for number, (key, state) in enumerate(self.states.items()):
-            states.append({"key": dict(key), **state.facts()})
+            states.append({"key": dict(key), **state.metadata()})
             for name, tensor in state.tensors().items():
-                tensors[f"{number}/{name}"] = self._whole(tensor)
+                tensors[f"{number}/{name}"] = self._gather_columns(tensor)
         for number, (key, value) in enumerate(self.results.items()):
             if isinstance(value, Tensor):
                 tensors[f"results/{number}"], value = value, None
@@ -170,9 +171,9 @@ class RunStore:
             self.migrated_settings = dict(header["migrated_settings"])
             self.is_from_first_release = bool(header["is_from_first_release"])
             self.is_before_profiles = bool(header.get("is_before_profiles", True))
-            for number, facts in enumerate(header["states"]):
-                own = sub_state_dict(f"{number}/", tensors)
-                self.states[key_of(facts["key"])] = TrainState.restore(facts, own)
+            for number, entry in enumerate(header["states"]):
+                state = TrainState.restore(entry, sub_state_dict(f"{number}/", tensors))
+                self.states[key_of(entry["key"])] = state
             for number, result in enumerate(header["results"]):
                 value = tensors.get(f"results/{number}", result["value"])
                 self.results[key_of(result["key"])] = value
@@ -205,7 +206,7 @@ class RunStore:
             )
         return header, {}
 
-    def _of_another_job(self, changed: list[str]) -> InputError:
+    def _mismatch_error(self, changed: list[str]) -> InputError:
         message = f"'{self.path}' is from a run with another {' and '.join(changed)}"
         if self.is_from_first_release and _DATA in changed:
             message += (
@@ -214,14 +215,14 @@ class RunStore:
             )
         return InputError(f"{message}; repeat that run's arguments, or {self.cure}")
 
-    def _whole(self, table: Tensor) -> Tensor:
+    def _gather_columns(self, table: Tensor) -> Tensor:
         if self.cluster.size == 1:
             return table
         width = int(self.cluster.sum(torch.tensor(table.size(1))))
         whole = self.cluster.all_columns(table, width)
         return whole.cpu() if self.cluster.rank == 0 else table
 
-    def _own_part(self, table: Tensor) -> Tensor:
+    def _local_columns(self, table: Tensor) -> Tensor:
         if self.cluster.size == 1:
             return table
         return table[:, self.cluster.columns(table.size(1))].contiguous()

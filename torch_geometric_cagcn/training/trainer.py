@@ -1,4 +1,5 @@
 import copy
+import inspect
 import math
 import os
 import time
@@ -20,14 +21,19 @@ from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.nn import CAGCN
+from torch_geometric_cagcn.nn import CAGCN, CAGCNConv
 from torch_geometric_cagcn.ops.backend import supports_float64
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.progress import progress_bar
-from torch_geometric_cagcn.training import checks, weights
+from torch_geometric_cagcn.training import weights
 from torch_geometric_cagcn.training.bpr import Bpr
 from torch_geometric_cagcn.training.gating import fit_gate
-from torch_geometric_cagcn.training.objective import Loss, Objective, is_plain_cagcn
+from torch_geometric_cagcn.training.objective import (
+    Loss,
+    Objective,
+    check_fits_cluster,
+    is_plain_cagcn,
+)
 from torch_geometric_cagcn.training.softmax import Softmax
 from torch_geometric_cagcn.training.splitting import TrainingSplit
 from torch_geometric_cagcn.training.state import History, TrainState, copy_of
@@ -40,18 +46,23 @@ from torch_geometric_cagcn.utils.relations import interaction_type
 from torch_geometric_cagcn.utils.stores import size_of
 
 _BAR = "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]"
+_SIGNATURES = {
+    "loss": "model, data, edge_label_index, neg_index",
+    "optimizer": "parameters",
+    "callback": "model, record",
+}
 
 
 class Trainer:
     r"""Trains a :class:`CAGCN`, or any module whose :obj:`get_embedding(data)` returns
-    the embeddings of the users and of the items. One seed gives one result.
+    the embeddings of the users and of the items. A seed makes the run reproducible.
 
     Args:
         model (torch.nn.Module): The model, on the device to train on.
         settings (TrainSettings, optional): The loss, the optimiser and when to stop.
             (default: the paper's recipe)
         transform (callable, optional): Weights a graph. It is applied after the
-            validation edges are cut, so that they shape nothing.
+            validation edges are held out, so that they cannot leak into the weights.
             (default: :obj:`AddCIRWeights()`)
         progress (bool, optional): Whether to show a bar with the time left.
             (default: :obj:`False`)
@@ -78,7 +89,7 @@ class Trainer:
             and :obj:`"without"` it.
     """
 
-    optimizer: Optimizer  # That of the current run.
+    optimizer: Optimizer  # The optimiser of the current run.
 
     def __init__(
         self,
@@ -93,16 +104,16 @@ class Trainer:
         gate: CIRGate | None = None,
         cluster: Cluster = ONE_PROCESS,
     ) -> None:
-        checks.check_model(model, has_transform=transform is not None)
-        checks.check_functions(loss=loss, optimizer=optimizer, callback=callback)
-        checks.check_fits_cluster(cluster.size, loss is None and is_plain_cagcn(model))
+        _check_model(model, has_transform=transform is not None)
+        _check_functions(loss=loss, optimizer=optimizer, callback=callback)
+        check_fits_cluster(cluster.size, loss is None and is_plain_cagcn(model))
         self.model: Any = model
         self.settings = settings or TrainSettings()
         self.transform = transform or AddCIRWeights(progress=progress)
         self.progress, self.cluster = progress, cluster
         self.loss, self.callback, self._make_optimizer = loss, callback, optimizer
         if gate is not None:
-            checks.check_gate(gate, model, self.settings)
+            _check_gate(gate, model, self.settings)
         self.gate = gate
         self.gate_check: dict[str, Any] = {}
 
@@ -122,9 +133,9 @@ class Trainer:
                 Pairs with a positive :obj:`edge_label`, as :obj:`disjoint_train_ratio`
                 sets them aside, are learned along with its edges.
             refit (bool, optional): Whether to train again up to that epoch, from the
-                same first weights and on all of :obj:`data`, or to keep the weights
+                same initial weights and on all of :obj:`data`, or to keep the weights
                 that were validated. (default: :obj:`True`)
-            reset (bool, optional): Whether to draw the first weights with each
+            reset (bool, optional): Whether to draw the initial weights with each
                 module's :obj:`reset_parameters`, or to start from those that the model
                 has. Frozen parameters are always kept. (default: :obj:`True`)
             checkpoint (str, optional): A file to save progress in.
@@ -138,7 +149,7 @@ class Trainer:
         """
         if self.cluster.size > 1:
             raise InputError("To train in several processes, use 'Recommender'")
-        checks.check_trainable(self.model)
+        _check_trainable(self.model)
         store = RunStore(checkpoint, resume, kind="trainer-checkpoint")
         settings = self.settings
         edge_type = interaction_type(data, getattr(self.model, "edge_type", None))
@@ -158,14 +169,14 @@ class Trainer:
         if isinstance(self.model, CAGCN) and (reset or self.gate is not None):
             self.model.cir_gate = None  # It belongs to the table that it was fitted to.
         train = self._weighted(train)
-        first = self.start(reset=reset)
-        validated = store.states.setdefault(key_of({"stage": "validated"}), first)
+        initial = self.start(reset=reset)
+        validated = store.states.setdefault(key_of({"stage": "validated"}), initial)
         validate = None
         if validator:
             recommend = partial(lists_of_module, self.model, train, settings.k)
             validate = partial(validator, recommend)
-            again = TrainState(copy_of(first.weights))
-            again = store.states.setdefault(key_of({"stage": "refit"}), again)
+            refitted = TrainState(copy_of(initial.weights))
+            refitted = store.states.setdefault(key_of({"stage": "refit"}), refitted)
 
         def save_if_due(state: TrainState) -> None:
             store.save_if_due()
@@ -181,7 +192,7 @@ class Trainer:
             self.run(
                 self._weighted(whole),
                 stop_epoch=validated.best_epoch,
-                state=again,
+                state=refitted,
                 on_epoch=save_if_due,
             )
             store.save()
@@ -195,7 +206,7 @@ class Trainer:
 
         :meta private:
         """
-        checks.check_trainable(self.model)
+        _check_trainable(self.model)
         if reset:
             columns = slice(None) if width is None else self.cluster.columns(width)
             if self.cluster.size > 1 and (
@@ -247,7 +258,7 @@ class Trainer:
         ):
             while state.epoch < last and not is_out_of_patience():
                 epoch = state.epoch + 1
-                # The model's own noise and dropout get a stream apart from the batches.
+                # The model's noise and dropout get their own seed, not the batches'.
                 with seeded(derived_seed(settings.seed, epoch, 1), self.model):
                     record = self._train_epoch(objective, state, bar.update)
                     if validate and (epoch % settings.eval_every == 0 or epoch == last):
@@ -258,17 +269,20 @@ class Trainer:
                         bar.set_postfix(scores, refresh=False)
                     if self.callback is not None:
                         self.callback(self.model, record)
-                        objective.inspect_model()
+                        objective.choose_gradient()
                 on_epoch(state)
         self.model.zero_grad()
-        self.optimizer.state.clear()  # Only the state holds on to this memory.
+        self.optimizer.state.clear()  # So that dropping `state` frees the memory.
         if state.best_weights:
             weights.load_weights(self.model, state.best_weights)
             torch.clear_autocast_cache()
         return state
 
     def objective(self, data: HeteroData) -> Objective:
-        """:meta private:"""
+        """The batches and the loss of ``settings.loss`` on a weighted graph.
+
+        :meta private:
+        """
         kind = Bpr if self.settings.loss == "bpr" else Softmax
         return kind(self.model, data, self.settings, self.loss, self.cluster)
 
@@ -364,3 +378,58 @@ class Trainer:
         if self._make_optimizer is None:
             return torch.optim.Adam(parameters, self.settings.lr, fused=True)
         return self._make_optimizer(parameters)
+
+
+def _check_model(model: Any, has_transform: bool) -> None:
+    name = type(model).__name__
+    if not (isinstance(model, Module) and hasattr(model, "get_embedding")):
+        raise InputError(
+            "'model' must be a torch module whose 'get_embedding(data)' returns "
+            f"user and item embeddings (got {name!r})"
+        )
+    get_embedding: Any = model.get_embedding
+    if "edge_index" in inspect.signature(get_embedding).parameters:
+        raise InputError(
+            f"{name!r} takes an 'edge_index', and 'Trainer' passes a 'HeteroData'; use "
+            "'CAGCN', which is LightGCN at 'gamma=0'"
+        )
+    if isinstance(model, CAGCN) and not (model.normalize or has_transform):
+        raise InputError(
+            "A model with 'normalize=False' needs a 'transform' that ends in "
+            "'CAGCNNorm'"
+        )
+
+
+def _check_gate(gate: Any, model: Module, settings: TrainSettings) -> None:
+    if not isinstance(gate, CIRGate):
+        raise InputError(
+            f"{argument('gate')} must be a 'CIRGate' (got {type(gate).__name__!r})"
+        )
+    layers = list(model.convs) if isinstance(model, CAGCN) else []
+    if all(isinstance(conv, CAGCNConv) and conv.normalize for conv in layers):
+        raise InputError(
+            "A gate needs a 'CAGCN' with a layer that takes the model's weights; "
+            "use one, or leave out 'gate'"
+        )
+    if any(getattr(conv, "cached", False) for conv in layers):
+        raise InputError("A layer with 'cached=True' would ignore the gate; unset it")
+    if not settings.num_val:
+        raise InputError(
+            f"A gate is fitted on validation data; raise {argument('num_val')}"
+        )
+
+
+def _check_trainable(model: Module) -> None:
+    if not any(parameter.requires_grad for parameter in model.parameters()):
+        raise InputError(
+            "The model has no parameter to train; unfreeze one with 'requires_grad_()'"
+        )
+
+
+def _check_functions(**functions: Any) -> None:
+    for name, function in functions.items():
+        if not (function is None or callable(function)):
+            raise InputError(
+                f"'{name}' must be a function of ({_SIGNATURES[name]}) "
+                f"(got {type(function).__name__!r})"
+            )

@@ -8,11 +8,9 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.metrics.chance import discount, ideal_dcg
-from torch_geometric_cagcn.metrics.truth import check_range
-from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.keys import first_hits
-from torch_geometric_cagcn.ops.request import ListRequest
+from torch_geometric_cagcn.metrics.ranking import first_hits, per_user_metrics
+from torch_geometric_cagcn.ops.csr import Csr, check_index
+from torch_geometric_cagcn.ops.topk import ListRequest
 from torch_geometric_cagcn.utils.modules import in_mode
 from torch_geometric_cagcn.utils.relations import interaction_type
 from torch_geometric_cagcn.utils.stores import edges_of, size_of
@@ -23,7 +21,7 @@ Recommend = Callable[[Tensor], Tensor]
 
 
 def sample_users(users: Tensor, count: int, seed: int) -> Tensor:
-    """At most ``count`` of them, in their own order."""
+    """A random sample of at most ``count`` users, in their original order."""
     order = torch.randperm(len(users), generator=torch.Generator().manual_seed(seed))
     return users[order[:count].sort().values.to(users.device)]
 
@@ -35,8 +33,8 @@ class Validator:
         targets: The items that each user's list should hold.
         k: The cut-off.
         max_users: The size of the sample.
-        seed: Decides the sample.
-        users: Whom to sample from. (default: all who have a target)
+        seed: The seed of the sample.
+        users: The users to sample from. (default: all who have a target)
     """
 
     def __init__(
@@ -50,10 +48,9 @@ class Validator:
         if users is None:
             users = targets.degree.nonzero()[:, 0]
         self.k, self.users = k, sample_users(users, max_users, seed)
-        own = targets.select(self.users)[0]
-        self._num_items, self._degree = own.num_cols, own.degree.double()
-        self._keys = own.row * own.num_cols + own.col
-        self._ideal_dcg = ideal_dcg(self._degree.clamp(max=k))
+        sample = targets.select(self.users)[0]
+        self._num_items, self._degree = sample.num_cols, sample.degree.double()
+        self._keys = sample.row * sample.num_cols + sample.col
 
     def __len__(self) -> int:
         return len(self.users)
@@ -64,20 +61,16 @@ class Validator:
         return {name: float(values.mean()) for name, values in per_user.items()}
 
     def per_user(self, recommend: Recommend) -> dict[str, Tensor]:
-        """The same for each of :attr:`users`."""
+        """The same metrics for each of :attr:`users`."""
         lists = recommend(self.users)[:, : self.k].cpu()
         if len(lists) != len(self):
             raise InputError(f"Got {len(lists)} lists for {len(self)} users")
-        check_range("The listed items", lists, -1, self._num_items)
+        check_index("lists", lists, self._num_items, padded=True)
         first_keys = torch.arange(len(self))[:, None] * self._num_items
         keys = (first_keys + lists).contiguous()
         row, place = first_hits(self._keys, keys, lists >= 0)
-        hits = row.bincount(minlength=len(self))
-        dcg = torch.zeros_like(self._degree).index_add_(0, row, discount(place))
-        return {
-            f"recall@{self.k}": hits / self._degree,
-            f"ndcg@{self.k}": dcg / self._ideal_dcg,
-        }
+        metrics = per_user_metrics(row, place, self._degree, [self.k])
+        return {name: metrics[name] for name in (f"recall@{self.k}", f"ndcg@{self.k}")}
 
 
 @torch.no_grad()

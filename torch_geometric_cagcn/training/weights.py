@@ -1,4 +1,4 @@
-"""A run's first weights, and moving a saved state into a model and its optimiser."""
+"""Initial weights, and loading a saved state into a model and its optimiser."""
 
 import math
 from collections.abc import Iterator
@@ -97,7 +97,7 @@ def optimizer_tensors(model: Module, optimizer: Optimizer, steps: int) -> dict:
     }
 
 
-def check_state(model: Module, state: TrainState) -> None:
+def _check_state(model: Module, state: TrainState) -> None:
     """Raises an error if a saved ``state`` does not fit the model."""
     own = weights_of(model)
     for weights in (state.weights, state.best_weights or own):
@@ -112,7 +112,7 @@ def check_state(model: Module, state: TrainState) -> None:
 
 def load_state(model: Module, optimizer: Optimizer, state: TrainState) -> None:
     """Copies ``state`` into the model and the optimiser, if it fits them."""
-    check_state(model, state)
+    _check_state(model, state)
     parameters = dict(model.named_parameters())
     saved: dict[Tensor, dict] = {}
     for path, tensor in state.optimizer.items():

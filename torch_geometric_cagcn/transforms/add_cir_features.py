@@ -8,16 +8,11 @@ from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.ops.cir.features import COLUMNS, METRICS, pair_features
-from torch_geometric_cagcn.ops.csr import Csr, check_index
+from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
 from torch_geometric_cagcn.utils.labels import pairs_of
 from torch_geometric_cagcn.utils.pair_rows import labelled_stores, set_pair_rows
-from torch_geometric_cagcn.utils.relations import label_prefixes
-from torch_geometric_cagcn.utils.reverse_edges import (
-    check_undirected,
-    find_reverse_type,
-    is_homogeneous,
-)
-from torch_geometric_cagcn.utils.stores import check_one_graph, edges_of, size_of
+from torch_geometric_cagcn.utils.relations import checked_relation, label_prefixes
+from torch_geometric_cagcn.utils.stores import check_one_graph
 
 
 @functional_transform("add_cir_features")
@@ -79,25 +74,17 @@ class AddCIRFeatures(BaseTransform):
         return data
 
     def _features(self, data: Data | HeteroData, store: Any) -> dict[str, Tensor]:
-        edge_index = edges_of(store)
-        if isinstance(data, Data):
-            size, homogeneous = (data.num_nodes, data.num_nodes), True
-            check_undirected(edge_index, size)
-        else:
-            size = size_of(data, store._key)
-            # Refuses held-out edges left in a reverse.
-            find_reverse_type(data, store._key)
-            homogeneous = is_homogeneous(data, store._key)
+        relation = checked_relation(data, store._key)  # A `Data` has the key None.
+        edge_index, size = relation.edge_index, relation.size
         graph, features = Csr.from_edges(edge_index, size)[0], {}
         for prefix in label_prefixes(store):
             pairs = pairs_of(store, prefix).to(edge_index.device)
-            for end in range(2):
-                check_index(f"{prefix}edge_label_index[{end}]", pairs[end], size[end])
+            check_edge_index(pairs, size, f"{prefix}edge_label_index")
             rows = pair_features(
                 graph,
                 pairs,
                 self.metric,
-                homogeneous=homogeneous,
+                homogeneous=relation.homogeneous,
                 progress=self.progress,
             )
             features[prefix + self.attr_name] = rows.to(torch.get_default_dtype())

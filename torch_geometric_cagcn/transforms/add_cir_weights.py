@@ -1,6 +1,5 @@
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from torch import Tensor
@@ -11,17 +10,11 @@ from torch_geometric.transforms import BaseTransform
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.cir import check_cir_options, cir
 from torch_geometric_cagcn.transforms.fingerprint import describe
-from torch_geometric_cagcn.utils.adjacency import set_weights
-from torch_geometric_cagcn.utils.relations import EdgeType
-from torch_geometric_cagcn.utils.reverse_edges import (
-    check_undirected,
-    find_reverse_type,
-    is_homogeneous,
-)
+from torch_geometric_cagcn.utils.relations import EdgeType, checked_relation
 from torch_geometric_cagcn.utils.stores import (
     check_one_graph,
-    edges_of,
-    has_weighted_matrix,
+    has_weights,
+    set_weights,
     size_of,
 )
 
@@ -118,61 +111,55 @@ class AddCIRWeights(BaseTransform):
             )
         for key, store in stores.items():
             if self.attr_name == "edge_weight":
-                size = (data.num_nodes,) * 2 if key is None else size_of(data, key)
-                set_weights(store, weights[key], size)
+                set_weights(store, weights[key], size_of(data, key))
             else:
                 store[self.attr_name] = weights[key]
         return data
 
     def _overwrites(self, store: Any) -> bool:
-        if self.attr_name in store:
-            return True
-        return self.attr_name == "edge_weight" and has_weighted_matrix(store)
+        if self.attr_name == "edge_weight":
+            return has_weights(store)
+        return self.attr_name in store
 
-    def _weights(
-        self, data: Data | HeteroData
-    ) -> tuple[dict[EdgeType | None, Tensor], int]:
-        ratios_of = partial(
-            cir,
-            L=self.L,
-            metric=self.metric,
-            beta=self.beta,
-            inner=self.inner,
-            walks=self.walks,
-            progress=self.progress,
-        )
+    def _edge_types(self, data: Data | HeteroData) -> list[EdgeType | None]:
         if isinstance(data, Data):
-            edge_index, size = edges_of(data), (data.num_nodes, data.num_nodes)
-            check_undirected(edge_index, size)
-            ratios = ratios_of(edge_index, size, homogeneous=True)
-            return {None: ratios.forward}, ratios.num_repeats
-
-        wanted = self.edge_types
-        if wanted is None:
-            wanted = [key for key, store in data.edge_items() if len(store)]
-        if unknown := [key for key in wanted if key not in data.edge_types]:
+            return [None]
+        if self.edge_types is None:
+            return [key for key, store in data.edge_items() if len(store)]
+        if unknown := [key for key in self.edge_types if key not in data.edge_types]:
             raise InputError(
                 f"The graph has no relation {unknown[0]}; choose 'edge_types' from "
                 f"{data.edge_types}"
             )
+        return self.edge_types
+
+    def _weights(
+        self, data: Data | HeteroData
+    ) -> tuple[dict[EdgeType | None, Tensor], int]:
+        """Each relation's CIR, and the number of repeated edges."""
+        wanted, num_repeats = self._edge_types(data), 0
         weights: dict[EdgeType | None, Tensor] = {}
-        num_repeats = 0
         for key in wanted:
             if key in weights:
                 continue
-            reverse, position = find_reverse_type(data, key)
-            edge_index, size = edges_of(data[key]), size_of(data, key)
-            ratios = ratios_of(
-                edge_index,
+            _, edges, size, homogeneous, reverse, mirrored = checked_relation(data, key)
+            ratios = cir(
+                edges,
                 size,
-                homogeneous=is_homogeneous(data, key),
-                backward=reverse in wanted,
+                self.L,
+                self.metric,
+                self.beta,
+                inner=self.inner,
+                walks=self.walks,
+                homogeneous=homogeneous,
+                backward=reverse is not None and reverse in wanted,
+                progress=self.progress,
             )
             weights[key] = ratios.forward
             num_repeats += ratios.num_repeats
             if ratios.backward is not None:
-                weights[reverse] = ratios.backward[position]
-                num_repeats += max(len(position) - len(ratios.forward), 0)
+                weights[reverse] = ratios.backward[mirrored]
+                num_repeats += max(len(weights[reverse]) - len(ratios.forward), 0)
         return weights, num_repeats
 
     def __repr__(self) -> str:

@@ -8,12 +8,22 @@ from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_fusion_options
+from torch_geometric_cagcn.ops.fusion import (
+    Fusion,
+    Gamma,
+    check_fusion_options,
+    ignores_cir,
+)
 from torch_geometric_cagcn.transforms.fingerprint import describe
-from torch_geometric_cagcn.utils import adjacency
-from torch_geometric_cagcn.utils.fusion_options import ignores_cir
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
-from torch_geometric_cagcn.utils.stores import has_weighted_matrix, size_of
+from torch_geometric_cagcn.utils.stores import (
+    check_one_graph,
+    check_weight_shape,
+    has_weights,
+    set_weights,
+    size_of,
+    weighted_edges_of,
+)
 
 
 @functional_transform("cagcn_norm")
@@ -43,14 +53,11 @@ class CAGCNNorm(BaseTransform):
         self.gamma, self.fusion = gamma, fusion
 
     def forward(self, data: Data | HeteroData) -> Data | HeteroData:
+        check_one_graph(data, "CAGCNNorm()")
         if isinstance(data, Data):
-            self._fuse(data, (data.num_nodes, data.num_nodes), None)
+            self._fuse(data, size_of(data, None), None)
             return data
-        if not isinstance(data, HeteroData):
-            raise InputError(
-                f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r})"
-            )
-        weighted = [key for key in data.edge_types if _is_weighted(data[key])]
+        weighted = [key for key in data.edge_types if has_weights(data[key])]
         for key in weighted or data.edge_types:
             self._fuse(data[key], size_of(data, key), key[2])
         return data
@@ -62,29 +69,24 @@ class CAGCNNorm(BaseTransform):
             if target is None or target not in gamma:
                 raise InputError(f"'gamma' has no value for nodes of type {target!r}")
             gamma = gamma[target]
-        edges, ratios = adjacency.of_store(store)
-        graph = PreparedGraph.of(edges, size)
-        if ignores_cir(gamma, self.fusion):
-            if ratios is None:
-                ratios = graph.default_cir(is_bipartite=True, metric="uniform")
-        elif ratios is None:
+        edges, ratios = weighted_edges_of(store)
+        check_weight_shape(ratios, edges)
+        needs_cir = not ignores_cir(gamma, self.fusion)
+        if needs_cir and ratios is None:
             raise InputError(
                 "The graph has no 'edge_weight'; apply 'AddCIRWeights' before "
                 "'CAGCNNorm'"
             )
-        elif "edge_weight" not in store:
-            adjacency.warn_if_unweighted(ratios)
-        adjacency.check_weight_shape(ratios, edges)
+        graph = PreparedGraph.of(edges, size)
+        ratios = graph.raw_cir(
+            ratios, needs_cir, from_matrix="edge_weight" not in store
+        )
         gamma = gamma.to(ratios.device) if isinstance(gamma, Tensor) else gamma
         weights = graph.fuse(ratios, gamma, self.fusion)
-        adjacency.set_weights(store, weights, size, add_copies=True)
+        set_weights(store, weights, size, add_copies=True)
 
     def __repr__(self) -> str:
         return (
             f"{self.__class__.__name__}(gamma={describe(self.gamma)}, "
             f"fusion={describe(self.fusion)})"
         )
-
-
-def _is_weighted(store: Any) -> bool:
-    return "edge_weight" in store or has_weighted_matrix(store)

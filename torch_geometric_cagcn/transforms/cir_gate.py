@@ -13,23 +13,16 @@ from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwo
 from torch_geometric_cagcn.gate.paths import fit_to_paths
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.transforms.fingerprint import describe
-from torch_geometric_cagcn.utils.adjacency import set_weights
-from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
-from torch_geometric_cagcn.utils.reverse_edges import (
-    check_undirected,
-    find_reverse_type,
-    is_homogeneous,
+from torch_geometric_cagcn.utils.relations import (
+    EdgeType,
+    checked_relation,
+    interaction_type,
 )
-from torch_geometric_cagcn.utils.stores import (
-    check_one_graph,
-    edges_of,
-    has_weighted_matrix,
-    size_of,
-)
+from torch_geometric_cagcn.utils.stores import check_one_graph, has_weights, set_weights
 
 
 class Direction(NamedTuple):
-    """A relation's edges, each of which is a copy of one of the distinct pairs."""
+    """A relation to weight. ``pair`` maps its edges to the graph's distinct pairs."""
 
     store: Any
     size: tuple[int, int]
@@ -108,8 +101,7 @@ class CIRGate(BaseTransform, torch.nn.Module):
     def forward(self, data: Data | HeteroData) -> Data | HeteroData:
         edges, directions = self.edges_of(data)
         weights = self.factors(edges) * edges.degree_weights()[:, None]
-        stores = [each.store for each in directions]
-        if any("edge_weight" in each or has_weighted_matrix(each) for each in stores):
+        if any(has_weights(each.store) for each in directions):
             warnings.warn(
                 "Overwriting 'edge_weight', which the gate does not read; to keep it, "
                 "move it to another attribute",
@@ -141,19 +133,24 @@ class CIRGate(BaseTransform, torch.nn.Module):
         return network(edges.inputs(self.features, self.progress))
 
     def edges_of(self, data: Data | HeteroData) -> tuple[Edges, list[Direction]]:
-        """:meta private:"""
+        """The distinct pairs of ``data``, and the relations that hold them.
+
+        :meta private:
+        """
         check_one_graph(data, "gate")
-        if isinstance(data, Data):
-            store, size = data, (data.num_nodes, data.num_nodes)
-            check_undirected(edges_of(data), size)
-        else:
-            key = interaction_type(data, self.edge_type)
-            if not is_homogeneous(data, key):
-                return _bipartite_edges(data, key)
-            store, size = data[key], size_of(data, key)
-        pairs, pair = Csr.from_edges(edges_of(store), size)
-        edges = Edges(pairs, homogeneous=True)
-        return edges, [Direction(store, size, pair, INTO_ITEMS)]
+        key = None if isinstance(data, Data) else interaction_type(data, self.edge_type)
+        store, edges, size, homogeneous, reverse, mirrored = checked_relation(data, key)
+        pairs, pair = Csr.from_edges(edges, size)
+        directions = [Direction(store, size, pair, INTO_ITEMS)]
+        if not homogeneous:
+            if reverse is None:
+                raise InputError(
+                    f"{key} has no reverse relation, so nothing would reach the users; "
+                    "apply 'T.ToUndirected()' before the gate"
+                )
+            back = Direction(data[reverse], size[::-1], pair[mirrored], INTO_USERS)
+            directions.append(back)
+        return Edges(pairs, homogeneous), directions
 
     def __repr__(self) -> str:
         # PyG compares this text to tell whether a processed data set is out of date.
@@ -163,18 +160,3 @@ class CIRGate(BaseTransform, torch.nn.Module):
             f"{self.__class__.__name__}(features={self.features!r}, seed={self.seed}, "
             f"edge_type={self.edge_type}{fitted})"
         )
-
-
-def _bipartite_edges(data: HeteroData, key: EdgeType) -> tuple[Edges, list[Direction]]:
-    reverse, mirrored = find_reverse_type(data, key)
-    if reverse is None:
-        raise InputError(
-            f"{key} has no reverse relation, so nothing would reach the users; apply "
-            "'T.ToUndirected()' before the gate"
-        )
-    size = size_of(data, key)
-    pairs, pair = Csr.from_edges(edges_of(data[key]), size)
-    return Edges(pairs), [
-        Direction(data[key], size, pair, INTO_ITEMS),
-        Direction(data[reverse], size[::-1], pair[mirrored], INTO_USERS),
-    ]

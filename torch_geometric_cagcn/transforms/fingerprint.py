@@ -32,7 +32,7 @@ def describe(option: Any) -> str:
 
 
 def _digest(value: Any, known: dict[int, tuple[Any, str]]) -> str:
-    """``known`` holds on to each object that was met, so that no id is used again."""
+    """``known`` keeps each visited object alive, so that no id is reused."""
     if isinstance(value, str | Number | None):
         return repr(value)
     if isinstance(value, bytes):
@@ -48,7 +48,7 @@ def _digest(value: Any, known: dict[int, tuple[Any, str]]) -> str:
 
 
 def _parts(value: Any) -> list[Any]:
-    """All that decides what ``value`` does."""
+    """The parts that determine the behaviour of ``value``."""
     if isinstance(value, list | tuple | set | frozenset):
         return list(value)
     if isinstance(value, Mapping):
@@ -116,7 +116,7 @@ def _names_in(code: CodeType) -> set[str]:
 
 
 def _is_library(module_name: str) -> bool:
-    """An installed library's globals hold caches, and no choice of the user's."""
+    """Whether it is an installed library, whose globals are caches, not settings."""
     if module_name.partition(".")[0] in sys.stdlib_module_names:
         return True
     path = getattr(sys.modules.get(module_name), "__file__", None) or ""

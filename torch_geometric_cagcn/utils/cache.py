@@ -18,11 +18,12 @@ _HIDDEN_EDIT = (
 
 
 class TensorCache:
-    """The results for the last few keys. Copies and pickles of it start empty.
+    """A least-recently-used cache. Copies and pickles of it start empty.
 
     Tensors in a key are compared with a :class:`Snapshot`, so an edit in place never
-    brings back a stale result. The default capacity serves both directions of a graph,
-    or a training and a test graph.
+    brings back a stale result. A key that is not :func:`is_cacheable` is built on every
+    call. The default capacity serves both directions of a graph, or a training and a
+    test graph.
     """
 
     def __init__(self, capacity: int = 2) -> None:
@@ -30,10 +31,14 @@ class TensorCache:
         self._entries: list[tuple[list[Any], Any]] = []
 
     def get(self, key: Sequence[Any], build: Callable[[], T]) -> T:
-        # Try every entry by version first, since comparing contents waits for a device.
-        for compare in _matches_without_sync, _is_equal:
-            for known, result in self._entries:
-                if len(known) == len(key) and all(map(compare, known, key)):
+        if not is_cacheable(*key):
+            return build()
+        entries = self._entries
+        # Try every entry by version first, since comparing contents syncs the device.
+        for compare in Snapshot.matches_without_sync, Snapshot.is_equal:
+            for i, (known, result) in enumerate(entries):
+                if _matches(known, key, compare):
+                    self._entries = [entries[i], *entries[:i], *entries[i + 1 :]]
                     return result
         # Tensors made in inference mode could not be used for training afterwards.
         with torch.inference_mode(False), torch.no_grad():
@@ -51,8 +56,8 @@ class TensorCache:
 class Snapshot:
     """A tensor's contents, in a private copy unless the caller never edits them.
 
-    Comparing contents makes the host wait for an accelerator. So there the tensor that
-    last matched is known by its version, and the device checks it in its own time.
+    On an accelerator, comparing contents forces a sync. There, the tensor that last
+    matched is recognised by its version, and its contents are asserted asynchronously.
     """
 
     def __init__(self, tensor: Tensor, copy: bool = True) -> None:
@@ -89,16 +94,19 @@ def same(a: object, b: object) -> bool:
     return type(a) is type(b) and a == b
 
 
-def _matches_without_sync(known: Any, part: Any) -> bool:
-    if isinstance(known, Snapshot):
-        return isinstance(part, Tensor) and known.matches_without_sync(part)
-    return same(known, part)
+def is_cacheable(*inputs: object) -> bool:
+    """Whether no input needs a gradient or is a function, which may have state."""
+    learns = any(isinstance(each, Tensor) and each.requires_grad for each in inputs)
+    return not (any(map(callable, inputs)) or (learns and torch.is_grad_enabled()))
 
 
-def _is_equal(known: Any, part: Any) -> bool:
-    if isinstance(known, Snapshot):
-        return isinstance(part, Tensor) and known.is_equal(part)
-    return same(known, part)
+def _matches(known: list[Any], key: Sequence[Any], compare: Callable) -> bool:
+    return len(known) == len(key) and all(
+        compare(old, new)
+        if isinstance(old, Snapshot) and isinstance(new, Tensor)
+        else same(old, new)
+        for old, new in zip(known, key, strict=True)
+    )
 
 
 def _memory_of(tensor: Tensor) -> Tensor:
@@ -106,8 +114,8 @@ def _memory_of(tensor: Tensor) -> Tensor:
 
 
 def _state_of(tensor: Tensor) -> tuple | None:
-    """``None`` where contents are compared at once. That includes learned tensors,
-    since fused optimisers change them without raising their version.
+    """The version and layout, or ``None`` if contents must be compared. That includes
+    learned tensors, since fused optimisers change them without raising their version.
     """
     if (
         not supports_async_assert(tensor)

@@ -36,7 +36,7 @@ def can_use_spmm(conv: MessagePassing, base: type) -> bool:
     """Whether ``conv`` just sums the messages of ``base``: no override, hook or
     explainer takes part.
     """
-    is_watched = conv.explain or has_message_hooks(conv)
+    is_observed = conv.explain or has_message_hooks(conv)
     is_overridden = (
         overrides(conv, base, "message")
         or overrides(conv, base, "aggregate")
@@ -46,7 +46,7 @@ def can_use_spmm(conv: MessagePassing, base: type) -> bool:
         or (not torch.compiler.is_compiling() and _has_own_propagate(conv))
     )
     is_sum = type(conv.aggr_module) is SumAggregation
-    return is_sum and not (is_watched or is_overridden)
+    return is_sum and not (is_observed or is_overridden)
 
 
 def overrides(module: Any, base: type, name: str) -> bool:
@@ -77,6 +77,6 @@ def _may_hold_hooks(owner: Any, tables: tuple[str, ...]) -> bool:
 
 @torch.compiler.assume_constant_result
 def _has_own_propagate(owner: Any) -> bool:
-    """PyG generates a ``propagate`` for each subclass, so only the module tells."""
+    """PyG generates a ``propagate`` for each subclass, so this goes by its module."""
     home = getattr(owner.propagate, "__module__", "")
     return not (home == MessagePassing.__module__ or home.endswith("_propagate"))

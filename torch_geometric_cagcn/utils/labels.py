@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.csr import check_pair_shape
 from torch_geometric_cagcn.utils.relations import label_prefixes
 
 
@@ -15,8 +16,7 @@ def pairs_of(store: Any, prefix: str) -> Tensor:
     pairs = store[name]
     if not isinstance(pairs, Tensor):
         pairs = torch.as_tensor(pairs)
-    if pairs.shape[:-1] != (2,):
-        raise InputError(f"'{name}' must have shape [2, num_pairs] (got {pairs.shape})")
+    check_pair_shape(name, pairs)
     return pairs.as_tensor() if hasattr(pairs, "as_tensor") else pairs
 
 

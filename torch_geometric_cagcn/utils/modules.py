@@ -1,4 +1,4 @@
-"""A module's mode, and the parts of its ``state_dict``."""
+"""Helpers for a module's training mode and its ``state_dict``."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

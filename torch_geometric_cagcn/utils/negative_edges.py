@@ -1,4 +1,4 @@
-"""Drawing pairs of nodes that are no edges."""
+"""Sampling pairs of nodes that are not edges."""
 
 import torch
 from torch import Generator, Tensor
@@ -7,11 +7,11 @@ from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.utils.undirected import pair_keys
 
 _MAX_DRAWS = 2**22
-_LEAST_ACCEPTED = 0.02  # Below this share, listing the pairs is quicker than drawing.
+_MIN_ACCEPTED = 0.02  # Below this share, listing the pairs is quicker than drawing.
 
 
 def num_negative_pairs(taken: Tensor, weight: Tensor) -> int:
-    """Among the nodes of positive weight, the pairs whose key is not ``taken``."""
+    """The number of pairs of nodes of positive weight whose key is not ``taken``."""
     is_drawn, num_nodes = weight > 0, len(weight)
     among = is_drawn[taken // num_nodes] & is_drawn[taken % num_nodes]
     count = int(is_drawn.sum())
@@ -34,7 +34,7 @@ def sample_negative_keys(
         keys = keys[~find_keys(taken, keys)[1]]
         before = len(found)
         found = _unique_in_order(torch.cat([found, keys]))[:count]
-        if len(found) < count and len(found) - before < _LEAST_ACCEPTED * size:
+        if len(found) < count and len(found) - before < _MIN_ACCEPTED * size:
             used = torch.cat([taken, found]).sort().values
             rest = _draw_from_list(used, weight, count - len(found), generator)
             return torch.cat([found, rest])
@@ -43,9 +43,9 @@ def sample_negative_keys(
 
 def _unique_in_order(keys: Tensor) -> Tensor:
     """Without repeats, in the order in which they were drawn."""
-    rising, order = keys.sort(stable=True)
-    is_first = torch.ones_like(rising, dtype=torch.bool)
-    is_first[1:] = rising[1:] != rising[:-1]
+    ascending, order = keys.sort(stable=True)
+    is_first = torch.ones_like(ascending, dtype=torch.bool)
+    is_first[1:] = ascending[1:] != ascending[:-1]
     return keys[order[is_first].sort().values]
 
 

@@ -42,7 +42,7 @@ def set_pair_rows(store: Any, rows: dict[str, Tensor]) -> None:
 
 
 def _keep_rows_with_pairs(store: Any, row_names: Collection[str]) -> None:
-    """Sorts the edges and their attributes, where that is needed and does no harm."""
+    """Sorts the edges and their attributes if needed, or warns if that is unsafe."""
     if "edge_index" not in store:
         return
     edges = edges_of(store).long()
@@ -57,17 +57,19 @@ def _keep_rows_with_pairs(store: Any, row_names: Collection[str]) -> None:
         for name in edge_attributes(store)
         if name not in row_names and "edge_label" not in name
     ]
-    unclear = [name for name in others if not _is_of_edges(name, store[name])]
-    if _describes_the_edges(store, edges):
-        unclear += [name for name in row_names if not _is_of_edges(name, store[name])]
-        if not unclear:
+    ambiguous = [name for name in others if not _is_edge_attribute(name, store[name])]
+    if _pairs_are_the_edges(store, edges):
+        ambiguous += [
+            name for name in row_names if not _is_edge_attribute(name, store[name])
+        ]
+        if not ambiguous:
             return
-    if unclear:
+    if ambiguous:
         warnings.warn(
-            f"There are as many pairs as edges, and {unclear} may belong to either. If "
-            "you use 'ToSparseTensor', apply it before this transform, or it parts "
-            "the features from their pairs. A name such as 'edge_attr' marks what "
-            "belongs to the edges",
+            f"There are as many pairs as edges, and {ambiguous} may belong to either. "
+            "If you use 'ToSparseTensor', apply it before this transform, or it "
+            "separates the features from their pairs. A name such as 'edge_attr' marks "
+            "what belongs to the edges",
             stacklevel=5,
         )
         return
@@ -76,7 +78,7 @@ def _keep_rows_with_pairs(store: Any, row_names: Collection[str]) -> None:
         store[name] = store[name][order.to(store[name].device)]
 
 
-def _describes_the_edges(store: Any, edges: Tensor) -> bool:
+def _pairs_are_the_edges(store: Any, edges: Tensor) -> bool:
     """Whether the pairs are the edges, and unlabelled, as for making edge features."""
     pairs = labelled_pairs(store)
     if pairs is None or supervision_pairs(store) is not None:
@@ -84,7 +86,7 @@ def _describes_the_edges(store: Any, edges: Tensor) -> bool:
     return pairs.to(edges).equal(edges)
 
 
-def _is_of_edges(name: str, value: Any) -> bool:
+def _is_edge_attribute(name: str, value: Any) -> bool:
     if not isinstance(value, Tensor) or "edge_label" in name or "index" in name:
         return False
     return name.startswith("edge_") or name in ("time", "e_id")

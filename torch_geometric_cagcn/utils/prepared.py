@@ -1,18 +1,19 @@
 """An ``edge_index`` prepared for propagation, once for all layers that use it."""
 
+import warnings
 from weakref import ref
 
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.backend import as_precise
 from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, fuse
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.utils.adjacency import check_cir_values
 from torch_geometric_cagcn.utils.cache import Snapshot, TensorCache
-from torch_geometric_cagcn.utils.reverse_edges import check_undirected
+from torch_geometric_cagcn.utils.relations import check_undirected
 
 _CACHED_RESULTS = 8  # Each layer of a deep model may weight the graph differently.
 
@@ -36,7 +37,7 @@ class PreparedGraph:
         self.share: Tensor | None = None
         if len(self.pattern.col) < len(self.slot):
             self.share = 1 / as_precise(self.slot.bincount())[self.slot]
-        self.cache, self._defaults = TensorCache(_CACHED_RESULTS), TensorCache()
+        self.cache = TensorCache(_CACHED_RESULTS)
 
     @classmethod
     def of(
@@ -44,7 +45,7 @@ class PreparedGraph:
     ) -> "PreparedGraph":
         """A prepared graph in use that has the same contents, or else a new one.
 
-        A caller who never edits ``edge_index`` afterwards can save the ``copy``.
+        A caller that never edits ``edge_index`` afterwards can pass ``copy=False``.
         """
         graphs = [reference() for reference in list(_live)]
         for compare in Snapshot.matches_without_sync, Snapshot.is_equal:
@@ -56,17 +57,43 @@ class PreparedGraph:
         _live.add(ref(graph, _live.discard))
         return graph
 
-    def default_cir(self, is_bipartite: bool, metric: str = "jc") -> Tensor:
-        """The CIR that is used when no weights are given."""
+    def raw_cir(
+        self,
+        weight: Tensor | None,
+        needs_cir: bool,
+        *,
+        is_bipartite: bool = False,
+        from_matrix: bool = False,
+        warn: bool = True,
+    ) -> Tensor:
+        """The given weights. Missing ones are the default CIR, with a warning, or all 1
+        if the result does not depend on them.
+        """
+        if weight is not None:
+            if needs_cir and from_matrix and len(weight) > 1 and (weight == 1).all():
+                warnings.warn(
+                    "All values of the sparse matrix are 1, as for an unweighted "
+                    "graph; for CIR, apply 'AddCIRWeights'",
+                    stacklevel=2,
+                )
+            return weight
 
-        def build() -> Tensor:
-            if metric == "uniform":
-                return torch.ones_like(self.slot, dtype=torch.get_default_dtype())
-            if not is_bipartite:
+        def default() -> Tensor:
+            if not needs_cir:
+                return torch.ones(1, device=self.slot.device).expand_as(self.slot)
+            if not is_bipartite and self.size[0] == self.size[1]:
                 check_undirected(self.edge_index, self.size)
-            return cir(self.edge_index, self.size, metric=metric).forward
+            return cir(self.edge_index, self.size).forward
 
-        return self._defaults.get([is_bipartite, metric], build)
+        weight = self.cache.get(["default", needs_cir, is_bipartite], default)
+        if needs_cir and warn:
+            warnings.warn(
+                "Got no edge weights, so CIR is computed with its defaults (L=1, "
+                "metric='jc'). Weights from 'AddCIRWeights' take effect only if they "
+                "are passed in",
+                stacklevel=2,
+            )
+        return weight
 
     def fuse(
         self, ratios: Tensor, gamma: Gamma, fusion: Fusion, part: slice = slice(None)
@@ -77,7 +104,11 @@ class PreparedGraph:
         """
         ratios = ratios[part]
         share = None if self.share is None else self.share[part]
-        check_cir_values(ratios)
+        if len(ratios) and not 0 <= ratios.min() <= ratios.max() < torch.inf:
+            raise InputError(
+                "'edge_weight' must hold finite values of at least 0, as "
+                "'AddCIRWeights' gives; for final weights, pass 'normalize=False'"
+            )
         if not ratios.is_floating_point():
             ratios = ratios.to(torch.get_default_dtype())
         return fuse(self.edge_index[:, part], ratios, share, self.size, gamma, fusion)

@@ -1,15 +1,34 @@
-"""Finding the user-item relation of a heterogeneous graph."""
+"""Finding a graph's user-item relation, and checking that each edge has a reverse."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from torch_geometric.data import HeteroData
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.ops.csr import check_edge_index, match_edges
+from torch_geometric_cagcn.utils.stores import edges_of, size_of
 
 EdgeType = tuple[str, str, str]
 
 USER_TO_ITEM: EdgeType = ("user", "to", "item")
 ITEM_TO_USER: EdgeType = ("item", "rev_to", "user")
+
+_DROPOUT_CURE = (
+    "To drop or sample edges, apply 'AddCIRWeights' to the whole graph first, and keep "
+    "each edge's weight with it"
+)
+
+
+class Relation(NamedTuple):
+    """The checked edges of a ``Data``, or of one relation of a ``HeteroData``."""
+
+    store: Any
+    edge_index: Tensor
+    size: tuple[int, int]
+    homogeneous: bool  # Whether it is an undirected graph on one type of node.
+    reverse: EdgeType | None
+    mirrored: Tensor | None  # For each edge of `reverse`, the position of its reverse.
 
 
 def label_prefixes(store: Any) -> list[str]:
@@ -71,6 +90,71 @@ def reverse_types(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
         return partner(edge_type)
     opposite = [t for t in data.edge_types if _are_opposite(t, edge_type)]
     return [t for t in opposite if not partner(t)]
+
+
+def checked_relation(data: Data | HeteroData, edge_type: EdgeType | None) -> Relation:
+    """Reads the edges, checks them, and finds their reverse relation, if there is one.
+
+    The ``edge_type`` of a ``Data`` is ``None``. Without a reverse relation, a graph on
+    one type of node must be undirected.
+    """
+    store = data if edge_type is None else data[edge_type]
+    edge_index, size = edges_of(store), size_of(data, edge_type)
+    check_edge_index(edge_index, size)
+    reverse, mirrored = _find_reverse(data, edge_type) if edge_type else (None, None)
+    homogeneous = edge_type is None or edge_type[0] == edge_type[2]
+    if homogeneous and not (edge_type and reverse_types(data, edge_type)):
+        check_undirected(edge_index, size)
+    elif homogeneous:
+        homogeneous = _is_undirected(edge_index, size)
+    return Relation(store, edge_index, size, homogeneous, reverse, mirrored)
+
+
+def check_undirected(edge_index: Tensor, size: tuple[int, int]) -> None:
+    if not _is_undirected(edge_index, size):
+        raise InputError(
+            "CIR needs an undirected graph, but some edges have no reverse; apply "
+            f"'T.ToUndirected()' first. {_DROPOUT_CURE}"
+        )
+
+
+def _is_undirected(edge_index: Tensor, size: tuple[int, int]) -> bool:
+    return match_edges(edge_index, edge_index.flip(0), size) is not None
+
+
+def _find_reverse(
+    data: HeteroData, edge_type: EdgeType
+) -> tuple[EdgeType | None, Tensor | None]:
+    """The ``reverse`` and ``mirrored`` of a :class:`Relation`. If the only candidate
+    holds other pairs, held-out edges were most likely left in it, which is an error.
+    """
+    candidates = reverse_types(data, edge_type)
+    for reverse in candidates:
+        position = _reverse_positions(data, edge_type, reverse)
+        if position is not None:
+            return reverse, position
+
+    if len(candidates) == 1:
+        reverse = candidates[0]
+        siblings = [key for key in reverse_types(data, reverse) if key != edge_type]
+        if all(_reverse_positions(data, key, reverse) is None for key in siblings):
+            raise InputError(
+                f"{edge_type} and its reverse {reverse} hold different pairs, so CIR "
+                f"cannot be computed. {_DROPOUT_CURE}. After 'RandomLinkSplit', held-"
+                "out edges stay in the reverse relation unless it is passed as "
+                "'rev_edge_types'. If the two are unrelated, give each a 'rev_' "
+                "relation of its own"
+            )
+    return None, None
+
+
+def _reverse_positions(
+    data: HeteroData, key: EdgeType, reverse: EdgeType
+) -> Tensor | None:
+    sizes = zip(size_of(data, key), size_of(data, reverse)[::-1], strict=True)
+    num_sources, num_targets = map(max, sizes)
+    flipped = edges_of(data[reverse]).flip(0)
+    return match_edges(edges_of(data[key]), flipped, (num_sources, num_targets))
 
 
 def _are_opposite(first: EdgeType, second: EdgeType) -> bool:

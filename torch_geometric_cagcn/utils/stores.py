@@ -1,18 +1,19 @@
-"""The edges of a PyG graph or relation, held as ``edge_index`` or as ``adj_t``."""
+"""Reading and writing edges and weights, as ``edge_index`` or as sparse matrices."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric import EdgeIndex
 from torch_geometric.data import Data, HeteroData
-from torch_geometric.typing import SparseTensor
+from torch_geometric.typing import EdgeType, SparseTensor
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.utils.relations import EdgeType
+from torch_geometric_cagcn.ops.csr import Csr, check_pair_shape, match_edges
 
 
 def check_one_graph(data: Any, transform: str) -> None:
-    """``transform`` is how the error's example spells the caller."""
+    """Refuses a list of graphs. ``transform`` names the caller in the message."""
     if not isinstance(data, Data | HeteroData):
         raise InputError(
             f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r}); "
@@ -40,8 +41,13 @@ def edges_of(store: Any) -> Tensor:
     return edge_index.as_tensor() if hasattr(edge_index, "as_tensor") else edge_index
 
 
-def size_of(data: HeteroData, edge_type: EdgeType) -> tuple[int, int]:
-    """The numbers of source and target nodes; if not stored, as the edges imply."""
+def size_of(data: Data | HeteroData, edge_type: EdgeType | None) -> tuple[int, int]:
+    """The numbers of source and target nodes; if not stored, as the edges imply.
+
+    The ``edge_type`` of a ``Data`` is ``None``.
+    """
+    if edge_type is None:
+        return data.num_nodes, data.num_nodes
 
     def count(node_type: str) -> int:
         known = data[node_type].num_nodes if node_type in data.node_types else None
@@ -55,7 +61,7 @@ def size_of(data: HeteroData, edge_type: EdgeType) -> tuple[int, int]:
 
 
 def edge_attributes(store: Any) -> list[str]:
-    """The names of all that PyG takes for an edge attribute, but for the edges."""
+    """The names that PyG treats as edge attributes, except the edges themselves."""
     # `store.edge_attrs()` fails on a torch sparse matrix.
     names = [name for name in store if name not in ("edge_index", "adj_t", "adj")]
     return [name for name in names if store.is_edge_attr(name)]
@@ -71,10 +77,84 @@ def entries_of(adj_t: Any) -> tuple[Tensor, Tensor | None]:
     return torch.stack([source, target]), values
 
 
+def has_weights(store: Any) -> bool:
+    return "edge_weight" in store or has_weighted_matrix(store)
+
+
 def has_weighted_matrix(store: Any) -> bool:
     """Whether it has an ``adj_t`` whose values are not all 1."""
     values = entries_of(store["adj_t"])[1] if has_matrix(store) else None
     return values is not None and bool((values != 1).any())
+
+
+def unpack(
+    graph: Any, edge_weight: Tensor | None
+) -> tuple[Tensor, Tensor | None, tuple[int | None, int | None]]:
+    """A layer's input as a plain ``edge_index``, its weights, and any size it holds."""
+    if is_sparse(graph):
+        if edge_weight is not None:
+            raise InputError(
+                "A sparse matrix carries its own weights, so 'edge_weight' would be "
+                "ignored; leave it out, since 'AddCIRWeights' writes to the matrix"
+            )
+        size = graph.size(1), graph.size(0)
+        graph, edge_weight = entries_of(graph)
+    elif isinstance(graph, EdgeIndex):
+        graph, size = graph.as_tensor(), graph.sparse_size()
+    else:
+        size = None, None
+    check_pair_shape("edge_index", graph)
+    check_weight_shape(edge_weight, graph)
+    return graph, edge_weight, size
+
+
+def weighted_edges_of(store: Any) -> tuple[Tensor, Tensor | None]:
+    """The edges of a graph or a relation and their weights, also from an ``adj_t``."""
+    if "edge_index" in store or not has_matrix(store):
+        return edges_of(store), store.get("edge_weight")
+    return _weighted_edges_of_matrix(store)
+
+
+@torch.compiler.disable
+def _weighted_edges_of_matrix(store: Any) -> tuple[Tensor, Tensor | None]:
+    edges, values = entries_of(store["adj_t"])
+    if values is not None:  # The compiler fails on a view into a sparse matrix.
+        values = values.clone()
+    return edges, store.get("edge_weight", values)
+
+
+def set_weights(
+    store: Any, weights: Tensor, size: tuple[int, int], *, add_copies: bool = False
+) -> None:
+    """Writes a weight for each of the store's edges, to every form that holds them.
+
+    Where its matrix has merged an edge's copies, the entry gets the weight of one of
+    them or, with ``add_copies``, their sum.
+    """
+    if "edge_index" in store or "edge_weight" in store or not has_matrix(store):
+        store.edge_weight = weights
+    if not has_matrix(store):
+        return
+    edges, entries = edges_of(store), entries_of(store["adj_t"])[0]
+    position = match_edges(edges, entries, size)
+    if position is None:  # The matrix is of another graph.
+        return
+    values = weights[position]
+    if add_copies and entries.size(1) < edges.size(1):
+        slot = Csr.from_edges(edges, size)[1]
+        values = values * slot.bincount()[slot[position]]
+    store["adj_t"] = with_values(store["adj_t"], entries, values)
+
+
+def check_weight_shape(weight: Tensor | None, edge_index: Tensor) -> None:
+    if weight is None:
+        return
+    if not isinstance(weight, Tensor) or weight.shape != edge_index.shape[1:]:
+        got = list(weight.shape) if isinstance(weight, Tensor) else weight
+        raise InputError(
+            f"'edge_weight' must hold one value for each of the {edge_index.size(1)} "
+            f"edges (got {got}); where edges are dropped, drop their weights too"
+        )
 
 
 def with_values(adj_t: Any, edges: Tensor, values: Tensor) -> Any:

@@ -1,4 +1,4 @@
-"""An undirected graph, as link prediction sees it."""
+"""Simple undirected graphs for link prediction, and the keys of their node pairs."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.csr import Csr, check_index
+from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
 from torch_geometric_cagcn.utils.stores import edges_of
 
 
@@ -28,8 +28,7 @@ def undirected_graph(data: Any) -> Csr:
 
 
 def is_symmetric(graph: Csr) -> bool:
-    back = graph.transposed[0]
-    return graph.ptr.equal(back.ptr) and graph.col.equal(back.col)
+    return graph.equal(graph.transposed[0])
 
 
 def check_homogeneous(data: Any) -> None:
@@ -45,16 +44,12 @@ def check_homogeneous(data: Any) -> None:
 def checked_pairs(name: str, pairs: Any, num_nodes: int) -> Tensor:
     """Checks the node pairs, and returns them as int64 on the CPU."""
     pairs = torch.as_tensor(pairs).as_subclass(Tensor)
-    if pairs.shape[:-1] != (2,):
-        raise InputError(
-            f"'{name}' must have shape [2, num_pairs] (got {list(pairs.shape)})"
-        )
-    check_index(name, pairs, num_nodes)
+    check_edge_index(pairs, (num_nodes, num_nodes), name)
     return pairs.cpu().long()
 
 
 def pair_keys(pairs: Tensor, num_nodes: int) -> Tensor:
-    """One number for a pair and its reverse."""
+    """An integer key for each pair, which is the same for its reverse."""
     return torch.minimum(*pairs) * num_nodes + torch.maximum(*pairs)
 
 

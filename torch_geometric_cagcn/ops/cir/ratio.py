@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -75,35 +75,44 @@ class _PathCounter:
 
     def _two_steps(self) -> list[Tensor]:
         if not self._is_factored:
-            return [self._run(two_step_sums, k, 1) for k in range(self.num_sides)]
-        with fraction_bar(
-            f"CIR ({self.normaliser.name}, L=1)", self.progress
-        ) as report:
+            return self._each_side(two_step_sums, 1, [()] * self.num_sides)
+        with fraction_bar(self._title(1), self.progress) as report:
             request = self.sides, self.mirror, self.normaliser
             return factored_sums(*request, report, self.cluster)[: self.num_sides]
 
     def _walks(self, walks: Walks) -> list[Tensor]:
-        sides = range(self.num_sides)
-        return [self._run(walk_sums, k, walks.length, walks, None) for k in sides]
+        options = [(walks, None)] * self.num_sides
+        return self._each_side(walk_sums, walks.length, options)
 
     def _four_step_paths(self, two_steps: list[Tensor]) -> list[Tensor]:
-        sums = []
-        for k, weights in enumerate(self._weights):
-            repeats = Repeats.of(self.sides[k], weights, self.homogeneous)
-            total = self._run(walk_sums, k, 2, Walks(2), repeats)
-            # Where all walks repeat a node, what is left is rounding error, not a path.
-            error = two_steps[k] * repeats.rounding_error(weights)
-            sums.append(total.masked_fill_(total < error, 0))
+        repeats = [
+            Repeats.of(side, weights, self.homogeneous)
+            for side, weights in zip(self.sides, self._weights, strict=False)
+        ]
+        sums = self._each_side(walk_sums, 2, [(Walks(2), each) for each in repeats])
+        # Where all walks repeat a node, what is left is rounding error, not a path.
+        for k, total in enumerate(sums):
+            error = two_steps[k] * repeats[k].rounding_error(self._weights[k])
+            total.masked_fill_(total < error, 0)
         return sums
 
-    def _run(
-        self, operation: Callable[..., Tensor], k: int, length: int, *options: Any
-    ) -> Tensor:
-        """Runs the operation on side ``k``, with a progress bar."""
-        title = f"CIR ({self.normaliser.name}, L={length}, {k + 1}/{self.num_sides})"
-        with fraction_bar(title, self.progress) as report:
-            graph = self.mirror, self.sides[k], self._weights[k]
-            return operation(*graph, *options, report, self.cluster)
+    def _each_side(
+        self, operation: Callable[..., Tensor], length: int, options: list[tuple]
+    ) -> list[Tensor]:
+        """Runs the operation on each side with its ``options``, under one bar."""
+        sums: list[Tensor] = []
+        with fraction_bar(self._title(length), self.progress) as report:
+
+            def report_side(done: float) -> None:
+                report((len(sums) + done) / self.num_sides)
+
+            for k, weights in enumerate(self._weights):
+                arguments = self.mirror, self.sides[k], weights, *options[k]
+                sums.append(operation(*arguments, report_side, self.cluster))
+        return sums
+
+    def _title(self, length: int) -> str:
+        return f"CIR ({self.normaliser.name}, L={length})"
 
     @cached_property
     def _weights(self) -> list[PathWeights]:

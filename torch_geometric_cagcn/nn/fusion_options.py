@@ -3,7 +3,6 @@
 import warnings
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
 from torch.nn.parameter import is_lazy
@@ -60,18 +59,3 @@ class FusionOptions:
 def _parameters(option: Any) -> list[Tensor]:
     found = option.parameters() if isinstance(option, Module) else [option]
     return [p for p in found if isinstance(p, Parameter) and not is_lazy(p)]
-
-
-def ignores_cir(gamma: Gamma, fusion: Fusion) -> bool:
-    """Whether the weights are LightGCN's, whatever CIR is."""
-    return not isinstance(gamma, Tensor) and gamma == 0 and fusion == "sum"
-
-
-def is_cacheable(fusion: Fusion, *inputs: Gamma | None) -> bool:
-    """Whether fused weights can be cached: they need no gradient and no user's code."""
-    return isinstance(fusion, str) and not needs_gradient(*inputs)
-
-
-def needs_gradient(*inputs: Gamma | None) -> bool:
-    learns = any(isinstance(part, Tensor) and part.requires_grad for part in inputs)
-    return learns and torch.is_grad_enabled()

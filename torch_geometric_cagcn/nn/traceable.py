@@ -1,10 +1,11 @@
 """Propagation under ``torch.compile``, ``torch.func`` and ``torch.jit.trace``.
 
-Those cannot follow the kernels or the caches. The compiler takes them as registered
+Those cannot follow the kernels or the caches. The compiler calls them as custom
 operators; the other two get plain torch operations.
 """
 
 from collections import deque
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -12,10 +13,9 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.ops.csr import check_edge_index
-from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, fuse
+from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, fuse, ignores_cir, widened
 from torch_geometric_cagcn.ops.spmm import pair_products
-from torch_geometric_cagcn.utils.adjacency import warn_of_default_weights
-from torch_geometric_cagcn.utils.fusion_options import ignores_cir, is_cacheable
+from torch_geometric_cagcn.utils.cache import is_cacheable
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 
 # An operator has no object to keep its prepared graph alive between calls.
@@ -36,27 +36,21 @@ def is_active() -> bool:
     )
 
 
-def default_cir(
-    edge_index: Tensor,
-    size: tuple[int, int],
-    is_bipartite: bool,
-    gamma: Gamma,
-    fusion: Fusion,
-) -> Tensor:
-    """The CIR that is used when no weights are given."""
-    if ignores_cir(gamma, fusion):
-        return torch.ones_like(edge_index[0], dtype=torch.get_default_dtype())
-    return _default_cir(edge_index, *size, is_bipartite)
-
-
 def fused_weights(
     edge_index: Tensor,
-    ratios: Tensor,
+    ratios: Tensor | None,
     size: tuple[int, int],
     gamma: Gamma,
     fusion: Fusion,
+    dtype: torch.dtype,
+    is_bipartite: bool = False,
 ) -> Tensor:
-    """As :meth:`PreparedGraph.fuse`."""
+    """:meth:`PreparedGraph.raw_cir`, and then :meth:`PreparedGraph.fuse`."""
+    if ratios is None and ignores_cir(gamma, fusion):
+        ratios = torch.ones_like(edge_index[0], dtype=torch.get_default_dtype())
+    elif ratios is None:
+        ratios = _default_cir(edge_index, *size, is_bipartite)
+    ratios = widened(ratios, dtype)
     if not torch.compiler.is_compiling():
         pairs = edge_index[0].long() * size[1] + edge_index[1]
         _, pair, copies = pairs.unique(return_inverse=True, return_counts=True)
@@ -87,8 +81,8 @@ def _default_cir(
     edge_index: Tensor, num_sources: int, num_targets: int, is_bipartite: bool
 ) -> Tensor:
     graph = _prepared(edge_index, num_sources, num_targets)
-    graph.cache.get(["warning"], warn_of_default_weights)
-    return graph.default_cir(is_bipartite).clone()
+    default = partial(graph.raw_cir, None, needs_cir=True, is_bipartite=is_bipartite)
+    return graph.cache.get(["warned", is_bipartite], default).clone()
 
 
 @torch.library.custom_op("cagcn::fixed_weights", **_HAS_HOST_STATE)
