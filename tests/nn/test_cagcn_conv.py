@@ -196,6 +196,7 @@ def test_bad_input():
         "at least 0": lambda: CAGCNConv()(x, edges, -weight),
         "there are 5 nodes": lambda: CAGCNConv()(x[:5], edges, weight),
         "5 source nodes": lambda: CAGCNConv()(x[:5], adj_t),
+        "lacks the source": lambda: CAGCNConv()((None, x), edges, weight),
         "has 3 values": lambda: CAGCNConv(torch.ones(3))(x, edges, weight),
         "ToUndirected": lambda: CAGCNConv()(x, torch.tensor([[0], [1]])),
         "'fusion' must be": lambda: CAGCNConv(fusion="mean"),

@@ -209,7 +209,10 @@ class CAGCNConv(FusionOptions, MessagePassing):
         """The source features, and the target features of a bipartite graph."""
         if isinstance(x, Tensor):
             return x, None
-        return x[::-1] if self._is_flipped(edge_index) else x
+        source, target = x[::-1] if self._is_flipped(edge_index) else x
+        if source is None:
+            raise InputError(f"'x' lacks the source features under flow={self.flow!r}")
+        return source, target
 
     def _source_dtype(
         self, x: Any, edge_index: Adj, size: tuple[int, int]
