@@ -299,3 +299,21 @@ def test_message_passing_options(device):
         conv.register_message_forward_hook(lambda *args, m=messages: m.append(args[2]))
         assert_is_product(conv(x, graph, weight), matrix, x)
         assert messages[0].shape == (data.num_edges, 3)
+
+
+@pytest.mark.parametrize("form", ["edge_index", "csr"])
+def test_a_hook_changes_nothing_in_a_bipartite_graph_against_the_flow(form):
+    data = AddCIRWeights()(hetero(FOUR_BY_SIX, 4, 6))
+    matrix, store = dense(data.to_homogeneous())[4:, :4], data[TO]
+    x, targets = features(4, 3), torch.zeros(6, 3)
+    if form == "csr":
+        arguments = (
+            (x, targets),
+            *FORMS[form](store.edge_index, store.edge_weight, (4, 6)),
+        )
+    else:
+        arguments = (targets, x), store.edge_index.flip(0), store.edge_weight
+    conv = CAGCNConv(flow="target_to_source")
+    assert_is_product(conv(*arguments), matrix, x)
+    conv.register_message_forward_hook(lambda *_: None)
+    assert_is_product(conv(*arguments), matrix, x)

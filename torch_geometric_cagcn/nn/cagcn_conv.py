@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import torch
@@ -12,7 +13,12 @@ from torch_geometric_cagcn.nn.fusion_options import FusionOptions
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, ignores_cir, widened
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.utils.cache import TensorCache
-from torch_geometric_cagcn.utils.fast_path import can_use_spmm, has_hooks, overrides
+from torch_geometric_cagcn.utils.fast_path import (
+    can_use_spmm,
+    has_hooks,
+    has_own_propagate,
+    overrides,
+)
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 from torch_geometric_cagcn.utils.stores import is_sparse, unpack, with_values
 
@@ -236,11 +242,15 @@ class CAGCNConv(FusionOptions, MessagePassing):
         if self.fuse and is_sparse(given) and not self.explain:
             adj_t = with_values(given, edges, weight)
             return self.propagate(adj_t, x=x, edge_weight=weight, size=size)
+        propagate = self.propagate
         if self.flow == "target_to_source":
             edges, size = edges.flip(0), size[::-1]
-            if is_sparse(given) and not isinstance(x, Tensor):
-                x = x[::-1]
-        return self.propagate(edges, x=x, edge_weight=weight, size=size)
+            if not isinstance(x, Tensor):
+                x = x[::-1] if is_sparse(given) else x
+                # PyG's generated `propagate` takes `x_j` from `x[0]` in either flow.
+                if not has_own_propagate(type(self)):
+                    propagate = partial(MessagePassing.propagate, self)
+        return propagate(edges, x=x, edge_weight=weight, size=size)
 
     def _along_nodes(self, x: Tensor, product: Callable[[Tensor], Tensor]) -> Tensor:
         if x.dim() == 2 and self.node_dim in (0, -2):

@@ -42,8 +42,8 @@ def can_use_spmm(conv: MessagePassing, base: type) -> bool:
         or overrides(conv, base, "aggregate")
         or overrides(conv, base, "update")
         or conv.fuse  # A subclass has a `message_and_aggregate`.
-        or _has_own_propagate(type(conv))
-        or (not torch.compiler.is_compiling() and _has_own_propagate(conv))
+        or has_own_propagate(type(conv))
+        or (not torch.compiler.is_compiling() and has_own_propagate(conv))
     )
     is_sum = type(conv.aggr_module) is SumAggregation
     return is_sum and not (is_observed or is_overridden)
@@ -76,7 +76,7 @@ def _may_hold_hooks(owner: Any, tables: tuple[str, ...]) -> bool:
 
 
 @torch.compiler.assume_constant_result
-def _has_own_propagate(owner: Any) -> bool:
+def has_own_propagate(owner: Any) -> bool:
     """PyG generates a ``propagate`` for each subclass, so this goes by its module."""
     home = getattr(owner.propagate, "__module__", "")
     return not (home == MessagePassing.__module__ or home.endswith("_propagate"))
