@@ -1,6 +1,6 @@
 import pytest
 
-from torch_geometric_cagcn.data.read import text
+from torch_geometric_cagcn.data.read import files
 
 
 @pytest.fixture
@@ -17,4 +17,4 @@ def write(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a small file cross many block boundaries."""
-    monkeypatch.setattr(text, "BLOCK_SIZE", 64)
+    monkeypatch.setattr(files, "BLOCK_SIZE", 64)

@@ -98,6 +98,6 @@ def test_a_row_that_looks_like_a_header_is_a_row(write, place):
 def test_titles_as_wide_as_the_table(write):
     numbers = read_interactions(write("Shop,York\nDay,2024-05-01\nuser,item\n1,2\n"))
     assert (pairs_of(numbers), skips_of(numbers)) == ([("1", "2")], [])
-    with pytest.warns(UserWarning, match="1 row with a place above the header"):
+    with pytest.warns(UserWarning, match="1 row with text above the header"):
         words = read_interactions(write("Shop,York\nuser,item\nann,tea\n"))
     assert pairs_of(words) == [("ann", "tea")]

@@ -8,7 +8,7 @@ import pytest
 from tests.data.helpers import zipped
 from torch_geometric_cagcn import InputError
 from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.data.read import streams, text
+from torch_geometric_cagcn.data.read import files
 
 ROWS = "user,item\n" + "".join(f"{n},{n * n}\n" for n in range(500))
 PARQUET = pd.DataFrame({"user": [1, 2], "item": [3, 4]}).to_parquet()
@@ -58,14 +58,14 @@ def test_bad_sources(source, message):
 
 
 def test_line_length_limit(write):
-    path = write("user,item\n1,2\n3," + "x" * 2 * text.MAX_LINE_LENGTH)
+    path = write("user,item\n1,2\n3," + "x" * 2 * files.MAX_LINE_LENGTH)
     with pytest.raises(InputError, match="line 3: longer than the limit of 16,777,216"):
         read_interactions(path)
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, lambda raw: zipped({"a.csv": raw})])
 def test_decompression_limit(write, monkeypatch, pack):
-    monkeypatch.setattr(streams, "ALWAYS_ALLOWED_BYTES", 1_000)
+    monkeypatch.setattr(files, "ALWAYS_ALLOWED_BYTES", 1_000)
     assert read_interactions(write(pack((ROWS + "1,4\n").encode()))).num_edges == 501
     with pytest.raises(InputError, match="over 200 times its size"):
         read_interactions(write(pack(b"1,1\n" * 500_000)))

@@ -9,7 +9,7 @@ import pytest
 
 from tests.data.helpers import pairs_of, skips_of
 from torch_geometric_cagcn.data import read_interactions
-from torch_geometric_cagcn.data.read import text
+from torch_geometric_cagcn.data.read import files
 
 HEADER = ["user", "note", "item", "event", "rating"]
 NOTES = ["", "fine", 'a "b", c; d', "two\nlines", "\n\nu1,,i1,buy,5\n"]
@@ -29,7 +29,7 @@ FAULTS = {
 @pytest.mark.parametrize("seed", range(30))
 def test_the_counts_add_up(write, monkeypatch, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(text, "BLOCK_SIZE", rng.choice([300, 1_000, 100_000]))
+    monkeypatch.setattr(files, "BLOCK_SIZE", rng.choice([300, 1_000, 100_000]))
     content = io.StringIO()
     quoting = int(rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
     writer = csv.writer(content, delimiter=",;\t|"[seed % 4], quoting=quoting)
@@ -44,9 +44,9 @@ def test_the_counts_add_up(write, monkeypatch, seed):
         writer.writerow(FAULTS[reason]([pair[0], rng.choice(NOTES), pair[1], "buy", 4]))
 
     data = read_interactions(write(content.getvalue()), min_rating=3, events="buy")
-    (account,) = data.summary.sources
-    assert (account.rows, account.used) == (num_rows, len(lines.pop(None)))
+    (source,) = data.summary.sources
+    assert (source.rows, source.used) == (num_rows, len(lines.pop(None)))
     assert dict(zip(pairs_of(data), data.count, strict=True)) == +used
-    assert data.num_edges + data.summary.repeats == account.used
+    assert data.num_edges + data.summary.repeats == source.used
     expected = [(reason, len(at), f"line {at[0]}") for reason, at in lines.items()]
     assert sorted(skips_of(data)) == sorted(expected)

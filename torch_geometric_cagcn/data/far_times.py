@@ -40,7 +40,7 @@ def check_few(time: np.ndarray, is_far: np.ndarray, problem: str) -> None:
         )
 
 
-def find_far_times(time: np.ndarray, are_dates: bool) -> np.ndarray:
+def find_outliers(time: np.ndarray, are_dates: bool) -> np.ndarray:
     """Which times cannot belong to the same log as the others."""
     known = time[np.isfinite(time)]
     known.sort()

@@ -26,7 +26,7 @@ FIELDS_OF_ROLE = {
     "rating": ("rating_range", "like_above", "unrated"),
     "event": ("refund_scope", "target_events", *NEGATIVE_FIELDS),
 }
-# These decide what a model takes for a like, so only a new fit can change them.
+# These decide what counts as a like, so only a new fit can change them.
 MEANING_FIELDS = "ratings", *FIELDS_OF_ROLE["rating"], *FIELDS_OF_ROLE["event"]
 ITEM_FIELDS = "title_id_column", "title_column", "category_column", "item_columns"
 
@@ -90,25 +90,29 @@ class ReadingProfile:
         "column", "Amounts, which add up. A negative one is a return."
     )
     order_column: str | int | None = _field(
-        "column", "The order of each row, which tells a second order from a rerun."
+        "column", "The order of each row, to separate a second order from a duplicate."
     )
     ignore_columns: tuple[str | int, ...] | None = _field(
-        "column", "Columns that say nothing.", many=True
+        "column", "Columns to ignore.", many=True
     )
     decimal: str | None = _field(
         (".", ","), "The decimal mark. The other of the two marks thousands."
     )
     time_unit: str | None = _field(
-        tuple(UNITS_PER_SECOND), "What times count, if they are numbers."
+        tuple(UNITS_PER_SECOND), "The unit of times that are numbers."
     )
     ratings: str | None = _field(
         ("auto", "amounts", "ignore"),
-        "'ignore' takes every row for a like. 'amounts' takes ratings for quantities.",
+        "'ignore' counts every row as a like. 'amounts' reads ratings as quantities.",
     )
     rating_range: tuple[float, float] | None = _field(
-        "number", "The lowest and the highest rating. Others are no ratings.", many=True
+        "number",
+        "The lowest and the highest rating. Others count as unrated.",
+        many=True,
     )
-    like_above: float | None = _field("number", "The highest rating that is no like.")
+    like_above: float | None = _field(
+        "number", "The highest rating that is not a like."
+    )
     unrated: tuple[float, ...] | None = _field(
         "number", "Values that mean no rating.", many=True
     )
@@ -166,7 +170,7 @@ class ReadingProfile:
         return cls().updated(found)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        r"""Writes every field to a TOML file. Those that are open are comments."""
+        r"""Writes every field to a TOML file. Those that are not set are comments."""
         lines = []
         for each in fields(self):
             value = getattr(self, each.name)
@@ -183,8 +187,8 @@ class ReadingProfile:
         return getattr(self, f"{role}_column", None)
 
     def updated(self, options: Mapping[str, Any]) -> Self:
-        r"""With those ``options`` that are not ``None``. A column that they name loses
-        the role that it had, and what was said of that role goes with it.
+        r"""A copy with those ``options`` that are not ``None``. A column that they name
+        loses its old role, and the fields that describe that role are reset.
 
         :meta private:
         """
@@ -196,39 +200,41 @@ class ReadingProfile:
         }
         named = [changes.get(f"{role}_column") for role in ROLES]
         named += changes.get("ignore_columns", ())
-        freed: dict[str, Any] = {
+        reset: dict[str, Any] = {
             f"{role}_column": None for role in ROLES if self.column(role) in named
         }
         for role, names in FIELDS_OF_ROLE.items():
             old = self.column(role)
-            new = (freed | changes).get(f"{role}_column", old)
-            is_gone = role == "rating" and changes.get("ratings") == "amounts"
-            if old and (is_gone or new != old):
-                freed |= dict.fromkeys(names)
+            new = (reset | changes).get(f"{role}_column", old)
+            is_removed = role == "rating" and changes.get("ratings") == "amounts"
+            if old and (is_removed or new != old):
+                reset |= dict.fromkeys(names)
         # A threshold that followed from the old scale follows the new one.
         if changes.get("rating_range", self.rating_range) != self.rating_range:
             low, top = self.rating_range or (0, math.nan)
             if self.like_above == default_like_above(low, top):
-                freed["like_above"] = None
-        return replace(self, **freed | changes)
+                reset["like_above"] = None
+        return replace(self, **reset | changes)
+
+
+EMPTY_PROFILE = ReadingProfile()
 
 
 def default_like_above(low: float, top: float) -> float:
+    """The middle of a rating scale."""
     return 0 if low < 0 else top / 2
 
 
 def stated_profile(reading: Mapping[str, Any]) -> ReadingProfile:
     """The ``profile`` among a reader's options, with the fields that override it."""
-    profile, others = (
-        reading.get("profile"),
-        ("profile", "like", "k_core", "in_order", "edge_type", "progress"),
-    )
+    profile = reading.get("profile")
+    others = "profile", "like", "k_core", "in_order", "edge_type", "progress"
     options = {name: value for name, value in reading.items() if name not in others}
     if isinstance(profile, str | os.PathLike):
         profile = ReadingProfile.load(profile)
     if not isinstance(profile, ReadingProfile | None):
         raise InputError(f"Expected a 'ReadingProfile' or its path (got {profile!r})")
-    return (profile or ReadingProfile()).updated(options)
+    return (profile or EMPTY_PROFILE).updated(options)
 
 
 def _is_valid(name: str, value: Any, metadata: Mapping[str, Any]) -> bool:

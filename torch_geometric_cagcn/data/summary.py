@@ -1,4 +1,4 @@
-"""The account of how a source was read."""
+"""The summary of how a source was read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,9 +28,8 @@ class SourceSummary:
     """One file or frame. ``columns`` maps roles, such as ``"user"``, to columns.
 
     ``rows`` is ``used`` plus the rows of ``skipped``. ``lacks`` holds the roles that
-    an option asked for, and that only the files read with this one have.
-    ``untimed`` counts the used rows whose times were not, and ``unused`` names the
-    columns without a role.
+    a filter needs and this file does not have. ``untimed`` counts the used rows that
+    have no time, and ``unused`` names the columns without a role.
     """
 
     name: str
@@ -51,26 +50,18 @@ class SourceSummary:
             f"{skip.rows:,} with {skip.reason} (first at {skip.first})"
             for skip in self.skipped
         ]
-        account = f"{count_rows(self.rows)} = {' + '.join(counts)}"
-        for lost in self.untimed:
-            account += (
-                f"; {lost.rows:,} with {lost.reason} (first at {lost.first}) "
+        line = f"{count_rows(self.rows)} = {' + '.join(counts)}"
+        for untimed in self.untimed:
+            line += (
+                f"; {untimed.rows:,} with {untimed.reason} (first at {untimed.first}) "
                 "used without it"
             )
         unused = f"; not used: {listed(self.unused)}" if self.unused else ""
         columns = ", ".join(roles) or "no columns"
-        return [f"{self.name}: {columns}{unused}", f"  {account}"]
-
-    def drop_role(self, role: str) -> None:
-        if role in self.columns:
-            self.unused.append(self.columns.pop(role))
-
-    def skip_used(self, skipped: Skipped) -> None:
-        self.used -= skipped.rows
-        self.skipped.append(skipped)
+        return [f"{self.name}: {columns}{unused}", f"  {line}"]
 
     def add(self, used: int, skipped: Mapping[str, Any], unit: str) -> None:
-        """Counts a batch. ``skipped`` holds the lines set aside, by reason."""
+        """Counts a batch. ``skipped`` holds the skipped lines, by reason."""
         self.used += used
         self.rows += used + sum(map(len, skipped.values()))
         for reason, lines in skipped.items():
@@ -89,9 +80,9 @@ class Summary:
         sources: The format, columns and skipped rows of each file.
         repeats: The number of rows that repeated an earlier pair.
         outside_core: The number of pairs that the k-core filter removed.
-        notes: What else there is to know.
+        notes: Other remarks.
         warnings: What may have gone wrong. Each was also issued as a warning.
-        questions: By column, what the user has to settle before a fit.
+        questions: By column, what the user has to answer before a fit.
     """
 
     sources: list[SourceSummary] = field(default_factory=list)

@@ -6,13 +6,13 @@ from itertools import compress
 import pandas as pd
 
 from torch_geometric_cagcn.data.guess.cells import DATE, NUMBER
-from torch_geometric_cagcn.data.guess.columns import unclear
+from torch_geometric_cagcn.data.guess.columns import column_error
 from torch_geometric_cagcn.data.guess.names import is_usual, plain, says, usual_columns
 from torch_geometric_cagcn.data.items import as_text, is_number_column, labels_in
 from torch_geometric_cagcn.data.read.table import Table
 
 _GOODS = "product|movie|film|book|song|track|article|video|game|app|course|recipe|stock"
-_SURE_IDS = (
+_ID_NAMES = (
     r"item(id|no|number|code|key)?",
     rf"id|({_GOODS})(id|no|number|code|key)",
     r"sku|asin|isbn",
@@ -21,19 +21,19 @@ _MIN_VECTOR_WIDTH = 4  # Fewer columns of fractions are such things as price and
 _MAX_CODES, _MAX_LABEL_WORDS = 32, 4
 
 
-def sure_ids(header: list[str]) -> list[int]:
-    """The columns whose names can only be those of items' ids, the surest kind."""
-    for pattern in _SURE_IDS:
-        if found := [
-            p for p, n in enumerate(header) if re.fullmatch(pattern, plain(n))
-        ]:
+def id_columns(header: list[str]) -> list[int]:
+    """The columns whose names can only mean items' ids, by the first pattern."""
+    names = list(map(plain, header))
+    for pattern in _ID_NAMES:
+        if found := [p for p, n in enumerate(names) if re.fullmatch(pattern, n)]:
             return found
     return []
 
 
-def guess_id_column(table: Table, field: str, taken: int | None) -> int:
+def guess_id_column(table: Table, taken: int | None) -> int:
+    """The column of the items' ids, which is not the one at ``taken``."""
     header = ["" if p == taken else name for p, name in enumerate(table.header or [])]
-    found = sure_ids(header)
+    found = id_columns(header)
     is_first_unnamed = not (table.header or [""])[0]  # As a data frame's index is.
     if not found and is_first_unnamed and not table.has_index:
         return int(taken == 0)
@@ -44,26 +44,26 @@ def guess_id_column(table: Table, field: str, taken: int | None) -> int:
         found = [p for p in found if plain(header[p]).endswith("id")] or found
     if len(found) == 1:
         return found[0]
-    rivals = " or ".join(repr(header[position]) for position in found)
-    problem = f"the items' ids can be {rivals}" if found else "it needs a column 'item'"
-    raise unclear(table, problem, field)
+    candidates = " or ".join(repr(header[position]) for position in found)
+    problem = (
+        f"the items' ids can be {candidates}" if found else "it needs a column 'item'"
+    )
+    raise column_error(table, problem, "title_id_column")
 
 
-def guess_label_column(table: Table, role: str, ids: int, field: str) -> int:
-    """Of titles or categories: by its name, as the only one, or as the first text."""
+def guess_label_column(table: Table, role: str, ids: int) -> int:
+    """The titles or categories: by name, as the only column, or as the first text."""
     found = [p for p in usual_columns(role, table.header or []) if p != ids]
     free = [position for position in range(table.width) if position != ids]
     if not found and (len(free) == 1 or (role == "title" and table.header is None)):
-        found = sorted(
-            free, key=lambda position: not _holds_words(table.cells(position))
-        )
+        found = sorted(free, key=lambda p: not _holds_words(table.cells(p)))
     if not found:
-        raise unclear(table, f"it needs a column {role!r}", field)
+        raise column_error(table, f"it needs a column {role!r}", f"{role}_column")
     return found[0]
 
 
 def guess_kinds(frame: pd.DataFrame) -> dict[str, str]:
-    """For a frame of text and floats, with a row for each item."""
+    """The kind of each column, for a frame of text and floats with a row an item."""
     numbers = [name for name in frame if is_number_column(frame[name])]
     vectors = [name for name in numbers if (frame[name] % 1 > 0).any()]
     stems = pd.Index(vectors, dtype="str").str.replace(r"\d+", "", regex=True)
@@ -79,17 +79,14 @@ def guess_kinds(frame: pd.DataFrame) -> dict[str, str]:
             return "text" if is_text and not says("code", name) else "label"
         if says("available", name):
             return "available"
-        return (
-            "label"
-            if column.nunique() <= _MAX_CODES or says("code", name)
-            else "number"
-        )
+        is_code = column.nunique() <= _MAX_CODES or says("code", name)
+        return "label" if is_code else "number"
 
     return {str(name): kind(str(name), column) for name, column in frame.items()}
 
 
 def _holds_labels(column: pd.Series) -> bool:
-    """Short values that repeat. Words find the entries of lists with commas."""
+    """Whether the values are short and repeat. Lists with commas count as text."""
     filled = column[as_text(column) != ""]
     parts = filled[:: len(filled) // 5000 + 1].map(labels_in).explode().astype("string")
     if not len(parts) or filled.str.contains(",", regex=False).mean() > 0.5:

@@ -1,21 +1,21 @@
-"""What the names of columns, and of kinds of event, say."""
+"""The usual names of columns and of event kinds."""
 
 import re
 import unicodedata
 from functools import lru_cache
 from itertools import product
 
-NO_IDS = "postcode", "postno", "postnumber", "stock"
-# These can as well say where or how something was bought, as what.
+_NOT_IDS = "postcode", "postno", "postnumber", "stock"
+# These may name where or how something was bought, rather than the item.
 VAGUE = r"(business|venue|place|location|post|content|listing|offer|stock$)"
-GOODS = r"(lineitem|item|product|prod|article|movie|book|track)(name|title|sku)$"
+_ITEM_NAME = r"(lineitem|item|product|prod|article|movie|book|track)(name|title|sku)$"
 
 
 def _ids(stems: str) -> dict[str, str]:
     """Every spelling of an id's name, with the thing that it identifies."""
     endings = "id", "ids", "idx", "key", "uuid", "no", "nr", "number", "code", ""
     names = {stem + end: stem for stem in stems.split() for end in endings}
-    return {name: stem for name, stem in names.items() if name not in NO_IDS}
+    return {name: stem for name, stem in names.items() if name not in _NOT_IDS}
 
 
 def _each(names: str) -> list[dict[str, str]]:
@@ -23,7 +23,7 @@ def _each(names: str) -> list[dict[str, str]]:
 
 
 # A name counts only if the file has none from an earlier group. Two names from one
-# group are rivals, unless they belong to the same thing, as `user` and `user_id` do.
+# group conflict, unless they belong to the same thing, as `user` and `user_id` do.
 USUAL_NAMES: dict[str, list[dict[str, str]]] = {
     "user": [
         _ids(
@@ -72,7 +72,7 @@ USUAL_NAMES: dict[str, list[dict[str, str]]] = {
 }
 
 
-# The other roles are told by the words of a name, as `says` matches them.
+# The other roles are found by the words in a name; see `says`.
 WORDS = {
     "rating": r"\b(book|movie|star|user)?ratings?\b|\bstars?\b|^overall$|review score"
     r"|\b(bewertung|sterne|valoracion|calificacion|puntuacion|avaliacao|valutazione"
@@ -82,7 +82,7 @@ WORDS = {
     r"|^((n|num|total|is) )?(count|plays|clicks?|clicked|views)$"
     r"|^(play|listen|purchase|view|click|watch) ?count$",
     "amount": r"\b(amount|total|price|sales|duration|seconds|minutes|hours|times)\b",
-    # Ratings or amounts; only the values can tell.
+    # Ratings or amounts; the values decide.
     "measure": r"^(score|rate|label|weight|vote|note|nota|feedback|thumbs?( up)?)$"
     r"|^(is )?(liked?|recommended)$|^(my|user) (score|vote)$|^voted up$",
     "event": r"^(event|action|behaviou?r)$|\b(event|action|behaviou?r|interaction"
@@ -93,7 +93,7 @@ WORDS = {
     # Feedback that no role can hold.
     "flag": r"\b(returned|refunded|cancell?ed|disliked?)\b|^((is|has|was) )?(returns?"
     r"|refunds?|cancel|purchased?|bought|conversion|converted)( (flag|qty|quantity))?$",
-    # With one of these, a name speaks of something else than the row's own feedback.
+    # With one of these, a column is not the row's own feedback.
     "summary": r"\b(avg|average|mean|median|min|max|predicted|stock|inventory|hand"
     r"|available|left|remaining|per|price|id|date|time|rate \w+|(rating|star)s? count"
     r"|(n|num|number of|total) ratings)\b",
@@ -124,15 +124,14 @@ def words(name: str) -> str:
 
 
 def without_accents(text: str) -> str:
-    """On Latin letters. In other scripts, a mark often makes another letter."""
-    text = re.sub(
-        r"(?<=[A-Za-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", text)
-    )
+    """Removes them from Latin letters only; in other scripts they make new letters."""
+    text = unicodedata.normalize("NFKD", text)
+    text = re.sub(r"(?<=[A-Za-z])[\u0300-\u036f]+", "", text)
     return unicodedata.normalize("NFC", text)
 
 
 def says(topic: str, name: str) -> bool:
-    """Of a nested key such as ``input.rating``, the last part counts too."""
+    """Whether a name, or the last part of a nested key, matches ``WORDS[topic]``."""
     parts = {name, name.rpartition(".")[2]}
     return any(re.search(WORDS[topic], words(part)) for part in parts)
 
@@ -170,6 +169,8 @@ def usual_columns(role: str, header: list[str]) -> list[int]:
             specific = {group[names[p]] for p in found if names[p] != group[names[p]]}
             found = [p for p in found if names[p] not in specific]
             if role == "item" and re.match(VAGUE, names[found[0]]):
-                found += [p for p, name in enumerate(names) if re.match(GOODS, name)]
+                found += [
+                    p for p, name in enumerate(names) if re.match(_ITEM_NAME, name)
+                ]
             return found
     return []

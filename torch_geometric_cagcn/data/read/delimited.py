@@ -9,103 +9,100 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from torch_geometric_cagcn.arguments import argument, argument_with
+from torch_geometric_cagcn.arguments import argument_with
 from torch_geometric_cagcn.data.formulas import unescape_cells
-from torch_geometric_cagcn.data.guess.form import (
+from torch_geometric_cagcn.data.guess.layout import (
     FORMATS,
     QUOTED,
-    SEPARATORS,
     Layout,
-    standard_quotes,
-    usual_width,
+    lists_advice,
+    normalize_quotes,
 )
 from torch_geometric_cagcn.data.read.table import (
+    ABOVE_TABLE,
     HEADER_AGAIN,
     NO_ITEMS,
+    Batch,
     Positions,
-    Rows,
     Table,
     is_empty,
+    join_lines,
     matches,
-    to_mask,
-)
-from torch_geometric_cagcn.data.read.text import (
-    cut_at,
-    joined,
     numbered_lines,
     split_lines,
+    to_mask,
 )
 from torch_geometric_cagcn.errors import InputError
 
 MAX_COLUMNS = 10_000
 MAX_RECORD_LENGTH = 1 << 20  # Of a row that spans lines.
-UNIT_SEPARATOR = "\x1f"  # Stands in for "::", since Arrow takes one character.
+_UNIT_SEPARATOR = "\x1f"  # Replaces "::", since Arrow takes one character.
+_SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", " ": "spaces"}
 
 
-def delimited_table(
-    name: str, blocks: Iterable[str], layout: Layout, may_pad: bool
-) -> Table:
-    """With ``may_pad``, rows can have more cells than the header has names."""
-    header = layout.header
-    separator = layout.separator.replace("::", UNIT_SEPARATOR)
+def delimited_table(name: str, blocks: Iterable[str], layout: Layout) -> Table:
+    """``blocks`` hold the text below the header."""
+    parse = _column_table if layout.format == "table" else _list_table
+    table = parse(name, blocks, layout)
+    table.warnings = layout.warnings
+    table.skipped = {
+        ABOVE_TABLE: np.array(layout.titles),
+        "text above the header": np.array(layout.row_shaped_titles),
+    }
+    table.layout = {
+        "format": layout.format,
+        "separator": layout.separator,
+        "header": layout.header is not None or layout.numbering is not None,
+    }
+    return table
+
+
+def _column_table(name: str, blocks: Iterable[str], layout: Layout) -> Table:
+    header, separator = layout.header, layout.separator.replace("::", _UNIT_SEPARATOR)
     width = max(map(len, [header] if header else layout.rows), default=0)
     if width > MAX_COLUMNS:
         raise InputError(
             f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}; write "
-            f"one interaction a line or, {_as_lists_advice()}"
+            f"one interaction a line or, {lists_advice()}"
         )
-    if header and (usual := usual_width(layout.rows)) > width:
-        if not may_pad:  # A comma in a cell, or a column of row names, shifts the rest.
-            raise InputError(
-                f"{name}: the header has {width} cells, but most rows have {usual}; "
-                f"name every column, pass {argument('user_column')} and "
-                f"{argument('item_column')} as positions or, {_as_lists_advice()}"
-            )
-        header, width = header + [f"column {p + 1}" for p in range(width, usual)], usual
 
-    def batches(wanted: Positions) -> Iterator[Rows]:
+    def batches(wanted: Positions) -> Iterator[Batch]:
         keys = list(wanted)[:2]
-        labels = (
-            {wanted[k]: header[wanted[k]] for k in keys} if header else layout.proof
-        )
+        labels = layout.numbering or {}  # The cells that mark a repeated header.
+        if header:
+            labels = {wanted[key]: header[wanted[key]] for key in keys}
+        blank_or_comment = rf'^([\s"{re.escape(separator)}]*|```\n|# .*\n)$'
         parser = _Parser(separator, width, {*wanted.values(), *labels})
         for records, lines in parser.records(name, blocks, layout.start + 1):
             cells, is_too_wide = parser.parse(records)
             if not header and is_too_wide.any():
                 raise InputError(
                     f"{name}, line {lines[is_too_wide][0]}: more than the {width} "
-                    f"cells of the first lines; mend the line or, {_as_lists_advice()}"
+                    f"cells of the first lines; fix the line or, {lists_advice()}"
                 )
-            trimmed = {
-                p: unescape_cells(pc.utf8_trim_whitespace(c)) for p, c in cells.items()
-            }
+            for position, column in cells.items():
+                cells[position] = unescape_cells(pc.utf8_trim_whitespace(column))
             is_label = np.full(len(lines), bool(labels))
             for position, label in labels.items():
-                is_label &= to_mask(pc.equal(trimmed[position], label))
-            rows = Rows({role: trimmed[p] for role, p in wanted.items()}, lines)
-            is_blank = np.any([is_empty(rows.columns[key]) for key in keys], axis=0)
+                is_label &= to_mask(pc.equal(cells[position], label))
+            batch = Batch({role: cells[p] for role, p in wanted.items()}, lines)
+            is_blank = np.any([is_empty(batch.columns[key]) for key in keys], axis=0)
             if is_blank.any():
-                is_blank &= matches(
-                    records, rf'^([\s"{re.escape(separator)}]*|```\n|# .*\n)$'
-                )
-            rows.skip(is_blank, None)
-            rows.skip(is_too_wide[~is_blank], "more cells than the header")
-            rows.skip(is_label[~is_blank & ~is_too_wide], HEADER_AGAIN)
-            yield rows
+                is_blank &= matches(records, blank_or_comment)
+            batch.skip(is_blank, None)
+            batch.skip(is_too_wide[~is_blank], "more cells than the header")
+            batch.skip(is_label[~is_blank & ~is_too_wide], HEADER_AGAIN)
+            yield batch
 
-    description = (
-        f"table, separated by {SEPARATORS.get(layout.separator, repr(separator))}"
-    )
-    has_index = layout.proof == {0: ""}
-    return Table(
-        name, description, header, batches, layout.columns, has_index=has_index
-    )
+    mark = _SEPARATOR_NAMES.get(layout.separator, repr(layout.separator))
+    format, has_index = f"table, separated by {mark}", layout.numbering == {0: ""}
+    return Table(name, format, header, batches, layout.columns, has_index=has_index)
 
 
-def list_table(name: str, blocks: Iterable[str], layout: Layout, format: str) -> Table:
+def _list_table(name: str, blocks: Iterable[str], layout: Layout) -> Table:
     """A row for each item. Counted lists number their users from 0."""
 
-    def batches(wanted: Positions) -> Iterator[Rows]:
+    def batches(wanted: Positions) -> Iterator[Batch]:
         num_users = 0
         for texts, lines in numbered_lines(blocks, layout.start + 1):
             if layout.separator == " ":
@@ -120,13 +117,13 @@ def list_table(name: str, blocks: Iterable[str], layout: Layout, format: str) ->
             starts = np.flatnonzero(is_first)
             sizes = np.diff(starts, append=len(cells)) - 1
             users, lines = cells.take(starts), lines[starts]
-            if format == "counted-lists":
+            if layout.format == "counted-lists":
                 is_wrong = to_mask(pc.not_equal(users, pc.cast(sizes, pa.string())))
                 if is_wrong.any():
                     row = int(is_wrong.argmax())
                     raise InputError(
                         f"{name}, line {lines[row]}: starts with '{users[row]}' but "
-                        f"holds {sizes[row]} items; mend it or, if that is a user, "
+                        f"holds {sizes[row]} items; fix it or, if that is a user, "
                         f"pass {argument_with('format', 'lists')}"
                     )
                 users = pc.cast(num_users + np.arange(len(starts)), pa.string())
@@ -136,49 +133,48 @@ def list_table(name: str, blocks: Iterable[str], layout: Layout, format: str) ->
             ranks = pa.array(np.flatnonzero(~is_first) - starts[owner])
             columns = users.take(owner), cells.filter(pa.array(~is_first)), ranks
             by_role = {role: columns[position] for role, position in wanted.items()}
-            yield Rows(by_role, lines[owner], {NO_ITEMS: lines[sizes == 0]})
+            yield Batch(by_role, lines[owner], {NO_ITEMS: lines[sizes == 0]})
 
-    description = f"lists of '{FORMATS[format]}'"
+    description = f"lists of '{FORMATS[layout.format]}'"
     return Table(name, description, ["user", "item", "rank"], batches)
 
 
 class _Parser:
+    """Parses blocks with Arrow, which gives no line numbers and needs one width."""
+
     def __init__(self, separator: str, width: int, positions: set[int]) -> None:
         self.separator, self.width, self.positions = separator, width, positions
         self.usual_width = width  # With any empty cells at the end.
-        self.has_quotes = separator != UNIT_SEPARATOR
+        self.has_quotes = separator != _UNIT_SEPARATOR
 
     def records(
         self, name: str, blocks: Iterable[str], line: int
     ) -> Iterator[tuple[pa.Array, np.ndarray]]:
         """The text of each row, and the line that it starts on."""
         rest = b""  # The start of a row that goes on in the next block.
-        for block, coming in pairwise(chain(filter(None, blocks), [""])):
-            content = rest + self._as_arrow_takes_it(block).encode()
+        for block, next_block in pairwise(chain(filter(None, blocks), [""])):
+            content = rest + self._normalize(block).encode()
             records = lines = split_lines(content)
             sizes = np.ones(len(lines), int)  # The number of lines of each record.
             rest = b""
-            if (
-                self.has_quotes
-                and b'"' in content
-                and self._has_unclosed_quote(lines).any()
-            ):
+            is_quoted = self.has_quotes and b'"' in content
+            if is_quoted and self._has_unclosed_quote(lines).any():
                 sizes = self._count_lines(content, len(lines))
                 ends = np.frombuffer(lines.buffers()[1], np.int32)
-                records = cut_at(content, ends[sizes.cumsum()])
+                records = split_lines(content, ends[sizes.cumsum()])
                 rest = content[ends[sizes.sum()] :]
                 # Arrow lets a stray quote swallow the rows below it.
                 is_stray = self._has_unclosed_quote(records)
-                is_open = bool(rest) and (not coming or len(rest) > MAX_RECORD_LENGTH)
+                is_open = bool(rest) and (
+                    not next_block or len(rest) > MAX_RECORD_LENGTH
+                )
                 if self.separator == "\t" and (is_open or is_stray.any()):
                     self.has_quotes = False  # Many programs never quote tabs.
-                    records = lines
-                    sizes = np.ones(len(lines), int)
-                    rest = b""
+                    records, sizes, rest = lines, np.ones(len(lines), int), b""
                 elif (is_bad := np.append(is_stray & (sizes > 1), is_open)).any():
                     raise InputError(
                         f"{name}, line {line + sizes[: is_bad.argmax()].sum()}: a "
-                        "quote is not closed properly; mend or remove it"
+                        "quote is not closed properly; fix or remove it"
                     )
             if len(records):
                 yield records, line + sizes.cumsum() - sizes
@@ -189,15 +185,14 @@ class _Parser:
         usual = self.usual_width
         widths = np.full(len(records), usual)
 
-        def note(row: pyarrow.csv.InvalidRow) -> str:
+        def on_other_width(row: pyarrow.csv.InvalidRow) -> str:
             widths[row.number - 1] = row.actual_columns
             return "skip"
 
         def read(records: pa.Array, width: int) -> pa.Table:
             surplus = range(self.width, width)
-            table = self._read(
-                joined(records), width, [*self.positions, *surplus], note
-            )
+            positions = [*self.positions, *surplus]
+            table = self._read(join_lines(records), width, positions, on_other_width)
             is_too_wide = np.zeros(len(table), bool)
             for position in surplus:
                 is_too_wide |= matches(table[str(position)].combine_chunks(), r"\S")
@@ -244,15 +239,15 @@ class _Parser:
         )
 
     def _count_lines(self, content: bytes, num_lines: int) -> np.ndarray:
-        """How many lines each row has, but for a last one whose quote is still open."""
+        """The number of lines of each row, except a last one with an open quote."""
         sizes = np.ones(num_lines + 1, int)
 
-        def note(row: pyarrow.csv.InvalidRow) -> str:
+        def on_row(row: pyarrow.csv.InvalidRow) -> str:
             sizes[row.number - 1] += row.text.count("\n")
             return "skip"
 
-        # Arrow shows the text only of rows that have another width than it was told.
-        self._read(content + b"end\n", MAX_COLUMNS + 1, [0], note)
+        # Arrow gives the text only of rows of the wrong width, so make all wrong.
+        self._read(content + b"end\n", MAX_COLUMNS + 1, [0], on_row)
         return sizes[sizes.cumsum() <= num_lines]
 
     def _has_unclosed_quote(self, texts: pa.Array) -> np.ndarray:
@@ -260,15 +255,11 @@ class _Parser:
         ends = re.escape(self.separator) + "\n"
         return ~matches(texts, f'^(?:(?:{QUOTED} *|[^"{ends}][^{ends}]*|)[{ends}])*$')
 
-    def _as_arrow_takes_it(self, block: str) -> str:
-        if self.separator == UNIT_SEPARATOR:
-            return block.replace("::", UNIT_SEPARATOR)
+    def _normalize(self, block: str) -> str:
+        if self.separator == _UNIT_SEPARATOR:
+            return block.replace("::", _UNIT_SEPARATOR)
         if self.separator == " ":
             block = block.replace("\t", " ")
             if "  " in block or "\n " in block or block.startswith(" "):
                 block = re.sub(" +", " ", block).replace("\n ", "\n").lstrip(" ")
-        return standard_quotes(block, self.separator) if self.has_quotes else block
-
-
-def _as_lists_advice() -> str:
-    return f"for lines of 'user item item ...', pass {argument_with('format', 'lists')}"
+        return normalize_quotes(block, self.separator) if self.has_quotes else block

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from torch_geometric_cagcn.data.read.streams import Stream, reporting_damage
+from torch_geometric_cagcn.data.read.files import Stream, reporting_damage
 from torch_geometric_cagcn.data.read.table import (
     NO_VALUE,
     SAMPLE_ROWS,
+    Batch,
     Positions,
-    Rows,
     Table,
     as_sample,
 )
@@ -31,14 +31,16 @@ def frame_table(source: Any) -> Table:
             "Expected a path, a list of paths, a data frame or a SciPy sparse matrix "
             f"(got {type(source).__name__!r}); put pairs in a 'pandas.DataFrame'"
         )
-    table = pa.table(source)
+    return arrow_table(pa.table(source))
 
-    def batches(wanted: Positions) -> Iterator[Rows]:
+
+def arrow_table(table: pa.Table) -> Table:
+    def batches(wanted: Positions) -> Iterator[Batch]:
         for start in range(0, len(table), BATCH_ROWS):
             part = table.slice(start, BATCH_ROWS)
-            yield _to_rows({role: part[p] for role, p in wanted.items()}, start)
+            yield _to_batch({role: part[p] for role, p in wanted.items()}, start)
 
-    sample = [as_sample(decoded(column[:SAMPLE_ROWS])) for column in table.columns]
+    sample = [as_sample(plain_array(column[:SAMPLE_ROWS])) for column in table.columns]
     return Table("The table", "Arrow table", table.column_names, batches, sample, "row")
 
 
@@ -52,9 +54,11 @@ def parquet_table(stream: Stream) -> Table:
         file = ParquetFile(stream.file, pre_buffer=False)
         header = file.schema_arrow.names
         top = next(file.iter_batches(SAMPLE_ROWS, use_threads=False), None)
-        sample = [as_sample(decoded(column)) for column in top.columns] if top else []
+        sample = (
+            [as_sample(plain_array(column)) for column in top.columns] if top else []
+        )
 
-    def batches(wanted: Positions) -> Iterator[Rows]:
+    def batches(wanted: Positions) -> Iterator[Batch]:
         names = {role: header[p] for role, p in wanted.items()}
         read = list(dict.fromkeys(names.values()))
         for role, name in names.items():
@@ -67,23 +71,24 @@ def parquet_table(stream: Stream) -> Table:
             for part in file.iter_batches(BATCH_ROWS, columns=read, use_threads=False):
                 part.validate(full=True)  # Arrow does not check while reading.
                 find = part.schema.names.index
-                yield _to_rows({role: part[find(n)] for role, n in names.items()}, done)
+                yield _to_batch(
+                    {role: part[find(n)] for role, n in names.items()}, done
+                )
                 done += len(part)
                 stream.check_expansion(done)  # A row counts as one byte.
 
     return Table(stream.name, "Parquet", header, batches, sample, "row")
 
 
-def decoded(column: Any) -> pa.Array:
-    """In one piece, and without the encodings that Arrow's functions do not take."""
+def plain_array(column: Any) -> pa.Array:
+    """One array, without the chunks and encodings that Arrow's functions refuse."""
     if isinstance(column, pa.ChunkedArray):
-        return pa.concat_arrays([*map(decoded, column.chunks)] or [pa.array([])])
+        return pa.concat_arrays([*map(plain_array, column.chunks)] or [pa.array([])])
     if pa.types.is_dictionary(column.type):
-        return decoded(column.dictionary).take(column.indices)
+        return plain_array(column.dictionary).take(column.indices)
     if getattr(column.type, "extension_name", "") == "pandas.period":
-        return pa.array(
-            column.type.to_pandas_dtype().__from_arrow__(column).to_timestamp()
-        )
+        periods = column.type.to_pandas_dtype().__from_arrow__(column)
+        return pa.array(periods.to_timestamp())
     is_view = pa.types.is_string_view(column.type)
     return column.cast(pa.large_string()) if is_view else column
 
@@ -98,13 +103,13 @@ def _pandas_table(frame: pd.DataFrame) -> Table:
         except (pa.ArrowException, OverflowError):  # Mixed types, or huge integers.
             return pa.array(column.astype("string"), from_pandas=True)
 
-    def batches(wanted: Positions) -> Iterator[Rows]:
-        yield _to_rows({role: convert(frame.iloc[:, p]) for role, p in wanted.items()})
+    def batches(wanted: Positions) -> Iterator[Batch]:
+        yield _to_batch({role: convert(frame.iloc[:, p]) for role, p in wanted.items()})
 
     has_names = list(frame.columns) != list(range(frame.shape[1]))  # Pandas' default.
     header = [str(label) for label in frame.columns] if has_names else None
     top = frame.head(SAMPLE_ROWS)
-    sample = [as_sample(decoded(convert(column))) for _, column in top.items()]
+    sample = [as_sample(plain_array(convert(column))) for _, column in top.items()]
     return Table("The data frame", "data frame", header, batches, sample, "row")
 
 
@@ -114,17 +119,17 @@ def _matrix_table(matrix: Any) -> Table:
     entries = matrix.tocoo()
     columns = entries.row, entries.col, entries.data
 
-    def batches(wanted: Positions) -> Iterator[Rows]:
-        rows = _to_rows({role: pa.array(columns[p]) for role, p in wanted.items()})
-        rows.skip((entries.data == 0) | np.isnan(entries.data), NO_VALUE)
-        yield rows
+    def batches(wanted: Positions) -> Iterator[Batch]:
+        batch = _to_batch({role: pa.array(columns[p]) for role, p in wanted.items()})
+        batch.skip((entries.data == 0) | np.isnan(entries.data), NO_VALUE)
+        yield batch
 
     sample = [as_sample(pa.array(column[:SAMPLE_ROWS])) for column in columns]
     header = ["user", "item", "weight"]
     return Table("The matrix", "sparse matrix", header, batches, sample, "entry")
 
 
-def _to_rows(columns: dict[str, Any], rows_before: int = 0) -> Rows:
+def _to_batch(columns: dict[str, Any], rows_before: int = 0) -> Batch:
     size = len(next(iter(columns.values())))
     lines = np.arange(rows_before + 1, rows_before + size + 1)
-    return Rows({role: decoded(column) for role, column in columns.items()}, lines)
+    return Batch({role: plain_array(column) for role, column in columns.items()}, lines)

@@ -1,12 +1,11 @@
 """Reading a list of ids from a file or a frame, with or without further columns."""
 
-import csv
 import json
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from torch_geometric_cagcn.data.formulas import unescape
+from torch_geometric_cagcn.data.guess.layout import TOP_LINES, split_line
 from torch_geometric_cagcn.data.guess.names import VAGUE, plain, usual_columns
 from torch_geometric_cagcn.data.profile import ReadingProfile
-from torch_geometric_cagcn.data.read.opening import JSON_START, Opener
-from torch_geometric_cagcn.data.read.streams import list_files, open_streams
+from torch_geometric_cagcn.data.read.frames import arrow_table
+from torch_geometric_cagcn.data.read.opening import open_tables
 from torch_geometric_cagcn.data.read.table import Table
-from torch_geometric_cagcn.data.read.text import read_blocks
 from torch_geometric_cagcn.errors import InputError
-
-_SEPARATORS = "\t;,| "
-_TOP_LINES = 50
 
 
 @dataclass(frozen=True)
@@ -50,8 +46,8 @@ class IdKind:
         names = [plain(name) for name in header]
         own = [p for p, name in enumerate(names) if name == plain(str(self.column))]
         usual = usual_columns(self.role, header)
-        sure = [p for p in usual if not re.match(VAGUE, names[p])]
-        return (own if isinstance(self.column, str) else []) or sure or usual
+        specific = [p for p in usual if not re.match(VAGUE, names[p])]
+        return (own if isinstance(self.column, str) else []) or specific or usual
 
 
 @dataclass(frozen=True)
@@ -93,9 +89,7 @@ class IdTable:
         found = []
         for position, cells in enumerate(self.columns):
             known = np.array(cells, dtype=object)[kind.is_known(cells)]
-            is_named = bool(self.header) or bool(
-                re.fullmatch(r"\D+", cells[0] if cells else "")
-            )
+            is_named = self.header or re.fullmatch(r"\D+", "".join(cells[:1]))
             if len(known) and not (is_named and all(map(str.isdecimal, known))):
                 found.append(position)
         return found
@@ -113,49 +107,33 @@ def read_ids(path: str | os.PathLike[str], encoding: str | None = None) -> list[
 def read_id_table(source: Any, kinds: list[IdKind]) -> IdTable:
     """From a frame or a path. The first of the ``kinds`` is the one to be listed."""
     encoding = source.encoding if isinstance(source, IdFile) else None
-    opener = Opener(
-        lambda row: 2 * _is_header(row, kinds), ReadingProfile(encoding=encoding)
-    )
-    if not isinstance(source, os.PathLike):
-        return _from_table(next(opener.tables(source)))
-    tables: list[IdTable] = []
-    for file, part in list_files(Path(source).expanduser(), ""):
-        for stream in open_streams(file, part):
-            if stream.starts_with(rb"PAR1|PK\x03\x04|\xd0\xcf\x11\xe0"):
-                tables += map(_from_table, opener.tables_of(stream))
-            elif re.match(JSON_START, text := "".join(read_blocks(stream, encoding))):
-                tables += [
-                    _from_table(opener.text_table(stream.name, iter([text]), stream))
-                ]
-            else:
-                tables.append(_from_text(stream.name, text, kinds))
-            for message in stream.warnings.values():
-                warnings.warn(message, stacklevel=3)
-    first = tables[0]
-    if len({(*each.header, len(each.columns)) for each in tables}) > 1:
-        raise InputError(f"The parts of '{os.fspath(source)}' differ in their columns")
-    parts = zip(*(each.columns for each in tables), strict=True)
-    columns = [[cell for cells in part for cell in cells] for part in parts]
-    return IdTable(first.name, first.header, columns)
+    tables: list[Table] = []
+    columns: list[list[str]] = []
+    for table in open_tables(
+        source,
+        lambda row: 2 * _is_header(row, kinds),
+        ReadingProfile(encoding=encoding),
+        preferred="",
+        parse_text=lambda name, text: _parse_text(name, text, kinds),
+    ):
+        if not table.width:
+            raise InputError(f"{table.name} has no column of ids")
+        if tables and (table.header, table.width) != (tables[0].header, len(columns)):
+            raise InputError(f"The parts of '{Path(source)}' differ in their columns")
+        tables.append(table)
+        columns = columns or [[] for _ in range(table.width)]
+        for batch in table.batches({str(p): p for p in range(table.width)}):
+            for position, column in enumerate(columns):
+                cells = batch.columns[str(position)].to_pylist()
+                column += ("" if cell is None else str(cell) for cell in cells)
+    for message in dict.fromkeys(text for each in tables for text in each.warnings):
+        warnings.warn(message, stacklevel=3)
+    return IdTable(tables[0].name, tables[0].header or [], columns)
 
 
-def _from_table(table: Table) -> IdTable:
-    columns: list[list[str]] = [[] for _ in range(table.width)]
-    for rows in table.batches({str(p): p for p in range(table.width)}):
-        for position, cells in rows.columns.items():
-            columns[int(position)] += _as_text(cells)
-    if not columns:
-        raise InputError(f"{table.name} has no column of ids")
-    return IdTable(table.name, table.header or [], columns)
-
-
-def _as_text(cells: pa.Array) -> list[str]:
-    return ["" if cell is None else str(cell) for cell in cells.to_pylist()]
-
-
-def _from_text(name: str, text: str, kinds: list[IdKind]) -> IdTable:
+def _parse_text(name: str, text: str, kinds: list[IdKind]) -> Table:
     """An id may hold a comma or a space, so lines are split only where that gives a
-    header or more known ids.
+    header or more known ids. Each line is split alone, in case of a stray quote.
     """
     lines = [line.strip() for line in text.split("\n") if line.strip()]
     if not lines:
@@ -163,15 +141,17 @@ def _from_text(name: str, text: str, kinds: list[IdKind]) -> IdTable:
             f"{name} is empty, as a failed export would be. To list no id, give it a "
             f"header such as '{kinds[0].role}'"
         )
-    if text.lstrip().startswith("["):
+    if lines[0].startswith("["):
         try:
-            return IdTable(name, [], [[*map(str, json.loads(text))]])
+            return _as_table(name, None, [[str(each)] for each in json.loads(text)])
         except ValueError as error:
-            raise InputError(f"{name} is no JSON list of ids ({error})") from None
+            raise InputError(f"{name} is not a JSON list of ids ({error})") from None
 
-    def evidence(rows: list[list[str]]) -> tuple[int, int]:
-        cells = [cell for row in rows for cell in row]
-        top = rows[:_TOP_LINES]
+    def split(separator: str) -> list[list[str]]:
+        return [[*map(unescape, split_line(line, separator))] for line in lines]
+
+    def score(rows: list[list[str]]) -> tuple[int, int]:
+        cells, top = [cell for row in rows for cell in row], rows[:TOP_LINES]
         # A name counts only above a cell, since a title also splits into words.
         widths = [
             min(len(row), max(map(len, top[number + 1 :]), default=len(row)))
@@ -180,34 +160,25 @@ def _from_text(name: str, text: str, kinds: list[IdKind]) -> IdTable:
         ]
         return int(kinds[0].is_known(cells).sum()), max(widths, default=0)
 
-    separators = ["\0", *(each for each in _SEPARATORS if each in text)]
-    rows = max((_split(lines, each) for each in separators), key=evidence)
-    header: list[str] = []
-    for number, row in enumerate(rows[:_TOP_LINES]):
+    separators = ["\0", *(each for each in "\t;,| " if each in text)]
+    rows = max(map(split, separators), key=score)
+    for number, row in enumerate(rows[:TOP_LINES]):
         if kinds[0].is_known(row).any():
             break
         if _is_header(row, kinds):
-            header, rows = row, [each for each in rows[number:] if each != row]
-            break
-    width = max(map(len, [header, *rows]))
+            return _as_table(name, row, [each for each in rows[number:] if each != row])
+    return _as_table(name, None, rows)
+
+
+def _as_table(name: str, header: list[str] | None, rows: list[list[str]]) -> Table:
+    width = max(map(len, [header or [], *rows]))
     if header and width > len(header):
-        raise InputError(f"{name} has rows with more cells than its header; mend them")
-    columns = [[row[p] if p < len(row) else "" for row in rows] for p in range(width)]
-    return IdTable(name, header, columns)
-
-
-def _split(lines: Iterable[str], separator: str) -> list[list[str]]:
-    """Each line on its own, so that a stray quote cannot swallow the next."""
-
-    def cells(line: str) -> list[str]:
-        found = line.split(separator)
-        if '"' in line:
-            found = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        while found and not found[-1].strip():
-            found.pop()
-        return [unescape(cell.strip()) for cell in found]
-
-    return [*map(cells, lines)]
+        raise InputError(f"{name} has rows with more cells than its header; fix them")
+    columns = {
+        str(p): pa.array([row[p] if p < len(row) else "" for row in rows], pa.string())
+        for p in range(width)
+    }
+    return replace(arrow_table(pa.table(columns)), name=name, header=header)
 
 
 def _is_header(row: list[str], kinds: list[IdKind]) -> bool:

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.guess.cells import PLACEHOLDER
 from torch_geometric_cagcn.data.ids import WITH_POINT
-from torch_geometric_cagcn.data.read.table import is_empty, is_text, matches, to_mask
+from torch_geometric_cagcn.data.read.table import is_empty, is_text, matches, try_cast
 from torch_geometric_cagcn.errors import InputError
 
-TEXT = pa.large_string()
-ROUNDED = r"^(\d([.,]\d{1,17})?(E\+[1-9]\d|e\+[12]\d)|\d{17,}\.0)$"
-TOTAL = r"^(?i:(grand |sub)?totals?:?)$"
-LIST = r"^(\[.*\]|\d+([ ,;|]+\d+)+)$"
+_TEXT = pa.large_string()
+_ROUNDED = r"^(\d([.,]\d{1,17})?(E\+[1-9]\d|e\+[12]\d)|\d{17,}\.0)$"
+_TOTAL = r"^(?i:(grand |sub)?totals?:?)$"
+_LIST = r"^(\[.*\]|\d+([ ,;|]+\d+)+)$"
 
 
 class IdColumn:
@@ -34,10 +34,9 @@ class IdColumn:
         if is_text(values):
             self.is_text = True
             # Integers are far quicker to number, but 007 would come back as 7.
-            with suppress(pa.ArrowInvalid):
-                values[:100].cast(pa.int64())  # Fails fast on other text.
-                if (integers := values.cast(pa.int64())).cast(values.type) == values:
-                    values = integers
+            integers = try_cast(values, pa.int64())
+            if not is_text(integers) and integers.cast(values.type) == values:
+                values = integers
         self.parts.append(values)
 
     def finish(self) -> tuple[pd.Index, np.ndarray]:
@@ -48,17 +47,17 @@ class IdColumn:
             values = np.concatenate(self.parts)
             self.parts.clear()
             codes, numbers = _factorize(values)
-            ids = pa.array(numbers).cast(TEXT if self.is_text else pa.int64())
+            ids = pa.array(numbers).cast(_TEXT if self.is_text else pa.int64())
             return pd.Index(ids.to_pandas()), codes
         # Offsets of 32 bits take less memory, and an integer at most 20 bytes as text.
         size = sum(part.nbytes + 20 * len(part) for part in self.parts)
-        text = pa.string() if size < 2**31 else TEXT
+        text = pa.string() if size < 2**31 else _TEXT
         column = pa.chunked_array(p.cast(text) for p in self.parts).dictionary_encode()
         self.parts.clear()
-        ids = column.chunks[-1].dictionary.cast(TEXT)
-        self.warnings += _find_rounding(ids, self.role)
+        ids = column.chunks[-1].dictionary.cast(_TEXT)
+        self.warnings += _rounding_warnings(ids, self.role)
         ids, merged = _without_points(ids)
-        self.warnings += _find_damage(ids, self.role)
+        self.warnings += _damage_warnings(ids, self.role)
         keys = {"text": ids}
         if pc.all(pc.ascii_is_decimal(ids)).as_py():  # Whole numbers go by value.
             keys = {"digits": pc.binary_length(ids), **keys}
@@ -87,7 +86,7 @@ def _factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if high - low > 2 * len(values):
         codes, numbers = pd.factorize(values, sort=True)
         return codes.astype(np.int32), numbers
-    values -= low  # Ids lie close together, so a table can stand in for hashing.
+    values -= low  # Ids lie close together, so a look-up table replaces hashing.
     is_used = np.zeros(high - low + 1, dtype=bool)
     is_used[values] = True
     position = np.cumsum(is_used, dtype=np.int32) - 1
@@ -111,9 +110,9 @@ def _as_ids(values: pa.Array, role: str, source: str) -> pa.Array:
         with suppress(pa.ArrowInvalid):
             values = values.cast(pa.decimal128(38, 0))
     if isinstance(values.type, pa.UuidType):
-        values = pa.array(map(str, values.to_pylist()), TEXT)
+        values = pa.array(map(str, values.to_pylist()), _TEXT)
     is_whole = pa.types.is_integer(values.type) or values.type == pa.decimal128(38, 0)
-    for target in (pa.int64(), TEXT) if is_whole else [TEXT]:
+    for target in (pa.int64(), _TEXT) if is_whole else [_TEXT]:
         with suppress(pa.ArrowException):
             return values if is_text(values) else values.cast(target)
     raise InputError(
@@ -124,7 +123,7 @@ def _as_ids(values: pa.Array, role: str, source: str) -> pa.Array:
 
 def _without_points(ids: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """Writes ``1234.0`` as ``1234``. Returns the ids, and the new place of each."""
-    if not to_mask(pc.match_substring(ids, ".0")).any():
+    if not pc.match_substring(ids, ".0").true_count:
         return ids, np.arange(len(ids))
     short = pc.replace_substring_regex(ids, WITH_POINT, r"\1")
     if matches(short, r"^-?\d+\.\d+$").any():  # Among 1.5 and 2.1, 2.0 is a name.
@@ -133,39 +132,39 @@ def _without_points(ids: pa.Array) -> tuple[pa.Array, np.ndarray]:
     return merged.dictionary, merged.indices.to_numpy()
 
 
-def _find_rounding(ids: pa.Array, role: str) -> Iterator[str]:
-    if rounded := ids.filter(pc.match_substring_regex(ids, ROUNDED)):
+def _rounding_warnings(ids: pa.Array, role: str) -> Iterator[str]:
+    if rounded := ids.filter(pc.match_substring_regex(ids, _ROUNDED)):
         yield (
             f"A spreadsheet seems to have rounded {role} ids such as '{rounded[0]}', "
             "which merges them; export them as text"
         )
 
 
-def _find_damage(ids: pa.Array, role: str) -> Iterator[str]:
+def _damage_warnings(ids: pa.Array, role: str) -> Iterator[str]:
     """Warnings about ids that stay as written, but may not be what was meant."""
     words = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
-    is_odd = matches(words, f"{PLACEHOLDER}|{TOTAL}")
+    is_odd = matches(words, f"{PLACEHOLDER}|{_TOTAL}")
     if len(words) <= min(3, len(ids) / 4):  # A row of totals or units, perhaps.
         is_odd |= ~matches(words, r"\d")
     if odd := words.filter(pa.array(is_odd)):
         yield (
             f"Among the {role}s, {', '.join(map(repr, odd.to_pylist()))} counted as "
-            "an id; if it is none, remove its rows"
+            "an id; if it is not one, remove its rows"
         )
-    lists = words.filter(pc.match_substring_regex(words, LIST))
+    lists = words.filter(pc.match_substring_regex(words, _LIST))
     if len(lists) > len(ids) / 2:
         yield (
             f"A cell such as '{str(lists[0])[:40]}' counts as one {role}; if it is a "
             "list, write one interaction a row"
         )
-    if alike := _lookalikes(words):
+    if similar := _similar_ids(words):
         yield (
-            f"The {role}s {alike[0]!r} and {alike[1]!r} count as two, since ids stay "
-            "as written; if they are one, write them alike"
+            f"The {role}s {similar[0]!r} and {similar[1]!r} count as two, since ids "
+            "stay as written; if they are one, spell them the same way"
         )
 
 
-def _lookalikes(words: pa.Array) -> list[str]:
+def _similar_ids(words: pa.Array) -> list[str]:
     """Some ids that differ only in case, Unicode form or what surrounds them."""
     is_ascii = pc.all(pc.string_is_ascii(words)).as_py()
     plain = words if is_ascii else pc.utf8_normalize(words, "NFKC")
@@ -173,5 +172,5 @@ def _lookalikes(words: pa.Array) -> list[str]:
     if plain.equals(words):
         return []
     codes = plain.dictionary_encode().indices.to_numpy()
-    alike = words.filter(pa.array(codes == np.bincount(codes).argmax()))
-    return alike.to_pylist() if len(alike) > 1 else []
+    similar = words.filter(pa.array(codes == np.bincount(codes).argmax()))
+    return similar.to_pylist() if len(similar) > 1 else []

@@ -12,43 +12,37 @@ import numpy as np
 import pyarrow as pa
 
 from torch_geometric_cagcn.arguments import argument, argument_with
-from torch_geometric_cagcn.data.far_times import check_few, find_far_times
-from torch_geometric_cagcn.data.guess import columns as guess
-from torch_geometric_cagcn.data.guess.names import plain
-from torch_geometric_cagcn.data.guess.profile import (
-    check_id_columns,
-    guess_decimal_of,
-    with_form_and_roles,
-    with_meaning,
-    with_measure_named,
+from torch_geometric_cagcn.data.far_times import check_few, find_outliers
+from torch_geometric_cagcn.data.guess import profile as guess
+from torch_geometric_cagcn.data.guess.columns import (
+    count_names,
+    guess_columns,
+    locate,
+    require_column,
 )
+from torch_geometric_cagcn.data.guess.names import plain
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.profile import (
     ALL_EVENTS,
+    EMPTY_PROFILE,
     ROLES,
     Column,
     ReadingProfile,
     stated_profile,
 )
-from torch_geometric_cagcn.data.read.feedback import (
-    read_feedback,
-    with_commonest_events_first,
-)
-from torch_geometric_cagcn.data.read.filters import apply_filters, no_column_to_filter
+from torch_geometric_cagcn.data.read import feedback
 from torch_geometric_cagcn.data.read.ids import to_keys
-from torch_geometric_cagcn.data.read.opening import Opener
-from torch_geometric_cagcn.data.read.scan import Scan, check_rows, scan
+from torch_geometric_cagcn.data.read.opening import open_tables
+from torch_geometric_cagcn.data.read.scan import Scan, check_rows, scan_tables
 from torch_geometric_cagcn.data.read.table import (
-    Positions,
-    Rows,
+    Batch,
     Table,
     as_texts,
     is_text,
+    try_cast,
 )
-from torch_geometric_cagcn.data.read.times import compact_times, read_times
+from torch_geometric_cagcn.data.read.times import join_date_and_clock, read_times
 from torch_geometric_cagcn.errors import InputError, check_integer
-
-_OPTIONAL_ROLES = ROLES[2:]
 
 
 def read_interactions(
@@ -120,16 +114,16 @@ def read_split(
     source: Any,
     held_out: Sequence[Any],
     reading: dict[str, Any],
-    of_held_out: dict[str, Any],
+    held_out_reading: dict[str, Any],
 ) -> list[Any]:
+    """As :func:`read_with_held_out`, with separate options for the held-out sets."""
     train = read(source, ("filters", "rating", "event"), **reading)
-    own = of_held_out.copy()
-    own.update(profile=None, like=train.profile, in_order=False)
+    own = held_out_reading | {"profile": None, "like": train.profile, "in_order": False}
     others = [None if each is None else read_held_out(each, **own) for each in held_out]
     files = [file for each in (train, *others) if each for file in each.summary.sources]
     for role in train.summary.sources[0].lacks if train.summary.sources else ():
         if all(role in file.lacks for file in files):
-            raise no_column_to_filter(f"'{files[0].name}'", role)
+            raise feedback.no_column_to_filter(f"'{files[0].name}'", role)
     used = {plain(name) for file in files for name in file.columns.values()}
     for role in "rating", "event":
         column = str(stated_profile(reading).column(role) or 0)
@@ -141,11 +135,11 @@ def read_split(
 
 
 def read_held_out(source: Any, **reading: Any) -> Interactions:
-    """A test file need not have the further columns that the options speak of.
-    ``k_core`` does not apply, since it would remove most of it.
+    """Reads a test file, which needs only users and items. ``k_core`` does not apply,
+    since it would remove most of the file.
     """
     reading["k_core"] = None
-    return read(source, ("filters", *_OPTIONAL_ROLES), **reading)
+    return read(source, ("filters", *ROLES[2:]), **reading)
 
 
 def read(
@@ -159,8 +153,8 @@ def read(
     progress: bool = False,
     **options: Any,
 ) -> Interactions:
-    """``optional`` names what the source may lack: the columns of some roles, those of
-    the ``"filters"``, or any ``"rows"``.
+    """As :func:`read_interactions`. ``optional`` names what the source may lack: the
+    columns of some roles, those of the ``"filters"``, or any ``"rows"``.
     """
     given = stated_profile(options)
     if k_core is not None:
@@ -170,58 +164,17 @@ def read(
     if hasattr(source, "edge_types"):
         source = Interactions.from_data(source, edge_type)
     if isinstance(source, Interactions):
-        rows = _restated(source, given, like, "filters" in optional)
+        rows = _with_new_profile(source, given, like, "filters" in optional)
     else:
         if hasattr(source, "tocoo") and like:  # Filters are for the columns of a log.
             like = replace(like, min_rating=None, events=None)
-        rows = _read_table(source, given, like, optional, in_order, progress)
+        scan = _scan(source, given, like, optional, in_order, progress)
+        rows = _to_interactions(scan, given, like, optional)
+        del scan  # A filter may have replaced its arrays.
     if in_order and not rows.is_row_order:
-        rows = rows.replace(
-            time=np.arange(rows.num_rows, dtype=float), is_row_order=True
-        )
+        places = np.arange(rows.num_rows, dtype=float)
+        rows = rows.replace(time=places, is_row_order=True)
     return rows.k_core(k_core) if k_core else rows
-
-
-def _read_table(
-    source: Any,
-    given: ReadingProfile,
-    like: ReadingProfile | None,
-    optional: tuple[str, ...],
-    in_order: bool,
-    progress: bool,
-) -> Interactions:
-    found = _scan(source, given, like, optional, in_order, progress)
-    summary = found.summary
-    time, profile = read_times(found, given, like)
-    if found.size and "time" not in optional:
-        _require_times(found, given, time)
-    profile = replace(profile, decimal=given.decimal or guess_decimal_of(found, like))
-    columns, kinds = read_feedback(found, profile)
-    for part in found.parts:
-        part.columns.clear()
-    pa.default_memory_pool().release_unused()
-    columns = with_measure_named(columns, summary, given, like)
-    profile = with_form_and_roles(profile, found, like)
-    (user_ids, user), (item_ids, item) = found.ids.values()
-    rows = Interactions(
-        user_ids,
-        item_ids,
-        (user, item),
-        time,
-        summary,
-        feedback=columns,
-        event_kinds=kinds,
-        profile=profile,
-    )
-    rows = apply_filters(rows, found, like, "filters" in optional)
-    check_rows(summary, "rows" in optional)
-    rows = with_meaning(with_commonest_events_first(rows), like)
-    summary.repeats = rows.num_rows - rows.num_edges
-    if rows.num_rows:
-        check_id_columns(rows, found.first_used, given, like)
-    for message in summary.warnings:
-        warnings.warn(message, stacklevel=4)
-    return rows
 
 
 def _scan(
@@ -240,22 +193,18 @@ def _scan(
         )
     if in_order:
         del asked["time"]
-    is_one_file = isinstance(source, str | os.PathLike) and not os.path.isdir(source)
-    lacking = optional if is_one_file else (*optional, "time")
+    if not isinstance(source, str | os.PathLike) or os.path.isdir(source):
+        optional = (*optional, "time")  # Some of several files may lack times.
+    earlier, ignored = like or EMPTY_PROFILE, given.ignore_columns or ()
 
-    def choose(table: Table) -> Positions:
-        return guess.guess_columns(
-            table, asked, lacking, like, given.ignore_columns or ()
-        )
-
-    def compact(table: Table, rows: Rows) -> Rows:
-        """The cells wait for the end of the source, so they should be small."""
-        columns = rows.columns
-        if "time" in columns:
-            format = given.time_format or (like.time_format if like else None)
-            columns["time"] = compact_times(
-                columns["time"], columns.pop("clock", None), format
-            )
+    def compact(table: Table, batch: Batch) -> Batch:
+        """The cells are kept until the source ends, so they should be small."""
+        columns = batch.columns
+        if "clock" in columns:
+            columns["time"] = join_date_and_clock(columns["time"], columns.pop("clock"))
+        has_format = given.time_format or earlier.time_format
+        if "time" in columns and is_text(columns["time"]) and not has_format:
+            columns["time"] = try_cast(columns["time"], pa.int64(), pa.timestamp("s"))
         if "event" in columns:
             columns["event"] = as_texts(columns["event"])
         if "order" in columns:
@@ -263,32 +212,72 @@ def _scan(
         for role in columns.keys() & {"rating", "quantity", "event"}:
             if is_text(columns[role]):
                 columns[role] = columns[role].dictionary_encode()
-        return rows
+        return batch
 
-    usual = like or ReadingProfile()
-    opener = Opener(partial(guess.count_names, asked, usual), given, usual, progress)
-    return scan(source, opener, choose, compact)
+    counter = partial(count_names, asked, like=earlier)
+    tables = open_tables(source, counter, given, earlier, progress)
+    return scan_tables(
+        tables, lambda t: guess_columns(t, asked, optional, like, ignored), compact
+    )
 
 
-def _require_times(found: Scan, given: ReadingProfile, time: np.ndarray | None) -> None:
-    """Some part must have the times that are stated."""
-    tables, column = [part.table for part in found.parts], given.time_column
-    if column and all(guess.locate(table, column) is None for table in tables):
-        guess.locate_asked(tables[0], {"time": column})  # It lists the columns.
+def _to_interactions(
+    scan: Scan,
+    given: ReadingProfile,
+    like: ReadingProfile | None,
+    optional: tuple[str, ...],
+) -> Interactions:
+    summary = scan.summary
+    time, profile = read_times(scan, given, like)
+    if scan.size and "time" not in optional:
+        _check_stated_times(scan, given, time)
+    decimal = given.decimal or guess.guess_decimal_mark(scan, like)
+    profile = replace(profile, decimal=decimal)
+    columns, kinds = feedback.read_feedback(scan, profile)
+    for part in scan.parts:
+        part.columns.clear()
+    pa.default_memory_pool().release_unused()
+    if guess.are_ratings_quantities(columns, scan, given, like):
+        columns = _rating_as_quantity(columns)
+        for source in summary.sources:
+            source.columns = _rating_as_quantity(source.columns)
+    profile = guess.with_layout_and_roles(profile, scan, like)
+    (user_ids, user), (item_ids, item) = scan.ids.values()
+    rows = Interactions(user_ids, item_ids, (user, item), time, summary)
+    rows = rows.replace(feedback=columns, event_kinds=kinds, profile=profile)
+    rows = feedback.apply_filters(rows, scan, like, "filters" in optional)
+    check_rows(summary, "rows" in optional)
+    rows = guess.with_meaning(feedback.sort_event_kinds(rows), like)
+    summary.repeats = rows.num_rows - rows.num_edges
+    if rows.num_rows:
+        guess.check_id_columns(rows, scan, given, like)
+    for message in summary.warnings:
+        warnings.warn(message, stacklevel=4)
+    return rows
+
+
+def _rating_as_quantity(by_role: dict[str, Any]) -> dict[str, Any]:
+    return {role.replace("rating", "quantity"): each for role, each in by_role.items()}
+
+
+def _check_stated_times(
+    scan: Scan, given: ReadingProfile, time: np.ndarray | None
+) -> None:
+    first, column = scan.parts[0].table, given.time_column
+    if column and all(locate(part.table, column) is None for part in scan.parts):
+        require_column(first, column, "time_column")  # Its error lists the columns.
     if time is None and (column or given.time_format):
-        raise InputError(
-            f"{tables[0].name} has no times; pass {argument('time_column')}"
-        )
+        raise InputError(f"{first.name} has no times; pass {argument('time_column')}")
 
 
-def _restated(
+def _with_new_profile(
     rows: Interactions,
     given: ReadingProfile,
     like: ReadingProfile | None,
     may_lack: bool,
 ) -> Interactions:
     """Rows that were read already can get another meaning, but no other columns."""
-    profile, feedback = rows.profile, dict(rows.feedback)
+    profile, columns = rows.profile, dict(rows.feedback)
     changes = {
         name: value
         for name, value in vars(given).items()
@@ -302,37 +291,35 @@ def _restated(
             )
     is_graph = not (rows.summary.sources or rows.is_row_order)
     if is_graph and like is None and rows.row_time is not None:
-        rows = _without_far_times(rows)
-    if not changes and (rows.profile != ReadingProfile() or not feedback):
+        rows = _without_outliers(rows)
+    if not changes and (profile != EMPTY_PROFILE or not columns):
         return rows
-    if changes.get("ratings") == "amounts" and "rating" in feedback:
+    if changes.get("ratings") == "amounts" and "rating" in columns:
         changes["quantity_column"] = profile.quantity_column or profile.rating_column
-        feedback.setdefault("quantity", feedback.pop("rating"))
-    # Guesses that rest on a changed field are made again.
-    reset: list[str] = []
+        columns.setdefault("quantity", columns.pop("rating"))
+    # Guesses that depend on a changed field are made again.
     if changes.get("ratings") == "ignore":
-        reset.append("target_events")
+        profile = replace(profile, target_events=None)
     if "negative_events" in changes:
-        reset.append("refund_events")
+        profile = replace(profile, refund_events=None)
     if "rating_range" in changes:
-        reset.append("like_above")
-    profile = replace(profile, **dict.fromkeys(reset)).updated(changes)
-    for role in list(feedback):
-        if rows.profile.column(role) and not profile.column(role):  # Now ignored.
-            del feedback[role]
-    if "rating" not in feedback and "rating" in rows.feedback:
+        profile = replace(profile, like_above=None)
+    profile = profile.updated(changes)
+    for role in list(columns):
+        if rows.profile.column(role) and not profile.column(role):  # It is ignored.
+            del columns[role]
+    if "rating" not in columns and "rating" in rows.feedback:
         profile = replace(profile, like_above=None, rating_range=None, unrated=None)
-    kinds = rows.event_kinds if "event" in feedback else ()
-    return with_meaning(
-        rows.replace(feedback=feedback, event_kinds=kinds, profile=profile), like
-    )
+    kinds = rows.event_kinds if "event" in columns else ()
+    rows = rows.replace(feedback=columns, event_kinds=kinds, profile=profile)
+    return guess.with_meaning(rows, like)
 
 
-def _without_far_times(rows: Interactions) -> Interactions:
+def _without_outliers(rows: Interactions) -> Interactions:
     """Sets a graph's few outlying times to NaN, as the readers do for a file."""
     assert rows.row_time is not None
     time = rows.row_time.astype(np.float64)
-    if not (is_far := find_far_times(time, are_dates=False)).any():
+    if not (is_far := find_outliers(time, are_dates=False)).any():
         return rows
     problem = f"The graph's time {time[is_far][0]:.0f} is far from the others"
     check_few(time, is_far, problem)

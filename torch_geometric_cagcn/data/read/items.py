@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from torch_geometric_cagcn.arguments import Flag, argument, shown_as
 from torch_geometric_cagcn.data.guess import items as guess
 from torch_geometric_cagcn.data.guess.cells import guess_decimal
-from torch_geometric_cagcn.data.guess.columns import count_names, locate, unclear
+from torch_geometric_cagcn.data.guess.columns import count_names, locate, require_column
 from torch_geometric_cagcn.data.guess.names import is_usual, plain, says, usual_columns
 from torch_geometric_cagcn.data.items import (
     BETWEEN_LABELS,
@@ -26,10 +26,9 @@ from torch_geometric_cagcn.data.items import (
     as_text,
     is_number_column,
 )
-from torch_geometric_cagcn.data.profile import Column, ReadingProfile
-from torch_geometric_cagcn.data.read.numbers import to_numbers
-from torch_geometric_cagcn.data.read.opening import Opener
-from torch_geometric_cagcn.data.read.scan import check_rows, scan
+from torch_geometric_cagcn.data.profile import EMPTY_PROFILE, Column, ReadingProfile
+from torch_geometric_cagcn.data.read.opening import open_tables
+from torch_geometric_cagcn.data.read.scan import check_rows, scan_tables
 from torch_geometric_cagcn.data.read.table import (
     Positions,
     Table,
@@ -37,13 +36,18 @@ from torch_geometric_cagcn.data.read.table import (
     list_sizes,
     matches,
 )
+from torch_geometric_cagcn.data.read.values import to_numbers
 from torch_geometric_cagcn.errors import InputError
 
-_MOVIELENS_ITEMS = r"movies\.(csv|dat)|u\.item"
 _COLUMN = "column:"  # Keeps a column's role apart from that of the ids.
 _VECTOR = r"^\[(\s*[-+.\deE]+,?)*\s*[-+]?\d*\.[-+\deE]+\s*\]$"
 _SHORTENED_VECTOR = r"^\[[-+.\deE,\s]+\.\.\.[-+.\deE,\s]+\]$"
-_NO_PROFILE = ReadingProfile()
+_LABELS = {"titles": ("title", TITLE), "categories": ("category", CATEGORIES)}
+# What the public readers call these fields of the profile.
+_ARGUMENTS = {
+    "title_id_column": Flag("'item_column'"),
+    "category_column": Flag("'column'"),
+}
 
 
 def read_items(
@@ -60,8 +64,8 @@ def read_items(
         encoding (str, optional): The encoding of text. (default: :obj:`None`)
     """
     given = ReadingProfile(encoding=encoding).updated({"title_id_column": item_column})
-    with _called(title_id_column="item_column"):
-        return _read_catalogue(source, given, _NO_PROFILE)[0]
+    with shown_as(_ARGUMENTS):
+        return _read_catalogue(source, given, EMPTY_PROFILE)[0]
 
 
 def read_titles(
@@ -82,11 +86,9 @@ def read_titles(
         title_column (str or int, optional): The same, for titles.
     """
     columns = {"title_id_column": item_column, "title_column": title_column}
-    with _called(title_id_column="item_column"):
-        titles = _read_labels(
-            source, "title", ReadingProfile(encoding=encoding).updated(columns)
-        )
-    return _commonest(titles).rename("title")
+    given = ReadingProfile(encoding=encoding).updated(columns)
+    with shown_as(_ARGUMENTS):
+        return _read_labels(source, "title", given).rename("title")
 
 
 def read_item_column(
@@ -106,60 +108,49 @@ def read_item_column(
             default, the column with a name such as ``category`` or ``genre``.
     """
     columns = {"title_id_column": item_column, "category_column": column}
-    with _called(title_id_column="item_column", category_column="column"):
-        values = _read_labels(
-            source, "category", ReadingProfile(encoding=encoding).updated(columns)
-        )
-    return _joined(values).rename(column)
+    given = ReadingProfile(encoding=encoding).updated(columns)
+    with shown_as(_ARGUMENTS):
+        return _read_labels(source, "category", given).rename(column)
 
 
 def read_item_sources(
     sources: Mapping[str, Any],
     given: ReadingProfile,
-    like: ReadingProfile = _NO_PROFILE,
+    like: ReadingProfile = EMPTY_PROFILE,
     known_categories: Iterable[str] = (),
 ) -> dict[str, Items]:
-    """Those of ``items``, ``titles`` and ``categories`` that are there. The columns
-    that the profiles name for titles and categories are also looked for in the first
-    two.
+    """Reads whichever of ``items``, ``titles`` and ``categories`` are in ``sources``.
+
+    Titles and categories without a source are taken from one of the other tables, if
+    a profile names their column or the catalogue has one with a usual name.
     """
     found = {name: each for name, each in sources.items() if each is not None}
-    table = next(
-        (found[n] for n in ("titles", "items") if _is_table(found.get(n))), None
-    )
     results: dict[str, Items] = {}
+
+    def as_items(frame: pd.DataFrame, kinds: dict[str, str]) -> Items:
+        if CATEGORIES in frame:
+            frame[CATEGORIES] = _split_categories(frame[CATEGORIES], known_categories)
+        return Items(frame.set_axis(frame.index.astype(str)), kinds)
+
     if "items" in found and not isinstance(found["items"], Items):
         frame, kinds = _read_catalogue(found["items"], given, like)
-        for role, column in ("title", TITLE), ("category", CATEGORIES):
+        for role, column in _LABELS.values():
             if named := usual_columns(role, list(kinds)):
-                texts = as_text(frame[list(kinds)[named[0]]])
-                is_title = role == "title"
-                frame[column] = (
-                    texts if is_title else _split_categories(texts, known_categories)
-                )
-        results["items"] = Items(frame.set_axis(frame.index.astype(str)), kinds)
-    for name, role in ("titles", "title"), ("categories", "category"):
-        source = found.get(
-            name, table if given.column(role) or like.column(role) else None
-        )
+                frame[column] = as_text(frame[list(kinds)[named[0]]])
+        results["items"] = as_items(frame, kinds)
+    table = next(filter(_is_table, map(found.get, ("titles", "items"))), None)
+    for name, (role, column) in _LABELS.items():
+        is_named = given.column(role) or like.column(role)
+        source = found.get(name, table if is_named else None)
         if source is None or isinstance(source, Items):
             continue
-        if not _is_table(source):
-            texts = _from_mapping(name, source)
-        else:
+        if _is_table(source):
             texts = _read_labels(source, role, given, like, name not in found)
-            texts = _commonest(texts) if role == "title" else _joined(texts)
-        if role == "category":
-            texts = _split_categories(texts, known_categories)
+        else:
+            texts = _from_mapping(name, source)
         if len(texts) or name in found:
-            frame = texts.to_frame(TITLE if role == "title" else CATEGORIES)
-            results[name] = Items(frame.set_axis(frame.index.astype(str)))
+            results[name] = as_items(texts.to_frame(column), {})
     return found | results
-
-
-def _called(**names: str) -> Any:
-    """Within the block, messages call these fields as the reader's arguments are."""
-    return shown_as({field: Flag(f"'{name}'") for field, name in names.items()})
 
 
 def _is_table(source: Any) -> bool:
@@ -179,74 +170,62 @@ def _read_columns(
             "'pandas.DataFrame(matrix.toarray(), index=item_ids).add_prefix(\"f\")'"
         )
     if isinstance(source, pd.DataFrame) and given.title_id_column is None:
-        has_ids = bool(guess.sure_ids([*map(str, source.columns)]))
+        has_ids = bool(guess.id_columns([*map(str, source.columns)]))
         has_ids |= like.title_id_column in source.columns
         if not (has_ids or source.index.equals(pd.RangeIndex(len(source)))):
             source = source.rename_axis("item").reset_index(allow_duplicates=True)
     asked = {"key": None, "item": given.title_id_column or like.title_id_column}
-    asked |= {
-        role: given.column(role) or like.column(role) for role in ("title", "category")
-    }
-    form = ReadingProfile(format="table", encoding=given.encoding)
-    names = partial(count_names, asked, _NO_PROFILE)
-    opener = Opener(
-        names, form, ReadingProfile(encoding=like.encoding), preferred=_MOVIELENS_ITEMS
+    asked |= {r: given.column(r) or like.column(r) for r in ("title", "category")}
+    tables = open_tables(
+        source,
+        partial(count_names, asked),
+        ReadingProfile(format="table", encoding=given.encoding),
+        ReadingProfile(encoding=like.encoding),
+        preferred=r"movies\.(csv|dat)|u\.item",  # MovieLens's.
     )
-    found = scan(source, opener, choose)
-    check_rows(found.summary)
-    parts: dict[str, list[pd.Series]] = defaultdict(list)
-    for part in found.parts:
+    scan = scan_tables(tables, choose)
+    check_rows(scan.summary)
+    pieces: dict[str, list[pd.Series]] = defaultdict(list)
+    for part in scan.parts:
         for role, batches in part.columns.items():
-            start = part.start
+            start, label = part.start, role.removeprefix(_COLUMN)
             for cells in batches:
                 places = pd.RangeIndex(start, start := start + len(cells))
-                for name, values in _columns(
-                    part.table, role.removeprefix(_COLUMN), cells
-                ).items():
-                    parts[name].append(values.set_axis(places))
-    for message in found.summary.warnings:
+                for name, values in _to_series(part.table, label, cells).items():
+                    pieces[name].append(values.set_axis(places))
+    for message in scan.summary.warnings:
         warnings.warn(message, stacklevel=4)
-    ids, codes = found.ids["item"]
-    columns = {name: pd.concat(each) for name, each in parts.items()}
-    return pd.DataFrame(columns, pd.RangeIndex(found.size)).set_axis(
-        ids[codes].rename("item")
-    )
+    ids, codes = scan.ids["item"]
+    columns = {name: pd.concat(each) for name, each in pieces.items()}
+    frame = pd.DataFrame(columns, pd.RangeIndex(scan.size))
+    return frame.set_axis(ids[codes].rename("item"))
 
 
 def _find_column(
     table: Table, field: str, given: ReadingProfile, like: ReadingProfile
 ) -> int | None:
     """The column that is stated, or that of earlier files if this one has it."""
-    if (column := getattr(given, field)) is None:
-        return (
-            None
-            if getattr(like, field) is None
-            else locate(table, getattr(like, field))
-        )
-    if (position := locate(table, column)) is None:
-        raise unclear(table, f"there is no single column {column!r}", field)
-    return position
+    if (stated := getattr(given, field)) is not None:
+        return require_column(table, stated, field)
+    earlier = getattr(like, field)
+    return None if earlier is None else locate(table, earlier)
 
 
 def _id_column(
     table: Table, given: ReadingProfile, like: ReadingProfile, taken: int | None
 ) -> int:
     found = _find_column(table, "title_id_column", given, like)
-    return (
-        guess.guess_id_column(table, "title_id_column", taken)
-        if found is None
-        else found
-    )
+    return guess.guess_id_column(table, taken) if found is None else found
 
 
 def _read_labels(
     source: Any,
     role: str,
     given: ReadingProfile,
-    like: ReadingProfile = _NO_PROFILE,
+    like: ReadingProfile = EMPTY_PROFILE,
     is_optional: bool = False,
 ) -> pd.Series:
-    """Each row's title or category, if it has one."""
+    """The title or the categories of each item that has any."""
     field = f"{role}_column"
 
     def choose(table: Table) -> Positions:
@@ -255,18 +234,24 @@ def _read_labels(
         taken = named[0] if position is None and named else position
         chosen = {"item": _id_column(table, given, like, taken)}
         if position is None and is_optional:
-            table.warnings[role] = (
+            table.warnings.append(
                 f"{table.name} has no column {like.column(role)!r}, so no {role} "
                 f"changes; if it has them, pass {argument(field)}"
             )
             return chosen
         if position is None:
-            position = guess.guess_label_column(table, role, chosen["item"], field)
+            position = guess.guess_label_column(table, role, chosen["item"])
         return chosen | {role: position}
 
     frame = _read_columns(source, given, like, choose)
     texts = as_text(frame[role]) if role in frame else pd.Series([], dtype="string")
-    return texts[texts != ""]
+    texts = texts[texts != ""]
+    if role == "category":
+        return _join_rows(texts)
+    if not texts.index.is_unique:  # A log of orders may hold a few stray notes.
+        count = texts.groupby([texts.index, texts], sort=False).transform("size")
+        texts = texts[count == count.groupby(level=0).transform("max")]
+    return texts[~texts.index.duplicated()]
 
 
 def _read_catalogue(
@@ -280,13 +265,9 @@ def _read_catalogue(
         others = [p for p, name in enumerate(table.names) if p != ids and name]
         chosen = {_COLUMN + table.names[position]: position for position in others}
         if len(chosen) < len(others):
-            raise InputError(
-                f"{table.name} has several columns of one name; rename them"
-            )
+            raise InputError(f"{table.name} repeats a column's name; rename one")
         if not chosen:
-            raise InputError(
-                f"{table.name} has only ids; add columns that describe them"
-            )
+            raise InputError(f"{table.name} has only ids; add further columns")
         return {"item": ids} | chosen
 
     if isinstance(source, Mapping | pd.Series):
@@ -299,22 +280,19 @@ def _read_catalogue(
                 f"{argument('item_columns')} names {name!r}, which the catalogue "
                 f"lacks; it has {list(frame)[:20]}"
             )
-    stated = {
-        plain(n): k for p in (like, given) for n, k in (p.item_columns or {}).items()
-    }
+    stated = {plain(name): kind for name, kind in (like.item_columns or {}).items()}
+    stated |= {plain(name): kind for name, kind in (given.item_columns or {}).items()}
     kinds = {name: stated.get(plain(name), stated.get(stems[name])) for name in frame}
-    columns = {
-        name: _typed(name, frame[name], kinds[name], given.decimal) for name in frame
-    }
-    frame = pd.DataFrame(
-        {name: _one_row_each(name, each, kinds[name]) for name, each in columns.items()}
-    )
-    return frame, {
-        name: kinds[name] or kind for name, kind in guess.guess_kinds(frame).items()
-    }
+    columns = {}
+    for name, kind in kinds.items():
+        column = _convert_numbers(name, frame[name], kind, given.decimal)
+        columns[name] = _one_row_each(name, column, kind)
+    frame = pd.DataFrame(columns)
+    return frame, {n: kinds[n] or kind for n, kind in guess.guess_kinds(frame).items()}
 
 
-def _columns(table: Table, name: str, cells: pa.Array) -> dict[str, pd.Series]:
+def _to_series(table: Table, name: str, cells: pa.Array) -> dict[str, pd.Series]:
+    """One series of floats or text, or one for each dimension of vectors."""
     if pa.types.is_floating(cells.type):
         return {name: pd.Series(to_numbers(cells)[0], dtype=np.float64)}
     if is_text(cells) and matches(cells[:100], _SHORTENED_VECTOR).any():
@@ -325,10 +303,10 @@ def _columns(table: Table, name: str, cells: pa.Array) -> dict[str, pd.Series]:
     try:
         if is_text(cells) and matches(cells[:100], _VECTOR).any():
             with suppress(pa.ArrowInvalid):
-                cells = _parsed_vectors(cells)
+                cells = _parse_vectors(cells)
         if hasattr(cells.type, "value_field"):
             if pa.types.is_floating(cells.type.value_type):
-                return _places_of_vectors(table, name, cells)
+                return _vector_columns(table, name, cells)
             cells = pc.binary_join(cells.cast(pa.list_(pa.string())), BETWEEN_LABELS)
         return {name: cells.cast(pa.string()).to_pandas().astype("string")}
     except pa.ArrowException:
@@ -338,19 +316,17 @@ def _columns(table: Table, name: str, cells: pa.Array) -> dict[str, pd.Series]:
         ) from None
 
 
-def _parsed_vectors(cells: pa.Array) -> pa.Array:
+def _parse_vectors(cells: pa.Array) -> pa.Array:
     inside = pc.utf8_trim(cells, "[] \n")
     inside = pc.if_else(pc.equal(inside, ""), None, inside)
     return pc.split_pattern_regex(inside, r"[,\s]+").cast(pa.list_(pa.float64()))
 
 
-def _places_of_vectors(
-    table: Table, name: str, cells: pa.Array
-) -> dict[str, pd.Series]:
+def _vector_columns(table: Table, name: str, cells: pa.Array) -> dict[str, pd.Series]:
     lengths = list_sizes(cells)
     if len(np.unique(lengths[lengths > 0])) > 1:
         raise InputError(
-            f"{table.name}: the vectors in {name!r} differ in length; make them alike"
+            f"{table.name}: the vectors in {name!r} differ in length; use one length"
         )
     numbers = np.full((len(cells), lengths.max(initial=0)), np.nan)
     given = to_numbers(pc.list_flatten(cells))[0]
@@ -358,68 +334,56 @@ def _places_of_vectors(
     return {f"{name}[{n}]": pd.Series(each) for n, each in enumerate(numbers.T)}
 
 
-def _typed(
+def _convert_numbers(
     name: str, column: pd.Series, kind: str | None, decimal: str | None
 ) -> pd.Series:
     """Numbers if the ``kind`` says so or, without one, if nearly every cell is one."""
-    if not is_number_column(column):
-        column = as_text(column)
-        kind = kind or ("available" if says("available", name) else None)
-        if kind in ("text", "label", "ignore") or (
-            not kind and is_usual("title", name)
-        ):
-            return column
-        cells = pa.array(column.astype(object), pa.string())
-        numbers, is_bad = to_numbers(cells, decimal or guess_decimal(cells) or ".")
-        if not kind and is_bad.sum() > 0.05 * (column != "").sum():
-            return column
-        if is_bad.any() and kind == "available":
+    if is_number_column(column):
+        return column.where(np.isfinite(column))
+    column = as_text(column)
+    kind = kind or ("available" if says("available", name) else None)
+    if kind in ("text", "label", "ignore") or (not kind and is_usual("title", name)):
+        return column
+    cells = pa.array(column.astype(object), pa.string())
+    numbers, is_bad = to_numbers(cells, decimal or guess_decimal(cells) or ".")
+    if not kind and is_bad.sum() > 0.05 * (column != "").sum():
+        return column
+    if is_bad.any():
+        example = column[is_bad].iloc[0][:40]
+        if kind == "available":
             raise InputError(
-                f"The catalogue's {name!r} holds {column[is_bad].iloc[0][:40]!r}; "
-                "write yes or no, or a number that is 0 for what is not available; or "
-                f"state another kind in {argument('item_columns')}"
+                f"The catalogue's {name!r} holds {example!r}; write yes or no, or a "
+                "number that is 0 for what is not available; or state another kind in "
+                f"{argument('item_columns')}"
             )
-        if is_bad.any():
-            warnings.warn(
-                f"{is_bad.sum():,} cells of the catalogue's {name!r}, such as "
-                f"{column[is_bad].iloc[0][:40]!r}, are no numbers, and count as empty",
-                stacklevel=5,
-            )
-        column = pd.Series(numbers, column.index)
-    return column.where(np.isfinite(column))
+        warnings.warn(
+            f"{is_bad.sum():,} cells of the catalogue's {name!r}, such as {example!r}, "
+            "are not numbers, and count as empty",
+            stacklevel=4,
+        )
+    return pd.Series(numbers, column.index).where(np.isfinite(numbers))
 
 
 def _one_row_each(name: str, column: pd.Series, kind: str | None) -> pd.Series:
     """An item's texts or codes are joined. Of other numbers, the first counts."""
     if column.index.is_unique:
         return column
-    by_item = column.groupby(level=0, sort=False)
-    if kind == "available" or (
-        not kind and is_number_column(column) and says("available", name)
-    ):
-        return by_item.max()
-    are_codes = not kind and is_number_column(column) and not (column % 1 > 0).any()
-    if is_number_column(column) and not (
-        (are_codes or kind == "label") and by_item.nunique().max() > 1
-    ):
-        return by_item.first()
-    return _joined(as_text(column))
+    if is_number_column(column):
+        by_item = column.groupby(level=0, sort=False)
+        if kind == "available" or (not kind and says("available", name)):
+            return by_item.max()
+        are_codes = kind == "label" or not (kind or (column % 1 > 0).any())
+        if not (are_codes and by_item.nunique().max() > 1):
+            return by_item.first()
+    return _join_rows(as_text(column))
 
 
-def _joined(texts: pd.Series) -> pd.Series:
+def _join_rows(texts: pd.Series) -> pd.Series:
+    """Each item's distinct texts, in one cell."""
     if texts.index.is_unique:
         return texts
-    by_item = texts.groupby(level=0, sort=False)
-    return by_item.agg(
-        lambda own: BETWEEN_LABELS.join(filter(None, dict.fromkeys(own)))
-    )
-
-
-def _commonest(titles: pd.Series) -> pd.Series:
-    if not titles.index.is_unique:  # A log of orders may hold a few stray notes.
-        rows = titles.groupby([titles.index, titles], sort=False).transform("size")
-        titles = titles[rows == rows.groupby(level=0).transform("max")]
-    return titles[~titles.index.duplicated()]
+    rows = texts.groupby(level=0, sort=False)
+    return rows.agg(lambda own: BETWEEN_LABELS.join(filter(None, dict.fromkeys(own))))
 
 
 def _from_mapping(name: str, source: Any) -> pd.Series:
@@ -427,9 +391,7 @@ def _from_mapping(name: str, source: Any) -> pd.Series:
         if isinstance(value, str | bytes) or not isinstance(value, Iterable):
             return value
         if name == "titles":
-            raise InputError(
-                f"{argument(name)} needs one text for each item, not a list"
-            )
+            raise InputError(f"{argument(name)} needs one text an item, not a list")
         # The mark at the end keeps a comma in a lone entry from being split at.
         return "".join(f"{each}{BETWEEN_LABELS}" for each in value)
 
@@ -438,8 +400,8 @@ def _from_mapping(name: str, source: Any) -> pd.Series:
 
 
 def _split_categories(texts: pd.Series, known: Iterable[str]) -> pd.Series:
-    """With ``BETWEEN_LABELS`` between those of one item. Commas separate them in
-    "Action, Drama" if "Drama" stands alone too, but not in "Home, Garden & Tools".
+    """Puts ``BETWEEN_LABELS`` between an item's categories. Commas separate them in
+    "Action, Drama" if "Drama" occurs alone too, but not in "Home, Garden & Tools".
     """
     listed = texts.str.replace(r"""^\[['"]?|['"]?\]$""", "", regex=True)
     listed = listed.str.replace(r"""['"],? ?['"]|(?<=\d), ?(?=\d)""", "|", regex=True)

@@ -12,20 +12,21 @@ import pyarrow.json
 
 from torch_geometric_cagcn.data.read.table import (
     ID_ROLES,
+    Batch,
     Positions,
-    Rows,
     Table,
     as_sample,
+    join_lines,
     matches,
+    numbered_lines,
 )
-from torch_geometric_cagcn.data.read.text import joined, numbered_lines
 from torch_geometric_cagcn.errors import InputError
 
 MAX_DEPTH = 100  # Arrow's types are recursive, and a deep one overflows the stack.
 _FIRST_OBJECTS = 1_000  # They decide which keys there are.
-BARE_VALUE = r'([^\\]"\s*:\s*)(-?\d[\d.eE+-]*|true|false)(\s*[,}])'
-NOT_FINITE = r'([^\\]"\s*:\s*)(NaN|-?Infinity)(\s*[,}])'  # As Python writes them.
-CURE = 'write one object a line, such as {"user": "a", "item": "b"}'
+_BARE_VALUE = r'([^\\]"\s*:\s*)(-?\d[\d.eE+-]*|true|false)(\s*[,}])'
+_NOT_FINITE = r'([^\\]"\s*:\s*)(NaN|-?Infinity)(\s*[,}])'  # As Python writes them.
+_ADVICE = 'write one object a line, such as {"user": "a", "item": "b"}'
 
 Path = tuple[str, ...]  # The keys that lead to a value.
 Types = dict[Path, pa.DataType]
@@ -38,8 +39,8 @@ def json_lines_table(
     parts = _objects(place, blocks, first)
     top = next(parts)
     head = top[0][:_FIRST_OBJECTS]
-    if _depths(joined(head).to_pybytes()).max(initial=0) > MAX_DEPTH:
-        raise InputError(f"{name} nests values over {MAX_DEPTH} deep; {CURE}")
+    if _depths(join_lines(head).to_pybytes()).max(initial=0) > MAX_DEPTH:
+        raise InputError(f"{name} nests values over {MAX_DEPTH} deep; {_ADVICE}")
     types: Types = {}
     samples: dict[Path, list[str]] = {}
     done = 0
@@ -50,10 +51,10 @@ def json_lines_table(
             cells = samples.setdefault(path, [""] * len(head))
             cells[done : done + len(part)] = as_sample(values)
         done += len(part)
-    # A key that is sometimes null, and otherwise holds an object, is no column.
+    # A key that is sometimes null, and otherwise holds an object, is not a column.
     paths = [p for p in types if p not in {other[:-1] for other in types}]
 
-    def batches(wanted: Positions) -> Iterator[Rows]:
+    def batches(wanted: Positions) -> Iterator[Batch]:
         chosen = {role: paths[position] for role, position in wanted.items()}
         kinds = {path: _type_to_read(types[path], r) for r, path in chosen.items()}
         for texts, lines in chain([top], parts):
@@ -63,7 +64,7 @@ def json_lines_table(
                 for role in columns.keys() & ID_ROLES:
                     if pa.types.is_integer(columns[role].type):
                         columns[role] = columns[role].cast(pa.string())
-                yield Rows(columns, lines[: len(part)])
+                yield Batch(columns, lines[: len(part)])
                 lines = lines[len(part) :]
 
     header, sample = [".".join(p) for p in paths], [samples[p] for p in paths]
@@ -76,7 +77,7 @@ def json_array_table(name: str, text: str) -> Table:
     content = text.strip(" \t\n`").replace("\n", " ").encode()
     depths, chars = _depths(content), np.frombuffer(content, np.uint8).copy()
     if depths[-1] != 0 or (depths[:-1] == 0).any():
-        raise InputError(f"{name} is not one whole JSON array; {CURE}")
+        raise InputError(f"{name} is not one whole JSON array; {_ADVICE}")
     chars[(chars == ord(",")) & (depths == 1)] = ord("\n")
     lines = chars[1:-1].tobytes().decode() + "\n"
     return json_lines_table(name, iter([lines]), 1, "row")
@@ -91,7 +92,7 @@ def _objects(
             is_object = matches(texts, r"^\s*\{")
             bad = lines[~is_object & matches(texts, r"[^\s`]")]
             if len(bad):
-                raise InputError(f"{place} {bad[0]}: bad JSON (not an object); {CURE}")
+                raise _bad_json(place, bad[0], "not an object")
             texts, lines = texts.filter(pa.array(is_object)), lines[is_object]
         yield texts, lines
 
@@ -99,30 +100,33 @@ def _objects(
 def _parse(
     place: str, texts: pa.Array, lines: np.ndarray, types: Types | None
 ) -> Iterator[pa.Array]:
-    """Arrow takes one type a key, and names no line. So numbers among text are put in
-    quotes, and lines that still fail are halved until the faulty one is alone."""
+    """Arrow allows one type for each key, and gives no line numbers. So numbers among
+    text are quoted, and lines that still fail are bisected to find the faulty one.
+    """
     if not len(texts):
         return
     with suppress(pa.ArrowException):
         yield _read(texts, types)
         return
     try:
-        quoted = pc.replace_substring_regex(texts, BARE_VALUE, r'\1"\2"\3')
-        quoted = pc.replace_substring_regex(quoted, NOT_FINITE, r"\1null\3")
-        yield _read(quoted, types and {p: _with_text(t) for p, t in types.items()})
+        quoted = pc.replace_substring_regex(texts, _BARE_VALUE, r'\1"\2"\3')
+        quoted = pc.replace_substring_regex(quoted, _NOT_FINITE, r"\1null\3")
+        yield _read(quoted, types and {p: _quoted_type(t) for p, t in types.items()})
     except pa.ArrowException as error:
         if len(texts) == 1:
             problem = re.sub(r"^JSON parse error: |\.? in row \d+$", "", str(error))
-            raise InputError(
-                f"{place} {lines[0]}: bad JSON ({problem}); {CURE}"
-            ) from None
+            raise _bad_json(place, lines[0], problem) from None
         half = len(texts) // 2
         yield from _parse(place, texts[:half], lines[:half], types)
         yield from _parse(place, texts[half:], lines[half:], types)
 
 
+def _bad_json(place: str, line: int, problem: str) -> InputError:
+    return InputError(f"{place} {line}: bad JSON ({problem}); {_ADVICE}")
+
+
 def _read(texts: pa.Array, types: Types | None) -> pa.Array:
-    content = joined(texts)
+    content = join_lines(texts)
     table = pyarrow.json.read_json(
         pa.BufferReader(content),
         pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1),
@@ -154,18 +158,18 @@ def _leaves(objects: pa.Array, above: Path = ()) -> Iterator[tuple[Path, pa.Arra
 
 
 def _type_to_read(found: pa.DataType, role: str) -> pa.DataType:
-    """Floats would round long ids, and Arrow's own dates are only some of ours."""
+    """Mostly text: floats would round long ids, and Arrow knows few date formats."""
     if found == pa.int64() or (found == pa.float64() and role not in ID_ROLES):
         return found
     return found if pa.types.is_list(found) else pa.string()
 
 
-def _with_text(kind: pa.DataType) -> pa.DataType:
+def _quoted_type(kind: pa.DataType) -> pa.DataType:
     """The type, once the numbers that follow a key are in quotes."""
     if pa.types.is_struct(kind):
-        return pa.struct({field.name: _with_text(field.type) for field in kind})
+        return pa.struct({field.name: _quoted_type(field.type) for field in kind})
     if pa.types.is_list(kind) and pa.types.is_struct(kind.value_type):
-        return pa.list_(_with_text(kind.value_type))
+        return pa.list_(_quoted_type(kind.value_type))
     return kind if pa.types.is_list(kind) else pa.string()
 
 

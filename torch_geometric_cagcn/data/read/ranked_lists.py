@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,25 +14,26 @@ from torch_geometric_cagcn.data.guess.cells import guess_decimal
 from torch_geometric_cagcn.data.guess.columns import count_names, guess_columns
 from torch_geometric_cagcn.data.guess.names import usual_columns
 from torch_geometric_cagcn.data.profile import Column, ReadingProfile
-from torch_geometric_cagcn.data.read.frames import decoded
-from torch_geometric_cagcn.data.read.numbers import to_numbers
-from torch_geometric_cagcn.data.read.opening import Opener
-from torch_geometric_cagcn.data.read.scan import Part, check_rows, scan
+from torch_geometric_cagcn.data.read.frames import plain_array
+from torch_geometric_cagcn.data.read.opening import open_tables
+from torch_geometric_cagcn.data.read.scan import Part, check_rows, scan_tables
 from torch_geometric_cagcn.data.read.table import (
     NO_ITEMS,
-    Rows,
+    Batch,
     Table,
     is_text,
     list_sizes,
     matches,
+    try_cast,
 )
+from torch_geometric_cagcn.data.read.values import to_numbers
 from torch_geometric_cagcn.data.summary import Summary
 from torch_geometric_cagcn.errors import InputError
 
-ROLES = "user", "item", "rank", "score"
-BRACKETED = r"(?s)^\[.*\]$"
-SEVERAL = r"^[^\s,;|]+([\s,;|]+[^\s,;|]+)+$"
-SEVERAL_CODES = SEVERAL.replace(r"[^\s,;|]+", r"[^\s,;|]*\d[^\s,;|]*")
+_ROLES = "user", "item", "rank", "score"
+_BRACKETED = r"(?s)^\[.*\]$"
+_SEVERAL_WORDS = r"^[^\s,;|]+([\s,;|]+[^\s,;|]+)+$"
+_SEVERAL_CODES = _SEVERAL_WORDS.replace(r"[^\s,;|]+", r"[^\s,;|]*\d[^\s,;|]*")
 
 
 def read_ranked_lists(
@@ -53,7 +53,7 @@ def read_ranked_lists(
     The result has the categorical columns :obj:`user` and :obj:`item`, and those of
     :obj:`rank` and :obj:`score` that the source has, as floats with NaN for empty
     cells. Where a line or a cell holds a user's whole list, an item's place is its
-    rank. A rank that is the same in every row gives way to the score.
+    rank. A rank that is the same in every row is dropped in favour of the score.
 
     Args:
         source: What :func:`read_interactions` takes, whose options apply here too.
@@ -71,37 +71,45 @@ class RankedLists(pd.DataFrame):
 
 
 def scan_ranked_lists(source: Any, **options: Any) -> RankedLists:
+    """As :func:`read_ranked_lists`, but the result has a ``summary``."""
     if isinstance(source, RankedLists):
         return source
-    asked = {role: options.pop(f"{role}_column", None) for role in ROLES}
-    progress, form = options.pop("progress", False), ReadingProfile().updated(options)
-    opener = Opener(
-        partial(count_names, asked, ReadingProfile()), form, progress=progress
-    )
-    found = scan(source, opener, partial(guess_columns, asked=asked), _Unpacker())
-    check_rows(found.summary)
-    parts = [part for part in found.parts if part.size]
+    asked = {role: options.pop(f"{role}_column", None) for role in _ROLES}
+    progress, given = options.pop("progress", False), ReadingProfile().updated(options)
+    holds_lists: dict[str, bool] = {}  # By table, from its first rows.
+
+    def prepare(table: Table, batch: Batch) -> Batch:
+        if len(batch.lines) and table.name not in holds_lists:
+            holds_lists[table.name] = _holds_lists(table, batch)
+        if holds_lists.get(table.name):
+            return _explode(batch)
+        for role in batch.columns.keys() & _ROLES[2:]:  # Floats take less memory.
+            batch.columns[role] = try_cast(batch.columns[role], pa.float64())
+        return batch
+
+    tables = open_tables(source, partial(count_names, asked), given, progress=progress)
+    scan = scan_tables(tables, partial(guess_columns, asked=asked), prepare)
+    check_rows(scan.summary)
+    parts = [part for part in scan.parts if part.size]
     for part in parts:
-        _check_order(part, parts[0], found.summary)
+        _check_order(part, parts[0], scan.summary)
     columns: dict[str, Any] = {
         role: pd.Categorical.from_codes(codes, ids, validate=False)
-        for role, (ids, codes) in found.ids.items()
+        for role, (ids, codes) in scan.ids.items()
     }
     for role in list(parts[0].columns):
-        columns[role] = np.concatenate(
-            [n for part in parts for n in _numbers(part, role)]
-        )
+        columns[role] = np.concatenate([n for p in parts for n in _numbers(p, role)])
     if {"rank", "score"} <= columns.keys():
         has_lists = len(columns["user"]) > len(columns["user"].categories)
-        is_idle = has_lists and (columns["rank"] == columns["rank"][0]).all()
-        if asked["rank"] is None and is_idle:
+        is_constant = has_lists and (columns["rank"] == columns["rank"][0]).all()
+        if asked["rank"] is None and is_constant:
             del columns["rank"]
-            for account in found.summary.sources:
-                account.columns.pop("rank", None)
-    for message in found.summary.warnings:
+            for each in scan.summary.sources:
+                each.columns.pop("rank", None)
+    for message in scan.summary.warnings:
         warnings.warn(message, stacklevel=3)
     lists = RankedLists(columns, copy=False)
-    lists.summary = found.summary
+    lists.summary = scan.summary
     return lists
 
 
@@ -132,59 +140,46 @@ def _numbers(part: Part, role: str) -> Iterator[np.ndarray]:
         numbers, is_bad = to_numbers(cells, decimal or ".")
         if is_bad.any():
             row = start + int(is_bad.argmax())
-            raise InputError(f"{part.blame(role, row)} is not a number")
+            raise InputError(f"{part.describe_cell(role, row)} is not a number")
         start += len(cells)
         yield numbers
 
 
-class _Unpacker:
+def _explode(batch: Batch) -> Batch:
     """Gives each item a row, where a cell holds a user's whole list."""
-
-    def __init__(self) -> None:
-        self._is_packed: dict[str, bool] = {}  # By table, from its first rows.
-
-    def __call__(self, table: Table, rows: Rows) -> Rows:
-        if len(rows.lines) and table.name not in self._is_packed:
-            self._is_packed[table.name] = _holds_lists(table, rows)
-        if not self._is_packed.get(table.name):
-            for role in rows.columns.keys() & ROLES[2:]:  # Floats take less memory.
-                with suppress(pa.ArrowException):
-                    rows.columns[role][:100].cast(pa.float64())  # Fails fast.
-                    rows.columns[role] = rows.columns[role].cast(pa.float64())
-            return rows
-        rows.skip(list_sizes(_as_lists(rows.columns["item"])) == 0, NO_ITEMS)
-        lists = _as_lists(rows.columns["item"])
-        sizes = list_sizes(lists)
-        owner = pc.list_parent_indices(lists).to_numpy()
-        places = np.arange(1, len(owner) + 1) - (sizes.cumsum() - sizes)[owner]
-        items = decoded(lists.flatten())
-        columns = {"user": rows.columns["user"].take(owner), "item": items}
-        if pa.types.is_struct(items.type):  # As Spark's [{item, rating}, ...].
-            names = [field.name for field in items.type]
-            found = usual_columns("item", names) or usual_columns("key", names)
-            columns["item"] = decoded(items.flatten()[found[0]]) if found else items
-        columns["rank"] = pa.array(places)
-        for role in ROLES[2:]:
-            values = rows.columns.get(role, pa.array([]))
-            if len(values) and (is_text(values) or _is_list(values)):
-                values = _as_lists(values)
-                if np.array_equal(list_sizes(values), sizes):
-                    columns[role] = values.flatten()
-        return Rows(columns, rows.lines[owner], rows.skipped)
+    batch.skip(list_sizes(_as_lists(batch.columns["item"])) == 0, NO_ITEMS)
+    lists = _as_lists(batch.columns["item"])
+    sizes = list_sizes(lists)
+    owner = pc.list_parent_indices(lists).to_numpy()
+    places = np.arange(1, len(owner) + 1) - (sizes.cumsum() - sizes)[owner]
+    items = plain_array(lists.flatten())
+    columns = {"user": batch.columns["user"].take(owner), "item": items}
+    if pa.types.is_struct(items.type):  # As Spark's [{item, rating}, ...].
+        names = [field.name for field in items.type]
+        found = usual_columns("item", names) or usual_columns("key", names)
+        columns["item"] = plain_array(items.flatten()[found[0]]) if found else items
+    columns["rank"] = pa.array(places)
+    for role in _ROLES[2:]:
+        values = batch.columns.get(role, pa.array([]))
+        if len(values) and (is_text(values) or _is_list(values)):
+            values = _as_lists(values)
+            if np.array_equal(list_sizes(values), sizes):
+                columns[role] = values.flatten()
+    return Batch(columns, batch.lines[owner], batch.skipped)
 
 
-def _holds_lists(table: Table, rows: Rows) -> bool:
-    items, users = rows.columns["item"][:1_000], rows.columns["user"][:1_000]
+def _holds_lists(table: Table, batch: Batch) -> bool:
+    items, users = batch.columns["item"][:1_000], batch.columns["user"][:1_000]
     if not is_text(items) or pa.types.is_nested(users.type):
         return _is_list(items)
-    ranks = rows.columns.get("rank", pa.array([]))[:1_000]
+    ranks = batch.columns.get("rank", pa.array([]))[:1_000]
     has_one_rank = len(ranks) and not to_numbers(ranks)[1].any()
     if has_one_rank or len(users.unique()) < 0.9 * len(users):
         return False
     # Under a name such as `item`, several words are more likely one title.
     is_named = usual_columns("item", [n for n in table.header or [] if n[-1:] != "s"])
-    several = SEVERAL_CODES if is_named or table.header is None else SEVERAL
-    return bool(matches(items, f"{BRACKETED}|{several}").mean() > 0.5)
+    several = _SEVERAL_CODES if is_named or table.header is None else _SEVERAL_WORDS
+    return bool(matches(items, f"{_BRACKETED}|{several}").mean() > 0.5)
 
 
 def _is_list(values: pa.Array) -> bool:
@@ -192,10 +187,10 @@ def _is_list(values: pa.Array) -> bool:
 
 
 def _as_lists(values: pa.Array) -> pa.Array:
+    if _is_list(values):
+        return values
     if not is_text(values):
-        return (
-            values if _is_list(values) else pa.nulls(len(values), pa.list_(pa.null()))
-        )
+        return pa.nulls(len(values), pa.list_(pa.null()))
     texts = pc.utf8_trim(values, "[]'\" \n")
     texts = pc.if_else(pc.equal(texts, ""), None, texts)
     # Between quotes, an id may hold spaces and commas.

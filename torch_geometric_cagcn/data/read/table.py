@@ -1,6 +1,6 @@
-"""What every parser hands to the readers."""
+"""What every parser returns, and helpers for its Arrow arrays."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,8 +13,8 @@ Positions = dict[str, int]  # The column of each role, such as "user".
 ID_ROLES = "user", "item"
 SAMPLE_ROWS = 5_000
 
-# Rows that are set aside for these reasons are counted, and give no warning.
-EXPECTED = (
+# Rows that are skipped for these reasons are counted, but give no warning.
+EXPECTED_SKIPS = (
     HEADER_AGAIN := "the header again",
     ABOVE_TABLE := "text above the table",
     NO_ITEMS := "a user with no items",
@@ -25,15 +25,15 @@ EXPECTED = (
 
 
 @dataclass
-class Rows:
-    """A batch of rows: its columns by role, and the line that each row came from."""
+class Batch:
+    """Some rows: their columns by role, and the line that each came from."""
 
     columns: dict[str, pa.Array]
     lines: np.ndarray
     skipped: dict[str, np.ndarray] = field(default_factory=dict)  # Lines, by reason.
 
     def skip(self, mask: np.ndarray, reason: str | None) -> None:
-        """Sets rows aside, and counts them if there is a reason to report."""
+        """Removes rows, and counts them if there is a reason to report."""
         if mask.any():
             if reason:
                 self.skipped[reason] = self.lines[mask]
@@ -44,17 +44,19 @@ class Rows:
 
 @dataclass
 class Table:
+    """An open file, sheet or frame. ``batches`` reads some of its columns, once."""
+
     name: str
     format: str
     header: list[str] | None
-    batches: Callable[[Positions], Iterator[Rows]]  # Can run only once.
+    batches: Callable[[Positions], Iterator[Batch]]
     sample: list[list[str]] = field(default_factory=list)  # The top of each column.
     unit: str = "line"
     has_index: bool = False  # The first column is a data frame's unnamed index.
-    warnings: dict[str, str] = field(default_factory=dict)  # One for each topic.
+    warnings: list[str] = field(default_factory=list)
     skipped: dict[str, np.ndarray] = field(default_factory=dict)  # Before any batch.
     # How text was written, as fields of a `ReadingProfile`.
-    form: dict[str, Any] = field(default_factory=dict)
+    layout: dict[str, Any] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
@@ -64,15 +66,15 @@ class Table:
     def names(self) -> list[str]:
         return self.header or [f"column {p + 1}" for p in range(self.width)]
 
-    def cells(self, position: int) -> list[str]:
-        """The top of a column; nothing if the first rows stop short of it."""
-        return self.sample[position] if position < len(self.sample) else []
-
     @property
     def has_names(self) -> bool:
         """Whether the source itself names its columns, as lists and matrices do not."""
-        is_table = self.form.get("format") in (None, "table") and self.unit != "entry"
-        return self.header is not None and is_table
+        is_list = self.layout.get("format", "table") != "table"
+        return self.header is not None and not is_list and self.unit != "entry"
+
+    def cells(self, position: int) -> list[str]:
+        """The sample of a column. It is empty if the first rows are too short."""
+        return self.sample[position] if position < len(self.sample) else []
 
 
 def as_sample(values: pa.Array) -> list[str]:
@@ -83,6 +85,15 @@ def as_sample(values: pa.Array) -> list[str]:
     with suppress(OverflowError, ValueError):
         return [str(value or "") for value in values.to_pylist()]
     return [""] * len(values)
+
+
+def try_cast(values: pa.Array, *types: pa.DataType) -> pa.Array:
+    """Casts to the first of the types that takes every cell, if there is one."""
+    for target in types:
+        with suppress(pa.ArrowException):
+            values[:100].cast(target)  # Fails fast; Arrow is slow on many bad cells.
+            return values.cast(target)
+    return values
 
 
 def as_texts(cells: pa.Array) -> pa.Array:
@@ -112,3 +123,27 @@ def to_mask(flags: pa.Array, missing: bool = False) -> np.ndarray:
 
 def matches(values: pa.Array, pattern: str) -> np.ndarray:
     return to_mask(pc.match_substring_regex(values, pattern))
+
+
+def split_lines(content: bytes, ends: np.ndarray | None = None) -> pa.Array:
+    """Cuts text after each line break, or at the offsets ``ends``, without a copy."""
+    if ends is None:
+        ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n")) + 1
+    buffers = map(pa.py_buffer, (np.r_[0, ends].astype(np.int32), content))
+    return pa.StringArray.from_buffers(len(ends), *buffers)
+
+
+def join_lines(lines: pa.Array) -> pa.Buffer:
+    """The bytes of some lines, without a copy."""
+    offsets = np.frombuffer(lines.buffers()[1], np.int32)[lines.offset :]
+    return lines.buffers()[2][offsets[0] : offsets[len(lines)]]
+
+
+def numbered_lines(
+    blocks: Iterable[str], first: int
+) -> Iterator[tuple[pa.Array, np.ndarray]]:
+    """The lines of each block, and their numbers, counted from ``first``."""
+    for block in filter(None, blocks):
+        lines = split_lines(block.encode())
+        yield lines, np.arange(first, first + len(lines))
+        first += len(lines)
