@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -151,14 +152,17 @@ def _parse_text(name: str, text: str, kinds: list[IdKind]) -> Table:
         return [[*map(unescape, split_line(line, separator))] for line in lines]
 
     def score(rows: list[list[str]]) -> tuple[int, int]:
-        cells, top = [cell for row in rows for cell in row], rows[:TOP_LINES]
-        # A name counts only above a cell, since a title also splits into words.
+        top = rows[:TOP_LINES]
+        headers = [n for n, row in enumerate(top) if _is_header(row, kinds)]
+        # A title also splits into words and numbers. So ids count only below a header
+        # and within one column, and a name only above a cell.
+        columns = zip_longest(*rows[min(headers, default=0) :], fillvalue="")
+        known = [int(kinds[0].is_known(list(cells)).sum()) for cells in columns]
         widths = [
-            min(len(row), max(map(len, top[number + 1 :]), default=len(row)))
-            for number, row in enumerate(top)
-            if _is_header(row, kinds)
+            min(len(top[n]), max(map(len, top[n + 1 :]), default=len(top[n])))
+            for n in headers
         ]
-        return int(kinds[0].is_known(cells).sum()), max(widths, default=0)
+        return max(known, default=0), max(widths, default=0)
 
     separators = ["\0", *(each for each in "\t;,| " if each in text)]
     rows = max(map(split, separators), key=score)
