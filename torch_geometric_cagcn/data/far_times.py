@@ -1,4 +1,4 @@
-"""Telling mistaken times, such as the year 9999, from a log's pauses and slow start."""
+"""Finding outlying times, such as the year 9999, while allowing for pauses."""
 
 import time as clock
 
@@ -8,11 +8,11 @@ from torch_geometric_cagcn.errors import InputError
 
 YEAR = 365 * 86_400
 EPOCH_SECONDS = 6e8, 2.5e9  # 1989 to 2049.
-MIN_RESUMED_ROWS = 10
+_MIN_RESUMED_ROWS = 10
 
 
 def is_few(count: int | np.integer, total: int | np.integer) -> bool:
-    """Whether so many faulty cells are slips, rather than how the data is written."""
+    """Whether this many bad cells are isolated errors, rather than systematic ones."""
     return bool(count <= max(3, total / 20) and 2 * count <= total)
 
 
@@ -30,7 +30,7 @@ def units_per_second(time: float) -> float | None:
 
 
 def check_few(time: np.ndarray, is_far: np.ndarray, problem: str) -> None:
-    """Refuses many far times. A zero is not counted: it stands for no time."""
+    """Raises if the outliers are many. A zero means "unknown", and is not counted."""
     count, total = np.count_nonzero(time[is_far]), np.count_nonzero(~np.isnan(time))
     if not is_few(count, total):
         raise InputError(
@@ -41,7 +41,7 @@ def check_few(time: np.ndarray, is_far: np.ndarray, problem: str) -> None:
 
 
 def find_outliers(time: np.ndarray, are_dates: bool) -> np.ndarray:
-    """Which times cannot belong to the same log as the others."""
+    """Marks the times that cannot belong to the same log as the others."""
     known = time[np.isfinite(time)]
     known.sort()
     if len(known) < 2:
@@ -82,12 +82,12 @@ def _in_one_unit(
 ) -> tuple[int, int]:
     """The start and end in ``known`` of the times that share a unit.
 
-    It leaves out those that leap past ``latest``, and those far smaller than the rest.
+    It leaves out those that jump past ``latest``, and those far smaller than the rest.
     """
     usual_steps = (known[starts - 1] - known[0]) / starts
-    is_leap = known[starts] - known[starts - 1] > 10 * usual_steps
-    leaps = starts[is_leap & (known[starts] > latest) & (known[0] <= latest)]
-    end = int(leaps[0]) if len(leaps) else len(known)
+    is_jump = known[starts] - known[starts - 1] > 10 * usual_steps
+    jumps = starts[is_jump & (known[starts] > latest) & (known[0] <= latest)]
+    end = int(jumps[0]) if len(jumps) else len(known)
     middle = known[(end - 1) // 2]
     tiny, small = known.searchsorted([middle / 50, middle / 4])
     if middle > EPOCH_SECONDS[0] and tiny == small:
@@ -96,7 +96,9 @@ def _in_one_unit(
 
 
 def _is_stray(before: np.ndarray, after: np.ndarray) -> bool:
-    """A log that resumes after a pause has many rows, or rows at about its old pace."""
+    """Whether the times ``after`` a pause are errors. A log that really resumes has
+    many rows, or rows at about its old rate.
+    """
     total = len(before) + len(after)
     if not is_few(len(after), total) or len(after) > total / 10:
         return False
@@ -104,6 +106,6 @@ def _is_stray(before: np.ndarray, after: np.ndarray) -> bool:
     step = span / max(np.count_nonzero(np.diff(before)), 1)
     if after[0] - before[-1] < 10 * step:
         return False
-    if len(after) < MIN_RESUMED_ROWS or after[0] == after[-1]:
+    if len(after) < _MIN_RESUMED_ROWS or after[0] == after[-1]:
         return True
     return bool((after[-1] - after[0]) / len(after) > 15 * span / len(before))

@@ -10,6 +10,7 @@ from torch_geometric_cagcn.data.guess.names import plain
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.data.pairs import sort_order, starts_run
+from torch_geometric_cagcn.data.profile import ReadingProfile
 
 _WEAKEST_LIKE, _UNRATED_LIKE = 0.2, 0.6
 _NAN = np.float32(np.nan)
@@ -19,9 +20,8 @@ _NAN = np.float32(np.nan)
 class Feedback:
     """A value a row in each of ``meaning.columns``. A pair's rows begin at ``starts``.
 
-    A model of format 3 also has the column ``"verdict"``. It holds 1 for the rows that
-    it took for dislikes and 0 for its others, and stands until their pair gets a new
-    row.
+    A model of format 3 also has the column ``"verdict"``, which is 1 for its dislikes
+    and 0 for its other rows. It decides until the pair gets a new row.
     """
 
     meaning: Meaning
@@ -31,7 +31,7 @@ class Feedback:
     def blank(
         cls, meaning: Meaning, count: int, is_held_out: bool = False
     ) -> Self | None:
-        """Of rows that say nothing. A held-out one is of a kind that is predicted."""
+        """For rows without feedback. A held-out row gets a target kind of event."""
         event = meaning.usual_event
         if is_held_out and meaning.events:
             event = int(meaning.is_target.argmax())
@@ -43,66 +43,49 @@ class Feedback:
     def of(
         cls, rows: Interactions, meaning: Meaning, is_held_out: bool = False
     ) -> Self | None:
-        """Under a model's ``meaning``, which gains any new kinds of event."""
+        """The rows' feedback under a model's ``meaning``, extended by any new kinds."""
         meaning = meaning.with_kinds_of(rows)
         if (blank := cls.blank(meaning, rows.num_rows, is_held_out)) is None:
             return None
         given = {n: rows.feedback[n] for n in meaning.columns if n in rows.feedback}
         if "event" in given:
-            known = {
-                plain(kind): n for n, kind in reversed([*enumerate(meaning.events)])
-            }
-            codes = np.array(
-                [known[plain(kind)] for kind in rows.event_kinds], np.int16
-            )
+            known = list(map(plain, meaning.events))
+            codes = np.array([known.index(plain(k)) for k in rows.event_kinds], "int16")
             event = given["event"]
             given["event"] = np.where(event < 0, blank.columns["event"], codes[event])
         if "rating" in given:
-            given["rating"] = _on_scale(
-                given["rating"], meaning, rows.profile.min_rating
-            )
-        if (
-            "quantity" in given
-            and "event" in given
-            and (~meaning.is_negative).sum() > 1
-        ):
+            least = rows.profile.min_rating
+            given["rating"] = _valid_ratings(given["rating"], meaning.profile, least)
+        if given.keys() >= {"quantity", "event"} and (~meaning.is_negative).sum() > 1:
             is_other = ~meaning.is_purchase[given["event"]] | (not meaning.targets)
             is_unknown = is_other & (given["quantity"] == 0)  # A view has no quantity.
             given["quantity"] = np.where(is_unknown, _NAN, given["quantity"])
         return cls(meaning, blank.columns | given)
 
     def take(self, rows: np.ndarray) -> "Feedback":
-        return Feedback(
-            self.meaning, {n: each[rows] for n, each in self.columns.items()}
-        )
+        return Feedback(self.meaning, {n: c[rows] for n, c in self.columns.items()})
 
     def concat(self, other: "Feedback") -> "Feedback":
-        """The kinds of event of one begin with those of the other."""
+        """One's kinds of event must be a prefix of the other's."""
         meaning = max(self.meaning, other.meaning, key=lambda each: len(each.events))
-        parts = self.columns, other.columns
-        sizes = [len(next(iter(part.values()))) for part in parts]
         columns = {
-            name: np.concatenate(
-                [
-                    p.get(name, np.full(n, _NAN))
-                    for p, n in zip(parts, sizes, strict=True)
-                ]
-            )
-            for name in parts[0] | parts[1]
+            name: np.concatenate([self._or_nan(name), other._or_nan(name)])
+            for name in self.columns | other.columns
         }
         return Feedback(meaning, columns)
 
+    def _or_nan(self, name: str) -> np.ndarray:
+        if name in self.columns:
+            return self.columns[name]
+        return np.full(len(next(iter(self.columns.values()))), _NAN)
+
     @property
     def keys(self) -> list[np.ndarray]:
-        """What tells apart two rows of one pair and time: kind, order and sign."""
-        keys = [
-            self.columns[name] for name in ("event", "order") if name in self.columns
-        ]
-        return (
-            [*keys, self.columns["quantity"] < 0]
-            if "quantity" in self.columns
-            else keys
-        )
+        """What separates two rows of one pair and time: kind, order and sign."""
+        keys = [self.columns[n] for n in ("event", "order") if n in self.columns]
+        if "quantity" in self.columns:
+            keys.append(self.columns["quantity"] < 0)
+        return keys
 
     def merged(self, starts: np.ndarray, latest_wins: bool = False) -> "Feedback":
         """One row for each run. Quantities add up, and ratings are averaged."""
@@ -128,17 +111,15 @@ class Feedback:
         return np.where(count > 0, total, np.nan).astype(np.float32)
 
     def is_disliked(self, starts: np.ndarray, time: np.ndarray | None) -> np.ndarray:
-        """The pairs with a low rating, and those of which all was taken back."""
+        """Marks the pairs with a low rating, and those that were fully returned."""
         is_disliked = np.zeros(len(starts), bool)
         if self.meaning.has_ratings:
             rating = self.per_pair("rating", starts, latest=time is not None)
             is_disliked |= rating <= self.meaning.profile.like_above
-        if self.is_taken_back.any():
+        if self.is_negative.any():
             amount = self._signed_amounts()
-            back, bought = (
-                last_places(amount < 0, starts),
-                last_places(amount > 0, starts),
-            )
+            back = last_places(amount < 0, starts)
+            bought = last_places(amount > 0, starts)
             is_undone = (back >= 0) & (np.add.reduceat(amount, starts) <= 0)
             if time is not None:  # A return may be of a purchase from before the log.
                 is_undone &= (bought < 0) | (time[bought] <= time[back])
@@ -151,7 +132,7 @@ class Feedback:
         return is_disliked
 
     @property
-    def is_taken_back(self) -> np.ndarray:
+    def is_negative(self) -> np.ndarray:
         """Marks returns and negative events."""
         is_back = np.zeros((), bool)
         if "quantity" in self.columns:
@@ -162,8 +143,8 @@ class Feedback:
 
     @property
     def may_be_like(self) -> np.ndarray:
-        """Marks the rows that take nothing back, and have no quantity of 0."""
-        return ~self.is_taken_back & (self.columns.get("quantity", 1) != 0)
+        """Marks all rows but returns, negative events and quantities of 0."""
+        return ~self.is_negative & (self.columns.get("quantity", 1) != 0)
 
     def grades(
         self, starts: np.ndarray, is_timed: bool, is_disliked: np.ndarray
@@ -173,12 +154,9 @@ class Feedback:
         if self.meaning.has_ratings:
             assert profile.rating_range and profile.like_above is not None
             span = max(profile.rating_range[1] - profile.like_above, 1e-6)
-            rated = (
-                self.per_pair("rating", starts, is_timed) - profile.like_above
-            ) / span
-            likes = np.where(np.isnan(rated), _UNRATED_LIKE, rated).clip(
-                _WEAKEST_LIKE, 1
-            )
+            rating = self.per_pair("rating", starts, is_timed)
+            rated = (rating - profile.like_above) / span
+            likes = np.nan_to_num(rated, nan=_UNRATED_LIKE).clip(_WEAKEST_LIKE, 1)
             dislikes = np.where(rated <= 0, rated.clip(-1, -_WEAKEST_LIKE), grade)
             grade = np.where(is_disliked, dislikes, likes)
         return grade.astype(np.float32)
@@ -186,10 +164,8 @@ class Feedback:
     def _has_kept_order(self, amount: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """Marks the pairs with an order that has no negative state."""
         pair = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(amount)))
-        lowest = (
-            pd.Series(amount).groupby([pair, self.columns["order"]]).transform("min")
-        )
-        return np.logical_or.reduceat(lowest.to_numpy() > 0, starts)
+        orders = pd.Series(amount).groupby([pair, self.columns["order"]])
+        return np.logical_or.reduceat(orders.transform("min").to_numpy() > 0, starts)
 
     def _signed_amounts(self) -> np.ndarray:
         """What each row adds to its pair's purchases. Minus infinity takes back all."""
@@ -212,8 +188,8 @@ def sorted_rows(
     feedback: Feedback | None,
     latest_wins: bool = False,
 ) -> tuple[np.ndarray, np.ndarray | None, Feedback | None]:
-    """By the key of their pair, their time and ``feedback.keys``. With times, rows that
-    are equal in all these become one.
+    """Sorts rows by their pair's key, their time and ``feedback.keys``. With times,
+    rows that are equal in all these are merged.
     """
     time = None if time is None else time.astype(np.float64)
     if (keys[1:] > keys[:-1]).all():
@@ -238,9 +214,8 @@ def sorted_rows(
 
 
 def count_dislikes(rows: Interactions, meaning: Meaning) -> int:
-    keys, time, feedback = sorted_rows(
-        rows.keys, rows.finite_time, Feedback.of(rows, meaning)
-    )
+    feedback = Feedback.of(rows, meaning)
+    keys, time, feedback = sorted_rows(rows.keys, rows.finite_time, feedback)
     starts = np.flatnonzero(starts_run(keys))
     return 0 if feedback is None else int(feedback.is_disliked(starts, time).sum())
 
@@ -251,13 +226,13 @@ def last_places(is_marked: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return np.maximum.reduceat(places, starts)
 
 
-def _on_scale(rating: np.ndarray, meaning: Meaning, least: float | None) -> np.ndarray:
-    """With NaN for what is no rating. All that has passed a filter is a like."""
-    profile = meaning.profile
+def _valid_ratings(
+    rating: np.ndarray, profile: ReadingProfile, least: float | None
+) -> np.ndarray:
+    """NaN off the scale, and for a dislike that has passed a new minimum, ``least``."""
     low, top = np.array(profile.rating_range, np.float32)
-    is_rated = (
-        (rating >= low) & (rating <= top) & ~np.isin(rating, profile.unrated or ())
-    )
+    is_rated = (rating >= low) & (rating <= top)
+    is_rated &= ~np.isin(rating, profile.unrated or ())
     if least is not None and least != profile.min_rating:
         is_rated &= rating > profile.like_above
     return np.where(is_rated, rating, _NAN)

@@ -1,4 +1,4 @@
-"""Telling whether two inputs hold the same, wherever they came from."""
+"""Hashing the contents of inputs, wherever they came from."""
 
 import hashlib
 from collections.abc import Iterator
@@ -31,9 +31,8 @@ def _arrays_in(*data: Any) -> Iterator[Any]:
             yield from _arrays_in(each.time, each.last_time, each.count)
             if each.feedback:
                 meaning = [getattr(each.profile, name) for name in MEANING_FIELDS]
-                yield from _arrays_in(
-                    *each.feedback.values(), repr((each.event_kinds, meaning))
-                )
+                yield from each.feedback.values()
+                yield from _arrays_in(repr((each.event_kinds, meaning)))
         elif isinstance(each, Fold):
             yield from _arrays_in(each.past, each.future)
         elif isinstance(each, Log):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Fold:
     """``future`` may have further users and items, after those of ``past``.
 
-    If the fold numbers them anew, ``origin`` has each user's and each item's position
+    If the fold renumbers them, ``origin`` has each user's and each item's position
     in the log that it was cut from. ``removed`` has the pairs that were taken out of
     the past to make their items cold; they are neither targets nor negatives.
     """
@@ -31,7 +31,7 @@ class Fold:
     removed: Csr | None = None
 
     def without_later_nodes(self) -> "Fold":
-        """The same fold, whose past does not even know of later users and items."""
+        """Renumbers the fold, so that its past lacks the later users and items."""
         past, future = self.past, self.future
         present = past.pairs.degree > 0, past.popularity() > 0
         users, items = (each.argsort(descending=True, stable=True) for each in present)
@@ -44,17 +44,16 @@ class Fold:
         )
 
     def of_users(self, users: Tensor) -> "Fold":
-        """With only their future."""
+        """Keeps only these users' rows in the future."""
         future = self.future
         is_kept = torch.zeros(future.size[0], dtype=torch.bool)
         is_kept[users] = True
-        return replace(
-            self, future=future.where(future.per_row(is_kept[future.pairs.row]))
-        )
+        is_kept = future.per_row(is_kept[future.pairs.row])
+        return replace(self, future=future.where(is_kept))
 
     def with_cold_items(self, share: float, seed: int) -> "Fold":
-        """With so many items taken out of the past that about a ``share`` of the
-        targets have no row there.
+        """Removes random items from the past, so that about a ``share`` of the targets
+        have no row there.
         """
         past, targets = self.past, self.future.wanted.pairs.col
         is_cold = past.widened(*self.future.size).popularity()[targets] == 0
@@ -94,7 +93,7 @@ class Fold:
         return wanted.where(~self.is_repeat) if self.is_repeat.any() else wanted
 
     def scored_users(self, repeats: bool) -> Tensor:
-        """Those who have a past and a target."""
+        """The users who have a past and a target."""
         return (self.has_past & (self.targets(repeats).degree > 0)).nonzero()[:, 0]
 
     def to_data(self) -> "HeteroData":

@@ -72,10 +72,8 @@ def as_edge_index(
             f"'{name}' must hold integers in the shape [2, num_edges] "
             f"(got {edges.dtype} in the shape {list(edges.shape)})"
         )
-    for row, kind, size in (
-        (edges[0], "user", num_users),
-        (edges[1], "item", num_items),
-    ):
+    sizes = {"user": num_users, "item": num_items}
+    for row, (kind, size) in zip(edges, sizes.items(), strict=True):
         for index in map(int, row.aminmax()) if len(row) else ():
             if not 0 <= index < size:
                 raise InputError(
@@ -105,7 +103,7 @@ def edges_of(
 def labelled_pairs(
     data: HeteroData, edge_type: EdgeType | None, warn: bool
 ) -> np.ndarray:
-    """The supervision pairs that are not edges too. A fit learns them, and warns."""
+    """The supervision pairs that are not edges. ``warn`` says that a fit uses them."""
     pairs = supervision_pairs(data[interaction_type(data, edge_type)])
     if pairs is None:
         return np.empty((2, 0), dtype=np.int64)

@@ -1,4 +1,4 @@
-"""When two ids are the same."""
+"""Matching ids across their spellings."""
 
 import re
 import unicodedata
@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 WITH_POINT = r"^(-?\d+)\.0+$"  # How spreadsheets and data frames save whole numbers.
-WHOLE = re.compile(r"0|-?[1-9][0-9]{0,19}")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 # A whole number, with what spreadsheets add: zeros, a sign, marks between thousands.
-NUMBER_IN_DISGUISE = re.compile(r"\+?(\d{1,3}(?:[,. ']\d{3})+|\d+)(?:[.,]0+)?")
+_FORMATTED_NUMBER = re.compile(r"\+?(\d{1,3}(?:[,. ']\d{3})+|\d+)(?:[.,]0+)?")
 
-# By the `id` of an index: the sorted hashes of its ids' plain forms, and their order.
-_PLAIN_FORMS: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+# By the `id` of an index: the sorted hashes of its normalised ids, and their order.
+_HASHES: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
 
 def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
@@ -25,7 +25,7 @@ def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
 
     :obj:`1234`, :obj:`"1234"` and :obj:`"1234.0"` match each other, and an exact
     match comes first. :obj:`"007"` and :obj:`"7"` are different, but an unknown id
-    that looks like a damaged form of a known one earns a warning.
+    that looks like a damaged form of a known one gives a warning.
 
     Args:
         known (pandas.Index): Distinct ids.
@@ -37,14 +37,12 @@ def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
     asked = asked if hasattr(asked, "dtype") else list(asked)
     position = find_ids(known, asked)
     if (position < 0).any():
-        unknown = compress(
-            asked.tolist() if hasattr(asked, "tolist") else asked, position < 0
-        )
-        if found := next(lookalikes(known, unknown), None):
+        values = asked.tolist() if hasattr(asked, "tolist") else asked
+        if found := next(lookalikes(known, compress(values, position < 0)), None):
             warnings.warn(
                 "The id '{}' looks like '{}' but counts as another, since ids stay as "
-                "written; if they are one, write them alike, with the same leading "
-                "zeros, letter case and spaces".format(*found),
+                "written; if they are one, write them with the same leading zeros, "
+                "letter case and spaces".format(*found),
                 stacklevel=2,
             )
     return position
@@ -61,7 +59,7 @@ def find_ids(known: pd.Index, asked: Any) -> np.ndarray:
         short = re.sub(WITH_POINT, r"\1", text) if "." in text else text
         spellings: list[Any] = [text, short, f"{short}.0"]
         if is_numeric:
-            spellings = [int(short)] if WHOLE.fullmatch(short) else []
+            spellings = [int(short)] if _INTEGER.fullmatch(short) else []
         elif not short.lstrip("-").isdecimal():
             spellings = [text]
         return next((known.get_loc(s) for s in spellings if s in known), -1)
@@ -76,7 +74,7 @@ def find_ids(known: pd.Index, asked: Any) -> np.ndarray:
 
 
 def extend_ids(known: pd.Index, other: pd.Index) -> tuple[pd.Index, np.ndarray]:
-    """All ids, and where among them each of ``other`` is."""
+    """``known`` followed by the new ids, and the position of each of ``other``."""
     position = match_ids(known, other)
     is_new = position < 0
     if not is_new.any():
@@ -94,31 +92,33 @@ def extend_ids(known: pd.Index, other: pd.Index) -> tuple[pd.Index, np.ndarray]:
 def lookalikes(known: pd.Index, unknown: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
     """Each unknown id that looks like a damaged form of a known one, with that one."""
     for each in islice(unknown, 100_000):
-        if (twin := _find_twin(known, _plain_form(str(each)))) is not None:
-            yield each, twin
+        if (match := _find_normalized(known, _normalize(str(each)))) is not None:
+            yield each, match
 
 
-def _find_twin(known: pd.Index, plain: str) -> Any:
+def _find_normalized(known: pd.Index, normal: str) -> Any:
     if known.dtype.kind in "iu":
-        return int(plain) if WHOLE.fullmatch(plain) and int(plain) in known else None
-    if id(known) not in _PLAIN_FORMS:  # Made once, so that a request is one look-up.
-        forms = map(_plain_form, map(str, known.tolist()))
+        return (
+            int(normal) if _INTEGER.fullmatch(normal) and int(normal) in known else None
+        )
+    if id(known) not in _HASHES:  # Made once, so that a request is one look-up.
+        forms = map(_normalize, map(str, known.tolist()))
         hashes = np.fromiter(map(hash, forms), np.int64, len(known))
         order = np.argsort(hashes)
-        _PLAIN_FORMS[id(known)] = hashes[order], order
-        weakref.finalize(known, _PLAIN_FORMS.pop, id(known), None)
-    hashes, order = _PLAIN_FORMS[id(known)]
-    place = hashes.searchsorted(hash(plain))
-    if place < len(hashes) and hashes[place] == hash(plain):
+        _HASHES[id(known)] = hashes[order], order
+        weakref.finalize(known, _HASHES.pop, id(known), None)
+    hashes, order = _HASHES[id(known)]
+    place = hashes.searchsorted(hash(normal))
+    if place < len(hashes) and hashes[place] == hash(normal):
         return known[order[place]]
     return None
 
 
-def _plain_form(text: str) -> str:
-    """What stays of an id, whatever a spreadsheet or a typist does to it."""
+def _normalize(text: str) -> str:
+    """An id without the case, zeros and marks that spreadsheets and typing change."""
     if not text.isalnum() or not text.isascii():
         text = unicodedata.normalize("NFKC", text).strip(" \t\r\n'\"=\u200b\ufeff")
-        if number := NUMBER_IN_DISGUISE.fullmatch(text):
+        if number := _FORMATTED_NUMBER.fullmatch(text):
             text = re.sub(r"\D", "", number[1])
     if text.isdecimal():
         return text.lstrip("0") or "0"

@@ -41,7 +41,7 @@ class Interactions:
             :obj:`"quantity"`, which may be NaN; its :obj:`"event"`, as a position in
             :obj:`event_kinds` or :obj:`-1`; and a key of its :obj:`"order"`.
         event_kinds (tuple, optional): The kinds of event, the commonest first.
-        profile (ReadingProfile, optional): All that was stated or guessed.
+        profile (ReadingProfile, optional): What was stated or guessed.
         left_out (Interactions, optional): The pairs that :obj:`min_rating` left out.
         is_row_order (bool, optional): Whether the times are only the places of the
             rows. (default: :obj:`False`)
@@ -150,7 +150,7 @@ class Interactions:
 
     @property
     def finite_time(self) -> np.ndarray | None:
-        r"""Each row's. One without a time counts as the oldest.
+        r"""Each row's time. A row without one counts as the oldest.
 
         :meta private:
         """
@@ -165,9 +165,7 @@ class Interactions:
     def replace(self, **changes: Any) -> "Interactions":
         r"""A copy, with other values for some arguments of the constructor."""
         names = "user_ids", "item_ids", "summary", "feedback", "event_kinds", "profile"
-        kept: dict[str, Any] = {
-            n: getattr(self, n) for n in (*names, "left_out", "is_row_order")
-        }
+        kept = {n: getattr(self, n) for n in (*names, "left_out", "is_row_order")}
         kept |= {"edge_index": (self.user, self.item), "time": self.row_time}
         return Interactions(**kept | changes)
 
@@ -182,7 +180,7 @@ class Interactions:
     def with_pairs(
         self, edge_index: np.ndarray, time: float = np.nan
     ) -> "Interactions":
-        r"""Of a graph's rows: followed by further pairs, which all get that time.
+        r"""Appends pairs with the given time, to rows that have no feedback.
 
         :meta private:
         """
@@ -193,12 +191,13 @@ class Interactions:
         return self.replace(edge_index=ends, time=times)
 
     def without_idle_ids(self) -> "Interactions":
-        r""":meta private:"""
+        r"""Removes the users and items that have no row.
+
+        :meta private:
+        """
         has_user = np.bincount(self.user, minlength=self.num_users) > 0
         has_item = np.bincount(self.item, minlength=self.num_items) > 0
-        users, items = (
-            each.cumsum(dtype=np.int32) - 1 for each in (has_user, has_item)
-        )
+        users, items = (has.cumsum(dtype=np.int32) - 1 for has in (has_user, has_item))
         return self.replace(
             user_ids=self.user_ids[has_user],
             item_ids=self.item_ids[has_item],
@@ -206,7 +205,7 @@ class Interactions:
         )
 
     def in_ids(self, user_ids: pd.Index, item_ids: pd.Index) -> "Interactions":
-        r"""The same rows under these ids, which any further ones of its own follow.
+        r"""The same rows, numbered by the given ids. Other ids are appended to those.
 
         :meta private:
         """
@@ -224,21 +223,16 @@ class Interactions:
                 f"item {k} of them; lower {argument('k_core')}"
             )
         summary = dataclasses.replace(self.summary, outside_core=int((~is_kept).sum()))
-        return (
-            self.take(is_kept[self.row_edge])
-            .without_idle_ids()
-            .replace(summary=summary)
-        )
+        core = self.take(is_kept[self.row_edge]).without_idle_ids()
+        return core.replace(summary=summary)
 
     def warn_of_feedback(self) -> None:
-        r"""For work that takes all rows alike.
+        r"""Warns that ratings and events are ignored, where that may matter.
 
         :meta private:
         """
-        values = [
-            self.feedback[n] for n in ("rating", "quantity") if n in self.feedback
-        ]
-        if count := sum(int((each <= 0).sum()) for each in values):
+        names = self.feedback.keys() & {"rating", "quantity"}
+        if count := sum(int((self.feedback[name] <= 0).sum()) for name in names):
             warnings.warn(
                 f"{count_rows(count)} with a rating or amount of zero or less count as "
                 "interactions here; to leave such rows out, pass "
@@ -247,7 +241,7 @@ class Interactions:
             )
         if len(self.event_kinds) > 1 and not self.profile.events:
             warnings.warn(
-                "Events of several kinds all count alike here: "
+                "Events of several kinds all count the same here: "
                 f"{sorted(self.event_kinds)[:10]}; to keep only some, pass "
                 f"{argument('events')}",
                 stacklevel=3,
@@ -286,7 +280,7 @@ def align(train: Interactions, test: Interactions) -> tuple[Interactions, Intera
             raise InputError(
                 f"The training and test data share no {role}: the first has ids such "
                 f"as {known[:3].tolist()}, the second {other[:3].tolist()}. Check that "
-                f"both write ids alike, and that {argument(role + '_column')} suits "
-                "both"
+                f"both spell ids the same way, and that {argument(role + '_column')} "
+                "suits both"
             )
     return train.replace(user_ids=aligned.user_ids, item_ids=aligned.item_ids), aligned

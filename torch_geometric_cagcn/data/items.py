@@ -10,7 +10,7 @@ import pandas as pd
 from torch_geometric_cagcn.data.guess.names import plain
 from torch_geometric_cagcn.data.ids import find_ids
 
-TITLE, CATEGORIES = "<title>", "<categories>"  # For lists; they are no content.
+TITLE, CATEGORIES = "<title>", "<categories>"  # Shown in lists, and not content.
 BETWEEN_LABELS = "|"
 CONTENT_KINDS = "text", "label", "number", "vector"
 
@@ -27,11 +27,8 @@ class Items:
     kinds: dict[str, str] = field(default_factory=dict)
 
     def named(self, *kinds: str) -> list[str]:
-        return [
-            name
-            for name, kind in self.kinds.items()
-            if kind in kinds and name in self.frame
-        ]
+        """The columns of these kinds."""
+        return [n for n in self.kinds if self.kinds[n] in kinds and n in self.frame]
 
     @property
     def has_content(self) -> bool:
@@ -71,10 +68,8 @@ class Items:
             if not (is_number_column(column) and is_number_column(earlier)):
                 column, earlier = as_text(column).replace("", None), as_text(earlier)
             columns[name] = column.fillna(earlier)
-        return Items(
-            pd.DataFrame(columns, frame.index).set_axis(ids),
-            self.kinds | kinds,
-        )
+        frame = pd.DataFrame(columns, frame.index).set_axis(ids)
+        return Items(frame, self.kinds | kinds)
 
     def without(self, is_dropped: np.ndarray) -> Self:
         return replace(self, frame=self.frame[~is_dropped])
@@ -85,7 +80,7 @@ def is_number_column(column: pd.Series) -> bool:
 
 
 def as_text(column: pd.Series) -> pd.Series:
-    """An empty cell is an empty text, and a whole number has no point."""
+    """Missing values become empty strings, and ``3.0`` becomes ``"3"``."""
     texts = column.astype("string").fillna("")
     return texts.str.removesuffix(".0") if is_number_column(column) else texts
 

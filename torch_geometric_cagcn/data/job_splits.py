@@ -1,4 +1,4 @@
-"""From what the user gave to the folds of a job."""
+"""Choosing the split of a fit, and making its folds from the given data."""
 
 import itertools
 import logging
@@ -29,7 +29,7 @@ _MANY_REPEATS = 0.1
 COLD_SHARE = 0.1
 FUTURE_SHARE = 0.1
 _MIN_RETURNING_USERS = 50  # Or a quarter of all users, if that is fewer.
-_MOSTLY = 0.95
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Splits:
             fold = self._cut(log, share, next_seed)
             if fold is None:
                 return
-            renumbered = self._numbered_like_val(fold)
+            renumbered = fold if self.val.origin is None else fold.without_later_nodes()
             if self.has_cold_items:
                 renumbered = renumbered.with_cold_items(COLD_SHARE, next_seed)
             yield renumbered
@@ -99,9 +99,6 @@ class Splits:
         else:  # No user has a second basket.
             return None
         return fold if len(fold.scored_users(self.repeats)) else None
-
-    def _numbered_like_val(self, fold: Fold) -> Fold:
-        return fold if self.val.origin is None else fold.without_later_nodes()
 
 
 def make_splits(
@@ -142,7 +139,7 @@ def make_splits(
     kind, final = split, Log.from_rows(train, meaning, split != "random", repeats)
     if split == "auto":
         held_out = test if val is None else val
-        kind = _suitable_kind(train, final, held_out, num_val, test_size, repeats)
+        kind = _choose_kind(train, final, held_out, num_val, test_size, repeats)
     elif split != "random" and val is None:
         _check_times(train)
     if test is not None:
@@ -172,7 +169,7 @@ def make_splits(
     if test is not None:
         learned = final
         if split == "random" and val is None and repeats:
-            learned = Log.from_rows(train, meaning)  # Times tell which rows it shares.
+            learned = Log.from_rows(train, meaning)  # Times identify the shared rows.
         test_fold = Fold(final, unlearned_test(learned, test, repeats))
     elif test_fold is not None and not len(test_fold.targets(repeats).col):
         raise InputError(
@@ -190,7 +187,7 @@ def make_splits(
     return Splits(kind, val_fold, final, test_fold, repeats), train, tested_ids
 
 
-def _suitable_kind(
+def _choose_kind(
     train: Interactions,
     log: Log,
     held_out: Interactions | None,
@@ -201,14 +198,14 @@ def _suitable_kind(
     """By time where the times allow it, or the way that ``held_out`` was cut."""
     if train.row_time is None:
         return "random"
-    if np.isnan(train.row_time).mean() > 1 - _MOSTLY:
+    if np.isnan(train.row_time).mean() > 1 - _NEARLY_ALL:
         return _at_random("many rows have no time")
     if log.time is None or log.start == log.now:
         return _at_random("all times are equal")
     if held_out is not None:
         if held_out.row_time is None or not np.isfinite(held_out.row_time).any():
             return _at_random("the held-out file has no times")
-        kind = _evident_kind(log.widened(*held_out.size), Log.from_rows(held_out))
+        kind = _infer_kind(log.widened(*held_out.size), Log.from_rows(held_out))
         if kind == "random":
             return _at_random("the held-out rows are not later than the others")
         if kind != "time":
@@ -233,15 +230,16 @@ def _suitable_kind(
     return "time"
 
 
-def _evident_kind(log: Log, held_out: Log) -> str:
+def _infer_kind(log: Log, held_out: Log) -> str:
+    """The kind of split that gave these two sets."""
     time, users = held_out.last_time, held_out.pairs.row
-    if (time >= log.now).float().mean() >= _MOSTLY:
+    if (time >= log.now).float().mean() >= _NEARLY_ALL:
         return "time"
     is_known = log.pairs.degree[users] > 0
     is_later = (time >= log.user_last_time[users])[is_known]
-    if is_later.float().mean() < _MOSTLY:
+    if is_later.float().mean() < _NEARLY_ALL:
         return "random"
-    is_last = (time == held_out.user_last_time[users]).float().mean() >= _MOSTLY
+    is_last = (time == held_out.user_last_time[users]).float().mean() >= _NEARLY_ALL
     return "last" if is_last else "order"
 
 
@@ -251,7 +249,7 @@ def _at_random(reason: str) -> str:
 
 
 def _check_times(rows: Interactions) -> None:
-    """A few rows without a time count as the oldest."""
+    """Allows a few rows without a time, which count as the oldest."""
     if rows.row_time is None:
         raise InputError(
             "A split by time needs times; name their column with "

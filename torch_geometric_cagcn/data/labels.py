@@ -1,4 +1,4 @@
-"""Which rows are held out. The folds of a fit and the PyG splits both ask here."""
+"""Which rows are held out. This serves the folds of a fit and the PyG splits."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Keeping what a model has learned out of its test."""
+"""Keeping a model's training rows out of its test."""
 
 import warnings
 
@@ -10,12 +10,12 @@ from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.time_span import TimeSpan
 from torch_geometric_cagcn.errors import InputError
 
-_CURE = "test on rows that the model has not learned, such as a day before its update"
+_ADVICE = "test on rows that the model has not learned, such as a day before its update"
 _ENOUGH_ROWS = 30
 
 
 class NothingToScoreError(InputError):
-    """The rows are new, but none is a target. To a nightly job that is a quiet day."""
+    """The rows are new, but none is a target. A nightly job can carry on."""
 
 
 def unlearned_test(learned: Log, test: Interactions, repeats: bool) -> Log:
@@ -60,8 +60,8 @@ def _find_learned(learned: Log, test: Interactions) -> np.ndarray:
         pair = learned.find(users[is_known], items[is_known])
         is_later[is_known] = time[is_known] > learned.last_time.numpy()[pair]
     if is_learned.all():
-        raise InputError(f"Every test row is in the training data too; {_CURE}")
-    _check_doubtful((is_known & ~is_later)[~is_learned], learned)
+        raise InputError(f"Every test row is in the training data too; {_ADVICE}")
+    _check_overlap((is_known & ~is_later)[~is_learned], learned)
     if is_learned.any():
         warnings.warn(
             f"{is_learned.sum():,} of the {len(users):,} test rows are in the training "
@@ -74,7 +74,7 @@ def _find_learned(learned: Log, test: Interactions) -> np.ndarray:
 def _report_known_pairs(is_known: np.ndarray, are_later: bool) -> None:
     if is_known.all():
         error = NothingToScoreError if are_later else InputError
-        raise error(f"Every test pair is in the training data too; {_CURE}")
+        raise error(f"Every test pair is in the training data too; {_ADVICE}")
     if is_known.any():
         warnings.warn(
             f"{is_known.sum():,} of the {len(is_known):,} test pairs are in the "
@@ -84,21 +84,21 @@ def _report_known_pairs(is_known: np.ndarray, are_later: bool) -> None:
         )
 
 
-def _check_doubtful(is_doubtful: np.ndarray, learned: Log) -> None:
+def _check_overlap(is_ambiguous: np.ndarray, learned: Log) -> None:
     """Refuses a test with more known pairs than repeats can explain.
 
-    ``is_doubtful`` marks the rows whose times do not tell a repeat from a learned row.
+    ``is_ambiguous`` marks the rows that, by their times, can be repeats or learned.
     """
     limit = 0.9
-    if len(is_doubtful) < _ENOUGH_ROWS:
+    if len(is_ambiguous) < _ENOUGH_ROWS:
         limit = 1.0
     elif learned.row_ptr is not None:
         # Good and Turing's estimate of how often a further row is a new pair.
         new_share = int((learned.count == 1).sum()) / learned.num_rows
         limit = 1 - new_share * 2 / 3
-    if is_doubtful.mean() >= limit:
+    if is_ambiguous.mean() >= limit:
         raise InputError(
-            f"{is_doubtful.mean():.0%} of the test rows have a pair that the model has "
-            "learned, and no later time. That is too many for repeats; "
-            f"{_CURE}, or give the times of both"
+            f"{is_ambiguous.mean():.0%} of the test rows have a pair that the model "
+            "has learned, and no later time. That is too many for repeats; "
+            f"{_ADVICE}, or give the times of both"
         )

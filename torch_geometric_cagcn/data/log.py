@@ -1,4 +1,4 @@
-"""Who had which items and when, by position: all that a model is fitted on."""
+"""Who had which items and when, by position: the input of every model."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -60,12 +60,8 @@ class Log:
         first_keys = np.arange(size[0] + 1, dtype=np.int64) * size[1]
         ptr = torch.from_numpy(keys.searchsorted(first_keys))
         col = torch.from_numpy((keys % max(size[1], 1)).astype(np.int32))
-        return cls(
-            Csr(ptr, col, size[1]),
-            row_ptr,
-            None if time is None else torch.from_numpy(time),
-            feedback=feedback,
-        )
+        times = None if time is None else torch.from_numpy(time)
+        return cls(Csr(ptr, col, size[1]), row_ptr, times, feedback=feedback)
 
     @classmethod
     def from_rows(
@@ -76,8 +72,8 @@ class Log:
         repeats: bool = True,
         is_held_out: bool = False,
     ) -> "Log":
-        """Without a ``meaning``, every row is a like. Without times, a pair keeps its
-        rows only for the sake of ``repeats``.
+        """Without a ``meaning``, every row is a like. Without times, a pair keeps
+        several rows only with ``repeats``.
         """
         feedback = None if meaning is None else Feedback.of(rows, meaning, is_held_out)
         time = rows.finite_time if with_times else None
@@ -92,7 +88,7 @@ class Log:
             user_ids,
             item_ids,
             self.row_index.numpy(),
-            None if self.time is None else self.time.numpy(),
+            self._numpy_time,
             feedback={name: columns[name] for name in meaning.columns},
             event_kinds=meaning.events,
             profile=meaning.profile,
@@ -100,29 +96,31 @@ class Log:
         )
 
     @property
+    def _numpy_time(self) -> np.ndarray | None:
+        return None if self.time is None else self.time.numpy()
+
+    @property
     def meaning(self) -> Meaning:
         return _NO_MEANING if self.feedback is None else self.feedback.meaning
 
     @cached_property
     def is_disliked(self) -> np.ndarray:
-        """For each pair."""
+        """Marks the pairs that are dislikes."""
         if self.feedback is None:
             return np.zeros(len(self.pairs.col), bool)
-        time = None if self.time is None else self.time.numpy()
-        return self.feedback.is_disliked(self.starts, time)
+        return self.feedback.is_disliked(self.starts, self._numpy_time)
 
     @cached_property
     def grades(self) -> np.ndarray:
         """Each pair from -1, the strongest dislike, to 1, the strongest like."""
         if self.feedback is None:
             return np.ones(len(self.pairs.col), np.float32)
-        return self.feedback.grades(
-            self.starts, self.time is not None, self.is_disliked
-        )
+        is_timed = self.time is not None
+        return self.feedback.grades(self.starts, is_timed, self.is_disliked)
 
     @property
     def strengths(self) -> np.ndarray:
-        """Of a log of likes: each pair's grade, times the logarithm of its quantity."""
+        """Each liked pair's grade, times the logarithm of its quantity."""
         if self.feedback is None or "quantity" not in self.meaning.columns:
             return self.grades
         total = np.nan_to_num(self.feedback.per_pair("quantity", self.starts), nan=1)
@@ -135,7 +133,7 @@ class Log:
         return self.feedback.columns.get("event") if self.feedback else None
 
     def event_counts(self, kind: int) -> np.ndarray:
-        """Each pair's rows of one kind."""
+        """Each pair's number of rows of one kind."""
         return np.add.reduceat(self.event == kind, self.starts, dtype=np.float32)
 
     @property
@@ -155,9 +153,9 @@ class Log:
             return self.pairs
         is_wanted = self.feedback.may_be_like & self.is_target_row.numpy()
         is_seen = np.logical_or.reduceat(is_wanted, self.starts) | self.is_disliked
-        return (
-            self.pairs if is_seen.all() else self.pairs.where(torch.from_numpy(is_seen))
-        )
+        if is_seen.all():
+            return self.pairs
+        return self.pairs.where(torch.from_numpy(is_seen))
 
     @cached_property
     def disliked(self) -> Csr | None:
@@ -165,14 +163,13 @@ class Log:
             return None
         return self.pairs.where(torch.from_numpy(self.is_disliked))
 
-    # `None` stands for the whole log: caching `self` would make a reference cycle.
+    # `None` means the whole log: caching `self` would make a reference cycle.
     @cached_property
     def _only_liked(self) -> "Log | None":
         if self.feedback is None:
             return None
-        is_liked = (~self.is_disliked).repeat(
-            self.count.numpy()
-        ) & self.feedback.may_be_like
+        is_liked = (~self.is_disliked).repeat(self.count.numpy())
+        is_liked &= self.feedback.may_be_like
         return None if is_liked.all() else self.where(torch.from_numpy(is_liked))
 
     @cached_property
@@ -218,7 +215,7 @@ class Log:
 
     @property
     def starts_of_kinds(self) -> np.ndarray:
-        """Without times, a pair's rows of equal ``feedback.keys`` lie together."""
+        """For a log without times: the first row of each pair and ``feedback.keys``."""
         is_start = np.zeros(self.num_rows, bool)
         is_start[self.starts] = True
         for key in self.feedback.keys if self.feedback else ():
@@ -243,13 +240,13 @@ class Log:
         has_pair = is_among(pair_keys(users, items, self.size[1]), self.keys)
         if time is None or self.time is None:
             return has_pair
-        moments, moment = np.unique(time, return_inverse=True)
+        times, position = np.unique(time, return_inverse=True)
         own_time = self.time.numpy()
         own_pair = self.per_row(torch.arange(len(self.pairs.col))).numpy()
-        is_asked = is_among(own_time, moments)
-        own_moment = moments.searchsorted(own_time[is_asked])
-        own_rows = pair_keys(own_pair[is_asked], own_moment, len(moments))
-        rows = pair_keys(self.find(users, items), moment, len(moments))
+        is_asked = is_among(own_time, times)
+        own_position = times.searchsorted(own_time[is_asked])
+        own_rows = pair_keys(own_pair[is_asked], own_position, len(times))
+        rows = pair_keys(self.find(users, items), position, len(times))
         return has_pair & is_among(rows, own_rows)
 
     def per_row(self, values: Tensor) -> Tensor:
@@ -275,21 +272,26 @@ class Log:
     def renumbered(self, users: Tensor, items: Tensor, size: tuple[int, int]) -> "Log":
         """``users`` and ``items`` hold each one's new position."""
         user, item = self.row_index
-        time = None if self.time is None else self.time.numpy()
-        return Log.of(
-            users[user].numpy(), items[item].numpy(), size, time, self.feedback
-        )
+        new_user, new_item = users[user].numpy(), items[item].numpy()
+        return Log.of(new_user, new_item, size, self._numpy_time, self.feedback)
 
     def without_times(self, repeats: bool) -> "Log":
+        """Drops the times. Every row of a pair gets the pair's latest rating."""
         if self.time is None:
             return self
-        log = Log(self.pairs, self.row_ptr, feedback=self.feedback)
-        if self.feedback is not None and self.row_ptr is not None:
-            log = self._with_values_as_they_stand()
+        feedback = self.feedback
+        log = Log(self.pairs, self.row_ptr, feedback=feedback)
+        if feedback is not None and self.row_ptr is not None:
+            if self.meaning.has_ratings:
+                latest = feedback.per_pair("rating", self.starts, latest=True)
+                rating = {"rating": latest.repeat(self.count.numpy())}
+                feedback = replace(feedback, columns=feedback.columns | rating)
+            users, items = self.row_index.numpy()
+            log = Log.of(users, items, self.size, None, feedback)
         return log if repeats else log.without_repeats()
 
     def without_repeats(self) -> "Log":
-        """Of a log without times: one row for each pair and ``feedback.keys``."""
+        """For a log without times: one row for each pair and ``feedback.keys``."""
         if self.feedback is None or self.row_ptr is None:
             return Log(self.pairs, feedback=self.feedback)
         if self.meaning.is_refund.any() and "quantity" not in self.meaning.columns:
@@ -298,18 +300,8 @@ class Log:
         users, items = self.row_index.numpy()[:, starts]
         return Log.of(users, items, self.size, None, self.feedback.merged(starts))
 
-    def _with_values_as_they_stand(self) -> "Log":
-        """Without times, so every row gets its pair's latest rating."""
-        feedback = self.feedback
-        if feedback is not None and feedback.meaning.has_ratings:
-            rating = feedback.per_pair("rating", self.starts, latest=True)
-            columns = feedback.columns | {"rating": rating.repeat(self.count.numpy())}
-            feedback = replace(feedback, columns=columns)
-        users, items = self.row_index.numpy()
-        return Log.of(users, items, self.size, None, feedback)
-
     def select(self, users: Tensor) -> "Log":
-        """The log of ``users``, who are numbered anew."""
+        """The log of ``users``, who are renumbered from 0."""
         pairs, entries = self.pairs.select(users)
         row_ptr = None
         if self.row_ptr is not None:
@@ -330,9 +322,9 @@ class Log:
         """The rows of both, in the size of ``other``. Its values win a tie."""
         logs = self.widened(*other.size), other
         users, items = torch.cat([log.row_index for log in logs], 1).numpy()
-        feedback = (
-            self.feedback and other.feedback and self.feedback.concat(other.feedback)
-        )
+        feedback = None
+        if self.feedback and other.feedback:
+            feedback = self.feedback.concat(other.feedback)
         if self.time is not None and other.time is not None:
             time = torch.cat([self.time, other.time]).numpy()
             both = Log.of(users, items, other.size, time, feedback, latest_wins=True)
@@ -404,9 +396,8 @@ class Log:
         """
         weight = None
         if half_life is not None and self.time is not None:
-            weight = (
-                (self.last_time - self.now) / (half_life * self.time_scale)
-            ).exp2()
+            age = self.now - self.last_time
+            weight = (-age / (half_life * self.time_scale)).exp2()
         return self.pairs.col.bincount(weight, self.pairs.num_cols).float()
 
     def decayed_count(
@@ -431,7 +422,7 @@ class Log:
 
     @cached_property
     def user_last_time(self) -> Tensor:
-        """Minus infinity for a user without rows."""
+        """Each user's last time; minus infinity for a user without rows."""
         ptr = self.pairs.ptr
         return torch.segment_reduce(self.last_time, "max", offsets=ptr, initial=-np.inf)
 

@@ -1,4 +1,4 @@
-"""What a model takes for a like, a dislike and a target, as its profile says."""
+"""What counts as a like, a dislike and a target, by a model's profile."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,7 +24,7 @@ _MAX_SHOWN = 8
 
 @dataclass(frozen=True)
 class Meaning:
-    """``columns`` are those of the rows that count, and ``events`` are the kinds."""
+    """``columns`` are the kinds of feedback in use, and ``events`` the event kinds."""
 
     columns: tuple[str, ...] = ()
     profile: ReadingProfile = field(default_factory=ReadingProfile)
@@ -32,7 +32,7 @@ class Meaning:
 
     @classmethod
     def of(cls, rows: Interactions) -> Self:
-        """Of training data. It stops at any question that the reading left open."""
+        """For training data. Raises if the profile is incomplete or does not fit."""
         profile, columns = rows.profile, set(rows.feedback)
         check_settled(rows)
         for role, names in FIELDS_OF_ROLE.items():
@@ -46,9 +46,7 @@ class Meaning:
                         f"{argument(role + '_column')}"
                     )
         if profile.ratings == "amounts" and "quantity" not in columns:
-            raise InputError(
-                f"There are no amounts; pass {argument('quantity_column')}"
-            )
+            raise InputError(f"No row has amounts; pass {argument('quantity_column')}")
         meaning = cls((), profile, rows.event_kinds)
         if absent := [kind for kind in meaning.targets if kind not in rows.event_kinds]:
             cure = f"there are {list(rows.event_kinds[:_MAX_SHOWN])}"
@@ -66,11 +64,9 @@ class Meaning:
         return cls(tuple(sorted(columns)), profile, events)
 
     def with_kinds_of(self, rows: Interactions) -> Self:
-        """With the kinds of event that later rows add, as their profile takes them."""
+        """Adds the new kinds of event in ``rows``, as their profile defines them."""
         known = set(map(plain, self.events))
-        new = {
-            plain(kind): kind for kind in rows.event_kinds if plain(kind) not in known
-        }
+        new = {plain(k): k for k in rows.event_kinds if plain(k) not in known}
         if not self.events or not new:
             return self
         changes = {
@@ -98,9 +94,8 @@ class Meaning:
     @cached_property
     def is_negative(self) -> np.ndarray:
         """For each kind of event, whether it takes a like back."""
-        return self._is_among(self.profile.negative_events) & ~self._is_among(
-            self.targets
-        )
+        is_listed = self._is_among(self.profile.negative_events)
+        return is_listed & ~self._is_among(self.targets)
 
     @cached_property
     def is_refund(self) -> np.ndarray:
@@ -121,11 +116,11 @@ class Meaning:
 
     @property
     def usual_event(self) -> int:
-        """What a row counts as that does not say its kind."""
+        """The commonest kind that is not negative. A row without a kind gets it."""
         return int(self.is_negative.argmin()) if self.events else 0
 
     def describe(self) -> str:
-        """In one line."""
+        """One line of text. It is part of a checkpoint's fingerprint."""
         parts, profile = [], self.profile
         if self.has_ratings and profile.rating_range:
             parts.append(
@@ -156,14 +151,12 @@ class Meaning:
 def describe_reading(
     profile: ReadingProfile, meaning: Meaning, num_dislikes: int
 ) -> str:
-    """One line on how the columns of a source were taken."""
+    """One line on how the columns of a source were read."""
     parts = [meaning.describe()]
     if parts[0]:
         parts.append(f"dislikes: {num_dislikes:,}")
     if isinstance(profile.user_column, int):
-        columns = [
-            f"{r} = column {profile.column(r)}" for r in ROLES if profile.column(r)
-        ]
+        columns = [f"{r} = column {n}" for r in ROLES if (n := profile.column(r))]
         parts.append(f"no header, so {', '.join(columns)}")
     unused = (*(profile.ignore_columns or ()), *(profile.unused_flags or ()))
     if unused := tuple(dict.fromkeys(unused)):
@@ -173,22 +166,18 @@ def describe_reading(
 
 
 def questions_of(rows: Interactions) -> list[str]:
-    """What the rules of guessing have left open."""
+    """What the user has to state before a fit, since it cannot be guessed."""
     profile = rows.profile
     if profile.ratings == "ignore":
         return []
     ignored = profile.ignore_columns or ()
-    found = [
-        text for name, text in rows.summary.questions.items() if name not in ignored
-    ]
+    found = [q for name, q in rows.summary.questions.items() if name not in ignored]
     if "rating" in rows.feedback and profile.like_above is None:
         name, levels = profile.rating_column, np.unique(rows.feedback["rating"])
-        shown = ", ".join(
-            f"{level:g}" for level in levels[~np.isnan(levels)][:_MAX_SHOWN]
-        )
+        shown = ", ".join(f"{n:g}" for n in levels[~np.isnan(levels)][:_MAX_SHOWN])
         found.append(
             f"What do the values {shown} of the column {name!r} mean? For ratings, "
-            f"pass the highest that is no like as {argument('like_above')}; for "
+            f"pass the highest that is not a like as {argument('like_above')}; for "
             f"weights or counts, pass {argument_with('quantity_column', name)}; for "
             f"nothing, pass {argument_with('ignore_columns', name)}"
         )

@@ -26,7 +26,7 @@ def sample_non_edges(
     avoid: Tensor | None = None,
     seed: int = 0,
 ) -> Tensor:
-    r"""Distinct pairs of different nodes that are no edge in either direction, as a
+    r"""Distinct pairs of different nodes that are not an edge in either direction, as a
     tensor of shape :obj:`[2, count]`. The held-out edges of :obj:`data`, in its
     :obj:`edge_label_index`, are avoided too.
 
@@ -35,7 +35,7 @@ def sample_non_edges(
         count (int): The number of pairs.
         by (str, optional): :obj:`"degree"` draws both ends by their degree in
             :obj:`data`, so that a model gains nothing by favouring hubs. A node without
-            edges is never drawn. :obj:`"uniform"` draws all nodes alike.
+            edges is never drawn. :obj:`"uniform"` draws them uniformly.
             (default: :obj:`"degree"`)
         avoid (torch.Tensor, optional): Further pairs to avoid, such as the edges of
             another part of the split. (default: :obj:`None`)

@@ -74,6 +74,7 @@ def _ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
 
 
 def starts_run(sorted_keys: np.ndarray) -> np.ndarray:
+    """Marks the first of each run of equal keys."""
     starts = np.ones(len(sorted_keys), dtype=bool)
     np.not_equal(sorted_keys[1:], sorted_keys[:-1], out=starts[1:])
     return starts

@@ -1,4 +1,4 @@
-"""All that is assumed of a source. Each field with a help text becomes a flag."""
+"""What is assumed about a source. Each field with a help text becomes a flag."""
 
 import json
 import math
@@ -50,7 +50,7 @@ def _field(kind: str | tuple[str, ...], help: str = "", many: bool = False) -> A
 
 @dataclass(frozen=True)
 class ReadingProfile:
-    r"""All that is assumed of a source. A field that is left at :obj:`None` is guessed.
+    r"""What is assumed about a source. A field that is left at :obj:`None` is guessed.
 
     :doc:`The settings </reference/settings>` describe each field. Each is also an
     argument of :func:`read_interactions`, whose result has the completed profile.
@@ -163,7 +163,7 @@ class ReadingProfile:
         try:
             found = tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
         except (FileNotFoundError, ValueError) as error:
-            raise InputError(f"'{path}' is no profile in TOML: {error}") from None
+            raise InputError(f"'{path}' is not a profile in TOML: {error}") from None
         names = [each.name for each in fields(cls)]
         if unknown := [name for name in found if name not in names]:
             raise InputError(f"'{path}' has no field {unknown[0]!r}; there are {names}")

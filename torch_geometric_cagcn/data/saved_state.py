@@ -14,7 +14,7 @@ _LARGEST_VALUE = 1e18
 
 
 class SavedState:
-    """In a shape, ``None`` stands for any length."""
+    """Reads tensors by name. In a shape, ``None`` means any length."""
 
     def __init__(self, tensors: container.Tensors, device: torch.device) -> None:
         self._tensors, self._device = tensors, device
@@ -26,21 +26,19 @@ class SavedState:
         return SavedState(sub_state_dict(f"{name}/", self._tensors), self._device)
 
     def floats(self, name: str, *shape: int | None) -> Tensor:
-        """On the device."""
+        """A tensor of finite floats, on the device."""
         tensor = self.take(name, torch.float32, *shape)
         if not is_in_range(tensor):
             raise ValueError(f"{name!r} holds NaN, or a number out of all range")
         return tensor.to(self._device)
 
     def load_into(self, module: torch.nn.Module) -> None:
-        """Every tensor of its ``state_dict``, in the shape that it has there."""
-        expected = module.state_dict()
-        module.load_state_dict(
-            {n: self.floats(n, *t.shape) for n, t in expected.items()}
-        )
+        """Loads every tensor of the module's ``state_dict``, and checks its shape."""
+        expected = module.state_dict().items()
+        module.load_state_dict({n: self.floats(n, *t.shape) for n, t in expected})
 
     def indices(self, name: str, size: int, *shape: int | None) -> Tensor:
-        """Below ``size``, on the device."""
+        """A tensor of indices below ``size``, on the device."""
         tensor = self.take(name, torch.int32, *shape)
         check_index(name, tensor, size)
         return tensor.to(self._device)
@@ -67,7 +65,7 @@ class SavedState:
         return Matrix(pattern, value).to(self._device)
 
     def pointers(self, name: str, count: int, least: int) -> Tensor:
-        """To ``count`` runs, each at ``least`` so long."""
+        """CSR offsets of ``count`` runs, each with a length of ``least`` or more."""
         ptr = self.take(name, torch.int64, count + 1)
         if ptr[0] != 0 or (ptr[1:] - least < ptr[:-1]).any():
             raise ValueError(f"{name!r} does not rise from 0")

@@ -45,12 +45,12 @@ class Split(BaseTransform):
 
     def forward(self, data: HeteroData) -> tuple[HeteroData, HeteroData, HeteroData]:
         edge_type = interaction_type(data, self.edge_type)
-        mirrors = reverse_types(data, edge_type)
+        reverses = reverse_types(data, edge_type)
         device = stores.edges_of(data[edge_type]).device
         pairs, part = self.divide(Interactions.from_data(data, edge_type))
         size = pairs.size
         _warn_of_lost_pairs(labelled_pairs(data, edge_type, warn=False), pairs)
-        _drop_edge_attributes(data, [edge_type, *mirrors])
+        _drop_edge_attributes(data, [edge_type, *reverses])
 
         def edges(mask: np.ndarray) -> Tensor:
             return torch.from_numpy(pairs.edge_index.compress(mask, axis=1)).to(device)
@@ -64,8 +64,8 @@ class Split(BaseTransform):
             out[edge_type[0]].num_nodes = pairs.num_users
             out[edge_type[2]].num_nodes = pairs.num_items
             _set_edges(out[edge_type], edge_index, time, size)
-            for mirror in mirrors:
-                _set_edges(out[mirror], edge_index.flip(0), time, size[::-1])
+            for reverse in reverses:
+                _set_edges(out[reverse], edge_index.flip(0), time, size[::-1])
             return out
 
         train_edges = edges(part == TRAIN)
@@ -157,7 +157,6 @@ class LeaveLastOutSplit(Split):
     ) -> None:
         self.num_val, self.num_test = num_val, num_test
         self.seed, self.edge_type = seed, edge_type
-
         check_sizes(self.kind, num_val, num_test, seed)
 
     @property
@@ -230,6 +229,7 @@ class GivenSplit(Split):
 
 
 def with_latest_pairs(rows: Interactions, edge_index: np.ndarray) -> Interactions:
+    """Appends pairs, which get the latest time of the rows."""
     latest = 0 if rows.row_time is None else np.nanmax(rows.row_time, initial=0)
     return rows.with_pairs(edge_index, latest)
 
@@ -260,7 +260,7 @@ def _warn_of_lost_pairs(labelled: np.ndarray, pairs: Interactions) -> None:
 
 
 def _drop_edge_attributes(data: HeteroData, edge_types: list[EdgeType]) -> None:
-    """Whatever was computed on the whole graph knows of the held-out edges."""
+    """Attributes that were computed on the whole graph leak the held-out edges."""
     dropped = set()
     for edge_type in edge_types:
         store = data[edge_type]

@@ -19,9 +19,9 @@ def split(
     pair can be both seen and held out. With target events, only their rows are cut.
     """
     if log.meaning.targets:
-        part = _parts_by_targets(log, kind, val, test, seed, repeats)
+        part = _labels_by_targets(log, kind, val, test, seed, repeats)
     else:
-        part = _parts(log, kind, val, test, seed, repeats)
+        part = _labels(log, kind, val, test, seed, repeats)
         if not repeats and kind != "random" and log.row_ptr is not None:
             part = _with_later_rows(log, part, by_user=kind != "time")
     is_train, is_val, is_test = (part.eq(int(label)) for label in (TRAIN, VAL, TEST))
@@ -51,11 +51,11 @@ def latest_share(log: Log, share: float) -> Fold:
 
 
 def percentile(times: np.ndarray, share: float) -> float:
-    """The earliest of the times that ``share`` of them do not exceed."""
+    """The ``share`` quantile, rounded up to one of the times."""
     return float(np.quantile(times, round(share, 12), method="inverted_cdf"))
 
 
-def _parts(
+def _labels(
     log: Log, kind: str, val: float, test: float, seed: int, repeats: bool
 ) -> Tensor:
     """Each row's label."""
@@ -71,12 +71,12 @@ def _parts(
     return part if repeats else log.per_row(part)
 
 
-def _parts_by_targets(
+def _labels_by_targets(
     log: Log, kind: str, val: float, test: float, seed: int, repeats: bool
 ) -> Tensor:
     is_target = log.is_target_row
     part = torch.full((log.num_rows,), int(TRAIN), dtype=torch.int8)
-    own = _parts(log.where(is_target), kind, val, test, seed, repeats)
+    own = _labels(log.where(is_target), kind, val, test, seed, repeats)
     part[is_target] = own.to(part)
     if kind != "random":
         return _with_later_rows(log, part, by_user=kind != "time")

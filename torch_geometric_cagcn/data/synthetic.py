@@ -7,10 +7,10 @@ from torch_geometric_cagcn.data.graph import interaction_graph
 from torch_geometric_cagcn.data.pairs import distinct, pair_keys, to_edge_index
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
 
-LOYALTY = 0.8  # The share of draws that stay in the user's own community.
-MAX_ROUNDS = 30
-TOLERANCE = 0.001
-BLOCK = 1 << 20
+_OWN_COMMUNITY_SHARE = 0.8  # Of the draws.
+_MAX_ROUNDS = 30
+_TOLERANCE = 0.001
+_BLOCK = 1 << 20
 
 
 def synthetic_graph(
@@ -33,7 +33,7 @@ def synthetic_graph(
         num_communities (int, optional): The number of groups that share a taste.
             (default: :obj:`20`)
         skew (float, optional): How unequal degrees are; at :obj:`0`, all users and
-            all items are alike. (default: :obj:`1.0`)
+            all items are equally likely. (default: :obj:`1.0`)
         seed (int, optional): Decides the graph. (default: :obj:`0`)
     """
     check_integer("num_users", num_users)
@@ -56,9 +56,9 @@ def synthetic_graph(
     item_names = rng.permutation(num_items)  # So that an id says nothing of its item.
 
     def draw_items_for(users: np.ndarray) -> np.ndarray:
-        strays = rng.random(len(users)) > LOYALTY
+        is_outside = rng.random(len(users)) > _OWN_COMMUNITY_SHARE
         community = home[users]
-        community[strays] = rng.integers(num_communities, size=strays.sum())
+        community[is_outside] = rng.integers(num_communities, size=is_outside.sum())
         # Community c owns the items c, c + C, c + 2C, ..., the most popular first.
         size = (num_items - 1 - community) // num_communities + 1
         rank = (size * rng.random(len(users)) ** (1 + 1.5 * skew)).astype(np.int64)
@@ -66,14 +66,15 @@ def synthetic_graph(
         return pair_keys(users, items, num_items)
 
     users = np.arange(num_users, dtype=np.int64)  # Copies of it are to hold keys.
-    keys = draw_items_for(users[:num_edges])  # No idle user.
-    for _ in range(MAX_ROUNDS):
+    keys = draw_items_for(users[:num_edges])  # Every user gets an edge.
+    for _ in range(_MAX_ROUNDS):
         missing = num_edges - len(keys)
-        if missing <= TOLERANCE * num_edges:
+        if missing <= _TOLERANCE * num_edges:
             break
         drawn = np.repeat(users, rng.multinomial(missing, activity))
-        for start in range(0, missing, BLOCK):
-            drawn[start : start + BLOCK] = draw_items_for(drawn[start : start + BLOCK])
+        for start in range(0, missing, _BLOCK):
+            block = slice(start, start + _BLOCK)
+            drawn[block] = draw_items_for(drawn[block])
         keys = distinct(np.concatenate([keys, drawn]))
         del drawn
     return interaction_graph(to_edge_index(keys, num_items), num_users, num_items)

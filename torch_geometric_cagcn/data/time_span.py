@@ -1,4 +1,4 @@
-"""Judging later times by the span and the pace of those that a model has learned.
+"""Checking new times against the range and the rate of a model's.
 
 The last time counts as "now". One that lies far ahead would make all others look old.
 """
@@ -17,14 +17,14 @@ from torch_geometric_cagcn.errors import InputError
 
 _SECONDS_PER_DAY = 86_400
 _USUAL_DAYS = 7
-_LONGEST_PAUSE_DAYS = 360  # Under a year, so that a wrong year is no pause.
+_LONGEST_PAUSE_DAYS = 360  # Under a year, so that a wrong year is not a pause.
 _LARGE_CLOCK = 1e6
-_LATEST_MOMENTS = 10_000
+_RECENT_TIMES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class TimeSpan:
-    """Of a ``log`` with times. ``profile`` says what those count."""
+    """The times of a ``log``. ``profile`` gives their unit."""
 
     log: Log
     profile: ReadingProfile = field(default_factory=ReadingProfile)
@@ -40,7 +40,7 @@ class TimeSpan:
         return is_off
 
     def without_other_units(self, time: np.ndarray, name: str) -> np.ndarray:
-        """For a request, whose times only put its items in order."""
+        """Sets those times to NaN in a request, which needs them only for its order."""
         is_off = self.is_other_unit(time)
         if not is_few(is_off.sum(), len(time)):
             raise InputError(
@@ -58,7 +58,7 @@ class TimeSpan:
         return np.where(is_off, np.nan, time)
 
     def find_mistaken(self, time: np.ndarray, is_held: np.ndarray) -> np.ndarray:
-        """Marks the few times of an update that are slips, and refuses many.
+        """Marks the few times of an update that are errors, and refuses many.
 
         ``is_held`` marks the rows that the log has already.
         """
@@ -76,10 +76,10 @@ class TimeSpan:
         # Only a few rows after a pause are a mistake. Old rows that the log has already
         # are not counted: in an export of the whole history, any new rows would be few.
         is_latest = time >= self.log.now - self._usual_pause / _USUAL_DAYS
-        voters = np.sort(time[~is_off & (is_latest | ~is_held) & ~np.isnan(time)])
-        for resumption in self._after_pauses(voters, self._usual_pause):
-            num_later = len(voters) - int(voters.searchsorted(resumption))
-            if is_few(num_later, len(voters)):
+        recent = np.sort(time[~is_off & (is_latest | ~is_held) & ~np.isnan(time)])
+        for resumption in self._after_pauses(recent, self._usual_pause):
+            num_later = len(recent) - int(recent.searchsorted(resumption))
+            if is_few(num_later, len(recent)):
                 return is_off | (time >= resumption)
         return is_off
 
@@ -108,17 +108,17 @@ class TimeSpan:
 
     @cached_property
     def _usual_pause(self) -> float:
-        """The longest gap that is normal at the pace of the latest rows."""
+        """The longest gap that is normal at the rate of the latest rows."""
         assert self.log.time is not None
-        gaps = np.diff(np.unique(self.log.time.numpy())[-_LATEST_MOMENTS:])
-        by_pace = 3 * np.quantile(gaps, 0.99, method="lower") if len(gaps) else 0.0
+        gaps = np.diff(np.unique(self.log.time.numpy())[-_RECENT_TIMES:])
+        by_rate = 3 * np.quantile(gaps, 0.99, method="lower") if len(gaps) else 0.0
         if self._day is not None:
-            return max(by_pace, _USUAL_DAYS * self._day)
-        return max(by_pace, (self.log.now - self._start) / 10) or np.inf
+            return max(by_rate, _USUAL_DAYS * self._day)
+        return max(by_rate, (self.log.now - self._start) / 10) or np.inf
 
     @cached_property
     def _longest_pause(self) -> float:
         if self._day is not None:
             return max(self._usual_pause, _LONGEST_PAUSE_DAYS * self._day)
-        # In an unknown unit, such as 20241231, a year's end can be a long leap.
+        # In an unknown unit, such as 20241231, a year's end can be a long jump.
         return max(100 * self._usual_pause, abs(self.log.now) / 1000)

@@ -17,7 +17,7 @@ from torch_geometric_cagcn.storage.files import atomic_path, remove_leftovers
 
 Tensors = dict[str, Tensor]
 
-_MAX_TABLE_BYTES = 100_000_000  # The limit of the safetensors format.
+_MAX_INDEX_BYTES = 100_000_000  # The limit of the safetensors format.
 _MALFORMED = (
     SafetensorError,
     AttributeError,
@@ -69,7 +69,7 @@ def read(
     # `safe_open` opens the path twice, and may find another file the second time.
     with path.open("rb") as file:
         try:
-            metadata = _read_table(file).get("__metadata__", {})
+            metadata = _read_index(file).get("__metadata__", {})
             found = _checked_version(path, metadata, kind, version, cure)
             file.seek(0)
             tensors = load(file.read())
@@ -97,16 +97,16 @@ def peek(path: Path) -> dict[str, Any]:
     """The header alone, with its ``crc32`` unchecked; empty if there is none."""
     try:
         with path.open("rb") as file:
-            metadata = _read_table(file)["__metadata__"]
+            metadata = _read_index(file)["__metadata__"]
         return json.loads(metadata["header"]) | {"crc32": metadata["crc32"]}
     except (FileNotFoundError, *_MALFORMED):
         return {}
 
 
-def _read_table(file: BinaryIO) -> dict[str, Any]:
+def _read_index(file: BinaryIO) -> dict[str, Any]:
     """The JSON that starts a safetensors file, and holds its metadata."""
     size = int.from_bytes(file.read(8), "little")
-    if size > _MAX_TABLE_BYTES:
+    if size > _MAX_INDEX_BYTES:
         raise ValueError("it has no table of tensors")
     return json.loads(file.read(size))
 
@@ -136,10 +136,10 @@ def _unshared(tensors: Tensors) -> Tensors:
 def _sort_keys(path: Path) -> None:
     """safetensors shuffles the metadata, and equal models should be equal files."""
     with path.open("rb+") as file:
-        table = _read_table(file)
+        index = _read_index(file)
         size = file.tell() - 8
         text = json.dumps(
-            table, ensure_ascii=False, sort_keys=True, separators=(",", ":")
+            index, ensure_ascii=False, sort_keys=True, separators=(",", ":")
         )
         file.seek(8)
         file.write(text.encode().ljust(size))

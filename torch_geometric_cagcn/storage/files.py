@@ -38,7 +38,7 @@ def atomic_path(
             os.fsync(file.fileno())
         _set_mode(scratch, usual_mode)  # Libraries write private files.
         inherit_permissions(scratch, target, like)
-        when_free(os.replace, scratch, target)
+        retry_while_open(os.replace, scratch, target)
     except OSError as error:
         if error.errno and str(error.filename or folder).startswith(str(folder)):
             error.filename = str(target)  # The name that the user knows.
@@ -50,16 +50,17 @@ def atomic_path(
 def remove_leftovers(
     folder: Path, names: Collection[str], is_locked: bool = False
 ) -> None:
-    """Deletes what killed writers of ``names`` left. Under a lock, none is alive."""
+    """Deletes what killed writers of ``names`` left. Under a lock, all are dead."""
     for path in folder.glob(".*.partial"):
         found = _SCRATCH.fullmatch(path.name)
         if not found or found["name"] not in names:
             continue
+        # Not `os.kill(pid, 0)`, which on Windows sends Ctrl+C.
         if is_locked or not psutil.pid_exists(int(found["writer"])):
             shutil.rmtree(path, ignore_errors=True)
 
 
-def when_free(change: Callable[..., None], *paths: Path) -> None:
+def retry_while_open(change: Callable[..., None], *paths: Path) -> None:
     """Replaces or deletes a file, which Windows refuses while a reader has it open."""
     for _ in range(_ATTEMPTS - 1):
         with suppress(PermissionError):
@@ -75,7 +76,7 @@ def make_private(folder: Path) -> None:
 def inherit_permissions(new: Path, replaced: Path, like: Path | None = None) -> None:
     """Gives ``new`` the mode, owner and group of the file that it is to replace.
 
-    If there is none, ``new`` is closed to whoever may not use the file ``like``.
+    If there is none, ``new`` is no more accessible than the file ``like``.
     """
     if replaced.exists():
         source = replaced.stat()

@@ -17,7 +17,7 @@ from torch_geometric_cagcn.storage.files import (
     inherit_permissions,
     make_private,
     remove_leftovers,
-    when_free,
+    retry_while_open,
 )
 
 _LOCK = ".cagcn.lock"
@@ -47,15 +47,15 @@ class OutputFolder:
         self.path, self._names, self._inputs = Path(path), names, list(inputs)
 
     def __enter__(self) -> Self:
-        lineage = [self.path, *self.path.parents]
-        missing = [path for path in lineage if not os.path.lexists(path)]
-        self._check_writable(lineage[len(missing)])
+        ancestors = [self.path, *self.path.parents]
+        missing = [path for path in ancestors if not os.path.lexists(path)]
+        self._check_writable(ancestors[len(missing)])
         self._check_inputs()
         with ExitStack() as stack:
             stack.callback(_remove_if_empty, missing)
             self.path.mkdir(parents=True, exist_ok=True)
             stack.enter_context(locked(self.path / _LOCK))
-            self._settle()
+            self._recover()
             remove_leftovers(self.path, self._names, is_locked=True)
             self._try_writing()
             self._release = stack.pop_all()
@@ -88,7 +88,7 @@ class OutputFolder:
             try:
                 self._move_in(written, keep)
             except BaseException:
-                (new / main.name).touch()  # So that `_settle` undoes the work.
+                (new / main.name).touch()  # So that `_recover` undoes the work.
                 raise
 
     def _move_in(self, written: set[str], keep: Collection[str]) -> None:
@@ -115,8 +115,8 @@ class OutputFolder:
             _move(name, new, self.path)
         (new / _JOURNAL).unlink()
 
-    def _settle(self) -> None:
-        """Ends a replacement that was cut off, and deletes the staging folder.
+    def _recover(self) -> None:
+        """Ends a replacement that was interrupted, and deletes the staging folder.
 
         It is finished if the new main file is in place, and is otherwise undone.
         """
@@ -129,7 +129,7 @@ class OutputFolder:
                 is_replaced = name != main and (old / name).exists()
                 if is_replaced or name in journal["added"]:
                     with suppress(FileNotFoundError):
-                        when_free(os.unlink, self.path / name)
+                        retry_while_open(os.unlink, self.path / name)
             for name in main, *reversed(reports):
                 _move(name, old if is_undone else new, self.path)
             (new / _JOURNAL).unlink()
@@ -148,7 +148,7 @@ class OutputFolder:
                 error.filename = str(self.path / Path(error.filename).relative_to(new))
             raise
         finally:
-            self._settle()
+            self._recover()
 
     def _try_writing(self) -> None:
         """Some mounts take new files, but cannot reopen or rename them."""
@@ -156,7 +156,7 @@ class OutputFolder:
             with self._staging() as new:
                 (new / "trial").write_bytes(b"trial")
                 (new / "trial").open("rb+").close()
-                when_free(os.replace, new / "trial", new / "renamed")
+                retry_while_open(os.replace, new / "trial", new / "renamed")
         except OSError as error:
             if error.errno not in _UNSUPPORTED:
                 raise
@@ -224,7 +224,7 @@ def _move(name: str, source: Path, target: Path) -> None:
         return
     is_there = (target / name).exists() and (target / name).samefile(source / name)
     if not is_there:
-        when_free(os.replace, source / name, target / name)
+        retry_while_open(os.replace, source / name, target / name)
 
 
 def _files_of(inputs: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
