@@ -15,7 +15,7 @@ def frame_of(values, name="rating"):
     return pd.DataFrame({"user": range(len(values)), "item": 0, name: values})
 
 
-def understood_log(frame, targets=None, repeats=False, with_times=True):
+def log_of(frame, targets=None, repeats=False, with_times=True):
     rows = read_interactions(frame, target_events=targets)
     return Log.from_rows(rows, Meaning.of(rows), with_times, repeats)
 
@@ -63,8 +63,8 @@ def pairs_in(matrix):
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*off the scale")
-def test_which_values_are_no_likes(name, values, disliked):
-    log = understood_log(frame_of(values, name))
+def test_which_values_are_dislikes(name, values, disliked):
+    log = log_of(frame_of(values, name))
     assert np.array(values)[log.is_disliked].tolist() == disliked
 
 
@@ -75,7 +75,7 @@ def test_all_that_passes_a_filter_is_a_like():
 
 def test_odd_cells_and_columns():
     with pytest.warns(UserWarning, match="'good' is not a number; 1 row"):
-        assert understood_log(frame_of(["5", "good", "1"])).is_disliked.tolist() == [
+        assert log_of(frame_of(["5", "good", "1"])).is_disliked.tolist() == [
             0,
             0,
             1,
@@ -83,9 +83,9 @@ def test_odd_cells_and_columns():
     data = read_interactions(frame_of([f"concert {n}" for n in range(300)], "event"))
     assert not data.feedback and "100 kinds" in data.summary.notes[0]
     with pytest.raises(InputError, match=r"'Buy'.*\['view', 'buy'\]"):
-        understood_log(frame_of(["view", "view", "buy"], "event"), "Buy")
+        log_of(frame_of(["view", "view", "buy"], "event"), "Buy")
     with pytest.raises(InputError, match="event_column"):
-        understood_log(frame_of([4, 5]), "buy")
+        log_of(frame_of([4, 5]), "buy")
 
 
 def random_rows(seed, **columns):
@@ -100,7 +100,7 @@ def random_rows(seed, **columns):
 def test_the_latest_rating_and_the_sum_of_amounts_decide(seed, repeats):
     rows = random_rows(seed, rating=[1, 2, 3, 4, 5, np.nan])
     latest = rows.sort_values("time").groupby(["user", "item"]).rating.last()
-    log = understood_log(rows, repeats=repeats)
+    log = log_of(rows, repeats=repeats)
     for each in log, log.without_times(repeats):
         assert pairs_in(each.disliked) == set(latest[latest <= 2].index)
         assert pairs_in(each.liked.pairs) == set(latest[~(latest <= 2)].index)
@@ -116,7 +116,7 @@ def test_the_latest_rating_and_the_sum_of_amounts_decide(seed, repeats):
         (True, (total > 0) | (bought > back)),
         (False, total > 0),
     ):
-        log = understood_log(rows, repeats=repeats, with_times=with_times)
+        log = log_of(rows, repeats=repeats, with_times=with_times)
         assert pairs_in(log.liked.pairs) == set(total[is_liked].index)
         assert pairs_in(log.seen) == set(total[some].index)
 
@@ -130,7 +130,7 @@ def test_events_are_liked_wanted_and_seen_as_their_rows_say(seed):
     undone = set(last[is_undone].index)
     bought = set(last[last.purchase >= 0].index) - undone
     for order in rows, rows[::-1]:
-        log = understood_log(order, "purchase")
+        log = log_of(order, "purchase")
         assert pairs_in(log.disliked) == undone
         assert pairs_in(log.wanted.pairs) == bought
         assert pairs_in(log.seen) == bought | undone
@@ -147,7 +147,7 @@ def test_events_are_liked_wanted_and_seen_as_their_rows_say(seed):
 @pytest.mark.parametrize("with_times", [True, False])
 def test_joining_a_log_with_itself_changes_nothing(with_times):
     rows = random_rows(0, event=["view", "purchase"], quantity=[1, 2, 3])
-    log = understood_log(rows, repeats=True, with_times=with_times)
+    log = log_of(rows, repeats=True, with_times=with_times)
     again = log.joined(log)
     assert again.count.equal(log.count)
     assert np.array_equal(again.event, log.event)
@@ -155,9 +155,7 @@ def test_joining_a_log_with_itself_changes_nothing(with_times):
 
 
 def test_amounts_without_times_add_up_but_not_twice():
-    first, second = (
-        understood_log(frame_of([amount], "quantity")) for amount in (5, -1)
-    )
+    first, second = (log_of(frame_of([amount], "quantity")) for amount in (5, -1))
     both = first.joined(second)
     for log in both, both.joined(second), both.joined(first):
         assert totals(log) == [4]
@@ -178,14 +176,22 @@ def test_amounts_without_times_add_up_but_not_twice():
 def test_what_a_refund_takes_back(story, is_disliked):
     rows = [(0, *step.split()) for step in story.split(",")] + [(1, "view", "0")] * 4
     frame = pd.DataFrame(rows, columns=["user", "event", "quantity"])
-    assert (
-        understood_log(frame.assign(item=0, time=frame.index)).is_disliked[0]
-        == is_disliked
-    )
+    assert log_of(frame.assign(item=0, time=frame.index)).is_disliked[0] == is_disliked
+
+
+@pytest.mark.parametrize(
+    ("stated", "is_disliked"), [(None, True), ("view", True), ((), False)]
+)
+def test_the_profile_says_which_kinds_a_refund_is_set_against(stated, is_disliked):
+    events = ["view", "view", "view", "rent", "refund"]
+    frame = pd.DataFrame({"user": 0, "item": 0, "event": events, "time": range(5)})
+    rows = read_interactions(frame, browse_events=stated)
+    assert rows.profile.browse_events == (("view",) if is_disliked else ())
+    assert Log.from_rows(rows, Meaning.of(rows)).is_disliked.tolist() == [is_disliked]
 
 
 def test_a_random_split_holds_out_every_event_of_a_purchased_pair():
-    log = understood_log(funnel(num_users=40), "purchase", with_times=False)
+    log = log_of(funnel(num_users=40), "purchase", with_times=False)
     for fold in splitting.split(log, "random", 0.25, 0.25, 0):
         targets = pairs_in(fold.targets(False))
         assert targets and not targets & pairs_in(fold.past.pairs)
@@ -193,7 +199,7 @@ def test_a_random_split_holds_out_every_event_of_a_purchased_pair():
 
 @pytest.mark.parametrize("kind", ["last", "order", "time"])
 def test_no_event_after_a_held_out_purchase_is_in_the_past(kind):
-    log = understood_log(funnel(num_users=40), "purchase")
+    log = log_of(funnel(num_users=40), "purchase")
     for fold in splitting.split(log, kind, 0.25, 0.25, 0):
         future = fold.future.wanted
         assert (fold.past.user_last_time[future.pairs.row] < future.first_time).all()

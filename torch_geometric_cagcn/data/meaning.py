@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from torch_geometric_cagcn.arguments import argument, argument_with
-from torch_geometric_cagcn.data.guess.names import is_purchase_event, plain
+from torch_geometric_cagcn.data.guess.names import plain
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.profile import (
     ALL_EVENTS,
@@ -108,11 +108,8 @@ class Meaning:
     @cached_property
     def is_purchase(self) -> np.ndarray:
         """The kinds that a refund can undo, and that renew a like. A view does not."""
-        is_purchase = self.is_target.copy()
-        if not self.targets and is_purchase.sum() > 1:
-            usual = self.events[self.usual_event]
-            is_purchase[self.usual_event] = is_purchase_event(usual)
-        return is_purchase
+        is_purchase = self.is_target & ~self._is_among(self.profile.browse_events)
+        return is_purchase if is_purchase.any() and not self.targets else self.is_target
 
     @property
     def usual_event(self) -> int:

@@ -24,7 +24,7 @@ ALL_EVENTS = "*"
 NEGATIVE_FIELDS = "negative_events", "refund_events"
 FIELDS_OF_ROLE = {
     "rating": ("rating_range", "like_above", "unrated"),
-    "event": ("refund_scope", "target_events", *NEGATIVE_FIELDS),
+    "event": ("refund_scope", "target_events", "browse_events", *NEGATIVE_FIELDS),
 }
 # These decide what counts as a like, so only a new fit can change them.
 MEANING_FIELDS = "ratings", *FIELDS_OF_ROLE["rating"], *FIELDS_OF_ROLE["event"]
@@ -127,6 +127,12 @@ class ReadingProfile:
     )
     refund_events: tuple[str, ...] | None = _field(
         "text", "The negative events that undo only their own amount.", many=True
+    )
+    browse_events: tuple[str, ...] | None = _field(
+        "text",
+        "If all kinds of event are predicted, those that are not purchases, so that "
+        "they do not outweigh a refund.",
+        many=True,
     )
     refund_scope: str | None = _field(
         ("item", "order"),

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 
@@ -143,6 +144,14 @@ def is_negative_event(kind: str) -> bool:
 def is_purchase_event(kind: str) -> bool:
     """A purchase, or a later state of its order, such as ``shipped``."""
     return says("purchase", kind) or says("order state", kind)
+
+
+def guess_browse_events(
+    kinds: Sequence[str], negative: Sequence[str]
+) -> tuple[str, ...]:
+    """The commonest kind that is not negative, unless it is named as a purchase."""
+    others = [kind for kind in kinds if plain(kind) not in map(plain, negative)]
+    return tuple(kind for kind in others[:1] if not is_purchase_event(kind))
 
 
 @lru_cache(maxsize=4096)

@@ -15,7 +15,11 @@ from torch_geometric_cagcn.data.guess.columns import (
     locate,
 )
 from torch_geometric_cagcn.data.guess.layout import UNPIVOT
-from torch_geometric_cagcn.data.guess.names import is_negative_event, says
+from torch_geometric_cagcn.data.guess.names import (
+    guess_browse_events,
+    is_negative_event,
+    says,
+)
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.profile import (
     ALL_EVENTS,
@@ -249,7 +253,9 @@ def _guess_events(kinds: tuple[str, ...], given: ReadingProfile) -> ReadingProfi
             targets += tuple(kind for kind in others if says("order state", kind))
         if len(targets) in (0, len(others)) or given.ratings == "ignore":
             targets = (ALL_EVENTS,)
-    scope = given.refund_scope
+    browsing, scope = given.browse_events, given.refund_scope
+    if browsing is None:
+        browsing = guess_browse_events(kinds, negative)
     if scope is None:
         is_status = says("status", str(given.event_column))
         scope = "order" if is_status and given.order_column else "item"
@@ -258,6 +264,7 @@ def _guess_events(kinds: tuple[str, ...], given: ReadingProfile) -> ReadingProfi
         target_events=targets,
         negative_events=negative,
         refund_events=refunds,
+        browse_events=browsing,
         refund_scope=scope,
     )
 

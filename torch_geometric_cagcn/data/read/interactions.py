@@ -301,7 +301,7 @@ def _with_new_profile(
     if changes.get("ratings") == "ignore":
         profile = replace(profile, target_events=None)
     if "negative_events" in changes:
-        profile = replace(profile, refund_events=None)
+        profile = replace(profile, refund_events=None, browse_events=None)
     if "rating_range" in changes:
         profile = replace(profile, like_above=None)
     profile = profile.updated(changes)
