@@ -2,10 +2,9 @@ import pytest
 
 from tests.clicks import shop
 from torch_geometric_cagcn.data import read_interactions
+from torch_geometric_cagcn.data.fold import KINDS, split_log
 from torch_geometric_cagcn.data.job_splits import make_splits
-from torch_geometric_cagcn.data.labels import KINDS
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.splitting import split
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*repeat a user's earlier item")
 ROWS = read_interactions(shop())
@@ -19,7 +18,7 @@ def rows_of(log):
 @pytest.mark.parametrize("repeats", [False, True])
 def test_each_row_is_in_one_part(kind, repeats):
     log = Log.from_rows(ROWS, None, True, repeats)
-    val, test = split(log, kind, 0.1, 0.2, seed=3, repeats=repeats)
+    val, test = split_log(log, kind, 0.1, 0.2, seed=3, repeats=repeats)
     train, validated, tested = map(rows_of, (val.past, val.future, test.future))
     assert validated and tested and rows_of(test.past) == train | validated
     assert train | validated | tested == rows_of(log)

@@ -5,10 +5,11 @@ import pytest
 from tests.clicks import funnel
 from torch_geometric_cagcn import InputError
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
-from torch_geometric_cagcn.data import read_interactions, splitting
+from torch_geometric_cagcn.data import read_interactions
+from torch_geometric_cagcn.data.feedback import Meaning
+from torch_geometric_cagcn.data.fold import split_log
 from torch_geometric_cagcn.data.job_splits import make_splits
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.meaning import Meaning
 
 
 def frame_of(values, name="rating"):
@@ -192,7 +193,7 @@ def test_the_profile_says_which_kinds_a_refund_is_set_against(stated, is_dislike
 
 def test_a_random_split_holds_out_every_event_of_a_purchased_pair():
     log = log_of(funnel(num_users=40), "purchase", with_times=False)
-    for fold in splitting.split(log, "random", 0.25, 0.25, 0):
+    for fold in split_log(log, "random", 0.25, 0.25, 0):
         targets = pairs_in(fold.targets(False))
         assert targets and not targets & pairs_in(fold.past.pairs)
 
@@ -200,7 +201,7 @@ def test_a_random_split_holds_out_every_event_of_a_purchased_pair():
 @pytest.mark.parametrize("kind", ["last", "order", "time"])
 def test_no_event_after_a_held_out_purchase_is_in_the_past(kind):
     log = log_of(funnel(num_users=40), "purchase")
-    for fold in splitting.split(log, kind, 0.25, 0.25, 0):
+    for fold in split_log(log, kind, 0.25, 0.25, 0):
         future = fold.future.wanted
         assert (fold.past.user_last_time[future.pairs.row] < future.first_time).all()
         assert pairs_in(future.pairs) & pairs_in(fold.past.pairs)  # It was in the cart.

@@ -1,13 +1,17 @@
 """The six data sets of the CAGCN paper: where they are, and how to get them."""
 
+import hashlib
 import logging
 import os
 from dataclasses import dataclass
+from http.client import HTTPException, IncompleteRead
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.request import urlopen
 
-from torch_geometric_cagcn.data.download import download, has_checksum
 from torch_geometric_cagcn.errors import InputError, check_choice
+from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.storage.files import atomic_path
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.data.interactions import Interactions
@@ -22,6 +26,8 @@ CAGCN = (
     "https://raw.githubusercontent.com/YuWVandy/CAGCN/"
     "27fa5f78e5097a2c146840c6f97d9b1d50d79ee2/Paper_setting/data"
 )
+_TIMEOUT_SECONDS = 30
+_BLOCK_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -100,8 +106,8 @@ def fetch(name: str, folder: Path, progress: bool) -> list[Path]:
         url = f"{origin.url}/{name}/{file}"
         if not path.exists():
             logger.info("Downloading %s", url)
-            download(url, path, md5, progress)
-        elif not has_checksum(path, md5):
+            _download(url, path, md5, progress)
+        elif not _has_checksum(path, md5):
             raise InputError(
                 f"'{path}' is not the published file (its checksum differs). Delete it "
                 f"to have it downloaded, replace it with {url}, or read it by its path"
@@ -113,3 +119,39 @@ def fetch(name: str, folder: Path, progress: bool) -> list[Path]:
 def _default_root() -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     return Path(os.environ.get("CAGCN_DATA") or cache / "cagcn")
+
+
+def _download(url: str, path: Path, md5: str | None, progress: bool) -> None:
+    """Afterwards the file is either whole or absent."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_path(path) as scratch:
+            _copy_url(url, scratch, progress)
+            if not _has_checksum(scratch, md5):
+                raise OSError("its checksum is wrong")
+    except (OSError, HTTPException) as error:
+        reason = "it stopped early" if type(error) is IncompleteRead else error
+        raise InputError(
+            f"The download failed ({reason}). Try again, or fetch {url} "
+            f"yourself and save it as '{path}'"
+        ) from None
+
+
+def _has_checksum(path: Path, md5: str | None) -> bool:
+    if md5 is None:
+        return True
+    return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() == md5
+
+
+def _copy_url(url: str, path: Path, progress: bool) -> None:
+    with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+        # Some files have no checksum that would give away a proxy's answer.
+        is_page = response.headers.get("Content-Type", "").startswith("text/html")
+        if is_page or response.headers.get("Content-Length") == "0":
+            raise OSError("the server sent a web page or nothing instead")
+        bar = progress_bar("Downloading", None, progress, unit="B", unit_scale=True)
+        with bar, path.open("wb") as file:
+            while block := response.read(_BLOCK_BYTES):
+                bar.update(file.write(block))
+        if response.length:  # The bytes that were announced, and never came.
+            raise IncompleteRead(b"", response.length)

@@ -38,7 +38,7 @@ def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
     position = find_ids(known, asked)
     if (position < 0).any():
         values = asked.tolist() if hasattr(asked, "tolist") else asked
-        if found := next(lookalikes(known, compress(values, position < 0)), None):
+        if found := next(similar_ids(known, compress(values, position < 0)), None):
             warnings.warn(
                 "The id '{}' looks like '{}' but counts as another, since ids stay as "
                 "written; if they are one, write them with the same leading zeros, "
@@ -89,7 +89,7 @@ def extend_ids(known: pd.Index, other: pd.Index) -> tuple[pd.Index, np.ndarray]:
     return known.astype(str).append(new), position
 
 
-def lookalikes(known: pd.Index, unknown: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+def similar_ids(known: pd.Index, unknown: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
     """Each unknown id that looks like a damaged form of a known one, with that one."""
     for each in islice(unknown, 100_000):
         if (match := _find_normalized(known, _normalize(str(each)))) is not None:
@@ -98,9 +98,8 @@ def lookalikes(known: pd.Index, unknown: Iterable[Any]) -> Iterator[tuple[Any, A
 
 def _find_normalized(known: pd.Index, normal: str) -> Any:
     if known.dtype.kind in "iu":
-        return (
-            int(normal) if _INTEGER.fullmatch(normal) and int(normal) in known else None
-        )
+        is_known = _INTEGER.fullmatch(normal) and int(normal) in known
+        return int(normal) if is_known else None
     if id(known) not in _HASHES:  # Made once, so that a request is one look-up.
         forms = map(_normalize, map(str, known.tolist()))
         hashes = np.fromiter(map(hash, forms), np.int64, len(known))

@@ -85,7 +85,7 @@ class Interactions:
         """
         from torch_geometric_cagcn.data.graph import interaction_graph
 
-        self.warn_of_feedback()
+        self.warn_if_feedback_is_ignored()
         return interaction_graph(self.edge_index, *self.size, self.time)
 
     @property
@@ -190,7 +190,7 @@ class Interactions:
         times = np.append(self.row_time, np.full(edge_index.shape[1], time))
         return self.replace(edge_index=ends, time=times)
 
-    def without_idle_ids(self) -> "Interactions":
+    def without_unused_ids(self) -> "Interactions":
         r"""Removes the users and items that have no row.
 
         :meta private:
@@ -223,10 +223,10 @@ class Interactions:
                 f"item {k} of them; lower {argument('k_core')}"
             )
         summary = dataclasses.replace(self.summary, outside_core=int((~is_kept).sum()))
-        core = self.take(is_kept[self.row_edge]).without_idle_ids()
+        core = self.take(is_kept[self.row_edge]).without_unused_ids()
         return core.replace(summary=summary)
 
-    def warn_of_feedback(self) -> None:
+    def warn_if_feedback_is_ignored(self) -> None:
         r"""Warns that ratings and events are ignored, where that may matter.
 
         :meta private:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from torch_geometric_cagcn.data.guess.names import plain
+from torch_geometric_cagcn.data.guess.names import name_key
 from torch_geometric_cagcn.data.ids import find_ids
 
 TITLE, CATEGORIES = "<title>", "<categories>"  # Shown in lists, and not content.
@@ -47,8 +47,8 @@ class Items:
 
     def merged(self, new: "Items") -> "Items":
         """A filled cell of ``new`` replaces the earlier one."""
-        spelling = {plain(name): name for name in self.kinds if name not in new.kinds}
-        names = {name: spelling.get(plain(name), name) for name in new.kinds}
+        spelling = {name_key(n): n for n in self.kinds if n not in new.kinds}
+        names = {name: spelling.get(name_key(name), name) for name in new.kinds}
         kinds = {names[name]: kind for name, kind in new.kinds.items()}
         added = [n for n in kinds if n not in self.kinds and kinds[n] in CONTENT_KINDS]
         if added and self.has_content:

@@ -1,4 +1,4 @@
-"""Choosing the split of a fit, and making its folds from the given data."""
+"""Choosing the split of a fit, and keeping its training rows out of its test."""
 
 import itertools
 import logging
@@ -10,15 +10,18 @@ import numpy as np
 import torch
 
 from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.data import splitting
-from torch_geometric_cagcn.data.far_times import is_few
-from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.data.feedback import Meaning
+from torch_geometric_cagcn.data.fold import (
+    KINDS,
+    Fold,
+    latest_share,
+    split_log,
+    split_rows_by_time,
+)
 from torch_geometric_cagcn.data.interactions import Interactions, align
-from torch_geometric_cagcn.data.labels import KINDS
-from torch_geometric_cagcn.data.learned_rows import unlearned_test
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.data.pairs import is_among, sort_order
+from torch_geometric_cagcn.data.times import TimeSpan, is_few
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
 from torch_geometric_cagcn.ops.csr import Csr
 
@@ -30,6 +33,8 @@ COLD_SHARE = 0.1
 FUTURE_SHARE = 0.1
 _MIN_RETURNING_USERS = 50  # Or a quarter of all users, if that is fewer.
 _NEARLY_ALL = 0.95
+_ADVICE = "test on rows that the model has not learned, such as a day before its update"
+_ENOUGH_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -93,9 +98,9 @@ class Splits:
         if self.kind == "random":
             log = log.without_times(self.repeats)
         if self.kind == "time":
-            fold = splitting.latest_share(log, share)
+            fold = latest_share(log, share)
         elif self.kind == "random" or (log.later_items > 0).any():
-            fold, _ = splitting.split(log, self.kind, share, 0.0, seed, self.repeats)
+            fold, _ = split_log(log, self.kind, share, 0.0, seed, self.repeats)
         else:  # No user has a second basket.
             return None
         return fold if len(fold.scored_users(self.repeats)) else None
@@ -154,13 +159,9 @@ def make_splits(
         if val_fold.past.time is None:
             kind = "random"
     elif kind == "time" and (split == "auto" or repeats):
-        val_fold, test_fold = splitting.split_rows_by_time(
-            log, train, num_val, test_size
-        )
+        val_fold, test_fold = split_rows_by_time(log, train, num_val, test_size)
     else:
-        val_fold, test_fold = splitting.split(
-            log, kind, num_val, test_size, seed, repeats
-        )
+        val_fold, test_fold = split_log(log, kind, num_val, test_size, seed, repeats)
     if kind == "time" and not keep_numbering:
         val_fold = val_fold.without_later_nodes()
         if test_fold is not None:
@@ -170,7 +171,7 @@ def make_splits(
         learned = final
         if split == "random" and val is None and repeats:
             learned = Log.from_rows(train, meaning)  # Times identify the shared rows.
-        test_fold = Fold(final, unlearned_test(learned, test, repeats))
+        test_fold = Fold(final, held_out_log(learned, test, repeats))
     elif test_fold is not None and not len(test_fold.targets(repeats).col):
         raise InputError(
             f"The interactions ({train.num_edges:,}) are too few to hold out a test "
@@ -215,7 +216,7 @@ def _choose_kind(
         test_size = FUTURE_SHARE
     if num_val + test_size >= 1:
         return "random"  # The random split then reports the bad shares.
-    folds = splitting.split_rows_by_time(log, train, num_val, test_size)
+    folds = split_rows_by_time(log, train, num_val, test_size)
     needed = max(min(_MIN_RETURNING_USERS, train.num_users // 4), 1)
     for fold, share in zip(folds, (num_val, test_size), strict=True):
         if fold is None or not share:
@@ -288,7 +289,7 @@ def _published_splits(
             stacklevel=5,
         )
     train, test = align(train, test)
-    future = unlearned_test(
+    future = held_out_log(
         Log.from_rows(train, meaning, repeats, repeats), test, repeats
     )
     fold = Fold(Log.from_rows(train, meaning, False, repeats), future)
@@ -333,4 +334,94 @@ def _warn_of_repeats(train: Interactions) -> None:
             f"are never recommended or scored; pass {argument('repeats')} if they "
             "should be",
             stacklevel=4,
+        )
+
+
+class NothingToScoreError(InputError):
+    """The rows are new, but none is a target. A nightly job can carry on."""
+
+
+def held_out_log(learned: Log, test: Interactions, repeats: bool) -> Log:
+    """The pairs of ``test`` to score on. Its ids begin with those of ``learned``."""
+    if repeats:
+        test = test.take(~_find_learned(learned, test))
+    is_timed = bool(learned.meaning.columns)  # Then a pair's latest row may decide.
+    future = Log.from_rows(test, learned.meaning, is_timed, False, is_held_out=True)
+    future = future.without_times(repeats=False)
+    if not future.wanted.num_rows:
+        raise NothingToScoreError(
+            "No test row is a like that the model is to predict, since it reads "
+            + learned.meaning.describe()
+        )
+    if not repeats:  # Then no seen pair is a target.
+        seen, time = Log(learned.seen).widened(*test.size), test.row_time
+        is_later = False
+        if time is not None and learned.time is not None:
+            is_later = not learned.is_row_order and bool((time > learned.now).all())
+        _report_known_pairs(seen.holds(*future.wanted.edge_index.numpy()), is_later)
+    return future
+
+
+def without_training_rows(learned: Interactions, test: Interactions) -> Interactions:
+    """Where repeats count, a test pair may be a learned pair, but not a learned row."""
+    aligned = test.in_ids(learned.user_ids, learned.item_ids)
+    return test.take(~_find_learned(Log.from_rows(learned), aligned))
+
+
+def _find_learned(learned: Log, test: Interactions) -> np.ndarray:
+    """Marks the rows that the log has at the same time. Refuses a test that has no
+    others, or whose others seem to be learned too.
+    """
+    learned, users, items = learned.widened(*test.size), test.user, test.item
+    time = None if test.is_row_order else test.row_time
+    is_known = learned.holds(users, items)
+    is_learned = np.zeros(len(users), bool)
+    is_later = np.zeros(len(users), bool)
+    if time is not None and learned.time is not None and not learned.is_row_order:
+        time = np.where(TimeSpan(learned).is_other_unit(time), np.nan, time)
+        is_learned = learned.holds(users, items, time)
+        pair = learned.find(users[is_known], items[is_known])
+        is_later[is_known] = time[is_known] > learned.last_time.numpy()[pair]
+    if is_learned.all():
+        raise InputError(f"Every test row is in the training data too; {_ADVICE}")
+    _check_overlap((is_known & ~is_later)[~is_learned], learned)
+    if is_learned.any():
+        warnings.warn(
+            f"{is_learned.sum():,} of the {len(users):,} test rows are in the training "
+            "data too, with the same time, and are not scored",
+            stacklevel=5,
+        )
+    return is_learned
+
+
+def _report_known_pairs(is_known: np.ndarray, are_later: bool) -> None:
+    if is_known.all():
+        error = NothingToScoreError if are_later else InputError
+        raise error(f"Every test pair is in the training data too; {_ADVICE}")
+    if is_known.any():
+        warnings.warn(
+            f"{is_known.sum():,} of the {len(is_known):,} test pairs are in the "
+            f"training data too, and are not scored; pass {argument('repeats')} to "
+            "score those that a user came back to",
+            stacklevel=5,
+        )
+
+
+def _check_overlap(is_ambiguous: np.ndarray, learned: Log) -> None:
+    """Refuses a test with more known pairs than repeats can explain.
+
+    ``is_ambiguous`` marks the rows that, by their times, can be repeats or learned.
+    """
+    limit = 0.9
+    if len(is_ambiguous) < _ENOUGH_ROWS:
+        limit = 1.0
+    elif learned.row_ptr is not None:
+        # Good and Turing's estimate of how often a further row is a new pair.
+        new_share = int((learned.count == 1).sum()) / learned.num_rows
+        limit = 1 - new_share * 2 / 3
+    if is_ambiguous.mean() >= limit:
+        raise InputError(
+            f"{is_ambiguous.mean():.0%} of the test rows have a pair that the model "
+            "has learned, and no later time. That is too many for repeats; "
+            f"{_ADVICE}, or give the times of both"
         )

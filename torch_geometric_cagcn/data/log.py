@@ -9,9 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.data.feedback import Feedback, sorted_rows
+from torch_geometric_cagcn.data.feedback import Feedback, Meaning, sorted_rows
 from torch_geometric_cagcn.data.interactions import Interactions
-from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys, starts_run
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 

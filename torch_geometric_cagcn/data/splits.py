@@ -12,9 +12,9 @@ from torch_geometric.data import HeteroData
 from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_cagcn.arguments import argument
+from torch_geometric_cagcn.data.fold import TEST, TRAIN, VAL, check_sizes, label_rows
 from torch_geometric_cagcn.data.graph import as_edge_index, labelled_pairs
 from torch_geometric_cagcn.data.interactions import Interactions
-from torch_geometric_cagcn.data.labels import TEST, TRAIN, VAL, check_sizes, label_rows
 from torch_geometric_cagcn.data.pairs import distinct, is_among, pair_keys
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.utils import stores

@@ -1,7 +1,8 @@
-"""Writing CSV."""
+"""Writing CSV, with text that a spreadsheet would run as a formula escaped."""
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -9,10 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from torch_geometric_cagcn.data.formulas import escape_cells
 from torch_geometric_cagcn.storage.files import atomic_path
 
 BATCH_ROWS = 1 << 18
+_MARKED = r"'*\s*[=+\-@\t\r]"
+_ESCAPED = rf"^'({_MARKED})"
+_NUMBER = r"^[+-]\d+(\.\d+)?$"
+_SIGNED_WORD = r"^[+-][\pN-]*[\pL_][\pL\pN_.-]*$"  # It has no function or operator.
 
 
 def write_csv(
@@ -64,10 +68,33 @@ def _cells(column: pd.Series, spreadsheet_safe: bool) -> pa.Array:
     cells = pa.table({"cells": column})["cells"].combine_chunks().cast(pa.string())
     if column.dtype.kind in "biuf":
         return cells
-    cells = escape_cells(cells, words_too=spreadsheet_safe or column.name == "title")
+    cells = _escape_cells(cells, words_too=spreadsheet_safe or column.name == "title")
     needs_quotes = pc.match_substring_regex(cells, r'[",\r\n]')
     if not pc.any(needs_quotes).as_py():
         return cells
     doubled = pc.replace_substring(cells, '"', '""')
     quoted = pc.binary_join_element_wise('"', doubled, '"', "")
     return pc.if_else(needs_quotes, quoted, cells)
+
+
+def _escape_cells(cells: pa.Array, words_too: bool) -> pa.Array:
+    """Puts ``'`` before each formula. A signed number never gets one, and a signed
+    word such as ``-Ab_c`` only with ``words_too``.
+    """
+    is_formula = pc.match_substring_regex(cells, f"^{_MARKED}")
+    if not pc.any(is_formula).as_py():
+        return cells
+    harmless = _NUMBER if words_too else f"{_NUMBER}|{_SIGNED_WORD}"
+    is_formula = pc.and_not(is_formula, pc.match_substring_regex(cells, harmless))
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", cells, ""), cells)
+
+
+def unescape_cells(cells: pa.Array) -> pa.Array:
+    """Removes the ``'`` that :func:`write_csv` puts before a formula."""
+    if not pc.starts_with(cells, "'").true_count:
+        return cells
+    return pc.replace_substring_regex(cells, _ESCAPED, r"\1", max_replacements=1)
+
+
+def unescape(cell: str) -> str:
+    return re.sub(_ESCAPED, r"\1", cell) if cell[:1] == "'" else cell

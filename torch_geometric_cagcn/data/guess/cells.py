@@ -7,7 +7,7 @@ from statistics import median
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from torch_geometric_cagcn.data.far_times import EPOCH_SECONDS
+from torch_geometric_cagcn.data.times import EPOCH_SECONDS
 
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"

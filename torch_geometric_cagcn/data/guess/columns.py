@@ -20,8 +20,8 @@ from torch_geometric_cagcn.data.guess.names import (
     is_negative_event,
     is_purchase_event,
     is_usual,
-    plain,
-    says,
+    mentions,
+    name_key,
     usual_columns,
     words,
 )
@@ -52,15 +52,15 @@ def count_names(
 ) -> int:
     """For how many roles ``row``, taken as a header, has a column."""
     row = row[:1_000]
-    names = {plain(cell) for cell in row if not cell.isdecimal()} - {""}
+    names = {name_key(cell) for cell in row if not cell.isdecimal()} - {""}
     count = 0
     for role, column in asked.items():
-        known = {plain(c) for c in (column, like.column(role)) if isinstance(c, str)}
+        known = {name_key(c) for c in (column, like.column(role)) if isinstance(c, str)}
         if role in USUAL_NAMES:
             count += bool(names & known or usual_columns(role, row))
         else:
             single = [name for name in row if " " not in name]  # Not a line of prose.
-            count += bool(names & known or any(says(role, name) for name in single))
+            count += bool(names & known or any(mentions(role, name) for name in single))
     return count
 
 
@@ -110,18 +110,16 @@ def guess_columns(
 def feedback_question(table: Table, chosen: Positions, position: int) -> str | None:
     """What to ask about an unused column, if it seems to hold feedback."""
     name, cells = table.names[position], set(table.cells(position))
-    if says("flag", name):
+    if mentions("flag", name):
         is_flag = len(cells) == 2 or not cells.isdisjoint({"0", "0.0", ""})
         # The date of a return is a flag too, unless there is a column of events.
         is_dated = kind_of([*cells - {""}]) == Kind.DATE
-        is_unexplained = (
-            "event" not in chosen if is_dated else _holds_values(table, position)
-        )
-        is_feedback = is_flag and is_unexplained
-    elif says("quantity", name):
+        fits = "event" not in chosen if is_dated else _holds_values(table, position)
+        is_feedback = is_flag and fits
+    elif mentions("quantity", name):
         is_feedback = "quantity" not in chosen and _holds_values(table, position)
     else:
-        is_feedback = says("rating", name) and "rating" not in chosen
+        is_feedback = mentions("rating", name) and "rating" not in chosen
     if not (is_feedback and len(cells) > 1 and _varies_by_row(table, chosen, position)):
         return None
     return (
@@ -141,12 +139,12 @@ def few_ids_warning(
     many. If the other's name fits as well, it raises an error instead.
     """
     name = table.names[chosen[role]]
-    if count > _FEW_IDS or _CERTAIN_ID_NAME.fullmatch(plain(name)):
+    if count > _FEW_IDS or _CERTAIN_ID_NAME.fullmatch(name_key(name)):
         return None
     usual, others = [], []
     for position, other in enumerate(table.names[:_MAX_COLUMNS]):
         cells = table.cells(position)
-        is_free = position not in chosen.values() and "session" not in plain(other)
+        is_free = position not in chosen.values() and "session" not in name_key(other)
         if is_free and len(set(cells)) > max(3 * count, 10):
             if is_usual(role, other):
                 usual.append(other)
@@ -159,7 +157,7 @@ def few_ids_warning(
         f"the {role} can be {name!r}, which has only {count} values, or "
         f"{candidates[0]!r}, which has many"
     )
-    if usual or re.match(VAGUE, plain(name)):
+    if usual or re.match(VAGUE, name_key(name)):
         raise column_error(table, problem, f"{role}_column")
     cure = f"pass {argument(role + '_column')}"
     return f"{table.name}: {problem}. The first was used; {cure}"
@@ -177,7 +175,8 @@ def locate(table: Table, column: str | int) -> int | None:
     header = table.header or []
     if isinstance(column, str):
         found = [p for p, name in enumerate(header) if name == column]
-        found = found or [p for p, n in enumerate(header) if plain(n) == plain(column)]
+        key = name_key(column)
+        found = found or [p for p, name in enumerate(header) if name_key(name) == key]
         if len(found) == 1:
             return found[0]
     is_position = str(column).isdecimal() and 1 <= int(column) <= table.width
@@ -232,11 +231,9 @@ def _choose_by_name(
         free = _free(table, chosen, ignored)
         found = usual_columns(role, [free.get(p, "") for p in range(table.width)])
         if len(found) > 1 and role in roles[:2]:
-            candidates = " or ".join(dict.fromkeys(repr(header[p]) for p in found))
-            verb = "can be" if " or " in candidates else "has several columns called"
-            raise column_error(
-                table, f"the {role} {verb} {candidates}", f"{role}_column"
-            )
+            names = " or ".join(dict.fromkeys(repr(header[p]) for p in found))
+            verb = "can be" if " or " in names else "has several columns called"
+            raise column_error(table, f"the {role} {verb} {names}", f"{role}_column")
         if found:
             chosen[role] = found[0]
     missing = [role for role in roles[:2] if role not in chosen]
@@ -259,13 +256,13 @@ def _choose_feedback(table: Table, chosen: Positions, ignored: Ignored) -> None:
         if role in chosen or (role == "measure" and has_values):
             continue
         free = _free(table, chosen, ignored, _MAX_COLUMNS)
-        found = [p for p, name in free.items() if says(role, name)]
+        found = [p for p, name in free.items() if mentions(role, name)]
         if role == "event":
             found = found or [p for p in free if _holds_events(table, chosen, p)]
             # Of two columns of states, the one with refunds matters.
             found.sort(key=lambda p: not any(map(is_negative_event, {*table.cells(p)})))
         elif role != "order":
-            found = [p for p in found if not says("flag", free[p])]
+            found = [p for p in found if not mentions("flag", free[p])]
             found = [p for p in found if _holds_values(table, p)]
             # One word, such as `rating`, is more certain than `product_rating`.
             bare = [p for p in found if " " not in words(free[p]) and role != "measure"]
@@ -285,7 +282,7 @@ def _holds_events(table: Table, chosen: Positions, position: int) -> bool:
     counts = Counter(cell for cell in table.cells(position) if cell not in MISSING)
     if not 0 < len(counts) <= _MAX_EVENT_KINDS:
         return False
-    known = [k for k in counts if is_purchase_event(k) or says("other event", k)]
+    known = [k for k in counts if is_purchase_event(k) or mentions("other event", k)]
     negative = sum(count for kind, count in counts.items() if is_negative_event(kind))
     # Beside unknown kinds, a common `return` is a ticket or a customer.
     is_rare = negative <= max(_MIN_REPEATS, len(table.cells(position)) / 3)
@@ -295,21 +292,18 @@ def _holds_events(table: Table, chosen: Positions, position: int) -> bool:
 
 def _varies_by_row(table: Table, chosen: Positions, position: int) -> bool:
     """Whether a column describes each row, rather than its item or its user."""
-    if says("summary", table.names[position]):
-        return False
     return not (
-        _depends_on(table, chosen["item"], position, _MIN_REPEATS)
-        or _depends_on(
-            table, chosen["user"], position, _MIN_REPEATS, chosen.get("time")
-        )
+        mentions("summary", table.names[position])
+        or _depends_on(table, position, chosen["item"])
+        or _depends_on(table, position, chosen["user"], times_at=chosen.get("time"))
     )
 
 
 def _depends_on(
     table: Table,
-    ids_at: int,
     position: int,
-    min_repeats: int,
+    ids_at: int,
+    min_repeats: int = _MIN_REPEATS,
     times_at: int | None = None,
 ) -> bool:
     """Whether a column is a function of the ids, and not constant. As evidence, ids
@@ -326,10 +320,7 @@ def _depends_on(
 
 
 def _choose_time(
-    table: Table,
-    chosen: Positions,
-    ignored: Ignored,
-    like: ReadingProfile | None,
+    table: Table, chosen: Positions, ignored: Ignored, like: ReadingProfile | None
 ) -> None:
     """A column of dates is the time, whatever its name. Of several, one with a usual
     name wins.
@@ -348,13 +339,13 @@ def _choose_time(
         if 2 * sum(cell in MISSING for cell in cells) > len(cells):
             return False
         # A user with a single basket has a single date too, so the name has to agree.
-        is_personal = _USER_DATE_NAME.search(plain(free[position]))
-        if is_personal and _depends_on(table, chosen["user"], position, 0):
+        is_personal = _USER_DATE_NAME.search(name_key(free[position]))
+        if is_personal and _depends_on(table, position, chosen["user"], 0):
             return False
-        return not _depends_on(table, chosen["item"], position, _MIN_REPEATS)
+        return not _depends_on(table, position, chosen["item"])
 
     # A plain number under "time" is as often a duration.
-    by_name = named([p for p, name in free.items() if plain(name) != "time"])
+    by_name = named([p for p, name in free.items() if name_key(name) != "time"])
     likely = dated or [p for p in stamped if _TIME_NAME.search(free[p].lower())]
     found = (
         named(dated + stamped)
@@ -373,7 +364,7 @@ def _find_clock(table: Table, date: int) -> Positions:
     """The column with the time of day, where the date has one of its own."""
     suitable = [date + 1]
     if table.header is not None:
-        names = [plain(name) for name in table.header]
+        names = [name_key(name) for name in table.header]
         usual = re.sub("date|day", "time", names[date]), "time", "timeofday", "clock"
         suitable = [p for p, name in enumerate(names) if name in usual]
     for position in suitable:
@@ -384,7 +375,7 @@ def _find_clock(table: Table, date: int) -> Positions:
 
 def _holds_dates(cells: list[str], name: str) -> bool:
     if _is_mostly(_DAY_IN_DIGITS, cells, 0.95):
-        return not plain(name).endswith(("id", "no", "number"))
+        return not name_key(name).endswith(("id", "no", "number"))
     if kind_of(cells) != Kind.DATE or any(map(_VERSION.fullmatch, cells)):
         return False
     return any(map(formats_of, list(filter(DATE.fullmatch, cells))[:20]))

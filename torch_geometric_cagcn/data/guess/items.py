@@ -7,7 +7,12 @@ import pandas as pd
 
 from torch_geometric_cagcn.data.guess.cells import DATE, NUMBER
 from torch_geometric_cagcn.data.guess.columns import column_error
-from torch_geometric_cagcn.data.guess.names import is_usual, plain, says, usual_columns
+from torch_geometric_cagcn.data.guess.names import (
+    is_usual,
+    mentions,
+    name_key,
+    usual_columns,
+)
 from torch_geometric_cagcn.data.items import as_text, is_number_column, labels_in
 from torch_geometric_cagcn.data.read.table import Table
 
@@ -23,7 +28,7 @@ _MAX_CODES, _MAX_LABEL_WORDS = 32, 4
 
 def id_columns(header: list[str]) -> list[int]:
     """The columns whose names can only mean items' ids, by the first pattern."""
-    names = list(map(plain, header))
+    names = list(map(name_key, header))
     for pattern in _ID_NAMES:
         if found := [p for p, n in enumerate(names) if re.fullmatch(pattern, n)]:
             return found
@@ -41,13 +46,11 @@ def guess_id_column(table: Table, taken: int | None) -> int:
         return int(taken == 0 or is_usual("title", header[0]))
     found = found or usual_columns("item", header)
     if len(found) > 1:  # Of `article_id` and `product_code`, the first is the key.
-        found = [p for p in found if plain(header[p]).endswith("id")] or found
+        found = [p for p in found if name_key(header[p]).endswith("id")] or found
     if len(found) == 1:
         return found[0]
-    candidates = " or ".join(repr(header[position]) for position in found)
-    problem = (
-        f"the items' ids can be {candidates}" if found else "it needs a column 'item'"
-    )
+    names = " or ".join(repr(header[position]) for position in found)
+    problem = f"the items' ids can be {names}" if found else "it needs a column 'item'"
     raise column_error(table, problem, "title_id_column")
 
 
@@ -76,10 +79,10 @@ def guess_kinds(frame: pd.DataFrame) -> dict[str, str]:
             return "vector"
         if name not in numbers:
             is_text = is_usual("title", name) or not _holds_labels(column)
-            return "text" if is_text and not says("code", name) else "label"
-        if says("available", name):
+            return "text" if is_text and not mentions("code", name) else "label"
+        if mentions("available", name):
             return "available"
-        is_code = column.nunique() <= _MAX_CODES or says("code", name)
+        is_code = column.nunique() <= _MAX_CODES or mentions("code", name)
         return "label" if is_code else "number"
 
     return {str(name): kind(str(name), column) for name, column in frame.items()}

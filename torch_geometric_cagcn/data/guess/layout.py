@@ -100,11 +100,8 @@ def guess_layout(
             f"is data, pass {no}; if not, {yes}"
         )
 
-    if (
-        layout.format == "table"
-        and header
-        and (width := _usual_width(rows)) > len(header)
-    ):
+    width = _usual_width(rows)
+    if layout.format == "table" and header and width > len(header):
         # A comma in a cell, or a column of row names, shifts the other cells.
         are_positions = f"{given.user_column}{given.item_column}".isdecimal()
         if not are_positions and like.num_columns != width:
@@ -199,11 +196,9 @@ def _find_header(
         return Layout(mark, header, start, [row for row in rows if row])
 
     # A line with known names is the header, unless rows of data are above it.
-    top = [] if has_header is False else filled[:TOP_LINES]
+    top = {} if has_header is False else {n: lines[n] for n in filled[:TOP_LINES]}
     marks = [stated_separator] if stated_separator else list(SEPARATORS)
-    if named := _find_names(
-        {n: lines[n] for n in top}, count_names, marks, separator, width
-    ):
+    if named := _find_names(top, count_names, marks, separator, width):
         index, header, mark = named
         layout = layout_from(index + 1, header, mark)
         above = {n: split_line(lines[n], mark) for n in data if n < index}
@@ -237,10 +232,8 @@ def _find_header(
         numbering = _impossible_value(first, others)
         if numbering or is_named or has_header:
             layout = layout_from(data[num_titles] + 1, None)
-            layout.numbering, layout.rows = (
-                numbering,
-                others if numbering else layout.rows,
-            )
+            layout.numbering = numbering
+            layout.rows = others if numbering else layout.rows
         else:
             layout.may_be_numbered = True
     layout.titles = [n + 1 for n in data[:num_titles]]

@@ -73,7 +73,7 @@ USUAL_NAMES: dict[str, list[dict[str, str]]] = {
 }
 
 
-# The other roles are found by the words in a name; see `says`.
+# The other roles are found by the words in a name; see `mentions`.
 WORDS = {
     "rating": r"\b(book|movie|star|user)?ratings?\b|\bstars?\b|^overall$|review score"
     r"|\b(bewertung|sterne|valoracion|calificacion|puntuacion|avaliacao|valutazione"
@@ -131,31 +131,31 @@ def without_accents(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def says(topic: str, name: str) -> bool:
+def mentions(topic: str, name: str) -> bool:
     """Whether a name, or the last part of a nested key, matches ``WORDS[topic]``."""
     parts = {name, name.rpartition(".")[2]}
     return any(re.search(WORDS[topic], words(part)) for part in parts)
 
 
 def is_negative_event(kind: str) -> bool:
-    return says("refund", kind) or says("dislike", kind)
+    return mentions("refund", kind) or mentions("dislike", kind)
 
 
 def is_purchase_event(kind: str) -> bool:
     """A purchase, or a later state of its order, such as ``shipped``."""
-    return says("purchase", kind) or says("order state", kind)
+    return mentions("purchase", kind) or mentions("order state", kind)
 
 
 def guess_browse_events(
     kinds: Sequence[str], negative: Sequence[str]
 ) -> tuple[str, ...]:
     """The commonest kind that is not negative, unless it is named as a purchase."""
-    others = [kind for kind in kinds if plain(kind) not in map(plain, negative)]
+    others = [kind for kind in kinds if name_key(kind) not in map(name_key, negative)]
     return tuple(kind for kind in others[:1] if not is_purchase_event(kind))
 
 
 @lru_cache(maxsize=4096)
-def plain(name: str) -> str:
+def name_key(name: str) -> str:
     """Without case, punctuation, RecBole's ``:token`` type or a remark in brackets."""
     name = unicodedata.normalize("NFKC", name).casefold()
     return re.sub(r":(token|float)(_seq)?$|\(.*\)$|[\W_]", "", name)
@@ -167,10 +167,10 @@ def is_usual(role: str, name: str) -> bool:
 
 def usual_columns(role: str, header: list[str]) -> list[int]:
     """The positions of the columns whose names suit ``role`` best."""
-    whole = [plain(name) for name in header]
-    nested = [plain(name.rpartition(".")[2]) for name in header]  # As `input.userId`.
+    whole = [name_key(name) for name in header]
+    nested = [name_key(n.rpartition(".")[2]) for n in header]  # As `input.userId`.
     endings = [  # As `order_customer_id`.
-        "".join(words(name).split()[-2:]) if says("code", name) else ""
+        "".join(words(name).split()[-2:]) if mentions("code", name) else ""
         for name in header
     ]
     for names, group in product((whole, nested, endings), USUAL_NAMES[role]):
@@ -178,8 +178,6 @@ def usual_columns(role: str, header: list[str]) -> list[int]:
             specific = {group[names[p]] for p in found if names[p] != group[names[p]]}
             found = [p for p in found if names[p] not in specific]
             if role == "item" and re.match(VAGUE, names[found[0]]):
-                found += [
-                    p for p, name in enumerate(names) if re.match(_ITEM_NAME, name)
-                ]
+                found += [p for p, n in enumerate(names) if re.match(_ITEM_NAME, n)]
             return found
     return []

@@ -18,7 +18,7 @@ from torch_geometric_cagcn.data.guess.layout import UNPIVOT
 from torch_geometric_cagcn.data.guess.names import (
     guess_browse_events,
     is_negative_event,
-    says,
+    mentions,
 )
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.profile import (
@@ -76,7 +76,7 @@ def are_ratings_quantities(
     if (given.ratings or (like and like.ratings)) == "amounts":
         return True
     has_scale = given.like_above is not None or given.rating_range is not None
-    if given.rating_column or has_scale or says("rating", names[0]):
+    if given.rating_column or has_scale or mentions("rating", names[0]):
         return False
     if like and (like.rating_column or like.quantity_column):
         return like.rating_column is None
@@ -142,9 +142,8 @@ def check_id_columns(
     guessed = [role for role in ID_ROLES if like is None and not given.column(role)]
     for role, count in zip(ID_ROLES, rows.size, strict=True):
         if role in guessed and table.has_names:
-            warnings += filter(
-                None, [few_ids_warning(table, first.chosen, role, count)]
-            )
+            warning = few_ids_warning(table, first.chosen, role, count)
+            warnings += [warning] if warning else []
     if rows.num_items == rows.num_edges >= 20:
         warnings.append(
             f"No two users share an item (such as '{rows.item_ids[0]}'); check "
@@ -185,7 +184,7 @@ def _note_unused(
             source.unknown.append(name)
             if question := feedback_question(table, part.chosen, position):
                 questions[name] = question
-            if question or says("flag", name):  # A flag may be set in a later file.
+            if question or mentions("flag", name):  # A flag may be set in a later file.
                 continue
         harmless.append(name if table.header else position + 1)
     return tuple(harmless)
@@ -224,8 +223,8 @@ def _guess_scale(ratings: np.ndarray, given: ReadingProfile) -> ReadingProfile:
     if like_above is None:
         like_above = default_like_above(low, top)
         is_unclear = top > _USUAL_TOPS[-1] or _may_be_weights(levels, counts)
-        if not says("rating", name := str(given.rating_column)):
-            is_unclear |= says("quantity", name) or says("amount", name)
+        if not mentions("rating", name := str(given.rating_column)):
+            is_unclear |= mentions("quantity", name) or mentions("amount", name)
         if given.min_rating is not None:  # All that passes a filter is a like.
             least = given.min_rating
             like_above = min(like_above, least - 1e-5 * max(abs(least), 1))
@@ -245,19 +244,19 @@ def _guess_events(kinds: tuple[str, ...], given: ReadingProfile) -> ReadingProfi
         negative = tuple(k for k in found if k not in (targets or ()))
         negative = tuple(dict.fromkeys(negative + (refunds or ())))
     if refunds is None:
-        refunds = tuple(kind for kind in negative if says("refund", kind))
+        refunds = tuple(kind for kind in negative if mentions("refund", kind))
     if not targets:
         others = [kind for kind in kinds if kind not in negative]
-        targets = tuple(kind for kind in others if says("purchase", kind))
+        targets = tuple(kind for kind in others if mentions("purchase", kind))
         if targets:  # What was paid stays a purchase once it has been shipped.
-            targets += tuple(kind for kind in others if says("order state", kind))
+            targets += tuple(kind for kind in others if mentions("order state", kind))
         if len(targets) in (0, len(others)) or given.ratings == "ignore":
             targets = (ALL_EVENTS,)
     browsing, scope = given.browse_events, given.refund_scope
     if browsing is None:
         browsing = guess_browse_events(kinds, negative)
     if scope is None:
-        is_status = says("status", str(given.event_column))
+        is_status = mentions("status", str(given.event_column))
         scope = "order" if is_status and given.order_column else "item"
     return replace(
         given,

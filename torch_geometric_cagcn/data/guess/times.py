@@ -14,13 +14,13 @@ import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
 from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.data.far_times import is_few, next_year, units_per_second
 from torch_geometric_cagcn.data.guess.cells import NUMBER
 from torch_geometric_cagcn.data.profile import UNITS_PER_SECOND
 from torch_geometric_cagcn.data.read import values
 from torch_geometric_cagcn.data.read.scan import Part
 from torch_geometric_cagcn.data.read.table import as_texts, is_empty, is_text, matches
 from torch_geometric_cagcn.data.read.values import ISO, to_seconds
+from torch_geometric_cagcn.data.times import is_few, next_year, units_per_second
 from torch_geometric_cagcn.errors import InputError
 
 NUMBERS = "numbers"  # The format of times that are not dates.

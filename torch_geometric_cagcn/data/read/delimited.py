@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from torch_geometric_cagcn.arguments import argument_with
-from torch_geometric_cagcn.data.formulas import unescape_cells
 from torch_geometric_cagcn.data.guess.layout import (
     FORMATS,
     QUOTED,
@@ -32,6 +31,7 @@ from torch_geometric_cagcn.data.read.table import (
     split_lines,
     to_mask,
 )
+from torch_geometric_cagcn.data.writing import unescape_cells
 from torch_geometric_cagcn.errors import InputError
 
 MAX_COLUMNS = 10_000
@@ -165,9 +165,7 @@ class _Parser:
                 rest = content[ends[sizes.sum()] :]
                 # Arrow lets a stray quote swallow the rows below it.
                 is_stray = self._has_unclosed_quote(records)
-                is_open = bool(rest) and (
-                    not next_block or len(rest) > MAX_RECORD_LENGTH
-                )
+                is_open = len(rest) > (MAX_RECORD_LENGTH if next_block else 0)
                 if self.separator == "\t" and (is_open or is_stray.any()):
                     self.has_quotes = False  # Many programs never quote tabs.
                     records, sizes, rest = lines, np.ones(len(lines), int), b""

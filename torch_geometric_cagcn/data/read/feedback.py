@@ -117,7 +117,7 @@ def apply_filters(
         left_out = _removed_pairs(rows, was_kept & ~is_kept, is_kept)
     if is_kept.all():
         return rows
-    return rows.take(is_kept).without_idle_ids().replace(left_out=left_out)
+    return rows.take(is_kept).without_unused_ids().replace(left_out=left_out)
 
 
 def no_column_to_filter(name: str, role: str) -> InputError:
@@ -136,7 +136,7 @@ def _removed_pairs(
         is_low[is_low] = ~is_among(keys[is_low], distinct(keys[is_kept]))
     if not is_low.any():
         return None
-    low = rows.take(is_low).without_idle_ids()
+    low = rows.take(is_low).without_unused_ids()
     return Interactions(low.user_ids, low.item_ids, low.edge_index)
 
 

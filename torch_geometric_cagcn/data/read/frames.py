@@ -40,7 +40,7 @@ def arrow_table(table: pa.Table) -> Table:
             part = table.slice(start, BATCH_ROWS)
             yield _to_batch({role: part[p] for role, p in wanted.items()}, start)
 
-    sample = [as_sample(plain_array(column[:SAMPLE_ROWS])) for column in table.columns]
+    sample = [as_sample(as_array(column[:SAMPLE_ROWS])) for column in table.columns]
     return Table("The table", "Arrow table", table.column_names, batches, sample, "row")
 
 
@@ -54,9 +54,7 @@ def parquet_table(stream: Stream) -> Table:
         file = ParquetFile(stream.file, pre_buffer=False)
         header = file.schema_arrow.names
         top = next(file.iter_batches(SAMPLE_ROWS, use_threads=False), None)
-        sample = (
-            [as_sample(plain_array(column)) for column in top.columns] if top else []
-        )
+        sample = [as_sample(as_array(column)) for column in top.columns] if top else []
 
     def batches(wanted: Positions) -> Iterator[Batch]:
         names = {role: header[p] for role, p in wanted.items()}
@@ -80,12 +78,12 @@ def parquet_table(stream: Stream) -> Table:
     return Table(stream.name, "Parquet", header, batches, sample, "row")
 
 
-def plain_array(column: Any) -> pa.Array:
+def as_array(column: Any) -> pa.Array:
     """One array, without the chunks and encodings that Arrow's functions refuse."""
     if isinstance(column, pa.ChunkedArray):
-        return pa.concat_arrays([*map(plain_array, column.chunks)] or [pa.array([])])
+        return pa.concat_arrays([*map(as_array, column.chunks)] or [pa.array([])])
     if pa.types.is_dictionary(column.type):
-        return plain_array(column.dictionary).take(column.indices)
+        return as_array(column.dictionary).take(column.indices)
     if getattr(column.type, "extension_name", "") == "pandas.period":
         periods = column.type.to_pandas_dtype().__from_arrow__(column)
         return pa.array(periods.to_timestamp())
@@ -109,7 +107,7 @@ def _pandas_table(frame: pd.DataFrame) -> Table:
     has_names = list(frame.columns) != list(range(frame.shape[1]))  # Pandas' default.
     header = [str(label) for label in frame.columns] if has_names else None
     top = frame.head(SAMPLE_ROWS)
-    sample = [as_sample(plain_array(convert(column))) for _, column in top.items()]
+    sample = [as_sample(as_array(convert(column))) for _, column in top.items()]
     return Table("The data frame", "data frame", header, batches, sample, "row")
 
 
@@ -132,4 +130,4 @@ def _matrix_table(matrix: Any) -> Table:
 def _to_batch(columns: dict[str, Any], rows_before: int = 0) -> Batch:
     size = len(next(iter(columns.values())))
     lines = np.arange(rows_before + 1, rows_before + size + 1)
-    return Batch({role: plain_array(column) for role, column in columns.items()}, lines)
+    return Batch({role: as_array(column) for role, column in columns.items()}, lines)

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from torch_geometric_cagcn.data.formulas import unescape
 from torch_geometric_cagcn.data.guess.layout import TOP_LINES, split_line
-from torch_geometric_cagcn.data.guess.names import VAGUE, plain, usual_columns
+from torch_geometric_cagcn.data.guess.names import VAGUE, name_key, usual_columns
 from torch_geometric_cagcn.data.profile import ReadingProfile
 from torch_geometric_cagcn.data.read.frames import arrow_table
 from torch_geometric_cagcn.data.read.opening import open_tables
 from torch_geometric_cagcn.data.read.table import Table
+from torch_geometric_cagcn.data.writing import unescape
 from torch_geometric_cagcn.errors import InputError
 
 
@@ -44,8 +44,8 @@ class IdKind:
 
     def named(self, header: list[str]) -> list[int]:
         """The columns whose names suit these ids best."""
-        names = [plain(name) for name in header]
-        own = [p for p, name in enumerate(names) if name == plain(str(self.column))]
+        names = [name_key(name) for name in header]
+        own = [p for p, name in enumerate(names) if name == name_key(str(self.column))]
         usual = usual_columns(self.role, header)
         specific = [p for p in usual if not re.match(VAGUE, names[p])]
         return (own if isinstance(self.column, str) else []) or specific or usual
@@ -62,7 +62,7 @@ class IdTable:
     def ids(self, kind: IdKind) -> list[str]:
         """The column with such a name, or else the only one that holds such ids."""
         found = kind.named(self.header)
-        found = found or [p for p, n in enumerate(self.header) if plain(n) == "id"]
+        found = found or [p for p, n in enumerate(self.header) if name_key(n) == "id"]
         if len(self.columns) == 1:
             found = [0]
         elif not found:
@@ -186,4 +186,4 @@ def _as_table(name: str, header: list[str] | None, rows: list[list[str]]) -> Tab
 
 
 def _is_header(row: list[str], kinds: list[IdKind]) -> bool:
-    return any(kind.named(row) for kind in kinds) or "id" in map(plain, row)
+    return any(kind.named(row) for kind in kinds) or "id" in map(name_key, row)

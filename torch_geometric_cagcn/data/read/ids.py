@@ -157,14 +157,14 @@ def _damage_warnings(ids: pa.Array, role: str) -> Iterator[str]:
             f"A cell such as '{str(lists[0])[:40]}' counts as one {role}; if it is a "
             "list, write one interaction a row"
         )
-    if similar := _similar_ids(words):
+    if similar := _near_duplicates(words):
         yield (
             f"The {role}s {similar[0]!r} and {similar[1]!r} count as two, since ids "
             "stay as written; if they are one, spell them the same way"
         )
 
 
-def _similar_ids(words: pa.Array) -> list[str]:
+def _near_duplicates(words: pa.Array) -> list[str]:
     """Some ids that differ only in case, Unicode form or what surrounds them."""
     is_ascii = pc.all(pc.string_is_ascii(words)).as_py()
     plain = words if is_ascii else pc.utf8_normalize(words, "NFKC")

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from torch_geometric_cagcn.arguments import argument, argument_with
-from torch_geometric_cagcn.data.far_times import check_few, find_outliers
 from torch_geometric_cagcn.data.guess import profile as guess
 from torch_geometric_cagcn.data.guess.columns import (
     count_names,
@@ -20,7 +19,7 @@ from torch_geometric_cagcn.data.guess.columns import (
     locate,
     require_column,
 )
-from torch_geometric_cagcn.data.guess.names import plain
+from torch_geometric_cagcn.data.guess.names import name_key
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.profile import (
     ALL_EVENTS,
@@ -42,6 +41,7 @@ from torch_geometric_cagcn.data.read.table import (
     try_cast,
 )
 from torch_geometric_cagcn.data.read.times import join_date_and_clock, read_times
+from torch_geometric_cagcn.data.times import check_few, find_outliers
 from torch_geometric_cagcn.errors import InputError, check_integer
 
 
@@ -124,10 +124,10 @@ def read_split(
     for role in train.summary.sources[0].lacks if train.summary.sources else ():
         if all(role in file.lacks for file in files):
             raise feedback.no_column_to_filter(f"'{files[0].name}'", role)
-    used = {plain(name) for file in files for name in file.columns.values()}
+    used = {name_key(name) for file in files for name in file.columns.values()}
     for role in "rating", "event":
         column = str(stated_profile(reading).column(role) or 0)
-        if files and not column.isdecimal() and plain(column) not in used:
+        if files and not column.isdecimal() and name_key(column) not in used:
             raise InputError(
                 f"No file has the column {column!r} of {argument(role + '_column')}"
             )

@@ -17,7 +17,12 @@ from torch_geometric_cagcn.arguments import Flag, argument, shown_as
 from torch_geometric_cagcn.data.guess import items as guess
 from torch_geometric_cagcn.data.guess.cells import guess_decimal
 from torch_geometric_cagcn.data.guess.columns import count_names, locate, require_column
-from torch_geometric_cagcn.data.guess.names import is_usual, plain, says, usual_columns
+from torch_geometric_cagcn.data.guess.names import (
+    is_usual,
+    mentions,
+    name_key,
+    usual_columns,
+)
 from torch_geometric_cagcn.data.items import (
     BETWEEN_LABELS,
     CATEGORIES,
@@ -273,16 +278,16 @@ def _read_catalogue(
     if isinstance(source, Mapping | pd.Series):
         source = pd.Series(source).rename_axis("item").to_frame("title")
     frame = _read_columns(source, given, like, choose)
-    stems = {name: plain(name.rpartition("[")[0] or name) for name in frame}
+    stems = {name: name_key(name.rpartition("[")[0] or name) for name in frame}
     for name in given.item_columns or ():
-        if name not in frame and plain(name) not in stems.values():
+        if name not in frame and name_key(name) not in stems.values():
             raise InputError(
                 f"{argument('item_columns')} names {name!r}, which the catalogue "
                 f"lacks; it has {list(frame)[:20]}"
             )
-    stated = {plain(name): kind for name, kind in (like.item_columns or {}).items()}
-    stated |= {plain(name): kind for name, kind in (given.item_columns or {}).items()}
-    kinds = {name: stated.get(plain(name), stated.get(stems[name])) for name in frame}
+    by_name = {**(like.item_columns or {}), **(given.item_columns or {})}
+    stated = {name_key(name): kind for name, kind in by_name.items()}
+    kinds = {n: stated.get(name_key(n), stated.get(stems[n])) for n in frame}
     columns = {}
     for name, kind in kinds.items():
         column = _convert_numbers(name, frame[name], kind, given.decimal)
@@ -341,7 +346,7 @@ def _convert_numbers(
     if is_number_column(column):
         return column.where(np.isfinite(column))
     column = as_text(column)
-    kind = kind or ("available" if says("available", name) else None)
+    kind = kind or ("available" if mentions("available", name) else None)
     if kind in ("text", "label", "ignore") or (not kind and is_usual("title", name)):
         return column
     cells = pa.array(column.astype(object), pa.string())
@@ -370,7 +375,7 @@ def _one_row_each(name: str, column: pd.Series, kind: str | None) -> pd.Series:
         return column
     if is_number_column(column):
         by_item = column.groupby(level=0, sort=False)
-        if kind == "available" or (not kind and says("available", name)):
+        if kind == "available" or (not kind and mentions("available", name)):
             return by_item.max()
         are_codes = kind == "label" or not (kind or (column % 1 > 0).any())
         if not (are_codes and by_item.nunique().max() > 1):

@@ -101,9 +101,8 @@ def open_tables(
         return
     if not paths:
         raise InputError("The list of files to read is empty")
-    found = [
-        f for p in paths for f in files.list_files(Path(p).expanduser(), preferred)
-    ]
+    paths = [Path(path).expanduser() for path in paths]
+    found = [file for path in paths for file in files.list_files(path, preferred)]
     size = sum(path.stat().st_size for path, _ in found) or None
     with progress_bar("Reading", size, progress, unit="B", unit_scale=True) as bar:
         for path, member in found:

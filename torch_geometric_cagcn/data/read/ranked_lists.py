@@ -14,7 +14,7 @@ from torch_geometric_cagcn.data.guess.cells import guess_decimal
 from torch_geometric_cagcn.data.guess.columns import count_names, guess_columns
 from torch_geometric_cagcn.data.guess.names import usual_columns
 from torch_geometric_cagcn.data.profile import Column, ReadingProfile
-from torch_geometric_cagcn.data.read.frames import plain_array
+from torch_geometric_cagcn.data.read.frames import as_array
 from torch_geometric_cagcn.data.read.opening import open_tables
 from torch_geometric_cagcn.data.read.scan import Part, check_rows, scan_tables
 from torch_geometric_cagcn.data.read.table import (
@@ -152,12 +152,12 @@ def _explode(batch: Batch) -> Batch:
     sizes = list_sizes(lists)
     owner = pc.list_parent_indices(lists).to_numpy()
     places = np.arange(1, len(owner) + 1) - (sizes.cumsum() - sizes)[owner]
-    items = plain_array(lists.flatten())
+    items = as_array(lists.flatten())
     columns = {"user": batch.columns["user"].take(owner), "item": items}
     if pa.types.is_struct(items.type):  # As Spark's [{item, rating}, ...].
         names = [field.name for field in items.type]
         found = usual_columns("item", names) or usual_columns("key", names)
-        columns["item"] = plain_array(items.flatten()[found[0]]) if found else items
+        columns["item"] = as_array(items.flatten()[found[0]]) if found else items
     columns["rank"] = pa.array(places)
     for role in _ROLES[2:]:
         values = batch.columns.get(role, pa.array([]))

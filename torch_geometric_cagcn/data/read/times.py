@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.data import far_times
 from torch_geometric_cagcn.data.guess import times as guess
 from torch_geometric_cagcn.data.guess.cells import CLOCK
 from torch_geometric_cagcn.data.guess.times import NUMBERS, to_times
@@ -21,6 +20,12 @@ from torch_geometric_cagcn.data.read.scan import Part, Scan
 from torch_geometric_cagcn.data.read.table import as_texts, is_empty, matches
 from torch_geometric_cagcn.data.read.values import ISO
 from torch_geometric_cagcn.data.summary import Skipped
+from torch_geometric_cagcn.data.times import (
+    EPOCH_SECONDS,
+    check_few,
+    find_outliers,
+    is_few,
+)
 from torch_geometric_cagcn.errors import InputError
 
 
@@ -96,7 +101,7 @@ def _read_part(
     texts = pa.chunked_array(map(as_texts, part.columns["time"])).take(rows)
     texts, describe = texts.combine_chunks(), partial(part.describe_cell, "time")
     for other in () if stated else guess.formats_in(texts):
-        least = far_times.EPOCH_SECONDS[0] if other == NUMBERS else -np.inf
+        least = EPOCH_SECONDS[0] if other == NUMBERS else -np.inf
         if (is_time := to_times(texts, other) > least).any():
             raise InputError(
                 f"{describe(rows[is_time.argmax()])} is in another format than that of "
@@ -104,7 +109,7 @@ def _read_part(
                 f"{argument('time_format')}"
             )
     garbled = rows[matches(texts, "[1-9]")]  # Words and zeros mean "unknown".
-    if len(garbled) and not far_times.is_few(len(garbled), num_read + len(garbled)):
+    if len(garbled) and not is_few(len(garbled), num_read + len(garbled)):
         raise InputError(
             f"{describe(garbled[0])} cannot be read, nor can {len(garbled) - 1:,} "
             f"more; {guess.format_advice(stated)}"
@@ -116,15 +121,15 @@ def _read_part(
 
 def _drop_outliers(scan: Scan, time: np.ndarray, kind: str) -> None:
     """Sets a few outlying times to NaN, and refuses many."""
-    is_far = far_times.find_outliers(time, are_dates=kind == "dates")
+    is_far = find_outliers(time, are_dates=kind == "dates")
     for part, row, _ in scan.find(is_far):
         typical, own = np.nanmedian(time[~is_far]), time[part.rows]
         problem = f"{part.describe_cell('time', row)} is far from the others"
         problem += f", such as {typical:.0f}" if kind == "numbers" else ""
-        far_times.check_few(time, is_far, problem)
+        check_few(time, is_far, problem)
         # A small file in another unit is an error, however few its rows are.
         if not typical / 2 < own[row] < 2 * typical:
-            far_times.check_few(own, is_far[part.rows], problem)
+            check_few(own, is_far[part.rows], problem)
         result = _count_untimed(part, is_far[part.rows], "a time far from the others")
         scan.summary.warnings.append(f"{problem}; {result}")
     time[is_far] = np.nan
