@@ -17,7 +17,7 @@ import pandas as pd
 from benchmarks.datasets import JOBS, read_job
 from benchmarks.harness import duration, header, row, timed
 from torch_geometric_cagcn import Recommender
-from torch_geometric_cagcn.data.splitting import percentile
+from torch_geometric_cagcn.data.fold import percentile
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("job", nargs="?", default="online-retail")

@@ -32,9 +32,9 @@ from torch_geometric_cagcn.data import (
     match_ids,
     read_with_held_out,
 )
-from torch_geometric_cagcn.data.learned_rows import without_learned_rows
+from torch_geometric_cagcn.data.feedback import Meaning
+from torch_geometric_cagcn.data.job_splits import without_training_rows
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys, to_edge_index
 from torch_geometric_cagcn.errors import InputError, check_number
 from torch_geometric_cagcn.metrics.chance import check_cutoff
@@ -92,10 +92,10 @@ def audit(
     options |= {"note": note, "inputs": paths_among(train, test, *recs.values())}
     seen, held_out = _read(train, test, reading | {"progress": progress})
     if not exclude_seen:  # A test pair may then be a learned pair, but no learned row.
-        held_out = without_learned_rows(seen, held_out)
+        held_out = without_training_rows(seen, held_out)
         for name, model in _recommenders(recs).items():
             try:
-                held_out = without_learned_rows(model.interactions(), held_out)
+                held_out = without_training_rows(model.interactions(), held_out)
             except InputError as error:
                 raise InputError(f"{name!r} has learned the test. {error}") from None
     truth = _ground_truth(seen.to_data(), held_out.edge_index, exclude_seen)

@@ -32,7 +32,7 @@ from torch_geometric_cagcn.analysis.auditing.lists import (
 from torch_geometric_cagcn.analysis.auditing.references import to_csr
 from torch_geometric_cagcn.analysis.auditing.statistics import is_new_user
 from torch_geometric_cagcn.data import match_ids, read_ranked_lists
-from torch_geometric_cagcn.data.formulas import unescape
+from torch_geometric_cagcn.data.writing import unescape
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.ranking import checked_lists
 from torch_geometric_cagcn.metrics.truth import GroundTruth

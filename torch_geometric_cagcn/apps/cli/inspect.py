@@ -73,15 +73,18 @@ def inspect(
 def _facts(data: "Interactions") -> dict[str, Any]:
     import numpy as np
 
-    from torch_geometric_cagcn.data.feedback import count_dislikes
-    from torch_geometric_cagcn.data.meaning import (
+    from torch_geometric_cagcn.data.feedback import (
         Meaning,
+        count_dislikes,
         describe_reading,
-        questions_of,
+        open_questions,
     )
 
     understanding = ""
-    if not (questions := questions_of(data)) and (meaning := Meaning.of(data)).columns:
+    if (
+        not (questions := open_questions(data))
+        and (meaning := Meaning.of(data)).columns
+    ):
         understanding = describe_reading(
             ReadingProfile(), meaning, count_dislikes(data, meaning)
         )

@@ -127,7 +127,7 @@ def study(
         raise InputError(f"{file!r} is used as published; to change it, name its files")
     else:
         train, held_out = data.load_benchmark(benchmark, data_root, progress)
-    train.warn_of_feedback()
+    train.warn_if_feedback_is_ignored()
     read = {"train": train, "test": held_out}
     echo_reading(
         {role: rows.summary for role, rows in read.items() if rows is not None}

@@ -150,7 +150,7 @@ def train(
 
         from torch_geometric_cagcn import Recommender
         from torch_geometric_cagcn.cluster import joined
-        from torch_geometric_cagcn.data.meaning import Meaning
+        from torch_geometric_cagcn.data.feedback import Meaning
 
         device, rank = stack.enter_context(joined(device))
         progress = is_writer and on_terminal()

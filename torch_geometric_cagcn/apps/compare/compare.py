@@ -23,9 +23,9 @@ from torch_geometric_cagcn.apps.recommender import Recommender
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data import Interactions, read_with_held_out
+from torch_geometric_cagcn.data.feedback import Meaning
 from torch_geometric_cagcn.data.job_splits import SPLITS, make_splits
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.errors import (
     InputError,
     check_choice,

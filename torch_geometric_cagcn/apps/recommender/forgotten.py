@@ -66,7 +66,7 @@ class Forgotten:
                 "'--restore-items'",
                 stacklevel=3,
             )
-        return rows.take(~is_out).without_idle_ids().replace(left_out=left_out)
+        return rows.take(~is_out).without_unused_ids().replace(left_out=left_out)
 
 
 def _digest(name: Any) -> str:

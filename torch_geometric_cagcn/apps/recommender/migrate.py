@@ -22,7 +22,11 @@ from torch_geometric_cagcn.apps.recommender.saved_tables import (
 from torch_geometric_cagcn.apps.recommender.scorers.embeddings import EmbeddingScorer
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.data.guess.items import guess_kinds
-from torch_geometric_cagcn.data.guess.names import plain, says
+from torch_geometric_cagcn.data.guess.names import (
+    guess_browse_events,
+    mentions,
+    name_key,
+)
 from torch_geometric_cagcn.data.items import CATEGORIES, TITLE, Items
 from torch_geometric_cagcn.ops.layer_sum import LayerSum
 from torch_geometric_cagcn.ops.spmm import Matrix
@@ -110,7 +114,7 @@ def _from_format_3(header: Header, tensors: Tensors) -> tuple[Header, Tensors]:
     profile["ratings"] = old.pop("ratings", "ignore")
     if profile["ratings"] != "ignore" or meaning.get("events"):
         profile |= _move_values(meaning, profile.get("rating_column"), tensors)
-    elif says("quantity", str(profile.get("rating_column"))):
+    elif mentions("quantity", str(profile.get("rating_column"))):
         profile |= {"quantity_column": profile["rating_column"], "rating_column": None}
     profile["item_columns"] = _merge_item_tables(tensors)
     provenance: Header = {"forgotten": {}} | old | {"reading": profile}
@@ -125,12 +129,13 @@ def _move_values(meaning: Header, column: Any, tensors: Tensors) -> Header:
     fields: Header = {}
     events, targets = meaning.get("events", []), meaning.get("targets", [])
     negative = [
-        k for k in events if k not in targets and re.fullmatch(_UNDOING, plain(k))
+        k for k in events if k not in targets and re.fullmatch(_UNDOING, name_key(k))
     ]
     if events:
-        refunds = [kind for kind in negative if says("refund", kind)]
+        refunds = [kind for kind in negative if mentions("refund", kind)]
         fields = {"negative_events": negative, "refund_events": refunds}
         fields["target_events"] = targets or ["*"]
+        fields["browse_events"] = guess_browse_events(events, negative)
     scale, value = meaning.get("scale"), None
     if scale is not None:
         value, unrated, neutral = (
@@ -185,7 +190,7 @@ def _verdicts(
     if negative:
         kinds, event = np.array(meaning["events"]), tensors["row_event"].numpy()
         is_negative = np.isin(kinds, negative)
-        renews = np.isin([*map(plain, kinds)], [*map(plain, meaning["targets"])])
+        renews = np.isin([*map(name_key, kinds)], [*map(name_key, meaning["targets"])])
         if not meaning["targets"]:
             renews = ~is_negative
             renews[is_negative.argmin()] = renews.sum() == 1

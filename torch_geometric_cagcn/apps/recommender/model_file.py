@@ -30,10 +30,9 @@ from torch_geometric_cagcn.apps.recommender.scorers.registry import scorer_type
 from torch_geometric_cagcn.apps.recommender.state import Provenance, State
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
-from torch_geometric_cagcn.data.feedback import Feedback
+from torch_geometric_cagcn.data.feedback import Feedback, Meaning
 from torch_geometric_cagcn.data.items import Items
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.meaning import Meaning
 from torch_geometric_cagcn.data.profile import ReadingProfile
 from torch_geometric_cagcn.data.saved_state import SavedState, is_in_range
 from torch_geometric_cagcn.errors import InputError

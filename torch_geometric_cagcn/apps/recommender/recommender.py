@@ -36,7 +36,7 @@ from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.cluster import ONE_PROCESS, ProcessGroup
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.config.settings import Settings
-from torch_geometric_cagcn.data.meaning import describe_reading
+from torch_geometric_cagcn.data.feedback import describe_reading
 from torch_geometric_cagcn.data.profile import ReadingProfile, stated_profile
 from torch_geometric_cagcn.errors import (
     InputError,

@@ -15,7 +15,7 @@ from torch_geometric_cagcn.apps.recommender.left_out import LeftOut
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.profile import NEGATIVE_FIELDS, ReadingProfile
-from torch_geometric_cagcn.data.time_span import TimeSpan
+from torch_geometric_cagcn.data.times import TimeSpan
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.analysis.auditing.result import Audit

@@ -19,7 +19,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.content import nearest_by_co
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.inner_products import InnerProducts
 from torch_geometric_cagcn.config.scorers import CirConfig
-from torch_geometric_cagcn.data.meaning import Meaning
+from torch_geometric_cagcn.data.feedback import Meaning
 from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.csr import Csr
 

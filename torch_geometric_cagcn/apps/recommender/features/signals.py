@@ -18,9 +18,8 @@ from torch_geometric_cagcn.apps.recommender.scorers.dislikes import (
     DislikeScorer,
 )
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
-from torch_geometric_cagcn.data.feedback import last_places
+from torch_geometric_cagcn.data.feedback import Meaning, last_positions
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.meaning import Meaning
 
 _MAX_KINDS, _PRIOR_USERS = 5, 5
 _SHORTEST_PAUSE = 1e-6  # In `Log.time_scale`.
@@ -99,7 +98,7 @@ def own_columns(log: Log) -> list[OwnColumns]:
 def _freshness(own: Log, kind: int, time_scale: float) -> Tensor:
     """1 for the user's last row, and less with the logarithm of a row's age."""
     assert own.time is not None
-    place = last_places(np.asarray(own.event == kind), own.starts)
+    place = last_positions(np.asarray(own.event == kind), own.starts)
     latest = own.user_last_time.numpy().repeat(own.pairs.degree.numpy())
     age = (latest - own.time.numpy()[place]).clip(min=0) / time_scale
     freshness = 1 - np.log1p(age / _SHORTEST_PAUSE) / 20

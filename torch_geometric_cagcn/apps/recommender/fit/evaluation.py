@@ -18,11 +18,10 @@ from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.state import State
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.config.settings import Settings
-from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.data.fold import Fold, latest_share
 from torch_geometric_cagcn.data.interactions import Interactions
-from torch_geometric_cagcn.data.learned_rows import NothingToScoreError, unlearned_test
+from torch_geometric_cagcn.data.job_splits import NothingToScoreError, held_out_log
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.splitting import latest_share
 from torch_geometric_cagcn.metrics import ranking_metrics
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.training.validation import Recommend, Validator
@@ -246,7 +245,7 @@ def evaluate(
     check_ids(catalogue, rows, "Test on rows of the model's own users or items")
     rows = rows.in_ids(catalogue.user_ids, catalogue.item_ids)
     try:
-        fold = Fold(model.log, unlearned_test(model.log, rows, repeats))
+        fold = Fold(model.log, held_out_log(model.log, rows, repeats))
     except NothingToScoreError:
         return nothing
     graph = Graph(model.log, model.device, progress=progress)

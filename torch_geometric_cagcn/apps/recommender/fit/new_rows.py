@@ -10,11 +10,10 @@ import torch
 from torch_geometric_cagcn.apps.recommender.catalogue import Catalogue
 from torch_geometric_cagcn.apps.recommender.state import RowCounts, State
 from torch_geometric_cagcn.arguments import argument, argument_with
-from torch_geometric_cagcn.data.feedback import Feedback
+from torch_geometric_cagcn.data.feedback import Feedback, Meaning, check_no_questions
 from torch_geometric_cagcn.data.ids import find_ids
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.data.meaning import Meaning, check_settled
 from torch_geometric_cagcn.data.profile import ReadingProfile
 from torch_geometric_cagcn.errors import InputError
 
@@ -38,7 +37,9 @@ def add_rows(
     aligned = rows.replace(time=time, is_row_order=False).in_ids(*ids)
     if span is not None and time is not None:
         is_held = log.widened(*aligned.size).holds(aligned.user, aligned.item, time)
-        is_off = span.find_mistaken(time, is_held) if check else np.zeros(total, bool)
+        is_off = (
+            span.find_new_outliers(time, is_held) if check else np.zeros(total, bool)
+        )
         if mistimed := int(is_off.sum()):
             warnings.warn(
                 f"Set aside {mistimed:,} of the {total:,} rows, whose times, such "
@@ -50,7 +51,7 @@ def add_rows(
         if "order" in log.meaning.columns and "order" not in rows.feedback:
             is_off |= is_held  # Nothing shows them to be of another order.
         if is_off.any():
-            aligned = rows.take(~is_off).without_idle_ids().in_ids(*ids)
+            aligned = rows.take(~is_off).without_unused_ids().in_ids(*ids)
     if log.time is not None:
         added = _timed(log.widened(*aligned.size), aligned)
     else:
@@ -77,7 +78,7 @@ def _check_columns(
     rows: Interactions, profile: ReadingProfile, meaning: Meaning
 ) -> None:
     """Refuses rows that seem to have their feedback under another name."""
-    check_settled(rows.replace(feedback={}))
+    check_no_questions(rows.replace(feedback={}))
     in_use = {*meaning.columns} - {"order"}
     if profile.min_rating is not None:
         in_use.add("rating" if profile.rating_column else "quantity")
@@ -98,13 +99,13 @@ def _check_columns(
     if len(meaning.events) > 1 and not rows.event_kinds:
         warnings.warn(
             "The new rows have no events, so they count as "
-            f"{meaning.events[meaning.usual_event]!r}; if they have them, pass "
+            f"{meaning.events[meaning.default_event]!r}; if they have them, pass "
             f"{argument('event_column')}",
             stacklevel=4,
         )
     further = sorted(rows.feedback.keys() - {"order", *meaning.columns})
     if further and profile.ratings == "ignore":
-        rows.warn_of_feedback()
+        rows.warn_if_feedback_is_ignored()
     elif further and rows.profile.min_rating is None:
         warnings.warn(
             f"The model was trained without {_PLURALS[further[0]]}, so those of the "

@@ -34,7 +34,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.module import (
 from torch_geometric_cagcn.apps.recommender.state import RowCounts, State
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.scorers import SHARE_SETTINGS
-from torch_geometric_cagcn.data.guess.names import says
+from torch_geometric_cagcn.data.guess.names import mentions
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.profile import (
@@ -135,7 +135,7 @@ def _profile_after(
     # A column that was said to be harmless stays so for later updates.
     ignored = profile.ignore_columns or ()
     added = [c for c in rows.profile.ignore_columns or () if c not in ignored]
-    if flags := [c for c in added if says("flag", str(c))]:
+    if flags := [c for c in added if mentions("flag", str(c))]:
         profile = replace(profile, ignore_columns=(*ignored, *flags))
     return profile.updated({name: getattr(given, name) for name in ITEM_FIELDS[:3]})
 

@@ -16,7 +16,7 @@ from torch_geometric_cagcn.apps.recommender.catalogue import as_ids, is_frame
 from torch_geometric_cagcn.apps.recommender.forgotten import Forgotten
 from torch_geometric_cagcn.apps.recommender.state import State
 from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.data.ids import find_ids, lookalikes
+from torch_geometric_cagcn.data.ids import find_ids, similar_ids
 from torch_geometric_cagcn.data.read.id_lists import IdKind, IdTable, read_id_table
 from torch_geometric_cagcn.errors import InputError
 
@@ -101,7 +101,7 @@ class KnownIds:
         if not unknown:
             return
         role, listed = self.role, set(map(str, ids))
-        for given, twin in lookalikes(self.ids, unknown):
+        for given, twin in similar_ids(self.ids, unknown):
             if str(twin) not in listed:
                 raise InputError(
                     f"{argument(name)} has the unknown {role} {given!r}, which looks "
