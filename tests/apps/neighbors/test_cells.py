@@ -48,7 +48,7 @@ def test_lists_are_exact_within_the_best_cells_and_near_those_of_all(device):
 
 @pytest.mark.usefixtures("short_second_stage")
 def test_a_bounded_model_saves_its_cells_and_ranks_in_any_order(monkeypatch, tmp_path):
-    monkeypatch.setattr(cells, "SCORED_PER_PLACE", 1)
+    monkeypatch.setattr(cells, "SCORED_PER_RESULT", 1)
     model = Recommender(num_neighbors=20, num_candidates=20, **FIXED).fit(clicks())
     assert model._state.model.blend.embeddings.cells is not None
     lists = model.recommend(k=5)

@@ -44,7 +44,7 @@ def test_nearest_rows_are_the_largest_products(device):
 
 
 def test_a_common_column_leads_to_its_heaviest_rows(monkeypatch):
-    monkeypatch.setattr(nearest_rows, "_PATHS", 0)
+    monkeypatch.setattr(nearest_rows, "_MAX_PATHS", 0)
     monkeypatch.setattr(nearest_rows, "_MIN_ROWS_PER_COLUMN", 5)
     x = (draws(60, 20) - 0.7).clamp(min=0)
     heaviest = x.where(x >= x.topk(5, dim=0).values[-1], 0)
@@ -52,12 +52,26 @@ def test_a_common_column_leads_to_its_heaviest_rows(monkeypatch):
     assert_close(dense(found), largest(x @ heaviest.T, 4))
 
 
-def test_cells_keep_most_neighbours(monkeypatch):
-    monkeypatch.setattr(nearest_rows, "_ROWS_PER_CELL", 200)
+def test_clusters_keep_most_neighbours(monkeypatch):
+    monkeypatch.setattr(nearest_rows, "_MAX_EXACT_ROWS", 200)
     x = torch.nn.functional.normalize(draws(1000, 3) - 0.5)
     found = dense(nearest_rows.nearest_dense_rows(x, 3))
     assert_close(found[found > 0], (x @ x.T)[found > 0])
     assert (found > 0)[largest(x @ x.T, 3) > 0].mean() > 0.8
+
+
+def test_equal_rows_form_a_cluster_that_is_split(device, monkeypatch):
+    monkeypatch.setattr(nearest_rows, "_MAX_EXACT_ROWS", 50)
+    found = dense(nearest_rows.nearest_dense_rows(torch.ones(201, 2).to(device), 3))
+    assert ((found == 2).sum(1) == 3).all() and not found.diagonal().any()
+
+
+def test_neighbor_lists_of_some_rows_may_hold_the_diagonal(device):
+    x, rows = draws(30, 8), torch.tensor([4, 9, 29])
+    matrices = sparse(x, device), sparse(x.T, device)
+    columns, values = nearest_rows.neighbor_lists(*matrices, rows.to(device), 30)
+    assert columns.tolist() == [list(range(30))] * 3
+    assert_close(values, x[rows] @ x.T)
 
 
 @pytest.mark.parametrize("width", [1, 3])

@@ -1,2 +1,2 @@
-from .add_link_features import AddLinkFeatures as AddLinkFeatures
+from .features import AddLinkFeatures as AddLinkFeatures
 from .predictor import LinkPredictor as LinkPredictor

@@ -1,4 +1,4 @@
-"""Nodes' features, made fit for cosines. No edge plays a part in that."""
+"""Node features, prepared for cosine similarity. They do not depend on the edges."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,92 +7,81 @@ from typing import Any, Self
 import numpy as np
 import torch
 from scipy import sparse
-from torch import Tensor
+from torch import Generator, Tensor
 from torch.nn.functional import normalize
 
+from torch_geometric_cagcn.apps.links.embeddings import subspace_iteration
 from torch_geometric_cagcn.apps.neighbors.nearest_rows import (
+    from_scipy,
     nearest_dense_rows,
     nearest_sparse_rows,
-    with_unit_sums,
+    normalize_rows,
+    to_scipy,
 )
-from torch_geometric_cagcn.apps.neighbors.scipy_matrices import as_matrix, as_scipy
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.spmm import Matrix
 
-WIDTH = 128
-NUM_SIMILAR = 10
 COSINES = ("cosine", "reduced_cosine", "near_alike_cosine", "far_alike_cosine")
-_SPARSE_SHARE = 0.5  # Features that are mostly 0, and never negative, count as words.
-_POWER_STEPS = 2
+_MAX_WIDTH, _SVD_ROUNDS = 128, 3
+_NUM_SIMILAR, _MIN_WEIGHT = 10, 1e-12
+_MAX_DENSITY = 0.5  # Sparser features count as words, unless one is negative.
 _PAIRS_PER_BLOCK = 2**16
-_LEAST_WEIGHT = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Content:
-    """Rows of length 1, or 0. ``vectors`` is at most :data:`WIDTH` wide.
+    """The rows of ``vectors`` and of ``words`` have length 1, or are 0."""
 
-    ``words`` has the whole rows, where they are sparse and wider than that. ``alike``
-    has each node's nearest by content, with weights that add up to 1.
-    """
-
-    vectors: Tensor
-    alike: Matrix
-    words: Matrix | None = None
+    vectors: Tensor  # The features, reduced to 128 columns if they have more.
+    similar: Matrix  # Each node's most similar nodes, with weights that add up to 1.
+    words: Matrix | None = None  # The TF-IDF rows, if they were reduced.
 
     @classmethod
     def of(cls, x: Any, num_nodes: int) -> Self:
-        """Words get TF-IDF weights, and other columns are standardised."""
-        rows = _checked(x, num_nodes)
-        is_words = rows.nnz < _SPARSE_SHARE * np.prod(rows.shape) and rows.min() >= 0
-        if not is_words:
-            dense = torch.from_numpy(rows.toarray())
-            spread, mean = torch.std_mean(dense, 0, correction=0)
-            dense = normalize(dense.sub_(mean).div_(spread.where(spread > 0, 1)))
-            return cls._of(
-                dense if dense.size(1) <= WIDTH else _reduced(dense, dense.T)
-            )
+        """Word counts get TF-IDF weights, and other features are standardised."""
+        rows, words = _to_csr(x, num_nodes), None
+        is_wide = rows.shape[1] > _MAX_WIDTH
+        if rows.nnz < _MAX_DENSITY * np.prod(rows.shape) and rows.min() >= 0:
+            # scikit-learn is slow to import, and only a fit on words needs it.
+            from sklearn.feature_extraction.text import TfidfTransformer
 
-        frequency = np.bincount(rows.indices, minlength=rows.shape[1])
-        rows.data *= np.log((1 + num_nodes) / (1 + frequency))[rows.indices] + 1
-        lengths = np.sqrt(rows.power(2).sum(1))
-        rows.data /= np.repeat(lengths, np.diff(rows.indptr))
-        if rows.shape[1] <= WIDTH:
-            return cls._of(torch.from_numpy(rows.toarray()))
-        words = as_matrix(rows)
-        return cls._of(_reduced(words, words.T), words)
-
-    @classmethod
-    def _of(cls, vectors: Tensor, words: Matrix | None = None) -> Self:
-        if words is None:
-            nearest = nearest_dense_rows(vectors, NUM_SIMILAR)
+            rows = sparse.csr_array(TfidfTransformer().fit_transform(rows))
+            words = from_scipy(rows) if is_wide else None
+            vectors = _reduce(words) if words else torch.from_numpy(rows.toarray())
         else:
-            nearest = nearest_sparse_rows(words, NUM_SIMILAR)
-        squares = nearest.value.square().clamp(min=_LEAST_WEIGHT)
-        return cls(vectors, with_unit_sums(Matrix(nearest.pattern, squares)), words)
+            dense = torch.from_numpy(rows.toarray())
+            std, mean = torch.std_mean(dense, 0, correction=0)
+            dense = normalize(dense.sub_(mean).div_(std.where(std > 0, 1)))
+            vectors = _reduce(dense) if is_wide else dense
+
+        if words is None:
+            nearest = nearest_dense_rows(vectors, _NUM_SIMILAR)
+        else:
+            nearest = nearest_sparse_rows(words, _NUM_SIMILAR)
+        weight = nearest.value.square().clamp(min=_MIN_WEIGHT)
+        return cls(vectors, normalize_rows(Matrix(nearest.pattern, weight)), words)
 
     def cosines(self, pairs: Tensor) -> Tensor:
-        """A row of :data:`COSINES` for each pair."""
-        found, tables = [], (self.vectors, *self._smoothed)
+        """The columns :data:`COSINES`, with a row for each pair."""
+        blocks, tables = [], (self.vectors, *self._smoothed)
         for first, second in pairs.split(_PAIRS_PER_BLOCK, dim=1):
-            of_tables = [(table[first] * table[second]).sum(1) for table in tables]
-            of_words = of_tables[0]
+            cosines = [(table[first] * table[second]).sum(1) for table in tables]
+            exact = cosines[0]
             if self.words is not None:
-                of_first = as_scipy(self.words.select(first))
-                products = of_first * as_scipy(self.words.select(second))
-                of_words = torch.from_numpy(products.sum(1))
-            found.append(torch.stack([of_words, *of_tables], dim=1))
-        return torch.cat(found)
+                left, right = self.words.select(first), self.words.select(second)
+                exact = torch.from_numpy((to_scipy(left) * to_scipy(right)).sum(1))
+            blocks.append(torch.stack([exact, *cosines], dim=1))
+        return torch.cat(blocks)
 
     @cached_property
     def _smoothed(self) -> list[Tensor]:
-        """The vectors after one step to the nodes alike, and after three."""
-        near = normalize(self.vectors + 2 * self.alike.matmul(self.vectors))
-        far = normalize(self.alike.matmul(self.alike.matmul(near)))
+        """The vectors after one and after three steps over the similar nodes."""
+        near = normalize(self.vectors + 2 * self.similar.matmul(self.vectors))
+        far = normalize(self.similar.matmul(self.similar.matmul(near)))
         return [normalize(each - each.mean(0)) for each in (near, far)]
 
 
-def _checked(x: Any, num_nodes: int) -> sparse.csr_array:
+def _to_csr(x: Any, num_nodes: int) -> sparse.csr_array:
     if not isinstance(x, Tensor) or x.dim() not in (1, 2) or len(x) != num_nodes:
         got = list(x.shape) if isinstance(x, Tensor) else type(x).__name__
         raise InputError(
@@ -112,11 +101,9 @@ def _checked(x: Any, num_nodes: int) -> sparse.csr_array:
     return rows
 
 
-def _reduced(rows: Matrix | Tensor, columns: Matrix | Tensor) -> Tensor:
-    """Projects the rows on approximate singular vectors, from subspace iteration."""
-    width = rows.pattern.num_cols if isinstance(rows, Matrix) else rows.size(1)
-    generator = torch.Generator().manual_seed(0)
-    basis = torch.randn(width, WIDTH, generator=generator, dtype=torch.float32)
-    for _ in range(_POWER_STEPS + 1):
-        basis = torch.linalg.qr(columns @ (rows @ basis)).Q.contiguous()
-    return normalize(rows @ basis)
+def _reduce(x: Matrix | Tensor) -> Tensor:
+    """Projects the rows on their leading singular vectors, and normalises them."""
+    width = x.pattern.num_cols if isinstance(x, Matrix) else x.size(1)
+    shape, generator = (width, _MAX_WIDTH), Generator().manual_seed(0)
+    basis = subspace_iteration(lambda y: x.T @ (x @ y), shape, _SVD_ROUNDS, generator)
+    return normalize(x @ basis)

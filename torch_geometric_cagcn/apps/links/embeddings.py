@@ -1,5 +1,6 @@
-"""Spectral node embeddings, which see the blocks of a dense graph."""
+"""Spectral node embeddings, which capture the block structure of a dense graph."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,9 +13,27 @@ from torch_geometric_cagcn.progress import progress_bar
 
 RANKS = (8, 16, 32, 64, 96, 128, 192, 256)
 COLUMNS = tuple(f"embedding_{rank}" for rank in RANKS)
-_SPARE_COLUMNS, _ROUNDS = 24, 5
-_DEGREE_POWER = -0.25  # Half of the usual: the blocks of hubs should still count most.
+_OVERSAMPLES, _ROUNDS = 24, 5
+_DEGREE_POWER = -0.25  # Half of GCN's, so that the blocks of hubs still count most.
 _PAIRS_PER_BLOCK = 2**13
+
+
+def subspace_iteration(
+    multiply: Callable[[Tensor], Tensor],
+    shape: tuple[int, int],
+    rounds: int,
+    generator: Generator,
+    progress: bool = False,
+) -> Tensor:
+    """An orthonormal basis of that ``shape``, which approximately spans the leading
+    eigenvectors of the symmetric matrix that ``multiply`` applies.
+    """
+    basis = torch.randn(shape, generator=generator, dtype=torch.float32)
+    with progress_bar("Embeddings", rounds, progress) as bar:
+        for _ in range(rounds):
+            basis = torch.linalg.qr(multiply(basis)).Q.contiguous()
+            bar.update()
+    return basis
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,11 +41,11 @@ class Embeddings:
     """The adjacency matrix is about ``table @ diag(values) @ table.T``."""
 
     table: Tensor
-    values: Tensor  # By descending size. A negative one joins unlike nodes.
+    values: Tensor  # The eigenvalues, by descending magnitude.
 
     @classmethod
     def of(cls, graph: Csr, generator: Generator, progress: bool) -> Self:
-        """Propagates a random table until it spans the leading eigenvectors."""
+        """From the leading eigenvectors of the degree-normalised adjacency matrix."""
         edge_index = torch.stack([graph.row, graph.col.long()])
         scale = graph.degree.clamp(min=1).float().pow(_DEGREE_POWER)
         weight = scale[edge_index[0]] * scale[edge_index[1]]
@@ -35,12 +54,10 @@ class Embeddings:
         def propagate(x: Tensor) -> Tensor:
             return conv(x, edge_index, weight)
 
-        shape = graph.num_rows, RANKS[-1] + _SPARE_COLUMNS
-        basis = torch.randn(shape, generator=generator, dtype=torch.float32)
-        with progress_bar("Embeddings", _ROUNDS, progress) as bar:
-            for _ in range(_ROUNDS):
-                basis = torch.linalg.qr(propagate(propagate(basis))).Q.contiguous()
-                bar.update()
+        shape = graph.num_rows, RANKS[-1] + _OVERSAMPLES
+        basis = subspace_iteration(
+            lambda x: propagate(propagate(x)), shape, _ROUNDS, generator, progress
+        )
         values, rotation = torch.linalg.eigh(basis.T @ propagate(basis))
         leading = values.abs().argsort(descending=True)[: RANKS[-1]]
         return cls(basis @ rotation[:, leading] / scale[:, None], values[leading])

@@ -1,4 +1,4 @@
-"""The shared ranker, trained to tell edges from other pairs."""
+"""The network that scores node pairs by their features, and its training."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,17 +13,17 @@ from torch_geometric_cagcn.apps.links.features import GROUPS
 from torch_geometric_cagcn.apps.ranker.network import Ranker
 from torch_geometric_cagcn.utils.optimize import linear_decay, minimize
 
-STEPS, NUM_MEMBERS = 1000, 3
+STEPS, _NUM_MEMBERS = 1000, 3
 _LEARNING_RATE = 0.01
 _WEIGHT_DECAY = 0.5
-_NOISE = 0.15  # Added to each feature, in its standard deviations.
+_NOISE = 0.15  # The standard deviation of the noise on the standardised features.
 _BATCH_SIZES = 96, 96, 24  # Edges, non-edges and lists.
 _NON_EDGE_WEIGHT, _LIST_WEIGHT = 3.0, 0.5
-# Some non-edges are the very links to predict. This bounds what one can cost.
+# Some non-edges are missing links, so the loss of each is bounded by this.
 _NON_EDGE_FLOOR = 0.3
-_LIST_FLOOR = 0.05  # Bounds the cost of an edge that ranks far below its negatives.
-_ROWS_FOR_SCALES, _ROWS_PER_LIST = 4000, 4096
-# These lie around 0, where their smallest values say nothing of their scale.
+_LIST_FLOOR = 0.05  # Bounds the loss of an edge that ranks far below its negatives.
+_ROWS_FOR_SCALES, _ROWS_PER_BLOCK = 4000, 4096
+# These are centred on 0, so a low quantile is no measure of their scale.
 _SIMILARITIES = {
     *(name for name in GROUPS["content"].columns if "cosine" in name),
     *embeddings.COLUMNS,
@@ -41,13 +41,13 @@ class Examples(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PairNetwork:
-    """Features span many powers of ten, so the ranker sees ``log1p(x / scale)``."""
+    """Features span orders of magnitude, so the ranker sees ``log1p(x / scale)``."""
 
     ranker: Ranker
     scale: Tensor
 
     @classmethod
-    def trained(
+    def fit(
         cls,
         names: Sequence[str],
         examples: Examples,
@@ -55,48 +55,46 @@ class PairNetwork:
         progress: bool,
     ) -> Self:
         count = min(_ROWS_FOR_SCALES, len(examples.edges))
-        sample = torch.cat([examples.edges[:count], examples.non_edges[:count]])
-        positive = sample.where(sample > 0, torch.nan)
+        x = torch.cat([examples.edges[:count], examples.non_edges[:count]])
+        positive = x.where(x > 0, torch.nan)
         scale = positive.nanquantile(0.1, dim=0).nan_to_num(1)
         scale[[name in _SIMILARITIES for name in names]] = _SIMILARITY_SCALE
-        network = cls(Ranker(names, num_members=NUM_MEMBERS), scale)
+        network = cls(Ranker(names, num_members=_NUM_MEMBERS), scale)
         ranker = network.ranker
         ranker.reset_parameters(generator)
-        ranker.skip_weight.detach().zero_()  # No feature is a ranking to start from.
-        ranker.standardize_like(
-            network._compressed(sample)[None], sample.new_empty(1, 0)
-        )
+        ranker.skip_weight.detach().zero_()  # The first feature is no score to refine.
+        ranker.fit_scaler(network._log_scale(x)[None], x.new_empty(1, 0))
         _train(
-            ranker, Examples(*map(network._compressed, examples)), generator, progress
+            ranker, Examples(*map(network._log_scale, examples)), generator, progress
         )
         return network
 
     def __call__(self, features: Tensor) -> Tensor:
-        rows = self._compressed(features).flatten(0, -2)
+        rows = self._log_scale(features).flatten(0, -2)
         context = features.new_empty(1, 0)
         out = rows.new_empty(len(rows))
-        for start in range(0, len(rows), _ROWS_PER_LIST):
-            block = slice(start, start + _ROWS_PER_LIST)
+        for start in range(0, len(rows), _ROWS_PER_BLOCK):
+            block = slice(start, start + _ROWS_PER_BLOCK)
             out[block] = self.ranker.predict(rows[None, block], context)[0]
         return out.view(features.shape[:-1])
 
     def loss(self, examples: Examples) -> float:
         return float(_loss(*map(self, examples)))
 
-    def _compressed(self, features: Tensor) -> Tensor:
+    def _log_scale(self, features: Tensor) -> Tensor:
         return (features.abs() / self.scale).log1p().copysign(features)
 
 
-def _loss(of_edges: Tensor, of_non_edges: Tensor, of_lists: Tensor) -> Tensor:
-    """Non-edges set the level of the scores, and lists the order of near pairs."""
+def _loss(edge_logits: Tensor, non_edge_logits: Tensor, list_logits: Tensor) -> Tensor:
+    """A binary loss on edges and non-edges, plus a softmax loss on the lists."""
 
     def nll(probability: Tensor, floor: float) -> Tensor:
         return -(probability + floor).log().sum() / max(probability.numel(), 1)
 
     return (
-        softplus(-of_edges).mean()
-        + _NON_EDGE_WEIGHT * nll((-of_non_edges).sigmoid(), _NON_EDGE_FLOOR)
-        + _LIST_WEIGHT * nll(of_lists.softmax(-1)[..., 0], _LIST_FLOOR)
+        softplus(-edge_logits).mean()
+        + _NON_EDGE_WEIGHT * nll((-non_edge_logits).sigmoid(), _NON_EDGE_FLOOR)
+        + _LIST_WEIGHT * nll(list_logits.softmax(-1)[..., 0], _LIST_FLOOR)
     )
 
 
@@ -106,24 +104,28 @@ def _train(
     optimizer = torch.optim.AdamW(
         ranker.parameters(), weight_decay=_WEIGHT_DECAY, fused=True
     )
-    spread = (1 / ranker.feature_scale).nan_to_num(posinf=0)
+    std = (1 / ranker.feature_scale).nan_to_num(posinf=0)
     # Drawing from a table is quicker than drawing new noise for each step.
-    noise = torch.randn(8192, len(spread), generator=generator, dtype=torch.float32)
-    noise = noise * _NOISE * spread
+    noise = torch.randn(8192, len(std), generator=generator, dtype=torch.float32)
+    noise = noise * _NOISE * std
     context = noise.new_empty(1, 0)
 
-    def draw(rows: Tensor, count: int) -> Tensor:
+    def sample(rows: Tensor, count: int) -> Tensor:
         if not len(rows):
             return rows
         return rows[torch.randint(len(rows), (count,), generator=generator)]
 
     def loss_at(step: int) -> Tensor:
-        parts = list(map(draw, examples, _BATCH_SIZES))
+        parts = list(map(sample, examples, _BATCH_SIZES))
         rows = [part.flatten(0, -2) for part in parts]
         batch = torch.cat(rows)
-        logits = ranker((batch + draw(noise, len(batch)))[None], context)[:, 0]
-        of_edges, of_non_edges, of_lists = logits.split(list(map(len, rows)), dim=1)
-        return _loss(of_edges, of_non_edges, of_lists.unflatten(1, parts[2].shape[:2]))
+        logits = ranker((batch + sample(noise, len(batch)))[None], context)[:, 0]
+        edge_logits, non_edge_logits, list_logits = logits.split(
+            list(map(len, rows)), dim=1
+        )
+        return _loss(
+            edge_logits, non_edge_logits, list_logits.unflatten(1, parts[2].shape[:2])
+        )
 
     minimize(
         loss_at, optimizer, linear_decay(_LEARNING_RATE, STEPS), "Ranker", progress

@@ -1,108 +1,153 @@
-"""Each row's nearest other rows, at a cost that grows with the rows and no faster.
+"""k-nearest-neighbour graphs of a matrix's rows, in time linear in their number.
 
-A result is a square matrix with a few positive entries in each row.
+A graph is a square sparse matrix with up to ``k`` positive entries in each row, and
+none on the diagonal.
 """
 
-from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.apps.neighbors.cells import spherical_kmeans
 from torch_geometric_cagcn.apps.neighbors.sparse_products import top_of_product
-from torch_geometric_cagcn.ops.csr import Csr, pointers
+from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.topk import top_products
 from torch_geometric_cagcn.progress import progress_bar
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 _ROWS_PER_BATCH = 2**13
-_PATHS = 5e8  # The most two-step paths that a sparse search should follow.
+_MAX_PATHS = 5e8  # The two-step paths that a sparse search may follow.
 _MIN_ROWS_PER_COLUMN = 100
-_ROWS_PER_CELL = 2**14
+_MAX_EXACT_ROWS = 2**14
+
+
+def nearest_dense_rows(x: Tensor, k: int, progress: bool = False) -> Matrix:
+    """The graph of the largest inner products. A large matrix is clustered first, and
+    each row is compared only with those of its cluster.
+    """
+    groups = [torch.arange(len(x), device=x.device)]
+    if len(x) > _MAX_EXACT_ROWS:
+        cluster = spherical_kmeans(x, 2 * len(x) // _MAX_EXACT_ROWS)
+        sizes = cluster.unique(return_counts=True)[1].tolist()
+        groups = [
+            part
+            for members in cluster.argsort(stable=True).split(sizes)
+            for part in members.chunk(len(members) // _MAX_EXACT_ROWS + 1)
+        ]
+    columns = torch.empty(len(x), k, dtype=torch.int32, device=x.device)
+    values = x.new_empty(len(x), k)
+    with progress_bar("Neighbours", len(x), progress, unit="row") as bar:
+        for rows in groups:
+            diagonal = _diagonal(torch.arange(len(rows), device=x.device), len(rows))
+            found, best = top_products(x[rows], x[rows], k, diagonal)
+            columns[rows], values[rows] = _sort_by_column(rows[found], best)
+            bar.update(len(rows))
+    return _positive_entries(columns, values)
+
+
+def nearest_sparse_rows(x: Matrix, k: int, progress: bool = False) -> Matrix:
+    """The graph of the largest inner products. In a large matrix, a frequent column
+    counts only for the rows in which it is largest.
+    """
+    limit = max(int(_MAX_PATHS / max(len(x.value), 1)), _MIN_ROWS_PER_COLUMN)
+    return largest_of_product(x, largest_entries(x.T, limit), k, progress)
 
 
 def largest_of_product(
-    first: Matrix, second: Matrix, count: int, progress: bool = False
+    first: Matrix, second: Matrix, k: int, progress: bool = False
 ) -> Matrix:
-    """Each row's ``count`` largest entries off the diagonal."""
-    size, parts = first.pattern.num_rows, []
-    every_row = torch.arange(size, device=first.value.device)
-    with progress_bar("Neighbours", size, progress, unit="row") as bar:
-        for rows in every_row.split(_ROWS_PER_BATCH):
-            own = _diagonal(rows, size)
-            lists = top_of_product(first.select(rows), second, min(count, size), own)
-            parts.append(_entries(*lists))
-            bar.update(len(rows))
-    return _stacked(parts, size)
+    """The graph of the largest entries of ``first @ second``."""
+    rows = torch.arange(first.pattern.num_rows, device=first.value.device)
+    lists = neighbor_lists(first, second, rows, k, progress, diagonal=False)
+    return _positive_entries(*lists)
 
 
-def nearest_sparse_rows(rows: Matrix, count: int, progress: bool = False) -> Matrix:
-    """By inner product. In a large matrix, a common column leads only to the rows in
-    which it weighs most.
+def neighbor_lists(
+    first: Matrix,
+    second: Matrix,
+    rows: Tensor,
+    k: int,
+    progress: bool = False,
+    diagonal: bool = True,
+) -> tuple[Tensor, Tensor]:
+    """The ``int32`` columns and the values of the ``k`` largest entries in some
+    ``rows`` of ``first @ second``, sorted by column.
     """
-    limit = max(int(_PATHS / max(len(rows.value), 1)), _MIN_ROWS_PER_COLUMN)
-    return largest_of_product(rows, largest_entries(rows.T, limit), count, progress)
+    size = second.pattern.num_cols
+    values = first.value.new_empty(len(rows), min(k, size))
+    columns = torch.empty_like(values, dtype=torch.int32)
+    with progress_bar("Neighbours", len(rows), progress, unit="row") as bar:
+        for start in range(0, len(rows), _ROWS_PER_BATCH):
+            batch = slice(start, start + _ROWS_PER_BATCH)
+            hidden = None if diagonal else _diagonal(rows[batch], size)
+            top = top_of_product(
+                first.select(rows[batch]), second, min(k, size), hidden
+            )
+            columns[batch], values[batch] = _sort_by_column(*top)
+            bar.update(len(rows[batch]))
+    return columns, values
 
 
-def nearest_dense_rows(rows: Tensor, count: int, progress: bool = False) -> Matrix:
-    """By inner product. Many rows are cut into cells, and searched within each."""
-    size, parts, order = len(rows), [], []
-    with progress_bar("Neighbours", size, progress, unit="row") as bar:
-        for cell in _cells(rows, torch.arange(size, device=rows.device)):
-            own = _diagonal(torch.arange(len(cell), device=rows.device), len(cell))
-            places, values = top_products(rows[cell], rows[cell], count, own)
-            parts.append(_entries(cell[places], values))
-            order.append(cell)
-            bar.update(len(cell))
-    return _stacked(parts, size).select(torch.cat(order).argsort())
+def largest_entries(matrix: Matrix, k: int) -> Matrix:
+    """Keeps the ``k`` largest entries of each row."""
+    if not len(matrix.value) or matrix.pattern.degree.max() <= k:
+        return matrix
+    is_kept = ranks_in_rows(matrix) < k
+    return Matrix(matrix.pattern.where(is_kept), matrix.value[is_kept])
 
 
-def with_unit_sums(matrix: Matrix) -> Matrix:
-    """Each row divided by its sum."""
+def ranks_in_rows(matrix: Matrix) -> Tensor:
+    """Each entry's rank in its row, where the largest has 0."""
+    row = matrix.pattern.row
+    order = matrix.value.argsort(descending=True, stable=True)
+    order = order[row[order].argsort(stable=True)]
+    ranks = torch.empty_like(row)
+    ranks[order] = torch.arange(len(row), device=row.device) - matrix.pattern.ptr[row]
+    return ranks
+
+
+def normalize_rows(matrix: Matrix) -> Matrix:
+    """Divides each row by its sum."""
     pattern = matrix.pattern
     sums = matrix.value.new_zeros(pattern.num_rows)
     sums.index_add_(0, pattern.row, matrix.value)
     return Matrix(pattern, matrix.value / sums[pattern.row])
 
 
-def _cells(rows: Tensor, members: Tensor) -> Iterator[Tensor]:
-    """Halves the members along their widest direction, until few are left."""
-    if len(members) <= _ROWS_PER_CELL:
-        yield members.sort().values
-        return
-    sample = rows[members[:: len(members) // 2048 + 1]]
-    widest = torch.linalg.svd(sample - sample.mean(0), full_matrices=False).Vh[0]
-    for half in members[(rows[members] @ widest).argsort(stable=True)].chunk(2):
-        yield from _cells(rows, half)
+def from_scipy(matrix: "csr_array") -> Matrix:
+    """Converts to single precision, and sorts the indices of ``matrix`` in place."""
+    matrix.sort_indices()
+    ptr, col = torch.from_numpy(matrix.indptr), torch.from_numpy(matrix.indices)
+    pattern = Csr(ptr.long(), col.int(), matrix.shape[1])
+    return Matrix(pattern, torch.from_numpy(matrix.data).float())
 
 
-def largest_entries(matrix: Matrix, limit: int) -> Matrix:
-    """Keeps the ``limit`` largest entries of each row."""
-    pattern = matrix.pattern
-    if not len(pattern.col) or pattern.degree.max() <= limit:
-        return matrix
-    row = pattern.row
-    # By row, and within a row by descending value.
-    order = matrix.value.argsort(descending=True, stable=True)
-    order = order[row[order].argsort(stable=True)]
-    is_kept = torch.empty_like(row, dtype=torch.bool)
-    is_kept[order] = (
-        torch.arange(len(row), device=row.device) < pattern.ptr[row] + limit
-    )
-    return Matrix(pattern.where(is_kept), matrix.value[is_kept])
+def to_scipy(matrix: Matrix) -> "csr_array":
+    from scipy.sparse import csr_array  # Slow to import, and serving does not need it.
+
+    ptr, col, value = (each.numpy() for each in matrix.arrays)
+    return csr_array((value, col, ptr), (len(ptr) - 1, matrix.pattern.num_cols))
 
 
 def _diagonal(rows: Tensor, size: int) -> Csr:
+    """These ``rows`` of the identity matrix."""
     return Csr(torch.arange(len(rows) + 1, device=rows.device), rows.int(), size)
 
 
-def _entries(columns: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Of padded lists: each one's number of positive entries, and those by column."""
+def _sort_by_column(columns: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     columns, order = columns.sort()
-    values = values.gather(1, order)
-    is_kept = values > 0
-    return is_kept.sum(1), columns[is_kept].int(), values[is_kept]
+    return columns.int(), values.gather(1, order)
 
 
-def _stacked(parts: list[tuple[Tensor, Tensor, Tensor]], size: int) -> Matrix:
-    counts, columns, values = map(torch.cat, zip(*parts, strict=True))
-    return Matrix(Csr(pointers(counts), columns, size), values)
+def _positive_entries(columns: Tensor, values: Tensor) -> Matrix:
+    """The square matrix of these lists. Their padding is ``-inf``, so it drops out."""
+    size, k = columns.shape
+    pattern = Csr(
+        torch.arange(size + 1, device=values.device) * k, columns.flatten(), size
+    )
+    is_kept = values.flatten() > 0
+    return Matrix(pattern.where(is_kept), values.flatten()[is_kept])

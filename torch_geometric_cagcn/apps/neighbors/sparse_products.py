@@ -1,11 +1,8 @@
-"""Parts of a product of two sparse matrices, without storing all of it.
-
-No value may be negative, unless all scores are asked for.
-"""
+"""Parts of a product of two sparse matrices, without storing all of it."""
 
 from torch import Tensor
 
-from torch_geometric_cagcn.apps.neighbors.kernels import sparse_products as kernels
+from torch_geometric_cagcn.apps.neighbors import kernels
 from torch_geometric_cagcn.ops.backend import chunks, launch
 from torch_geometric_cagcn.ops.cir import spgemm
 from torch_geometric_cagcn.ops.csr import Csr, pointers
@@ -22,6 +19,7 @@ _ROWS_PER_CHUNK = 16
 
 
 def dense_product(first: Matrix, second: Matrix, out: Tensor | None = None) -> Tensor:
+    """``first @ second`` as a dense matrix."""
     shape = first.pattern.num_rows, second.pattern.num_cols
     out = first.value.new_empty(shape) if out is None else out
     _dense_product(out, first, second)
@@ -35,14 +33,14 @@ def top_of_product(
     hidden: Csr | None = None,
     items: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """As :func:`top_scores` ranks it."""
+    """:func:`top_scores` of ``first @ second``. No value may be negative."""
     best_item, best = empty_lists(first.value.new_empty(first.pattern.num_rows, 0), k)
     _top_of_product(best, best_item, first, second, hidden, items)
     return best_item, best
 
 
 def product_at(first: Matrix, second: Matrix, columns: Tensor) -> Tensor:
-    """Each row's values at that row of ``columns``."""
+    """``(first @ second).gather(1, columns)``."""
     weights = first.value[:, None]
     return weighted_products_at(first.pattern, weights, [second], columns)[..., 0]
 
@@ -50,8 +48,9 @@ def product_at(first: Matrix, second: Matrix, columns: Tensor) -> Tensor:
 def weighted_products_at(
     pattern: Csr, weights: Tensor, seconds: list[Matrix], columns: Tensor
 ) -> Tensor:
-    """The same in a last dimension: for each of ``seconds``, with each column of
-    ``weights`` as the values of ``pattern``. A column of -1 gets any value.
+    """:func:`product_at` for each of ``seconds`` and each column of ``weights``, which
+    holds values for ``pattern``. The results are stacked in a last dimension, and are
+    undefined where ``columns`` is -1.
     """
     out = seconds[0].value.new_empty(*columns.shape, len(seconds), weights.size(1))
     _weighted_products_at(out, pattern, weights, seconds, columns.clamp(min=0))
@@ -79,9 +78,9 @@ def _dense_product(out: Tensor, first: Matrix, second: Matrix) -> None:
 
 
 @_dense_product.compiled
-def _fill(out: Tensor, first: Matrix, second: Matrix) -> None:
+def _dense_product_cpu(out: Tensor, first: Matrix, second: Matrix) -> None:
     spans = chunks(len(out), _ROWS_PER_CHUNK)
-    launch(kernels.fill, spans, (*first.arrays, *second.arrays), out)
+    launch(kernels.dense_product, spans, (*first.arrays, *second.arrays), out)
 
 
 @Operation
@@ -100,7 +99,7 @@ def _top_of_product(
 
 
 @_top_of_product.compiled
-def _select(
+def _top_of_product_cpu(
     best: Tensor,
     best_item: Tensor,
     first: Matrix,
@@ -111,7 +110,7 @@ def _select(
     width, spans = second.pattern.num_cols, chunks(len(best), _ROWS_PER_CHUNK)
     rules = kernel_rules(len(best), width, hidden, items)
     arrays = *first.arrays, *second.arrays
-    launch(kernels.select, spans, arrays, width, *rules, best, best_item)
+    launch(kernels.top_of_product, spans, arrays, width, *rules, best, best_item)
 
 
 @Operation
@@ -120,19 +119,21 @@ def _weighted_products_at(
 ) -> None:
     for rows in row_blocks(len(out), seconds[0].pattern.num_cols, out.device):
         for place, weight in enumerate(weights.T):
-            own = Matrix(pattern, weight).select(rows)
+            first = Matrix(pattern, weight).select(rows)
             for table, second in enumerate(seconds):
-                scores = dense_product(own, second)
+                scores = dense_product(first, second)
                 out[rows, :, table, place] = scores.gather(1, columns[rows])
 
 
 @_weighted_products_at.compiled
-def _gather(
+def _weighted_products_at_cpu(
     out: Tensor, pattern: Csr, weights: Tensor, seconds: list[Matrix], columns: Tensor
 ) -> None:
     first, arrays = (pattern.ptr, pattern.col, weights), [m.arrays for m in seconds]
     width, spans = seconds[0].pattern.num_cols, chunks(len(out), _ROWS_PER_CHUNK)
-    launch(kernels.gather, spans, first, tuple(arrays), width, columns, out)
+    launch(
+        kernels.weighted_products_at, spans, first, tuple(arrays), width, columns, out
+    )
 
 
 @Operation
@@ -148,9 +149,9 @@ def _similarities_at(
 
 
 @_similarities_at.compiled
-def _compare(
+def _similarities_at_cpu(
     out: Tensor, pattern: Csr, weights: Tensor, rows: Matrix, columns: Tensor
 ) -> None:
     first, width = (pattern.ptr, pattern.col, weights), rows.pattern.num_cols
     spans = chunks(len(out), _ROWS_PER_CHUNK)
-    launch(kernels.compare, spans, first, rows.arrays, width, columns, out)
+    launch(kernels.similarities_at, spans, first, rows.arrays, width, columns, out)

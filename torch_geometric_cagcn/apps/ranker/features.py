@@ -1,4 +1,4 @@
-"""Features by name, so that a saved ranker is served whatever is added later."""
+"""Features are looked up by name, so that adding one breaks no saved ranker."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -8,14 +8,14 @@ from torch import Tensor
 
 
 class Feature(NamedTuple):
-    """Columns that are computed together, in the last dimension."""
+    """Columns that one call of ``compute`` returns, in its last dimension."""
 
     names: Sequence[str]
     compute: Callable[..., Tensor]
 
 
 class FeatureColumns:
-    """Computes the columns ``names``, from just those of ``features`` that have any."""
+    """Computes the columns ``names``, and calls only the ``features`` it needs."""
 
     def __init__(self, features: Iterable[Feature], names: Sequence[str]) -> None:
         self._features = [each for each in features if set(each.names) & set(names)]

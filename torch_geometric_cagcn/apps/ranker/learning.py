@@ -1,4 +1,4 @@
-"""Training a ranker by a softmax over each list."""
+"""Trains a ranker with a listwise softmax loss."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from torch_geometric_cagcn.apps.ranker.network import Ranker
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.utils.optimize import linear_decay, minimize
 
-_LEARNING_RATE, _LISTS_PER_STEP, _LISTS_FOR_MOMENTS = 8e-3, 128, 4096
+_LEARNING_RATE, _LISTS_PER_STEP, _LISTS_FOR_SCALER = 8e-3, 128, 4096
 
 
 class Examples(NamedTuple):
@@ -19,8 +19,8 @@ class Examples(NamedTuple):
     features: Tensor  # [lists, candidates, features]
     context: Tensor  # [lists, context]
     target: Tensor  # [lists, candidates]: a target's weight, or 0.
-    offset: Tensor  # The logarithm of how many candidates a sampled one stands for.
-    group: Tensor  # [lists]
+    offset: Tensor  # [lists, candidates]: the logarithm of the importance weight.
+    group: Tensor  # [lists]: the fold of the cross-validation.
 
     @classmethod
     def joined(cls, parts: list["Examples"]) -> "Examples":
@@ -29,7 +29,7 @@ class Examples(NamedTuple):
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
     def _padded(self, width: int) -> "Examples":
-        """Lists are shorter where there were fewer items. A pad is never chosen."""
+        """Pads the lists to ``width``, with candidates of probability 0."""
         if not (missing := width - self.target.size(1)):
             return self
         return self._replace(
@@ -52,37 +52,37 @@ def train_ranker(
     progress: bool = False,
     reset: bool = True,
 ) -> None:
-    """Member ``m`` learns nothing from the lists of group ``m``.
+    """Member ``m`` is not trained on group ``m``, so it can be validated on that.
 
-    Without ``reset``, the ranker continues from its weights, at half the rate.
+    Without ``reset``, the ranker continues from its weights, at half the learning rate.
     """
     generator, count = Generator().manual_seed(seed), len(examples.group)
     device = examples.group.device
     rate = _LEARNING_RATE if reset else _LEARNING_RATE / 2
     if reset:
-        sample = examples.select(slice(None, None, count // _LISTS_FOR_MOMENTS + 1))
+        sample = examples.select(slice(None, None, count // _LISTS_FOR_SCALER + 1))
         ranker.to(device).reset_parameters(generator)
-        ranker.standardize_like(sample.features, sample.context)
-    # The first feature's weight has no decay, so decay draws toward its ranking.
+        ranker.fit_scaler(sample.features, sample.context)
+    # The skip weight does not decay, so decay pulls toward the first feature's ranking.
     groups: list[dict[str, Any]] = [
         {"params": [p for p in ranker.parameters() if p is not ranker.skip_weight]},
         {"params": [ranker.skip_weight], "weight_decay": 0},
     ]
     optimizer = torch.optim.AdamW(groups, weight_decay=weight_decay, fused=True)
     members = torch.arange(ranker.num_members, device=device)[:, None]
-    size = min(_LISTS_PER_STEP, count // 32 + 1)
-    steps = [
+    batch_size = min(_LISTS_PER_STEP, count // 32 + 1)
+    batches = [
         cluster.share(rows).to(device)
         for _ in range(epochs)
-        for rows in torch.randperm(count, generator=generator).split(size)
+        for rows in torch.randperm(count, generator=generator).split(batch_size)
     ]
 
     def loss_at(step: int) -> Tensor:
-        batch = examples.select(steps[step])
+        batch = examples.select(batches[step])
         logits = ranker(batch.features, batch.context) + batch.offset
         nll = -logits.log_softmax(2).where(batch.target > 0, 0)
         losses = (nll * batch.target).sum(2)
-        return losses.where(batch.group != members, 0).sum() / size
+        return losses.where(batch.group != members, 0).sum() / batch_size
 
-    rates = linear_decay(rate, len(steps))
+    rates = linear_decay(rate, len(batches))
     minimize(loss_at, optimizer, rates, "Second stage", progress, cluster)

@@ -12,17 +12,18 @@ from torch.nn.functional import silu
 
 from torch_geometric_cagcn.data.saved_state import SavedState
 
-_LARGEST_INPUT = 6.0  # In standard deviations, so that an odd candidate stays in range.
+_MAX_INPUT = 6.0  # In standard deviations; outliers are clipped to it.
 _ROWS_PER_PASS = 2**12  # Few enough for the hidden layers to stay in the cache.
 
 
 class Ranker(Module):
-    r"""Scores lists of candidates. Each member of the ensemble adds two hidden layers
-    to a multiple of the first feature. Before training, it ranks by that feature.
+    r"""Scores lists of candidates. Each member of the ensemble is an MLP with two
+    hidden layers and a skip connection from the first feature. Before training, it
+    ranks by that feature.
 
     Args:
-        feature_names (list[str]): What is known of each candidate.
-        context_names (list[str], optional): What is known of a whole list.
+        feature_names (list[str]): The features of each candidate.
+        context_names (list[str], optional): The features of a whole list.
         num_members (int, optional): The size of the ensemble. (default: :obj:`1`)
         hidden (list[int], optional): The widths of the two layers.
             (default: :obj:`(64, 32)`)
@@ -48,16 +49,16 @@ class Ranker(Module):
             self.register_buffer(f"{kind}_shift", torch.zeros(len(names)).float())
             self.register_buffer(f"{kind}_scale", torch.ones(len(names)).float())
 
-        def for_each_member(rows: int, columns: int) -> Parameter:
+        def zeros(rows: int, columns: int) -> Parameter:
             return Parameter(torch.zeros(num_members, rows, columns).float())
 
-        self.feature_weight = for_each_member(len(feature_names), first)
-        self.context_weight = for_each_member(len(context_names), first)
-        self.first_bias = for_each_member(1, first)
-        self.second_weight = for_each_member(first, second)
-        self.second_bias = for_each_member(1, second)
-        self.output_weight = for_each_member(second, 1)
-        self.skip_weight = for_each_member(1, 1)
+        self.feature_weight = zeros(len(feature_names), first)
+        self.context_weight = zeros(len(context_names), first)
+        self.first_bias = zeros(1, first)
+        self.second_weight = zeros(first, second)
+        self.second_bias = zeros(1, second)
+        self.output_weight = zeros(second, 1)
+        self.skip_weight = zeros(1, 1)
 
     @property
     def num_members(self) -> int:
@@ -73,19 +74,21 @@ class Ranker(Module):
             weight.copy_(drawn.uniform_(-bound, bound, generator=generator))
         self.skip_weight.fill_(0.5)
 
-    def standardize_like(self, features: Tensor, context: Tensor) -> None:
-        """Takes each input's mean and spread from a sample. A constant is ignored."""
-        self.feature_shift, self.feature_scale = _moments(features.flatten(0, 1))
+    def fit_scaler(self, features: Tensor, context: Tensor) -> None:
+        """Standardises the inputs as in this sample. Constant ones are set to 0."""
+        self.feature_shift, self.feature_scale = _shift_and_scale(
+            features.flatten(0, 1)
+        )
         if self.context_names:
-            self.context_shift, self.context_scale = _moments(context)
+            self.context_shift, self.context_scale = _shift_and_scale(context)
 
     def member(self, index: int) -> Self:
-        """A ranker of that member alone."""
-        alone = copy.deepcopy(self)
+        """Returns a ranker with only that member."""
+        single = copy.deepcopy(self)
         for name, parameter in self.named_parameters():
-            own = parameter[index : index + 1]
-            setattr(alone, name, Parameter(own, requires_grad=False))
-        return alone
+            weight = parameter[index : index + 1]
+            setattr(single, name, Parameter(weight, requires_grad=False))
+        return single
 
     def forward(self, features: Tensor, context: Tensor) -> Tensor:
         """From ``[lists, candidates, features]`` and ``[lists, context]``, each
@@ -94,13 +97,13 @@ class Ranker(Module):
         x = (features - self.feature_shift).mul_(self.feature_scale)
         context = (context - self.context_shift).mul_(self.context_scale)
         skip = x[..., 0] * self.skip_weight
-        x = x.clamp(-_LARGEST_INPUT, _LARGEST_INPUT).flatten(0, 1)
-        context.clamp_(-_LARGEST_INPUT, _LARGEST_INPUT)
+        x = x.clamp(-_MAX_INPUT, _MAX_INPUT).flatten(0, 1)
+        context.clamp_(-_MAX_INPUT, _MAX_INPUT)
         bias = context @ self.context_weight + self.first_bias
         hidden = torch.bmm(x.expand(self.num_members, -1, -1), self.feature_weight)
         hidden = hidden.view(*skip.shape, self.hidden[0]) + bias[:, :, None]
-        # Training through ReLU's kink blows up rounding errors, so that a cluster
-        # would end with another ranker. A smooth unit does not.
+        # Training through ReLU's kink blows up rounding errors, so that several
+        # processes would train another ranker than one. A smooth unit does not.
         hidden = silu(hidden).flatten(1, 2)
         hidden = silu(torch.baddbmm(self.second_bias, hidden, self.second_weight))
         return skip + (hidden @ self.output_weight).view_as(skip)
@@ -117,9 +120,10 @@ class Ranker(Module):
         return torch.cat([self(*part).mean(0) for part in parts])
 
 
-def _moments(values: Tensor) -> tuple[Tensor, Tensor]:
-    spread = values.float().std(0, correction=0)
-    return values.float().mean(0), 1 / spread.where(spread > 1e-4, torch.inf)
+def _shift_and_scale(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the inverse standard deviation of each column."""
+    std = values.float().std(0, correction=0)
+    return values.float().mean(0), 1 / std.where(std > 1e-4, torch.inf)
 
 
 def saved_ranker(
@@ -128,6 +132,7 @@ def saved_ranker(
     context_names: Sequence[str],
     hidden: Sequence[int],
 ) -> Ranker:
+    """Loads a ranker, and checks the shapes of its tensors."""
     first, second = hidden
     members = len(state.floats("second_weight", None, first, second))
     if not members:

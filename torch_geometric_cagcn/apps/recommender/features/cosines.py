@@ -1,4 +1,4 @@
-"""What embeddings say of a candidate, beyond its score."""
+"""Features of the second stage that are cosines of embeddings."""
 
 from collections.abc import Iterator
 
@@ -28,9 +28,9 @@ _NUMBERS_PER_BLOCK = 2**20
 def item_cosines(
     scorer: InnerProducts, graph: Csr, cluster: Cluster, is_bounded: bool
 ) -> list[Tensor]:
-    """How near each item is to its own users, and to its nearest ones.
+    """Each item's mean cosine with its own users, and with its 10 and 50 nearest users.
 
-    An item that is near to everyone needs a higher cosine to stand out.
+    They reveal hubs: an item that is near to everyone needs a higher cosine to matter.
     """
     users = scorer.user_table * unit_scale(scorer.user_table)[:, None]
     items, by_item = scorer.directions, graph.transposed[0]
@@ -47,8 +47,9 @@ def item_cosines(
 
 
 def candidate_cosines(scorer: InnerProducts, users: Users, items: Tensor) -> Tensor:
-    """``[users, candidates, 5]``: the cosine with the user and with their best
-    candidates, and a sharp and two soft maxima of those with their own items.
+    """Returns ``[users, candidates, 5]``: a candidate's cosine with the user; its mean
+    cosine with the user's top candidates; and, over its cosines with the user's items,
+    the maximum and the logarithms of the sums of the fourth and the eighth powers.
     """
     history, directions = users.history, scorer.directions
     vectors = normalize(scorer.user_vectors(users))
@@ -79,7 +80,7 @@ def _cosine_summaries(
 
 
 @_cosine_summaries.compiled
-def _summaries_by_user(
+def _cosine_summaries_cpu(
     vectors: Tensor, history: Csr, directions: Tensor, items: Tensor, out: Tensor
 ) -> None:
     arguments = vectors, history.ptr, history.col, directions, items, out
@@ -89,7 +90,7 @@ def _summaries_by_user(
 def _blocks_by_degree(
     degree: Tensor, candidates: int, columns: int
 ) -> Iterator[tuple[Tensor, int]]:
-    """Users of similar degree, so that little is padded, and the largest of those."""
+    """Yields blocks of users with similar degrees, each with its largest degree."""
     degree, order = degree.sort(descending=True, stable=True)
     widths, start = degree.clamp(min=1).tolist(), 0
     while start < len(widths):

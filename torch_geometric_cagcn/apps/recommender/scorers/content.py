@@ -1,4 +1,4 @@
-"""Scores from the items that are like a user's by their content."""
+"""Scores items by the similarity of their content to a user's items."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,7 +6,7 @@ from typing import Any, Self
 from torch_geometric_cagcn.apps.neighbors.nearest_rows import (
     largest_entries,
     largest_of_product,
-    with_unit_sums,
+    normalize_rows,
 )
 from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Content, Graph
@@ -19,14 +19,14 @@ from torch_geometric_cagcn.apps.recommender.scorers.order import transitions
 from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.ops.spmm import Matrix
 
-_CLOSEST = 20
-COLD_BOOST = 3.0  # No other scorer speaks for a cold item.
+_NUM_NEAREST = 20
+_COLD_BOOST = 3.0  # Makes up for the 0 that a cold item gets from other scorers.
 
 
 @dataclass(frozen=True, eq=False)
 class ContentScorer(NeighbourScorer):
-    """The last two tables lead to what follows items like one's own, and to items like
-    what follows one's own. Without times, co-occurrence takes that place.
+    """Scores by the content similarity ``S``. The second stage also gets ``S @ T`` and
+    ``T @ S.T``, where ``T`` holds the transitions or, without times, the co-occurrence.
     """
 
     content: Content
@@ -41,11 +41,11 @@ class ContentScorer(NeighbourScorer):
         def build() -> dict[str, Matrix]:
             is_timed, width = graph.log.time is not None, table_width(graph.log.size[1])
             step = transitions(graph) if is_timed else cooccurrence(graph.pairs)
-            closest = nearest_by_content(content)
+            nearest = nearest_by_content(content)
             return {
                 "alike": content.alike,
-                "alike_then_next": largest_of_product(closest, step, width),
-                "next_then_alike": largest_of_product(step, closest.T, width),
+                "alike_then_next": largest_of_product(nearest, step, width),
+                "next_then_alike": largest_of_product(step, nearest.T, width),
             }
 
         tables = graph.cached("content", (), build)
@@ -66,14 +66,15 @@ class ContentScorer(NeighbourScorer):
 
 
 def nearest_by_content(content: Content) -> Matrix:
-    """Each item's few nearest, with weights that add up to 1."""
-    return with_unit_sums(largest_entries(content.alike, _CLOSEST))
+    """Each item's most similar items, with weights that add up to 1."""
+    return normalize_rows(largest_entries(content.alike, _NUM_NEAREST))
 
 
-def _with_cold_boost(alike: Matrix, graph: Graph) -> Matrix:
+def _with_cold_boost(similar: Matrix, graph: Graph) -> Matrix:
     is_warm = graph.pairs.transposed[0].degree > 0
-    value = alike.value.where(is_warm[alike.pattern.col], COLD_BOOST * alike.value)
-    return Matrix(alike.pattern, value)
+    is_to_warm = is_warm[similar.pattern.col]
+    value = similar.value.where(is_to_warm, _COLD_BOOST * similar.value)
+    return Matrix(similar.pattern, value)
 
 
 SCORER = ContentScorer

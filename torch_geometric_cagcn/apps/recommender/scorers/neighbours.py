@@ -1,4 +1,4 @@
-"""Scores from tables that lead from each item to a few others."""
+"""The base of the scorers that use sparse item-item matrices."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -25,15 +25,16 @@ from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
 
-_MAX_WIDTH, _MIN_WIDTH, _ENTRIES = 100, 20, 10**7
+_MAX_WIDTH, _MIN_WIDTH, _MAX_ENTRIES = 100, 20, 10**7
 
 
 def table_width(num_items: int) -> int:
-    """The entries of an item. A large catalogue has fewer."""
-    return min(max(_ENTRIES // num_items, _MIN_WIDTH), _MAX_WIDTH)
+    """How many neighbours each item keeps: fewer in a large catalogue."""
+    return min(max(_MAX_ENTRIES // num_items, _MIN_WIDTH), _MAX_WIDTH)
 
 
 def table_cost(count: int, degrees: Degrees) -> Cost:
+    """The cost of ``count`` item-item matrices."""
     width = table_width(degrees.num_items)
     entries = count * width * degrees.num_items
     steps = count * width * degrees.num_edges / degrees.num_users + degrees.num_items
@@ -41,7 +42,7 @@ def table_cost(count: int, degrees: Degrees) -> Cost:
 
 
 def cooccurrence(pairs: Csr) -> Matrix:
-    """Each item's nearest, by the cosine of their users."""
+    """Each item's nearest items, by the cosine of their sets of users."""
     by_item = pairs.transposed[0]
     value = by_item.degree.float().rsqrt().repeat_interleave(by_item.degree)
     return nearest_sparse_rows(Matrix(by_item, value), table_width(pairs.num_cols))
@@ -49,7 +50,9 @@ def cooccurrence(pairs: Csr) -> Matrix:
 
 @dataclass(frozen=True, eq=False)
 class NeighbourScorer(ShortlistScorer):
-    """A second stage sees all ``tables``."""
+    """Multiplies the users' histories by the item-item matrix ``scoring``. Each of
+    ``tables``, whose names are ``TABLES``, gives features to the second stage.
+    """
 
     tables: dict[str, Matrix]
     scoring: Matrix
@@ -70,26 +73,26 @@ class NeighbourScorer(ShortlistScorer):
         return {name: tensor for part in parts for name, tensor in part.items()}
 
     def scores(self, users: Users, out: Tensor) -> Tensor:
-        return dense_product(self._start(users), self.scoring, out)
+        return dense_product(self._histories(users), self.scoring, out)
 
     def top_k(
         self, users: Users, k: int, hidden: Csr | None, items: Tensor | None
     ) -> Lists:
-        return top_of_product(self._start(users), self.scoring, k, hidden, items)
+        return top_of_product(self._histories(users), self.scoring, k, hidden, items)
 
     def scores_at(self, users: Users, items: Tensor) -> Tensor:
-        return product_at(self._start(users), self.scoring, items)
+        return product_at(self._histories(users), self.scoring, items)
 
     def contributions(self, user: Users, item: int) -> Tensor:
-        start = self._start(user)
-        rows = self.scoring.select(start.pattern.col.long())
+        history = self._histories(user)
+        rows = self.scoring.select(history.pattern.col.long())
         at_item = rows.value * (rows.pattern.col == item)
-        parts = torch.zeros_like(start.value).index_add_(0, rows.pattern.row, at_item)
-        return start.value * parts
+        parts = torch.zeros_like(history.value).index_add_(0, rows.pattern.row, at_item)
+        return history.value * parts
 
     def weights(self, users: Users) -> Tensor:
-        """What each item of the histories counts."""
+        """The weight of each item in the histories."""
         return users.weighted(self.scoring.value.new_ones(len(users.history.col)))
 
-    def _start(self, users: Users) -> Matrix:
+    def _histories(self, users: Users) -> Matrix:
         return Matrix(users.history, self.weights(users))

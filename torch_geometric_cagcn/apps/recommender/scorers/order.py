@@ -1,4 +1,4 @@
-"""Scores from what follows what in the users' histories."""
+"""Scores items by how often they follow a user's latest items in other histories."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.apps.neighbors.nearest_rows import (
     largest_of_product,
-    with_unit_sums,
+    normalize_rows,
 )
 from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
@@ -24,12 +24,16 @@ from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.spmm import Matrix
 
-STEPS, DECAY = 6, 0.7
-_HALF_LIFE = 1.5  # In later items.
+_WINDOW, _DECAY = 6, 0.7
+_HALF_LIFE = 1.5  # An item's weight halves with each 1.5 items that follow it.
 
 
 @dataclass(frozen=True, eq=False)
 class OrderScorer(NeighbourScorer):
+    """Scores by forward transitions. The second stage also gets the backward and the
+    two-step ones.
+    """
+
     TABLES = "follows", "precedes", "follows_twice"
 
     @classmethod
@@ -38,7 +42,7 @@ class OrderScorer(NeighbourScorer):
             forward = transitions(graph)
             backward = transitions(graph, backward=True)
             width = table_width(graph.log.size[1])
-            twice = largest_of_product(forward, with_unit_sums(forward), width)
+            twice = largest_of_product(forward, normalize_rows(forward), width)
             return {"follows": forward, "precedes": backward, "follows_twice": twice}
 
         tables = graph.cached("order", (), build)
@@ -56,9 +60,9 @@ class OrderScorer(NeighbourScorer):
 
 
 def transitions(graph: Graph, backward: bool = False) -> Matrix:
-    """How often each item comes within :data:`STEPS` rows after another, at
-    :data:`DECAY` a step, over the root of that one's users. Rows of one time have no
-    order.
+    """Entry ``(i, j)`` counts how often ``j`` comes within six rows after ``i``, with
+    a decay for each row between them, over the square root of the degree of ``i``.
+    Rows with equal times do not follow each other.
     """
 
     def build() -> Matrix:
@@ -66,37 +70,37 @@ def transitions(graph: Graph, backward: bool = False) -> Matrix:
         if backward:
             user, item, time = user.flip(0), item.flip(0), time.flip(0)
         num_rows, num_items = len(item), graph.log.size[1]
-        places = torch.arange(num_rows, dtype=torch.int32, device=graph.device)
-        coming = item.new_zeros(num_rows, STEPS)
-        weight = coming.new_zeros(coming.shape, dtype=torch.float32)
-        for step in range(1, STEPS + 1):
+        positions = torch.arange(num_rows, dtype=torch.int32, device=graph.device)
+        next_item = item.new_zeros(num_rows, _WINDOW)
+        weight = next_item.new_zeros(next_item.shape, dtype=torch.float32)
+        for step in range(1, _WINDOW + 1):
             is_next = (user[step:] == user[:-step]) & (time[step:] != time[:-step])
-            coming[:-step, step - 1] = item[step:]
-            weight[:-step, step - 1] = is_next * DECAY ** (step - 1)
-        ptr = torch.arange(num_rows + 1, device=graph.device) * STEPS
-        later = Matrix(Csr(ptr, coming.flatten(), num_items), weight.flatten())
+            next_item[:-step, step - 1] = item[step:]
+            weight[:-step, step - 1] = is_next * _DECAY ** (step - 1)
+        ptr = torch.arange(num_rows + 1, device=graph.device) * _WINDOW
+        successors = Matrix(Csr(ptr, next_item.flatten(), num_items), weight.flatten())
 
         order = item.argsort(stable=True)
         rows = Csr(
-            pointers(item.bincount(minlength=num_items)), places[order], num_rows
+            pointers(item.bincount(minlength=num_items)), positions[order], num_rows
         )
         degree = graph.pairs.transposed[0].degree
-        own = Matrix(rows, degree.float().rsqrt()[item[order]])
-        return largest_of_product(own, later, table_width(num_items))
+        occurrences = Matrix(rows, degree.float().rsqrt()[item[order]])
+        return largest_of_product(occurrences, successors, table_width(num_items))
 
     return graph.cached("transitions", backward, build)
 
 
 def _sequences(log: Log) -> tuple[Tensor, Tensor, Tensor]:
-    """The user, item and time of the rows, in each user's order."""
+    """Each row's user, item and rank of its time, sorted by user and then by time."""
     assert log.time is not None
     user, item = log.row_index
     # A basket's items are shuffled, or those with low numbers would always come first.
     order = np.random.default_rng(0).permutation(len(item))
     order = order[log.time.numpy()[order].argsort(kind="stable")]
     order = order[sort_order(user.numpy()[order])]
-    moment = log.time.unique(return_inverse=True)[1]  # Not every device has float64.
-    return user[order], item[order].int(), moment[order]
+    time_rank = log.time.unique(return_inverse=True)[1]  # Not every device has float64.
+    return user[order], item[order].int(), time_rank[order]
 
 
 SCORER = OrderScorer

@@ -1,1 +1,0 @@
-"""The numba loops of nearest-neighbour search."""
