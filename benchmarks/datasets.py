@@ -1,88 +1,91 @@
-"""The real data sets of the accuracy benchmarks, as training and test interactions."""
+"""The recommendation data sets of docs/results.md, and their splits."""
 
-import json
-import operator
 import os
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.harness import duration
+import click
+import pandas as pd
+
 from torch_geometric_cagcn.data import (
+    BENCHMARKS,
     Interactions,
     RandomUserSplit,
     load_benchmark,
     read_interactions,
 )
+from torch_geometric_cagcn.data.job_splits import Splits, make_splits
 
-ALL_ALIKE = "--ratings=ignore"
-FILES = {
-    "citeulike-a": "citeulike-a/users.dat",
-    "filmtrust": "filmtrust/ratings.txt",
-    "ml-latest-small": "ml-latest-small/ratings.csv",
-}
-
-
-class DataJob(NamedTuple):
-    file: str
-    split: str = "auto"
-    repeats: bool = False
-    reading: tuple[tuple[str, object], ...] = ()
-
-
-_RETAIL = DataJob(
-    "online-retail/online_retail.csv.gz",
-    reading=(("min_rating", 1)),
+root_option = click.option(
+    "--root",
+    type=click.Path(path_type=Path),
+    envvar="CAGCN_DATA",
+    default=Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cagcn"),
+    help="The folder of the data sets.",
 )
-JOBS = {
+
+
+class Dataset(NamedTuple):
+    file: str
+    split: str = "random"
+    repeats: bool = False
+    min_rating: int | None = None
+
+
+_RETAIL = Dataset("online-retail/online_retail.csv.gz", "auto", min_rating=1)
+DATASETS = {
     "online-retail": _RETAIL,
     "online-retail-repeats": _RETAIL._replace(repeats=True),
-    "movietweetings": DataJob("movietweetings/ratings.dat"),
-    "ml-latest-small-last": DataJob(FILES["ml-latest-small"], "last"),
-    **{name: DataJob(file, "random") for name, file in FILES.items()},
+    "movietweetings": Dataset("movietweetings/ratings.dat", "auto"),
+    "ml-latest-small-last": Dataset("ml-latest-small/ratings.csv", "last"),
+    "citeulike-a": Dataset("citeulike-a/users.dat"),
+    "ml-latest-small": Dataset("ml-latest-small/ratings.csv"),
+    "filmtrust": Dataset("filmtrust/ratings.txt"),
+    "beauty": Dataset("beauty/sequences.txt"),
 }
+names_argument = click.argument(
+    "names", nargs=-1, type=click.Choice([*DATASETS, *BENCHMARKS]), metavar="[NAME]..."
+)
 
 
-def read_job(name: str, root: Path) -> Interactions:
-    job = JOBS[name]
-    return read_interactions(root / job.file, ratings="ignore", **dict(job.reading))
+def read(name: str, root: Path) -> Interactions:
+    """All rows of one of :data:`DATASETS`, without their ratings."""
+    file, _, _, min_rating = DATASETS[name]
+    return read_interactions(root / file, ratings="ignore", min_rating=min_rating)
 
 
 def train_arguments(name: str, root: Path) -> list[str]:
-    job = JOBS[name]
-    flags = [f"--{key.replace('_', '-')}={value}" for key, value in job.reading]
-    flags += [f"--split={job.split}", *["--repeats"] * job.repeats]
-    if not job.reading:  # The peers take every rating for a like.
-        flags.append(ALL_ALIKE)
-    return [str(root / job.file), *flags]
+    """The arguments with which ``cagcn train`` reads and splits the data set."""
+    file, split, repeats, min_rating = DATASETS[name]
+    ratings = f"--min-rating={min_rating}" if min_rating else "--ratings=ignore"
+    return [str(root / file), ratings, f"--split={split}", *["--repeats"] * repeats]
 
 
-def train_command(name: str, root: Path) -> tuple[dict, str]:
-    """The metrics and the time of the whole `cagcn train`."""
-    with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "torch_geometric_cagcn", "train", "--out", out]
-        command += train_arguments(name, root)
-        before = os.times()
-        subprocess.run(command, check=True, stdout=sys.stderr)
-        spent = os.times_result(map(operator.sub, os.times(), before))
-        cpu = spent.children_user + spent.children_system
-        times = f"{duration(spent.elapsed)} ({duration(cpu)} of CPU time)"
-        return json.loads(Path(out, "metrics.json").read_text()), times
+def folds(name: str, root: Path) -> tuple[Splits, Interactions, Interactions]:
+    """The folds that ``cagcn train`` cuts, and the ids of all rows and of the test."""
+    if name in BENCHMARKS:
+        train, test = load_benchmark(name, root)
+        return make_splits(train, test=test)
+    _, split, repeats, _ = DATASETS[name]
+    return make_splits(read(name, root), split=split, repeats=repeats)
 
 
 def train_and_test(
     name: str, root: Path, seed: int = 0
 ) -> tuple[Interactions, Interactions]:
-    """The published split, or else 20% of each user's items for test."""
-    files = FILES | {"beauty": "beauty/sequences.txt"}
-    if name not in files:
+    """The published split, or else a random 20% of each user's items for test."""
+    if name in BENCHMARKS:
         return load_benchmark(name, root)
-    whole = read_interactions(root / files[name], ratings="ignore").replace(feedback={})
-    store = RandomUserSplit(0, 0.2, seed)(whole.to_data())[2]["to"]
+    rows = read(name, root).replace(feedback={})
+    store = RandomUserSplit(0, 0.2, seed)(rows.to_data())[2]["to"]
     train, test = (
-        whole.replace(edge_index=edges.numpy(), time=None)
+        rows.replace(edge_index=edges.numpy(), time=None)
         for edges in (store.edge_index, store.edge_label_index)
     )
     return train, test
+
+
+def to_frame(rows: Interactions) -> pd.DataFrame:
+    """The columns ``user`` and ``item``, in the data set's own ids."""
+    users, items = rows.user_ids[rows.user], rows.item_ids[rows.item]
+    return pd.DataFrame({"user": users, "item": items})

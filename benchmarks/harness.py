@@ -1,4 +1,7 @@
-"""Timing contenders side by side, and printing Markdown tables."""
+"""Timing, memory and Markdown tables. Memory is measured on Linux only.
+
+This module imports no torch, which would count toward the peak memory of reading.
+"""
 
 import ctypes
 import gc
@@ -9,101 +12,93 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torch_geometric.data import HeteroData
+import pandas as pd
 
-from torch_geometric_cagcn.data import load_benchmark
-
-clock = time.perf_counter
-
-
-class Timing(NamedTuple):
-    result: Any  # Of the first call.
-    first: float
-    median: float
-    peak: float  # Bytes above what the process held before.
+Clock = Callable[[], float]
+WALL, CPU = time.perf_counter, time.process_time
 
 
-def measure(
-    work: Callable[[], Any], seconds: float = 5.0, once: bool = False
-) -> Timing:
-    """A first call, and then as many more as start within ``seconds``.
-
-    A peer that has nothing to compile, and takes many seconds, is run ``once``.
-    """
-    reset_peak()
-    before = memory("VmRSS")
-    first, result = timed(work)
-    times = [first] * once
-    if not once:
-        reset_peak()  # The compiler's memory belongs to the first call.
-        before = memory("VmRSS")
-    while not once and sum(times) < seconds:
-        times.append(timed(work)[0])
-    return Timing(result, first, statistics.median(times), memory("VmHWM") - before)
-
-
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+def timed(work: Callable[[], Any], clock: Clock = WALL) -> tuple[Any, float]:
+    """Returns the result of one call, and its seconds."""
     start = clock()
     result = work()
-    return clock() - start, result
+    return result, clock() - start
 
 
-class Run(NamedTuple):
-    metrics: dict[str, Any]
-    seconds: float
-    cpu_seconds: float
-    peak: float  # In bytes, of the largest process.
-
-    @property
-    def costs(self) -> list[str]:
-        return [
-            f"{self.seconds:,.0f} s",
-            f"{self.cpu_seconds:,.0f} s",
-            f"{self.peak / 1e9:.1f} GB",
-        ]
+def median_time(
+    work: Callable[[], Any], seconds: float = 5.0, clock: Clock = WALL
+) -> float:
+    """The median over as many calls as start within ``seconds``. Warm up first."""
+    times: list[float] = []
+    while sum(times) < seconds:
+        times.append(timed(work, clock)[1])
+    return statistics.median(times)
 
 
-def train(
-    *arguments: Any,
-    out: Path,
-    ranks: int | None = None,
-    program: tuple[str, str] = ("-m", "torch_geometric_cagcn"),
-) -> Run:
-    """``cagcn train`` in a new process, or in a number of ranks of one thread each."""
-    command = [*program, "train", *arguments, "--out", out]
-    if ranks and ranks > 1:
-        launcher = ["-m", "torch.distributed.run", "--standalone"]
-        command = [*launcher, f"--nproc-per-node={ranks}", *command]
-    environment = os.environ | ({"OMP_NUM_THREADS": "1"} if ranks else {})
-    start = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, *command, "--overwrite"],
-        env=environment,
-        stdout=subprocess.DEVNULL,
-    ) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status:
-        raise SystemExit(f"{command} failed")
-    metrics = json.loads((out / "metrics.json").read_text())
-    return Run(
-        metrics, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
-    )
+def memory(field: str = "VmHWM") -> int:
+    """This process's peak memory in bytes or, with ``"VmRSS"``, its current one."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024
 
 
-def reset_peak() -> None:
-    """Needs Linux and glibc."""
+def reset_peak_memory() -> int:
+    """Lowers the peak to the current memory, and returns that."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
+    return memory("VmRSS")
 
 
-def memory(field: str) -> int:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024
+def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
+    """Keeps the call out of this process's peak memory, which its children inherit."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak: int  # In bytes, of the largest process.
+
+    HEADER = "Time", "CPU time", "Peak memory"
+
+    def cells(self) -> tuple[str, str, str]:
+        return duration(self.seconds), duration(self.cpu_seconds), gigabytes(self.peak)
+
+
+def run_python(*args: Any, threads: int | None = None) -> Usage:
+    """Runs ``python`` with these arguments, and discards its standard output."""
+    command = [sys.executable, *map(str, args)]
+    env = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+
+    def run() -> tuple:
+        with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as process:
+            return os.wait4(process.pid, 0)
+
+    (_, status, usage), seconds = timed(run)
+    if status:
+        raise SystemExit(f"This command failed: {' '.join(command)}")
+    return Usage(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+
+
+def cagcn_train(
+    *args: Any,
+    out: Path,
+    ranks: int | None = None,
+    module: str = "torch_geometric_cagcn",
+) -> tuple[dict[str, Any], Usage]:
+    """Runs ``cagcn train``, and returns its metrics. Each rank gets one thread."""
+    command = ["-m", module, "train", *args, "--out", out, "--overwrite"]
+    if ranks and ranks > 1:
+        launcher = "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"
+        command = ["-m", *launcher, *command]
+    usage = run_python(*command, threads=1 if ranks else None)
+    return json.loads((out / "metrics.json").read_text()), usage
 
 
 def header(*names: str) -> None:
@@ -120,11 +115,19 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
 
 
-def report(work: str, name: str, timing: Timing, ours: Timing | None = None) -> None:
-    ratio = "" if ours is None else f"{timing.median / ours.median:.1f}"
-    times = map(duration, (timing.median, timing.first))
-    row(work, name, *times, f"{timing.peak / 1e6:,.0f} MB", ratio)
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:.2f} GB"
 
 
-def training_graph(name: str, root: str | None) -> HeteroData:
-    return load_benchmark(name, root)[0].to_data()
+def interval(values: pd.Series, digits: int = 4, sign: str = "+") -> str:
+    """The mean with its 95% interval: Student's over seeds, the normal over users."""
+    from scipy.stats import t
+
+    factor = t.ppf(0.975, len(values) - 1) if len(values) <= 100 else 1.96
+    return f"{values.mean():{sign}.{digits}f} ± {factor * values.sem():.{digits}f}"
+
+
+def recall_by_user(lists: pd.DataFrame, test: pd.DataFrame) -> pd.Series:
+    """The recall of each user of ``test``, whose pairs must be distinct."""
+    hits = lists.merge(test[["user", "item"]])
+    return (hits.user.value_counts() / test.user.value_counts()).fillna(0)

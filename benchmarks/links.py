@@ -1,33 +1,90 @@
-"""Link prediction on the published protocols, beside a control and a GCN.
-
-python -m benchmarks.links --root DIR [NAME...] [--seeds 10] [--part valid] [--quick]
+"""Link prediction on the published protocols, beside a control without CIR and a GCN.
 
 Scores are in percent, with 95% intervals over the seeds. A seed decides the fit and,
 unless one is published, the split. Times are CPU times; the GCN runs for one seed.
 """
 
-import argparse
-import time
+import shutil
+import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+import click
+import numpy as np
 import pandas as pd
 import torch
-from scipy.stats import t as student
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch_geometric.data import Data
-from torch_geometric.datasets import KarateClub
+from torch_geometric.datasets import KarateClub, Planetoid
 from torch_geometric.nn import GCN
-from torch_geometric.utils import to_torch_csr_tensor
+from torch_geometric.utils import remove_self_loops, to_torch_csr_tensor, to_undirected
 
-from benchmarks.harness import header, row
-from benchmarks.link_datasets import CITATIONS, FIXED, SMALL, Task, load_task
+from benchmarks.datasets import root_option
+from benchmarks.harness import CPU, duration, header, interval, row, timed
 from torch_geometric_cagcn import LinkPredictor
-from torch_geometric_cagcn.apps.links.features import GROUPS
+from torch_geometric_cagcn.data import sample_non_edges
 from torch_geometric_cagcn.metrics import link_metrics
 
+CITATIONS, FIXED = ("Cora", "CiteSeer"), ("heart-citeseer", "ogbl-ddi")
+GRAPHS = ("usair", "ns", "celegans", "power", *CITATIONS, *FIXED)
 Score = Callable[[Tensor], Tensor]
+
+
+class Task(NamedTuple):
+    """``negatives`` has pairs of shape ``[2, m]``, or ``[2, positives, m]``."""
+
+    train: Data
+    positives: Tensor
+    negatives: dict[str, Tensor]
+    metric: str
+
+
+def load_task(name: str, root: Path, seed: int, part: str) -> Task:
+    """``part`` is ``"test"`` or ``"valid"``. Neither is ever in the graph."""
+    if name in FIXED:
+        return _fixed_task(name, root, part)
+    if name in CITATIONS:
+        whole = _planetoid(name, root)
+    else:
+        edges = torch.from_numpy(np.loadtxt(root / "links" / f"{name}.txt", np.int64)).T
+        whole = Data(edge_index=to_undirected(edges), num_nodes=int(edges.max()) + 1)
+    edges = whole.edge_index[:, whole.edge_index[0] < whole.edge_index[1]]
+    count = edges.size(1)
+    order = torch.randperm(count, generator=torch.Generator().manual_seed(seed))
+    test, valid, train = edges[:, order].tensor_split([count // 5, 3 * count // 10], 1)
+    drawn = sample_non_edges(whole, 2 * test.size(1), "uniform", seed=seed).chunk(2, 1)
+    graph = Data(whole.x, to_undirected(train), num_nodes=whole.num_nodes)
+    metric = "hits@100" if name in CITATIONS else "hits@50"
+    if part == "test":
+        return Task(graph, test, {"": drawn[0]}, metric)
+    return Task(graph, valid, {"": drawn[1]}, metric)
+
+
+def _fixed_task(name: str, root: Path, part: str) -> Task:
+    file = np.load(root / "links" / f"{name}.npz")
+
+    def pairs(key: str) -> Tensor:
+        return torch.from_numpy(file[key]).long().movedim(-1, 0)
+
+    edges = to_undirected(remove_self_loops(pairs("train"))[0])
+    positives, negatives = pairs(f"{part}_pos"), {"": pairs(f"{part}_neg")}
+    if name == "ogbl-ddi":
+        return Task(
+            Data(edge_index=edges, num_nodes=4267), positives, negatives, "hits@20"
+        )
+    negatives[", hard"] = pairs(f"{part}_hard")
+    return Task(
+        Data(_planetoid("CiteSeer", root).x, edges), positives, negatives, "mrr"
+    )
+
+
+def _planetoid(name: str, root: Path) -> Data:
+    with tempfile.TemporaryDirectory() as folder:  # PyG writes beside the raw files.
+        shutil.copytree(root / "planetoid" / name / "raw", Path(folder, name, "raw"))
+        return Planetoid(folder, name)[0]
 
 
 def gcn(data: Data, epochs: int = 200) -> Score:
@@ -51,59 +108,48 @@ def gcn(data: Data, epochs: int = 200) -> Score:
     return lambda pairs: (z[pairs[0]] * z[pairs[1]]).sum(1)
 
 
-def measure(task: Task, fit: Callable[[Data], Score]) -> dict[str, float]:
-    start = time.process_time()
-    score = fit(task.train)
-    found, of_edges = {"seconds": time.process_time() - start}, score(task.positives)
+def ours(data: Data, seed: int, with_cir: bool = True) -> Score:
+    others = ["overlap", "walks", "nodes", *["content"] * (data.x is not None)]
+    return LinkPredictor(seed, None if with_cir else others).fit(data).predict
+
+
+def evaluate(task: Task, fit: Callable[[Data], Score]) -> dict[str, float]:
+    """The seconds of the fit, and the metric against each kind of negatives."""
+    score, seconds = timed(partial(fit, task.train), CPU)
+    results, positives = {"seconds": seconds}, score(task.positives)
     for kind, pairs in task.negatives.items():
-        of_others = score(pairs.flatten(1)).view(pairs.shape[1:])
-        found[kind] = 100 * link_metrics(of_edges, of_others)[task.metric]
-    return found
+        negatives = score(pairs.flatten(1)).view(pairs.shape[1:])
+        results[kind] = 100 * link_metrics(positives, negatives)[task.metric]
+    return results
 
 
-def with_interval(values: pd.Series, style: str = ".1f") -> str:
-    if len(values) == 1:
-        return format(values.mean(), style)
-    reach = student.ppf(0.975, len(values) - 1) * values.sem()
-    return f"{values.mean():{style}} ± {reach:.1f}"
-
-
-def run(name: str, args: argparse.Namespace) -> None:
-    ours, control = [], []
-    for seed in range(args.seeds):
-        task = load_task(name, args.root, seed, args.part)
-        ours.append(measure(task, lambda d, s=seed: LinkPredictor(s).fit(d).predict))
-        if not args.quick:
-            left_out = ("cir", "content") if task.train.x is None else ("cir",)
-            plain = LinkPredictor(seed, [g for g in GROUPS if g not in left_out])
-            control.append(measure(task, lambda d, p=plain: p.fit(d).predict))
-    found, peer = pd.DataFrame(ours), {} if args.quick else measure(task, gcn)
-    seconds = found["seconds"].median()
-    for kind in task.negatives:
-        cells = [
-            name + kind,
-            task.metric,
-            with_interval(found[kind]),
-            f"{seconds:.1f} s",
-        ]
-        if not args.quick:
-            cells.append(
-                with_interval(found[kind] - pd.DataFrame(control)[kind], "+.1f")
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, type=click.Choice(GRAPHS))
+@root_option
+@click.option("--seeds", default=10)
+@click.option("--part", type=click.Choice(["test", "valid"]), default="test")
+def main(names: tuple[str, ...], root: Path, seeds: int, part: str) -> None:
+    LinkPredictor().fit(KarateClub()[0])  # Loads the kernels.
+    header("Graph", "Metric", "Ours", "CIR adds", "GCN", "Fit", "Over the GCN's time")
+    for name in names or GRAPHS:
+        full, control = [], []
+        for seed in range(seeds):
+            task = load_task(name, root, seed, part)
+            full.append(evaluate(task, partial(ours, seed=seed)))
+            control.append(evaluate(task, partial(ours, seed=seed, with_cir=False)))
+        scores, peer = pd.DataFrame(full), evaluate(task, gcn)
+        gains, seconds = scores - pd.DataFrame(control), scores["seconds"].median()
+        for kind in task.negatives:
+            row(
+                name + kind,
+                task.metric,
+                interval(scores[kind], 1, sign=""),
+                interval(gains[kind], 1),
+                f"{peer[kind]:.1f}",
+                duration(seconds),
+                f"{seconds / peer['seconds']:.2f}",
             )
-            cells += [f"{peer[kind]:.1f}", f"{seconds / peer['seconds']:.2f}"]
-        row(*cells)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", default=[*SMALL, *CITATIONS, *FIXED])
-    parser.add_argument("--root", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--part", choices=("test", "valid"), default="test")
-    parser.add_argument("--quick", action="store_true", help="no control, and no GCN")
-    args = parser.parse_args()
-    LinkPredictor().fit(KarateClub()[0])  # Loads the kernels.
-    others = () if args.quick else ("CIR adds", "GCN", "Our time over its")
-    header("Graph", "Metric", "Ours", "Fit", *others)
-    for name in args.names:
-        run(name, args)
+    main()

@@ -1,95 +1,275 @@
-"""Each kernel beside its peers: same data, same threads, results checked for agreement.
+"""Our operations beside their peers on Gowalla, with a check that the results agree.
 
-python -m benchmarks.speed [PART...] [--root DIR] [--device cuda]
-
-Linux only. It needs the extra `benchmark`, and uses `sparse` if that is installed.
+It needs the extra `benchmark`. A first call includes compiling if NUMBA_CACHE_DIR names
+an empty folder.
 """
 
-import argparse
-import os
-import tempfile
-import time
+import itertools
 import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
-PARTS = (
-    "cir",
-    "formula",
-    "portable",
-    "features",
-    "hard",
-    "step",
-    "layer",
-    "loop",
-    "topk",
-    "threads",
-    "limits",
+import click
+import numpy as np
+import scipy.sparse as sp
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+from torch.testing import assert_close
+from torch_geometric.data import HeteroData
+from torch_geometric.nn import LGConv, LightGCN
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+
+from benchmarks.datasets import root_option, train_and_test
+from benchmarks.harness import (
+    duration,
+    header,
+    median_time,
+    memory,
+    reset_peak_memory,
+    row,
+    timed,
 )
+from torch_geometric_cagcn import (
+    CAGCN,
+    AddCIRFeatures,
+    AddCIRWeights,
+    CAGCNConv,
+    LightCAGCN,
+)
+from torch_geometric_cagcn.nn import PathScore
+from torch_geometric_cagcn.training import Trainer, TrainSettings
+
+LAYERS, WIDTH, BATCH_SIZE = 3, 64, 2048
+K, BLOCK = 20, 256
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-    parser.add_argument("--root", help="the folder of the benchmark data sets")
-    parser.add_argument(
-        "--device", default="cpu", help="for portable, step, layer, loop and topk"
+class Timing(NamedTuple):
+    result: Any  # Of the first call.
+    median: float
+
+
+def measure(
+    title: str,
+    name: str,
+    work: Callable[[], Any],
+    ours: Timing | None = None,
+    once: bool = False,
+) -> Timing:
+    """Prints a row. A slow peer, which has nothing to compile, is run ``once``."""
+    before = reset_peak_memory()
+    result, first = timed(work)
+    median = first
+    if not once:
+        before = reset_peak_memory()  # The compiler's memory belongs to the first call.
+        median = median_time(work, 5 if ours is None else 8)
+    peak = f"{(memory() - before) / 1e6:,.0f} MB"
+    ratio = "" if ours is None else f"{median / ours.median:.1f}"
+    row(title, name, duration(median), duration(first), peak, ratio)
+    return Timing(result, median)
+
+
+def graphblas_cir(source: np.ndarray, target: np.ndarray, metric: str) -> np.ndarray:
+    import graphblas as gb
+
+    gb.ss.config["nthreads"] = torch.get_num_threads()
+    edges = gb.Matrix.from_coo(source, target, np.float32(1))
+    back, degree = edges.T.new(), edges.reduce_rowwise("plus").new()
+    similar = edges.mxm(back, gb.semiring.plus_pair["FP32"]).new()
+    if metric == "jc":
+        diagonal = degree.diag()
+        union = diagonal.mxm(similar, "any_minus").new()
+        union << union.mxm(diagonal, "any_plus")
+        similar << similar.ewise_mult(union, "truediv")
+        sums = similar.mxm(edges, "plus_times").new(mask=edges.S)
+    else:  # The normaliser factors, so it can be moved onto the smaller operands.
+        weight = degree.apply("pow", right=np.float32(-0.5)).new().diag()
+        sums = similar.mxm(weight.mxm(edges).new(), "plus_times").new(mask=edges.S)
+        sums << weight.mxm(sums)
+    return gb.io.to_scipy_sparse(sums)[source, target] / np.bincount(target)[target]
+
+
+def cir(data: HeteroData) -> None:
+    """Jaccard and Salton cosine CIR, in both directions."""
+
+    def by_us(metric: str) -> np.ndarray:
+        stores = AddCIRWeights(metric=metric)(data).edge_stores
+        return torch.cat([store.edge_weight for store in stores]).numpy()
+
+    def by_graphblas(metric: str) -> np.ndarray:
+        edges = [store.edge_index.numpy() for store in data.edge_stores]
+        return np.concatenate([graphblas_cir(*each, metric) for each in edges])
+
+    for metric in "jc", "sc":
+        title = f"CIR, {metric}"
+        ours = measure(title, "ours", partial(by_us, metric))
+        peer = measure(title, "GraphBLAS", partial(by_graphblas, metric), ours, True)
+        np.testing.assert_allclose(peer.result, ours.result, rtol=1e-4)
+
+
+def features(data: HeteroData) -> None:
+    """The CIR features of each user's top 100 by paths."""
+    items = PathScore().recommend(AddCIRWeights()(data), k=100)[0]
+    users = torch.arange(len(items)).repeat_interleave(100)
+    pairs, data = torch.stack([users, items.flatten()]), data.clone()
+    data["to"].edge_label_index = pairs[:, pairs[1] >= 0]
+    measure(
+        f"CIR features, {len(users):,} pairs", "ours", lambda: AddCIRFeatures()(data)
     )
-    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
-    args = parser.parse_args()
-    if unknown := set(args.parts) - set(PARTS):
-        parser.error(f"unknown parts: {sorted(unknown)}")
+
+
+def layer(data: HeteroData) -> None:
+    """Three layers and their mean, forward and backward, on a plain edge_index."""
+    graph = AddCIRWeights()(data).to_homogeneous()
+    x = torch.randn(graph.num_nodes, WIDTH, requires_grad=True)
+    grad = torch.randn_like(x)
+
+    def layers(build: Callable, *edge_weight: Tensor) -> Callable[[], Tensor]:
+        convs = [build() for _ in range(LAYERS)]
+
+        def work() -> Tensor:
+            out = hidden = x
+            for conv in convs:
+                hidden = conv(hidden, graph.edge_index, *edge_weight)
+                out = out + hidden
+            return torch.autograd.grad(out / (LAYERS + 1), x, grad)[0][:200]
+
+        return work
+
+    ours = measure("Three layers", "CAGCNConv", layers(CAGCNConv, graph.edge_weight))
+    peer = measure("Three layers", "LGConv", layers(LGConv), ours)
+    without_cir = layers(partial(CAGCNConv, gamma=0), graph.edge_weight)()
+    assert_close(without_cir, peer.result, rtol=1e-3, atol=1e-5)
+
+
+def loop(data: HeteroData) -> None:
+    """A step of the training loop in which PyG's LightGCN is usually run."""
+    graph = AddCIRWeights()(data).to_homogeneous()
+    edges, size = graph.edge_index, graph.num_nodes
+    num_users, num_pairs = data["user"].num_nodes, graph.num_edges // 2
+
+    def steps(cls: type, edge_weight: Tensor | None, **options: Any) -> Callable:
+        torch.manual_seed(0)
+        model = cls(size, WIDTH, LAYERS, **options)
+        optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
+
+        def work() -> Tensor:
+            positives = edges[:, torch.randint(num_pairs, (BATCH_SIZE,))]
+            negatives = torch.randint(num_users, size, (BATCH_SIZE,))
+            pairs = torch.cat([positives, torch.stack([positives[0], negatives])], 1)
+            optimizer.zero_grad()
+            scores = model(edges, pairs, edge_weight)
+            model.recommendation_loss(*scores.chunk(2), pairs.unique()).backward()
+            optimizer.step()
+            return scores.detach()
+
+        return work
+
+    ours = measure("A plain step", "LightCAGCN", steps(LightCAGCN, graph.edge_weight))
+    peer = measure("A plain step", "LightGCN", steps(LightGCN, None), ours)
+    assert_close(steps(LightCAGCN, None, gamma=0)(), peer.result, rtol=1e-3, atol=1e-8)
+
+
+def step(data: HeteroData) -> None:
+    """A step of `Trainer`. With gamma=0, it computes the same numbers as LightGCN."""
+    model = CAGCN(data["user"].num_nodes, data["item"].num_nodes, gamma=0)
+    trainer = Trainer(model, TrainSettings())
+    state, objective = trainer.start(), trainer.objective(data)
+    batches = objective.batches(torch.manual_seed(0))[:-1]
+    initial = model.embedding.weight.detach().clone()
+    size, edges = len(initial), data.to_homogeneous().edge_index
+
+    def steps(update: Callable[[Tensor], Any], table: Tensor) -> Callable[[], Tensor]:
+        stream = itertools.cycle(batches)
+
+        def work() -> Tensor:
+            update(next(stream))
+            return table[:200].detach() - initial[:200]
+
+        return work
+
+    def lightgcn_steps(graph: Tensor, normalize: bool) -> Callable[[], Tensor]:
+        peer = LightGCN(size, WIDTH, LAYERS, normalize=normalize)
+        peer.embedding.weight.data.copy_(initial)
+        optimizer = torch.optim.Adam(peer.parameters(), fused=True)
+
+        def update(batch: Tensor) -> None:
+            optimizer.zero_grad()
+            scores = peer(graph, torch.cat([batch[:2], batch[::2]], dim=1)).chunk(2)
+            loss = peer.recommendation_loss(*scores, batch.flatten(), lambda_reg=5e-5)
+            loss.backward()
+            optimizer.step()
+
+        return steps(update, peer.embedding.weight)
+
+    def update(batch: Tensor) -> None:
+        trainer.step(objective, batch, state, 1e-3)
+
+    ours = measure("A training step", "Trainer", steps(update, model.embedding.weight))
+    weight = gcn_norm(edges, None, size, add_self_loops=False)[1]
+    csr = torch.sparse_coo_tensor(edges, weight).to_sparse_csr()
+    for name, graph in ("LightGCN", edges), ("LightGCN on CSR", csr):
+        work = lightgcn_steps(graph, normalize=graph is edges)
+        peer = measure("A training step", name, work, ours)
+        assert_close(peer.result, ours.result, rtol=1e-2, atol=2e-5)
+
+
+def topk(data: HeteroData) -> None:
+    """The top 20 unseen items of all users, from random embeddings with no layer."""
+    from implicit.cpu.topk import topk as implicit_topk
+
+    model = CAGCN(data["user"].num_nodes, data["item"].num_nodes, num_layers=0)
+    torch.nn.init.normal_(model.embedding.weight)
+    users, items = (part.detach() for part in model.get_embedding(data))
+    edges = data["to"].edge_index
+    seen = sp.csr_matrix((np.ones(edges.size(1), np.float32), tuple(edges.numpy())))
+    scores = users.new_empty(BLOCK, len(items))
+
+    def by_torch() -> Tensor:
+        lists = []
+        for start in range(0, len(users), BLOCK):
+            block = users[start : start + BLOCK]
+            out = torch.mm(block, items.T, out=scores[: len(block)])
+            user, item = edges[:, seen.indptr[start] : seen.indptr[start + len(block)]]
+            out[user - start, item] = -torch.inf
+            lists.append(out.topk(K).values)
+        return torch.cat(lists)
+
+    def by_implicit() -> Tensor:
+        options = {"filter_query_items": seen, "num_threads": torch.get_num_threads()}
+        with threadpool_limits(1, "blas"):  # As its documentation asks.
+            _, best = implicit_topk(items.numpy(), users.numpy(), K, **options)
+        return torch.from_numpy(best)
+
+    def product_alone() -> None:
+        tile = users.new_empty(BLOCK * 4096)
+        for block, part in itertools.product(users.split(BLOCK), items.split(4096)):
+            out = tile[: len(block) * len(part)].view(len(block), -1)
+            torch.mm(block, part.T, out=out)
+
+    ours = measure("Top 20", "ours", lambda: model.recommend(data, k=K)[1])
+    for name, work in ("matmul and topk", by_torch), ("implicit", by_implicit):
+        peer = measure("Top 20", name, work, ours)
+        assert_close(peer.result, ours.result, rtol=1e-4, atol=1e-4)
+    measure("Top 20", "torch's product alone, in tiles", product_alone, ours)
+
+
+PARTS = {part.__name__: part for part in (cir, features, layer, loop, step, topk)}
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@root_option
+@click.option("--data", default="gowalla", help="Another data set.")
+def main(parts: tuple[str, ...], root: Path, data: str) -> None:
     warnings.filterwarnings("ignore", "Sparse ")
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["NUMBA_CACHE_DIR"] = cache  # So that first calls compile.
-        run(args.parts or PARTS, args.root, args.device, args.cpu_time)
-
-
-def run(parts: tuple[str, ...], root: str | None, device: str, cpu_time: bool) -> None:
-    import torch
-
-    from benchmarks import harness, speed_cir, speed_topk, speed_training
-    from benchmarks.harness import header, measure, report, training_graph
-
-    if cpu_time:
-        harness.clock = time.process_time
-    data, threads = training_graph("gowalla", root), torch.get_num_threads()
-    print(f"Gowalla unless noted; {threads} threads; torch {torch.__version__}")
+    graph = train_and_test(data, root)[0].to_data()
+    print(f"{data}; {torch.get_num_threads()} threads; torch {torch.__version__}")
     header("Work", "By", "Median", "First call", "Peak memory added", "Times ours")
-    if "cir" in parts:
-        speed_cir.against_peers(data)
-    if "formula" in parts:
-        speed_cir.formula(data, training_graph("loseit", root))
-    if "portable" in parts:
-        speed_cir.portable(data, device)
-    if "features" in parts:
-        speed_cir.features("Gowalla", data)
-        speed_cir.features("Loseit", training_graph("loseit", root))
-    if "hard" in parts:
-        loseit = training_graph("loseit", root)
-        speed_cir.alone("synthetic hubs", speed_cir.hubs(), 1)
-        speed_cir.alone("Loseit", loseit, 1)
-        speed_cir.alone("Loseit", loseit, 2)
-        speed_cir.alone("Gowalla", data, 2)
-    if "step" in parts:
-        speed_training.step(data, device)
-    if "layer" in parts:
-        speed_training.layer(data, device)
-    if "loop" in parts:
-        speed_training.loop(data, device)
-    if "topk" in parts:
-        speed_topk.against_peers(data, device)
-    if "limits" in parts:
-        speed_cir.limit(data)
-        speed_training.limit(data)
-    if "threads" in parts:
-        for name, work in {
-            "CIR jc, L=1": lambda: speed_cir.ours(data, "jc"),
-            "CIR sc, L=1": lambda: speed_cir.ours(data, "sc"),
-            "Top 20": speed_topk.prepare(data, "cpu")[0],
-        }.items():
-            parallel = measure(work)
-            torch.set_num_threads(1)
-            report(name, "ours, 1 thread", measure(work), parallel)
-            torch.set_num_threads(threads)
+    for name in parts or PARTS:
+        PARTS[name](graph)
 
 
 if __name__ == "__main__":

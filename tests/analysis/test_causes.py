@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmarks.audit_calibration import RANKERS, World
-from benchmarks.audit_causes import PLANTS, planted_audit
+from benchmarks.audit import PLANTS, RANKERS, World, planted_audit
 from tests.clicks import clicks
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.analysis import audit, audit_split

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmarks.audit_calibration import RANKERS, World, calibrate
+from benchmarks.audit import RANKERS, World, calibrate
 from tests.metrics.splits import split_of
 from torch_geometric_cagcn.analysis import audit_split
 from torch_geometric_cagcn.analysis.auditing.verdict import judge
