@@ -209,7 +209,7 @@ def step(data: HeteroData) -> None:
 
     ours = measure("A training step", "Trainer", steps(update, model.embedding.weight))
     weight = gcn_norm(edges, None, size, add_self_loops=False)[1]
-    csr = torch.sparse_coo_tensor(edges, weight).to_sparse_csr()
+    csr = torch.sparse_coo_tensor(edges, weight, (size, size)).to_sparse_csr()
     for name, graph in ("LightGCN", edges), ("LightGCN on CSR", csr):
         work = lightgcn_steps(graph, normalize=graph is edges)
         peer = measure("A training step", name, work, ours)
