@@ -23,9 +23,9 @@ from torch_geometric.utils import to_torch_csr_tensor
 from benchmarks.datasets import root_option, train_and_test
 from benchmarks.harness import WALL, duration, header, median_time, row, timed
 from torch_geometric_cagcn import AddCIRWeights, LightCAGCN, Recommender, cagcn_norm
+from torch_geometric_cagcn.apps.recommender.ops.request_cir import candidate_features
 from torch_geometric_cagcn.data import synthetic_graph
 from torch_geometric_cagcn.ops import use_backend
-from torch_geometric_cagcn.ops.cir.features import candidate_features
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.triton import cir, spmm
 

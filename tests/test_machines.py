@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from torch_geometric_cagcn import InputError, cluster
+from torch_geometric_cagcn import InputError
+from torch_geometric_cagcn.apps.devices import joined
 from torch_geometric_cagcn.apps.recommender.fit import memory
+from torch_geometric_cagcn.apps.recommender.ops.threads import serial_torch
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.kernels.cpu import jit, simd
-from torch_geometric_cagcn.ops.backend import serial_torch
 
 
 def test_processors_of_different_width_share_no_cached_kernel(monkeypatch):
@@ -50,7 +51,7 @@ def test_a_numbered_gpu_under_torchrun_is_refused(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     with pytest.raises(InputError, match="CUDA_VISIBLE_DEVICES"):
-        cluster.joined("cuda:1").__enter__()
+        joined("cuda:1").__enter__()
 
 
 @pytest.mark.skipif(not torch.backends.openmp.is_available(), reason="needs OpenMP")

@@ -6,23 +6,14 @@ and ranking are split by node. Every rank holds the whole graph.
 """
 
 import json
-import os
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
 
 Pieces = TypeVar("Pieces")
-
-# If one of gloo's two threads drops the last reference to a tensor, it needs the GIL,
-# which `destroy_process_group` of torch 2.5 holds while it waits for that thread.
-_LAST_REDUCED: deque[Tensor] = deque(maxlen=2)
 
 
 class Cluster:
@@ -110,47 +101,3 @@ def _difference(first: Any, other: Any) -> str:
 
 
 ONE_PROCESS = Cluster()
-
-
-class ProcessGroup(Cluster):
-    """The ranks of ``torch.distributed``, which exchange tensors on ``device``."""
-
-    def __init__(self, device: torch.device) -> None:
-        if not (dist.is_available() and dist.is_initialized()):
-            raise InputError(
-                "'distributed' needs 'torch.distributed.init_process_group()'"
-            )
-        self.rank, self.size = dist.get_rank(), dist.get_world_size()
-        self.device = device
-
-    def sum(self, tensor: Tensor) -> Tensor:
-        total = tensor.to(self.device)
-        dist.all_reduce(total)
-        _LAST_REDUCED.append(total)
-        return total.to(tensor.device)
-
-
-@contextmanager
-def joined(device: str) -> Iterator[tuple[str, int | None]]:
-    """Joins the group that ``torchrun`` set up, if it did.
-
-    Yields this process's device, and its rank or else ``None``.
-    """
-    if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("WORLD_SIZE") == "1":
-        yield device, None
-        return
-    uses_gpus = device.startswith("cuda") and torch.cuda.is_available()
-    if uses_gpus:
-        if device != "cuda":
-            raise InputError(
-                f"Under torchrun each rank takes its own GPU, so {device!r} cannot be "
-                "used; pass 'cuda', and choose GPUs with CUDA_VISIBLE_DEVICES"
-            )
-        device = f"cuda:{os.environ['LOCAL_RANK']}"
-        torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if uses_gpus else "gloo")
-    try:
-        yield device, dist.get_rank()
-    finally:
-        dist.destroy_process_group()
-        _LAST_REDUCED.clear()

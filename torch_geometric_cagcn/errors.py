@@ -1,7 +1,9 @@
-"""The error for bad input, the checks that raise it, and out-of-memory detection."""
+"""Errors and warnings for bad input, the checks that raise them, and lack of memory."""
 
+import inspect
 import math
 import re
+import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -15,11 +17,20 @@ _LACK_OF_MEMORY = re.compile(
     "|_ALLOC_FAILED",  # NVIDIA's libraries.
     re.IGNORECASE,
 )
+_LIBRARIES = ("torch_geometric_cagcn", "torch_geometric", "torch", "contextlib")
 _GPU = re.compile(r"\b(CUDA|HIP|MPS|XPU)\b")
 
 
 class InputError(ValueError):
     """An argument or a file cannot be used. The message names cause and cure."""
+
+
+def warn(message: str) -> None:
+    """A ``UserWarning`` that points at the user's line, however deep the call is."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:

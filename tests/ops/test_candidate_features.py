@@ -7,12 +7,9 @@ import torch
 from tests import oracle
 from tests.graphs import assert_close, random_pairs
 from torch_geometric_cagcn import InputError
+from torch_geometric_cagcn.apps.recommender.ops.request_cir import candidate_features
 from torch_geometric_cagcn.ops.cir import spgemm
-from torch_geometric_cagcn.ops.cir.features import (
-    COLUMNS,
-    candidate_features,
-    pair_features,
-)
+from torch_geometric_cagcn.ops.cir.features import COLUMNS, pair_features
 from torch_geometric_cagcn.ops.csr import Csr
 
 

@@ -7,8 +7,8 @@ import torch
 
 from tests.graphs import TO, assert_close, random_hetero, random_undirected
 from torch_geometric_cagcn import AddCIRFeatures, AddCIRWeights
+from torch_geometric_cagcn.apps.recommender.ops.request_cir import candidate_features
 from torch_geometric_cagcn.ops import use_backend
-from torch_geometric_cagcn.ops.cir.features import candidate_features
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.spmm import Matrix
 

@@ -10,7 +10,8 @@ from torch_geometric.data import Data, HeteroData
 from tests import oracle
 from tests.graphs import REV, TO, assert_close, hetero, random_hetero, random_undirected
 from torch_geometric_cagcn import AddCIRWeights, InputError
-from torch_geometric_cagcn.ops.cir import cir_for_new_node, cost
+from torch_geometric_cagcn.apps.recommender.ops.request_cir import cir_for_new_node
+from torch_geometric_cagcn.ops.cir import cost
 from torch_geometric_cagcn.ops.csr import Csr
 
 

@@ -6,9 +6,11 @@ import os
 from dataclasses import dataclass
 from http.client import HTTPException, IncompleteRead
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.request import urlopen
 
+from torch_geometric_cagcn.data.profile import ITEM_FIELDS
+from torch_geometric_cagcn.data.read.interactions import read_with_held_out
 from torch_geometric_cagcn.errors import InputError, check_choice
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.storage.files import atomic_path
@@ -155,3 +157,29 @@ def _copy_url(url: str, path: Path, progress: bool) -> None:
                 bar.update(file.write(block))
         if response.length:  # The bytes that were announced, and never came.
             raise IncompleteRead(b"", response.length)
+
+
+def read_files_or_benchmark(
+    files: tuple[str, ...],
+    val: tuple[str, ...],
+    test: tuple[str, ...],
+    root: str | None,
+    reading: dict[str, Any],
+    split: str,
+    progress: bool,
+) -> dict[str, Any]:
+    """The interactions that were given, under the keys train, val and test."""
+    sources: list[Any] = [list(paths) or None for paths in (files, val, test)]
+    name, in_order = files[0], split == "order"
+    if len(files) == 1 and name in BENCHMARKS and not Path(name).is_file():
+        if reading.keys() - {"ratings", *ITEM_FIELDS}:
+            raise InputError(
+                f"{name!r} is used as published; to filter it, name its files"
+            )
+        sources[0], published_test = load_benchmark(name, root, progress, in_order)
+        sources[2] = sources[2] or published_test
+    found = read_with_held_out(
+        *sources, **reading, in_order=in_order, progress=progress
+    )
+    roles = zip(("train", "val", "test"), found, strict=True)
+    return {role: each for role, each in roles if each is not None}

@@ -1,7 +1,5 @@
 """The user-item graph, as PyG holds it."""
 
-import warnings
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,7 +11,7 @@ from torch_geometric_cagcn.data.pairs import (
     pair_keys,
     to_edge_index,
 )
-from torch_geometric_cagcn.errors import InputError, check_integer
+from torch_geometric_cagcn.errors import InputError, check_integer, warn
 from torch_geometric_cagcn.utils import stores
 from torch_geometric_cagcn.utils.labels import supervision_pairs
 from torch_geometric_cagcn.utils.relations import (
@@ -101,9 +99,9 @@ def edges_of(
 
 
 def labelled_pairs(
-    data: HeteroData, edge_type: EdgeType | None, warn: bool
+    data: HeteroData, edge_type: EdgeType | None, quiet: bool
 ) -> np.ndarray:
-    """The supervision pairs that are not edges. ``warn`` says that a fit uses them."""
+    """The supervision pairs that are not edges."""
     pairs = supervision_pairs(data[interaction_type(data, edge_type)])
     if pairs is None:
         return np.empty((2, 0), dtype=np.int64)
@@ -111,12 +109,11 @@ def labelled_pairs(
     users, items = as_edge_index("edge_label_index", pairs, *size).cpu().numpy()
     keys = distinct(pair_keys(users, items, size[1]))
     keys = keys[~is_among(keys, distinct(pair_keys(edges[0], edges[1], size[1])))]
-    if warn and len(keys):
+    if not quiet and len(keys):
         # PyG gives a test part the very same form, so only the user can tell.
-        warnings.warn(
+        warn(
             f"Also learning the {len(keys):,} labelled pairs that are not edges, as "
             "'disjoint_train_ratio' leaves them. If this is the validation or test "
-            "part of a split, pass the training part instead",
-            stacklevel=4,
+            "part of a split, pass the training part instead"
         )
     return to_edge_index(keys, size[1])

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 import weakref
 from collections.abc import Iterable, Iterator
 from itertools import compress, islice
@@ -10,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from torch_geometric_cagcn.errors import warn
 
 WITH_POINT = r"^(-?\d+)\.0+$"  # How spreadsheets and data frames save whole numbers.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
@@ -39,11 +40,10 @@ def match_ids(known: pd.Index, asked: Iterable[Any]) -> np.ndarray:
     if (position < 0).any():
         values = asked.tolist() if hasattr(asked, "tolist") else asked
         if found := next(similar_ids(known, compress(values, position < 0)), None):
-            warnings.warn(
+            warn(
                 "The id '{}' looks like '{}' but counts as another, since ids stay as "
                 "written; if they are one, write them with the same leading zeros, "
-                "letter case and spaces".format(*found),
-                stacklevel=2,
+                "letter case and spaces".format(*found)
             )
     return position
 

@@ -1,7 +1,6 @@
 """The table of rows, in the user's own ids."""
 
 import dataclasses
-import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,7 @@ from torch_geometric_cagcn.data.pairs import (
 )
 from torch_geometric_cagcn.data.profile import ReadingProfile
 from torch_geometric_cagcn.data.summary import Summary, count_rows
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -233,18 +232,16 @@ class Interactions:
         """
         names = self.feedback.keys() & {"rating", "quantity"}
         if count := sum(int((self.feedback[name] <= 0).sum()) for name in names):
-            warnings.warn(
+            warn(
                 f"{count_rows(count)} with a rating or amount of zero or less count as "
                 "interactions here; to leave such rows out, pass "
-                f"{argument('min_rating')}",
-                stacklevel=3,
+                f"{argument('min_rating')}"
             )
         if len(self.event_kinds) > 1 and not self.profile.events:
-            warnings.warn(
+            warn(
                 "Events of several kinds all count the same here: "
                 f"{sorted(self.event_kinds)[:10]}; to keep only some, pass "
-                f"{argument('events')}",
-                stacklevel=3,
+                f"{argument('events')}"
             )
 
     def _per_pair(self, reduce: np.ufunc, values: np.ndarray) -> np.ndarray:

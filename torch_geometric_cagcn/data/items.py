@@ -1,6 +1,5 @@
 """The table of items: a catalogue's columns, titles and categories, by id."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,6 +8,7 @@ import pandas as pd
 
 from torch_geometric_cagcn.data.guess.names import name_key
 from torch_geometric_cagcn.data.ids import find_ids
+from torch_geometric_cagcn.errors import warn
 
 TITLE, CATEGORIES = "<title>", "<categories>"  # Shown in lists, and not content.
 BETWEEN_LABELS = "|"
@@ -52,10 +52,9 @@ class Items:
         kinds = {names[name]: kind for name, kind in new.kinds.items()}
         added = [n for n in kinds if n not in self.kinds and kinds[n] in CONTENT_KINDS]
         if added and self.has_content:
-            warnings.warn(
+            warn(
                 f"The earlier catalogue lacks the columns {added[:5]}; it has "
-                f"{list(self.kinds)[:10]}. Items are compared column by column",
-                stacklevel=5,
+                f"{list(self.kinds)[:10]}. Items are compared column by column"
             )
         position = find_ids(self.frame.index, new.frame.index)
         ids = self.frame.index.append(new.frame.index[position < 0])

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -22,7 +21,7 @@ from torch_geometric_cagcn.data.interactions import Interactions, align
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.pairs import is_among, sort_order
 from torch_geometric_cagcn.data.times import TimeSpan, is_few
-from torch_geometric_cagcn.errors import InputError, check_choice, check_number
+from torch_geometric_cagcn.errors import InputError, check_choice, check_number, warn
 from torch_geometric_cagcn.ops.csr import Csr
 
 logger = logging.getLogger(__name__)
@@ -283,10 +282,9 @@ def _published_splits(
             f"The published protocol needs a test file; pass {argument('test')}"
         )
     if val is not None:
-        warnings.warn(
+        warn(
             f"The published protocol validates on the test data, so {argument('val')} "
-            "is unused",
-            stacklevel=5,
+            "is unused"
         )
     train, test = align(train, test)
     future = held_out_log(
@@ -329,11 +327,10 @@ def _given_validation(
 def _warn_of_repeats(train: Interactions) -> None:
     share = 1 - train.num_edges / train.num_rows
     if share >= _MANY_REPEATS and len(train.event_kinds) <= 1:
-        warnings.warn(
+        warn(
             f"{share:.0%} of the rows repeat a user's earlier item, and such items "
             f"are never recommended or scored; pass {argument('repeats')} if they "
-            "should be",
-            stacklevel=4,
+            "should be"
         )
 
 
@@ -386,10 +383,9 @@ def _find_learned(learned: Log, test: Interactions) -> np.ndarray:
         raise InputError(f"Every test row is in the training data too; {_ADVICE}")
     _check_overlap((is_known & ~is_later)[~is_learned], learned)
     if is_learned.any():
-        warnings.warn(
+        warn(
             f"{is_learned.sum():,} of the {len(users):,} test rows are in the training "
-            "data too, with the same time, and are not scored",
-            stacklevel=5,
+            "data too, with the same time, and are not scored"
         )
     return is_learned
 
@@ -399,11 +395,10 @@ def _report_known_pairs(is_known: np.ndarray, are_later: bool) -> None:
         error = NothingToScoreError if are_later else InputError
         raise error(f"Every test pair is in the training data too; {_ADVICE}")
     if is_known.any():
-        warnings.warn(
+        warn(
             f"{is_known.sum():,} of the {len(is_known):,} test pairs are in the "
             f"training data too, and are not scored; pass {argument('repeats')} to "
-            "score those that a user came back to",
-            stacklevel=5,
+            "score those that a user came back to"
         )
 
 

@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import warnings
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from torch_geometric_cagcn.data.fold import TEST, TRAIN, VAL, check_sizes, label
 from torch_geometric_cagcn.data.graph import as_edge_index, labelled_pairs
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.pairs import distinct, is_among, pair_keys
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.utils import stores
 from torch_geometric_cagcn.utils.relations import (
     EdgeType,
@@ -49,7 +48,7 @@ class Split(BaseTransform):
         device = stores.edges_of(data[edge_type]).device
         pairs, part = self.divide(Interactions.from_data(data, edge_type))
         size = pairs.size
-        _warn_of_lost_pairs(labelled_pairs(data, edge_type, warn=False), pairs)
+        _warn_of_lost_pairs(labelled_pairs(data, edge_type, quiet=True), pairs)
         _drop_edge_attributes(data, [edge_type, *reverses])
 
         def edges(mask: np.ndarray) -> Tensor:
@@ -252,10 +251,9 @@ def _set_edges(
 def _warn_of_lost_pairs(labelled: np.ndarray, pairs: Interactions) -> None:
     keys = pair_keys(labelled[0], labelled[1], pairs.num_items)
     if len(keys) and (count := (~is_among(keys, distinct(pairs.keys))).sum()):
-        warnings.warn(
+        warn(
             f"The split drops {count:,} labelled pairs that are not edges; to keep "
-            "them, split the graph that 'RandomLinkSplit' was given",
-            stacklevel=4,
+            "them, split the graph that 'RandomLinkSplit' was given"
         )
 
 
@@ -276,8 +274,7 @@ def _drop_edge_attributes(data: HeteroData, edge_types: list[EdgeType]) -> None:
         if not stores.has_matrix(store):
             store.pop("adj_t", None)
     if dropped:
-        warnings.warn(
+        warn(
             f"The split drops the edge attributes {sorted(dropped)}, which may have "
-            "been computed from held-out edges; add weights after the split",
-            stacklevel=4,
+            "been computed from held-out edges; add weights after the split"
         )

@@ -4,7 +4,6 @@ A model's last time counts as "now", so one far ahead would make all others look
 """
 
 import time as clock
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -17,7 +16,7 @@ from torch_geometric_cagcn.data.profile import (
     UNITS_PER_SECOND,
     ReadingProfile,
 )
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 
 if TYPE_CHECKING:  # The readers need no torch.
     from torch_geometric_cagcn.data.log import Log
@@ -159,11 +158,10 @@ class TimeSpan:
                 "in the same unit"
             )
         if is_off.any():
-            warnings.warn(
+            warn(
                 f"{is_off.sum():,} times of '{name}', such as "
                 f"{self.show(time[is_off][0])}, lie far from the model's; those rows "
-                "count as the latest",
-                stacklevel=6,
+                "count as the latest"
             )
         return np.where(is_off, np.nan, time)
 

@@ -165,7 +165,7 @@ class CAGCNConv(FusionOptions, MessagePassing):
                 needs_cir,
                 is_bipartite=not isinstance(x, Tensor),
                 from_matrix=is_sparse(edge_index),
-                warn=not self._has_warned,
+                quiet=self._has_warned,
             )
             if needs_cir and weight is None:
                 self._has_warned = True

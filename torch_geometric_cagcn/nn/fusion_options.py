@@ -1,6 +1,5 @@
 """The ``gamma`` and ``fusion`` of a layer or a model."""
 
-import warnings
 from typing import Any
 
 from torch import Tensor
@@ -8,6 +7,7 @@ from torch.nn import Module, Parameter
 from torch.nn.parameter import is_lazy
 from torch_geometric.nn.inits import reset
 
+from torch_geometric_cagcn.errors import warn
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_fusion_options
 
 
@@ -30,10 +30,9 @@ class FusionOptions:
         check_fusion_options(gamma, fusion)
         is_default = not isinstance(gamma, Tensor) and (gamma, fusion) == (1, "sum")
         if not (normalize or is_default):
-            warnings.warn(
+            warn(
                 "With 'normalize=False', 'gamma' and 'fusion' have no effect here; "
-                "give them to 'CAGCNNorm' or 'cagcn_norm'",
-                stacklevel=3,
+                "give them to 'CAGCNNorm' or 'cagcn_norm'"
             )
         if isinstance(gamma, Tensor) and not isinstance(gamma, Parameter):
             self.register_buffer("gamma", gamma)

@@ -1,13 +1,12 @@
 """A user-item ``HeteroData`` as the homogeneous graph that the layers take."""
 
-import warnings
 from functools import partial
 
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.nn import traceable
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index, check_index
 from torch_geometric_cagcn.ops.fusion import (
@@ -123,11 +122,10 @@ class JointGraph:
             return torch.cat([fuse(part).to(dtype) for part in parts])
 
         if self.is_sampled:
-            warnings.warn(
+            warn(
                 "A sampled batch has other degrees than the whole graph, so its "
                 "weights are approximate. For exact ones, apply 'CAGCNNorm' to the "
-                "whole graph and give the model 'normalize=False'",
-                stacklevel=2,
+                "whole graph and give the model 'normalize=False'"
             )
         given = self._weights if needs_cir else ()
         key = ["joint weights", self.size, gamma, fusion, dtype, *given]
@@ -169,11 +167,10 @@ class JointGraph:
             for edges in (forward, mirrored, torch.cat([forward, mirrored], dim=1))
         )
         if num_forward < num_backward == num_both:
-            warnings.warn(
+            warn(
                 f"{self.relations[1]} holds every pair of {self.relations[0]}, and "
                 "more. If those are held-out edges, they leak into training; pass that "
-                "relation to 'RandomLinkSplit' as 'rev_edge_types'",
-                stacklevel=2,
+                "relation to 'RandomLinkSplit' as 'rev_edge_types'"
             )
 
     def _warn_if_symmetric(self, ratios: Tensor) -> None:
@@ -183,11 +180,10 @@ class JointGraph:
             return
         by_pair = ratios.new_empty(len(pattern.col)).scatter_(0, slot, ratios)
         if by_pair.equal(by_pair[order]) and (ratios != ratios[:1]).any():
-            warnings.warn(
+            warn(
                 "Both directions carry the same weights, which CIR does not give. "
                 "'AddCIRWeights' has to come after 'ToUndirected' and after "
-                "'RandomLinkSplit', or held-out edges leak into training",
-                stacklevel=2,
+                "'RandomLinkSplit', or held-out edges leak into training"
             )
 
 

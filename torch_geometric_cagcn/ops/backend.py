@@ -1,18 +1,16 @@
 """What the back ends share: devices, memory, and launching the CPU's kernels."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.kernels.cpu import threads
 from torch_geometric_cagcn.ops.dispatch import Operation
 
@@ -21,27 +19,7 @@ Report = Callable[[float], None]  # Takes the fraction of the work that is done.
 _LARGE_BYTES = 2**22
 _CACHE_LINE = 64
 
-_kernel_threads = ContextVar("kernel_threads", default=0)
-
-
-@contextmanager
-def serial_torch() -> Iterator[None]:
-    """Runs torch on one thread, for operations too small to gain from more.
-
-    The kernels keep their threads. The OpenMP limit applies to the calling thread only,
-    whereas ``torch.set_num_threads`` would also affect other threads.
-    """
-    token = _kernel_threads.set(_kernel_threads.get() or torch.get_num_threads())
-    try:
-        with _openmp().limit(limits=1):
-            yield
-    finally:
-        _kernel_threads.reset(token)
-
-
-@cache
-def _openmp() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="openmp")
+kernel_threads = ContextVar("kernel_threads", default=0)
 
 
 def without_autocast(device: torch.device) -> AbstractContextManager:
@@ -52,17 +30,6 @@ def without_autocast(device: torch.device) -> AbstractContextManager:
     if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
         return torch.autocast(kind, enabled=False)
     return nullcontext()
-
-
-def as_device(name: str | torch.device) -> torch.device:
-    """The device of that name, if tensors can be put on it and read back."""
-    try:
-        return torch.zeros(1, device=name).cpu().to(name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).splitlines()[0][:100]
-        raise InputError(
-            f"Cannot use the device {name!r} ({cause}); try 'cpu'"
-        ) from error
 
 
 def supports_float64(device: torch.device) -> bool:
@@ -117,7 +84,7 @@ def launch(
         kernel,
         spans,
         *map(_as_array, args),
-        num_threads=_kernel_threads.get() or torch.get_num_threads(),
+        num_threads=kernel_threads.get() or torch.get_num_threads(),
         on_progress=on_progress,
     )
 

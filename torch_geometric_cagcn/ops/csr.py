@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import torch
 from torch import Tensor
@@ -77,30 +76,6 @@ class Csr:
     def where(self, is_kept: Tensor) -> "Csr":
         """The matrix of some of the entries."""
         return Csr(pointers(is_kept)[self.ptr], self.col[is_kept], self.num_cols)
-
-
-@dataclass(frozen=True, eq=False)
-class SymmetricCsr(Csr):
-    """The pattern ``[[0, block], [block.T, 0]]``, which is its own transpose."""
-
-    block: Csr
-
-    @classmethod
-    def joining(cls, block: Csr) -> Self:
-        back, count = block.transposed[0], len(block.col)
-        ptr = torch.cat([block.ptr, back.ptr[1:] + count])
-        col = torch.cat([block.col, back.col])
-        col[:count] += block.num_rows
-        return cls(ptr, col, block.num_rows + block.num_cols, block)
-
-    @property
-    def transposed(self) -> tuple[Csr, Tensor]:
-        order = self.block.transposed[1]
-        count = len(order)
-        mirror = order.new_empty(2 * count)
-        mirror[order] = torch.arange(count, 2 * count, device=order.device)
-        mirror[count:] = order
-        return self, mirror
 
 
 def pointers(counts: Tensor) -> Tensor:

@@ -7,11 +7,9 @@ from torch import Tensor
 
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
-from torch_geometric_cagcn.ops.backend import as_precise, chunks_by_work
-from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.backend import as_precise
 
 FUSIONS = ("sum", "replace")
-_ENTRIES_PER_BLOCK = 2**18
 
 Fusion = str | Callable[[Tensor, Tensor], Tensor]
 Gamma = float | Tensor
@@ -107,24 +105,3 @@ def _input_type(fusion: Fusion, phi: Tensor) -> torch.dtype:
             if parameter.dim() > 1:
                 return parameter.dtype
     return phi.dtype
-
-
-def fuse_rows(
-    targets: Csr,
-    phi: Tensor,
-    source_degree: Tensor,
-    gamma: float,
-    fusion: str,
-    out: Tensor,
-) -> None:
-    """Fills ``out`` with :func:`fuse` for a matrix of targets by sources. It takes a
-    block of rows at a time, which bounds the temporary memory.
-    """
-    for first, last in chunks_by_work(targets.ptr, _ENTRIES_PER_BLOCK).tolist():
-        ptr = targets.ptr[first : last + 1]
-        entries = slice(int(ptr[0]), int(ptr[-1]))
-        block = Csr(ptr - ptr[0], targets.col[entries], targets.num_cols)
-        ends, size = (block.col, block.row), (block.num_cols, block.num_rows)
-        out[entries] = fuse(
-            ends, phi[entries], None, size, gamma, fusion, source_degree
-        )

@@ -142,36 +142,6 @@ def _products_cpu(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
     return out
 
 
-@Operation
-def products_at(x: Tensor, y: Tensor, columns: Tensor) -> Tensor:
-    """``(x @ y.T).gather(1, columns)``, without the other products."""
-    blocks = row_blocks(len(x), columns.size(1) * x.size(1), x.device)
-    with without_autocast(x.device):
-        return torch.cat([(y[columns[r]] @ x[r, :, None])[..., 0] for r in blocks])
-
-
-@products_at.compiled
-def _products_at_cpu(x: Tensor, y: Tensor, columns: Tensor) -> Tensor:
-    out = x.new_empty(columns.shape)
-    launch(dense.products_at, chunks(len(x), 32), x, y, columns, out)
-    return out
-
-
-@Operation
-def mix(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
-    """Fills ``out`` with the sum of the matrices ``parts``, weighted by row."""
-    out.zero_()
-    for part, share in zip(parts, shares, strict=True):
-        out.addcmul_(part, share[:, None])
-    return out
-
-
-@mix.compiled
-def _mix_cpu(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
-    launch(dense.mix, chunks(len(out), 8), parts, shares, out)
-    return out
-
-
 def row_blocks(num_rows: int, num_cols: int, device: torch.device) -> list[Tensor]:
     """Consecutive blocks of rows, whose scores number at most ``BLOCK_SCORES``."""
     size = max(BLOCK_SCORES // max(num_cols, 1), 1)

@@ -4,6 +4,7 @@ MODEL = "model.safetensors"
 METRICS_FILE = "metrics.json"
 HISTORY_FILE = "history.csv"
 AUDIT_FILES = ("report.html", "audit.json", "per_user.csv")
+EMBEDDING_FILES = ("users.csv", "items.csv")
 CHECKPOINT = "checkpoint.safetensors"
 UNFINISHED = ".unfinished"  # Marks a training run that has not ended.
 

@@ -236,3 +236,15 @@ def _remove_if_empty(folders: list[Path]) -> None:
     with suppress(OSError):
         for folder in folders:
             folder.rmdir()
+
+
+def holds(folder: Path, *names: str) -> bool:
+    # Unlike `Path.exists`, this does not fail on a folder that may not be entered.
+    return any(os.path.exists(folder / name) for name in names)
+
+
+def check_may_replace(folder: OutputFolder, overwrite: bool) -> None:
+    if not (overwrite or folder.is_empty()):
+        raise InputError(
+            f"'{folder.path}' is not empty; choose another --out, or pass --overwrite"
+        )

@@ -1,7 +1,6 @@
 """Fitting a gate to a trained table, on pairs that the table has not seen."""
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.training import TrainSettings
+from torch_geometric_cagcn.errors import warn
 from torch_geometric_cagcn.gate.inputs import INPUTS, Edges
 from torch_geometric_cagcn.gate.learning import Batch, train_gate, users_with_both
 from torch_geometric_cagcn.gate.network import GateNetwork
@@ -48,10 +48,9 @@ def fit_gate(
     targets = held_out.to(edges.device)
     users = users_with_both(seen, targets)
     if len(users) < _MIN_USERS:
-        warnings.warn(
+        warn(
             f"The gate is left out, since only {len(users)} users have validation "
-            f"pairs to fit it on; raise {argument('num_val')}, or use more data",
-            stacklevel=3,
+            f"pairs to fit it on; raise {argument('num_val')}, or use more data"
         )
         return {"kept": False, "users": 0}
     generator = Generator().manual_seed(gate.seed)

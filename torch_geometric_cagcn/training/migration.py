@@ -1,6 +1,5 @@
 """The checkpoints of earlier releases, in the form that a ``RunStore`` reads."""
 
-import warnings
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.data.interactions import Interactions
+from torch_geometric_cagcn.errors import warn
 from torch_geometric_cagcn.storage.container import Tensors
 from torch_geometric_cagcn.utils.modules import sub_state_dict
 
@@ -60,10 +60,9 @@ def may_be_same_data(kind: str, states: Mapping[Any, Any], data: Sequence[Any]) 
     ]
     if any(len(table) != sum(data[0].past.size) for table in tables):
         return False
-    warnings.warn(
+    warn(
         "Release 0.3 began this run, so its data could be compared only by size. If "
-        "the files or the split have changed since, start it again",
-        stacklevel=6,
+        "the files or the split have changed since, start it again"
     )
     return True
 

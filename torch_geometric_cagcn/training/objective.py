@@ -4,7 +4,6 @@
 same analytically, in reused buffers, for a model that passes :func:`is_plain_cagcn`.
 """
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -16,7 +15,7 @@ from torch_geometric.data import HeteroData
 
 from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.config.training import TrainSettings
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.nn import CAGCN, CAGCNConv
 from torch_geometric_cagcn.nn.joint_graph import sampled_rows
 from torch_geometric_cagcn.ops.backend import empty, without_autocast
@@ -145,10 +144,9 @@ class Objective(ABC):
         else:
             unused = []
         for name in unused:
-            warnings.warn(
+            warn(
                 f"The {self.settings.loss!r} loss does not call this model's {name!r}; "
-                "to train with it, give 'Trainer' a 'loss' that does",
-                stacklevel=2,
+                "to train with it, give 'Trainer' a 'loss' that does"
             )
 
 

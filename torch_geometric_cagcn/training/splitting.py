@@ -21,7 +21,7 @@ class TrainingSplit(RandomUserSplit):
         super().__init__(settings.num_val, 0.0, settings.seed, edge_type)
         edge_type = interaction_type(data, edge_type)
         self.all_pairs = edges_of(data[edge_type]).cpu()
-        self._added = labelled_pairs(data, edge_type, warn=True)
+        self._added = labelled_pairs(data, edge_type, quiet=False)
         if self._added.size:
             self.all_pairs = torch.cat(
                 [self.all_pairs, torch.from_numpy(self._added)], dim=1

@@ -3,7 +3,6 @@ import inspect
 import math
 import os
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -20,7 +19,7 @@ from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.data.fingerprint import fingerprint
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.nn import CAGCN, CAGCNConv
 from torch_geometric_cagcn.ops.backend import supports_float64
 from torch_geometric_cagcn.ops.csr import Csr
@@ -162,9 +161,8 @@ class Trainer:
             targets, settings.k, settings.max_val_users, settings.seed
         )
         if not validator and settings.num_val:
-            warnings.warn(
-                "Too few edges to cut validation data, so training runs for all epochs",
-                stacklevel=2,
+            warn(
+                "Too few edges to cut validation data, so training runs for all epochs"
             )
         if isinstance(self.model, CAGCN) and (reset or self.gate is not None):
             self.model.cir_gate = None  # It belongs to the table that it was fitted to.

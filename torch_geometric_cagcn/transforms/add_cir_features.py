@@ -9,8 +9,7 @@ from torch_geometric.transforms import BaseTransform
 from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.ops.cir.features import COLUMNS, METRICS, pair_features
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
-from torch_geometric_cagcn.utils.labels import pairs_of
-from torch_geometric_cagcn.utils.pair_rows import labelled_stores, set_pair_rows
+from torch_geometric_cagcn.utils.labels import labelled_stores, pairs_of, set_pair_rows
 from torch_geometric_cagcn.utils.relations import checked_relation, label_prefixes
 from torch_geometric_cagcn.utils.stores import check_one_graph
 

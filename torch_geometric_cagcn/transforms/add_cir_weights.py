@@ -1,4 +1,3 @@
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +6,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.data.datapipes import functional_transform
 from torch_geometric.transforms import BaseTransform
 
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.ops.cir import check_cir_options, cir
 from torch_geometric_cagcn.transforms.fingerprint import describe
 from torch_geometric_cagcn.utils.relations import EdgeType, checked_relation
@@ -97,17 +96,15 @@ class AddCIRWeights(BaseTransform):
         weights, num_repeats = self._weights(data)
         stores = {key: data if key is None else data[key] for key in weights}
         if num_repeats:
-            warnings.warn(
+            warn(
                 f"The graph repeats {num_repeats:,} edges; CIR counts each pair once. "
                 "If you use 'ToSparseTensor', apply it first, since it may add up the "
-                "copies' weights",
-                stacklevel=3,
+                "copies' weights"
             )
         if any(map(self._overwrites, stores.values())):
-            warnings.warn(
+            warn(
                 f"Overwriting {self.attr_name!r} with CIR; to keep it, pass another "
-                "'attr_name'",
-                stacklevel=3,
+                "'attr_name'"
             )
         for key, store in stores.items():
             if self.attr_name == "edge_weight":

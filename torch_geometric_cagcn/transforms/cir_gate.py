@@ -1,5 +1,4 @@
 import copy
-import warnings
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -7,7 +6,7 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import BaseTransform
 
-from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
+from torch_geometric_cagcn.errors import InputError, check_choice, check_integer, warn
 from torch_geometric_cagcn.gate.inputs import INPUTS, Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.gate.paths import fit_to_paths
@@ -102,10 +101,9 @@ class CIRGate(BaseTransform, torch.nn.Module):
         edges, directions = self.edges_of(data)
         weights = self.factors(edges) * edges.degree_weights()[:, None]
         if any(has_weights(each.store) for each in directions):
-            warnings.warn(
+            warn(
                 "Overwriting 'edge_weight', which the gate does not read; to keep it, "
-                "move it to another attribute",
-                stacklevel=3,
+                "move it to another attribute"
             )
         for store, size, pair, column in directions:
             # The copies of a repeated edge share its weight.

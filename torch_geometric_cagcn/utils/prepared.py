@@ -1,12 +1,11 @@
 """An ``edge_index`` prepared for propagation, once for all layers that use it."""
 
-import warnings
 from weakref import ref
 
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.ops.backend import as_precise
 from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
@@ -64,17 +63,16 @@ class PreparedGraph:
         *,
         is_bipartite: bool = False,
         from_matrix: bool = False,
-        warn: bool = True,
+        quiet: bool = False,
     ) -> Tensor:
         """The given weights. Missing ones are the default CIR, with a warning, or all 1
         if the result does not depend on them.
         """
         if weight is not None:
             if needs_cir and from_matrix and len(weight) > 1 and (weight == 1).all():
-                warnings.warn(
+                warn(
                     "All values of the sparse matrix are 1, as for an unweighted "
-                    "graph; for CIR, apply 'AddCIRWeights'",
-                    stacklevel=2,
+                    "graph; for CIR, apply 'AddCIRWeights'"
                 )
             return weight
 
@@ -86,12 +84,11 @@ class PreparedGraph:
             return cir(self.edge_index, self.size).forward
 
         weight = self.cache.get(["default", needs_cir, is_bipartite], default)
-        if needs_cir and warn:
-            warnings.warn(
+        if needs_cir and not quiet:
+            warn(
                 "Got no edge weights, so CIR is computed with its defaults (L=1, "
                 "metric='jc'). Weights from 'AddCIRWeights' take effect only if they "
-                "are passed in",
-                stacklevel=2,
+                "are passed in"
             )
         return weight
 

@@ -67,7 +67,7 @@ def test_nearest_items_are_by_the_cosine_of_tf_idf():
     text = [" ".join(f"Wörd{n}" for n in np.flatnonzero(row)) for row in has_word]
     table = read_items(pd.DataFrame({"item": range(40), "about": text, "kind": kind}))
     both = unit_rows(np.hstack([tf_idf(1.0 * has_word), np.eye(4)[kind]]))
-    found = describe_items(table, {"about": "text", "kind": "label"}).alike.matmul(
+    found = describe_items(table, {"about": "text", "kind": "label"}).similar.matmul(
         torch.eye(40)
     )
     assert_close(found, both @ both.T * (1 - np.eye(40)))

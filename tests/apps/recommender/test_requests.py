@@ -138,8 +138,8 @@ def test_a_cap_on_categories_keeps_the_first_of_each(model, k):
     kept = full[(full.groupby(["user", category]).cumcount() < 2) | (category == "")]
     capped = model.recommend(["u3", "u4"], k=k, max_per_category=2)
     assert capped.item.tolist() == kept.groupby("user").head(k).item.tolist()
-    alike = dict.fromkeys(LOG.item, "one")
-    assert len(model.recommend("u3", k, max_per_category=2, categories=alike)) == 2
+    similar = dict.fromkeys(LOG.item, "one")
+    assert len(model.recommend("u3", k, max_per_category=2, categories=similar)) == 2
 
 
 GENRES = {

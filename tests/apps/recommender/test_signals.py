@@ -37,9 +37,9 @@ def test_low_ratings_are_seen_and_count_against_their_like(rated):
     assert "above 2.5 is a like" in rated.understanding
     assert lists.merge(films()).empty
     assert (tastes(lists) == 1).mean() < 0.03
-    alike = Recommender("ease").fit(films(), ratings="ignore")
-    assert alike.understanding == ""
-    assert (tastes(alike.recommend(k=10)) == 1).mean() > 0.2
+    similar = Recommender("ease").fit(films(), ratings="ignore")
+    assert similar.understanding == ""
+    assert (tastes(similar.recommend(k=10)) == 1).mean() > 0.2
     everything = rated.recommend(k=60, exclude_seen=False).merge(films())
     assert set(everything.rating) == {3, 5}
 

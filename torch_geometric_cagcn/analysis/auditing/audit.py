@@ -1,7 +1,6 @@
 """The entry points of the audit: from files or frames, and from a PyG split."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -36,7 +35,7 @@ from torch_geometric_cagcn.data.feedback import Meaning
 from torch_geometric_cagcn.data.job_splits import without_training_rows
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.pairs import is_among, pair_keys, to_edge_index
-from torch_geometric_cagcn.errors import InputError, check_number
+from torch_geometric_cagcn.errors import InputError, check_number, warn
 from torch_geometric_cagcn.metrics.chance import check_cutoff
 from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
 from torch_geometric_cagcn.metrics.truth import GroundTruth
@@ -100,11 +99,10 @@ def audit(
                 raise InputError(f"{name!r} has learned the test. {error}") from None
     truth = _ground_truth(seen.to_data(), held_out.edge_index, exclude_seen)
     if truth.num_also_seen:
-        warnings.warn(
+        warn(
             f"{truth.num_also_seen:,} of the {held_out.num_edges:,} test pairs "
             "are in the training data too, and are not scored; if they are repeats "
-            "that should count, pass exclude_seen=False (--repeats)",
-            stacklevel=2,
+            "that should count, pass exclude_seen=False (--repeats)"
         )
     split = Split(truth, seen.user_ids, seen.item_ids, time=seen.time)
     summaries = {"train": seen.summary, "test": held_out.summary}
@@ -248,7 +246,7 @@ def _without_learned_pairs(split: Split, name: str, learned: Interactions) -> Sp
             "as the training data; a model that held out its own test slice has "
             "learned that too, and its own report covers that test"
         )
-    warnings.warn(f"{message}, so no model is scored on those", stacklevel=4)
+    warn(f"{message}, so no model is scored on those")
     graph = interaction_graph(to_edge_index(seen_keys, size), truth.num_users, size)
     targets = to_edge_index(keys[~is_learned], size)
     return replace(split, truth=_ground_truth(graph, targets, exclude_seen=True))

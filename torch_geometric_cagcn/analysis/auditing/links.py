@@ -1,8 +1,6 @@
 """The audit of a link predictor on an undirected graph."""
 
-import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -11,46 +9,16 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from torch_geometric_cagcn.analysis.auditing.audit import audit_split
-from torch_geometric_cagcn.analysis.auditing.result import Audit
+from torch_geometric_cagcn.analysis.auditing.result import Audit, LinkScores
 from torch_geometric_cagcn.analysis.auditing.sources import PairScorer, pair_scorer
 from torch_geometric_cagcn.analysis.auditing.statistics import Grouping
 from torch_geometric_cagcn.data import sample_non_edges
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.metrics import link_metrics
 from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.utils.undirected import check_homogeneous
 
 _DEGREE_ALONE = "degree alone"
-
-
-@dataclass(frozen=True, eq=False)
-class LinkScores:
-    """How much of a link predictor's score is explained by degree.
-
-    Attributes:
-        scores (pandas.DataFrame): The :func:`link_metrics` of each ``model``, and of
-            the product of the degrees, against each kind of ``negatives``.
-        test_edges (int): The number of scored edges, and of negatives of each kind.
-        isolated_share (float): The share of those edges with an end that has no
-            training edge.
-    """
-
-    scores: pd.DataFrame
-    test_edges: int
-    isolated_share: float
-
-    def describe(self) -> str:
-        auc = self.scores.set_index(["model", "negatives"])["auc"]
-        sentences = [
-            f"The AUC of {name} is {auc[name, 'uniform']:.3f} against uniform "
-            f"negatives, and {auc[name, 'degree']:.3f} against those drawn by degree."
-            for name in self.scores["model"].unique()
-        ]
-        sentences.append(
-            f"{self.isolated_share:.1%} of the {self.test_edges:,} test edges have an "
-            "end without any training edge, which no path can reach."
-        )
-        return " ".join(sentences)
 
 
 def audit_links(
@@ -88,11 +56,10 @@ def audit_links(
         raise InputError(f"The audit adds {_DEGREE_ALONE!r} itself; use another name")
     truth = GroundTruth(data)
     if truth.num_also_seen:
-        warnings.warn(
+        warn(
             f"{truth.num_also_seen // 2:,} test edges are in the graph too, and are "
             "not scored. Apply 'T.ToUndirected()' before the split, and give "
-            "'RandomLinkSplit' the argument 'is_undirected=True'",
-            stacklevel=2,
+            "'RandomLinkSplit' the argument 'is_undirected=True'"
         )
     degree = truth.train_degree
     scorers = {name: _scorer_of(name, each, truth) for name, each in models.items()}

@@ -4,10 +4,10 @@ import json
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -44,9 +44,6 @@ from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.storage.file_names import AUDIT_FILES
 from torch_geometric_cagcn.storage.files import atomic_path
 from torch_geometric_cagcn.storage.output_folder import OutputFolder
-
-if TYPE_CHECKING:
-    from torch_geometric_cagcn.analysis.auditing.links import LinkScores
 
 _USER_COLUMNS = ("train_degree", "test_degree", "mean_cir")
 
@@ -342,3 +339,33 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_as_json(each) for each in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@dataclass(frozen=True, eq=False)
+class LinkScores:
+    """How much of a link predictor's score is explained by degree.
+
+    Attributes:
+        scores (pandas.DataFrame): The :func:`link_metrics` of each ``model``, and of
+            the product of the degrees, against each kind of ``negatives``.
+        test_edges (int): The number of scored edges, and of negatives of each kind.
+        isolated_share (float): The share of those edges with an end that has no
+            training edge.
+    """
+
+    scores: pd.DataFrame
+    test_edges: int
+    isolated_share: float
+
+    def describe(self) -> str:
+        auc = self.scores.set_index(["model", "negatives"])["auc"]
+        sentences = [
+            f"The AUC of {name} is {auc[name, 'uniform']:.3f} against uniform "
+            f"negatives, and {auc[name, 'degree']:.3f} against those drawn by degree."
+            for name in self.scores["model"].unique()
+        ]
+        sentences.append(
+            f"{self.isolated_share:.1%} of the {self.test_edges:,} test edges have an "
+            "end without any training edge, which no path can reach."
+        )
+        return " ".join(sentences)

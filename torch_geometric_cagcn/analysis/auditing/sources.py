@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +32,7 @@ from torch_geometric_cagcn.analysis.auditing.references import to_csr
 from torch_geometric_cagcn.analysis.auditing.statistics import is_new_user
 from torch_geometric_cagcn.data import match_ids, read_ranked_lists
 from torch_geometric_cagcn.data.writing import unescape
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.metrics.ranking import checked_lists
 from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.ops.csr import Csr
@@ -121,7 +120,7 @@ def lists_of(name: str, source: Any, split: Split, k: int, depth: int) -> CleanL
     except InputError as error:
         raise InputError(f"The lists of {name!r}: {error}") from None
     if faults := " ".join(describe_faults(lists.counts)):
-        warnings.warn(f"Check the lists of {name!r}. {faults}", stacklevel=4)
+        warn(f"Check the lists of {name!r}. {faults}")
     return lists
 
 
@@ -280,10 +279,9 @@ def experiment_of(
     try:
         return cut_histories(serve, truth, k, progress)
     except Exception as error:  # Another library's `history` may differ from ours.
-        warnings.warn(
+        warn(
             f"{name!r} could not serve histories given by name, so the audit has no "
-            f"experiment with shorter ones: {error}",
-            stacklevel=4,
+            f"experiment with shorter ones: {error}"
         )
         return None
 

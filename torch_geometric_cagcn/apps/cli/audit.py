@@ -11,7 +11,6 @@ from typing import Any
 import click
 
 from torch_geometric_cagcn.apps.cli.output import (
-    check_may_replace,
     echo_reading,
     k_option,
     overwrite_option,
@@ -23,12 +22,16 @@ from torch_geometric_cagcn.apps.cli.reading import (
     read_split,
     reading_options,
 )
-from torch_geometric_cagcn.apps.cli.results import EMBEDDING_FILES, holds, model_inputs
+from torch_geometric_cagcn.apps.recommender.folder import model_files
 from torch_geometric_cagcn.data.profile import ITEM_FIELDS
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.progress import on_terminal
-from torch_geometric_cagcn.storage.file_names import AUDIT_FILES, MODEL
-from torch_geometric_cagcn.storage.output_folder import OutputFolder
+from torch_geometric_cagcn.storage.file_names import AUDIT_FILES, EMBEDDING_FILES, MODEL
+from torch_geometric_cagcn.storage.output_folder import (
+    OutputFolder,
+    check_may_replace,
+    holds,
+)
 
 
 def _parse_recs(_: click.Context, __: Any, given: tuple[str, ...]) -> dict[str, Path]:
@@ -120,7 +123,7 @@ def audit_lists(
     _check_columns(columns, tables ^ {"train", "test"})
     inputs: list[str | Path] = [train, test]
     for path in recs.values():
-        inputs += model_inputs(path) if _is_model(path) else [path]
+        inputs += model_files(path) if _is_model(path) else [path]
     with OutputFolder(out, AUDIT_FILES, inputs) as folder:
         check_may_replace(folder, overwrite)
         from torch_geometric_cagcn.analysis import audit

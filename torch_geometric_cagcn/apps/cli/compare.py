@@ -7,21 +7,22 @@ import click
 
 from torch_geometric_cagcn.apps.cli.audit import groups_option
 from torch_geometric_cagcn.apps.cli.output import (
-    check_may_replace,
     device_option,
     echo_reading,
     overwrite_option,
     spreadsheet_option,
 )
 from torch_geometric_cagcn.apps.cli.reading import reading_options
-from torch_geometric_cagcn.apps.cli.results import holds
 from torch_geometric_cagcn.apps.cli.settings import setting_options
-from torch_geometric_cagcn.apps.cli.train import read_data
 from torch_geometric_cagcn.apps.compare import COMPARISON_TABLES, COMPARISON_TEXTS
 from torch_geometric_cagcn.data.profile import ITEM_FIELDS
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.progress import on_terminal
-from torch_geometric_cagcn.storage.output_folder import OutputFolder
+from torch_geometric_cagcn.storage.output_folder import (
+    OutputFolder,
+    check_may_replace,
+    holds,
+)
 
 _FINISHED_RUNS = "finished_runs.json"
 _RESULTS = (*COMPARISON_TABLES, *COMPARISON_TEXTS)
@@ -103,6 +104,7 @@ def compare_presets(
         check_may_replace(folder, overwrite or has_runs)
         from torch_geometric_cagcn import analysis
         from torch_geometric_cagcn.apps.compare.compare import runs_left_out
+        from torch_geometric_cagcn.data.benchmarks import read_files_or_benchmark
 
         if has_runs and holds(out, *_RESULTS) and not overwrite:
             dropped = runs_left_out(out / _FINISHED_RUNS, models, seed_range)
@@ -112,7 +114,9 @@ def compare_presets(
                     "repeat the earlier presets, seeds and settings, or pass "
                     "--overwrite as well"
                 )
-        data = read_data(files, (), test, data_root, reading, split, on_terminal())
+        data = read_files_or_benchmark(
+            files, (), test, data_root, reading, split, on_terminal()
+        )
         echo_reading({role: each.summary for role, each in data.items()})
         result = analysis.compare(
             data["train"],

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import click
 
-from torch_geometric_cagcn.apps.cli.output import check_may_replace, overwrite_option
+from torch_geometric_cagcn.apps.cli.output import overwrite_option
 from torch_geometric_cagcn.apps.cli.scores import files_written, score_table
 from torch_geometric_cagcn.apps.cli.train import recorded_options
 from torch_geometric_cagcn.apps.recommender.folder import ModelFolder, describe_run
+from torch_geometric_cagcn.storage.output_folder import check_may_replace
 
 
 @click.command()

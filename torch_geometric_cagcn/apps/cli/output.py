@@ -5,10 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from torch_geometric_cagcn.apps.recommender.folder import (
-    check_may_replace as check_may_replace,
-)
-
 if TYPE_CHECKING:
     from torch_geometric_cagcn.data.summary import Summary
 

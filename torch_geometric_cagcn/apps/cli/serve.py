@@ -2,7 +2,6 @@
 
 import json
 import sys
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,6 @@ import click
 
 from torch_geometric_cagcn.apps.cli.filters import filter_options, read_filters
 from torch_geometric_cagcn.apps.cli.output import (
-    check_may_replace,
     device_option,
     echo_reading,
     k_option,
@@ -18,7 +16,6 @@ from torch_geometric_cagcn.apps.cli.output import (
     spreadsheet_option,
 )
 from torch_geometric_cagcn.apps.cli.reading import reading_options
-from torch_geometric_cagcn.apps.cli.results import EMBEDDING_FILES
 from torch_geometric_cagcn.apps.recommender.folder import model_files
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.profile import (
@@ -26,9 +23,10 @@ from torch_geometric_cagcn.data.profile import (
     MEANING_FIELDS,
     ReadingProfile,
 )
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.progress import on_terminal
-from torch_geometric_cagcn.storage.output_folder import OutputFolder
+from torch_geometric_cagcn.storage.file_names import EMBEDDING_FILES
+from torch_geometric_cagcn.storage.output_folder import OutputFolder, check_may_replace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -156,17 +154,14 @@ def recommend(
         **read_filters(like, reading.get("encoding"), **flags),
     )
     if lists.empty and sessions is not None and not sessions.num_edges:
-        warnings.warn(f"'{histories}' holds no history", stacklevel=1)
+        warn(f"'{histories}' holds no history")
     elif lists.empty and out is not None:
         raise InputError(
             f"No item is left to recommend, so '{out}' stays as it was; see "
             "--include-seen, --allow and --block"
         )
     elif lists.empty:
-        warnings.warn(
-            "No item is left to recommend; see --include-seen, --allow and --block",
-            stacklevel=1,
-        )
+        warn("No item is left to recommend; see --include-seen, --allow and --block")
     _print(lists, spreadsheet_safe, out)
 
 

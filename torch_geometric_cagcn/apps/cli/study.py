@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from torch_geometric_cagcn.apps.cli.output import (
-    check_may_replace,
     device_option,
     echo_reading,
     overwrite_option,
@@ -16,7 +15,7 @@ from torch_geometric_cagcn.apps.compare import STUDY_FIGURE, STUDY_RUNS, STUDY_T
 from torch_geometric_cagcn.data.profile import ITEM_FIELDS, MEANING_FIELDS
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.progress import on_terminal
-from torch_geometric_cagcn.storage.output_folder import OutputFolder
+from torch_geometric_cagcn.storage.output_folder import OutputFolder, check_may_replace
 
 _COUNT = click.IntRange(min=1)
 
@@ -114,7 +113,7 @@ def study(
         check_may_replace(folder, overwrite)
     from torch_geometric_cagcn import data
     from torch_geometric_cagcn.apps.compare.study import recipes, run_study
-    from torch_geometric_cagcn.ops.backend import as_device
+    from torch_geometric_cagcn.apps.devices import as_device
 
     benchmark = file if file in data.BENCHMARKS and not Path(file).is_file() else None
     given = {name: value for name, value in settings.items() if value is not None}

@@ -27,11 +27,9 @@ from torch_geometric_cagcn.apps.cli.settings import setting_options
 from torch_geometric_cagcn.apps.recommender.folder import ModelFolder, describe_run
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.profile import (
-    ITEM_FIELDS,
     ReadingProfile,
     stated_profile,
 )
-from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.storage.file_names import (
     CHECKPOINT,
@@ -149,7 +147,8 @@ def train(
             stack.enter_context(folder.training(resume, overwrite))
 
         from torch_geometric_cagcn import Recommender
-        from torch_geometric_cagcn.cluster import joined
+        from torch_geometric_cagcn.apps.devices import joined
+        from torch_geometric_cagcn.data.benchmarks import read_files_or_benchmark
         from torch_geometric_cagcn.data.feedback import Meaning
 
         device, rank = stack.enter_context(joined(device))
@@ -158,7 +157,9 @@ def train(
             name: value for name, value in settings.items() if value is not None
         }
         model = Recommender(preset, device=device, progress=progress, **settings)
-        data = read_data(files, val, test, data_root, reading, split, progress)
+        data = read_files_or_benchmark(
+            files, val, test, data_root, reading, split, progress
+        )
         summaries = {role: each.summary for role, each in data.items()}
         data |= read_item_files(items, titles, reading)
         run = describe_run(recorded_options(), data)
@@ -214,35 +215,3 @@ def recorded_options() -> dict[str, Any]:
 def _is_first_rank() -> bool:
     """Asks the environment, so that a refusal need not wait for torch to load."""
     return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
-
-
-def read_data(
-    files: tuple[str, ...],
-    val: tuple[str, ...],
-    test: tuple[str, ...],
-    root: str | None,
-    reading: dict[str, Any],
-    split: str,
-    progress: bool,
-) -> dict[str, Any]:
-    """The interactions that were given, under the keys train, val and test."""
-    from torch_geometric_cagcn.data import (
-        BENCHMARKS,
-        load_benchmark,
-        read_with_held_out,
-    )
-
-    sources: list[Any] = [list(paths) or None for paths in (files, val, test)]
-    name, in_order = files[0], split == "order"
-    if len(files) == 1 and name in BENCHMARKS and not Path(name).is_file():
-        if reading.keys() - {"ratings", *ITEM_FIELDS}:
-            raise InputError(
-                f"{name!r} is used as published; to filter it, name its files"
-            )
-        sources[0], published_test = load_benchmark(name, root, progress, in_order)
-        sources[2] = sources[2] or published_test
-    found = read_with_held_out(
-        *sources, **reading, in_order=in_order, progress=progress
-    )
-    roles = zip(("train", "val", "test"), found, strict=True)
-    return {role: each for role, each in roles if each is not None}

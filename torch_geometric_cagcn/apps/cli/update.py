@@ -1,6 +1,5 @@
 """``cagcn update``."""
 
-import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,6 @@ from torch_geometric_cagcn.apps.cli.items import (
     titles_option,
 )
 from torch_geometric_cagcn.apps.cli.output import (
-    check_may_replace,
     device_option,
     echo_reading,
     overwrite_option,
@@ -23,9 +21,10 @@ from torch_geometric_cagcn.apps.cli.scores import score_table
 from torch_geometric_cagcn.apps.recommender.folder import ModelFolder, describe_update
 from torch_geometric_cagcn.arguments import Flag, shown_as
 from torch_geometric_cagcn.data.profile import ITEM_FIELDS, MEANING_FIELDS
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.storage.file_names import MODEL, RUN_FILES
+from torch_geometric_cagcn.storage.output_folder import check_may_replace
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn import Recommender
@@ -155,9 +154,7 @@ def update(
     if after - before:
         click.echo(f"Forgot {_users_and_items(*gone)}; earlier reports are not kept")
         if not is_in_place:
-            warnings.warn(
-                f"'{model}' still holds what was forgotten; delete it", stacklevel=1
-            )
+            warn(f"'{model}' still holds what was forgotten; delete it")
     if back := before - after:
         click.echo(f"Restored {_users_and_items(len(back.users), len(back.items))}")
     if rows.num_edges:

@@ -7,7 +7,6 @@ run's lists in a file of its own, so that several processes can share the runs.
 import json
 import math
 import time
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -39,7 +38,7 @@ from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.presets import PRESETS
 from torch_geometric_cagcn.data import Interactions, synthetic_graph, write_csv
 from torch_geometric_cagcn.data.fingerprint import fingerprint
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.csr import Csr
@@ -151,10 +150,9 @@ def run_study(
     # All seeds share one split, so that a user's scores can be averaged over them.
     _, split, _, num_new_users = split_rows(train, test, seed=0)
     if num_new_users:
-        warnings.warn(
+        warn(
             f"{num_new_users:,} test users have no training interaction, and are left "
-            "out: no model can learn their embeddings",
-            stacklevel=1,
+            "out: no model can learn their embeddings"
         )
     out = folder.path
     record, lock = out / STUDY_RUNS / "study.json", out / STUDY_RUNS / "results.lock"

@@ -20,8 +20,7 @@ from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.dispatch import use_backend
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.progress import progress_bar
-from torch_geometric_cagcn.utils.labels import pairs_of
-from torch_geometric_cagcn.utils.pair_rows import labelled_stores, set_pair_rows
+from torch_geometric_cagcn.utils.labels import labelled_stores, pairs_of, set_pair_rows
 from torch_geometric_cagcn.utils.relations import label_prefixes
 from torch_geometric_cagcn.utils.undirected import (
     check_homogeneous,

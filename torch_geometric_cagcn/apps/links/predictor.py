@@ -1,5 +1,4 @@
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +22,7 @@ from torch_geometric_cagcn.apps.links.model import LinkModel
 from torch_geometric_cagcn.apps.links.network import PairNetwork
 from torch_geometric_cagcn.apps.ranker.network import saved_ranker
 from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
-from torch_geometric_cagcn.errors import InputError, check_integer
+from torch_geometric_cagcn.errors import InputError, check_integer, warn
 from torch_geometric_cagcn.ops.backend import without_autocast
 from torch_geometric_cagcn.ops.csr import check_index
 from torch_geometric_cagcn.ops.dispatch import use_backend
@@ -191,11 +190,10 @@ def _locate(path: str | os.PathLike[str]) -> Path:
 def _warn_of_edges(model: LinkModel, pairs: Tensor) -> None:
     keys = pair_keys(pairs, model.num_nodes)
     if count := int(find_keys(edge_keys(model.features.graph), keys)[1].sum()):
-        warnings.warn(
+        warn(
             f"{count:,} of the pairs are edges that the embeddings may have seen, "
             "which raises their scores. To test on them, hold out both directions, as "
-            "'RandomLinkSplit(is_undirected=True)' does",
-            stacklevel=3,
+            "'RandomLinkSplit(is_undirected=True)' does"
         )
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from torch_geometric_cagcn.apps.neighbors import kernels
+from torch_geometric_cagcn.apps.neighbors.dense_products import products_at
 from torch_geometric_cagcn.ops.backend import chunks, launch
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.dispatch import Operation
@@ -17,7 +18,6 @@ from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.topk import (
     empty_lists,
     kernel_rules,
-    products_at,
     row_blocks,
     top_products,
     top_scores,

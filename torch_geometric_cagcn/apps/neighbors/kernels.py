@@ -198,3 +198,16 @@ def _accumulate_row(
             reached[count] = column
             count += np.uint64((before == 0) & (after > 0))
     return np.int64(count)
+
+
+@kernel
+def products_at(
+    queue: ndarray, x: ndarray, y: ndarray, columns: ndarray, out: ndarray
+) -> None:
+    """``out = (x @ y.T).gather(1, columns)``."""
+    start, stop = claim(queue)
+    while start >= 0:
+        for row in range(start, stop):
+            for place, column in enumerate(columns[row]):
+                out[row, place] = dot(x, row, y, column)
+        start, stop = claim(queue)

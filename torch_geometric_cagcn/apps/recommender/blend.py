@@ -8,6 +8,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.apps.recommender import kernels
 from torch_geometric_cagcn.apps.recommender.rules import Rules
 from torch_geometric_cagcn.apps.recommender.scorers.base import (
     Lists,
@@ -15,9 +16,10 @@ from torch_geometric_cagcn.apps.recommender.scorers.base import (
     ShortlistScorer,
 )
 from torch_geometric_cagcn.apps.recommender.scorers.inner_products import InnerProducts
-from torch_geometric_cagcn.apps.recommender.scorers.users import Users
-from torch_geometric_cagcn.apps.recommender.scorers.weighting import Weighting
-from torch_geometric_cagcn.ops.topk import mix, row_blocks, top_scores
+from torch_geometric_cagcn.apps.recommender.scorers.users import Users, Weighting
+from torch_geometric_cagcn.ops.backend import chunks, launch
+from torch_geometric_cagcn.ops.dispatch import Operation
+from torch_geometric_cagcn.ops.topk import row_blocks, top_scores
 
 SCALE_DEPTH = 20
 
@@ -195,3 +197,18 @@ def concatenated(parts: list[Lists]) -> Lists:
         return parts[0]
     items, scores = zip(*parts, strict=True)
     return torch.cat(items), torch.cat(scores)
+
+
+@Operation
+def mix(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
+    """Fills ``out`` with the sum of the matrices ``parts``, weighted by row."""
+    out.zero_()
+    for part, share in zip(parts, shares, strict=True):
+        out.addcmul_(part, share[:, None])
+    return out
+
+
+@mix.compiled
+def _mix_cpu(parts: Tensor, shares: Tensor, out: Tensor) -> Tensor:
+    launch(kernels.mix, chunks(len(out), 8), parts, shares, out)
+    return out

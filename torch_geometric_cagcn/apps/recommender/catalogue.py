@@ -1,7 +1,6 @@
 """Between the user's own ids and the positions that a model works with."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -23,7 +22,7 @@ from torch_geometric_cagcn.data.items import (
     TITLE,
     Items,
 )
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.ops.csr import Csr
 
 _FEW_IDS, _MANY_IDS = 32, 100_000  # A few ids do not pay for a table of many.
@@ -39,9 +38,9 @@ class Catalogue:
     def ids(self, role: str) -> pd.Index:
         return self.user_ids if role == "user" else self.item_ids
 
-    def find(self, role: str, ids: list[Any], warn: bool = True) -> np.ndarray:
+    def find(self, role: str, ids: list[Any], quiet: bool = False) -> np.ndarray:
         """The positions of ids; -1 for those that are unknown."""
-        known, match = self.ids(role), match_ids if warn else find_ids
+        known, match = self.ids(role), find_ids if quiet else match_ids
         if len(ids) <= _FEW_IDS and len(known) > _MANY_IDS:
             return match(known, ids)
         found = (self._user_positions if role == "user" else self._item_positions).find(
@@ -67,10 +66,9 @@ class Catalogue:
         """As :meth:`find`, with a warning about the unknown ones."""
         found = self.find("item", ids)
         if len(missing := np.flatnonzero(found < 0)):
-            warnings.warn(
+            warn(
                 f"The model does not know {len(missing):,} of the {len(found):,} items "
-                f"in the {where}, such as {ids[missing[0]]!r}; they are left out",
-                stacklevel=5,
+                f"in the {where}, such as {ids[missing[0]]!r}; they are left out"
             )
         return found
 
@@ -87,12 +85,12 @@ class Catalogue:
             problem = f"The {argument(name)} name none of the log's items: {examples}"
             if is_first:
                 raise InputError(problem)
-            warnings.warn(f"{problem}. They are kept for new items", stacklevel=4)
+            warn(f"{problem}. They are kept for new items")
         elif new.has_content and is_first and is_named.mean() < 0.5:
-            warnings.warn(
+            warn(
                 f"The {argument(name)} name only {is_named.sum():,} of the log's "
-                f"{len(item_ids):,} items: {examples}. Check that both write ids alike",
-                stacklevel=4,
+                f"{len(item_ids):,} items: {examples}. Check that both write ids the "
+                "same way"
             )
         if new.has_content:
             item_ids = extend_ids(item_ids, new.frame.index)[0]

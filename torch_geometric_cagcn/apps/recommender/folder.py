@@ -6,7 +6,6 @@ It imports torch only to write, so that a command can refuse a folder at once.
 import hashlib
 import json
 import os
-import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torch_geometric_cagcn.arguments import argument
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.storage.file_names import (
     AUDIT_FILES,
     CHECKPOINT,
@@ -25,7 +24,11 @@ from torch_geometric_cagcn.storage.file_names import (
     RUN_FILES,
     UNFINISHED,
 )
-from torch_geometric_cagcn.storage.output_folder import OutputFolder
+from torch_geometric_cagcn.storage.output_folder import (
+    OutputFolder,
+    check_may_replace,
+    holds,
+)
 
 if TYPE_CHECKING:
     from torch_geometric_cagcn.apps.recommender.state import State
@@ -42,11 +45,6 @@ _INPUTS = {
 Save = Callable[..., None]  # A recommender's `save_into`.
 
 _INTERRUPTED = b"interrupted"  # What the marker holds if Ctrl-C saved the model.
-
-
-def holds(folder: Path, *names: str) -> bool:
-    # Unlike `Path.exists`, this does not fail on a folder that may not be entered.
-    return any(os.path.exists(folder / name) for name in names)
 
 
 def model_files(path: Path) -> list[Path]:
@@ -222,18 +220,10 @@ class ModelFolder(OutputFolder):
             n for n in os.listdir(self.path) if n not in RUN_FILES and n[0] != "."
         ]
         if is_erasure and others:
-            warnings.warn(
+            warn(
                 f"'{self.path}' also holds {sorted(others)[:5]}, which may name what "
-                "the model has forgotten; delete them, or write them again",
-                stacklevel=4,
+                "the model has forgotten; delete them, or write them again"
             )
-
-
-def check_may_replace(folder: OutputFolder, overwrite: bool) -> None:
-    if not (overwrite or folder.is_empty()):
-        raise InputError(
-            f"'{folder.path}' is not empty; choose another --out, or pass --overwrite"
-        )
 
 
 def _differences(

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,6 +12,7 @@ import pandas as pd
 from torch_geometric_cagcn.data.ids import WITH_POINT
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.items import Items
+from torch_geometric_cagcn.errors import warn
 
 
 @dataclass(frozen=True)
@@ -50,21 +50,20 @@ class Forgotten:
             items.without(self.find("item", items.frame.index)) if self.items else items
         )
 
-    def without(self, rows: Interactions, warn: bool = True) -> Interactions:
+    def without(self, rows: Interactions, quiet: bool = False) -> Interactions:
         """The rows of other users and items."""
         if not self:
             return rows
-        left_out = rows.left_out and self.without(rows.left_out, warn=False)
+        left_out = rows.left_out and self.without(rows.left_out, quiet=True)
         is_out = self.find("user", rows.user_ids)[rows.user]
         is_out |= self.find("item", rows.item_ids)[rows.item]
         if not (count := int(is_out.sum())):
             return rows.replace(left_out=left_out)
-        if warn:
-            warnings.warn(
+        if not quiet:
+            warn(
                 f"Left out {count:,} rows of forgotten users or items. To take one "
                 "back, name it in 'restore', or in 'cagcn update --restore-users' or "
-                "'--restore-items'",
-                stacklevel=3,
+                "'--restore-items'"
             )
         return rows.take(~is_out).without_unused_ids().replace(left_out=left_out)
 

@@ -14,20 +14,19 @@ from torch_geometric_cagcn.apps.ranker.network import Ranker
 from torch_geometric_cagcn.apps.recommender.blend import Blend, concatenated
 from torch_geometric_cagcn.apps.recommender.features.candidates import CONTEXT, propose
 from torch_geometric_cagcn.apps.recommender.features.extractor import Extractor
+from torch_geometric_cagcn.apps.recommender.ops.threads import serial_torch
 from torch_geometric_cagcn.apps.recommender.rules import Rules
 from torch_geometric_cagcn.apps.recommender.scorers.base import Lists, Scorer, Weights
 from torch_geometric_cagcn.apps.recommender.scorers.content import ContentScorer
 from torch_geometric_cagcn.apps.recommender.scorers.embeddings import EmbeddingScorer
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Content, Graph
 from torch_geometric_cagcn.apps.recommender.scorers.registry import scorer_type
-from torch_geometric_cagcn.apps.recommender.scorers.users import Users
-from torch_geometric_cagcn.apps.recommender.scorers.weighting import Weighting
+from torch_geometric_cagcn.apps.recommender.scorers.users import Users, Weighting
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.backend import serial_torch
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.topk import row_blocks
 from torch_geometric_cagcn.progress import progress_bar
@@ -245,7 +244,7 @@ class Model:
         is_warm = ~self.is_cold[alone.log.pairs.col]
         if self.content is None or is_warm.all():
             return rank(alone, k, rules)
-        scorer = ContentScorer({}, self.content.alike, self.content)  # With no boost.
+        scorer = ContentScorer({}, self.content.similar, self.content)  # With no boost.
         share = self.blend.shares.new_ones(1)
         blend = Blend({"content": scorer}, share, self.blend.num_items, is_scaled=False)
 

@@ -1,7 +1,6 @@
 """The recommender's public class."""
 
 import os
-import warnings
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from torch_geometric_cagcn.apps.devices import ProcessGroup, as_device
 from torch_geometric_cagcn.apps.recommender import model_file
 from torch_geometric_cagcn.apps.recommender.catalogue import (
     Catalogue,
@@ -33,7 +33,7 @@ from torch_geometric_cagcn.apps.recommender.serve.id_lists import (
 )
 from torch_geometric_cagcn.apps.recommender.state import Provenance, RowCounts, State
 from torch_geometric_cagcn.arguments import argument, argument_with
-from torch_geometric_cagcn.cluster import ONE_PROCESS, ProcessGroup
+from torch_geometric_cagcn.cluster import ONE_PROCESS
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.feedback import describe_reading
@@ -44,8 +44,8 @@ from torch_geometric_cagcn.errors import (
     check_integer,
     check_number,
     check_share,
+    warn,
 )
-from torch_geometric_cagcn.ops.backend import as_device
 from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.storage.file_names import MODEL, RUN_FILES
 from torch_geometric_cagcn.storage.files import remove_leftovers
@@ -463,11 +463,10 @@ class Recommender:
         model = self._fitted().model
         frames = exporting.embedding_frames(model, self._fitted().catalogue)
         if len(model.blend.scorers) > 1 or model.second_stage is not None:
-            warnings.warn(
+            warn(
                 "This model has more than embeddings, so they give only their part of "
                 f"its scores; train with {argument_with('blend', 0)} for embeddings "
-                "that give them whole",
-                stacklevel=2,
+                "that give them whole"
             )
         return frames
 
@@ -592,10 +591,9 @@ class Recommender:
         checksum = model_file.checksum_of(file)  # First, as a writer may come between.
         saved = model_file.load(file, as_device(device))
         if saved.metrics.get("interrupted"):
-            warnings.warn(
+            warn(
                 f"'{file}' is the best model so far of a run that was interrupted, and "
-                "may be poor; resume that run",
-                stacklevel=2,
+                "may be poor; resume that run"
             )
         self = cls(device=device, progress=progress, **asdict(saved.requested))
         self._state = saved
@@ -624,10 +622,7 @@ class Recommender:
             count = len(self.user_ids) + len(self.item_ids)
             self._forget(gone, refit=False)
             if count := count - len(self.user_ids) - len(self.item_ids):
-                warnings.warn(
-                    f"Forgot {count:,} users or items, as the model in '{file}' had",
-                    stacklevel=4,
-                )
+                warn(f"Forgot {count:,} users or items, as the model in '{file}' had")
         are_own_reports = not checksum and self._fitted().audit is not None
         return bool(self.provenance.forgotten - theirs) and not are_own_reports
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -20,7 +19,7 @@ from torch_geometric_cagcn.data.read.frames import arrow_table
 from torch_geometric_cagcn.data.read.opening import open_tables
 from torch_geometric_cagcn.data.read.table import Table
 from torch_geometric_cagcn.data.writing import unescape
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 
 
 @dataclass(frozen=True)
@@ -128,7 +127,7 @@ def read_id_table(source: Any, kinds: list[IdKind]) -> IdTable:
                 cells = batch.columns[str(position)].to_pylist()
                 column += ("" if cell is None else str(cell) for cell in cells)
     for message in dict.fromkeys(text for each in tables for text in each.warnings):
-        warnings.warn(message, stacklevel=3)
+        warn(message)
     return IdTable(tables[0].name, tables[0].header or [], columns)
 
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -42,7 +41,7 @@ from torch_geometric_cagcn.data.read.table import (
 )
 from torch_geometric_cagcn.data.read.times import join_date_and_clock, read_times
 from torch_geometric_cagcn.data.times import check_few, find_outliers
-from torch_geometric_cagcn.errors import InputError, check_integer
+from torch_geometric_cagcn.errors import InputError, check_integer, warn
 
 
 def read_interactions(
@@ -252,7 +251,7 @@ def _to_interactions(
     if rows.num_rows:
         guess.check_id_columns(rows, scan, given, like)
     for message in summary.warnings:
-        warnings.warn(message, stacklevel=4)
+        warn(message)
     return rows
 
 
@@ -324,5 +323,5 @@ def _without_outliers(rows: Interactions) -> Interactions:
     problem = f"The graph's time {time[is_far][0]:.0f} is far from the others"
     check_few(time, is_far, problem)
     warning = f"{problem}; such edges, {is_far.sum():,} in all, count without a time"
-    warnings.warn(warning, stacklevel=5)
+    warn(warning)
     return rows.replace(time=np.where(is_far, np.nan, time))

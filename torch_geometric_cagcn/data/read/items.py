@@ -1,7 +1,6 @@
 """Reading the table of items: a catalogue, titles or categories."""
 
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -42,7 +41,7 @@ from torch_geometric_cagcn.data.read.table import (
     matches,
 )
 from torch_geometric_cagcn.data.read.values import to_numbers
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 
 _COLUMN = "column:"  # Keeps a column's role apart from that of the ids.
 _VECTOR = r"^\[(\s*[-+.\deE]+,?)*\s*[-+]?\d*\.[-+\deE]+\s*\]$"
@@ -199,7 +198,7 @@ def _read_columns(
                 for name, values in _to_series(part.table, label, cells).items():
                     pieces[name].append(values.set_axis(places))
     for message in scan.summary.warnings:
-        warnings.warn(message, stacklevel=4)
+        warn(message)
     ids, codes = scan.ids["item"]
     columns = {name: pd.concat(each) for name, each in pieces.items()}
     frame = pd.DataFrame(columns, pd.RangeIndex(scan.size))
@@ -361,10 +360,9 @@ def _convert_numbers(
                 "number that is 0 for what is not available; or state another kind in "
                 f"{argument('item_columns')}"
             )
-        warnings.warn(
+        warn(
             f"{is_bad.sum():,} cells of the catalogue's {name!r}, such as {example!r}, "
-            "are not numbers, and count as empty",
-            stacklevel=4,
+            "are not numbers, and count as empty"
         )
     return pd.Series(numbers, column.index).where(np.isfinite(numbers))
 

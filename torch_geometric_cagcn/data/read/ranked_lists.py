@@ -1,6 +1,5 @@
 """Reading the top-K lists of any recommender."""
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, ClassVar
@@ -28,7 +27,7 @@ from torch_geometric_cagcn.data.read.table import (
 )
 from torch_geometric_cagcn.data.read.values import to_numbers
 from torch_geometric_cagcn.data.summary import Summary
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 
 _ROLES = "user", "item", "rank", "score"
 _BRACKETED = r"(?s)^\[.*\]$"
@@ -107,7 +106,7 @@ def scan_ranked_lists(source: Any, **options: Any) -> RankedLists:
             for each in scan.summary.sources:
                 each.columns.pop("rank", None)
     for message in scan.summary.warnings:
-        warnings.warn(message, stacklevel=3)
+        warn(message)
     lists = RankedLists(columns, copy=False)
     lists.summary = scan.summary
     return lists

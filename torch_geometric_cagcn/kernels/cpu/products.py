@@ -25,35 +25,6 @@ def products(queue: ndarray, x: ndarray, y: ndarray, out: ndarray) -> None:
         start, stop = claim(queue)
 
 
-@kernel
-def products_at(
-    queue: ndarray, x: ndarray, y: ndarray, columns: ndarray, out: ndarray
-) -> None:
-    """``out = (x @ y.T).gather(1, columns)``."""
-    start, stop = claim(queue)
-    while start >= 0:
-        for row in range(start, stop):
-            for place, column in enumerate(columns[row]):
-                out[row, place] = dot(x, row, y, column)
-        start, stop = claim(queue)
-
-
-@kernel
-def mix(queue: ndarray, parts: ndarray, shares: ndarray, out: ndarray) -> None:
-    """``out = (shares[:, :, None] * parts).sum(0)``."""
-    start, stop = claim(queue)
-    while start >= 0:
-        for row in range(start, stop):
-            total = out[row]
-            total[:] = 0
-            for part in range(len(parts)):
-                share, values = shares[part, row], parts[part, row]
-                if share != 0:
-                    for column in range(len(total)):
-                        total[column] += share * values[column]
-        start, stop = claim(queue)
-
-
 @njit(fastmath={"reassoc", "contract"})  # So that the sum can use vectors.
 def dot(x: ndarray, row: int, y: ndarray, column: int) -> float:
     total = x.dtype.type(0)

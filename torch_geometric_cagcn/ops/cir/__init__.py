@@ -1,5 +1,5 @@
 """The Common Interacted Ratio of a graph's edges."""
 
-from torch_geometric_cagcn.ops.cir.ratio import check_cir_options, cir, cir_for_new_node
+from torch_geometric_cagcn.ops.cir.ratio import check_cir_options, cir
 
-__all__ = ["check_cir_options", "cir", "cir_for_new_node"]
+__all__ = ["check_cir_options", "cir"]

@@ -1,12 +1,12 @@
 """How long exact CIR takes, to an order of magnitude, on the path that will run it."""
 
-import warnings
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.arguments import argument_with
+from torch_geometric_cagcn.errors import warn
 from torch_geometric_cagcn.kernels.cpu.cir_walks import LANES
 from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr
 from torch_geometric_cagcn.ops.dispatch import backend_of
@@ -66,10 +66,9 @@ def warn_if_slow(work: str, steps: float, like: Tensor, cure: str) -> None:
     if backend_of("walk_sums", like) == "portable":
         where += " by the portable path"
         cure += ", on the CPU's compiled path"
-    warnings.warn(
+    warn(
         f"{work} takes about {steps:.0e} steps on this graph, roughly "
-        f"{seconds / 60:,.0f} minutes on {where}; for far less, use {cure}",
-        stacklevel=3,
+        f"{seconds / 60:,.0f} minutes on {where}; for far less, use {cure}"
     )
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.kernels.cpu import cir_terms
 from torch_geometric_cagcn.ops.backend import (
     Report,
@@ -15,7 +14,7 @@ from torch_geometric_cagcn.ops.backend import (
     launch,
 )
 from torch_geometric_cagcn.ops.cir import cost, spgemm
-from torch_geometric_cagcn.ops.csr import Csr, check_index, pointers
+from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.dispatch import Operation
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.progress import fraction_bar
@@ -183,59 +182,6 @@ def _reduce(
     return torch.stack(plain, dim=1), weighted
 
 
-def candidate_features(
-    graph: Csr,
-    histories: Csr,
-    candidates: Tensor,
-    *,
-    own_rows: Tensor,
-    weights: Tensor | None = None,
-) -> Tensor:
-    """The Jaccard features of each history's candidates: ``[rows, C, columns]``.
-
-    A candidate may be in its history. The terms of the item with itself and of the user
-    with themself are then left out, and the graph is otherwise taken as it is.
-
-    Args:
-        graph: Users by items.
-        histories: The items of each user.
-        candidates: ``[rows, C]`` items, padded with -1, whose features are 0.
-        own_rows: Each user's row of ``graph``, or -1 if new.
-        weights: ``[entries of histories, W]``, none negative. Each of the ``W`` adds
-            two columns after :data:`COLUMNS`: the sum and the maximum of the weighted
-            item terms.
-    """
-    _check_request(graph, histories, candidates, own_rows, weights)
-    by_item = graph.transposed[0]
-    user_terms = Terms(histories, by_item, by_item, graph, own_rows.long())
-
-    # Paths from a candidate matter only if they end at an item of some history. For one
-    # user that leaves very few.
-    items, position = histories.col.unique(return_inverse=True)
-    items = items.long()
-    of_histories = by_item.select(items)[0]
-    itself = items.new_full((graph.num_cols,), -1)
-    itself[items] = torch.arange(len(items), device=items.device)
-    item_terms = Terms(
-        by_item,
-        of_histories.transposed[0],
-        Csr(histories.ptr, position.int(), len(items)),
-        of_histories,
-        itself,
-        weights=None if weights is None else weights.float(),
-    )
-
-    flat = candidates.flatten()
-    rows = (flat != -1).nonzero().flatten()
-    wanted = flat[rows]
-    check_index("candidates", wanted, graph.num_cols)
-    pairs = rows // max(candidates.size(1), 1), wanted.long(), rows
-    width = len(COLUMNS) + (0 if weights is None else 2 * weights.size(1))
-    out = flat.new_zeros((len(flat), width), dtype=torch.float32)
-    _fill(out, item_terms, user_terms, pairs, progress=False)
-    return out.view(*candidates.shape, width)
-
-
 def pair_features(
     graph: Csr,
     pairs: Tensor,
@@ -270,37 +216,14 @@ def pair_features(
     item_terms, user_terms = terms(by_item, graph), terms(graph, by_item)
     steps = item_terms.steps(items, users) + user_terms.steps(users, items)
     cost.warn_if_slow("Computing CIR features", steps, pairs, "fewer pairs")
-    _fill(out, item_terms, user_terms, (users, items, rows), progress)
+    fill_features(out, item_terms, user_terms, (users, items, rows), progress)
     return out
 
 
-def _fill(
+def fill_features(
     out: Tensor, item_terms: Terms, user_terms: Terms, pairs: Pairs, progress: bool
 ) -> None:
     users, items, rows = pairs
     with fraction_bar("CIR features", progress) as report:
         item_terms.summarise((items, users, rows), out, 0, lambda x: report(x / 2))
         user_terms.summarise(pairs, out, len(SUMMARIES), lambda x: report((1 + x) / 2))
-
-
-def _check_request(
-    graph: Csr,
-    histories: Csr,
-    candidates: Tensor,
-    own_rows: Tensor,
-    weights: Tensor | None,
-) -> None:
-    """The kernels do not check bounds."""
-    num_rows, num_entries = histories.num_rows, len(histories.col)
-    if candidates.shape[:-1] != (num_rows,) or own_rows.shape != (num_rows,):
-        raise InputError(
-            f"'candidates' and 'own_rows' need a row for each of {num_rows} histories "
-            f"(got shapes {list(candidates.shape)} and {list(own_rows.shape)})"
-        )
-    if weights is not None and weights.shape[:-1] != (num_entries,):
-        raise InputError(
-            f"'weights' needs a row for each of the histories' {num_entries} entries "
-            f"(got shape {list(weights.shape)})"
-        )
-    check_index("histories", histories.col, graph.num_cols)
-    check_index("own_rows", own_rows, graph.num_rows, padded=True)

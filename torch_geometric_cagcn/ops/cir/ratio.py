@@ -27,13 +27,7 @@ from torch_geometric_cagcn.ops.cir.graph import (
     Repeats,
     Walks,
 )
-from torch_geometric_cagcn.ops.cir.sums import (
-    factored_sums,
-    sums_within,
-    two_step_sums,
-    walk_sums,
-)
-from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.cir.sums import factored_sums, two_step_sums, walk_sums
 from torch_geometric_cagcn.ops.dispatch import backend_of
 from torch_geometric_cagcn.progress import fraction_bar
 
@@ -228,17 +222,3 @@ def cir(
         ratios[1] = torch.empty_like(ratios[1]).scatter_(0, mirror, ratios[1])
         reverse = ratios[1].index_select(0, slot)
     return Ratios(ratios[0].index_select(0, slot), reverse, len(slot) - len(mirror))
-
-
-def cir_for_new_node(
-    graph: Csr, sources: Tensor, L: int, metric: str, beta: float
-) -> Tensor:
-    """The ratios of a new target with edges from ``sources``, rows of ``graph``.
-
-    The new edges themselves add no path and change no degree.
-    """
-    if metric == "uniform":
-        return torch.ones(len(sources), device=sources.device)
-    walks = Walks(L, beta**2, with_shorter=True)
-    sums = sums_within(graph, sources, Normaliser(metric), walks)
-    return (sums * beta**2 / len(sources)).to(torch.get_default_dtype())

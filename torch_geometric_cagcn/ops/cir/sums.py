@@ -103,10 +103,10 @@ def walk_sums(
     graph, back = side.forward, side.backward
     out = weights.row.new_zeros(len(graph.col))
     sources = torch.arange(graph.num_rows, device=out.device)
-    blocks = cluster.share(_dense_blocks(graph, sources))
+    blocks = cluster.share(dense_blocks(graph, sources))
     for number, block in enumerate(blocks, 1):
         edges, entries = graph.select(block)
-        similarity = _similarity(graph, back, block, weights, walks, repeats)
+        similarity = walks_from(graph, back, block, weights, walks, repeats)
         targets, place = edges.col.long().unique(return_inverse=True)
         out[entries] = bag_sum(back.select(targets)[0], similarity)[place, edges.row]
         report(number / len(blocks))
@@ -159,31 +159,12 @@ def factored_sums(
     return [sums, other_sums]
 
 
-def sums_within(
-    graph: Csr, sources: Tensor, normaliser: Normaliser, walks: Walks
-) -> Tensor:
-    """The sums for a new target, not in ``graph``, whose neighbours are ``sources``."""
-    back = graph.transposed[0]
-    col_degree = back.degree
-    if walks.length == 1:  # Only these nodes and their neighbours take part.
-        own = graph.select(sources)[0]
-        columns, place = own.col.unique(return_inverse=True)
-        graph, col_degree = Csr(own.ptr, place.int(), len(columns)), col_degree[columns]
-        sources = torch.arange(len(sources), device=sources.device)
-    weights = normaliser.weights(graph.degree, col_degree)
-    sums = [
-        _similarity(graph, back, block, weights, walks)[sources].sum(0)
-        for block in _dense_blocks(graph, sources)
-    ]
-    return torch.cat([weights.row[:0], *sums])
-
-
-def _dense_blocks(graph: Csr, sources: Tensor) -> tuple[Tensor, ...]:
+def dense_blocks(graph: Csr, sources: Tensor) -> tuple[Tensor, ...]:
     width = max(_BLOCK_ENTRIES // max(graph.num_rows, graph.num_cols, 1), 1)
     return sources.split(width) if len(sources) else ()
 
 
-def _similarity(
+def walks_from(
     graph: Csr,
     back: Csr,
     block: Tensor,

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from torch_geometric_cagcn.apps.neighbors.cells import Cells
+from torch_geometric_cagcn.apps.recommender import kernels
 from torch_geometric_cagcn.apps.recommender.features.candidates import CONTEXT
-from torch_geometric_cagcn.apps.recommender.kernels import cosines as kernels
 from torch_geometric_cagcn.apps.recommender.scorers.inner_products import (
     InnerProducts,
     unit_scale,

@@ -155,5 +155,5 @@ def _table_features(blend: Blend, is_timed: bool) -> list[Feature]:
         if isinstance(scorer, DislikeScorer):
             features.append(signals.dislike_feature(scorer))
     if content is not None and blend.embeddings is not None:
-        features.append(pairs.alike_cosine_feature(blend.embeddings, content))
+        features.append(pairs.similar_cosine_feature(blend.embeddings, content))
     return [*features, histories.table_feature(tables, content, is_timed)]

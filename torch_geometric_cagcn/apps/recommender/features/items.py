@@ -38,7 +38,9 @@ def item_features(blend: Blend, meaning: Meaning, is_bounded: bool) -> list[Feat
         names = ["cosine_of_its_users", "cosine_of_10_users", "cosine_of_50_users"]
         features.append(Feature(names, partial(_cosines, embeddings, is_bounded)))
     if "content" in blend.scorers:
-        features.append(Feature(["item_is_cold", "degree_of_alike_items"], _alike))
+        features.append(
+            Feature(["item_is_cold", "degree_of_alike_items"], _content_degrees)
+        )
     return [
         *features,
         *signals.item_features(meaning),
@@ -72,11 +74,11 @@ def _cosines(embeddings: InnerProducts, is_bounded: bool, graph: Graph) -> Tenso
     )
 
 
-def _alike(graph: Graph) -> Tensor:
+def _content_degrees(graph: Graph) -> Tensor:
     assert graph.content is not None
     degree = graph.log.popularity().to(graph.device)
-    of_alike = nearest_by_content(graph.content).matmul(degree.log1p()[:, None])
-    return _table(graph, [degree == 0, of_alike[:, 0]])
+    of_similar = nearest_by_content(graph.content).matmul(degree.log1p()[:, None])
+    return _table(graph, [degree == 0, of_similar[:, 0]])
 
 
 def _trends(graph: Graph) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from torch_geometric_cagcn.apps.neighbors.dense_products import products_at
 from torch_geometric_cagcn.apps.ranker.features import Feature
 from torch_geometric_cagcn.apps.recommender.features.candidates import Candidates
 from torch_geometric_cagcn.apps.recommender.features.cosines import candidate_cosines
@@ -17,13 +18,13 @@ from torch_geometric_cagcn.apps.recommender.features.scales import (
     OwnColumns,
     log_age,
 )
+from torch_geometric_cagcn.apps.recommender.ops.request_cir import candidate_features
 from torch_geometric_cagcn.apps.recommender.scorers.content import nearest_by_content
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Content
 from torch_geometric_cagcn.apps.recommender.scorers.inner_products import InnerProducts
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.ops.cir.features import COLUMNS, candidate_features
+from torch_geometric_cagcn.ops.cir.features import COLUMNS
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.topk import products_at
 
 
 def score_features(scorers: list[str]) -> list[Feature]:
@@ -42,18 +43,18 @@ def cosine_feature(embeddings: InnerProducts) -> Feature:
     return Feature([f"cosine_{each}" for each in of], compute)
 
 
-def alike_cosine_feature(embeddings: InnerProducts, content: Content) -> Feature:
+def similar_cosine_feature(embeddings: InnerProducts, content: Content) -> Feature:
     """The cosines of the mean embedding of a candidate's nearest by content. Unlike its
     own, a cold item has one.
     """
 
     @cache
-    def of_alike() -> Tensor:
+    def of_similar() -> Tensor:
         return normalize(nearest_by_content(content).matmul(embeddings.directions))
 
     def compute(candidates: Candidates) -> Tensor:
         vectors = normalize(embeddings.user_vectors(candidates.users))
-        cosines = products_at(vectors, of_alike(), candidates.items.clamp(min=0))
+        cosines = products_at(vectors, of_similar(), candidates.items.clamp(min=0))
         return cosines[..., None]
 
     return Feature(["cosine_of_alike_items"], compute)

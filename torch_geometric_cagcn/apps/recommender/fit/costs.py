@@ -7,7 +7,7 @@ and seed give the same search on any machine.
 import torch
 
 from torch_geometric_cagcn.apps.recommender.fit.memory import memory_limit
-from torch_geometric_cagcn.apps.recommender.scorers.cost import Degrees
+from torch_geometric_cagcn.apps.recommender.scorers.base import Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.registry import cost_of
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings

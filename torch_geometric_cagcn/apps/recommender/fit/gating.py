@@ -1,6 +1,5 @@
 """Fitting gates to a first stage's paths and embeddings."""
 
-import warnings
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.errors import warn
 from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.csr import Csr
@@ -45,10 +45,7 @@ def gate_for_table(
     check; and that check. Each rank of a cluster fits the same one.
     """
     if "embeddings" not in trained:
-        warnings.warn(
-            f"{argument('gate')} has no effect without validated embeddings",
-            stacklevel=5,
-        )
+        warn(f"{argument('gate')} has no effect without validated embeddings")
         return None, {"kept": False, "users": 0}
     graph, size = stage.graph, stage.graph.log.size
     learner = EmbeddingLearner(graph, settings)

@@ -1,6 +1,5 @@
 """From the user's tables to the folds and the catalogue that a fit needs."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from torch_geometric_cagcn.data.items import CATEGORIES
 from torch_geometric_cagcn.data.job_splits import Splits, make_splits
 from torch_geometric_cagcn.data.profile import ALL_EVENTS, ReadingProfile
 from torch_geometric_cagcn.data.read.items import read_item_sources
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.training.store import RunStore
 
 
@@ -45,7 +44,7 @@ def read_sources(
         reading = reading | {"target_events": ALL_EVENTS}
     train, *held_out = sources
     if hasattr(train, "edge_types"):
-        labelled = labelled_pairs(train, reading.get("edge_type"), warn=True)
+        labelled = labelled_pairs(train, reading.get("edge_type"), quiet=False)
         train = Interactions.from_data(train, reading.get("edge_type")).with_pairs(
             labelled
         )
@@ -68,10 +67,7 @@ def prepare_fit(
     """``catalogue`` has the ids of the training data, and perhaps further items."""
     is_from_first_release = store.is_from_first_release
     if is_from_first_release and split == "auto":
-        warnings.warn(
-            "Release 0.1 began this run, so it goes on with a random split",
-            stacklevel=3,
-        )
+        warn("Release 0.1 began this run, so it goes on with a random split")
         split = "random"
     train, val, test = sources
     train = train.replace(item_ids=catalogue.item_ids)
@@ -97,11 +93,11 @@ def prepare_fit(
     if not splits.val.past.wanted.num_rows:
         raise InputError(
             f"No row to learn from is a like under {splits.final.meaning.describe()}. "
-            f"To take all rows alike, pass {argument_with('ratings', 'ignore')}"
+            f"To take every row for a like, pass {argument_with('ratings', 'ignore')}"
         )
     catalogue = replace(catalogue, user_ids=known.user_ids, item_ids=known.item_ids)
     content = content_of(catalogue, progress) if has_content else None
-    if has_content and (content is None or not len(content.alike.value)):
+    if has_content and (content is None or not len(content.similar.value)):
         raise InputError(
             "No two items of the catalogue share a word, a category or a range of "
             "numbers; add columns that describe the items"
@@ -126,10 +122,7 @@ def with_items(
     for name, table in read_item_sources(sources, given, profile, known).items():
         kept = forgotten.without_items(table)
         if table.kinds and (count := len(table.frame) - len(kept.frame)):
-            warnings.warn(
-                f"Left out {count:,} items of the catalogue that were forgotten",
-                stacklevel=4,
-            )
+            warn(f"Left out {count:,} items of the catalogue that were forgotten")
         catalogue = catalogue.with_items(name, kept)
     return catalogue
 

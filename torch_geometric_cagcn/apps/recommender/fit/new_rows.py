@@ -1,6 +1,5 @@
 """Checking an update's rows against a model's log, and adding them to it."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from torch_geometric_cagcn.data.ids import find_ids
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.data.profile import ReadingProfile
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 
 _PLURALS = {"rating": "ratings", "quantity": "quantities", "event": "events"}
 _ENOUGH_PAIRS = 20  # Fewer may all be new by chance.
@@ -41,12 +40,11 @@ def add_rows(
             span.find_new_outliers(time, is_held) if check else np.zeros(total, bool)
         )
         if mistimed := int(is_off.sum()):
-            warnings.warn(
+            warn(
                 f"Set aside {mistimed:,} of the {total:,} rows, whose times, such "
                 f"as {span.show(time[is_off][0])}, lie far from the others and from "
                 f"the model's, which end at {span.show(log.now)}. Correct them, and "
-                f"update again. {_if_right_advice()}",
-                stacklevel=3,
+                f"update again. {_if_right_advice()}"
             )
         if "order" in log.meaning.columns and "order" not in rows.feedback:
             is_off |= is_held  # Nothing shows them to be of another order.
@@ -65,10 +63,9 @@ def add_rows(
     new = joined.num_rows - log.num_rows + _num_changed(log, added, joined)
     counts = RowCounts(new, total - mistimed - new, mistimed)
     if repeats and log.time is None and counts.already_held:
-        warnings.warn(
+        warn(
             f"Skipped {counts.already_held:,} rows whose pairs the model has as often. "
-            "Without times, a repeat cannot be told from a row that comes twice",
-            stacklevel=3,
+            "Without times, a repeat cannot be told from a row that comes twice"
         )
     catalogue = replace(catalogue, user_ids=aligned.user_ids, item_ids=aligned.item_ids)
     return joined, catalogue, counts
@@ -97,21 +94,19 @@ def _check_columns(
                 f"not, name them in {argument('ignore_columns')}"
             )
     if len(meaning.events) > 1 and not rows.event_kinds:
-        warnings.warn(
+        warn(
             "The new rows have no events, so they count as "
             f"{meaning.events[meaning.default_event]!r}; if they have them, pass "
-            f"{argument('event_column')}",
-            stacklevel=4,
+            f"{argument('event_column')}"
         )
     further = sorted(rows.feedback.keys() - {"order", *meaning.columns})
     if further and profile.ratings == "ignore":
         rows.warn_if_feedback_is_ignored()
     elif further and rows.profile.min_rating is None:
-        warnings.warn(
+        warn(
             f"The model was trained without {_PLURALS[further[0]]}, so those of the "
             "new rows are not used; train again to use them, or pass "
-            f"{argument('min_rating')} or {argument('events')}",
-            stacklevel=4,
+            f"{argument('min_rating')} or {argument('events')}"
         )
 
 
@@ -149,10 +144,9 @@ def _timed(log: Log, rows: Interactions) -> Log:
     """
     time, feedback = rows.row_time, Feedback.of(rows, log.meaning)
     if time is None and not log.is_row_order:
-        warnings.warn(
+        warn(
             "The new rows have no times, so new pairs count as the latest, and known "
-            f"pairs are skipped; pass {argument('time_column')} if there is one",
-            stacklevel=4,
+            f"pairs are skipped; pass {argument('time_column')} if there is one"
         )
     is_kept = ~log.holds(rows.user, rows.item)
     if feedback is not None and (time is None or log.is_row_order):
@@ -210,7 +204,7 @@ def check_ids(catalogue: Catalogue, rows: Interactions, advice: str) -> None:
         return
     examples = (
         f"they have items such as {rows.item_ids[:3].tolist()}, and the model "
-        f"{catalogue.item_ids[:3].tolist()}. Check that both write ids alike"
+        f"{catalogue.item_ids[:3].tolist()}. Check that both write ids the same way"
     )
     if not is_user.any() and rows.num_edges >= _ENOUGH_PAIRS:
         raise InputError(
@@ -218,9 +212,7 @@ def check_ids(catalogue: Catalogue, rows: Interactions, advice: str) -> None:
             + advice
         )
     if not is_user.any() or rows.num_items >= _ENOUGH_PAIRS:
-        warnings.warn(
-            f"The new rows share no item with the model: {examples}", stacklevel=4
-        )
+        warn(f"The new rows share no item with the model: {examples}")
 
 
 def _if_right_advice() -> str:

@@ -1,12 +1,11 @@
 """Which settings a fit fixes and which it searches, given its data and its size."""
 
-import warnings
 from dataclasses import fields, replace
 
 from torch_geometric_cagcn.apps.recommender.fit.costs import check_memory, is_cir_cheap
 from torch_geometric_cagcn.apps.recommender.fit.grids import describe
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
-from torch_geometric_cagcn.apps.recommender.scorers.cost import Degrees
+from torch_geometric_cagcn.apps.recommender.scorers.base import Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.registry import cost_of
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.presets import OF_OWN_ITEMS
@@ -15,7 +14,7 @@ from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.training.store import RunStore
 
 _DISLIKE_SHARE, _STRENGTH, _OWN_SHARE = 0.6, 0.5, 0.5
@@ -103,9 +102,7 @@ def _for_times(settings: Settings, splits: Splits) -> Settings:
         return settings.freeze("num_folds", 2)
     settings = settings.freeze("recency", None).freeze("trend_share", 0.0)
     if settings.recency and splits.final.time is None:
-        warnings.warn(
-            f"{argument('recency')} has no effect without times", stacklevel=6
-        )
+        warn(f"{argument('recency')} has no effect without times")
     return settings.freeze("num_folds", settings.num_folds)
 
 
@@ -160,9 +157,8 @@ def _as_in_checkpoint(settings: Settings, store: RunStore) -> Settings:
     kept = {name: saved[name] for name in _OF_TRAINING if name in saved}
     other = {n: value for n, value in kept.items() if value != getattr(settings, n)}
     if other:
-        warnings.warn(
-            f"An earlier release began this run, and it goes on with {describe(other)}",
-            stacklevel=4,
+        warn(
+            f"An earlier release began this run, and it goes on with {describe(other)}"
         )
     if len(searched) < len(runs):  # Its later stages build on that choice.
         kept["tune"] = tuple(name for name in settings.tune if name not in best)

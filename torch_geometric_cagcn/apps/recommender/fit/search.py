@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -28,7 +27,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
 from torch_geometric_cagcn.config.scorers import SCORERS, SHARE_SETTINGS
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.job_splits import Splits
-from torch_geometric_cagcn.errors import check_choice
+from torch_geometric_cagcn.errors import check_choice, warn
 from torch_geometric_cagcn.ops.topk import top_scores
 from torch_geometric_cagcn.training.state import History, TrainState
 from torch_geometric_cagcn.training.store import Key, key_of
@@ -121,10 +120,7 @@ def choose_settings(
     validator = validator_of(splits.val, replace(settings, max_val_users=sample))
     if not len(validator):
         if settings.num_val:
-            warnings.warn(
-                "Too few interactions to cut validation data, so nothing is tuned",
-                stacklevel=2,
-            )
+            warn("Too few interactions to cut validation data, so nothing is tuned")
         return Choice(settings, {}, [], {})
     avoid = splits.val.future.edge_index if settings.protocol == "published" else None
     trials = Search(stage, validator, best, avoid)

@@ -1,6 +1,5 @@
 """From one state to the next, with rows or items added, or with ids forgotten."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -24,7 +23,7 @@ from torch_geometric_cagcn.apps.recommender.forgotten import Forgotten
 from torch_geometric_cagcn.apps.recommender.left_out import LeftOut
 from torch_geometric_cagcn.apps.recommender.migrate import solve_for_table
 from torch_geometric_cagcn.apps.recommender.model import Model
-from torch_geometric_cagcn.apps.recommender.scorers.cost import Degrees
+from torch_geometric_cagcn.apps.recommender.scorers.base import Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.embeddings import EmbeddingScorer
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.module import (
@@ -42,7 +41,7 @@ from torch_geometric_cagcn.data.profile import (
     MEANING_FIELDS,
     ReadingProfile,
 )
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.training.store import RunStore
 
 # Training goes on for this share of the first run's epochs, at this share of its rate.
@@ -148,7 +147,7 @@ def _is_other_content(old: State, catalogue: Catalogue) -> bool:
 def _left_out_rows(old: State, forgotten: Forgotten) -> Interactions | None:
     if old.left_out is None:
         return None
-    return forgotten.without(old.left_out.in_ids(old.catalogue), warn=False)
+    return forgotten.without(old.left_out.in_ids(old.catalogue), quiet=True)
 
 
 def _subgraph(log: Log, is_user: Tensor, is_item: Tensor) -> tuple[Log, Origin]:
@@ -283,15 +282,13 @@ def _warn_of_missing_parts(
         cause = "it did not beat the first on validation data"
         if "first_stage" not in check:
             cause = "too few users can train it"
-        warnings.warn(
+        warn(
             f"The refit left out the second stage, since {cause}; the next refit tries "
-            "it again",
-            stacklevel=5,
+            "it again"
         )
     lost = [name for name in before.blend.scorers if name not in model.blend.scorers]
     if lost:
-        warnings.warn(
+        warn(
             f"The refit left out the scorers {lost}, which either served only the "
-            "second stage, or cost too much at this size",
-            stacklevel=5,
+            "second stage, or cost too much at this size"
         )

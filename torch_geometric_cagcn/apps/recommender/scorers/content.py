@@ -43,13 +43,13 @@ class ContentScorer(NeighbourScorer):
             step = transitions(graph) if is_timed else cooccurrence(graph.pairs)
             nearest = nearest_by_content(content)
             return {
-                "alike": content.alike,
+                "alike": content.similar,
                 "alike_then_next": largest_of_product(nearest, step, width),
                 "next_then_alike": largest_of_product(step, nearest.T, width),
             }
 
         tables = graph.cached("content", (), build)
-        return cls(tables, _with_cold_boost(content.alike, graph), content)
+        return cls(tables, _with_cold_boost(content.similar, graph), content)
 
     @classmethod
     def from_state(cls, graph: Graph, config: Any, state: SavedState) -> Self:
@@ -58,7 +58,7 @@ class ContentScorer(NeighbourScorer):
             state.matrix(name, graph.pairs.num_cols) for name in ("words", "labels")
         )
         content = Content(tables["alike"], words, labels)
-        return cls(tables, _with_cold_boost(content.alike, graph), content)
+        return cls(tables, _with_cold_boost(content.similar, graph), content)
 
     def state_dict(self) -> Weights:
         state = super().state_dict() | matrix_state("words", self.content.words)
@@ -67,7 +67,7 @@ class ContentScorer(NeighbourScorer):
 
 def nearest_by_content(content: Content) -> Matrix:
     """Each item's most similar items, with weights that add up to 1."""
-    return normalize_rows(largest_entries(content.alike, _NUM_NEAREST))
+    return normalize_rows(largest_entries(content.similar, _NUM_NEAREST))
 
 
 def _with_cold_boost(similar: Matrix, graph: Graph) -> Matrix:

@@ -11,11 +11,12 @@ from torch_geometric_cagcn.apps.neighbors.sparse_products import (
     weighted_products_at,
 )
 from torch_geometric_cagcn.apps.recommender.scorers.base import (
+    Cost,
+    Degrees,
     Lists,
     ShortlistScorer,
     Weights,
 )
-from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.neighbours import (
     cooccurrence,

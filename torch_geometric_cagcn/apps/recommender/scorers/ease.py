@@ -11,8 +11,12 @@ from typing import Self
 from torch import Tensor
 
 from torch_geometric_cagcn.apps.recommender.ops.ridge import RidgeInverse
-from torch_geometric_cagcn.apps.recommender.scorers.base import Scorer, Weights
-from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
+from torch_geometric_cagcn.apps.recommender.scorers.base import (
+    Cost,
+    Degrees,
+    Scorer,
+    Weights,
+)
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.config.scorers import EaseConfig

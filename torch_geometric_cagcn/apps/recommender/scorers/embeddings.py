@@ -7,8 +7,13 @@ import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.apps.neighbors.cells import Cells
-from torch_geometric_cagcn.apps.recommender.scorers.base import Lists, Weights
-from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
+from torch_geometric_cagcn.apps.recommender.ops.request_cir import cir_for_new_node
+from torch_geometric_cagcn.apps.recommender.scorers.base import (
+    Cost,
+    Degrees,
+    Lists,
+    Weights,
+)
 from torch_geometric_cagcn.apps.recommender.scorers.gates import (
     gate_among,
     gate_factors,
@@ -28,7 +33,6 @@ from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
-from torch_geometric_cagcn.ops.cir import cir_for_new_node
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.fusion import fuse
 from torch_geometric_cagcn.ops.layer_sum import LayerSum

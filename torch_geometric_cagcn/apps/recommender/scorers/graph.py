@@ -9,12 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.apps.recommender.ops.joint_matrix import (
+    SymmetricCsr,
+    fuse_rows,
+)
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.config.scorers import CirConfig
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.ops.cir import cir
-from torch_geometric_cagcn.ops.csr import SymmetricCsr
-from torch_geometric_cagcn.ops.fusion import fuse_rows
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 T = TypeVar("T")
@@ -26,7 +28,7 @@ _CPU = torch.device("cpu")
 class Content(NamedTuple):
     """What a catalogue says of each item. No interaction plays a part in it."""
 
-    alike: Matrix  # Its nearest items.
+    similar: Matrix  # Its nearest items.
     words: Matrix  # Its text and its categories, each as a row of length 1 or 0.
     labels: Matrix
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from torch import Tensor
 
+from torch_geometric_cagcn.apps.neighbors.dense_products import products_at
 from torch_geometric_cagcn.apps.recommender.scorers.base import (
     Lists,
     ShortlistScorer,
@@ -13,7 +14,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.base import (
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.paths import popularity_boost
-from torch_geometric_cagcn.ops.topk import products, products_at, top_products
+from torch_geometric_cagcn.ops.topk import products, top_products
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,11 +13,12 @@ from torch_geometric_cagcn.apps.neighbors.sparse_products import (
     top_of_product,
 )
 from torch_geometric_cagcn.apps.recommender.scorers.base import (
+    Cost,
+    Degrees,
     Lists,
     ShortlistScorer,
     Weights,
 )
-from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.config.settings import Settings

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.apps.recommender.scorers.base import Scorer, Weights
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
-from torch_geometric_cagcn.apps.recommender.scorers.users import Users
-from torch_geometric_cagcn.apps.recommender.scorers.weighting import row_weights
+from torch_geometric_cagcn.apps.recommender.scorers.users import Users, row_weights
 from torch_geometric_cagcn.config.scorers import OwnItemConfig
 
 

@@ -7,12 +7,13 @@ from torch import Tensor
 
 from torch_geometric_cagcn.apps.recommender.ops.nearest_paths import NearestPaths
 from torch_geometric_cagcn.apps.recommender.scorers.base import (
+    Cost,
+    Degrees,
     Lists,
     Scorer,
     ShortlistScorer,
     Weights,
 )
-from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
 from torch_geometric_cagcn.apps.recommender.scorers.gates import (
     gate_among,
     gate_factors,

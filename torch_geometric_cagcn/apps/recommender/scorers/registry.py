@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from torch_geometric_cagcn.apps.recommender.scorers.base import Scorer
-from torch_geometric_cagcn.apps.recommender.scorers.cost import Cost, Degrees
+from torch_geometric_cagcn.apps.recommender.scorers.base import Cost, Degrees, Scorer
 from torch_geometric_cagcn.config.scorers import SCORERS
 from torch_geometric_cagcn.config.settings import Settings
 

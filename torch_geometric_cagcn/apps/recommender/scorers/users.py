@@ -1,8 +1,10 @@
-"""The users whom a model is asked about."""
+"""The users whom a model is asked about, and the weights of their items."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.data.log import Log
@@ -53,3 +55,38 @@ class Users:
     def weighted(self, per_item: Tensor) -> Tensor:
         """A value for each item of ``history``, times its weight."""
         return per_item if self.weight is None else per_item * self.weight
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """An item counts half for each ``recency`` items that follow it, times its strength
+    to the power ``strength``. That includes the ``event_weights`` of its kinds of
+    event.
+    """
+
+    recency: float | None = None
+    strength: float | None = None
+    event_weights: np.ndarray | None = None
+
+    def __call__(self, users: Users) -> Users:
+        log, weight = users.log, None
+        if self.recency is not None and log.time is not None:
+            weight = log.recency_weights(self.recency)
+        if self.strength and log.feedback is not None:
+            strength = torch.from_numpy(log.strengths)
+            if (event_weight := row_weights(log, self.event_weights)) is not None:
+                strength = strength * log.per_pair(event_weight, "max")
+            strength = strength.pow(self.strength)
+            weight = strength if weight is None else weight * strength
+        if weight is None:
+            return users
+        return replace(users, weight=weight.to(users.row.device))
+
+
+def row_weights(log: Log, event_weights: np.ndarray | None) -> Tensor | None:
+    """A kind of event that is new to the model counts as its commonest."""
+    if event_weights is None or (event := log.event) is None:
+        return None
+    return torch.from_numpy(
+        event_weights[np.where(event < len(event_weights), event, 0)]
+    )

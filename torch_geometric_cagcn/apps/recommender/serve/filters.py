@@ -10,7 +10,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.apps.recommender.blend import concatenated
 from torch_geometric_cagcn.apps.recommender.catalogue import Catalogue
-from torch_geometric_cagcn.apps.recommender.kernels.caps import within_cap
+from torch_geometric_cagcn.apps.recommender.kernels import within_cap
 from torch_geometric_cagcn.apps.recommender.model import Rank
 from torch_geometric_cagcn.apps.recommender.rules import Rules
 from torch_geometric_cagcn.apps.recommender.scorers.base import Lists

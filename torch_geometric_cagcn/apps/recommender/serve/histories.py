@@ -1,7 +1,6 @@
 """The users of a request: stored ones, their recent items, and new histories."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -28,7 +27,7 @@ from torch_geometric_cagcn.data.feedback import Feedback
 from torch_geometric_cagcn.data.ids import extend_ids
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.log import Log
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.ops.csr import Csr
 
 _NEW_USER = "new"
@@ -163,12 +162,11 @@ def _new_users(state: State, history: Any, fall_back: bool) -> Request:
         if clashes := [
             *compress(given.names, catalogue.find("user", given.names) >= 0)
         ]:
-            warnings.warn(
+            warn(
                 f"{len(clashes):,} of the sessions' names, such as "
                 f"{clashes[0]!r}, are also the ids of users. A session is served "
                 "from its own items alone; to add items to a user's history, pass "
-                f"{argument('recent')}",
-                stacklevel=4,
+                f"{argument('recent')}"
             )
     else:
         given = _read(state, "history", {_NEW_USER: as_ids("history", history)})
@@ -246,7 +244,7 @@ def align_names(
     """
 
     def identities(ids: list[Any]) -> list[str]:
-        found = catalogue.find(role, ids, warn=False)
+        found = catalogue.find(role, ids, quiet=True)
         return [
             f"#{at}" if at >= 0 else f"?{i}" for i, at in zip(ids, found, strict=True)
         ]

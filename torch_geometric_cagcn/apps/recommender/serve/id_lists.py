@@ -4,7 +4,6 @@
 
 import os
 import re
-import warnings
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -18,7 +17,7 @@ from torch_geometric_cagcn.apps.recommender.state import State
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.data.ids import find_ids, similar_ids
 from torch_geometric_cagcn.data.read.id_lists import IdKind, IdTable, read_id_table
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 
 
 def is_table(value: Any) -> bool:
@@ -59,7 +58,7 @@ class KnownIds:
 
     def find(self, name: str, ids: list[Any], strict: bool) -> np.ndarray:
         """The ids' positions, with -1 for unknown ones that pass :meth:`check`."""
-        found = self.state.catalogue.find(self.role, ids, warn=False)
+        found = self.state.catalogue.find(self.role, ids, quiet=True)
         if (found < 0).any():
             self.check(name, ids, [*compress(ids, found < 0)], strict)
         return found
@@ -83,10 +82,9 @@ class KnownIds:
         if name == "allow" and not ids:
             raise InputError(f"{table.name} lists no item, so nothing would be allowed")
         if len(table.columns) > 1 and ids:
-            warnings.warn(
+            warn(
                 f"All rows of {table.name} count for {argument(name)}, whatever its "
-                "other columns say",
-                stacklevel=4,
+                "other columns say"
             )
         return ids
 
@@ -124,10 +122,9 @@ class KnownIds:
                 f"The model knows none of the {role}s in {argument(name)}, such as "
                 f"{unknown[:3]}; its own look like {self.ids[:3].tolist()}"
             )
-        warnings.warn(
+        warn(
             f"The model does not know {len(unknown):,} of the {len(ids):,} {role}s in "
-            f"{argument(name)}, such as {unknown[0]!r}",
-            stacklevel=5,
+            f"{argument(name)}, such as {unknown[0]!r}"
         )
 
 

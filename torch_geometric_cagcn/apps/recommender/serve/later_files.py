@@ -1,6 +1,5 @@
 """Reading the files that follow a fit, by the model's profile. They may be empty."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -13,13 +12,13 @@ from torch_geometric_cagcn.data.profile import (
     ReadingProfile,
     stated_profile,
 )
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 
 
 def read_update(source: Any, like: ReadingProfile, **reading: Any) -> Interactions:
     rows = _read(source, like, (), reading)
     if source is not None and not rows.num_rows:
-        warnings.warn("No usable rows. Nothing is added", stacklevel=3)
+        warn("No usable rows. Nothing is added")
     return rows
 
 
@@ -59,10 +58,9 @@ def _read(
                 "what its rows mean, train again"
             )
     if reading.pop("k_core", None) is not None:
-        warnings.warn(
+        warn(
             f"All rows are read, since {argument('k_core')} is for a whole log: a core "
-            "of these rows alone would lose the users and items that the model knows",
-            stacklevel=4,
+            "of these rows alone would lose the users and items that the model knows"
         )
     if source is None:
         return no_rows()

@@ -1,1 +1,0 @@
-"""The numba loops that only the recommender needs."""
