@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ from benchmarks.harness import (
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.analysis import audit
 from torch_geometric_cagcn.apps.ranker.learning import train_ranker
-from torch_geometric_cagcn.apps.recommender.fit import second_stage
+from torch_geometric_cagcn.apps.recommender.fit import inputs, second_stage
 from torch_geometric_cagcn.data import Interactions
 from torch_geometric_cagcn.data.job_splits import Splits, make_splits
 
@@ -55,21 +56,18 @@ def keep_second_stage() -> Iterator[None]:
 
 
 def stage_recalls(
-    splits: Splits, all_ids: Interactions, test_ids: Interactions, **settings: Any
+    splits: Splits, test_ids: Interactions, **settings: Any
 ) -> tuple[pd.Series, pd.Series]:
-    """Fits ``fast`` on the past of the test fold. Returns each user's test Recall@20
-    after the first stage and after the second.
+    """Fits ``fast`` on these folds, without the last refit on the test rows. Returns
+    each user's test Recall@20 after the first stage and after the second.
     """
-    (num_users, num_items), val = splits.known.size, splits.val
-    train = splits.known.to_rows(
-        test_ids.user_ids[:num_users], test_ids.item_ids[:num_items]
-    )
-    users, items = all_ids.user_ids, all_ids.item_ids
-    if val.origin is not None:
-        users, items = users[val.origin[0].numpy()], items[val.origin[1].numpy()]
-    val_rows = val.future.to_rows(users, items).without_idle_ids()
+    splits = replace(splits, final=splits.known)
+    num_users, num_items = splits.known.size
+    ids = test_ids.user_ids[:num_users], test_ids.item_ids[:num_items]
+    train = splits.known.to_rows(*ids)
     model = Recommender("fast", repeats=splits.repeats, **settings)
-    model.fit(train, val=val_rows, split=splits.kind)
+    with patch.object(inputs, "make_splits", return_value=(splits, train, test_ids)):
+        model.fit(train, audit=False)
 
     targets = splits.test.targets(splits.repeats)
     targets = targets.where(splits.test.has_past[targets.row])
@@ -91,10 +89,10 @@ def second_stage_gains(names: tuple[str, ...], root: Path) -> None:
     steps = "Without CIR", "With its means", "With its terms"
     header("Data", "First stage", *steps, "In all", "CIR in all")
     for name in names or ("gowalla", "loseit", "citeulike-a", "online-retail"):
-        data = folds(name, root)
+        splits, _, ids = folds(name, root)
         with keep_second_stage():
             (first, none), (_, means), (_, terms) = (
-                stage_recalls(*data, candidate_cir=cir)
+                stage_recalls(splits, ids, candidate_cir=cir)
                 for cir in ("none", "means", "terms")
             )
         gains = map(interval, (none - first, means - none, terms - means))
@@ -109,8 +107,11 @@ def gate(names: tuple[str, ...], root: Path) -> None:
     """What gated paths add to Recall@20, on a tenth of the training pairs."""
     header("Data", "Without a gate", "Gain of the first stage", "Gain of the second")
     for name in names or ("citeulike-a", "ml-latest-small", "loseit", "gowalla"):
-        data = make_splits(train_and_test(name, root)[0], split="random", test_size=0.1)
-        plain, gated = (stage_recalls(*data, path_gate=on) for on in (False, True))
+        train = train_and_test(name, root)[0]
+        splits, _, ids = make_splits(train, split="random", test_size=0.1)
+        plain, gated = (
+            stage_recalls(splits, ids, path_gate=on) for on in (False, True)
+        )
         gains = interval(gated[0] - plain[0]), interval(gated[1] - plain[1])
         row(name, f"{plain[1].mean():.4f}", *gains)
 
