@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
@@ -165,12 +165,38 @@ def _parse_text(name: str, text: str, kinds: list[IdKind]) -> Table:
 
     separators = ["\0", *(each for each in "\t;,| " if each in text)]
     rows = max(map(split, separators), key=score)
+    start = _header_line(name, rows, kinds)
+    if start is None:
+        return _as_table(name, None, rows)
+    header = rows[start]
+    return _as_table(name, header, [each for each in rows[start:] if each != header])
+
+
+def _header_line(name: str, rows: list[list[str]], kinds: list[IdKind]) -> int | None:
+    """A title may hold a number that is also an id, and a row a word such as "user".
+    So after a known id, a line is the header only if it stands above more of them.
+    """
+
+    def holds_ids(part: list[list[str]], columns: Iterable[int]) -> bool:
+        cells = [row[p] for p in columns for row in part if p < len(row)]
+        return bool(kinds[0].is_known(cells).any())
+
+    has_seen_id = False
     for number, row in enumerate(rows[:TOP_LINES]):
         if kinds[0].is_known(row).any():
-            break
-        if _is_header(row, kinds):
-            return _as_table(name, row, [each for each in rows[number:] if each != row])
-    return _as_table(name, None, rows)
+            has_seen_id = True
+        elif _is_header(row, kinds):
+            if not has_seen_id:
+                return number
+            named = [p for p, cell in enumerate(row) if _is_header([cell], kinds[:1])]
+            if holds_ids(rows[number + 1 :], named):
+                if holds_ids(rows[:number], named):
+                    raise InputError(
+                        f"{name} has {kinds[0].role}s above its header {row[:10]}; "
+                        "remove the title, or move the header to the top"
+                    )
+                return number
+    return None
 
 
 def _as_table(name: str, header: list[str] | None, rows: list[list[str]]) -> Table:
