@@ -47,7 +47,7 @@ def load_task(name: str, root: Path, seed: int, part: str) -> Task:
     if name in FIXED:
         return _fixed_task(name, root, part)
     if name in CITATIONS:
-        whole = _planetoid(name, root)
+        whole = planetoid(name, root)
     else:
         edges = torch.from_numpy(np.loadtxt(root / "links" / f"{name}.txt", np.int64)).T
         whole = Data(edge_index=to_undirected(edges), num_nodes=int(edges.max()) + 1)
@@ -76,12 +76,10 @@ def _fixed_task(name: str, root: Path, part: str) -> Task:
             Data(edge_index=edges, num_nodes=4267), positives, negatives, "hits@20"
         )
     negatives[", hard"] = pairs(f"{part}_hard")
-    return Task(
-        Data(_planetoid("CiteSeer", root).x, edges), positives, negatives, "mrr"
-    )
+    return Task(Data(planetoid("CiteSeer", root).x, edges), positives, negatives, "mrr")
 
 
-def _planetoid(name: str, root: Path) -> Data:
+def planetoid(name: str, root: Path) -> Data:
     with tempfile.TemporaryDirectory() as folder:  # PyG writes beside the raw files.
         shutil.copytree(root / "planetoid" / name / "raw", Path(folder, name, "raw"))
         return Planetoid(folder, name)[0]

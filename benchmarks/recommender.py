@@ -24,6 +24,7 @@ from benchmarks.datasets import (
     train_and_test,
 )
 from benchmarks.harness import (
+    CPU,
     duration,
     header,
     interval,
@@ -104,16 +105,28 @@ def second_stage_gains(names: tuple[str, ...], root: Path) -> None:
 @names_argument
 @root_option
 def gate(names: tuple[str, ...], root: Path) -> None:
-    """What gated paths add to Recall@20, on a tenth of the training pairs."""
-    header("Data", "Without a gate", "Gain of the first stage", "Gain of the second")
+    """What a gate on the paths, and one on the embeddings, add to Recall@20 on a tenth
+    of the training pairs; and what they add to the CPU time of a fit.
+    """
+    gains = "Gain of the first stage", "Gain of the second"
+    header("Data", "Gate on", "Without a gate", *gains, "Time")
     for name in names or ("citeulike-a", "ml-latest-small", "loseit", "gowalla"):
         train = train_and_test(name, root)[0]
         splits, _, ids = make_splits(train, split="random", test_size=0.1)
-        plain, gated = (
-            stage_recalls(splits, ids, path_gate=on) for on in (False, True)
-        )
-        gains = interval(gated[0] - plain[0]), interval(gated[1] - plain[1])
-        row(name, f"{plain[1].mean():.4f}", *gains)
+        fit = partial(stage_recalls, splits, ids, path_gate=False, gate="none")
+        plain, seconds = timed(fit, CPU)
+        for part, given in (
+            ("paths", {"path_gate": True}),
+            ("embeddings", {"gate": "cir"}),
+        ):
+            gated, with_gate = timed(partial(fit, **given), CPU)
+            row(
+                name,
+                part,
+                f"{plain[1].mean():.4f}",
+                *(interval(new - old) for new, old in zip(gated, plain, strict=True)),
+                f"{with_gate / seconds - 1:+.0%}",
+            )
 
 
 def train_weighted(half: str, weight: float, ranker, examples, *args, **kwargs) -> None:

@@ -43,7 +43,9 @@ def estimate_and_latency(folder: Path) -> tuple[str, str]:
     model = Recommender.load(folder)
     fitted, is_audited = model._state.model, (folder / "report.html").exists()
     degrees, scorers = costs.Degrees(fitted.log.pairs), list(fitted.blend.scorers)
-    estimate = costs.memory_needed(degrees, model.settings, scorers, is_audited)
+    (estimate,) = costs.memory_needed(
+        degrees, model.settings, scorers, is_audited
+    ).values()
     users = model.user_ids[:: len(model.user_ids) // 4096 + 1]
     model.recommend(users[:100])
     seconds = timed(lambda: model.recommend(users))[1]

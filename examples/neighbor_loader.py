@@ -3,8 +3,8 @@
 python examples/neighbor_loader.py [FILE]
 
 Without a file of interactions it runs on synthetic data. A sampled subgraph has the
-wrong degrees, so the weights are fused once, over the whole graph, and the model takes
-them as they are.
+wrong degrees, so the weights are fused once, over the whole graph, and each batch's
+are scaled up for the neighbours that it lacks.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import torch
 import torch_geometric.transforms as T
 from torch_geometric.loader import LinkNeighborLoader
 
-from torch_geometric_cagcn import CAGCN, AddCIRWeights, CAGCNNorm
+from torch_geometric_cagcn import CAGCN, AddCIRWeights, CAGCNNorm, ScaleSampledEdges
 from torch_geometric_cagcn.data import (
     RandomUserSplit,
     read_interactions,
@@ -43,6 +43,7 @@ loader = LinkNeighborLoader(
     neg_sampling="triplet",
     batch_size=1024,
     shuffle=True,
+    transform=ScaleSampledEdges(train),
 )
 
 for _ in range(10):

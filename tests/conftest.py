@@ -10,7 +10,7 @@ from tests import simulated_device
 from tests.clicks import shorten_second_stage
 from torch_geometric_cagcn.ops import use_backend
 from torch_geometric_cagcn.ops.dispatch import BACKENDS
-from torch_geometric_cagcn.training import weights
+from torch_geometric_cagcn.utils import modules
 
 DEVICES = {"compiled": "cpu", "portable": "cpu"}
 if torch.cuda.is_available():
@@ -45,7 +45,7 @@ def device(request, monkeypatch):
         if request.node.get_closest_marker("real_device"):
             pytest.skip("the simulated device cannot run this test")
         # Only a backend that is written in C++ can have generators of its own.
-        monkeypatch.setattr(weights, "Generator", lambda *_: torch.Generator())
+        monkeypatch.setattr(modules, "Generator", lambda *_: torch.Generator())
     with use_backend(request.param if request.param in BACKENDS else "portable"):
         yield torch.device(DEVICES[request.param])
 

@@ -1,15 +1,33 @@
 """Whole jobs on each device give what they give on the CPU's kernels."""
 
+import traceback
+from contextlib import nullcontext
+
 import pandas as pd
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch_geometric.data import Data
 
 from tests import simulated_device
 from tests.clicks import FIXED, clicks
 from tests.graphs import TO, assert_close, random_hetero
-from torch_geometric_cagcn import CAGCN, Recommender
+from torch_geometric_cagcn import CAGCN, CIRGate, InputError, LinkPredictor, Recommender
+from torch_geometric_cagcn.analysis import audit_split
+from torch_geometric_cagcn.apps.links import network as link_network
+from torch_geometric_cagcn.apps.recommender.fit import costs
+from torch_geometric_cagcn.data import (
+    RandomUserSplit,
+    sample_non_edges,
+    synthetic_graph,
+)
+from torch_geometric_cagcn.gate import model as gate_model
+from torch_geometric_cagcn.gate import paths
+from torch_geometric_cagcn.metrics import LinkPredByDegree, ranking_metrics
+from torch_geometric_cagcn.nn import PathScore
 from torch_geometric_cagcn.ops import use_backend
-from torch_geometric_cagcn.training import Trainer, TrainSettings
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.training import Settings, Trainer, TrainSettings
 
 pytestmark = pytest.mark.usefixtures("short_second_stage")
 
@@ -73,3 +91,92 @@ def test_a_recommender_fits_serves_and_moves(device, options, tmp_path):
     for each in (model, Recommender.load(tmp_path / "model", device=device)):
         for found, right in zip(answers(each), expected, strict=True):
             pd.testing.assert_frame_equal(found, right, rtol=1e-3, atol=1e-4)
+
+
+def public_calls(device, folder):
+    """A result of each public entry point, from inputs on ``device``."""
+    train, _, test = RandomUserSplit(0, 0.2)(synthetic_graph(60, 80, 900))
+    train, found = train.to(device), []
+    for loss in "bpr", "softmax":
+        model = CAGCN(60, 80, 8).to(device)
+        settings = TrainSettings(loss=loss, epochs=2, eval_every=1)
+        trainer = Trainer(model, settings, gate=CIRGate())
+        trainer.fit(train, checkpoint=folder / loss)
+        found.append(model.embedding.weight)
+    lists = PathScore(normalize=False).recommend(CIRGate().fit(train)(train))[0]
+    scores = ranking_metrics(lists, test)
+    found += [scores.mean()["recall@20"], scores.adjusted["ndcg@20"]]
+    found.append(audit_split(test, {"paths": lists}).per_user["recall"].mean())
+    by_degree = LinkPredByDegree(20, train[TO].edge_index[0].bincount(), 80)
+    by_degree.update(lists, test[TO].edge_label_index)
+    found.append(by_degree.compute()["chance_ndcg@20"])
+
+    graph = train.to_homogeneous()
+    graph = Data(edge_index=graph.edge_index, num_nodes=140)
+    LinkPredictor().fit(graph).save(folder / "links")
+    predictor, pairs = LinkPredictor.load(folder / "links"), sample_non_edges(graph, 30)
+    found += [predictor.predict(pairs), predictor.top_k(k=3)[1]]
+
+    Recommender(device=device, **FIXED).fit(clicks()).save(folder / "model")
+    recommender = Recommender.load(folder / "model", device=device)
+    recommender.update(clicks(seed=1)[:50])
+    return found + [each["score"].tolist() for each in answers(recommender)[:3]]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_accelerator_may_be_the_default_device(device, tmp_path, monkeypatch):
+    if device.type == "cpu":
+        pytest.skip("the CPU is the default")
+    for module, steps in (paths, 3), (gate_model, 3), (link_network, 20):
+        monkeypatch.setattr(module, "STEPS", steps)
+    expected = public_calls(device, tmp_path / "before")
+    torch.set_default_device(device)
+    try:
+        found = public_calls(device, tmp_path / "after")
+    finally:
+        torch.set_default_device(None)
+    for own, right in zip(found, expected, strict=True):
+        assert_close(own, right)
+
+
+class UnorderedSums(TorchDispatchMode):
+    """Lists the operations that add floats in any order on CUDA."""
+
+    def __init__(self):
+        super().__init__()
+        self.found = set()
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if "index_add" in str(op) or "scatter_add" in str(op):
+            out, _, index = args[:3]
+            repeats = index.numel() > len(index.cpu().unique())
+            if repeats and out.is_floating_point() and not out.is_cpu:
+                self.found.add(traceback.extract_stack(limit=6)[0].name)
+        return op(*args, **(kwargs or {}))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_accelerator_adds_in_a_fixed_order(device, tmp_path, monkeypatch):
+    if device.type == "cpu":
+        pytest.skip("the CPU always does")
+    for module, steps in (paths, 3), (gate_model, 3), (link_network, 20):
+        monkeypatch.setattr(module, "STEPS", steps)
+    with UnorderedSums() as sums:
+        public_calls(device, tmp_path)
+        assert sums.found == set()
+        ones = torch.ones(2).to(device)
+        ones.index_add(0, ones.long(), ones)
+    assert sums.found
+
+
+def test_the_host_and_a_gpu_are_each_held_to_their_own_memory(monkeypatch):
+    gpu, host = torch.device("cuda:0"), torch.device("cpu")
+    degrees = costs.Degrees(Csr.from_edges(random_hetero()[TO].edge_index, (9, 13))[0])
+    for limits, message in (
+        ({host: 1e9, gpu: 1e8}, None),
+        ({host: 1e8, gpu: 1e12}, "0.7 GB, and 0.1 GB"),
+        ({host: 1e12, gpu: 1e3}, "on cuda:0"),
+    ):
+        monkeypatch.setattr(costs, "memory_limit", limits.get)
+        with pytest.raises(InputError, match=message) if message else nullcontext():
+            costs.check_memory(degrees, Settings(), gpu, ["embeddings"])

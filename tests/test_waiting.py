@@ -1,5 +1,6 @@
 """A training step never waits for its device, so a CUDA graph can record it."""
 
+import weakref
 from collections import Counter
 
 import pytest
@@ -7,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests import simulated_device
-from tests.graphs import TO, assert_close, random_hetero
+from tests.graphs import TO, assert_close, random_hetero, random_undirected
 from torch_geometric_cagcn import CAGCN, AddCIRWeights, CAGCNConv, CAGCNNorm, LightCAGCN
 from torch_geometric_cagcn.training import Trainer, TrainSettings
 
@@ -128,13 +129,46 @@ def test_an_edit_in_place_is_seen_without_a_comparison(accelerator):
     assert not torch.isclose(edited, before)
 
 
+@pytest.mark.parametrize("name", LOOPS)
+def test_weights_may_change_unseen_as_under_all_reduce(device, name):
+    step, _, data = loop(name, device)
+    before = step()
+    fresh, _, same_data = loop(name, device)
+    for store in *data.edge_stores, *same_data.edge_stores:
+        store.edge_weight.data[::2] *= 5
+    assert_close(step(), fresh())
+    assert not torch.isclose(step(), before, rtol=1e-7, atol=0)
+
+
+def test_a_final_weight_of_nan_spoils_only_its_target(device):
+    edges = torch.tensor([[0, 1], [1, 0]]).to(device)
+    weight, x = torch.tensor([torch.nan, 2]).to(device), torch.ones(2, 1).to(device)
+    conv = CAGCNConv(normalize=False)
+    for _ in range(2):
+        assert conv(x, edges, weight).nan_to_num(-1).tolist() == [[2], [-1]]
+
+
+def test_what_a_cuda_graph_has_recorded_outlives_other_graphs(monkeypatch):
+    conv, x = CAGCNConv(), torch.ones(14, 2)
+    first, *others = (AddCIRWeights()(random_undirected(14, seed)) for seed in range(5))
+    with monkeypatch.context() as capturing:
+        capturing.setattr(torch.cuda, "is_initialized", lambda: True)
+        capturing.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+        recorded = weakref.ref(conv.matrix(x, first.edge_index, first.edge_weight))
+    evicted = weakref.ref(conv.matrix(x, others[0].edge_index, others[0].edge_weight))
+    for graph in others[1:]:
+        conv(x, graph.edge_index, graph.edge_weight)
+    conv.reset_parameters()
+    assert recorded() is not None and evicted() is None
+
+
 @pytest.mark.skipif(
     not simulated_device.IS_AVAILABLE, reason="it would stop a real one"
 )
 def test_the_device_stops_at_what_the_host_cannot_see():
     step, _, data = loop("two layers", simulated_device.NAME)
     step()
-    data.edge_weight.data.mul_(2)
+    data.edge_index.data[0, 0] += 1
     with pytest.raises(RuntimeError, match=r"without '\.data'"):
         step()
     _, model, data = loop("CAGCN", simulated_device.NAME)

@@ -10,5 +10,6 @@ from .transforms import AddCIRFeatures as AddCIRFeatures
 from .transforms import AddCIRWeights as AddCIRWeights
 from .transforms import CAGCNNorm as CAGCNNorm
 from .transforms import CIRGate as CIRGate
+from .transforms import ScaleSampledEdges as ScaleSampledEdges
 
 __version__: str

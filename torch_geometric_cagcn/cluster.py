@@ -33,6 +33,16 @@ class Cluster:
             for each, part in zip(tensors, parts, strict=True):
                 each.copy_(part.view_as(each))
 
+    def follow_first(self, tensors: list[Tensor]) -> None:
+        """Replaces each of some small ``tensors`` by that of rank 0."""
+        for each in tensors if self.rank else ():
+            each.zero_()
+        self.add_up(tensors)
+
+    def of_first(self, value: Any) -> Any:
+        """Rank 0's ``value``, which must be small and JSON-serialisable."""
+        return json.loads(self._all_texts(json.dumps(value))[0])
+
     def any(self, decision: bool) -> bool:
         """Whether any rank's ``decision`` is true, so that all ranks act the same."""
         return bool(self.sum(torch.tensor(float(decision))))

@@ -19,6 +19,11 @@ def on_terminal() -> bool:
     return sys.stderr is not None and sys.stderr.isatty()
 
 
+def is_shown(progress: bool | None) -> bool:
+    """What a ``progress`` argument means: by default, :func:`on_terminal`."""
+    return on_terminal() if progress is None else progress
+
+
 def progress_bar(label: str, total: float | None, show: bool, **options: Any) -> Any:
     """A bar with the time left. It stays hidden for work that ends in a second.
 

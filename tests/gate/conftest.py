@@ -1,10 +1,9 @@
 import pytest
 
-from torch_geometric_cagcn.gate import paths
-from torch_geometric_cagcn.training import gating
+from torch_geometric_cagcn.gate import model, paths
 
 
 @pytest.fixture
 def few_steps(monkeypatch):
     monkeypatch.setattr(paths, "STEPS", 8)
-    monkeypatch.setattr(gating, "STEPS", 4)
+    monkeypatch.setattr(model, "STEPS", 4)

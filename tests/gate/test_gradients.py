@@ -11,9 +11,9 @@ from torch_geometric_cagcn import CAGCN, AddCIRWeights, CIRGate
 from torch_geometric_cagcn.gate import learning
 from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.gate.learning import Batch, users_with_both
+from torch_geometric_cagcn.gate.model import embedding_loss
 from torch_geometric_cagcn.gate.paths import Fold, PathLoss
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.training.gating import embedding_loss
 
 
 def random_gate(edges):
@@ -30,7 +30,9 @@ def as_csr(mask, device):
 
 def whole_batch(seen, held_out, homogeneous=False):
     users = users_with_both(seen, held_out)
-    return Batch.draw(seen, held_out, users, len(users), torch.Generator(), homogeneous)
+    return Batch.draw(
+        Edges(seen, homogeneous), held_out, users, len(users), 0.5, torch.Generator()
+    )
 
 
 def assert_same_gradients(found, network, expected, leaves):
@@ -121,7 +123,7 @@ def test_sampled_items_stand_for_all_unseen_ones(monkeypatch):
     users, generator = users_with_both(seen, held_out), torch.Generator().manual_seed(0)
     totals = torch.zeros(12)
     for _ in range(300):
-        batch = Batch.draw(seen, held_out, users, 12, generator)
+        batch = Batch.draw(Edges(seen), held_out, users, 12, 0.5, generator)
         assert len(batch.items) < 100
         totals[batch.users] += batch.importance_weight.sum(0) / 300
     assert_close(totals[users], 200 - seen.degree[users], rtol=0.05)

@@ -105,7 +105,7 @@ def test_the_figure_has_a_row_for_each_direction():
     for data, rows in (random_hetero(20, 30), 2), (random_undirected(20), 1):
         gate = CIRGate("degree").fit(data)
         figure = plot_gate(gate, data)
-        factors = gate.factors(gate.edges_of(data)[0])
+        factors = gate.factors(gate.graph_of(data).edges)
         assert len(figure.axes) == 3 * rows
         for place, axes in enumerate(figure.axes):
             shown, own = axes.lines[0].get_ydata(), factors[:, place // 3]

@@ -9,12 +9,12 @@ from tests.graphs import REV, TO, assert_close, random_hetero
 from torch_geometric_cagcn import CAGCN, AddCIRWeights, CIRGate, InputError, Recommender
 from torch_geometric_cagcn.analysis import compare
 from torch_geometric_cagcn.apps.recommender.fit import costs, planning
-from torch_geometric_cagcn.apps.recommender.fit import gating as of_recommender
 from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data import synthetic_graph
+from torch_geometric_cagcn.gate import model as fitting
 from torch_geometric_cagcn.nn import PathScore
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.training import Trainer, TrainSettings, gating, trainer
+from torch_geometric_cagcn.training import Trainer, TrainSettings
 
 pytestmark = pytest.mark.usefixtures("few_steps")
 
@@ -24,11 +24,7 @@ DATA = synthetic_graph(60, 80, 1200)
 
 @pytest.fixture
 def always_kept(monkeypatch):
-    def fit_gate(*args):
-        return gating.fit_gate(*args) | {"kept": True}
-
-    monkeypatch.setattr(trainer, "fit_gate", fit_gate)
-    monkeypatch.setattr(of_recommender, "fit_gate", fit_gate)
+    monkeypatch.setattr(fitting, "_is_better", lambda before, after: True)
 
 
 def trained(gate, device="cpu"):
@@ -69,11 +65,11 @@ def test_the_check_decides_and_a_new_table_drops_the_gate():
 
 def test_what_a_gate_cannot_do_is_refused(always_kept):
     for model, settings, message in (
-        (CAGCN(60, 80, num_layers=0), None, "with a layer"),
+        (CAGCN(60, 80, num_layers=0), None, "do not follow"),
         (CAGCN(60, 80), TrainSettings(num_val=0), "num_val"),
     ):
         with pytest.raises(InputError, match=message):
-            Trainer(model, settings, gate=CIRGate())
+            Trainer(model, settings, gate=CIRGate()).fit(DATA)
     model, data = trained(CIRGate()).model, AddCIRWeights()(DATA)
     data[REV].edge_index, data[REV].edge_weight = (
         data[REV].edge_index[:, 1:],

@@ -25,6 +25,12 @@ NEW_DEFAULTS = {
     ("compare", "--split"),
     ("compare", "--test-size"),
     ("data:Interactions", "summary"),
+    (":AddCIRWeights", "beta"),
+    (":AddCIRWeights", "progress"),
+    (":AddCIRFeatures", "progress"),
+    (":AddLinkFeatures", "progress"),
+    (":CIRGate", "progress"),
+    ("training:Trainer", "progress"),
 }
 # So too for arguments that are gone, with all that came after them.
 LAST_ARGUMENTS = {"data:Interactions": "summary"}

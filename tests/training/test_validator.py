@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from torch_geometric_cagcn import InputError
+from torch_geometric_cagcn.metrics.validation import Validator
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.training.validation import Validator
 
 SIZE = 40, 15
 

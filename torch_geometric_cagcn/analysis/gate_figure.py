@@ -37,7 +37,7 @@ def plot_gate(gate: CIRGate, data: Data | HeteroData) -> Figure:
         gate (CIRGate): The gate.
         data (Data or HeteroData): The graph whose edges are shown.
     """
-    edges, _ = gate.edges_of(data)
+    edges = gate.graph_of(data).edges
     factors = gate.factors(edges).cpu().numpy()
     inputs = pd.DataFrame(edges.inputs("cir").cpu().numpy(), columns=INPUTS["cir"])
     titles = {INTO_ITEMS: "Factor into items", INTO_USERS: "Factor into users"}

@@ -78,6 +78,7 @@ PRESETS = {
     "lightgcn": Settings(gamma=0.0),
     "cagcn": Settings(fusion="replace"),
     "cagcn-star": Settings(l2=1e-3),
+    "cagcn-uniform": Settings(l2=1e-3, metric="uniform"),
     "cagcn-gate": Settings(l2=1e-3, metric="uniform", gate="cir"),
 }
 
@@ -136,4 +137,7 @@ def make_settings(preset: str = "default", **changes: Any) -> Settings:
         # The paper looks at every test user, and at every one of its epochs.
         implied |= {"max_val_users": 2**31, "patience": base.epochs}
     implied["tune"] = tuple(name for name in tune if name not in changes)
-    return replace(base, **implied | changes)
+    settings = replace(base, **implied | changes)
+    if settings.L > 1 and "beta" not in changes:  # It is set by the graph.
+        return replace(settings, tune=tuple(dict.fromkeys([*settings.tune, "beta"])))
+    return settings

@@ -18,7 +18,12 @@ class CirConfig:
         grid=("jc", "sc", "uniform"),
     )
     L: int = setting(1, "CIR counts walks of up to 2L steps.", within="positive")
-    beta: float = setting(1.0, "The weight of one step of a walk.", within="positive")
+    beta: float = setting(
+        1.0,
+        "The weight of one step of a walk. Unless it is given, an L above 1 takes the "
+        "one that balances short and long walks.",
+        within="positive",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

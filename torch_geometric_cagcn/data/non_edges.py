@@ -5,6 +5,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
+from torch_geometric_cagcn.ops.backend import on_host
 from torch_geometric_cagcn.utils.labels import positive_pairs
 from torch_geometric_cagcn.utils.negative_edges import (
     num_negative_pairs,
@@ -19,6 +20,7 @@ from torch_geometric_cagcn.utils.undirected import (
 )
 
 
+@on_host()
 def sample_non_edges(
     data: Data,
     count: int,

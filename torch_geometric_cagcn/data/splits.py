@@ -16,6 +16,7 @@ from torch_geometric_cagcn.data.graph import as_edge_index, labelled_pairs
 from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.pairs import distinct, is_among, pair_keys
 from torch_geometric_cagcn.errors import InputError, warn
+from torch_geometric_cagcn.ops.backend import on_host
 from torch_geometric_cagcn.utils import stores
 from torch_geometric_cagcn.utils.relations import (
     EdgeType,
@@ -42,6 +43,7 @@ class Split(BaseTransform):
         sizes = self.num_val, self.num_test, self.seed
         return rows, label_rows(rows.edge_index[0], time, self.kind, *sizes)
 
+    @on_host()
     def forward(self, data: HeteroData) -> tuple[HeteroData, HeteroData, HeteroData]:
         edge_type = interaction_type(data, self.edge_type)
         reverses = reverse_types(data, edge_type)

@@ -6,6 +6,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric_cagcn.data.graph import interaction_graph
 from torch_geometric_cagcn.data.pairs import distinct, pair_keys, to_edge_index
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
+from torch_geometric_cagcn.ops.backend import on_host
 
 _OWN_COMMUNITY_SHARE = 0.8  # Of the draws.
 _MAX_ROUNDS = 30
@@ -13,6 +14,7 @@ _TOLERANCE = 0.001
 _BLOCK = 1 << 20
 
 
+@on_host()
 def synthetic_graph(
     num_users: int = 2_000,
     num_items: int = 3_000,

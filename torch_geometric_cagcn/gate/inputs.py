@@ -1,6 +1,7 @@
 """The gate's input features for each edge."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch_geometric_cagcn.ops.backend import as_precise
 from torch_geometric_cagcn.ops.cir.features import COLUMNS, pair_features
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.indexing import sum_by
 
 # All are logarithms. The means are those of the degrees of that end's neighbours.
 DEGREE_INPUTS = (
@@ -35,6 +37,16 @@ class Edges:
     def where(self, is_kept: Tensor) -> Self:
         return type(self)(self.pairs.where(is_kept), self.homogeneous)
 
+    @cached_property
+    def hidden(self) -> Csr:
+        """What no list may hold: a user's own items, and a node itself."""
+        pairs = self.pairs
+        if not self.homogeneous:
+            return pairs
+        nodes = torch.arange(pairs.num_rows, device=pairs.col.device)
+        edges = torch.stack([torch.cat([end, nodes]) for end in (pairs.row, pairs.col)])
+        return Csr.from_edges(edges, (pairs.num_rows, pairs.num_cols))[0]
+
     def degrees(self) -> tuple[Tensor, Tensor]:
         """The degrees of each edge's user and item."""
         pairs = self.pairs
@@ -53,8 +65,9 @@ class Edges:
         user_degree, item_degree = self.degrees()
 
         def mean_at(nodes: Tensor, values: Tensor) -> Tensor:
-            totals = as_precise(values.new_zeros(max(pairs.num_rows, pairs.num_cols)))
-            totals.index_add_(0, nodes, as_precise(values))
+            totals = sum_by(
+                nodes, as_precise(values), max(pairs.num_rows, pairs.num_cols)
+            )
             return (totals[nodes] / nodes.bincount()[nodes]).float()
 
         columns = [

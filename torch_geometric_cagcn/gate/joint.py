@@ -7,6 +7,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.indexing import take
 from torch_geometric_cagcn.utils.cache import is_cacheable
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 
@@ -30,7 +31,7 @@ def joint_factors(
         return Edges(pairs).inputs(features), pair, column
 
     def factors(inputs: Tensor, pair: Tensor, column: Tensor) -> Tensor:
-        return network(inputs).flatten().index_select(0, 2 * pair + column)
+        return take(network(inputs).flatten(), 2 * pair + column)
 
     if not is_cacheable(*network.parameters()):
         key = ["gate inputs", features, num_users]

@@ -6,16 +6,14 @@ from typing import Self
 
 import torch
 from torch import Generator, Tensor
+from torch.optim import Optimizer
 
-from torch_geometric_cagcn.gate.network import GateNetwork
+from torch_geometric_cagcn.gate.inputs import Edges
 from torch_geometric_cagcn.ops.backend import without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.indexing import sum_by
 from torch_geometric_cagcn.utils.optimize import linear_decay, minimize
 
-_LEARNING_RATE = 0.02
-# A target is weighted by its item's degree to this power, since future interactions
-# favour popular items more than randomly held-out edges do.
-_POPULARITY_POWER = 0.5
 _MIN_SAMPLED_ITEMS, _SAMPLED_SHARE = 2000, 0.02
 # Added to a target's probability. Without it, most of the gradient goes to targets that
 # are far down the list, and whose place changes no metric.
@@ -37,18 +35,21 @@ class Batch:
     @classmethod
     def draw(
         cls,
-        seen: Csr,
+        edges: Edges,
         held_out: Csr,
         users: Tensor,
         size: int,
+        popularity_power: float,
         generator: Generator,
-        homogeneous: bool = False,
     ) -> Self:
         """Samples ``size`` of the ``users``, and negatives. Popular items are sampled
         more often, since they are the harder negatives.
+
+        A target is weighted by its item's degree to ``popularity_power``, since future
+        interactions favour popular items more than randomly held-out edges do.
         """
-        device, num_items = users.device, seen.num_cols
-        order = torch.randperm(len(users), generator=generator)
+        seen, device, num_items = edges.pairs, users.device, edges.pairs.num_cols
+        order = torch.randperm(len(users), generator=generator, device="cpu")
         users = users[order[:size].to(device)]
         history, targets = seen.select(users)[0], held_out.select(users)[0]
 
@@ -59,22 +60,18 @@ class Batch:
         if num_items <= 2 * num_samples:
             inclusion.fill_(1)
         inclusion[targets.col] = 1
-        draws = torch.rand(num_items, generator=generator, dtype=torch.float32)
+        draws = torch.rand(
+            num_items, generator=generator, dtype=torch.float32, device="cpu"
+        )
         is_sampled = draws.to(device) < inclusion
         items, place = is_sampled.nonzero()[:, 0], is_sampled.cumsum(0) - 1
 
         importance_weight = (1 / inclusion[items])[:, None].repeat(1, len(users))
-        hidden_user, hidden = history.row, history.col.long()
-        if homogeneous:  # No node is its own target.
-            hidden = torch.cat([hidden, users])
-            positions = torch.arange(len(users), device=device)
-            hidden_user = torch.cat([hidden_user, positions])
-        is_listed = is_sampled[hidden]
-        importance_weight[place[hidden[is_listed]], hidden_user[is_listed]] = 0
-        target_weight = degree[targets.col].pow(_POPULARITY_POWER)
-        user_total = target_weight.new_zeros(len(users)).index_add_(
-            0, targets.row, target_weight
-        )
+        hidden = edges.hidden.select(users)[0]
+        hidden = hidden.where(is_sampled[hidden.col])
+        importance_weight[place[hidden.col], hidden.row] = 0
+        target_weight = degree[targets.col].pow(popularity_power)
+        user_total = sum_by(targets.row, target_weight, len(users))
         target_weight /= user_total[targets.row]
         targets = Csr(targets.ptr, place[targets.col].int(), len(items))
         return cls(users, history, items, importance_weight, targets, target_weight)
@@ -98,23 +95,16 @@ def users_with_both(seen: Csr, held_out: Csr) -> Tensor:
 
 
 def train_gate(
-    loss_at: Callable[[int], Tensor],
-    network: GateNetwork,
-    calibration: list[Tensor],
-    steps: int,
-    progress: bool,
+    loss_at: Callable[[int], Tensor], optimizer: Optimizer, steps: int, progress: bool
 ) -> None:
-    """Runs Adam on the network, and on the ``calibration`` that turns scores into
-    logits. No other tensor gets a gradient.
+    """The learning rates fall to 0 over the second half. Only the optimiser's tensors
+    get gradients, and they are frozen again afterwards.
     """
-    learned = [*network.parameters(), *calibration]
-    optimizer = torch.optim.Adam(learned, _LEARNING_RATE)
-    # The rate falls to 0 over the second half.
-    rates = [min(_LEARNING_RATE, r) for r in linear_decay(2 * _LEARNING_RATE, steps)]
-    try:
-        for tensor in learned:
-            tensor.requires_grad_(True)
-        with without_autocast(network.mean.device):
-            minimize(loss_at, optimizer, rates, "Fitting the gate", progress)
-    finally:
-        network.requires_grad_(False)
+    learned = [p for group in optimizer.param_groups for p in group["params"]]
+    schedule = [min(2 * share, 1) for share in linear_decay(steps)]
+    for tensor in learned:
+        tensor.requires_grad_(True)
+    with without_autocast(learned[0].device):
+        minimize(loss_at, optimizer, schedule, "Fitting the gate", progress)
+    for tensor in learned:
+        tensor.requires_grad_(False)

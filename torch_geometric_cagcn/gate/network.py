@@ -40,7 +40,7 @@ class GateNetwork(Module):
         self.register_buffer("spread", zeros(num_inputs))
         self.register_buffer("bound", zeros())
         self.register_buffer("offset", zeros(2))
-        self.requires_grad_(False)  # Only `train_gate` turns gradients on.
+        self.requires_grad_(False)
 
     @property
     def is_fitted(self) -> bool:
@@ -52,7 +52,7 @@ class GateNetwork(Module):
         self.to(inputs.device, torch.float32)
         limit = 1 / math.sqrt(inputs.size(1))
         for weight in self.hidden_weight, self.hidden_bias:
-            drawn = torch.empty(weight.shape, dtype=torch.float32)
+            drawn = torch.empty(weight.shape, dtype=torch.float32, device="cpu")
             weight.copy_(drawn.uniform_(-limit, limit, generator=generator))
         for tensor in self.output_weight, self.skip_weight, self.offset:
             tensor.zero_()
@@ -66,9 +66,12 @@ class GateNetwork(Module):
         with without_autocast(inputs.device):
             return torch.cat([self._factors(rows) for rows in inputs.split(size)])
 
-    def _factors(self, inputs: Tensor) -> Tensor:
+    def standardised(self, inputs: Tensor) -> Tensor:
         x = (inputs.to(self.mean.dtype) - self.mean).div_(self.spread)
-        x.clamp_(-_MAX_INPUT, _MAX_INPUT)
+        return x.clamp_(-_MAX_INPUT, _MAX_INPUT)
+
+    def _factors(self, inputs: Tensor) -> Tensor:
+        x = self.standardised(inputs)
         hidden = silu(linear(x, self.hidden_weight, self.hidden_bias))
         unbounded = linear(hidden, self.output_weight) + linear(x, self.skip_weight)
         return (self.offset + self.bound * torch.tanh(unbounded / self.bound)).exp()

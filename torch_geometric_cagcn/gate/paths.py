@@ -11,11 +11,14 @@ from torch_geometric_cagcn.gate.inputs import DEGREE_INPUTS, Edges
 from torch_geometric_cagcn.gate.learning import Batch, train_gate, users_with_both
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.indexing import take
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 STEPS, _MIN_STEPS = 500, 100
 _EDGE_BUDGET = 4e7  # How many edges may go through the network, over all steps.
 _USERS_PER_STEP = 64
+_LEARNING_RATE = 0.02
+_POPULARITY_POWER = 0.5
 _HELD_OUT_SHARE = 0.12
 _MAX_FOLDS, _EDGES_OF_ALL_FOLDS = 16, 1_500_000
 _BOUND = 12.0
@@ -71,8 +74,8 @@ class Fold:
         weights = network(self.inputs.index_select(0, used))
         weights = weights * self.degree_weights.index_select(0, used)[:, None]
         return (
-            Matrix(of_starts, weights[:, INTO_ITEMS].index_select(0, place[first])),
-            Matrix(of_ends, weights[:, back].index_select(0, place[second])),
+            Matrix(of_starts, take(weights[:, INTO_ITEMS], place[first])),
+            Matrix(of_ends, take(weights[:, back], place[second])),
         )
 
 
@@ -117,14 +120,8 @@ def fit_to_paths(
     loss = PathLoss(*calibration)
 
     def draw(fold: Fold, generator: Generator) -> Batch:
-        return Batch.draw(
-            fold.edges.pairs,
-            fold.held_out,
-            fold.users,
-            _USERS_PER_STEP,
-            generator,
-            edges.homogeneous,
-        )
+        sizes = _USERS_PER_STEP, _POPULARITY_POWER
+        return Batch.draw(fold.edges, fold.held_out, fold.users, *sizes, generator)
 
     def loss_at(step: int) -> Tensor:
         fold = folds[step % len(folds)]
@@ -132,7 +129,8 @@ def fit_to_paths(
 
     typical = folds[0].num_edges_of(draw(folds[0], Generator().manual_seed(0)))
     steps = min(STEPS, max(round(_EDGE_BUDGET / typical), _MIN_STEPS))
-    train_gate(loss_at, network, calibration, steps, progress)
+    optimizer = torch.optim.Adam([*network.parameters(), *calibration], _LEARNING_RATE)
+    train_gate(loss_at, optimizer, steps, progress)
     # A ranking loss leaves the scale free, so match the total of the degree weights.
     weights = folds[0].degree_weights
     gated = (network(folds[0].inputs) * weights[:, None]).sum(0)
@@ -162,7 +160,9 @@ def _folds(
 
 def _draw_held_out(edges: Edges, generator: Generator) -> Tensor:
     pairs = edges.pairs
-    draws = torch.rand(len(pairs.col), generator=generator, dtype=torch.float32)
+    draws = torch.rand(
+        len(pairs.col), generator=generator, dtype=torch.float32, device="cpu"
+    )
     is_drawn = draws.to(pairs.col.device) < _HELD_OUT_SHARE
     if not edges.homogeneous:
         return is_drawn

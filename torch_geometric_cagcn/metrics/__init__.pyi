@@ -1,3 +1,4 @@
+from .by_degree import LinkPredByDegree as LinkPredByDegree
 from .chance import ceiling as ceiling
 from .chance import chance_level as chance_level
 from .chance import chance_slope as chance_slope

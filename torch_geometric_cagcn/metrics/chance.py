@@ -14,6 +14,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer
+from torch_geometric_cagcn.ops.backend import on_host
 
 METRICS = ("recall", "precision", "f1", "ndcg", "ndcg_full", "hit_rate", "map", "mrr")
 
@@ -54,6 +55,7 @@ def metric_values(sums: HitSums, d: Tensor, k: int) -> dict[str, Tensor]:
     }
 
 
+@on_host()
 def chance_level(metric: str, d: Any, n: Any, k: int) -> Tensor:
     """The expected value of a metric under a uniformly random ranking.
 
@@ -84,6 +86,7 @@ def chance_level(metric: str, d: Any, n: Any, k: int) -> Tensor:
     return metric_values(sums, d, k)[metric]
 
 
+@on_host()
 def ceiling(metric: str, d: Any, n: Any, k: int) -> Tensor:
     """A perfect ranking's value. The arguments are those of :func:`chance_level`."""
     d, n = _checked(metric, d, n, k)
@@ -96,6 +99,7 @@ def ceiling(metric: str, d: Any, n: Any, k: int) -> Tensor:
     return metric_values(sums, d, k)[metric]
 
 
+@on_host()
 def chance_slope(metric: str, d: Any, n: Any, k: int) -> Tensor:
     """The derivative in ``d`` of :func:`chance_level`, which has the same arguments.
 
@@ -117,6 +121,7 @@ def chance_slope(metric: str, d: Any, n: Any, k: int) -> Tensor:
     return level * relative_slopes[metric]
 
 
+@on_host()
 def hit_distribution(d: Any, n: Any, k: int) -> Tensor:
     """The hypergeometric chances of 0 to ``k`` hits, along a new last dimension.
 

@@ -8,8 +8,10 @@ from torch import Tensor
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.metrics.chance import checked_cutoffs
+from torch_geometric_cagcn.ops.backend import on_host
 
 
+@on_host()
 def link_metrics(
     pos: Tensor, neg: Tensor, k: int | Iterable[int] = (20, 50, 100)
 ) -> dict[str, float]:

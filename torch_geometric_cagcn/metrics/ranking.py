@@ -21,6 +21,7 @@ from torch_geometric_cagcn.metrics.chance import (
     metric_values,
 )
 from torch_geometric_cagcn.metrics.truth import GroundTruth
+from torch_geometric_cagcn.ops.backend import on_host
 from torch_geometric_cagcn.ops.csr import check_index
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.utils.relations import EdgeType
@@ -40,6 +41,7 @@ class Hits(NamedTuple):
     item: Tensor
 
 
+@on_host()
 def ranking_metrics(
     pred_index_mat: Tensor,
     data: Data | HeteroData,
@@ -134,6 +136,7 @@ class RankingMetrics:
             for key, value in self.per_user.items()
         }
 
+    @on_host()
     def filtered_recall(self, k: int) -> tuple[Tensor, Tensor]:
         """The share of test items that have fewer than ``k`` other items above them.
 
@@ -151,6 +154,7 @@ class RankingMetrics:
         means = ", ".join(f"{n}={v.mean():.4f}" for n, v in self.per_user.items())
         return f"RankingMetrics(users={len(self.users)}, {means})"
 
+    @on_host()
     def _closed_form(self, form: Callable[..., Tensor]) -> dict[str, Tensor]:
         candidates = self._truth.num_candidates[self.users]
         return {
@@ -185,6 +189,7 @@ def first_hits(
     return row[is_first], place[is_first]
 
 
+@on_host()
 def per_user_metrics(
     row: Tensor, place: Tensor, degree: Tensor, cutoffs: list[int]
 ) -> dict[str, Tensor]:
@@ -214,12 +219,12 @@ def checked_lists(
     pred_index_mat: Tensor, src_index: Tensor | None, truth: GroundTruth
 ) -> tuple[Tensor, Tensor]:
     """The lists and their users, as 64-bit tensors on the CPU."""
-    lists = _checked_positions("pred_index_mat", pred_index_mat, dims=2)
+    lists = checked_positions("pred_index_mat", pred_index_mat, dims=2)
     check_index("pred_index_mat", lists, truth.num_items, padded=True)
     if src_index is None:
         users = torch.arange(truth.num_users)
     else:
-        users = _checked_positions("src_index", src_index, dims=1)
+        users = checked_positions("src_index", src_index, dims=1)
         check_index("src_index", users, truth.num_users)
         if (users.bincount() > 1).any():
             raise InputError("'src_index' names a user twice; give each one list")
@@ -231,7 +236,7 @@ def checked_lists(
     return lists, users
 
 
-def _checked_positions(name: str, value: Tensor, dims: int) -> Tensor:
+def checked_positions(name: str, value: Tensor, dims: int) -> Tensor:
     index = torch.as_tensor(value)
     if index.dim() != dims or index.is_floating_point() or index.dtype == torch.bool:
         raise InputError(

@@ -1,3 +1,4 @@
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch_geometric.nn.inits import reset
 
 from torch_geometric_cagcn.errors import InputError, check_integer, check_number
 from torch_geometric_cagcn.gate.joint import joint_factors
+from torch_geometric_cagcn.gate.model import Model
 from torch_geometric_cagcn.nn import traceable
 from torch_geometric_cagcn.nn.cagcn_conv import CAGCNConv
 from torch_geometric_cagcn.nn.fusion_options import FusionOptions
@@ -18,12 +20,13 @@ from torch_geometric_cagcn.nn.stack import fused_layer_sum
 from torch_geometric_cagcn.ops.backend import supports_async_assert
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index, check_pair_shape
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, check_gamma_size
+from torch_geometric_cagcn.ops.indexing import take
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.topk import ListRequest
 from torch_geometric_cagcn.transforms import CIRGate
 from torch_geometric_cagcn.utils.cache import TensorCache
 from torch_geometric_cagcn.utils.labels import labelled_pairs
-from torch_geometric_cagcn.utils.modules import sub_state_dict
+from torch_geometric_cagcn.utils.modules import in_mode, sub_state_dict
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
 from torch_geometric_cagcn.utils.stores import edges_of, weighted_edges_of
@@ -66,9 +69,11 @@ class CAGCN(FusionOptions, torch.nn.Module):
         edge_type ((str, str, str), optional): The relation from users to items, if
             the graph has several. (default: :obj:`None`)
         normalize (bool, optional): If :obj:`False`, the weights are taken as final, as
-            :class:`CAGCNNorm` gives them. Sampled batches need that to be exact.
+            :class:`CAGCNNorm` gives them. Use that for sampled batches.
             (default: :obj:`True`)
     """
+
+    _trial_factors: Tensor | None = None  # While a gate is being fitted.
 
     def __init__(
         self,
@@ -104,6 +109,7 @@ class CAGCN(FusionOptions, torch.nn.Module):
             CAGCNConv(normalize=False) for _ in range(num_layers)
         )
         self.cir_gate: CIRGate | None = None
+        self._graphs = TensorCache()
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -113,7 +119,7 @@ class CAGCN(FusionOptions, torch.nn.Module):
         for conv in self.convs:
             reset(conv)
         self.cir_gate = None  # It was fitted to the old table.
-        self._graphs = TensorCache()
+        self._graphs.clear()
 
     def get_embedding(self, data: HeteroData) -> tuple[Tensor, Tensor]:
         """The final embeddings of the users, and those of the items."""
@@ -137,7 +143,7 @@ class CAGCN(FusionOptions, torch.nn.Module):
         pairs = self._pairs(data, edge_label_index)
         users, items = self.get_embedding(data)
         # Autocast would narrow `vecdot`, and small gradients with it.
-        products = users.index_select(0, pairs[0]) * items.index_select(0, pairs[1])
+        products = take(users, pairs[0]) * take(items, pairs[1])
         return products.sum(dim=-1)
 
     def predict_link(
@@ -208,6 +214,31 @@ class CAGCN(FusionOptions, torch.nn.Module):
                 loss = loss + l2 / 2 * squares / pos_edge_rank.numel()
         return loss
 
+    def for_gate(self, data: HeteroData) -> tuple[HeteroData, Model]:
+        """The arguments of :meth:`CIRGate.fit`. The model fuses its own weights, so the
+        gate gets a graph of ones, and what it writes there multiplies the fused ones.
+
+        :meta private:
+        """
+        edge_type, _, size = self._nodes(data)
+        ones = copy.copy(data)
+        relations = JointGraph(data, edge_type, size, self._graphs).relations
+        for key in relations:
+            count = edges_of(data[key]).size(1)
+            ones[key].edge_weight = self.embedding.weight.new_ones(count)
+
+        def embed(gated: HeteroData) -> tuple[Tensor, Tensor]:
+            self._trial_factors = torch.cat(
+                [gated[key].edge_weight for key in relations]
+            )
+            try:
+                with in_mode(self, training=False):
+                    return self.get_embedding(data)
+            finally:
+                self._trial_factors = None
+
+        return ones, embed
+
     def fused_matrix(self, data: HeteroData) -> Matrix:
         """The sparse matrix that each unmodified layer multiplies by.
 
@@ -247,6 +278,8 @@ class CAGCN(FusionOptions, torch.nn.Module):
             weight = graph.fused_weights(gamma, self.fusion, dtype)
         else:
             weight = graph.final_weights().to(dtype)
+        if self._trial_factors is not None:
+            return weight * self._trial_factors
         if self.cir_gate is None:
             return weight
         return weight * self._gate_factors(self.cir_gate, graph).to(dtype)
@@ -268,7 +301,9 @@ class CAGCN(FusionOptions, torch.nn.Module):
         saved = sub_state_dict(f"{prefix}cir_gate.", state_dict)
         if saved and self.cir_gate is None:
             device = self.embedding.weight.device
-            self.cir_gate = CIRGate.from_state_dict(saved).to(device)
+            self.cir_gate = (
+                CIRGate.from_state_dict(saved).to(device).requires_grad_(False)
+            )
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def _pairs(self, data: HeteroData, pairs: Tensor | None) -> Tensor:

@@ -71,13 +71,14 @@ class CAGCNConv(FusionOptions, MessagePassing):
         self._set_fusion(gamma, fusion, normalize)
         self.normalize, self.cached = normalize, cached
         self._has_warned = False
-        self._clear_cache()
+        self._first_graph, self._recent_graphs = TensorCache(), TensorCache()
 
     def reset_parameters(self) -> None:
         r"""Resets all learnable parameters of the module, and forgets cached graphs."""
         super().reset_parameters()
         self._reset_fusion()
-        self._clear_cache()
+        self._first_graph.clear()
+        self._recent_graphs.clear()
 
     def forward(
         self,
@@ -119,7 +120,9 @@ class CAGCNConv(FusionOptions, MessagePassing):
         graph, cir, cir_key = self._prepare(x, edge_index, edge_weight, size)
         dtype = self._source_dtype(x, edge_index, graph.size)
         key = [self.normalize, self.gamma, self.fusion, dtype, cir_key]
-        return graph.cache.get(key, lambda: graph.matrix(self._fuse(graph, cir, dtype)))
+        return graph.from_weights(
+            key, lambda: graph.matrix(self._fuse(graph, cir, dtype))
+        )
 
     @torch.compiler.disable
     def _eager_forward(
@@ -177,8 +180,10 @@ class CAGCNConv(FusionOptions, MessagePassing):
         return graph, cir, cir
 
     def _fuse(self, graph: PreparedGraph, cir: Tensor, dtype: torch.dtype) -> Tensor:
-        weight = widened(cir, dtype)
-        return graph.fuse(weight, self.gamma, self.fusion) if self.normalize else weight
+        if not self.normalize:
+            return widened(cir, dtype)
+        graph.check_cir(cir)
+        return graph.fuse(widened(cir, dtype), self.gamma, self.fusion)
 
     def _unpack(
         self, x: Any, edge_index: Adj, edge_weight: OptTensor, size: Size
@@ -258,9 +263,6 @@ class CAGCNConv(FusionOptions, MessagePassing):
         x = x.movedim(self.node_dim, 0)
         out = product(x.reshape(x.size(0), x.shape[1:].numel()))
         return out.view(out.size(0), *x.shape[1:]).movedim(0, self.node_dim)
-
-    def _clear_cache(self) -> None:
-        self._first_graph, self._recent_graphs = TensorCache(), TensorCache()
 
     def __prepare_scriptable__(self) -> NoReturn:
         raise NotImplementedError(

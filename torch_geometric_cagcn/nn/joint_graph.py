@@ -96,7 +96,7 @@ class JointGraph:
             weight = self.given_weights()
         else:  # The same tensor each time, so that the layers' caches recognise it.
             key = ["given weights", *self._weights]
-            weight = self.prepared.cache.get(key, self.given_weights)
+            weight = self.prepared.from_weights(key, self.given_weights)
         if weight is None:
             raise InputError(
                 "'normalize=False' needs final weights; apply 'AddCIRWeights' and then "
@@ -124,12 +124,13 @@ class JointGraph:
         if self.is_sampled:
             warn(
                 "A sampled batch has other degrees than the whole graph, so its "
-                "weights are approximate. For exact ones, apply 'CAGCNNorm' to the "
-                "whole graph and give the model 'normalize=False'"
+                "weights are approximate. Apply 'CAGCNNorm' to the whole graph, give "
+                "the loader 'transform=ScaleSampledEdges(data)', and the model "
+                "'normalize=False'"
             )
         given = self._weights if needs_cir else ()
         key = ["joint weights", self.size, gamma, fusion, dtype, *given]
-        return self.prepared.cache.get(key, build)
+        return self.prepared.from_weights(key, build)
 
     def _joined(self, forward: Tensor, backward: Tensor) -> Tensor:
         edges, middle = torch.cat([forward, backward], dim=1).long(), forward.size(1)
@@ -149,7 +150,7 @@ class JointGraph:
     def _raw_cir(self, needs_cir: bool) -> Tensor:
         graph, ratios = self.prepared, self.given_weights() if needs_cir else None
         if ratios is not None:
-            self._warn_if_symmetric(ratios.detach())
+            graph.check_cir(ratios, [w for w in self._weights if w is not None])
             from_matrix = "edge_weight" not in self.data[self.relations[0]]
             return graph.raw_cir(ratios, needs_cir, from_matrix=from_matrix)
 
@@ -171,19 +172,6 @@ class JointGraph:
                 f"{self.relations[1]} holds every pair of {self.relations[0]}, and "
                 "more. If those are held-out edges, they leak into training; pass that "
                 "relation to 'RandomLinkSplit' as 'rev_edge_types'"
-            )
-
-    def _warn_if_symmetric(self, ratios: Tensor) -> None:
-        pattern, slot = self.prepared.pattern, self.prepared.slot
-        transposed, order = pattern.transposed
-        if self.is_sampled or not pattern.equal(transposed):
-            return
-        by_pair = ratios.new_empty(len(pattern.col)).scatter_(0, slot, ratios)
-        if by_pair.equal(by_pair[order]) and (ratios != ratios[:1]).any():
-            warn(
-                "Both directions carry the same weights, which CIR does not give. "
-                "'AddCIRWeights' has to come after 'ToUndirected' and after "
-                "'RandomLinkSplit', or held-out edges leak into training"
             )
 
 

@@ -25,8 +25,7 @@ def cagcn_norm(
     r"""Turns raw CIR into the weights of :class:`CAGCNConv`, as
     :func:`~torch_geometric.nn.conv.gcn_conv.gcn_norm` does for GCN.
 
-    Fuse once over the whole graph and pass the result to a layer with
-    :obj:`normalize=False` to train on sampled subgraphs, whose own degrees are wrong.
+    A layer with :obj:`normalize=False` takes the result.
 
     Args:
         edge_index (torch.Tensor or SparseTensor): The edges, or a sparse
@@ -59,6 +58,7 @@ def cagcn_norm(
         is_bipartite=isinstance(num_nodes, tuple | list),
         from_matrix=is_sparse(edge_index),
     )
+    graph.check_cir(phi)
     weight = graph.fuse(phi, gamma, fusion)
     if is_sparse(edge_index):
         return with_values(edge_index, edges, weight)

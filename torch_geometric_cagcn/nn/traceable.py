@@ -96,7 +96,12 @@ def _fixed_weights(
 ) -> Tensor:
     graph = _prepared(edge_index, num_sources, num_targets)
     key = ["fused weights", gamma, fusion, ratios]
-    return graph.cache.get(key, lambda: graph.fuse(ratios, gamma, fusion)).clone()
+
+    def fuse_checked() -> Tensor:
+        graph.check_cir(ratios)
+        return graph.fuse(ratios, gamma, fusion)
+
+    return graph.from_weights(key, fuse_checked).clone()
 
 
 @torch.library.custom_op("cagcn::share", **_HAS_HOST_STATE)

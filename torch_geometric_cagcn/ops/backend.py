@@ -1,8 +1,8 @@
 """What the back ends share: devices, memory, and launching the CPU's kernels."""
 
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
@@ -30,6 +30,14 @@ def without_autocast(device: torch.device) -> AbstractContextManager:
     if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
         return torch.autocast(kind, enabled=False)
     return nullcontext()
+
+
+@contextmanager
+def on_host() -> Iterator[None]:
+    """Makes the CPU torch's default device, for code that names every other one."""
+    is_cpu = torch.get_default_device().type == "cpu"  # The mode slows every call.
+    with nullcontext() if is_cpu else torch.device("cpu"):
+        yield
 
 
 def supports_float64(device: torch.device) -> bool:

@@ -12,6 +12,8 @@ from torch_geometric_cagcn.ops.backend import call, empty
 from torch_geometric_cagcn.ops.dispatch import Operation
 
 MAX_NODES = 2**31 - 1
+# A GPU gives each row to one thread, so everything would wait for the longest row.
+_ENTRIES_PER_PIECE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,18 @@ class Csr:
     def offsets(self) -> Tensor:
         """``ptr`` in the type of ``col`` if it fits, or torch would widen ``col``."""
         return self.ptr.int() if len(self.col) <= MAX_NODES else self.ptr
+
+    @cached_property
+    def pieces(self) -> tuple["Csr", "Csr"]:
+        """The pattern cut into short rows, and which of them make up each whole row."""
+        ptr, col = self.ptr, self.col
+        length = _ENTRIES_PER_PIECE
+        cuts = torch.arange(0, len(col), length, device=ptr.device)
+        bounds = torch.cat([ptr, cuts]).sort().values
+        cuts_before = (ptr + length - 1) // length
+        first = torch.arange(len(ptr), device=ptr.device) + cuts_before
+        piece = torch.arange(len(bounds) - 1, device=ptr.device, dtype=torch.int32)
+        return Csr(bounds, col, self.num_cols), Csr(first, piece, len(piece))
 
     def equal(self, other: "Csr") -> bool:
         return self.ptr.equal(other.ptr) and self.col.equal(other.col)

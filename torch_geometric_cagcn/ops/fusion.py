@@ -8,6 +8,7 @@ from torch import Tensor
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError, check_choice, check_number
 from torch_geometric_cagcn.ops.backend import as_precise
+from torch_geometric_cagcn.ops.indexing import sum_by, take
 
 FUSIONS = ("sum", "replace")
 
@@ -16,6 +17,11 @@ Gamma = float | Tensor
 
 
 def check_fusion_options(gamma: Gamma, fusion: Fusion) -> None:
+    if isinstance(gamma, bool):  # As in `LGConv(False)`.
+        raise InputError(
+            f"{argument('gamma')} must be a number (got {gamma}); to take the weights "
+            f"as final, pass 'normalize=False' by name"
+        )
     if not callable(fusion):
         check_choice("fusion", fusion, FUSIONS)
     if not isinstance(gamma, Tensor):
@@ -57,19 +63,19 @@ def fuse(
     gamma: Gamma,
     fusion: Fusion,
     source_degree: Tensor | None = None,
+    target_degree: Tensor | None = None,
 ) -> Tensor:
     """Each edge's weight ``g(gamma * r, s)``, differentiable in all its inputs.
 
     ``share`` is 1 over the number of copies of each edge; ``None`` means no repeats.
-    ``source_degree`` is needed if these are not all of the sources' edges.
+    Degrees that are not given are counted among these edges.
     """
     source, target = edge_index[0], edge_index[1]
     raw = as_precise(phi)  # A hub's sums lose digits in single precision.
     once = raw.new_ones(1).expand_as(raw) if share is None else share.to(raw.dtype)
 
     def total(values: Tensor, index: Tensor, count: int) -> Tensor:
-        sums = values.new_zeros(count).index_add(0, index, values)
-        return sums.index_select(0, index)
+        return take(sum_by(index, values, count), index)
 
     check_gamma_size(gamma, size[1])
     if isinstance(gamma, Tensor) and gamma.numel() != 1:
@@ -81,8 +87,13 @@ def fuse(
     ratio = gamma * (raw / torch.where(phi_total > 0, phi_total, 1))
     del phi_total
     if source_degree is None:
-        source_degree = once.new_zeros(size[0]).index_add(0, source, once)
-    symmetric = (source_degree[source] * total(once, target, size[1])).rsqrt()
+        source_degree = sum_by(source, once, size[0])
+    if target_degree is None:
+        target_degree = sum_by(target, once, size[1])
+    symmetric = (
+        source_degree.to(raw.dtype)[source] * target_degree.to(raw.dtype)[target]
+    )
+    symmetric = symmetric.rsqrt()
     if callable(fusion):
         dtype = _input_type(fusion, phi)
         weight = fusion(ratio.to(dtype), symmetric.to(dtype))

@@ -14,9 +14,13 @@ def find_keys(sorted_keys: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
     return position, sorted_keys.take(position) == keys
 
 
+def entry_keys(matrix: Csr) -> Tensor:
+    """The sorted keys of a matrix's entries."""
+    return matrix.row * matrix.num_cols + matrix.col
+
+
 def find_entries(matrix: Csr, columns: Tensor) -> tuple[Tensor, Tensor]:
     """:func:`find_keys` for some columns of each row of a matrix; -1 is padding."""
     starts = torch.arange(matrix.num_rows, device=columns.device) * matrix.num_cols
-    keys = starts[matrix.row] + matrix.col
-    position, is_there = find_keys(keys, starts[:, None] + columns)
+    position, is_there = find_keys(entry_keys(matrix), starts[:, None] + columns)
     return position, is_there & (columns >= 0)

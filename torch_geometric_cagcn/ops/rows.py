@@ -12,6 +12,7 @@ from torch import Tensor
 from torch_geometric_cagcn.kernels.cpu import rows as kernels
 from torch_geometric_cagcn.ops.backend import call
 from torch_geometric_cagcn.ops.dispatch import Operation
+from torch_geometric_cagcn.ops.indexing import add_at
 
 
 @Operation
@@ -35,7 +36,7 @@ def _needed_rows_cpu(like: Tensor, index: Tensor) -> tuple[Tensor | None, Tensor
 @Operation
 def add_rows(out: Tensor, rows: Tensor, values: Tensor, scale: float) -> Tensor:
     """``out[rows] += scale * values``; ``rows`` may repeat."""
-    return _accumulate(out, rows, scale * values)
+    return add_at(out, rows, scale * values)
 
 
 @add_rows.compiled
@@ -79,7 +80,7 @@ def score_gaps_backward(
     """Fills ``out`` with the gradient for ``z``, given that for the gaps."""
     user, pos, neg = z[triples]
     parts = grad_gaps[:, None] * torch.stack([pos - neg, user, -user])
-    return _accumulate(out.zero_(), triples.flatten(), parts.flatten(0, 1))
+    return add_at(out.zero_(), triples.flatten(), parts.flatten(0, 1))
 
 
 @score_gaps_backward.compiled
@@ -88,12 +89,3 @@ def _score_gaps_backward_cpu(
 ) -> Tensor:
     call(kernels.score_gaps_backward, z, triples, grad_gaps, out)
     return out
-
-
-def _accumulate(out: Tensor, rows: Tensor, values: Tensor) -> Tensor:
-    # `index_add_` is deterministic only on the CPU. A GPU takes the embedding gradient,
-    # which unlike `index_put_` shares the many copies of a hub's row among threads.
-    if out.is_cpu:
-        return out.index_add_(0, rows, values)
-    sums = torch.ops.aten.embedding_dense_backward(values, rows, len(out), -1, False)
-    return out.add_(sums)

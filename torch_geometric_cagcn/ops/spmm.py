@@ -17,8 +17,6 @@ from torch_geometric_cagcn.ops.dispatch import Operation, current_backend, use_b
 _ENTRIES_PER_CHUNK = 8192
 _ROWS_PER_CHUNK = 64
 _NUMBERS_PER_BLOCK = 2**20
-# A GPU gives each row to one thread, so everything would wait for the longest row.
-_ENTRIES_PER_PIECE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +55,7 @@ class Matrix:
 
     def product_in_pieces(self, x: Tensor) -> Tensor:
         """Sums short pieces of the rows, and then each row's pieces."""
-        pieces, by_row = self._pieces
+        pieces, by_row = self.pattern.pieces
         return bag_sum(by_row, bag_sum(pieces, x.detach(), self.value.detach()))
 
     @property
@@ -76,18 +74,6 @@ class Matrix:
     def T(self) -> "Matrix":
         pattern, entries = self.pattern.transposed
         return Matrix(pattern, self.value[entries])
-
-    @cached_property
-    def _pieces(self) -> tuple[Csr, Csr]:
-        """The pattern cut into short rows, and which of them make up each whole row."""
-        ptr, col = self.pattern.ptr, self.pattern.col
-        length = _ENTRIES_PER_PIECE
-        cuts = torch.arange(0, len(col), length, device=ptr.device)
-        bounds = torch.cat([ptr, cuts]).sort().values
-        cuts_before = (ptr + length - 1) // length
-        first = torch.arange(len(ptr), device=ptr.device) + cuts_before
-        piece = torch.arange(len(bounds) - 1, device=ptr.device, dtype=torch.int32)
-        return Csr(bounds, col, self.pattern.num_cols), Csr(first, piece, len(piece))
 
     @cached_property
     def spans(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from torch import Generator, Tensor
 
 from torch_geometric_cagcn.nn import CAGCN, bpr_loss
 from torch_geometric_cagcn.ops import NegativeSampler, rows
+from torch_geometric_cagcn.ops.backend import on_host
 from torch_geometric_cagcn.training.objective import Objective
 
 
@@ -17,6 +18,7 @@ class Bpr(Objective):
     used_methods = ("forward", "get_embedding", "recommendation_loss")
     avoid: Tensor | None = None  # Further pairs that are never drawn as negatives.
 
+    @on_host()
     def batches(self, generator: Generator) -> Sequence[Tensor]:
         users, pos = self._pairs
         neg = self._sampler(users, generator)

@@ -157,7 +157,7 @@ def _pairs(model: Any, data: HeteroData) -> Csr:
     else:
         size = size_of(data, edge_type)
     rows = sampled_rows(data, edge_type, size)[0]
-    if rows is not None and not rows.cpu().equal(torch.arange(sum(size))):
+    if rows is not None and not rows.equal(torch.arange(sum(size), device=rows.device)):
         raise InputError(
             "'Trainer' takes a whole graph, but this one has the 'n_id' of a "
             "sampled batch; delete that, or train on batches in your own loop"

@@ -14,7 +14,7 @@ import torch
 from torch import Generator, Tensor
 
 from torch_geometric_cagcn.nn import sampled_softmax_loss
-from torch_geometric_cagcn.ops.backend import empty
+from torch_geometric_cagcn.ops.backend import empty, on_host
 from torch_geometric_cagcn.ops.rows import add_rows
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.training.objective import Objective
@@ -34,6 +34,7 @@ class UserBatch(NamedTuple):
 class Softmax(Objective):
     used_methods = ("get_embedding",)
 
+    @on_host()
     def batches(self, generator: Generator) -> Sequence[UserBatch]:
         active, device = self.seen.degree.nonzero().flatten(), self.seen.col.device
         order = torch.randperm(len(active), generator=generator).to(device)

@@ -20,13 +20,14 @@ from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.errors import InputError, warn
-from torch_geometric_cagcn.nn import CAGCN, CAGCNConv
-from torch_geometric_cagcn.ops.backend import supports_float64
+from torch_geometric_cagcn.gate.model import Model
+from torch_geometric_cagcn.metrics.validation import Validator
+from torch_geometric_cagcn.nn import CAGCN
+from torch_geometric_cagcn.ops.backend import on_host, supports_float64
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.progress import is_shown, progress_bar
 from torch_geometric_cagcn.training import weights
 from torch_geometric_cagcn.training.bpr import Bpr
-from torch_geometric_cagcn.training.gating import fit_gate
 from torch_geometric_cagcn.training.objective import (
     Loss,
     Objective,
@@ -37,11 +38,11 @@ from torch_geometric_cagcn.training.softmax import Softmax
 from torch_geometric_cagcn.training.splitting import TrainingSplit
 from torch_geometric_cagcn.training.state import History, TrainState, copy_of
 from torch_geometric_cagcn.training.store import RunStore, key_of
-from torch_geometric_cagcn.training.validation import Validator, lists_of_module
-from torch_geometric_cagcn.training.weights import derived_seed, seeded
+from torch_geometric_cagcn.training.validation import lists_of_module
+from torch_geometric_cagcn.training.weights import derived_seed
 from torch_geometric_cagcn.transforms import AddCIRWeights, CIRGate
-from torch_geometric_cagcn.utils.modules import in_mode
-from torch_geometric_cagcn.utils.relations import interaction_type
+from torch_geometric_cagcn.utils.modules import device_of, in_mode, seeded
+from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
 from torch_geometric_cagcn.utils.stores import size_of
 
 _BAR = "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]"
@@ -64,7 +65,7 @@ class Trainer:
             validation edges are held out, so that they cannot leak into the weights.
             (default: :obj:`AddCIRWeights()`)
         progress (bool, optional): Whether to show a bar with the time left.
-            (default: :obj:`False`)
+            (default: on a terminal)
         loss (callable, optional): Your own loss, called as
             :obj:`loss(model, data, edge_label_index, neg_index)` with a batch's
             observed pairs and sampled items. :obj:`settings.loss` still decides the
@@ -75,17 +76,15 @@ class Trainer:
         callback (callable, optional): Called after each epoch, also in the refit, as
             :obj:`callback(model, record)` with that epoch's entry of the history.
             (default: :obj:`None`)
-        gate (CIRGate, optional): Fitted to the trained table of a :class:`CAGCN`, on
-            the validation pairs of three quarters of the users. If it helps the others,
-            it becomes the model's :obj:`cir_gate`. :obj:`gate_check` then has their
-            scores. (default: :obj:`None`)
+        gate (CIRGate, optional): Fitted through the trained model, on the validation
+            pairs. Afterwards, give the model :obj:`gate(transform(data))`. A
+            :class:`CAGCN` instead keeps a gate that helps as its :obj:`cir_gate`, and
+            applies it by itself. (default: :obj:`None`)
         cluster (Cluster, optional): The processes among which the columns of a plain
             :class:`CAGCN` are split; :class:`Recommender` sets it. (default: this one)
 
     Attributes:
-        gate_check (dict): After a fit with a :obj:`gate`, whether it was :obj:`"kept"`,
-            the number of :obj:`"users"` that decided it, and their scores :obj:`"with"`
-            and :obj:`"without"` it.
+        gate_check (dict): After a fit with a :obj:`gate`, its :attr:`CIRGate.check`.
     """
 
     optimizer: Optimizer  # The optimiser of the current run.
@@ -95,7 +94,7 @@ class Trainer:
         model: Module,
         settings: TrainSettings | None = None,
         transform: Callable[[HeteroData], HeteroData] | None = None,
-        progress: bool = False,
+        progress: bool | None = None,
         *,
         loss: Loss | None = None,
         optimizer: Callable[[list[Parameter]], Optimizer] | None = None,
@@ -109,10 +108,10 @@ class Trainer:
         self.model: Any = model
         self.settings = settings or TrainSettings()
         self.transform = transform or AddCIRWeights(progress=progress)
-        self.progress, self.cluster = progress, cluster
+        self.progress, self.cluster = is_shown(progress), cluster
         self.loss, self.callback, self._make_optimizer = loss, callback, optimizer
         if gate is not None:
-            _check_gate(gate, model, self.settings)
+            _check_gate(gate, self.settings)
         self.gate = gate
         self.gate_check: dict[str, Any] = {}
 
@@ -152,9 +151,10 @@ class Trainer:
         store = RunStore(checkpoint, resume, kind="trainer-checkpoint")
         settings = self.settings
         edge_type = interaction_type(data, getattr(self.model, "edge_type", None))
-        split = TrainingSplit(data, settings, edge_type)
-        store.begin([split.all_pairs], asdict(settings))
-        train, held_out, whole = split(data)
+        with on_host():
+            split = TrainingSplit(data, settings, edge_type)
+            store.begin([split.all_pairs], asdict(settings))
+            train, held_out, whole = split(data)
         pairs = held_out[edge_type].edge_label_index.cpu()
         targets = Csr.from_edges(pairs, size_of(held_out, edge_type))[0]
         validator = Validator(
@@ -168,6 +168,10 @@ class Trainer:
             self.model.cir_gate = None  # It belongs to the table that it was fitted to.
         train = self._weighted(train)
         initial = self.start(reset=reset)
+        if (
+            self.gate is not None
+        ):  # An unsuitable model is refused before it is trained.
+            self.gate.frozen(*self._for_gate(train, edge_type, pairs))
         validated = store.states.setdefault(key_of({"stage": "validated"}), initial)
         validate = None
         if validator:
@@ -182,9 +186,8 @@ class Trainer:
         self.run(train, validate, state=validated, on_epoch=save_if_due)
         store.save()
         if self.gate is not None:
-            self.gate_check = fit_gate(
-                self.gate, self.model, train, targets, settings, self.progress
-            )
+            self.gate.fit(*self._for_gate(train, edge_type, pairs), settings.k)
+            self.gate_check = self.gate.check
         if refit and validator:
             validated.optimizer = {}
             self.run(
@@ -194,8 +197,9 @@ class Trainer:
                 on_epoch=save_if_due,
             )
             store.save()
-        if self.gate_check.get("kept"):
-            self.model.cir_gate = copy.deepcopy(self.gate)
+        if self.gate_check.get("kept") and isinstance(self.model, CAGCN):
+            gate: Any = copy.deepcopy(self.gate)
+            self.model.cir_gate = gate.requires_grad_(False)
         return validated.history
 
     def start(self, *, reset: bool = True, width: int | None = None) -> TrainState:
@@ -257,7 +261,8 @@ class Trainer:
             while state.epoch < last and not is_out_of_patience():
                 epoch = state.epoch + 1
                 # The model's noise and dropout get their own seed, not the batches'.
-                with seeded(derived_seed(settings.seed, epoch, 1), self.model):
+                seed = derived_seed(settings.seed, epoch, 1)
+                with seeded(seed, device_of(self.model)):
                     record = self._train_epoch(objective, state, bar.update)
                     if validate and (epoch % settings.eval_every == 0 or epoch == last):
                         with in_mode(self.model, training=False), torch.no_grad():
@@ -309,6 +314,15 @@ class Trainer:
         state.steps += 1
         return losses[0]
 
+    def _for_gate(
+        self, train: HeteroData, edge_type: EdgeType, held_out: Tensor
+    ) -> tuple[HeteroData, Model]:
+        val, model = copy.copy(train), self.model.get_embedding
+        if isinstance(self.model, CAGCN):
+            val, model = self.model.for_gate(train)
+        val[edge_type].edge_label_index = held_out
+        return val, model
+
     def _check_ranks_agree(self, objective: Objective, first: int, last: int) -> None:
         seen = objective.seen
         data = {
@@ -357,14 +371,14 @@ class Trainer:
 
     def _weighted(self, data: HeteroData) -> HeteroData:
         """The transformed graph on the model's device. It also sizes lazy layers."""
-        device = next(self.model.parameters()).device
+        device = device_of(self.model)
 
         def move(value: Tensor) -> Tensor:
             # Doubles, such as times, stay where they are if the device has none.
             stays = value.dtype == torch.float64 and not supports_float64(device)
             return value if stays else value.to(device)
 
-        with seeded(self.settings.seed, self.model):
+        with seeded(self.settings.seed, device):
             data = self.transform(data.apply(move))
             if any(map(is_lazy, self.model.parameters())):
                 with in_mode(self.model, training=False), torch.no_grad():
@@ -398,19 +412,11 @@ def _check_model(model: Any, has_transform: bool) -> None:
         )
 
 
-def _check_gate(gate: Any, model: Module, settings: TrainSettings) -> None:
+def _check_gate(gate: Any, settings: TrainSettings) -> None:
     if not isinstance(gate, CIRGate):
         raise InputError(
             f"{argument('gate')} must be a 'CIRGate' (got {type(gate).__name__!r})"
         )
-    layers = list(model.convs) if isinstance(model, CAGCN) else []
-    if all(isinstance(conv, CAGCNConv) and conv.normalize for conv in layers):
-        raise InputError(
-            "A gate needs a 'CAGCN' with a layer that takes the model's weights; "
-            "use one, or leave out 'gate'"
-        )
-    if any(getattr(conv, "cached", False) for conv in layers):
-        raise InputError("A layer with 'cached=True' would ignore the gate; unset it")
     if not settings.num_val:
         raise InputError(
             f"A gate is fitted on validation data; raise {argument('num_val')}"

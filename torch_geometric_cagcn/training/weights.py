@@ -1,8 +1,6 @@
 """Initial weights, and loading a saved state into a model and its optimiser."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -12,7 +10,9 @@ from torch.optim import Optimizer
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.nn import CAGCN
+from torch_geometric_cagcn.ops.backend import on_host
 from torch_geometric_cagcn.training.state import TrainState
+from torch_geometric_cagcn.utils.modules import device_of, seeded
 
 _ROWS_PER_DRAW = 2**16
 # Fused optimisers read these as arrays with their parameter's size and strides.
@@ -22,21 +22,6 @@ _SHAPED_LIKE_PARAMETER = ("exp_avg", "exp_avg_sq", "_buffer")
 def derived_seed(*entropy: int) -> int:
     """A seed that is independent of those derived from other numbers."""
     return int(np.random.SeedSequence(entropy).generate_state(1)[0])
-
-
-@contextmanager
-def seeded(seed: int, model: Module) -> Iterator[None]:
-    """Seeds torch's global generators for the CPU and the model's device, and
-    restores them afterwards.
-    """
-    device = next(model.parameters()).device
-    accelerators = [] if device.type == "cpu" else [device]
-    with torch.random.fork_rng(accelerators, device_type=device.type):
-        torch.default_generator.manual_seed(seed)
-        if accelerators:
-            state = Generator(device).manual_seed(seed).get_state()
-            torch.get_device_module(device).set_rng_state(state, device)
-        yield
 
 
 @torch.no_grad()
@@ -57,16 +42,17 @@ def reset_weights(model: Module, seed: int, width: int | None, columns: slice) -
         if not (is_frozen or module in skipped):
             getattr(module, "reset_parameters", lambda: None)()
 
-    with seeded(seed, model):
+    with seeded(seed, device_of(model)):
         model.apply(reset_module)
     if isinstance(model, CAGCN) and draws_table:
-        with seeded(seed, model):
+        with seeded(seed, device_of(model)):
             model._reset_fusion()
         _draw_table(model.embedding.weight, seed, width, columns)
     for parameter, value in frozen:
         parameter.copy_(value)
 
 
+@on_host()
 def _draw_table(table: Tensor, seed: int, width: int | None, columns: slice) -> None:
     generator = Generator().manual_seed(derived_seed(seed, 0))
     width = width or table.size(1)

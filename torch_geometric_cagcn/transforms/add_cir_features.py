@@ -9,6 +9,7 @@ from torch_geometric.transforms import BaseTransform
 from torch_geometric_cagcn.errors import check_choice
 from torch_geometric_cagcn.ops.cir.features import COLUMNS, METRICS, pair_features
 from torch_geometric_cagcn.ops.csr import Csr, check_edge_index
+from torch_geometric_cagcn.progress import is_shown
 from torch_geometric_cagcn.utils.labels import labelled_stores, pairs_of, set_pair_rows
 from torch_geometric_cagcn.utils.relations import checked_relation, label_prefixes
 from torch_geometric_cagcn.utils.stores import check_one_graph
@@ -46,7 +47,7 @@ class AddCIRFeatures(BaseTransform):
         attr_name (str, optional): The attribute to write, with a row for each pair.
             (default: :obj:`"edge_label_attr"`)
         progress (bool, optional): Whether long runs show a progress bar.
-            (default: :obj:`False`)
+            (default: on a terminal)
 
     Attributes:
         columns (tuple[str]): The names of the 16 columns, the item side's first.
@@ -59,7 +60,7 @@ class AddCIRFeatures(BaseTransform):
         metric: str = "jc",
         attr_name: str = "edge_label_attr",
         *,
-        progress: bool = False,
+        progress: bool | None = None,
     ) -> None:
         check_choice("metric", metric, METRICS)
         self.metric, self.attr_name, self.progress = metric, attr_name, progress
@@ -84,7 +85,7 @@ class AddCIRFeatures(BaseTransform):
                 pairs,
                 self.metric,
                 homogeneous=relation.homogeneous,
-                progress=self.progress,
+                progress=is_shown(self.progress),
             )
             features[prefix + self.attr_name] = rows.to(torch.get_default_dtype())
         return features

@@ -1,6 +1,8 @@
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.data.datapipes import functional_transform
@@ -8,10 +10,13 @@ from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.ops.cir import check_cir_options, cir
+from torch_geometric_cagcn.ops.cir.ratio import Ratios
+from torch_geometric_cagcn.progress import is_shown
 from torch_geometric_cagcn.transforms.fingerprint import describe
 from torch_geometric_cagcn.utils.relations import EdgeType, checked_relation
 from torch_geometric_cagcn.utils.stores import (
     check_one_graph,
+    graph_of_edges,
     has_weights,
     set_weights,
     size_of,
@@ -37,11 +42,6 @@ class AddCIRWeights(BaseTransform):
     split, so that each direction gets its own value and no held-out edge shapes one.
     In a graph that has an :obj:`adj_t`, the weights become the values of that matrix.
 
-    .. note::
-        Each further length multiplies the number of walks by about the product of two
-        degrees, and their weight by :math:`\beta^2`. At :obj:`beta=1` the longest walks
-        therefore make up nearly all of a weight; :obj:`beta="auto"` balances them.
-
     Args:
         L (int, optional): Walks of up to :obj:`2 * L` steps are counted.
             (default: :obj:`1`)
@@ -53,8 +53,9 @@ class AddCIRWeights(BaseTransform):
             :math:`\log(1 + d_k)`. The control :obj:`"uniform"` gives every edge 1.
             (default: :obj:`"jc"`)
         beta (float or str, optional): The weight of one step. Under :obj:`"auto"`, the
-            shortest and the longest walks weigh the same at the median edge.
-            (default: :obj:`1.0`)
+            shortest and the longest walks weigh the same at the median edge, in each
+            graph of a batch by itself; at :obj:`L=1` it is 1. At :obj:`beta=1`, the
+            longest walks make up nearly all of a weight. (default: :obj:`"auto"`)
         attr_name (str, optional): The edge attribute to write.
             (default: :obj:`"edge_weight"`)
         edge_types (list, optional): The relations of a
@@ -65,20 +66,20 @@ class AddCIRWeights(BaseTransform):
         walks (bool, optional): If :obj:`False`, only the paths that repeat no node
             count at four steps, and :obj:`L` can be 2 at most. (default: :obj:`True`)
         progress (bool, optional): Whether long runs show a progress bar.
-            (default: :obj:`False`)
+            (default: on a terminal)
     """
 
     def __init__(
         self,
         L: int = 1,
         metric: str | Callable[[Tensor, Tensor], Tensor] = "jc",
-        beta: float | str = 1.0,
+        beta: float | str = "auto",
         attr_name: str = "edge_weight",
         edge_types: Sequence[EdgeType] | EdgeType | None = None,
         *,
         inner: Callable[[Tensor], Tensor] | None = None,
         walks: bool = True,
-        progress: bool = False,
+        progress: bool | None = None,
     ) -> None:
         check_cir_options(L, metric, beta, inner=inner, walks=walks)
         self.L, self.metric, self.beta = L, metric, beta
@@ -139,19 +140,33 @@ class AddCIRWeights(BaseTransform):
         for key in wanted:
             if key in weights:
                 continue
-            _, edges, size, homogeneous, reverse, mirrored = checked_relation(data, key)
-            ratios = cir(
-                edges,
-                size,
-                self.L,
-                self.metric,
-                self.beta,
+            try:
+                _, edges, size, homogeneous, reverse, mirrored = checked_relation(
+                    data, key
+                )
+            except InputError as error:
+                if len(wanted) == 1:
+                    raise
+                raise InputError(
+                    f"{error}. To leave {key} unweighted, list the other relations "
+                    "in 'edge_types='"
+                ) from None
+            count = partial(
+                cir,
+                size=size,
+                L=self.L,
+                metric=self.metric,
+                beta=self.beta,
                 inner=self.inner,
                 walks=self.walks,
                 homogeneous=homogeneous,
                 backward=reverse is not None and reverse in wanted,
-                progress=self.progress,
+                progress=is_shown(self.progress),
             )
+            # Otherwise a graph's weights do not depend on the others in its batch.
+            is_balanced = self.beta == "auto" and self.L > 1
+            graphs = graph_of_edges(data, key, edges) if is_balanced else None
+            ratios = count(edges) if graphs is None else _by_graph(count, edges, graphs)
             weights[key] = ratios.forward
             num_repeats += ratios.num_repeats
             if ratios.backward is not None:
@@ -160,10 +175,30 @@ class AddCIRWeights(BaseTransform):
         return weights, num_repeats
 
     def __repr__(self) -> str:
+        beta = 1.0 if (self.L, self.beta) == (1, "auto") else self.beta
         extra = "" if self.inner is None else f", inner={describe(self.inner)}"
         extra += "" if self.walks else ", walks=False"
         return (
             f"{self.__class__.__name__}(L={self.L}, metric={describe(self.metric)}, "
-            f"beta={describe(self.beta)}, attr_name={self.attr_name!r}, "
+            f"beta={describe(beta)}, attr_name={self.attr_name!r}, "
             f"edge_types={self.edge_types}{extra})"
         )
+
+
+def _by_graph(
+    count: Callable[[Tensor], Ratios], edges: Tensor, graphs: Tensor
+) -> Ratios:
+    """Counts each graph of a batch alone. ``graphs`` has the graph of each edge."""
+    order = graphs.argsort(stable=True)
+    parts = [
+        count(part) for part in edges[:, order].split(graphs.bincount().tolist(), 1)
+    ]
+    place, backward = (
+        order.argsort(),
+        [part.backward for part in parts if part.backward is not None],
+    )
+    return Ratios(
+        torch.cat([part.forward for part in parts])[place],
+        torch.cat(backward)[place] if backward else None,
+        sum(part.num_repeats for part in parts),
+    )

@@ -34,7 +34,8 @@ class CAGCNNorm(BaseTransform):
     values of an :obj:`adj_t`.
 
     Apply it to the whole graph, after :class:`AddCIRWeights`. A layer or a model with
-    :obj:`normalize=False` then computes the same on sampled batches as on that graph.
+    :obj:`normalize=False` takes the result, also in the batches of a loader that has
+    :class:`ScaleSampledEdges` as its transform.
     In a :class:`~torch_geometric.data.HeteroData`, each weighted relation is fused from
     its own edges. The weights are constants, so nothing in the fusion is learned.
 
@@ -58,12 +59,15 @@ class CAGCNNorm(BaseTransform):
             self._fuse(data, size_of(data, None), None)
             return data
         weighted = [key for key in data.edge_types if has_weights(data[key])]
+        graphs = []  # Kept, so that a relation is checked against its reverse.
         for key in weighted or data.edge_types:
-            self._fuse(data[key], size_of(data, key), key[2])
+            graphs.append(self._fuse(data[key], size_of(data, key), key[2]))
         return data
 
     @torch.no_grad()
-    def _fuse(self, store: Any, size: tuple[int, int], target: str | None) -> None:
+    def _fuse(
+        self, store: Any, size: tuple[int, int], target: str | None
+    ) -> PreparedGraph:
         gamma = self.gamma
         if isinstance(gamma, Mapping):
             if target is None or target not in gamma:
@@ -82,8 +86,10 @@ class CAGCNNorm(BaseTransform):
             ratios, needs_cir, from_matrix="edge_weight" not in store
         )
         gamma = gamma.to(ratios.device) if isinstance(gamma, Tensor) else gamma
+        graph.check_cir(ratios)
         weights = graph.fuse(ratios, gamma, self.fusion)
         set_weights(store, weights, size, add_copies=True)
+        return graph
 
     def __repr__(self) -> str:
         return (

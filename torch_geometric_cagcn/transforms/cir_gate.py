@@ -1,50 +1,45 @@
-import copy
-from typing import Any, NamedTuple, Self
+import json
+from collections.abc import Mapping
+from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.func import functional_call
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import BaseTransform
 
 from torch_geometric_cagcn.errors import InputError, check_choice, check_integer, warn
+from torch_geometric_cagcn.gate.graph import GateGraph, labelled_node_types
 from torch_geometric_cagcn.gate.inputs import INPUTS, Edges
-from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
+from torch_geometric_cagcn.gate.model import FrozenModel, Model, fit_to_model
+from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.gate.paths import fit_to_paths
-from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.progress import is_shown
 from torch_geometric_cagcn.transforms.fingerprint import describe
+from torch_geometric_cagcn.utils.modules import sub_state_dict
 from torch_geometric_cagcn.utils.relations import (
     EdgeType,
-    checked_relation,
-    interaction_type,
 )
-from torch_geometric_cagcn.utils.stores import check_one_graph, has_weights, set_weights
-
-
-class Direction(NamedTuple):
-    """A relation to weight. ``pair`` maps its edges to the graph's distinct pairs."""
-
-    store: Any
-    size: tuple[int, int]
-    pair: Tensor
-    column: int  # Of the network's output.
 
 
 class CIRGate(BaseTransform, torch.nn.Module):
-    r"""A learned weighting of edges. After :meth:`fit`, it is a transform that writes
-    final weights to :obj:`edge_weight`, for :class:`PathScore` with
-    :obj:`normalize=False`. The edge :math:`j \to u` gets
+    r"""A learned factor :math:`g(\mathbf{z}_{uj}) > 0` for each edge :math:`j \to u`.
+    After :meth:`fit`, it is a transform that writes :obj:`edge_weight`.
 
-    .. math::
-        w_{uj} = \frac{g(\mathbf{z}_{uj})}{\sqrt{d_u d_j}},
+    .. code-block:: python
 
-    where :math:`g > 0` is a small network with an output for each direction.
-    :math:`\mathbf{z}` holds the edge's :class:`AddCIRFeatures`, which leave the edge
-    itself out, and the degrees of its ends and of their neighbours. No weight belongs
-    to a node, so a fitted gate can weight a graph that has grown since.
+        gate = CIRGate().fit(val, model=lambda g: encoder(g.edge_index, g.edge_weight))
+        test = gate(test)
 
-    .. warning::
-        :meth:`fit` learns weights for paths, and they make embeddings worse. To gate
-        the embeddings of a :class:`CAGCN`, pass a new gate to :class:`Trainer`.
+    :math:`g` is a small network with an output for each direction. :math:`\mathbf{z}`
+    holds the edge's :class:`AddCIRFeatures`, which leave the edge itself out, and the
+    degrees of its ends and of their neighbours. No parameter belongs to a node, so a
+    fitted gate can weight a graph that has grown since.
+
+    A gate that was fitted through a model multiplies the weights that the graph has, or
+    1 if it has none, and gradients reach its parameters. One that was fitted without a
+    model writes :math:`g(\mathbf{z}_{uj}) / \sqrt{d_u d_j}`, for :class:`PathScore`
+    with :obj:`normalize=False`.
 
     Args:
         features (str, optional): :obj:`"cir"`, or :obj:`"degree"` for the control,
@@ -52,12 +47,20 @@ class CIRGate(BaseTransform, torch.nn.Module):
         seed (int, optional): Decides the held-out edges and the first weights.
             (default: :obj:`0`)
         edge_type ((str, str, str), optional): The relation from users to items, if
-            the graph has several. (default: :obj:`None`)
+            the graph has several and none or several have labels. Only it and its
+            reverse are gated. (default: :obj:`None`)
         progress (bool, optional): Whether long runs show a progress bar.
-            (default: :obj:`False`)
+            (default: on a terminal)
+
+    Attributes:
+        check (dict): After a fit through a model, whether the gate was :obj:`"kept"`,
+            the number of :obj:`"users"` that decided it, and their scores :obj:`"with"`
+            and :obj:`"without"` it.
     """
 
     homogeneous: Tensor  # Whether it was fitted on a graph with one kind of node.
+    # After a fit through a model, `GateGraph.relation` as the bytes of its JSON.
+    relation: Tensor | None
 
     def __init__(
         self,
@@ -65,7 +68,7 @@ class CIRGate(BaseTransform, torch.nn.Module):
         seed: int = 0,
         edge_type: EdgeType | None = None,
         *,
-        progress: bool = False,
+        progress: bool | None = None,
     ) -> None:
         check_choice("features", features, tuple(INPUTS))
         check_integer("seed", seed, minimum=0)
@@ -74,51 +77,98 @@ class CIRGate(BaseTransform, torch.nn.Module):
         self.edge_type, self.progress = edge_type, progress
         self.network = GateNetwork(len(INPUTS[features]))
         self.register_buffer("homogeneous", torch.tensor(False))
+        self.register_buffer("relation", None)
+        self.check: dict[str, Any] = {}
 
     @classmethod
-    def from_state_dict(cls, state_dict: dict[str, Tensor]) -> Self:
+    def from_state_dict(cls, state_dict: Mapping[str, Tensor]) -> Self:
         """A gate with the features and the weights of :obj:`state_dict`."""
-        is_control = len(state_dict["network.mean"]) == len(INPUTS["degree"])
+        is_control = len(state_dict.get("network.mean", ())) == len(INPUTS["degree"])
         gate = cls("degree" if is_control else "cir")
         gate.load_state_dict(state_dict)
-        return gate
+        return gate.requires_grad_(gate.relation is not None)
 
-    def fit(self, data: Data | HeteroData) -> Self:
-        """Learns weights whose paths find edges that it holds out of :obj:`data`.
+    def fit(
+        self, data: Data | HeteroData, model: Model | None = None, k: int = 20
+    ) -> Self:
+        """Learns the factors that lead a model, or else paths, to held-out edges.
 
-        It reads only the edges, and neither labels nor weights. Pass the training
-        graph, with each edge in both directions.
+        With a model, it learns from three quarters of the users. Unless it raises the
+        others' Recall plus NDCG, all factors are 1. The model does not change.
+
+        Args:
+            data (Data or HeteroData): A graph with each edge in both directions. For a
+                model, it has the edges and weights that the model was trained on, and
+                held-out pairs in :obj:`edge_label_index`. Without one, only the edges
+                are read, and the gate holds out some by itself.
+            model (callable, optional): Maps a graph to embeddings, by its
+                :obj:`edge_weight`. It returns one table for a :obj:`Data`. For a
+                :obj:`HeteroData` it returns the users' and the items' tables, or a
+                dictionary by type. Scores are inner products, so for cosines return
+                rows of length 1. (default: :obj:`None`)
+            k (int, optional): The cut-off of that check. (default: :obj:`20`)
         """
+        check_integer("k", k)
         with torch.inference_mode(False), torch.no_grad():
-            edges, _ = self.edges_of(data)
             network = GateNetwork(len(INPUTS[self.features]))
-            fit_to_paths(network, edges, self.features, self.seed, self.progress)
-            self.network = network
-            self.homogeneous = network.bound.new_tensor(edges.homogeneous).bool()
+            progress = is_shown(self.progress)
+            if model is None:
+                graph = GateGraph.of(data, self.edge_type)
+                fit_to_paths(network, graph.edges, self.features, self.seed, progress)
+                self.check, self.relation = {}, None
+            else:
+                frozen = self.frozen(data, model)
+                options = self.features, k, self.seed, progress
+                self.check, graph = (
+                    fit_to_model(network, frozen, *options),
+                    frozen.graph,
+                )
+                text = json.dumps(graph.relation).encode()
+                self.relation = network.bound.new_tensor(list(text), dtype=torch.uint8)
+            self.network = network.requires_grad_(model is not None)
+            self.homogeneous = network.bound.new_tensor(graph.edges.homogeneous).bool()
         return self
 
     def forward(self, data: Data | HeteroData) -> Data | HeteroData:
-        edges, directions = self.edges_of(data)
-        weights = self.factors(edges) * edges.degree_weights()[:, None]
-        if any(has_weights(each.store) for each in directions):
+        graph = self.graph_of(data)
+        factors = self.factors(graph.edges)
+        if self.relation is not None:
+            return graph.multiplied(factors)
+        if graph.has_weights():
             warn(
-                "Overwriting 'edge_weight', which the gate does not read; to keep it, "
-                "move it to another attribute"
+                "Overwriting 'edge_weight' with weights for paths. To gate a model's "
+                "own weights, pass it to 'fit' as 'model'"
             )
-        for store, size, pair, column in directions:
-            # The copies of a repeated edge share its weight.
-            weight = weights[pair, column] / pair.bincount()[pair]
-            weight = weight.to(torch.get_default_dtype())
-            set_weights(store, weight, size, add_copies=True)
-        return data
+        return graph.replaced(factors * graph.edges.degree_weights()[:, None])
+
+    def frozen(self, data: Data | HeteroData, model: Model) -> FrozenModel:
+        """Raises an error unless the gate can be fitted through ``model``.
+
+        :meta private:
+        """
+        node_types = labelled_node_types(data, self.edge_type)
+        return FrozenModel(
+            model, GateGraph.of(data, self.edge_type, node_types, self_loops=False)
+        )
+
+    def graph_of(self, data: Data | HeteroData) -> GateGraph:
+        """The graph as the fitted gate sees it.
+
+        :meta private:
+        """
+        if self.relation is None:
+            return GateGraph.of(data, self.edge_type)
+        fitted: Any = tuple(json.loads(bytes(self.relation.tolist())))
+        edge_type = self.edge_type or (fitted if len(fitted) == 3 else None)
+        node_types = fitted if len(fitted) == 2 else None
+        return GateGraph.of(data, edge_type, node_types, self_loops=False)
 
     def factors(self, edges: Edges) -> Tensor:
         """For each distinct pair, the factors into its item and into its user.
 
         :meta private:
         """
-        network, device = self.network, edges.pairs.col.device
-        if not network.is_fitted:
+        if not self.network.is_fitted:
             raise InputError("The gate is not fitted; call 'fit' on the training graph")
         if edges.homogeneous != bool(self.homogeneous):
             kinds = {True: "one kind of node", False: "users and items"}
@@ -126,29 +176,38 @@ class CIRGate(BaseTransform, torch.nn.Module):
                 f"The gate was fitted on a graph of {kinds[bool(self.homogeneous)]}, "
                 f"and this one has {kinds[edges.homogeneous]}; fit another gate on it"
             )
-        if network.mean.device != device:
-            network = copy.deepcopy(network).to(device)
-        return network(edges.inputs(self.features, self.progress))
+        inputs = edges.inputs(self.features, is_shown(self.progress))
+        state = self.network.state_dict(keep_vars=True)
+        moved = {name: value.to(inputs.device) for name, value in state.items()}
+        return functional_call(self.network, moved, inputs)
 
-    def edges_of(self, data: Data | HeteroData) -> tuple[Edges, list[Direction]]:
-        """The distinct pairs of ``data``, and the relations that hold them.
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, *args: Any
+    ) -> None:
+        saved = sub_state_dict(prefix, state_dict)
+        # Without any of its keys, a model around it decides by `strict`.
+        if saved or not prefix:
+            self._check_state(saved)
+            relation, device = saved.get("relation"), self.homogeneous.device
+            self.relation = None if relation is None else relation.to(device, copy=True)
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
-        :meta private:
-        """
-        check_one_graph(data, "gate")
-        key = None if isinstance(data, Data) else interaction_type(data, self.edge_type)
-        store, edges, size, homogeneous, reverse, mirrored = checked_relation(data, key)
-        pairs, pair = Csr.from_edges(edges, size)
-        directions = [Direction(store, size, pair, INTO_ITEMS)]
-        if not homogeneous:
-            if reverse is None:
+    def _check_state(self, saved: dict[str, Tensor]) -> None:
+        for name, own in self.network.state_dict(prefix="network.").items():
+            if name not in saved or saved[name].shape != own.shape:
                 raise InputError(
-                    f"{key} has no reverse relation, so nothing would reach the users; "
-                    "apply 'T.ToUndirected()' before the gate"
+                    f"The 'state_dict' has no {name!r} of shape {list(own.shape)}; "
+                    f"pass that of a 'CIRGate' to 'CIRGate.from_state_dict'"
                 )
-            back = Direction(data[reverse], size[::-1], pair[mirrored], INTO_USERS)
-            directions.append(back)
-        return Edges(pairs, homogeneous), directions
+        is_finite = all(value.isfinite().all() for value in saved.values())
+        has_no_spread = (
+            saved["network.bound"] > 0 and saved["network.spread"].min() <= 0
+        )
+        if not is_finite or has_no_spread:
+            raise InputError(
+                "The gate's 'state_dict' is damaged, and would give weights of NaN or "
+                "inf; fit the gate again"
+            )
 
     def __repr__(self) -> str:
         # PyG compares this text to tell whether a processed data set is out of date.

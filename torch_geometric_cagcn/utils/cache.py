@@ -12,7 +12,7 @@ from torch_geometric_cagcn.ops.backend import supports_async_assert
 T = TypeVar("T")
 
 _HIDDEN_EDIT = (
-    "A graph or its weights were changed through '.data', which CAGCN's layers cannot "
+    "A graph's edges were changed through '.data', which CAGCN's layers cannot "
     "see on this device; change them in place without '.data', or pass a new tensor"
 )
 
@@ -23,12 +23,17 @@ class TensorCache:
     Tensors in a key are compared with a :class:`Snapshot`, so an edit in place never
     brings back a stale result. A key that is not :func:`is_cacheable` is built on every
     call. The default capacity serves both directions of a graph, or a training and a
-    test graph.
+    test graph. What a CUDA graph has recorded is kept for as long as the cache, since a
+    replay reads its memory.
     """
 
     def __init__(self, capacity: int = 2) -> None:
         self._capacity = capacity
         self._entries: list[tuple[list[Any], Any]] = []
+        self._captured: list[tuple[list[Any], Any]] = []
+
+    def clear(self) -> None:
+        self._entries = []
 
     def get(self, key: Sequence[Any], build: Callable[[], T]) -> T:
         if not is_cacheable(*key):
@@ -38,7 +43,7 @@ class TensorCache:
         for compare in Snapshot.matches_without_sync, Snapshot.is_equal:
             for i, (known, result) in enumerate(entries):
                 if _matches(known, key, compare):
-                    self._entries = [entries[i], *entries[:i], *entries[i + 1 :]]
+                    self._put_first(entries[i], entries[:i] + entries[i + 1 :])
                     return result
         # Tensors made in inference mode could not be used for training afterwards.
         with torch.inference_mode(False), torch.no_grad():
@@ -46,11 +51,31 @@ class TensorCache:
             if not self._capacity:
                 return result
             known = [Snapshot(p) if isinstance(p, Tensor) else p for p in key]
-        self._entries = [(known, result), *self._entries][: self._capacity]
+        self._put_first((known, result), self._entries)
         return result
+
+    def _put_first(self, entry: tuple[list[Any], Any], others: list) -> None:
+        self._entries = [entry, *others][: self._capacity]
+        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+            self._captured.append(entry)
 
     def __reduce__(self) -> tuple[type, tuple]:
         return TensorCache, (self._capacity,)
+
+
+class Version:
+    """Recognises a tensor on an accelerator that has not been edited in place since.
+
+    Edits through ``.data``, by ``all_reduce`` and by fused optimisers go unseen.
+    """
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._memory, self._state = ref(_memory_of(tensor)), _state_of(tensor)
+
+    def matches(self, tensor: Tensor) -> bool:
+        if self._state is None or self._memory() is not _memory_of(tensor):
+            return False
+        return self._state == _state_of(tensor)
 
 
 class Snapshot:
@@ -62,27 +87,25 @@ class Snapshot:
 
     def __init__(self, tensor: Tensor, copy: bool = True) -> None:
         self.contents = tensor.clone() if copy else tensor
-        self._remember(tensor)
+        self._version = Version(tensor)
 
     def matches_without_sync(self, tensor: Tensor) -> bool:
         """Whether it is known to match, without waiting for the device."""
         if tensor is self.contents:
             return True
-        if self._state is None or self._memory() is not _memory_of(tensor):
+        if not self._version.matches(tensor):
             return False
-        if self._state != _state_of(tensor):
-            return False
-        torch._assert_async(~(tensor != self.contents).any(), _HIDDEN_EDIT)
+        is_same = tensor == self.contents
+        if tensor.is_floating_point():
+            is_same |= tensor.isnan() & self.contents.isnan()
+        torch._assert_async(is_same.all(), _HIDDEN_EDIT)
         return True
 
     def is_equal(self, tensor: Tensor) -> bool:
         if not same(self.contents, tensor):
             return False
-        self._remember(tensor)
+        self._version = Version(tensor)
         return True
-
-    def _remember(self, tensor: Tensor) -> None:
-        self._memory, self._state = ref(_memory_of(tensor)), _state_of(tensor)
 
 
 def same(a: object, b: object) -> bool:

@@ -10,28 +10,29 @@ from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.progress import progress_bar
 
 
-def linear_decay(rate: float, steps: int) -> list[float]:
-    return [rate * (1 - step / steps) for step in range(steps)]
+def linear_decay(steps: int) -> list[float]:
+    return [1 - step / steps for step in range(steps)]
 
 
 @torch.enable_grad()
 def minimize(
     loss_at: Callable[[int], Tensor],
     optimizer: Optimizer,
-    rates: Sequence[float],
+    schedule: Sequence[float],
     label: str,
     progress: bool,
     cluster: Cluster = ONE_PROCESS,
 ) -> None:
-    """Takes one step at each of the learning ``rates``. Only the optimiser's parameters
-    get gradients, which the ranks of a ``cluster`` add up.
+    """Takes one step for each entry of ``schedule``, which scales the learning rates.
+    Only the optimiser's parameters get gradients, which a ``cluster``'s ranks add up.
     """
+    rates = [group["lr"] for group in optimizer.param_groups]
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
     optimizer.zero_grad()
-    with progress_bar(label, len(rates), progress) as bar:
-        for step, rate in enumerate(rates):
-            for group in optimizer.param_groups:
-                group["lr"] = rate
+    with progress_bar(label, len(schedule), progress) as bar:
+        for step, scale in enumerate(schedule):
+            for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                group["lr"] = scale * rate
             loss_at(step).backward(inputs=parameters)
             cluster.add_up([p.grad for p in parameters if p.grad is not None])
             optimizer.step()

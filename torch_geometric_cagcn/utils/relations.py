@@ -43,9 +43,10 @@ def label_prefixes(store: Any) -> list[str]:
 def interaction_type(data: HeteroData, edge_type: EdgeType | None = None) -> EdgeType:
     """The relation that leads from users to items.
 
-    Unless ``edge_type`` names it, that is the only relation between two node types.
-    Of a relation and its reverse, it is the one that has labels, that is not called
-    ``rev_*``, that starts at ``"user"`` or that was stored first, in this order.
+    Unless ``edge_type`` names it, that is the only relation between two node types, or
+    else the only one with labels. Of a relation and its reverse, it is the one that has
+    labels, that is not called ``rev_*``, that starts at ``"user"`` or that was stored
+    first, in this order.
     """
     if not isinstance(data, HeteroData):
         raise InputError(
@@ -61,6 +62,9 @@ def interaction_type(data: HeteroData, edge_type: EdgeType | None = None) -> Edg
     found = [t for t in data.edge_types if t[0] != t[2]]
     is_pair = len(found) == 2 and _are_opposite(*found)
     if len(found) != 1 and not is_pair:
+        labelled = [t for t in data.edge_types if label_prefixes(data[t])]
+        if len(labelled) == 1:
+            return labelled[0]
         raise InputError(
             f"Cannot tell which of {data.edge_types} leads from users to items; "
             "pass it as 'edge_type'"
@@ -104,16 +108,19 @@ def checked_relation(data: Data | HeteroData, edge_type: EdgeType | None) -> Rel
     reverse, mirrored = _find_reverse(data, edge_type) if edge_type else (None, None)
     homogeneous = edge_type is None or edge_type[0] == edge_type[2]
     if homogeneous and not (edge_type and reverse_types(data, edge_type)):
-        check_undirected(edge_index, size)
+        check_undirected(edge_index, size, edge_type)
     elif homogeneous:
         homogeneous = _is_undirected(edge_index, size)
     return Relation(store, edge_index, size, homogeneous, reverse, mirrored)
 
 
-def check_undirected(edge_index: Tensor, size: tuple[int, int]) -> None:
+def check_undirected(
+    edge_index: Tensor, size: tuple[int, int], edge_type: EdgeType | None = None
+) -> None:
     if not _is_undirected(edge_index, size):
+        edges = "edges" if edge_type is None else f"edges of {edge_type}"
         raise InputError(
-            "CIR needs an undirected graph, but some edges have no reverse; apply "
+            f"CIR needs an undirected graph, but some {edges} have no reverse; apply "
             f"'T.ToUndirected()' first. {_DROPOUT_CURE}"
         )
 

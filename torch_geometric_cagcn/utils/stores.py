@@ -60,6 +60,22 @@ def size_of(data: Data | HeteroData, edge_type: EdgeType | None) -> tuple[int, i
     return count(edge_type[0]), count(edge_type[2])
 
 
+def graph_of_edges(
+    data: Data | HeteroData, edge_type: EdgeType | None, edges: Tensor
+) -> Tensor | None:
+    """In a batch of graphs, that of each edge. A ``batch`` that edges cross is some
+    other attribute.
+    """
+    stores = [data] * 2 if edge_type is None else [data[t] for t in edge_type[::2]]
+    source, target = (store.get("batch") for store in stores)
+    if not (
+        isinstance(source, Tensor) and isinstance(target, Tensor) and edges.numel()
+    ):
+        return None
+    graphs = source[edges[0]]
+    return graphs.long() if graphs.equal(target[edges[1]]) else None
+
+
 def edge_attributes(store: Any) -> list[str]:
     """The names that PyG treats as edge attributes, except the edges themselves."""
     # `store.edge_attrs()` fails on a torch sparse matrix.

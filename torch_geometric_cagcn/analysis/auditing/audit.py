@@ -39,6 +39,7 @@ from torch_geometric_cagcn.errors import InputError, check_number, warn
 from torch_geometric_cagcn.metrics.chance import check_cutoff
 from torch_geometric_cagcn.metrics.ranking import DEPTH_FACTOR
 from torch_geometric_cagcn.metrics.truth import GroundTruth
+from torch_geometric_cagcn.ops.backend import on_host
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.utils.relations import USER_TO_ITEM, EdgeType
 
@@ -46,6 +47,7 @@ InteractionSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Interacti
 Ids: TypeAlias = Sequence[Any] | np.ndarray | pd.Index
 
 
+@on_host()
 def audit(
     train: InteractionSource,
     test: InteractionSource,
@@ -109,6 +111,7 @@ def audit(
     return _audit(split, recs, progress, reading=summaries, **options)
 
 
+@on_host()
 def audit_split(
     data: Data | HeteroData,
     recs: Mapping[str, Any],

@@ -16,11 +16,13 @@ from torch_geometric_cagcn.data import sample_non_edges
 from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.metrics import link_metrics
 from torch_geometric_cagcn.metrics.truth import GroundTruth
+from torch_geometric_cagcn.ops.backend import on_host
 from torch_geometric_cagcn.utils.undirected import check_homogeneous
 
 _DEGREE_ALONE = "degree alone"
 
 
+@on_host()
 def audit_links(
     data: Data,
     models: Any,

@@ -46,7 +46,7 @@ def _parse_starts(_: click.Context, __: Any, text: str) -> list[int]:
     "extra_presets",
     type=click.Choice(["cagcn-gate"]),
     multiple=True,
-    help="A model to add to the paper's three.",
+    help="A model to add to the paper's three and their control.",
 )
 @click.option(
     "--seeds",
@@ -103,7 +103,8 @@ def study(
     reading: dict[str, Any],
     **settings: Any,
 ) -> None:
-    """Compare CAGCN with LightGCN by degree, as its authors did.
+    """Compare CAGCN with LightGCN by degree, as its authors did, beside uniform
+    weights.
 
     FILE holds interactions, or names a data set such as 'loseit'. The same command
     resumes where it was stopped, and several copies of it share the runs.

@@ -35,6 +35,7 @@ from torch_geometric_cagcn.errors import (
 from torch_geometric_cagcn.metrics.chance import check_cutoff
 from torch_geometric_cagcn.metrics.ranking import RankingMetrics
 from torch_geometric_cagcn.metrics.truth import GroundTruth
+from torch_geometric_cagcn.ops.backend import on_host
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.training.store import Key, RunStore, key_of
 from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
@@ -42,6 +43,7 @@ from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
 Fit = Callable[[Interactions, int], Any]
 
 
+@on_host()
 def compare(
     interactions: Any,
     models: Iterable[str] | Mapping[str, str | Mapping[str, Any] | Fit],

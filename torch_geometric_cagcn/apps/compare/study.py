@@ -40,13 +40,14 @@ from torch_geometric_cagcn.data import Interactions, synthetic_graph, write_csv
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.metrics.truth import GroundTruth
+from torch_geometric_cagcn.metrics.validation import Validator
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.storage.output_folder import OutputFolder, locked
 from torch_geometric_cagcn.training import Trainer, TrainSettings, migration
 from torch_geometric_cagcn.training.state import History
 from torch_geometric_cagcn.training.store import RunStore, key_of
-from torch_geometric_cagcn.training.validation import Validator, lists_of_module
+from torch_geometric_cagcn.training.validation import lists_of_module
 from torch_geometric_cagcn.transforms import AddCIRWeights, CIRGate
 from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
 
@@ -56,9 +57,10 @@ _PRESETS = {
     _BASELINE: ("lightgcn", "lightgcn"),
     "CAGCN": ("cagcn", "cagcn-jc"),
     "CAGCN*": ("cagcn-star", "cagcn-star-jc"),
+    "CAGCN*, uniform": ("cagcn-uniform", "cagcn-star-jc"),
     "CAGCN, gated": ("cagcn-gate", "cagcn-star-jc"),
 }
-_PAPER_PRESETS = ("lightgcn", "cagcn", "cagcn-star")
+_ALWAYS_RUN = ("lightgcn", "cagcn", "cagcn-star", "cagcn-uniform")
 _CURE = "delete it to train that run again"
 _RESULTS = ("lists", "history", "cir_seconds")
 _METRICS = ("recall", "precision", "f1", "ndcg")
@@ -101,8 +103,8 @@ def recipes(
     extra: Sequence[str] = (),
     **changes: Any,
 ) -> list[Recipe]:
-    """The paper's three models and the ``extra`` presets, with the paper's settings
-    for ``benchmark`` if there are any.
+    """The paper's three models, the control without CIR and the ``extra`` presets, with
+    the paper's settings for ``benchmark`` if there are any.
 
     Unless it is given, the learning rate grows with the square root of the batch size.
     """
@@ -121,7 +123,7 @@ def recipes(
     planned = []
     for seed in range(seeds):
         for model, (general, suffix) in _PRESETS.items():
-            if general not in (*_PAPER_PRESETS, *extra):
+            if general not in (*_ALWAYS_RUN, *extra):
                 continue
             preset = PRESETS[f"{benchmark}-{suffix}" if benchmark else general]
             names = "embedding_dim", "num_layers", "gamma", "fusion"
@@ -293,7 +295,7 @@ def _trainer(
     add_weights = AddCIRWeights(metric=preset.metric, progress=progress)
     gate = None
     if preset.gate != "none":
-        gate = CIRGate(preset.gate, recipe.settings.seed)
+        gate = CIRGate(preset.gate, recipe.settings.seed, progress=progress)
 
     def weighted(graph: HeteroData) -> HeteroData:
         graph = graph.clone().cpu()  # CIR's kernels are on the CPU.

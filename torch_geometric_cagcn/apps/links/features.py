@@ -14,12 +14,12 @@ from torch_geometric.transforms import BaseTransform
 from torch_geometric_cagcn.apps.links import kernels
 from torch_geometric_cagcn.apps.links.content import COSINES, Content
 from torch_geometric_cagcn.errors import InputError, check_choice
-from torch_geometric_cagcn.ops.backend import chunks, launch, without_autocast
+from torch_geometric_cagcn.ops.backend import chunks, launch, on_host, without_autocast
 from torch_geometric_cagcn.ops.cir.features import SUMMARIES, Terms
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.dispatch import use_backend
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.progress import is_shown, progress_bar
 from torch_geometric_cagcn.utils.labels import labelled_stores, pairs_of, set_pair_rows
 from torch_geometric_cagcn.utils.relations import label_prefixes
 from torch_geometric_cagcn.utils.undirected import (
@@ -90,7 +90,7 @@ class AddLinkFeatures(BaseTransform):
         attr_name (str, optional): The attribute to write, with a row for each pair.
             (default: :obj:`"edge_label_attr"`)
         progress (bool, optional): Whether long runs show a progress bar.
-            (default: :obj:`False`)
+            (default: on a terminal)
 
     Attributes:
         columns (tuple[str]): The names of the columns. Without :obj:`groups`, they
@@ -102,12 +102,13 @@ class AddLinkFeatures(BaseTransform):
         groups: Sequence[str] | None = None,
         attr_name: str = "edge_label_attr",
         *,
-        progress: bool = False,
+        progress: bool | None = None,
     ) -> None:
         self.groups = validate_groups(groups)
         self.attr_name, self.progress = attr_name, progress
         self.columns = column_names(self.groups or tuple(GROUPS))
 
+    @on_host()
     def forward(self, data: Data) -> Data:
         check_homogeneous(data)
         (store,) = labelled_stores(data)
@@ -115,7 +116,9 @@ class AddLinkFeatures(BaseTransform):
         for prefix in label_prefixes(store):
             given = pairs_of(store, prefix)
             pairs = checked_pairs(f"{prefix}edge_label_index", given, data.num_nodes)
-            found = features(pairs, self.progress).to(torch.get_default_dtype())
+            found = features(pairs, is_shown(self.progress)).to(
+                torch.get_default_dtype()
+            )
             rows[prefix + self.attr_name] = found.to(given.device)
         set_pair_rows(store, rows)
         self.columns = column_names(features.groups)

@@ -102,7 +102,7 @@ def _train(
     ranker: Ranker, examples: Examples, generator: Generator, progress: bool
 ) -> None:
     optimizer = torch.optim.AdamW(
-        ranker.parameters(), weight_decay=_WEIGHT_DECAY, fused=True
+        ranker.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
     )
     std = (1 / ranker.feature_scale).nan_to_num(posinf=0)
     # Drawing from a table is quicker than drawing new noise for each step.
@@ -127,6 +127,4 @@ def _train(
             edge_logits, non_edge_logits, list_logits.unflatten(1, parts[2].shape[:2])
         )
 
-    minimize(
-        loss_at, optimizer, linear_decay(_LEARNING_RATE, STEPS), "Ranker", progress
-    )
+    minimize(loss_at, optimizer, linear_decay(STEPS), "Ranker", progress)

@@ -23,11 +23,11 @@ from torch_geometric_cagcn.apps.links.network import PairNetwork
 from torch_geometric_cagcn.apps.ranker.network import saved_ranker
 from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.errors import InputError, check_integer, warn
-from torch_geometric_cagcn.ops.backend import without_autocast
+from torch_geometric_cagcn.ops.backend import on_host, without_autocast
 from torch_geometric_cagcn.ops.csr import check_index
 from torch_geometric_cagcn.ops.dispatch import use_backend
 from torch_geometric_cagcn.ops.keys import find_keys
-from torch_geometric_cagcn.progress import on_terminal
+from torch_geometric_cagcn.progress import is_shown
 from torch_geometric_cagcn.storage import container
 from torch_geometric_cagcn.utils.undirected import (
     checked_pairs,
@@ -72,10 +72,11 @@ class LinkPredictor:
         check_integer("seed", seed, minimum=0)
         self.seed, self.groups = int(seed), validate_groups(groups)
         self.embeddings = bool(embeddings)
-        self.progress = on_terminal() if progress is None else progress
+        self.progress = is_shown(progress)
         self.embedding_check: dict[str, Any] = {}
         self._model: LinkModel | None = None
 
+    @on_host()
     def fit(self, data: Data) -> Self:
         """Learns from the edges of :obj:`data`, and from its :obj:`x` if it has one.
 
@@ -88,6 +89,7 @@ class LinkPredictor:
             )
         return self
 
+    @on_host()
     def predict(self, edge_label_index: Tensor) -> Tensor:
         """A score for each column of :obj:`edge_label_index`, which is the same for its
         reverse. Higher is likelier; a score is no probability.
@@ -100,6 +102,7 @@ class LinkPredictor:
             scores = model.scores(pairs, self.progress)
         return scores.to(getattr(edge_label_index, "device", "cpu"))
 
+    @on_host()
     def top_k(self, index: Tensor | None = None, k: int = 20) -> tuple[Tensor, Tensor]:
         r"""Each node's likeliest new links and their scores, both of shape
         :obj:`[nodes, k]`. A list never holds the node itself or a neighbour, and places
@@ -128,6 +131,7 @@ class LinkPredictor:
             )
         return nodes.to(index.device), scores.to(index.device)
 
+    @on_host()
     def save(self, path: str | os.PathLike[str]) -> None:
         r"""Writes one file, which holds the graph too: :obj:`path`, or
         :obj:`link_predictor.safetensors` in that folder.
@@ -144,6 +148,7 @@ class LinkPredictor:
         container.write(file, _KIND, _VERSION, header | {"facts": facts}, tensors)
 
     @classmethod
+    @on_host()
     def load(
         cls, path: str | os.PathLike[str], *, progress: bool | None = None
     ) -> Self:

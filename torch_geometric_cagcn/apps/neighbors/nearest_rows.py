@@ -12,6 +12,7 @@ from torch import Tensor
 from torch_geometric_cagcn.apps.neighbors.cells import spherical_kmeans
 from torch_geometric_cagcn.apps.neighbors.sparse_products import top_of_product
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.indexing import add_at
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.topk import top_products
 from torch_geometric_cagcn.progress import progress_bar
@@ -114,7 +115,7 @@ def normalize_rows(matrix: Matrix) -> Matrix:
     """Divides each row by its sum."""
     pattern = matrix.pattern
     sums = matrix.value.new_zeros(pattern.num_rows)
-    sums.index_add_(0, pattern.row, matrix.value)
+    add_at(sums, pattern.row, matrix.value)
     return Matrix(pattern, matrix.value / sums[pattern.row])
 
 

@@ -7,6 +7,7 @@ from torch_geometric_cagcn.ops.backend import chunks, launch
 from torch_geometric_cagcn.ops.cir import spgemm
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.dispatch import Operation
+from torch_geometric_cagcn.ops.indexing import add_at
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.topk import (
     empty_lists,
@@ -74,7 +75,7 @@ def _dense_product(out: Tensor, first: Matrix, second: Matrix) -> None:
         paths = second.select(middle[entries])
         entry = paths.pattern.row + entries.start
         keys = starts[entry] + paths.pattern.col
-        sums.index_add_(0, keys, first.value[entry] * paths.value)
+        add_at(sums, keys, first.value[entry] * paths.value)
 
 
 @_dense_product.compiled

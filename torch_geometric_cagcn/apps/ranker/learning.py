@@ -68,7 +68,7 @@ def train_ranker(
         {"params": [p for p in ranker.parameters() if p is not ranker.skip_weight]},
         {"params": [ranker.skip_weight], "weight_decay": 0},
     ]
-    optimizer = torch.optim.AdamW(groups, weight_decay=weight_decay, fused=True)
+    optimizer = torch.optim.AdamW(groups, rate, weight_decay=weight_decay, fused=True)
     members = torch.arange(ranker.num_members, device=device)[:, None]
     batch_size = min(_LISTS_PER_STEP, count // 32 + 1)
     batches = [
@@ -84,5 +84,5 @@ def train_ranker(
         losses = (nll * batch.target).sum(2)
         return losses.where(batch.group != members, 0).sum() / batch_size
 
-    rates = linear_decay(rate, len(batches))
-    minimize(loss_at, optimizer, rates, "Second stage", progress, cluster)
+    schedule = linear_decay(len(batches))
+    minimize(loss_at, optimizer, schedule, "Second stage", progress, cluster)

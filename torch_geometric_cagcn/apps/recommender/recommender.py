@@ -46,6 +46,7 @@ from torch_geometric_cagcn.errors import (
     check_share,
     warn,
 )
+from torch_geometric_cagcn.ops.backend import on_host
 from torch_geometric_cagcn.progress import on_terminal
 from torch_geometric_cagcn.storage.file_names import MODEL, RUN_FILES
 from torch_geometric_cagcn.storage.files import remove_leftovers
@@ -111,6 +112,7 @@ class Recommender:
         # Of each file that this model was loaded from or saved to, as it was then.
         self._checksums: dict[Path, str | None] = {}
 
+    @on_host()
     def fit(
         self,
         interactions: Any,
@@ -215,6 +217,7 @@ class Recommender:
         )
         return self
 
+    @on_host()
     def update(
         self,
         interactions: Any = None,
@@ -257,6 +260,7 @@ class Recommender:
         )
         return self
 
+    @on_host()
     def forget(
         self, users: Any = None, items: Any = None, *, refit: bool = False
     ) -> Self:
@@ -276,6 +280,7 @@ class Recommender:
             self._forget(gone, refit)
         return self
 
+    @on_host()
     def restore(self, users: Any = None, items: Any = None) -> Self:
         r"""Lets later data bring back users and items that were forgotten. It takes
         them as :meth:`forget` does. Their rows return only with an update.
@@ -289,6 +294,7 @@ class Recommender:
         )
         return self
 
+    @on_host()
     def recommend(
         self,
         users: Any = None,
@@ -355,6 +361,7 @@ class Recommender:
             columns["source"] = np.where(has_likes, "model", "popular")
         return state.catalogue.table(*rank(request.users, k, rules), **columns)
 
+    @on_host()
     def similar_items(
         self,
         item: Any = None,
@@ -383,6 +390,7 @@ class Recommender:
         )
         return state.catalogue.table(*rank(request.users, k, rules), **columns)
 
+    @on_host()
     def explain(
         self,
         user: Any = None,
@@ -417,6 +425,7 @@ class Recommender:
         table = state.catalogue.table(users.history.col[order][None], parts[None])
         return table.rename(columns={"score": "contribution"})[:k]
 
+    @on_host()
     def evaluate(
         self,
         test: Any,
@@ -446,6 +455,7 @@ class Recommender:
         )
         return evaluate(state, rows, cutoffs, repeats, self.progress)
 
+    @on_host()
     def audit(self) -> "Audit":
         r"""The degree audit of the test lists of :meth:`fit`."""
         if self._state is None or self._state.audit is None:
@@ -456,6 +466,7 @@ class Recommender:
             )
         return self._state.run_audit(self.progress)
 
+    @on_host()
     def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         r"""The final embeddings of users and of items, with ids as the index. Their
         inner products are the model's scores, if it has no other part.
@@ -470,12 +481,14 @@ class Recommender:
             )
         return frames
 
+    @on_host()
     def embedding_agreement(self) -> dict[str, float]:
         r"""The :obj:`"share"` of the model's top :obj:`"k"` that the inner products of
         :meth:`embeddings` give, measured on a sample of :obj:`"users"`.
         """
         return exporting.agreement(self._fitted().model)
 
+    @on_host()
     def interactions(self) -> "Interactions":
         r"""All rows that the model has learned."""
         return self._fitted().model.log.to_rows(self.user_ids, self.item_ids)
@@ -537,6 +550,7 @@ class Recommender:
         r"""Whether it has been fitted or loaded."""
         return self._state is not None
 
+    @on_host()
     def save(self, path: PathLike) -> None:
         r"""Writes one file: :obj:`path`, or :obj:`model.safetensors` in that folder.
 
@@ -579,6 +593,7 @@ class Recommender:
         self._checksums[file.resolve()] = model_file.checksum_of(file)
 
     @classmethod
+    @on_host()
     def load(
         cls,
         path: PathLike,

@@ -16,6 +16,7 @@ from torch_geometric_cagcn.ops.backend import (
 from torch_geometric_cagcn.ops.cir import cost, spgemm
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.dispatch import Operation
+from torch_geometric_cagcn.ops.indexing import sum_by
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.progress import fraction_bar
 
@@ -152,7 +153,7 @@ def _reduce(
         term = common
 
     def total(values: Tensor) -> Tensor:
-        return values.new_zeros(len(source)).index_add_(0, pair, values)
+        return sum_by(pair, values, len(source))
 
     def largest(values: Tensor) -> Tensor:
         return values.new_zeros(len(source)).scatter_reduce_(0, pair, values, "amax")

@@ -11,6 +11,7 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.backend import as_precise, empty
 from torch_geometric_cagcn.ops.cir import spgemm
 from torch_geometric_cagcn.ops.csr import Csr, pointers
+from torch_geometric_cagcn.ops.indexing import add_at
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.ops.spmm import bag_sum
 
@@ -198,7 +199,7 @@ def _triangle_rounds(graph: Csr, weight: Tensor) -> Tensor:
         edge = edges[block][thirds.row]
         wanted = col[edge] * graph.num_cols + thirds.col
         closes = find_keys(keys, wanted)[1]
-        common.index_add_(0, edge[closes], weight[thirds.col[closes]])
+        add_at(common, edge[closes], weight[thirds.col[closes]])
     common += common[graph.transposed[1]]
     rounds = weight * _sum_around(graph, weight, common)
     return rounds[row] + rounds[col] - 3 * weight[row] * weight[col] * common

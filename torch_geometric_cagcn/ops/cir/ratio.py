@@ -132,6 +132,7 @@ class Ratios(NamedTuple):
     forward: Tensor  # Of each edge, in the caller's order.
     backward: Tensor | None  # Of each edge's reverse, if asked for.
     num_repeats: int
+    beta: float = 1.0  # What "auto" came to.
 
 
 def check_cir_options(
@@ -191,7 +192,7 @@ def cir(
     check_cir_options(L, metric, beta, inner=inner, walks=walks)
     side, other, slot, mirror = DegreeSortedCsr.both(edge_index, size, homogeneous)
     sides = [side, other] if backward else [side]
-    dtype = torch.get_default_dtype()
+    dtype, step = torch.get_default_dtype(), 1.0
     if metric == "uniform" or not len(mirror):
         ratios = [torch.ones_like(mirror, dtype=dtype) for _ in sides]
     else:
@@ -221,4 +222,5 @@ def cir(
     if backward:
         ratios[1] = torch.empty_like(ratios[1]).scatter_(0, mirror, ratios[1])
         reverse = ratios[1].index_select(0, slot)
-    return Ratios(ratios[0].index_select(0, slot), reverse, len(slot) - len(mirror))
+    forward = ratios[0].index_select(0, slot)
+    return Ratios(forward, reverse, len(slot) - len(mirror), step)

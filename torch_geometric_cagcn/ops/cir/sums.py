@@ -35,6 +35,7 @@ from torch_geometric_cagcn.ops.cir.graph import (
 )
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.dispatch import Operation
+from torch_geometric_cagcn.ops.indexing import add_at, sum_by
 from torch_geometric_cagcn.ops.spmm import Matrix, bag_sum
 
 _BLOCK_ENTRIES = 2**22  # Of one dense block of nodes by sources.
@@ -60,11 +61,11 @@ def two_step_sums(
         edge, keys = spgemm.expand(edges, back, sources[block])
         keys, pair, common = keys.unique(return_inverse=True, return_counts=True)
         inner = weights.col[edges.col].index_select(0, edge)
-        similarity = out.new_zeros(len(keys)).index_add_(0, pair, inner)
+        similarity = sum_by(pair, inner, len(keys))
         source, end = keys // graph.num_rows, keys % graph.num_rows
         similarity *= weights.of_ends(source, end, degree, common)
         sums = out.new_zeros(len(entries))
-        out[entries] = sums.index_add_(0, edge, similarity.index_select(0, pair))
+        out[entries] = add_at(sums, edge, similarity.index_select(0, pair))
         report(block.stop / graph.num_rows)
     return cluster.sum(out)
 

@@ -24,6 +24,7 @@ _ENOUGH_LISTS = 10_000  # For a ranker; further folds make up for what validatio
 # stage learns from, and an entry of an audited list.
 _BASE_BYTES, _EDGE_BYTES, _EXAMPLE_BYTES, _ENTRY_BYTES = 7.2e8, 40, 12_000, 30
 _MAX_EXAMPLES, _MAX_LIST_ENTRIES = 40_000, 4 * 10**7
+_CPU = torch.device("cpu")
 
 
 def is_cir_cheap(degrees: Degrees, settings: Settings) -> bool:
@@ -85,17 +86,22 @@ def audit_depth(num_users: int, k: int) -> int:
 
 
 def memory_needed(
-    degrees: Degrees, settings: Settings, scorers: list[str], is_audited: bool
-) -> float:
-    """The bytes that a run holds at its peak."""
-    needed = _BASE_BYTES + _EDGE_BYTES * degrees.num_edges
-    needed += sum(cost_of(name, degrees, settings).memory for name in scorers)
+    degrees: Degrees,
+    settings: Settings,
+    scorers: list[str],
+    is_audited: bool,
+    device: torch.device = _CPU,
+) -> dict[torch.device, float]:
+    """The bytes that a run holds at its peak, on the host and on its ``device``."""
+    needed = dict.fromkeys([_CPU, device], float(_EDGE_BYTES * degrees.num_edges))
+    needed[_CPU] += _BASE_BYTES
+    needed[device] += sum(cost_of(name, degrees, settings).memory for name in scorers)
     if settings.rerank:
         examples = degrees.num_users * (1 + settings.num_folds)
-        needed += _EXAMPLE_BYTES * min(examples, _MAX_EXAMPLES)
+        needed[device] += _EXAMPLE_BYTES * min(examples, _MAX_EXAMPLES)
     if is_audited:
         depth = min(audit_depth(degrees.num_users, settings.k), degrees.num_items)
-        needed += _ENTRY_BYTES * degrees.num_users * depth
+        needed[_CPU] += _ENTRY_BYTES * degrees.num_users * depth
     return needed
 
 
@@ -106,14 +112,17 @@ def check_memory(
     scorers: list[str],
     is_audited: bool = False,
 ) -> None:
-    needed = memory_needed(degrees, settings, scorers, is_audited)
-    limit = memory_limit(device)
-    if needed > limit:
+    needed = memory_needed(degrees, settings, scorers, is_audited, device)
+    for place, size in needed.items():
+        if size <= (limit := memory_limit(place)):
+            continue
         costs = [cost_of(name, degrees, settings) for name in scorers]
         cure = f"thin the data with {argument('k_core')}"
-        if of_scorer := max(costs, key=lambda cost: cost.memory).memory_cure:
+        of_scorer = max(costs, key=lambda cost: cost.memory).memory_cure
+        if of_scorer and place == device:
             cure = f"{of_scorer}, or {cure}"
+        where = "" if place == _CPU else f" on {place}"
         raise InputError(
-            f"This run needs about {needed / 1e9:,.1f} GB, and {limit / 1e9:,.1f} GB "
-            f"can be had; {cure}"
+            f"This run needs about {size / 1e9:,.1f} GB{where}, and "
+            f"{limit / 1e9:,.1f} GB can be had; {cure}"
         )

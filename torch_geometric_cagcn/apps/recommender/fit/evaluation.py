@@ -23,8 +23,8 @@ from torch_geometric_cagcn.data.interactions import Interactions
 from torch_geometric_cagcn.data.job_splits import NothingToScoreError, held_out_log
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.metrics import ranking_metrics
+from torch_geometric_cagcn.metrics.validation import Recommend, Validator
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.training.validation import Recommend, Validator
 from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
 
 if TYPE_CHECKING:

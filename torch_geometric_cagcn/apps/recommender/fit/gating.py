@@ -16,10 +16,9 @@ from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.errors import warn
 from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.nn import CAGCN
-from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.paths import popularity_boost
-from torch_geometric_cagcn.training.gating import fit_gate
 from torch_geometric_cagcn.transforms import CIRGate
+from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
 
 
 class CosineCAGCN(CAGCN):
@@ -35,6 +34,7 @@ class CosineCAGCN(CAGCN):
 def gate_for_paths(stage: Stage, settings: Settings) -> GateNetwork:
     gate = CIRGate(seed=settings.seed, progress=stage.graph.progress)
     gate.fit(stage.graph.log.to_data().to(stage.graph.device))
+    stage.graph.cluster.follow_first(list(gate.network.state_dict().values()))
     return gate.network
 
 
@@ -42,7 +42,7 @@ def gate_for_table(
     stage: Stage, trained: dict[str, Weights], fold: Fold, settings: Settings
 ) -> tuple[GateNetwork | None, dict[str, Any]]:
     """A gate for the table that was ``trained`` on the fold's past, if it passes its
-    check; and that check. Each rank of a cluster fits the same one.
+    check; and that check. In a cluster, the first rank decides.
     """
     if "embeddings" not in trained:
         warn(f"{argument('gate')} has no effect without validated embeddings")
@@ -62,7 +62,10 @@ def gate_for_table(
     is_known = (targets.row < size[0]) & (targets.col < size[1])
     pairs = torch.stack([targets.row, targets.col])[:, is_known]
     data = learner.add_weights(graph.log.to_data().to(graph.device))
-    gate = CIRGate(settings.gate, settings.seed)
-    held_out = Csr.from_edges(pairs, size)[0]
-    check = fit_gate(gate, model, data, held_out, settings, stage.graph.progress)
-    return (gate.network if check["kept"] else None), check
+    val, embed = model.for_gate(data)
+    val[USER_TO_ITEM].edge_label_index = pairs
+    gate = CIRGate(settings.gate, settings.seed, progress=graph.progress)
+    network = gate.fit(val, embed, settings.k).network.requires_grad_(False)
+    graph.cluster.follow_first(list(network.state_dict().values()))
+    check = graph.cluster.of_first(gate.check)
+    return (network if check["kept"] else None), check

@@ -30,10 +30,10 @@ from torch_geometric_cagcn.apps.recommender.scorers.module import UserModule
 from torch_geometric_cagcn.apps.recommender.state import Provenance, State
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.job_splits import Splits
+from torch_geometric_cagcn.metrics.validation import sample_users
 from torch_geometric_cagcn.progress import OverallProgress
 from torch_geometric_cagcn.training.state import History, TrainState
 from torch_geometric_cagcn.training.store import RunStore
-from torch_geometric_cagcn.training.validation import sample_users
 
 _PUBLISHED_NOTE = (
     "Published protocol: negatives avoided the test items, and the best epoch was "

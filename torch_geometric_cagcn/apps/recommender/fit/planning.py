@@ -2,6 +2,8 @@
 
 from dataclasses import fields, replace
 
+import torch
+
 from torch_geometric_cagcn.apps.recommender.fit.costs import check_memory, is_cir_cheap
 from torch_geometric_cagcn.apps.recommender.fit.grids import describe
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
@@ -15,6 +17,7 @@ from torch_geometric_cagcn.config.training import TrainSettings
 from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.errors import InputError, warn
+from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.training.store import RunStore
 
 _DISLIKE_SHARE, _STRENGTH, _OWN_SHARE = 0.6, 0.5, 0.5
@@ -42,7 +45,17 @@ def plan_settings(
     settings = within_budget(Degrees(splits.known.pairs, ranks), settings)
     degrees, scorers = Degrees(splits.final.pairs, ranks), settings.possible_scorers()
     check_memory(degrees, settings, graph.device, scorers, is_audited)
+    if "beta" in settings.tune:
+        settings = settings.freeze("beta", _balancing_beta(splits.val.past, settings))
     return _as_in_checkpoint(settings, final.store)
+
+
+def _balancing_beta(log: Log, settings: Settings) -> float:
+    """One number for the whole fit, and for the updates and new users after it."""
+    pairs = log.liked.pairs
+    edges = torch.stack([pairs.row.int(), pairs.col])
+    metric = "sc" if settings.metric == "uniform" else settings.metric
+    return cir(edges, log.size, settings.L, metric, "auto").beta
 
 
 def scorers_to_fit(settings: Settings) -> list[str]:

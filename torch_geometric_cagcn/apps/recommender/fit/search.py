@@ -28,10 +28,10 @@ from torch_geometric_cagcn.config.scorers import SCORERS, SHARE_SETTINGS
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.errors import check_choice, warn
+from torch_geometric_cagcn.metrics.validation import Validator
 from torch_geometric_cagcn.ops.topk import top_scores
 from torch_geometric_cagcn.training.state import History, TrainState
 from torch_geometric_cagcn.training.store import Key, key_of
-from torch_geometric_cagcn.training.validation import Validator
 
 _DEPTH, _ROUNDS = 300, 2
 

@@ -34,10 +34,10 @@ from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.data.job_splits import Splits
+from torch_geometric_cagcn.metrics.validation import sample_users
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.keys import find_entries
 from torch_geometric_cagcn.progress import progress_bar
-from torch_geometric_cagcn.training.validation import sample_users
 
 DISLIKE_WEIGHT = 2000.0  # A disliked candidate counts as this many negatives.
 GRADE_POWER = 2  # The best likes count far more than the mild ones.

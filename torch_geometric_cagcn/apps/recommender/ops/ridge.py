@@ -11,6 +11,7 @@ from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.backend import without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.indexing import add_at
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.topk import products
 
@@ -87,7 +88,7 @@ class RidgeInverse:
         for columns in _blocks(self.graph.num_cols, len(self.dense), forms.device):
             block = by_column.select(columns)
             row, col = block.pattern.row, block.pattern.col
-            forms.index_add_(0, columns[row], block.matmul(self.dense)[row, col])
+            add_at(forms, columns[row], block.matmul(self.dense)[row, col])
         return (1 - forms / self.ridge) / self.ridge
 
     @cached_property

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import torch
 from torch import Tensor
 
 from torch_geometric_cagcn.apps.neighbors.nearest_rows import nearest_sparse_rows
@@ -24,6 +23,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.indexing import sum_by
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 _MAX_WIDTH, _MIN_WIDTH, _MAX_ENTRIES = 100, 20, 10**7
@@ -88,7 +88,7 @@ class NeighbourScorer(ShortlistScorer):
         history = self._histories(user)
         rows = self.scoring.select(history.pattern.col.long())
         at_item = rows.value * (rows.pattern.col == item)
-        parts = torch.zeros_like(history.value).index_add_(0, rows.pattern.row, at_item)
+        parts = sum_by(rows.pattern.row, at_item, len(history.value))
         return history.value * parts
 
     def weights(self, users: Users) -> Tensor:
