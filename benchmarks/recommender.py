@@ -3,6 +3,7 @@
 import itertools
 import tempfile
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -104,28 +105,44 @@ def second_stage_gains(names: tuple[str, ...], root: Path) -> None:
 @main.command()
 @names_argument
 @root_option
-def gate(names: tuple[str, ...], root: Path) -> None:
-    """What a gate on the paths, and one on the embeddings, add to Recall@20 on a tenth
-    of the training pairs; and what they add to the CPU time of a fit.
+@click.option("--seeds", default=3)
+def gate(names: tuple[str, ...], root: Path, seeds: int) -> None:
+    """What a gate on the paths, and then one on the embeddings too, add to Recall@20 on
+    a tenth of the training pairs; and what they add to the CPU time of a fit.
     """
+    gates = {"none": {}, "paths": {"path_gate": True}}
+    gates["embeddings"] = gates["paths"] | {"gate": "cir"}
     gains = "Gain of the first stage", "Gain of the second"
-    header("Data", "Gate on", "Without a gate", *gains, "Time")
-    for name in names or ("citeulike-a", "ml-latest-small", "loseit", "gowalla"):
-        train = train_and_test(name, root)[0]
-        splits, _, ids = make_splits(train, split="random", test_size=0.1)
-        fit = partial(stage_recalls, splits, ids, path_gate=False, gate="none")
-        plain, seconds = timed(fit, CPU)
-        for part, given in (
-            ("paths", {"path_gate": True}),
-            ("embeddings", {"gate": "cir"}),
-        ):
-            gated, with_gate = timed(partial(fit, **given), CPU)
+    header("Data", "Gate on", "Without it", *gains, "Time")
+    for name in names or (
+        "citeulike-a",
+        "ml-latest-small",
+        "beauty",
+        "loseit",
+        "gowalla",
+    ):
+        recalls, seconds = defaultdict(list), defaultdict(list)
+        for seed, (part, given) in itertools.product(range(seeds), gates.items()):
+            train = train_and_test(name, root)[0]
+            splits, _, ids = make_splits(
+                train, split="random", test_size=0.1, seed=seed
+            )
+            settings = {"seed": seed, "path_gate": False, "gate": "none"} | given
+            stages, time = timed(partial(stage_recalls, splits, ids, **settings), CPU)
+            recalls[part].append(pd.concat(stages, axis=1))
+            seconds[part].append(time)
+        by_user = {
+            part: pd.concat(runs).groupby(level=0).mean()
+            for part, runs in recalls.items()
+        }
+        for before, part in itertools.pairwise(gates):
+            gain = by_user[part] - by_user[before]
             row(
                 name,
                 part,
-                f"{plain[1].mean():.4f}",
-                *(interval(new - old) for new, old in zip(gated, plain, strict=True)),
-                f"{with_gate / seconds - 1:+.0%}",
+                f"{by_user[before].iloc[:, 1].mean():.4f}",
+                *(interval(gain.iloc[:, stage]) for stage in (0, 1)),
+                f"{min(seconds[part]) / min(seconds[before]) - 1:+.0%}",
             )
 
 

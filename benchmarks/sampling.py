@@ -61,7 +61,7 @@ def recall(recipe: str, data: HeteroData, fan_out: int, epochs: int) -> float:
 @click.command(help=__doc__)
 @click.argument("name", default="citeulike-a")
 @root_option
-@click.option("--fan-out", default=5)
+@click.option("--fan-out", default=10)
 @click.option("--epochs", default=20)
 @click.option("--seeds", default=3)
 def main(name: str, root: Path, fan_out: int, epochs: int, seeds: int) -> None:

@@ -140,7 +140,7 @@ def test_the_default_gates_the_paths_of_a_larger_graph_unless_told_otherwise(
 ):
     degrees = costs.Degrees(Csr.from_edges(DATA[TO].edge_index, (60, 80))[0])
     assert not planning.within_budget(degrees, make_settings()).path_gate
-    monkeypatch.setattr(planning, "_SMALL_EDGES", 100)
+    monkeypatch.setattr(planning, "_MIN_GATED_EDGES", 100)
     assert planning.within_budget(degrees, make_settings()).path_gate
     for changes in {"metric": "sc"}, {"path_gamma": 2.0}, {"path_gate": False}:
         assert not planning.within_budget(degrees, make_settings(**changes)).path_gate

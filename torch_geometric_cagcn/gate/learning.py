@@ -2,18 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import torch
 from torch import Generator, Tensor
-from torch.optim import Optimizer
+from torch.func import functional_call
 
 from torch_geometric_cagcn.gate.inputs import Edges
+from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.ops.backend import without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.indexing import sum_by
 from torch_geometric_cagcn.utils.optimize import linear_decay, minimize
 
+Factors = Callable[[Tensor], Tensor]  # The network, as a function of its inputs.
+
+_CALIBRATION_RATE, _BETAS = 0.1, (0.7, 0.95)
+_MIN_EIGENVALUE = 0.01
 _MIN_SAMPLED_ITEMS, _SAMPLED_SHARE = 2000, 0.02
 # Added to a target's probability. Without it, most of the gradient goes to targets that
 # are far down the list, and whose place changes no metric.
@@ -95,16 +101,45 @@ def users_with_both(seen: Csr, held_out: Csr) -> Tensor:
 
 
 def train_gate(
-    loss_at: Callable[[int], Tensor], optimizer: Optimizer, steps: int, progress: bool
+    network: GateNetwork,
+    inputs: Tensor,
+    loss_at: Callable[[Factors, int], Tensor],
+    calibration: list[Tensor],
+    steps: int,
+    rate: float,
+    progress: bool,
 ) -> None:
-    """The learning rates fall to 0 over the second half. Only the optimiser's tensors
-    get gradients, and they are frozen again afterwards.
+    """Runs Adam on the network, and on the ``calibration`` that turns scores into
+    logits. No other tensor gets a gradient.
+
+    The ``inputs`` are strongly correlated, and a few steps would not untangle them. So
+    the weights are learned on whitened inputs, and the whitening is then folded in.
     """
-    learned = [p for group in optimizer.param_groups for p in group["params"]]
+    covariance = network.standardised(inputs).T.cov(correction=0).cpu().double()
+    values, vectors = torch.linalg.eigh(covariance)
+    scale = values.clamp(min=_MIN_EIGENVALUE).rsqrt()
+    whitening, inverse = (
+        (vectors * scale**sign @ vectors.T).float().to(inputs.device)
+        for sign in (1, -1)
+    )
+    network.skip_weight.copy_(network.skip_weight @ inverse)
+
+    def folded() -> dict[str, Tensor]:
+        names = "hidden_weight", "skip_weight"
+        return {name: network.get_parameter(name) @ whitening for name in names}
+
+    def loss(step: int) -> Tensor:
+        return loss_at(partial(functional_call, network, folded()), step)
+
+    groups: list[dict[str, Any]] = [
+        {"params": network.requires_grad_().parameters(), "lr": rate},
+        {
+            "params": [each.requires_grad_() for each in calibration],
+            "lr": _CALIBRATION_RATE,
+        },
+    ]
+    optimizer = torch.optim.Adam(groups, betas=_BETAS)
     schedule = [min(2 * share, 1) for share in linear_decay(steps)]
-    for tensor in learned:
-        tensor.requires_grad_(True)
-    with without_autocast(learned[0].device):
-        minimize(loss_at, optimizer, schedule, "Fitting the gate", progress)
-    for tensor in learned:
-        tensor.requires_grad_(False)
+    with without_autocast(inputs.device):
+        minimize(loss, optimizer, schedule, "Fitting the gate", progress)
+    network.requires_grad_(False).load_state_dict(folded(), strict=False)

@@ -7,11 +7,15 @@ from typing import Any
 
 import torch
 from torch import Generator, Tensor
-from torch.func import functional_call
 
 from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.gate.graph import GateGraph
-from torch_geometric_cagcn.gate.learning import Batch, train_gate, users_with_both
+from torch_geometric_cagcn.gate.learning import (
+    Batch,
+    Factors,
+    train_gate,
+    users_with_both,
+)
 from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.metrics.validation import Validator
 from torch_geometric_cagcn.ops.csr import Csr
@@ -25,11 +29,10 @@ Embeddings = tuple[Tensor, Tensor]  # Of the users, and of the items.
 # Each step goes through the user's model, so they are few and large.
 STEPS = 30
 _USERS_PER_STEP = 1024
-_LEARNING_RATE, _SCALE_LEARNING_RATE, _BETAS = 0.03, 0.1, (0.7, 0.95)
+_LEARNING_RATE = 0.03
 _FIRST_SCALE = 2.5
 _BOUND = 6.0
 _POPULARITY_POWER = 0.25
-_MIN_EIGENVALUE = 0.01
 _CHECKED_SHARE, _MIN_USERS, _MAX_CHECKED_USERS = 0.25, 20, 10_000
 
 _IGNORES_WEIGHTS = (
@@ -100,19 +103,17 @@ def fit_to_model(
     count = math.ceil(_CHECKED_SHARE * len(users))
     check_users, train_users = users[order.to(users.device)].tensor_split([count])
 
-    draw = partial(
-        Batch.draw,
-        edges,
-        held_out,
-        train_users,
-        _USERS_PER_STEP,
-        _POPULARITY_POWER,
-        generator,
-    )
-    _train(network, inputs, model, draw, progress)
+    log_scale = inputs.new_tensor(math.log(_FIRST_SCALE))
 
-    on_host = held_out.to(torch.device("cpu")), check_users.cpu()
-    validator = Validator(on_host[0], k, _MAX_CHECKED_USERS, seed, on_host[1])
+    def loss_at(factors: Factors, step: int) -> Tensor:
+        sizes = _USERS_PER_STEP, _POPULARITY_POWER
+        batch = Batch.draw(edges, held_out, train_users, *sizes, generator)
+        return embedding_loss(*model(factors(inputs)), log_scale, batch)
+
+    train_gate(network, inputs, loss_at, [log_scale], STEPS, _LEARNING_RATE, progress)
+
+    targets = held_out.to(torch.device("cpu"))
+    validator = Validator(targets, k, _MAX_CHECKED_USERS, seed, check_users.cpu())
     before, after = (
         validator(partial(_lists, embeddings, edges.hidden, k))
         for embeddings in (model.without_gate, model(network(inputs)))
@@ -131,38 +132,6 @@ def embedding_loss(
     centred = scores - batch.mean(scores)
     std = (batch.mean(centred.square()) + 1e-20).sqrt()
     return batch.loss(log_scale.exp() * centred / std)
-
-
-def _train(
-    network: GateNetwork,
-    inputs: Tensor,
-    model: FrozenModel,
-    draw: Callable[[], Batch],
-    progress: bool,
-) -> None:
-    """The inputs are strongly correlated, and a few steps would not untangle them. So
-    the weights are learned on whitened inputs, and the whitening is then folded in.
-    """
-    covariance = network.standardised(inputs).T.cov(correction=0).cpu().double()
-    values, vectors = torch.linalg.eigh(covariance)
-    whitening = vectors * values.clamp(min=_MIN_EIGENVALUE).rsqrt() @ vectors.T
-    whitening = whitening.to(inputs)
-
-    def folded() -> dict[str, Tensor]:
-        names = "hidden_weight", "skip_weight"
-        return {name: network.get_parameter(name) @ whitening for name in names}
-
-    def loss_at(step: int) -> Tensor:
-        factors = functional_call(network, folded(), inputs)
-        return embedding_loss(*model(factors), log_scale, draw())
-
-    log_scale = inputs.new_tensor(math.log(_FIRST_SCALE))
-    groups: list[dict[str, Any]] = [
-        {"params": network.parameters(), "lr": _LEARNING_RATE},
-        {"params": [log_scale], "lr": _SCALE_LEARNING_RATE},
-    ]
-    train_gate(loss_at, torch.optim.Adam(groups, betas=_BETAS), STEPS, progress)
-    network.load_state_dict(folded(), strict=False)
 
 
 def _is_better(before: dict[str, float], after: dict[str, float]) -> bool:

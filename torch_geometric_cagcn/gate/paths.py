@@ -8,19 +8,23 @@ from torch import Generator, Tensor
 
 from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.gate.inputs import DEGREE_INPUTS, Edges
-from torch_geometric_cagcn.gate.learning import Batch, train_gate, users_with_both
+from torch_geometric_cagcn.gate.learning import (
+    Batch,
+    Factors,
+    train_gate,
+    users_with_both,
+)
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.indexing import take
 from torch_geometric_cagcn.ops.spmm import Matrix
 
-STEPS, _MIN_STEPS = 500, 100
-_EDGE_BUDGET = 4e7  # How many edges may go through the network, over all steps.
-_USERS_PER_STEP = 64
-_LEARNING_RATE = 0.02
+STEPS = 100
+_USERS_PER_STEP = 128
+_LEARNING_RATE = 0.015
 _POPULARITY_POWER = 0.5
 _HELD_OUT_SHARE = 0.12
-_MAX_FOLDS, _EDGES_OF_ALL_FOLDS = 16, 1_500_000
+_MAX_FOLDS, _EDGES_OF_ALL_FOLDS = 16, 750_000
 _BOUND = 12.0
 # Weights into users start at the degrees' power -0.3, so that popular items count.
 _INITIAL_POWER = 0.2
@@ -36,7 +40,7 @@ class Fold:
     held_out: Csr
     users: Tensor
 
-    def scores(self, network: GateNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
+    def scores(self, network: Factors, batch: Batch) -> tuple[Tensor, Tensor]:
         """The weighted paths from the batch's histories: those of one step, as
         ``[all users, batch]``, and those of two, as ``[items, batch]``.
         """
@@ -48,13 +52,8 @@ class Fold:
         first = into_items.T @ start
         return first, into_users @ first
 
-    def num_edges_of(self, batch: Batch) -> int:
-        """The number of edges that the batch's scores depend on."""
-        items = torch.cat([batch.history.col.long(), batch.items]).unique()
-        return int(self.edges.pairs.transposed[0].degree[items].sum())
-
     def _weights(
-        self, network: GateNetwork, starts: Tensor, ends: Tensor
+        self, network: Factors, starts: Tensor, ends: Tensor
     ) -> tuple[Matrix, Matrix]:
         """The edges into the items ``starts``, and those out of the items ``ends``, as
         items by users. No other edge goes through the network.
@@ -90,7 +89,7 @@ class PathLoss:
     log_floor: Tensor
     log_share: Tensor
 
-    def __call__(self, network: GateNetwork, fold: Fold, batch: Batch) -> Tensor:
+    def __call__(self, network: Factors, fold: Fold, batch: Batch) -> Tensor:
         first, scores = fold.scores(network, batch)
         if fold.edges.homogeneous:
             scores = scores + self.log_share.exp() * first[batch.items]
@@ -119,18 +118,14 @@ def fit_to_paths(
     calibration = [network.mean.new_tensor(math.log(x)) for x in (power, floor, share)]
     loss = PathLoss(*calibration)
 
-    def draw(fold: Fold, generator: Generator) -> Batch:
-        sizes = _USERS_PER_STEP, _POPULARITY_POWER
-        return Batch.draw(fold.edges, fold.held_out, fold.users, *sizes, generator)
+    def loss_at(factors: Factors, step: int) -> Tensor:
+        fold, sizes = folds[step % len(folds)], (_USERS_PER_STEP, _POPULARITY_POWER)
+        batch = Batch.draw(fold.edges, fold.held_out, fold.users, *sizes, generator)
+        return loss(factors, fold, batch)
 
-    def loss_at(step: int) -> Tensor:
-        fold = folds[step % len(folds)]
-        return loss(network, fold, draw(fold, generator))
-
-    typical = folds[0].num_edges_of(draw(folds[0], Generator().manual_seed(0)))
-    steps = min(STEPS, max(round(_EDGE_BUDGET / typical), _MIN_STEPS))
-    optimizer = torch.optim.Adam([*network.parameters(), *calibration], _LEARNING_RATE)
-    train_gate(loss_at, optimizer, steps, progress)
+    train_gate(
+        network, folds[0].inputs, loss_at, calibration, STEPS, _LEARNING_RATE, progress
+    )
     # A ranking loss leaves the scale free, so match the total of the degree weights.
     weights = folds[0].degree_weights
     gated = (network(folds[0].inputs) * weights[:, None]).sum(0)

@@ -27,6 +27,7 @@ PATH_STEPS = 2e11  # To score every user by all paths.
 _SMALL_EDGES = 500_000
 _SMALL_EMBEDDINGS = {"embedding_dim": 64, "num_layers": 1, "epochs": 30}
 _SMALL_TEMPERATURE = 0.15
+_MIN_GATED_EDGES = 50_000  # On fewer, the paths' gate gains no more than the noise.
 _MAX_OPTIONAL_EASE = 7000  # Users or items, whichever are fewer.
 _NEIGHBORS_AT_SCALE = 100
 _OF_TRAINING = [each.name for each in fields(EmbeddingConfig) + fields(TrainSettings)]
@@ -129,8 +130,11 @@ def within_budget(degrees: Degrees, settings: Settings) -> Settings:
     if settings.rerank:  # Then it is not worth a second training.
         temperature = _SMALL_TEMPERATURE if is_small else settings.temperature
         settings = settings.freeze("temperature", temperature)
-    # On a small graph, a gate would take as long as the rest of the fit.
-    has_gate = settings.rerank and not (is_small or degrees.is_large)
+    has_gate = (
+        settings.rerank
+        and degrees.num_edges >= _MIN_GATED_EDGES
+        and not degrees.is_large
+    )
     settings = settings.freeze("path_gate", has_gate)
     if settings.path_gate and not settings.gamma:
         settings = settings.freeze("metric", "uniform")
