@@ -37,9 +37,9 @@ LENGTHS = {
     "Uniform": UNIFORM,
     "L=1": JACCARD,
     "L=2": AddCIRWeights(L=2),
-    "L=2, auto": AddCIRWeights(L=2, beta="auto"),
-    "L=2, auto, no walks": AddCIRWeights(L=2, beta="auto", walks=False),
-    "ra, L=2, auto": AddCIRWeights(L=2, metric="ra", beta="auto"),
+    "L=2, beta=1": AddCIRWeights(L=2, beta=1),
+    "L=2, no walks": AddCIRWeights(L=2, walks=False),
+    "ra, L=2": AddCIRWeights(L=2, metric="ra"),
 }
 Lists = Iterator[tuple[str, Tensor]]
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from torch_geometric.data import Data
 from torch_geometric.utils import to_scipy_sparse_matrix
 
 from tests.clicks import clicks
@@ -71,11 +72,11 @@ def tutorial_links(run, _):
 
 
 def tutorial_layer(run, _):
-    assert min(run.recall.values()) > 3 * 20 / run.num_items
-    assert run.recall["CAGCNConv"] == pytest.approx(run.recall["control"], abs=0.02)
-    assert run.by_paths["cir gate"] > run.by_paths["published"]
+    assert min(run.recall.values()) > 10 * 20 / run.size[1]
+    assert run.recall["gate"] > run.recall["no gate"]
+    assert run.recall_on(run.gate(run.test)) == run.recall["gate"]
     assert_far_above_chance(run.lists, run.test)
-    assert Path("gate.png").exists() and Path("model.pt").exists()
+    assert Path("gate.png").exists()
 
 
 def tutorial_shop(run, output):
@@ -145,12 +146,18 @@ def page_readme(run):
     """The layer's output at a few nodes, from the formulas."""
     a = to_scipy_sparse_matrix(run.data.edge_index).tocsr().astype(float)
     degree = a.sum(1).A1
+    plain = Data(edge_index=run.data.edge_index, num_nodes=len(degree))
+    one, two = (run.AddCIRWeights(L, beta=1)(plain).edge_weight for L in (1, 2))
+    beta_squared = float((one / (two - one)).median())
+    assert run.gate.check["kept"] and run.gated.edge_weight.std() > 0.1
     for u in 0, 777, 4321:
         around = a[u].indices
         two_steps = a[around] @ a
         common = two_steps[:, around].toarray()
-        walks = common + (two_steps @ two_steps.T).toarray()
-        phi = (walks / (degree[around, None] + degree[around] - common)).mean(1)
+        union = degree[around, None] + degree[around] - common
+        short = (common / union).mean(1)
+        long = ((two_steps @ two_steps.T).toarray() / union).mean(1)
+        phi = short + beta_squared * long
         weight = phi / phi.sum() + (degree[u] * degree[around]) ** -0.5
         expected = weight @ run.x.numpy()[around]
         assert run.out[u].numpy() == pytest.approx(expected, abs=1e-4)
@@ -171,12 +178,13 @@ def page_data(run):
 def page_pyg(run):
     assert run.pair_attr.size(1) == len(run.add_features.columns)
     fused = run.fused.to_homogeneous()
-    raw = run.AddCIRWeights(L=2, beta="auto")(fused)
+    raw = run.AddCIRWeights(L=2)(fused)
     expected = cagcn_norm(raw.edge_index, raw.edge_weight, gamma=1.2)[1]
     torch.testing.assert_close(fused.edge_weight, expected)
     assert run.out["item"].shape == (300, 16)
     assert_far_above_chance(run.lists, run.test)
-    assert run.recall.compute() == pytest.approx(recall_of(run.lists, run.test))
+    expected = pytest.approx(recall_of(run.lists, run.test))
+    assert run.recall.compute() == expected and run.found["recall@20"] == expected
 
 
 def page_audit(run):
