@@ -180,15 +180,15 @@ def test_a_sparse_graph_gives_the_same_gate(always_kept):
 
 
 def test_a_gate_that_does_not_help_changes_nothing():
-    val, outcomes = validation_graph(), set()
+    torch.manual_seed(0)
+    val = RandomUserSplit(0.2, 0)(synthetic_graph(200, 100, 3000))[1]
+    val, outcomes = CAGCNNorm(gamma=0)(val), set()
     for seed in range(8):
-        gate = CIRGate(seed=seed).fit(val, TwoRelations())
-        check = gate.check
-        assert check["kept"] == (
-            sum(check["with"].values()) > sum(check["without"].values())
-        )
-        assert gate(val)[TO].edge_weight.equal(val[TO].edge_weight) != check["kept"]
-        outcomes.add(check["kept"])
+        gate = CIRGate(seed=seed).fit(val, TwoRelations(200, 100))
+        before, after = (sum(gate.check[key].values()) for key in ("without", "with"))
+        assert gate.check["kept"] == (after > before)
+        assert gate(val)[TO].edge_weight.equal(val[TO].edge_weight) != (after > before)
+        outcomes.add(after > before)
     assert outcomes == {True, False}
 
 

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning:torch_geometric_cagc
 
 @pytest.fixture
 def data():
-    return AddCIRWeights(L=2)(random_hetero(USERS, ITEMS))
+    return AddCIRWeights(L=2, beta=1)(random_hetero(USERS, ITEMS))
 
 
 def dense(data, gamma=1.0, fusion="sum"):

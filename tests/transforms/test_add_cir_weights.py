@@ -135,7 +135,7 @@ def test_empty_and_tiny_graphs(device, options):
 
 def test_repr_shows_every_argument_that_shapes_the_result():
     changes = [{}, {"L": 2}, {"metric": "sc"}, {"beta": 0.5}, {"attr_name": "w"}]
-    changes += [{"edge_types": [TO]}, {"walks": False}, {"beta": "auto"}]
+    changes += [{"edge_types": [TO]}, {"walks": False}, {"L": 2, "beta": 1}]
     changes += [{"inner": torch.sqrt}, {"metric": torch.add}, {"metric": torch.maximum}]
     assert len({repr(AddCIRWeights(**change)) for change in changes}) == len(changes)
 
@@ -170,7 +170,7 @@ def test_bad_indices(pairs):
 
 def test_overflow_is_an_error():
     with pytest.raises(ValueError, match="lower 'L'"):
-        AddCIRWeights(L=60)(random_hetero())
+        AddCIRWeights(L=60, beta=1)(random_hetero())
 
 
 def test_slow_work_is_announced_for_the_path_that_will_run(monkeypatch):

@@ -68,7 +68,8 @@ def test_graphs_with_odd_cycles_and_loops_equal_the_oracle(device, length, metri
     source, target = data.edge_index.cpu().numpy()
     assert (source == target).any()
     phi = oracle.cir(oracle.adjacency(data.edge_index, 25), length, metric)
-    assert_close(AddCIRWeights(length, metric)(data).edge_weight, phi[target, source])
+    weight = AddCIRWeights(length, metric, beta=1)(data).edge_weight
+    assert_close(weight, phi[target, source])
 
 
 @pytest.mark.parametrize("metric", METRICS)

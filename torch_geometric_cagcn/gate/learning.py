@@ -115,14 +115,7 @@ def train_gate(
     The ``inputs`` are strongly correlated, and a few steps would not untangle them. So
     the weights are learned on whitened inputs, and the whitening is then folded in.
     """
-    covariance = network.standardised(inputs).T.cov(correction=0).cpu().double()
-    values, vectors = torch.linalg.eigh(covariance)
-    scale = values.clamp(min=_MIN_EIGENVALUE).rsqrt()
-    whitening, inverse = (
-        (vectors * scale**sign @ vectors.T).float().to(inputs.device)
-        for sign in (1, -1)
-    )
-    network.skip_weight.copy_(network.skip_weight @ inverse)
+    whitening, inverse = _whitening(network.standardised(inputs))
 
     def folded() -> dict[str, Tensor]:
         names = "hidden_weight", "skip_weight"
@@ -141,5 +134,16 @@ def train_gate(
     optimizer = torch.optim.Adam(groups, betas=_BETAS)
     schedule = [min(2 * share, 1) for share in linear_decay(steps)]
     with without_autocast(inputs.device):
+        network.skip_weight.copy_(network.skip_weight @ inverse)
         minimize(loss, optimizer, schedule, "Fitting the gate", progress)
-    network.requires_grad_(False).load_state_dict(folded(), strict=False)
+        network.requires_grad_(False).load_state_dict(folded(), strict=False)
+
+
+def _whitening(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The matrix that decorrelates the columns of ``x``, and its inverse."""
+    with without_autocast(x.device):
+        covariance = x.T.cov(correction=0).cpu().double()
+    values, vectors = torch.linalg.eigh(covariance)
+    scale = values.clamp(min=_MIN_EIGENVALUE).rsqrt()
+    whitening, inverse = vectors * scale @ vectors.T, vectors / scale @ vectors.T
+    return whitening.float().to(x.device), inverse.float().to(x.device)

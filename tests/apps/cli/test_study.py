@@ -16,10 +16,12 @@ from torch_geometric_cagcn.apps.compare.study import (
     study_table,
 )
 from torch_geometric_cagcn.data import RandomUserSplit, synthetic_graph
-from torch_geometric_cagcn.training import Trainer, gating
+from torch_geometric_cagcn.gate import model as gate_model
+from torch_geometric_cagcn.training import Trainer
 from torch_geometric_cagcn.training.store import RunStore
 
 BRIEF = {"epochs": 4, "eval_every": 2, "lr": 0.02, "k": 5}
+MODELS = ["LightGCN", "CAGCN", "CAGCN*", "CAGCN*, uniform"]
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,7 @@ def test_the_command_writes_a_figure_and_a_table_and_resumes(
     overall = table.query(
         "part == 'train_degree' & group == 'all' & metric == 'recall'"
     )
-    assert list(overall["model"]) == ["LightGCN", "CAGCN", "CAGCN*"]
+    assert list(overall["model"]) == MODELS
     assert (overall["value"] > overall["expected"]).all()
 
     (out / "study.csv").unlink()
@@ -58,7 +60,7 @@ def test_the_command_writes_a_figure_and_a_table_and_resumes(
 
 
 def test_the_gate_can_join_the_papers_models(cagcn, log, tmp_path, monkeypatch):
-    monkeypatch.setattr(gating, "STEPS", 2)
+    monkeypatch.setattr(gate_model, "STEPS", 2)
     monkeypatch.setattr(
         "matplotlib.figure.Figure.savefig", lambda self, path, **_: path.touch()
     )
@@ -66,7 +68,7 @@ def test_the_gate_can_join_the_papers_models(cagcn, log, tmp_path, monkeypatch):
     assert "clean" in cagcn(*command, "--protocol", "published")[2]
     assert cagcn(*command, "--epochs", 1, "--seeds", 1)[0] == 0
     gains = pd.read_csv(tmp_path / "out" / "study.csv").query("part == 'gain'")
-    assert list(gains["model"].unique()) == ["CAGCN", "CAGCN*", "CAGCN, gated"]
+    assert list(gains["model"].unique()) == [*MODELS[1:], "CAGCN, gated"]
 
 
 def test_the_command_refuses_before_training(cagcn, log, tmp_path):
@@ -84,7 +86,11 @@ def test_the_command_refuses_before_training(cagcn, log, tmp_path):
 
 
 def test_recipes_follow_the_paper():
-    light, plain, star = recipes("loseit", 1, "published", batch_size=8192)
+    light, plain, star, control = recipes("loseit", 1, "published", batch_size=8192)
+    assert (control.architecture, control.settings) == (
+        star.architecture,
+        star.settings,
+    )
     assert [r.architecture["num_layers"] for r in (light, plain, star)] == [1, 3, 2]
     assert (light.architecture["gamma"], plain.architecture["fusion"]) == (0, "replace")
     assert (light.settings.l2, star.settings.l2, star.settings.lr) == (1e-4, 1e-3, 2e-3)
@@ -123,8 +129,8 @@ def test_copies_share_the_runs(split, tmp_path, monkeypatch):
     monkeypatch.setattr(Trainer, "fit", fit)
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(finish, range(3)))
-    assert len(trained) == len(set(trained)) == 6
-    assert [len(result) for result in results] == [6, 6, 6]
+    assert len(trained) == len(set(trained)) == 8
+    assert [len(result) for result in results] == [8, 8, 8]
 
 
 def test_the_table_equals_a_count_by_hand(split):
@@ -132,21 +138,21 @@ def test_the_table_equals_a_count_by_hand(split):
         [set(pairs[1, pairs[0] == user].tolist()) for user in range(80)]
         for pairs in (split[TO].edge_index, split[TO].edge_label_index)
     )
-    scores, runs = torch.rand(6, 80, 120, generator=torch.manual_seed(0)), []
+    scores, runs = torch.rand(8, 80, 120, generator=torch.manual_seed(0)), []
     scores[:, split[TO].edge_index[0], split[TO].edge_index[1]] = -1
-    curves = [0.1, 0.3, 0.2], [0.1, 0.1, 0.2], [0.3, 0.4, 0.5]
+    curves = [0.1, 0.3, 0.2], [0.1, 0.1, 0.2], [0.3, 0.4, 0.5], [0.2, 0.3, 0.3]
     for place, recipe in enumerate(recipes(None, 2, "published", k=5)):
         history = [
             {"epoch": epoch, "seconds": 10.0 * epoch, "recall@5": recall}
-            for epoch, recall in enumerate(curves[place % 3], 1)
+            for epoch, recall in enumerate(curves[place % 4], 1)
         ]
         lists = scores[place].topk(5).indices
-        runs.append(FinishedRun(recipe, lists, history, cir_seconds=place % 3))
+        runs.append(FinishedRun(recipe, lists, history, cir_seconds=place % 4))
     table = study_table(split, runs, starts=[12])
 
     def recall(model, user):
         hits = [
-            held_out[user] & set(run.lists[user].tolist()) for run in runs[model::3]
+            held_out[user] & set(run.lists[user].tolist()) for run in runs[model::4]
         ]
         return sum(map(len, hits)) / 2 / len(held_out[user])
 
@@ -193,8 +199,8 @@ def test_a_study_of_the_last_release_goes_on(cagcn, tmp_path, monkeypatch):
     command = "study", tmp_path / "log.csv", "--out", tmp_path / "out"
     format_2.small_log().to_csv(tmp_path / "log.csv", index=False)
     assert cagcn(*command, *format_2.STUDY.split())[0] == 0
-    assert started == [("CAGCN*, seed 0", 2)]
-    assert pd.read_csv(tmp_path / "out/study.csv")["model"].nunique() == 3
+    assert started == [("CAGCN*, seed 0", 2), ("CAGCN*, uniform, seed 0", 0)]
+    assert pd.read_csv(tmp_path / "out/study.csv")["model"].nunique() == 4
 
 
 def test_results_that_no_study_recorded_are_not_replaced(cagcn, log, tmp_path):
