@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import DATASETS, folds, root_option, train_arguments
 from benchmarks.harness import cagcn_train, duration, header, row
-from torch_geometric_cagcn.apps.recommender.ops.ridge import RidgeInverse
+from torch_geometric_cagcn.apps.neighbors.ridge import RidgeInverse
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.metrics import ranking_metrics

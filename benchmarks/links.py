@@ -55,7 +55,9 @@ def load_task(name: str, root: Path, seed: int, part: str) -> Task:
     count = edges.size(1)
     order = torch.randperm(count, generator=torch.Generator().manual_seed(seed))
     test, valid, train = edges[:, order].tensor_split([count // 5, 3 * count // 10], 1)
-    drawn = sample_non_edges(whole, 2 * test.size(1), "uniform", seed=seed).chunk(2, 1)
+    # The published negatives include nodes without an edge, which need an `x` here.
+    with_x = Data(torch.ones(whole.num_nodes, 1), whole.edge_index)
+    drawn = sample_non_edges(with_x, 2 * test.size(1), "uniform", seed=seed).chunk(2, 1)
     graph = Data(whole.x, to_undirected(train), num_nodes=whole.num_nodes)
     metric = "hits@100" if name in CITATIONS else "hits@50"
     if part == "test":

@@ -17,6 +17,7 @@ from torch_geometric_cagcn.gate.learning import (
 from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.indexing import take
+from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 STEPS = 100
@@ -130,6 +131,13 @@ def fit_to_paths(
     weights = folds[0].degree_weights
     gated = (network(folds[0].inputs) * weights[:, None]).sum(0)
     network.offset.copy_((weights.sum() / gated).log())
+
+
+def gated_paths(network: GateNetwork, edges: Edges) -> Paths:
+    """The paths along the weights of a gate on CIR, in a bipartite graph."""
+    weights = network(edges.inputs("cir")) * edges.degree_weights()[:, None]
+    to_users = weights[edges.pairs.transposed[1], INTO_ITEMS]
+    return Paths.over(edges.pairs, to_users, weights[:, INTO_USERS].contiguous())
 
 
 def _folds(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,10 +18,11 @@ def link_metrics(
 ) -> dict[str, float]:
     r"""``"auc"``, ``"ap"``, ``"mrr"`` and ``"hits@k"`` of a link predictor, as shares.
 
-    Ties never favour a model. A hit is strictly above the ``k``-th best negative. In
-    AUC and MRR, a positive ranks in the middle of the negatives that it ties with, and
-    average precision counts all of them against it. With fewer than ``k`` negatives,
-    every model would score 1, so ``"hits@k"`` is NaN.
+    Ties never favour a model. In AUC and MRR, a positive ranks in the middle of the
+    negatives that it ties with, and average precision counts all of them against it. As
+    in OGB, a hit is strictly above the ``k``-th best of shared negatives, and among a
+    positive's own it has a middle rank of at most ``k``. With fewer than ``k``
+    negatives, every model would score 1, so ``"hits@k"`` is NaN.
 
     Args:
         pos (torch.Tensor): The scores of true links.
@@ -45,7 +47,7 @@ def link_metrics(
         "mrr": 1 / (1 + ahead),
     }
     for cutoff in cutoffs:
-        is_hit = (at_least < cutoff).double()
+        is_hit = (1 + (ahead if neg.dim() == 2 else at_least) <= cutoff).double()
         found[f"hits@{cutoff}"] = is_hit if cutoff <= num_neg else is_hit * torch.nan
     return {name: float(values.mean()) for name, values in found.items()}
 
@@ -61,8 +63,9 @@ def _counts_above(scores: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:
 
 def _checked(name: str, values: Any) -> Tensor:
     if isinstance(values, Tensor):
-        values = values.detach().cpu()
-    scores = torch.as_tensor(values, dtype=torch.float64).contiguous()
+        scores = values.detach().cpu().double().contiguous()
+    else:
+        scores = torch.from_numpy(np.array(values, dtype=np.float64, order="C"))
     if scores.dim() == 0 or scores.numel() == 0:
         raise InputError(f"'{name}' must hold at least one score")
     if scores.isnan().any():

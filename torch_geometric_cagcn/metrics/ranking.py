@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.metrics.chance import (
     METRICS,
     HitSums,
@@ -50,6 +50,7 @@ def ranking_metrics(
     src_index: Tensor | None = None,
     edge_type: EdgeType | None = None,
     exclude_seen: bool = True,
+    directed: bool = False,
 ) -> "RankingMetrics":
     """Scores each user's ranked list.
 
@@ -64,8 +65,8 @@ def ranking_metrics(
         data (Data or HeteroData): A split as ``RandomLinkSplit`` gives it.
             ``edge_index`` or ``adj_t`` is what was seen. The truth is
             ``edge_label_index``, where ``edge_label`` is positive or absent, or else
-            ``pos_edge_label_index``. A ``Data`` must be undirected: each node has a
-            list of other nodes, and a held-out edge counts for both of its ends.
+            ``pos_edge_label_index``. In a ``Data``, each node has a list of other
+            nodes, and chance levels count only :doc:`possible pairs </links>`.
         k (int or list[int]): The cut-offs. (default: ``20``)
         src_index (torch.Tensor, optional): The user of each row. Only these users are
             scored. (default: one row for every user, in order)
@@ -74,9 +75,14 @@ def ranking_metrics(
         exclude_seen (bool): Whether a held-out pair that was also seen is left out of
             the truth. With ``False``, for repeat purchases, it is a target, and chance
             levels take all items as candidates. (default: ``True``)
+        directed (bool): Whether a held-out edge of a ``Data`` counts for its source
+            alone, and not for both ends. (default: ``False``)
     """
-    cutoffs, truth = checked_cutoffs(k), GroundTruth(data, edge_type, exclude_seen)
+    cutoffs = checked_cutoffs(k)
+    truth = GroundTruth(data, edge_type, exclude_seen, directed)
     lists, users = checked_lists(pred_index_mat, src_index, truth)
+    if exclude_seen:
+        _warn_of_seen_items(lists[:, : max(cutoffs)], users, truth)
     return RankingMetrics(find_hits(lists, users, truth), truth, cutoffs)
 
 
@@ -162,6 +168,16 @@ class RankingMetrics:
             for k in self._cutoffs
             for name in METRICS
         }
+
+
+def _warn_of_seen_items(lists: Tensor, users: Tensor, truth: GroundTruth) -> None:
+    is_seen = find_keys(truth.seen_keys, truth.key(users[:, None], lists))[1]
+    if count := int((is_seen & (lists >= 0)).sum()):
+        warn(
+            f"{count:,} places of the lists hold edges of the graph, which are no "
+            "hits. A test graph has the validation edges too, so make the lists from "
+            "it, as 'top_k(data=test)' does"
+        )
 
 
 def find_hits(lists: Tensor, users: Tensor, truth: GroundTruth) -> Hits:

@@ -1,7 +1,7 @@
 """The training pairs and the held-out pairs of a split."""
 
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,17 +11,18 @@ from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import check_edge_index
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.utils.labels import positive_pairs
-from torch_geometric_cagcn.utils.relations import EdgeType, interaction_type
+from torch_geometric_cagcn.utils.link_graph import LinkRelation
+from torch_geometric_cagcn.utils.possible_pairs import PossiblePairs
+from torch_geometric_cagcn.utils.relations import EdgeType
 from torch_geometric_cagcn.utils.stores import edges_of, has_matrix
-from torch_geometric_cagcn.utils.undirected import checked_pairs, undirected_graph
 
 
 class GroundTruth:
     """The distinct held-out pairs of a split; with ``exclude_seen``, the unseen ones.
 
     A pair is stored as the key ``user * num_items + item``. ``keys`` is sorted, and
-    ``user`` and ``item`` follow its order. In a ``Data``, which must be undirected,
-    each node is both a user and an item, and an edge is a pair for each of its ends.
+    ``user`` and ``item`` follow its order. Within one type of node, each is both a
+    user and an item, and an undirected edge is a pair for each of its ends.
     """
 
     def __init__(
@@ -29,16 +30,28 @@ class GroundTruth:
         data: Data | HeteroData,
         edge_type: EdgeType | None = None,
         exclude_seen: bool = True,
+        directed: bool = False,
     ) -> None:
-        self.exclude_seen = exclude_seen
-        self.is_homogeneous = isinstance(data, Data)
-        self.device = torch.device("cpu")  # Where a link predictor gets its pairs.
+        self.exclude_seen, self._data = exclude_seen, data
+        self.relation = relation = LinkRelation.of(data, edge_type)
+        self.is_homogeneous = not relation.has_two_types
+        self.num_users, self.num_items = relation.size
+        seen, held_out = _seen_and_held_out(data, relation)
+        self.device = seen.device  # Where a link predictor gets its pairs.
+        seen, held_out = seen.cpu().long(), held_out.cpu().long()
+        self.directed = directed
         if self.is_homogeneous:
-            self.device = edges_of(data).device
-            seen, held_out, size = _undirected_pairs(data)
-        else:
-            seen, held_out, size = _bipartite_pairs(data, edge_type)
-        self.num_users, self.num_items = size
+            if isinstance(data, Data):
+                relation.check_both_directions(data, directed)
+            self.directed = directed or not (
+                isinstance(data, Data) or relation.is_symmetric(data)
+            )
+            seen, held_out = (
+                pairs[:, pairs[0] != pairs[1]] for pairs in (seen, held_out)
+            )
+            if not self.directed:
+                held_out = torch.cat([held_out, held_out.flip(0)], dim=1)
+        self._held_out = held_out
         self._seen, self._seen_keys = seen, self.key(*seen)
 
         keys = _sorted_set(self.key(*held_out))
@@ -73,14 +86,28 @@ class GroundTruth:
     @cached_property
     def num_candidates(self) -> Tensor:
         """How many items each user's list is chosen from."""
-        count = self.num_items - 1 if self.is_homogeneous else self.num_items
-        if self.exclude_seen:
-            return count - self.train_degree
-        return torch.full((self.num_users,), count)
+        count = self._possible.num_partners()[: self.num_users]
+        return count - self.train_degree if self.exclude_seen else count
+
+    def by_group(self, users: Tensor) -> Iterator[tuple[Tensor, Tensor | None]]:
+        """The positions of those ``users`` who share their possible items, and those
+        items, with ``None`` for all.
+        """
+        for positions, nodes in self._possible.by_group(users):
+            if nodes is None or len(nodes) == self.num_items:
+                yield positions, None
+            else:
+                yield positions, nodes - self.relation.offset
+
+    @cached_property
+    def _possible(self) -> PossiblePairs:
+        known = torch.cat([self._seen, self._held_out], dim=1)
+        known[1] += self.relation.offset
+        return self.relation.possible_pairs(self._data, known, self.directed)
 
     @cached_property
     def hidden_keys(self) -> Tensor:
-        """The sorted keys of the pairs that are not candidates."""
+        """The sorted keys of the possible pairs that are not candidates."""
         keys = self.seen_keys if self.exclude_seen else self.seen_keys[:0]
         if not self.is_homogeneous:
             return keys
@@ -104,48 +131,26 @@ class GroundTruth:
         }
 
 
-def _bipartite_pairs(
-    data: HeteroData, edge_type: EdgeType | None
-) -> tuple[Tensor, Tensor, tuple[int, int]]:
-    """The seen and the held-out pairs, on the CPU, and the size of the graph."""
-    edge_type = interaction_type(data, edge_type)
-    store = data[edge_type]
-    held_out = _held_out_pairs(store, str(edge_type))
-    has_edges = "edge_index" in store or has_matrix(store)
-    seen = edges_of(store) if has_edges else held_out[:, :0]
-    size = _num_nodes(data, edge_type[0]), _num_nodes(data, edge_type[2])
-    seen, held_out = (torch.as_tensor(pairs).cpu().long() for pairs in (seen, held_out))
-    check_edge_index(seen, size)
-    check_edge_index(held_out, size, "edge_label_index")
-    return seen, held_out, size
-
-
-def _undirected_pairs(data: Data) -> tuple[Tensor, Tensor, tuple[int, int]]:
-    """The same, with each edge in both directions and without self-loops."""
-    graph, held_out = undirected_graph(data), _held_out_pairs(data, "The graph")
-    held_out = checked_pairs("edge_label_index", held_out, graph.num_rows)
-    held_out = held_out[:, held_out[0] != held_out[1]]
-    held_out = torch.cat([held_out, held_out.flip(0)], dim=1)
-    seen = torch.stack([graph.row, graph.col.long()])
-    return seen, held_out, (graph.num_rows, graph.num_rows)
-
-
-def _held_out_pairs(store: Any, owner: str) -> Tensor:
-    pairs = positive_pairs(store)
-    if pairs is None:
+def _seen_and_held_out(
+    data: Data | HeteroData, relation: LinkRelation
+) -> tuple[Tensor, Tensor]:
+    store = relation.store(data)
+    held_out = positive_pairs(store)
+    if held_out is None:
         raise InputError(
-            f"{owner} has no 'edge_label_index' to score against; pass the validation "
-            "or test part of a split such as 'RandomLinkSplit'"
+            f"{relation.edge_type or 'The graph'} has no 'edge_label_index' to score "
+            "against; pass the validation or test part of a split such as "
+            "'RandomLinkSplit'"
         )
-    return pairs
+    for kind in (relation.edge_type or ())[::2]:
+        if kind not in data.node_types or data[kind].num_nodes is None:
+            raise InputError(f"Set data[{kind!r}].num_nodes; the graph does not say")
+    has_edges = "edge_index" in store or has_matrix(store)
+    seen = torch.as_tensor(edges_of(store) if has_edges else held_out[:, :0])
+    check_edge_index(seen.long(), relation.size)
+    check_edge_index(held_out.long(), relation.size, "edge_label_index")
+    return seen, held_out
 
 
 def _sorted_set(keys: Tensor) -> Tensor:
     return keys if (keys[1:] > keys[:-1]).all() else keys.unique()
-
-
-def _num_nodes(data: HeteroData, node_type: str) -> int:
-    count = data[node_type].num_nodes if node_type in data.node_types else None
-    if count is None:
-        raise InputError(f"Set data[{node_type!r}].num_nodes; the graph does not say")
-    return int(count)

@@ -1,44 +1,77 @@
-"""Sampling pairs of nodes that are not edges."""
+"""Sampling possible pairs of nodes that are not edges."""
 
 import torch
 from torch import Generator, Tensor
 
+from torch_geometric_cagcn.ops.cir.spgemm import blocks
+from torch_geometric_cagcn.ops.csr import pointers
 from torch_geometric_cagcn.ops.keys import find_keys
-from torch_geometric_cagcn.utils.undirected import pair_keys
+from torch_geometric_cagcn.utils.possible_pairs import PossiblePairs
 
 _MAX_DRAWS = 2**22
 _MIN_ACCEPTED = 0.02  # Below this share, listing the pairs is quicker than drawing.
 
 
-def num_negative_pairs(taken: Tensor, weight: Tensor) -> int:
+def num_negative_pairs(possible: PossiblePairs, taken: Tensor, weight: Tensor) -> int:
     """The number of pairs of nodes of positive weight whose key is not ``taken``."""
-    is_drawn, num_nodes = weight > 0, len(weight)
-    among = is_drawn[taken // num_nodes] & is_drawn[taken % num_nodes]
-    count = int(is_drawn.sum())
-    return count * (count - 1) // 2 - int(among.sum())
+    is_drawn, pairs = weight > 0, possible.pairs(taken)
+    count = int(possible.num_partners(is_drawn)[is_drawn].sum())
+    among = is_drawn[pairs].all(0) & possible.in_block(pairs)
+    return (count if possible.directed else count // 2) - int(among.sum())
 
 
 def sample_negative_keys(
-    taken: Tensor, weight: Tensor, count: int, generator: Generator
+    possible: PossiblePairs,
+    taken: Tensor,
+    weight: Tensor,
+    count: int,
+    generator: Generator,
 ) -> Tensor:
     """``count`` distinct keys that are not among the sorted ``taken``, which has no
-    self-loop. Both ends are drawn by ``weight``. That many pairs must be free.
+    self-loop. That many pairs must be free.
+
+    Both ends are drawn by ``weight``, and the second among the first's partners. So
+    each graph of a batch gets its share.
     """
-    num_nodes, running = len(weight), weight.double().cumsum(0)
     found = taken[:0]
     while (missing := count - len(found)) > 0:
         size = min(2 * missing + 1024, _MAX_DRAWS)
         draws = torch.rand(2, size, generator=generator, dtype=torch.float64)
-        ends = torch.searchsorted(running, draws * running[-1], right=True)
-        keys = pair_keys(ends[:, ends[0] != ends[1]], num_nodes)
+        ends = _ends(possible, weight.double(), draws)
+        keys = possible.keys(ends[:, ends[0] != ends[1]])
         keys = keys[~find_keys(taken, keys)[1]]
         before = len(found)
         found = _unique_in_order(torch.cat([found, keys]))[:count]
         if len(found) < count and len(found) - before < _MIN_ACCEPTED * size:
             used = torch.cat([taken, found]).sort().values
-            rest = _draw_from_list(used, weight, count - len(found), generator)
+            rest = _draw_from_list(
+                possible, used, weight, count - len(found), generator
+            )
             return torch.cat([found, rest])
     return found
+
+
+def _ends(possible: PossiblePairs, weight: Tensor, draws: Tensor) -> Tensor:
+    """Turns two uniform numbers into a pair, by inverting running sums of the weights:
+    over the nodes, then over the first end's blocks, and then within one group.
+    """
+
+    def invert(running: Tensor, values: Tensor) -> Tensor:
+        found = torch.searchsorted(running, values, right=True) - 1
+        return found.clamp_(max=len(running) - 2)
+
+    members, groups = possible.members, possible.blocks
+    of_members = pointers(weight[members.col])
+    of_blocks = pointers(of_members[members.ptr].diff()[groups.col])
+    start, total = of_blocks[groups.ptr[:-1]], of_blocks[groups.ptr].diff()
+    of_nodes = pointers(weight * (total > 0)[possible.group])
+
+    first = invert(of_nodes, draws[0] * of_nodes[-1])
+    place = start[possible.group[first]] + draws[1] * total[possible.group[first]]
+    block = invert(of_blocks, place)
+    place += of_members[members.ptr[groups.col[block]]] - of_blocks[block]
+    pairs = torch.stack([first, members.col[invert(of_members, place)].long()])
+    return pairs[:, possible.in_block(pairs)]  # Rounding may cross a group's edge.
 
 
 def _unique_in_order(keys: Tensor) -> Tensor:
@@ -50,20 +83,28 @@ def _unique_in_order(keys: Tensor) -> Tensor:
 
 
 def _draw_from_list(
-    taken: Tensor, weight: Tensor, count: int, generator: Generator
+    possible: PossiblePairs,
+    taken: Tensor,
+    weight: Tensor,
+    count: int,
+    generator: Generator,
 ) -> Tensor:
     """For a nearly complete graph: samples the free pairs without replacement. Each
     gets an exponential waiting time at the rate of its weight, and the shortest win.
     """
     nodes = weight.nonzero()[:, 0]
     best, times = taken[:0], torch.empty(0, dtype=torch.float64)
-    for rows in nodes.split(max(_MAX_DRAWS // len(nodes), 1)):
-        first, second = torch.cartesian_prod(rows, nodes).T
-        keys = first * len(weight) + second
-        is_free = (first < second) & ~find_keys(taken, keys)[1]
-        rate = weight[first[is_free]].double() * weight[second[is_free]]
-        waits = torch.empty_like(rate).exponential_(generator=generator) / rate
-        best, times = torch.cat([best, keys[is_free]]), torch.cat([times, waits])
+    for rows in blocks(pointers(possible.num_partners()[nodes])):
+        partners = possible.partners(nodes[rows])
+        pairs = torch.stack([nodes[rows][partners.row], partners.col.long()])
+        keys, rate = possible.keys(pairs), weight[pairs].double().prod(0)
+        is_free = (rate > 0) & ~find_keys(taken, keys)[1]
+        is_free &= (pairs[0] < pairs[1]) | possible.directed
+        waits = rate.new_empty(int(is_free.sum())).exponential_(generator=generator)
+        best, times = (
+            torch.cat([best, keys[is_free]]),
+            torch.cat([times, waits / rate[is_free]]),
+        )
         times, kept = times.topk(min(count, len(times)), largest=False)
         best = best[kept]
     return best

@@ -134,3 +134,87 @@ def tf_idf(x):
 
 def unit_rows(x):
     return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
+
+
+def direction(a, u, v):
+    """`a[i, j]` is 1 for an edge from i to j. Allocation weights a middle node by its
+    neighbours in either direction.
+    """
+    a = a * (1 - np.eye(len(a)))
+    a[u, v] = 0
+    share = 1 / np.maximum(np.maximum(a, a.T).sum(1), 1)
+    found = {"reverse_edge": a[v, u]}
+    for name, middle in {
+        "shared_targets": a[u] * a[v],
+        "shared_sources": a[:, u] * a[:, v],
+        "forward_paths": a[u] * a[:, v],
+        "backward_paths": a[:, u] * a[v],
+    }.items():
+        found |= {name: middle.sum(), f"{name}_allocation": middle @ share}
+    for end, node, lists, other in ("source", u, a, v), ("target", v, a.T, u):
+        found[f"{end}_out_degree"] = a[node].sum()
+        found[f"{end}_in_degree"] = a[:, node].sum()
+        values = oracle.term_summaries(lists.T[other], lists.T[lists[node] > 0])
+        kept = {"reach": 3, "salton_mean": 5, "damped_mean": 6, "damped_max": 7}
+        found |= {f"{end}_directed_cir_{name}": values[i] for name, i in kept.items()}
+    return found
+
+
+def time(events, size, u, v):
+    """`events` are directed, as (source, target, time)."""
+    events, found = [each for each in events if each[0] != each[1]], {}
+    times = np.array([each[2] for each in events])
+    for life, half in {"short": 0.004, "medium": 0.025, "long": 0.15}.items():
+        sent, latest = np.zeros((2, size, size))
+        first = np.full((size, size), np.inf)
+        for i, j, moment in events:
+            weight = 0.5 ** ((times > moment).mean() / half)
+            sent[i, j] += weight
+            latest[i, j] = latest[j, i] = max(latest[i, j], weight)
+            first[i, j] = first[j, i] = min(first[i, j], weight)
+        values = {"reverse_edge": sent[v, u]}
+        a = np.isfinite(first) * 1.0
+        first[a == 0] = 0
+        for matrix in a, sent, latest, first:
+            matrix[u, v] = matrix[v, u] = 0
+        values["common_neighbours"] = latest[u] @ latest[v]
+        found |= {f"{life}_{name}": value for name, value in values.items()}
+        for end, own, other in ("source", u, v), ("target", v, u):
+            around = a[own] > 0
+            cir = oracle.term_summaries(
+                a[other], a[around], "jc", latest[own, around, None]
+            )
+            values = {
+                "degree": (sent + sent.T)[own].sum(),
+                "out_degree": sent[own].sum(),
+                "new_neighbours": first[own].sum(),
+                "shared": latest[own] @ a[other],
+                "cir_sum": cir[8],
+                "cir_max": cir[9],
+            }
+            found |= {f"{end}_{life}_{name}": value for name, value in values.items()}
+    return found
+
+
+def relation(a, other, u, v):
+    """Of a further relation, for a pair whose ends are in order."""
+    a = a.copy()
+    a[u, v] = a[v, u] = 0
+    found = {"{}_edge": other[u, v], "{}_common": other[u] @ other[v]}
+    for end, own, partner in ("source", u, v), ("target", v, u):
+        found[end + "_{}_degree"] = other[own].sum()
+        found[end + "_{}_linked"] = other[own] @ a[partner]
+    return found
+
+
+def ridge(a, degree):
+    """Each column's ridge regression on the other columns, solved by itself."""
+    predictions, weight = np.zeros_like(a), degree.mean() / degree
+    for column in range(len(a)):
+        others = np.arange(len(a)) != column
+        x = a[:, others]
+        gram = x.T @ (weight[:, None] * x) + np.diag(2 * degree[others])
+        predictions[:, column] = x @ np.linalg.solve(
+            gram, x.T @ (weight * a[:, column])
+        )
+    return predictions

@@ -7,7 +7,7 @@ from torch_geometric.utils import to_undirected
 
 from tests import oracle
 from tests.apps.links import dense
-from tests.apps.links.graphs import communities, split
+from tests.apps.links.graphs import TO, communities, draw, split, users_and_items
 from tests.graphs import assert_close, random_hetero, random_undirected
 from torch_geometric_cagcn import AddLinkFeatures, InputError
 from torch_geometric_cagcn.apps.links import features
@@ -88,6 +88,101 @@ def test_compiled_columns_of_whole_words_follow_the_oracle():
             assert_close(found[name], [each[name] for each in expected])
 
 
+def assert_columns(found, expected):
+    assert set(found) == set(expected[0])
+    for name, column in found.items():
+        values = [each[name] for each in expected]
+        assert column.tolist() == pytest.approx(values, rel=1e-4, abs=1e-6), name
+
+
+def ordered_pairs(size):
+    return (~torch.eye(size, dtype=torch.bool)).nonzero().T
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_compiled_columns_of_direction_follow_the_oracle(seed):
+    edges, pairs = draw(torch.full((12, 12), 0.3), seed), ordered_pairs(12)
+    a = np.zeros((12, 12))
+    a[tuple(edges)] = 1
+    data = Data(edge_index=edges, num_nodes=12)
+    found = described(data, pairs, groups=["direction"], directed=True)
+    assert_columns(found, [dense.direction(a, u, v) for u, v in pairs.T.tolist()])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_compiled_columns_of_time_follow_the_oracle(seed):
+    generator = torch.Generator().manual_seed(seed)
+    events = torch.randint(12, (3, 70), generator=generator).unique(dim=1)
+    events, pairs = (
+        events[:, torch.randperm(events.size(1), generator=generator)],
+        ordered_pairs(12),
+    )
+    data = Data(edge_index=events[:2], time=1_700_000_000 + events[2], num_nodes=12)
+    found = described(data, pairs, groups=["time", "replies"], directed=True)
+    listed = events.T.tolist()
+    assert_columns(found, [dense.time(listed, 12, u, v) for u, v in pairs.T.tolist()])
+
+
+def test_compiled_columns_of_further_relations_follow_the_oracle():
+    data, follows = users_and_items(0.8, 0.2, (8, 10)), ("user", "follows", "user")
+    views = "item", "shown", "user"
+    data[follows].edge_index = draw(torch.full((8, 8), 0.3).fill_diagonal_(0), 1)
+    data[views].edge_index = draw(torch.full((10, 8), 0.3), 2)
+    data[TO].edge_label_index = pairs = torch.ones(8, 10).nonzero().T
+    transform = AddLinkFeatures(["relations"], edge_type=TO)
+    rows = transform(data)[TO].edge_label_attr
+
+    def matrix(key):
+        a, first = (
+            np.zeros((18, 18)),
+            torch.tensor([[8 * (kind == "item")] for kind in key[::2]]),
+        )
+        a[tuple(data[key].edge_index + first)] = 1
+        return np.maximum(a, a.T)
+
+    expected = [
+        {
+            name.format("_".join(key)): value
+            for key in (follows, views)
+            for name, value in dense.relation(matrix(TO), matrix(key), u, 8 + i).items()
+        }
+        for u, i in pairs.T.tolist()
+    ]
+    assert_columns(dict(zip(transform.columns, rows.T, strict=True)), expected)
+
+
+def test_the_ends_of_a_typed_pair_go_by_their_type():
+    data = communities(30, 10)
+    data.node_type = torch.arange(30) % 3
+    pairs = torch.tensor([[2, 3, 4], [0, 7, 1]])
+    found = described(data, pairs, groups=["types"])
+    expected = [
+        {
+            f"{end}_type_{each}": each == kind
+            for end, kind in zip(("source", "target"), kinds, strict=True)
+            for each in range(3)
+        }
+        for kinds in ((0, 2), (0, 1), (1, 1))
+    ]
+    assert_columns(
+        found, [{name: float(x) for name, x in each.items()} for each in expected]
+    )
+
+
+def test_a_third_type_counts_as_words():
+    data, has = users_and_items(size=(20, 30)), ("item", "has", "tag")
+    data[TO].edge_label_index = torch.ones(20, 30).nonzero().T
+    tagged, tags = data.clone(), words(30, 9).sign()
+    tags[:, 0] = 1
+    tagged["tag"].num_nodes, tagged[has].edge_index = 9, tags.nonzero().T
+    data["item"].x = tags
+    rows = (
+        AddLinkFeatures(edge_type=TO)(each)[TO].edge_label_attr
+        for each in (data, tagged)
+    )
+    assert_close(*rows)
+
+
 def test_two_large_hubs_are_no_trouble():
     leaves = torch.arange(2, 100_002)
     edges = torch.stack([leaves.repeat(2), torch.arange(2).repeat_interleave(100_000)])
@@ -119,7 +214,7 @@ def test_bad_input_names_the_cure():
         (lambda: AddLinkFeatures(["katz"]), "overlap"),
         (lambda: AddLinkFeatures([]), "overlap"),
         (lambda: AddLinkFeatures()(data), "edge_label_index"),
-        (lambda: AddLinkFeatures()(random_hetero()), "to_homogeneous"),
+        (lambda: AddLinkFeatures()(random_hetero()), "edge_label_index"),
         (
             lambda: AddLinkFeatures()(split(data, is_undirected=False)[0]),
             "is_undirected",

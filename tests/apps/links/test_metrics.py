@@ -38,6 +38,8 @@ def test_metrics_follow_their_definitions_under_ties(is_shared, seed):
         "hits@3": mean(p > sorted(row)[-3] for p, row in cases),
         "hits@15": mean(p > min(row) for p, row in cases),
     }
+    if not is_shared:
+        expected |= {f"hits@{k}": mean(1 + n <= k for n in ahead) for k in (3, 15)}
     assert link_metrics(pos, neg, [3, 15]) == pytest.approx(expected)
 
 

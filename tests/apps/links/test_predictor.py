@@ -1,17 +1,14 @@
-import numpy as np
 import pytest
 import torch
 import torch_geometric.transforms as T
 from torch_geometric.data import Data
 
-from tests import oracle
 from tests.apps.links.graphs import communities, graph_of, split
 from tests.graphs import assert_close
 from torch_geometric_cagcn import InputError, LinkPredictor
-from torch_geometric_cagcn.apps.links import embeddings, fitting
+from torch_geometric_cagcn.apps.links import ridge, whole_graph
 from torch_geometric_cagcn.metrics import link_metrics, ranking_metrics
 from torch_geometric_cagcn.storage import container
-from torch_geometric_cagcn.utils.undirected import undirected_graph
 
 
 def auc(predictor, test):
@@ -84,23 +81,12 @@ def test_compiled_top_k_equals_scoring_all_pairs_on_a_small_graph(k):
     )
 
 
-def test_embeddings_are_the_leading_eigenvectors():
-    data = communities(400, 50, inside=0.7, outside=0.05)
-    a = oracle.adjacency(data.edge_index, 400)
-    scale = a.sum(1, keepdims=True) ** -0.25
-    values, vectors = np.linalg.eigh(scale * a * scale.T)
-    leading = np.argsort(-abs(values))[:8]
-    table = vectors[:, leading] / scale
-    pairs = torch.randint(400, (2, 50), generator=torch.manual_seed(0))
-    found = embeddings.Embeddings.of(undirected_graph(data), torch.Generator(), False)
-    expected = (table * values[leading] @ table.T)[tuple(pairs)]
-    assert_close(found.features(pairs)[:, 0], expected, atol=1e-3)
-
-
+@pytest.mark.parametrize("max_nodes", [0, 300])
 def test_a_saved_predictor_with_embeddings_and_words_answers_alike(
-    tmp_path, monkeypatch
+    tmp_path, monkeypatch, max_nodes
 ):
-    monkeypatch.setattr(fitting, "_MIN_EDGES", 1000)
+    monkeypatch.setattr(whole_graph, "_MIN_EDGES", 1000)
+    monkeypatch.setattr(ridge, "MAX_NODES", max_nodes)
     # Each of ten groups links to its own few others, which overlap cannot see.
     group, generator = torch.arange(300) % 10, torch.manual_seed(0)
     is_joined = (torch.rand(10, 10, generator=generator) < 0.3).triu()
@@ -123,9 +109,9 @@ def test_a_saved_predictor_with_embeddings_and_words_answers_alike(
         assert found.equal(expected)
 
     (file,) = (tmp_path / "new").iterdir()
-    header, tensors = container.read(file, "link-predictor", 1, "")
-    tensors["graph_items"][-1] = 300
-    container.write(file, "link-predictor", 1, header, tensors)
+    header, tensors = container.read(file, "link-predictor", 2, "")
+    tensors["edges"][-1] = 300**2
+    container.write(file, "link-predictor", 2, header, tensors)
     with pytest.raises(InputError, match="damaged"):
         LinkPredictor.load(file)
 

@@ -126,6 +126,7 @@ def audit_split(
     num_groups: int = 8,
     note: str = "",
     exclude_seen: bool = True,
+    directed: bool = False,
     progress: bool = False,
 ) -> Audit:
     """Audits recommenders on a PyG split. Other arguments are as in :func:`audit`.
@@ -137,20 +138,21 @@ def audit_split(
         recs (dict[str, Any]): What :func:`audit` takes, or the same by position: a
             row of items for each user, padded with ``-1``; a dense or sparse matrix of
             scores; a pair of embedding tables; or a model with ``recommend(data, k=)``
-            or ``get_embedding``, such as ``CAGCN`` or PyG's ``LightGCN``. On a
-            ``Data``, also a ``LinkPredictor``, or a function from pairs to scores.
+            or ``get_embedding``, such as ``CAGCN`` or PyG's ``LightGCN``. Also a
+            ``LinkPredictor``, or a function from pairs to scores.
         user_ids (list, optional): The name of each user. (default: their positions)
         item_ids (list, optional): The name of each item. (default: their positions)
         edge_type (tuple[str, str, str], optional): The relation from users to items,
             if the graph has several.
         history (list[dict], optional): A training curve to draw. Each entry has an
             ``"epoch"``, and any of ``"loss"`` and keys such as ``"recall@20"``.
+        directed (bool): As in :func:`ranking_metrics`. (default: ``False``)
     """
     options = _checked_options(recs, k, margin, groups, num_groups)
     options |= {"note": note, "inputs": paths_among(*recs.values())}
     if not all("epoch" in entry for entry in history):
         raise InputError("Every entry of 'history' needs an 'epoch'")
-    truth = GroundTruth(data, edge_type, exclude_seen)
+    truth = GroundTruth(data, edge_type, exclude_seen, directed)
     users = _checked_ids("user_ids", user_ids, truth.num_users)
     items = _checked_ids("item_ids", item_ids, truth.num_items)
     split = Split(truth, users, items, data, edge_type)

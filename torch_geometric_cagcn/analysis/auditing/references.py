@@ -10,6 +10,7 @@ from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.metrics import chance_level
 from torch_geometric_cagcn.metrics.truth import GroundTruth
 from torch_geometric_cagcn.ops.csr import Csr, pointers
+from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.ops.paths import Paths
 from torch_geometric_cagcn.ops.topk import row_blocks, top_scores
 from torch_geometric_cagcn.progress import progress_bar
@@ -37,7 +38,7 @@ def score_references(
     keys = np.sort(np.concatenate([truth.keys, truth.hidden_keys]))
     filtered = to_csr(torch.from_numpy(keys), truth).select(users)[0]
     is_hit = {
-        "popularity": _popularity_ranks(truth.popularity, targets, filtered) < k,
+        "popularity": _popularity_hits(truth, users, targets, filtered, k),
         "neighbourhood": _neighbourhood_hits(
             seen, users, targets, filtered, k, progress, cluster
         ),
@@ -66,6 +67,29 @@ def _steps_per_user(seen: Csr) -> int:
     from_item = col.bincount(seen.degree[row].double(), seen.num_cols)
     paths = row.bincount(from_item[col], seen.num_rows).clamp(max=len(col))
     return int(paths.double().mean()) + 2 * (seen.num_rows + seen.num_cols)
+
+
+def _popularity_hits(
+    truth: GroundTruth, users: Tensor, targets: Csr, filtered: Csr, k: int
+) -> Tensor:
+    hits = torch.zeros(len(targets.col), dtype=torch.bool)
+    for rows, items in truth.by_group(users):
+        (own, entries), hidden = targets.select(rows), filtered.select(rows)[0]
+        popularity = truth.popularity
+        if items is not None:
+            popularity, own, hidden = (
+                popularity[items],
+                _among(own, items),
+                _among(hidden, items),
+            )
+        hits[entries] = _popularity_ranks(popularity, own, hidden) < k
+    return hits
+
+
+def _among(matrix: Csr, columns: Tensor) -> Csr:
+    """The matrix of the sorted ``columns``."""
+    position, is_there = find_keys(columns, matrix.col.long())
+    return Csr(matrix.ptr, position.int(), len(columns)).where(is_there)
 
 
 def _popularity_ranks(popularity: Tensor, targets: Csr, filtered: Csr) -> Tensor:

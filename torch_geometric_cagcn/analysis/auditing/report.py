@@ -6,6 +6,7 @@ Figures are drawn without pyplot, so that no global state is touched.
 import base64
 import io
 import math
+from collections.abc import Callable
 from itertools import cycle
 from typing import Any
 
@@ -29,9 +30,12 @@ _USER_COLOURS = {"all": GREY, "light": "#0e9384", "heavy": "#6941c6"}
 _ROOT_TICKS = (0, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1)
 
 
-def render(audit: Any, results: dict[str, Any], degree: str) -> str:
+def render(
+    audit: Any, results: dict[str, Any], degree: str, worded: Callable[[str], str]
+) -> str:
     """The page of an ``Audit``. ``results`` are the contents of ``audit.json``, and
-    ``degree`` names the column against which the metrics are drawn.
+    ``degree`` names the column against which the metrics are drawn. ``worded`` puts a
+    text in the words that suit the graph.
     """
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("torch_geometric_cagcn.analysis", "auditing"),
@@ -46,9 +50,9 @@ def render(audit: Any, results: dict[str, Any], degree: str) -> str:
         "signed": lambda value: _formatted(value, "+z.4f"),
         "percent": lambda value: _formatted(value, ".1%"),
         "gap": lambda value: _formatted(value, "+z,.1%"),
-        "svg": _data_address,
+        "svg": lambda figure: _data_address(figure, worded),
     }
-    return environment.get_template("report.html.jinja").render(
+    page = environment.get_template("report.html.jinja").render(
         audit=audit,
         results=results,
         k=audit.k,
@@ -67,6 +71,7 @@ def render(audit: Any, results: dict[str, Any], degree: str) -> str:
         plot_novelty=_plot_novelty,
         plot_cut_histories=_plot_cut_histories,
     )
+    return worded(page)
 
 
 def _formatted(value: float | None, style: str) -> str:
@@ -75,8 +80,11 @@ def _formatted(value: float | None, style: str) -> str:
     return format(value, style).replace("-", "\N{MINUS SIGN}")
 
 
-def _data_address(figure: Figure) -> str:
+def _data_address(figure: Figure, worded: Callable[[str], str]) -> str:
     """A data URL. Unlike inline SVG, it shares no ids or styles with the page."""
+    labels = [axis.label for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)]
+    for text in *labels, *(each for legend in figure.legends for each in legend.texts):
+        text.set_text(worded(text.get_text()))
     file = io.BytesIO()
     figure.savefig(file, format="svg", metadata=dict.fromkeys(("Date", "Creator")))
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

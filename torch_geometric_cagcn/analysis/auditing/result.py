@@ -4,12 +4,13 @@ import json
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from markupsafe import escape
 from matplotlib.figure import Figure
 
 from torch_geometric_cagcn.analysis.auditing import report
@@ -21,6 +22,7 @@ from torch_geometric_cagcn.analysis.auditing.findings import (
     losses_to_baselines,
     ranked_findings,
 )
+from torch_geometric_cagcn.analysis.auditing.nodes import in_words_of_nodes
 from torch_geometric_cagcn.analysis.auditing.scores import (
     ModelScores,
     cir_breakdown,
@@ -110,7 +112,17 @@ class Audit:
     def findings(self) -> dict[str, list[Finding]]:
         """At most three for each model, the largest first."""
         return {
-            name: ranked_findings(scores, self.verdicts[name], self.causes[name])
+            name: [
+                replace(
+                    each,
+                    number=self._worded(each.number),
+                    sentence=self._worded(each.sentence),
+                    next_step=self._worded(each.next_step),
+                )
+                for each in ranked_findings(
+                    scores, self.verdicts[name], self.causes[name]
+                )
+            ]
             for name, scores in self._scores.items()
         }
 
@@ -238,7 +250,7 @@ class Audit:
         texts = {
             "audit.json": json.dumps(_as_json(results), indent=2, allow_nan=False)
             + "\n",
-            "report.html": report.render(self, results, degree),
+            "report.html": report.render(self, results, degree, self._worded),
         }
         with OutputFolder(folder, AUDIT_FILES, inputs) as out, out.replacing() as new:
             write_csv(self.per_user, new / "per_user.csv", spreadsheet_safe)
@@ -256,14 +268,20 @@ class Audit:
         for name, scores in self._scores.items():
             accuracy = describe_accuracy(scores.all_users, num_new_users, self.k)
             lines.append(f"{name}: {headline(self.verdicts[name])} {accuracy}")
-        return "\n\n".join(lines)
+        return self._worded("\n\n".join(lines))
+
+    def _worded(self, text: str) -> str:
+        if not next(iter(self._scores.values())).truth.is_homogeneous:
+            return text
+        own = [*self._scores, self._note, *(() if self.titles is None else self.titles)]
+        return in_words_of_nodes(text, [*own, *map(escape, own)])
 
     def _results(self, degree: str) -> dict[str, Any]:
         """The contents of ``audit.json``. Models are compared by ``degree``."""
         verdicts = {}
         for name, verdict in self.verdicts.items():
             text = " ".join([headline(verdict), *explanation(verdict, self.k)])
-            verdicts[name] = {**asdict(verdict), "text": text}
+            verdicts[name] = {**asdict(verdict), "text": self._worded(text)}
         return {
             "k": self.k,
             "note": self._note,
@@ -351,11 +369,14 @@ class LinkScores:
         test_edges (int): The number of scored edges, and of negatives of each kind.
         isolated_share (float): The share of those edges with an end that has no
             training edge.
+        unused_nodes (int): The nodes with no edge and no features, which are left out
+            of the negatives.
     """
 
     scores: pd.DataFrame
     test_edges: int
     isolated_share: float
+    unused_nodes: int
 
     def describe(self) -> str:
         auc = self.scores.set_index(["model", "negatives"])["auc"]
@@ -368,4 +389,9 @@ class LinkScores:
             f"{self.isolated_share:.1%} of the {self.test_edges:,} test edges have an "
             "end without any training edge, which no path can reach."
         )
+        if self.unused_nodes:
+            sentences.append(
+                f"{self.unused_nodes:,} nodes have no edge and no features, and are in "
+                "no negative."
+            )
         return " ".join(sentences)

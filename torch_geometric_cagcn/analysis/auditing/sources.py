@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch_geometric.data import HeteroData
+from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_cagcn.analysis.auditing.experiment import (
     HistoryExperiment,
@@ -129,13 +129,13 @@ def _entries_of(source: Any, split: Split, depth: int) -> Entries:
     if isinstance(source, ListsWithExperiment):
         source = source.lists
     with torch.no_grad(), in_mode(source, training=False):
-        if truth.is_homogeneous and hasattr(source, "top_k"):
+        if split.graph is not None and hasattr(source, "top_k"):
             tested = truth.test_degree.nonzero().flatten()
             found = entries_of_lists(source.top_k(tested, k=depth)[0])
             return Entries(tested.numpy()[found.user], found.item)
         if hasattr(source, "recommend") or hasattr(source, "get_embedding"):
             source = _call_model(source, split, depth)
-        elif truth.is_homogeneous and (score := pair_scorer(source, truth.device)):
+        elif split.graph is not None and (score := pair_scorer(source, truth.device)):
             return _rank_pairs(score, truth, depth)
 
     if isinstance(source, tuple) and len(source) == 2 and hasattr(source[0], "shape"):
@@ -200,7 +200,7 @@ def _call_model(model: Any, split: Split, depth: int) -> Any:
         return model.recommend(k=depth, **_exclude_seen(truth))
 
     graph = split.require_graph()
-    if truth.is_homogeneous and hasattr(model, "get_embedding"):
+    if isinstance(graph, Data) and hasattr(model, "get_embedding"):
         nodes = model.get_embedding(edges_of(graph))
         return nodes, nodes
     if hasattr(model, "recommend") and not _takes(model.recommend, "edge_index"):
@@ -313,7 +313,7 @@ class _Ranking:
     """
 
     def __init__(self, user: np.ndarray, item: np.ndarray, truth: GroundTruth) -> None:
-        self.user, self.item = user, item
+        self.user, self.item, self.truth = user, item, truth
         rows = np.flatnonzero((user != UNKNOWN) & (truth.test_degree.numpy()[user] > 0))
         self.rows = rows[user[rows].argsort()]
 
@@ -322,20 +322,31 @@ class _Ranking:
         hidden = to_csr(truth.hidden_keys, truth).select(users)[0]
         column = np.full(truth.num_items, UNKNOWN)
         column[item[item != UNKNOWN]] = np.flatnonzero(item != UNKNOWN)
-        pairs = torch.stack([hidden.row, torch.from_numpy(column)[hidden.col]])
+        self.column = torch.from_numpy(column)
+        pairs = torch.stack([hidden.row, self.column[hidden.col]])
         pairs = pairs[:, pairs[1] != UNKNOWN]
         self.hidden = Csr.from_edges(pairs, (len(rows), len(item)))[0]
 
     def in_blocks(
-        self, scores_of: Callable[[np.ndarray], Tensor], depth: int, block_size: int
+        self,
+        top: Callable[[np.ndarray, Csr, Tensor | None], Tensor],
+        depth: int,
+        block_size: int,
     ) -> Entries:
-        """Asks ``scores_of`` for as many rows at a time as hold ``block_size``."""
-        best, num_rows = [], max(block_size // len(self.item), 1)
-        for block in torch.arange(len(self.rows)).split(num_rows):
-            scores = scores_of(self.rows[block.numpy()])
-            scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
-            best.append(top_scores(scores, depth, self.hidden.select(block)[0])[0])
-        return self.entries(torch.cat(best))
+        """Asks ``top`` for the best columns of as many rows at a time as hold
+        ``block_size``. It also gets their hidden columns, and the possible ones.
+        """
+        best = torch.full((len(self.rows), depth), -1)
+        users = torch.from_numpy(self.user[self.rows]).long()
+        for positions, items in self.truth.by_group(users):
+            columns = None
+            if items is not None:
+                columns = self.column[items].sort().values
+                columns = columns[columns != UNKNOWN]
+            for block in positions.split(max(block_size // len(self.item), 1)):
+                hidden = self.hidden.select(block)[0]
+                best[block] = top(self.rows[block.numpy()], hidden, columns)
+        return self.entries(best)
 
     def entries(self, best_columns: Tensor) -> Entries:
         found = entries_of_lists(best_columns)
@@ -347,9 +358,11 @@ def _rank_scores(scores: Dense, split: Split, depth: int) -> Entries:
     user = _axis_positions("user", scores, 0, split.user_ids)
     item = _axis_positions("item", scores, 1, split.item_ids)
     values = scores.to_numpy() if isinstance(scores, pd.DataFrame) else scores
-    return _Ranking(user, item, split.truth).in_blocks(
-        lambda rows: _as_tensor(values[rows]), depth, _SCORES_PER_BLOCK
-    )
+
+    def top(rows: np.ndarray, hidden: Csr, columns: Tensor | None) -> Tensor:
+        return top_scores(_widened(_as_tensor(values[rows])), depth, hidden, columns)[0]
+
+    return _Ranking(user, item, split.truth).in_blocks(top, depth, _SCORES_PER_BLOCK)
 
 
 def _rank_embeddings(users: Dense, items: Dense, split: Split, depth: int) -> Entries:
@@ -363,24 +376,35 @@ def _rank_embeddings(users: Dense, items: Dense, split: Split, depth: int) -> En
         )
     if not (x.isfinite().all() and y.isfinite().all()):
         raise InputError("the embeddings hold NaN or infinity; did training diverge?")
-    ranking = _Ranking(user, item, split.truth)
-    return ranking.entries(top_products(x[ranking.rows], y, depth, ranking.hidden)[0])
+
+    def top(rows: np.ndarray, hidden: Csr, columns: Tensor | None) -> Tensor:
+        return top_products(x[rows], y, depth, hidden, columns)[0]
+
+    return _Ranking(user, item, split.truth).in_blocks(top, depth, len(x) * len(y))
 
 
 def _rank_pairs(score: PairScorer, truth: GroundTruth, depth: int) -> Entries:
-    """Scores each test node against all nodes."""
-    nodes = torch.arange(truth.num_items)
-    ranking = _Ranking(nodes.numpy(), nodes.numpy(), truth)
-    if len(ranking.rows) * len(nodes) > _MAX_SCORED_PAIRS:
+    """Scores each test node against all that it may lead to."""
+    users, items = torch.arange(truth.num_users), torch.arange(truth.num_items)
+    ranking = _Ranking(users.numpy(), items.numpy(), truth)
+    if (count := int(truth.num_candidates[ranking.rows].sum())) > _MAX_SCORED_PAIRS:
         raise InputError(
-            f"a function would have to score {len(ranking.rows):,} nodes against "
-            f"{len(nodes):,}; keep a sample of the test edges, or pass embeddings"
+            f"a function would have to score {count:,} pairs; keep a sample of the "
+            "test edges, or pass embeddings"
         )
 
-    def scores_of(rows: np.ndarray) -> Tensor:
-        return score(torch.cartesian_prod(nodes[rows], nodes).T).view(len(rows), -1)
+    def top(rows: np.ndarray, hidden: Csr, columns: Tensor | None) -> Tensor:
+        own = items if columns is None else columns
+        found = _widened(score(torch.cartesian_prod(users[rows], own).T))
+        scores = found.new_empty(len(rows), len(items))
+        scores[:, own] = found.view(len(rows), -1)
+        return top_scores(scores, depth, hidden, columns)[0]
 
-    return ranking.in_blocks(scores_of, depth, _PAIRS_PER_CALL)
+    return ranking.in_blocks(top, depth, _PAIRS_PER_CALL)
+
+
+def _widened(scores: Tensor) -> Tensor:
+    return scores.to(torch.promote_types(scores.dtype, torch.float32))
 
 
 def _rank_sparse_scores(scores: Any, split: Split) -> Entries:

@@ -1,2 +1,2 @@
-from .features import AddLinkFeatures as AddLinkFeatures
 from .predictor import LinkPredictor as LinkPredictor
+from .transform import AddLinkFeatures as AddLinkFeatures

@@ -1,8 +1,9 @@
 """Node features, prepared for cosine similarity. They do not depend on the edges."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -28,33 +29,52 @@ _MAX_DENSITY = 0.5  # Sparser features count as words, unless one is negative.
 _PAIRS_PER_BLOCK = 2**16
 
 
+class Attributes(NamedTuple):
+    """A row of features for each of some nodes."""
+
+    nodes: Tensor
+    rows: sparse.csr_array
+
+
 @dataclass(frozen=True, eq=False)
 class Content:
     """The rows of ``vectors`` and of ``words`` have length 1, or are 0."""
 
-    vectors: Tensor  # The features, reduced to 128 columns if they have more.
+    vectors: Tensor  # The words, and the other features, each in up to 128 columns.
     similar: Matrix  # Each node's most similar nodes, with weights that add up to 1.
     words: Matrix | None = None  # The TF-IDF rows, if they were reduced.
 
     @classmethod
-    def of(cls, x: Any, num_nodes: int) -> Self:
-        """Word counts get TF-IDF weights, and other features are standardised."""
-        rows, words = _to_csr(x, num_nodes), None
-        is_wide = rows.shape[1] > _MAX_WIDTH
-        if rows.nnz < _MAX_DENSITY * np.prod(rows.shape) and rows.min() >= 0:
-            # scikit-learn is slow to import, and only a fit on words needs it.
-            from sklearn.feature_extraction.text import TfidfTransformer
+    def of(cls, attributes: Iterable[Attributes], num_nodes: int) -> Self:
+        """Word counts get TF-IDF weights, and other features are standardised. Each of
+        a node's ``attributes`` has columns of its own, and counts as much as the
+        others.
+        """
+        counts, numbers = [], []
+        for nodes, rows in attributes:
+            if rows.nnz < _MAX_DENSITY * np.prod(rows.shape) and rows.min() >= 0:
+                entries = np.ones(len(nodes)), (nodes.numpy(), np.arange(len(nodes)))
+                placed = sparse.csr_array(entries, shape=(num_nodes, len(nodes)))
+                counts.append(placed @ _tf_idf(rows))
+            else:
+                table = torch.zeros(num_nodes, rows.shape[1], dtype=torch.float32)
+                numbers.append(table.index_copy_(0, nodes, _standardised(rows)))
 
-            rows = sparse.csr_array(TfidfTransformer().fit_transform(rows))
-            words = from_scipy(rows) if is_wide else None
-            vectors = _reduce(words) if words else torch.from_numpy(rows.toarray())
-        else:
-            dense = torch.from_numpy(rows.toarray())
-            std, mean = torch.std_mean(dense, 0, correction=0)
-            dense = normalize(dense.sub_(mean).div_(std.where(std > 0, 1)))
-            vectors = _reduce(dense) if is_wide else dense
+        words, parts = None, []
+        if counts:
+            rows = _tf_idf(sparse.hstack(counts, format="csr"), use_idf=False)
+            words = from_scipy(rows) if rows.shape[1] > _MAX_WIDTH else None
+            parts.append(
+                _reduce(words) if words else torch.from_numpy(rows.toarray()).float()
+            )
+        if numbers:
+            table = torch.cat(numbers, dim=1)
+            parts.append(
+                _reduce(table) if table.size(1) > _MAX_WIDTH else normalize(table)
+            )
+        vectors = normalize(torch.cat(parts, dim=1))
 
-        if words is None:
+        if words is None or numbers:
             nearest = nearest_dense_rows(vectors, _NUM_SIMILAR)
         else:
             nearest = nearest_sparse_rows(words, _NUM_SIMILAR)
@@ -81,7 +101,10 @@ class Content:
         return [normalize(each - each.mean(0)) for each in (near, far)]
 
 
-def _to_csr(x: Any, num_nodes: int) -> sparse.csr_array:
+def checked_attributes(x: Any, first: int, num_nodes: int) -> Attributes:
+    """The ``x`` of the nodes from ``first`` on. A row of NaN is left out, since that is
+    what ``to_homogeneous`` gives a type without features.
+    """
     if not isinstance(x, Tensor) or x.dim() not in (1, 2) or len(x) != num_nodes:
         got = list(x.shape) if isinstance(x, Tensor) else type(x).__name__
         raise InputError(
@@ -96,9 +119,35 @@ def _to_csr(x: Any, num_nodes: int) -> sparse.csr_array:
         entries = coo.values().numpy(), tuple(coo.indices().numpy())
         rows = sparse.csr_array(entries, shape=tuple(x.shape))
         rows.eliminate_zeros()
-    if not np.isfinite(rows.data).all():
+    is_nan = sparse.csr_array(
+        (np.isnan(rows.data), rows.indices, rows.indptr), rows.shape
+    )
+    known = np.flatnonzero(is_nan.sum(1) < rows.shape[1])
+    rows = rows[known]
+    if not (len(known) and np.isfinite(rows.data).all()):
         raise InputError("'x' holds NaN or infinity; fill those in, or delete 'x'")
-    return rows
+    return Attributes(first + torch.from_numpy(known), rows)
+
+
+def _tf_idf(rows: sparse.csr_array, use_idf: bool = True) -> sparse.csr_array:
+    """In double precision, which holds the square of any single."""
+    # scikit-learn is slow to import, and only a fit on words needs it.
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    transformer = TfidfTransformer(use_idf=use_idf)
+    return sparse.csr_array(transformer.fit_transform(rows.astype(np.float64)))
+
+
+def _standardised(rows: sparse.csr_array) -> Tensor:
+    """Rows of length 1. Far outliers are clipped, or they would flatten the others."""
+    x = torch.from_numpy(rows.toarray()).float()
+    rank = min(len(x) // 100 + 2, len(x))
+    low, high = x.kthvalue(rank, 0).values, x.kthvalue(len(x) + 1 - rank, 0).values
+    margin = (10 * (high - low)).where(high > low, torch.inf)
+    x.clamp_(low - margin, high + margin)
+    largest = x.abs().amax(0)
+    std, mean = torch.std_mean(x.div_(largest.where(largest > 0, 1)), 0, correction=0)
+    return normalize(x.sub_(mean).div_(std.where(std > 0, 1)))
 
 
 def _reduce(x: Matrix | Tensor) -> Tensor:

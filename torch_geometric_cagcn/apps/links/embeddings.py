@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Generator, Tensor
 
 from torch_geometric_cagcn.nn import CAGCNConv
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.topk import top_products
 from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.utils.link_graph import LinkGraph
 
 RANKS = (8, 16, 32, 64, 96, 128, 192, 256)
-COLUMNS = tuple(f"embedding_{rank}" for rank in RANKS)
 _OVERSAMPLES, _ROUNDS = 24, 5
 _DEGREE_POWER = -0.25  # Half of GCN's, so that the blocks of hubs still count most.
 _PAIRS_PER_BLOCK = 2**13
@@ -40,12 +41,16 @@ def subspace_iteration(
 class Embeddings:
     """The adjacency matrix is about ``table @ diag(values) @ table.T``."""
 
+    NAME: ClassVar = "eigenvectors"
+    COLUMNS: ClassVar = tuple(f"embedding_{rank}" for rank in RANKS)
+
     table: Tensor
     values: Tensor  # The eigenvalues, by descending magnitude.
 
     @classmethod
-    def of(cls, graph: Csr, generator: Generator, progress: bool) -> Self:
+    def of(cls, edges: LinkGraph, generator: Generator, progress: bool) -> Self:
         """From the leading eigenvectors of the degree-normalised adjacency matrix."""
+        graph = edges.undirected
         edge_index = torch.stack([graph.row, graph.col.long()])
         scale = graph.degree.clamp(min=1).float().pow(_DEGREE_POWER)
         weight = scale[edge_index[0]] * scale[edge_index[1]]
@@ -62,6 +67,9 @@ class Embeddings:
         leading = values.abs().argsort(descending=True)[: RANKS[-1]]
         return cls(basis @ rotation[:, leading] / scale[:, None], values[leading])
 
+    def on(self, edges: LinkGraph) -> Self:
+        return self.of(edges, Generator().manual_seed(0), progress=False)
+
     def features(self, pairs: Tensor) -> Tensor:
         """Each pair's entry in the approximation of each rank."""
         last = torch.tensor(RANKS).clamp(max=len(self.values)) - 1
@@ -70,3 +78,8 @@ class Embeddings:
             terms = self.table[first] * self.table[second] * self.values
             found.append(terms.cumsum(1)[:, last])
         return torch.cat(found).view(*pairs.shape[1:], len(RANKS))
+
+    def top(self, sources: Tensor, k: int, hidden: Csr, nodes: Tensor | None) -> Tensor:
+        return top_products(
+            self.table[sources] * self.values, self.table, k, hidden, nodes
+        )[0]

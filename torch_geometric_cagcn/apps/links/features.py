@@ -1,48 +1,51 @@
 """Features of node pairs, each computed as if the pair's own edge were absent."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
-from torch_geometric.data.datapipes import functional_transform
-from torch_geometric.transforms import BaseTransform
+from torch.nn.functional import one_hot
 
-from torch_geometric_cagcn.apps.links import kernels
+from torch_geometric_cagcn.apps.links import evidence, kernels
 from torch_geometric_cagcn.apps.links.content import COSINES, Content
-from torch_geometric_cagcn.errors import InputError, check_choice
-from torch_geometric_cagcn.ops.backend import chunks, launch, on_host, without_autocast
+from torch_geometric_cagcn.apps.links.recency import HALF_LIVES, Recency
+from torch_geometric_cagcn.errors import InputError, check_choice, warn
+from torch_geometric_cagcn.ops.backend import chunks, launch, without_autocast
 from torch_geometric_cagcn.ops.cir.features import SUMMARIES, Terms
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.dispatch import use_backend
+from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.ops.spmm import Matrix
-from torch_geometric_cagcn.progress import is_shown, progress_bar
-from torch_geometric_cagcn.utils.labels import labelled_stores, pairs_of, set_pair_rows
-from torch_geometric_cagcn.utils.relations import label_prefixes
-from torch_geometric_cagcn.utils.undirected import (
-    check_homogeneous,
-    checked_pairs,
-    pair_keys,
-    pairs_of_keys,
-    undirected_graph,
-)
+from torch_geometric_cagcn.progress import progress_bar
+from torch_geometric_cagcn.utils.link_graph import LinkGraph, LinkRelation, edge_time
+from torch_geometric_cagcn.utils.possible_pairs import PossiblePairs
+from torch_geometric_cagcn.utils.stores import edges_of, weighted_edges_of
 
 HUB_DEGREE = 2500  # CIR skips nodes with more neighbours, which cost too much.
 _PAIRS_PER_CHUNK, _PAIRS_PER_BLOCK = 256, 2**18
 _CIR = ("reach", "salton_mean", "damped_mean", "damped_max")  # The others do not help.
 
 
-class Group(NamedTuple):
-    pair: tuple[str, ...]
-    end: tuple[str, ...]  # Each gives two columns: for the lower and the higher degree.
+_STEPS = "shared_targets", "shared_sources", "forward_paths", "backward_paths"
 
-    @property
-    def columns(self) -> tuple[str, ...]:
-        ends = [f"{end}_{name}" for end in ("light", "heavy") for name in self.end]
-        return (*self.pair, *ends)
+Weighted = tuple[Csr, Tensor]  # With a row of weights for each entry.
+
+
+class Group(NamedTuple):
+    pair: tuple[str, ...] = ()
+    end: tuple[str, ...] = ()  # Each gives a column for each end.
+
+    def columns(self, is_ordered: bool) -> tuple[str, ...]:
+        """The ends go by their degree, unless direction or types give them an order."""
+        ends = ("source", "target") if is_ordered else ("light", "heavy")
+        return (*self.pair, *(f"{end}_{name}" for end in ends for name in self.end))
+
+
+def _recent(*names: str) -> tuple[str, ...]:
+    return tuple(f"{life}_{name}" for name in names for life in HALF_LIVES)
 
 
 GROUPS = {
@@ -56,11 +59,30 @@ GROUPS = {
         (*COSINES, *kernels.WALK_CONTENT_PAIR_COLUMNS, *kernels.CONTENT_PAIR_COLUMNS),
         (*kernels.WALK_CONTENT_END_COLUMNS, *kernels.CONTENT_END_COLUMNS),
     ),
+    "types": Group(),  # The columns of these two depend on the graph.
+    "relations": Group(),
+    "direction": Group(
+        (
+            "reverse_edge",
+            *(name + kind for name in _STEPS for kind in ("", "_allocation")),
+        ),
+        ("out_degree", "in_degree", *(f"directed_cir_{name}" for name in _CIR)),
+    ),
+    "time": Group(
+        _recent("common_neighbours"),
+        _recent("degree", "new_neighbours", "shared", "cir_sum", "cir_max"),
+    ),
+    "replies": Group(_recent("reverse_edge"), _recent("out_degree")),
 }
-
-
-def column_names(groups: Sequence[str]) -> tuple[str, ...]:
-    return tuple(name for group in groups for name in GROUPS[group].columns)
+PLAIN_GROUPS = "overlap", "cir", "walks", "nodes", "content"
+_NEEDS = {
+    "content": "node features; set 'x'",
+    "types": "a 'node_type', and edges between several pairs of types",
+    "relations": "a 'HeteroData' with a further relation among the same nodes",
+    "direction": "'directed=True'",
+    "time": "a 'time' for each edge",
+    "replies": "'directed=True', and a 'time' for each edge",
+}
 
 
 def validate_groups(groups: Sequence[str] | None) -> tuple[str, ...] | None:
@@ -72,94 +94,98 @@ def validate_groups(groups: Sequence[str] | None) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(given))
 
 
-@functional_transform("add_link_features")
-class AddLinkFeatures(BaseTransform):
-    r"""Adds link prediction heuristics for the node pairs in :obj:`edge_label_index` of
-    an undirected graph (functional name: :obj:`add_link_features`).
-
-    A pair and its reverse get the same row. A pair that is an edge is computed exactly
-    as if that edge were absent, so a training label never shows in its own features.
-    Self-loops and edge weights play no part. After :obj:`split_labels=True`, the
-    features go to :obj:`pos_edge_label_attr` and :obj:`neg_edge_label_attr`.
-
-    Args:
-        groups (list[str], optional): Any of :obj:`"overlap"` (common neighbours),
-            :obj:`"cir"`, :obj:`"walks"` (random walks from both ends), :obj:`"nodes"`
-            (degrees) and :obj:`"content"` (cosines of :obj:`x`). (default: all, with
-            :obj:`"content"` only if the graph has an :obj:`x`)
-        attr_name (str, optional): The attribute to write, with a row for each pair.
-            (default: :obj:`"edge_label_attr"`)
-        progress (bool, optional): Whether long runs show a progress bar.
-            (default: on a terminal)
-
-    Attributes:
-        columns (tuple[str]): The names of the columns. Without :obj:`groups`, they
-            are those of the latest graph, where :obj:`"content"` comes last.
-    """
-
-    def __init__(
-        self,
-        groups: Sequence[str] | None = None,
-        attr_name: str = "edge_label_attr",
-        *,
-        progress: bool | None = None,
-    ) -> None:
-        self.groups = validate_groups(groups)
-        self.attr_name, self.progress = attr_name, progress
-        self.columns = column_names(self.groups or tuple(GROUPS))
-
-    @on_host()
-    def forward(self, data: Data) -> Data:
-        check_homogeneous(data)
-        (store,) = labelled_stores(data)
-        features, rows = LinkFeatures.of(data, self.groups), {}
-        for prefix in label_prefixes(store):
-            given = pairs_of(store, prefix)
-            pairs = checked_pairs(f"{prefix}edge_label_index", given, data.num_nodes)
-            found = features(pairs, is_shown(self.progress)).to(
-                torch.get_default_dtype()
-            )
-            rows[prefix + self.attr_name] = found.to(given.device)
-        set_pair_rows(store, rows)
-        self.columns = column_names(features.groups)
-        return data
-
-    def __repr__(self) -> str:
-        return (
-            f"{self.__class__.__name__}(groups={self.groups}, "
-            f"attr_name={self.attr_name!r})"
-        )
-
-
 @dataclass(frozen=True, eq=False)
 class LinkFeatures:
-    """Computes features on the CPU. ``graph`` is symmetric, and has no self-loops."""
+    """Computes features on the CPU. Most groups see the ``edges`` without direction."""
 
-    graph: Csr
+    edges: LinkGraph
     groups: tuple[str, ...]
     content: Content | None = None
+    other_edges: Mapping[str, LinkGraph] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: Any, groups: tuple[str, ...] | None) -> Self:
+    def of(
+        cls,
+        data: Any,
+        relation: LinkRelation,
+        groups: tuple[str, ...] | None,
+        directed: bool,
+        find_sides: bool = True,
+    ) -> Self:
         """Without ``groups``, it takes all that ``data`` supports."""
-        graph, x = undirected_graph(data), data.x
-        has_content = x is not None and 0 not in getattr(x, "shape", ())
-        if groups is None:
-            groups = tuple(name for name in GROUPS if has_content or name != "content")
-        if "content" not in groups:
-            return cls(graph, groups)
-        if not has_content:
-            raise InputError("The group 'content' needs node features; set 'x'")
-        with without_autocast(graph.ptr.device):
-            return cls(graph, groups, Content.of(x, graph.num_rows))
+        store = relation.store(data)
+        pairs = relation.numbered("edge_index", edges_of(store))
+        relation.check_both_directions(data, directed)
+        possible = relation.possible_pairs(data, pairs, directed, find_sides)
+        edges = LinkGraph.of(possible, pairs, edge_time(store))
+        others = evidence.inner_relations(data, relation)
+        _warn_of_weights(store)
+
+        joined = possible.joined if directed else possible.joined.triu()
+        has = {
+            "content": evidence.has_attributes(data, relation),
+            "types": "node_type" in relation.node_stores(data)[0] and joined.sum() > 1,
+            "relations": bool(others),
+            "direction": possible.directed,
+            "time": edges.time is not None,
+            "replies": possible.directed and edges.time is not None,
+        }
+        groups = groups or tuple(name for name in GROUPS if has.get(name, True))
+        for name in groups:
+            if not has.get(name, True):
+                raise InputError(f"The group {name!r} needs {_NEEDS[name]}")
+        content = None
+        if "content" in groups:
+            with without_autocast(pairs.device):
+                content = Content.of(
+                    evidence.attributes(data, relation), relation.num_nodes
+                )
+        return cls(edges, groups, content, others if "relations" in groups else {})
+
+    @property
+    def possible(self) -> PossiblePairs:
+        return self.edges.possible
+
+    @property
+    def graph(self) -> Csr:
+        return self.edges.undirected
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name for group in self.groups for name in self.names_of(group))
+
+    def names_of(self, group: str) -> tuple[str, ...]:
+        def by_relation(*names: str) -> tuple[str, ...]:
+            return tuple(f"{key}_{name}" for key in self.other_edges for name in names)
+
+        types = tuple(f"type_{each}" for each in range(len(self.possible.joined)))
+        groups = GROUPS | {
+            "types": Group((), types),
+            "relations": Group(
+                by_relation("edge", "common"), by_relation("degree", "linked")
+            ),
+        }
+        return groups[group].columns(self.possible.is_ordered)
+
+    def before(self, time: float) -> Self:
+        others = {name: each.before(time) for name, each in self.other_edges.items()}
+        return replace(self, edges=self.edges.before(time), other_edges=others)
+
+    def without_edges(self, keys: Tensor) -> Self:
+        return replace(self, edges=self.edges.without(keys))
+
+    def without_groups(self, *names: str) -> Self:
+        groups = tuple(name for name in self.groups if name not in names)
+        content = self.content if "content" in groups else None
+        return replace(self, groups=groups, content=content)
 
     def __call__(self, pairs: Tensor, progress: bool = False) -> Tensor:
-        """A row of ``column_names(groups)`` for each pair."""
-        num_nodes = self.graph.num_rows
-        keys, position = pair_keys(pairs, num_nodes).unique(return_inverse=True)
-        distinct, order = _group_by_first_end(pairs_of_keys(keys, num_nodes))
-        shape = len(keys), len(column_names(self.groups))
-        out = torch.empty(shape, dtype=torch.float32)
+        """A row of ``names`` for each pair."""
+        keys, position = self.possible.keys(pairs).unique(return_inverse=True)
+        distinct, order = self.possible.pairs(keys), torch.arange(len(keys))
+        if not self.possible.directed:
+            distinct, order = _group_by_first_end(distinct)
+        out = torch.empty(len(keys), len(self.names), dtype=torch.float32)
         with (
             use_backend("compiled"),
             without_autocast(out.device),
@@ -171,20 +197,27 @@ class LinkFeatures:
         return out[position]
 
     @cached_property
-    def without_hubs(self) -> Csr:
-        """The graph with the rows of hubs emptied. The limit is one higher here, since
-        these degrees include the pair's own edge.
-        """
-        degree = self.graph.degree
-        if not len(degree) or degree.max() <= HUB_DEGREE + 1:
-            return self.graph
-        return self.graph.where((degree <= HUB_DEGREE + 1).repeat_interleave(degree))
+    def recency(self) -> Recency:
+        return Recency.of(self.edges)
 
     @cached_property
     def neighbours_degrees(self) -> Tensor:
         """For each node, the sum of its neighbours' degrees."""
         graph = self.graph
         return pointers(graph.degree[graph.col])[graph.ptr].diff()
+
+
+def _warn_of_weights(store: Any) -> None:
+    weights = {
+        "edge_weight": weighted_edges_of(store)[1],
+        "edge_attr": store.get("edge_attr"),
+    }
+    for name, values in weights.items():
+        if isinstance(values, Tensor) and (values != values[:1]).any():
+            warn(
+                f"Link features do not use {name!r}: each edge counts alike. Drop the "
+                "edges that are too weak to count, and delete it"
+            )
 
 
 def _group_by_first_end(pairs: Tensor) -> tuple[Tensor, Tensor]:
@@ -194,6 +227,48 @@ def _group_by_first_end(pairs: Tensor) -> tuple[Tensor, Tensor]:
     _, node, count = pairs.unique(return_inverse=True, return_counts=True)
     flipped = pairs.where(count[node[0]] >= count[node[1]], pairs.flip(0))
     return flipped, flipped[0].argsort(stable=True)
+
+
+def _without_hubs(graph: Csr) -> Csr:
+    """The graph with the rows of hubs emptied. The limit is one higher here, since
+    these degrees include the pair's own edge.
+    """
+    is_kept = graph.degree <= HUB_DEGREE + 1
+    return (
+        graph if is_kept.all() else graph.where(is_kept.repeat_interleave(graph.degree))
+    )
+
+
+def _cir_summaries(
+    lists: Csr,
+    transposed: Csr,
+    pairs: Tensor,
+    degree: Tensor,
+    weights: Tensor | None = None,
+) -> Tensor:
+    """Compares each pair's second end with the ``degree`` nodes in its first end's
+    list. After :data:`_CIR` come the weighted sums, and then the weighted maxima.
+    """
+    identity = torch.arange(lists.num_rows)
+    terms = Terms(
+        transposed,
+        _without_hubs(lists),
+        lists,
+        transposed,
+        identity,
+        weights=weights,
+        without_edge=True,
+    )
+    width = len(SUMMARIES) + (0 if weights is None else 2 * weights.size(1))
+    out = torch.zeros(len(degree), width, dtype=torch.float32)
+    rows = (degree <= HUB_DEGREE).nonzero()[:, 0]
+    terms.summarise((pairs[1, rows], pairs[0, rows], rows), out, 0, lambda done: None)
+    sums, maxima = (range(len(SUMMARIES) + first, width, 2) for first in (0, 1))
+    return out[:, [*map(SUMMARIES.index, _CIR), *sums, *maxima]]
+
+
+def _with_ones(graph: Csr, width: int = 1) -> Weighted:
+    return graph, torch.ones(len(graph.col), width, dtype=torch.float32)
 
 
 def _empty_matrix(num_nodes: int) -> Matrix:
@@ -218,12 +293,12 @@ class _PairBlock:
         self.degree = full_degree - self.is_edge[:, None].long()
 
     def features(self) -> Tensor:
-        first, second = self.degree.T[..., None]
+        first, second = self._order().T[..., None]
         columns = []
         for group in self.parent.groups:
             pair_out, end_out = getattr(self, group)()
             one, other = end_out.unbind(1)
-            # Ends of equal degree get the smaller and the larger of each value.
+            # Ends that tie get the smaller and the larger of each value.
             smaller, larger = torch.minimum(one, other), torch.maximum(one, other)
             light = one.where(first < second, other).where(first != second, smaller)
             heavy = other.where(first < second, one).where(first != second, larger)
@@ -237,18 +312,7 @@ class _PairBlock:
         return torch.cat([self.common, jaccard], dim=1), self._zeros(2, 0)
 
     def cir(self) -> tuple[Tensor, Tensor]:
-        """An end's terms compare the other end with each of its own neighbours."""
-        graph, identity = self.graph, torch.arange(self.graph.num_rows)
-        terms = Terms(
-            graph, self.parent.without_hubs, graph, graph, identity, without_edge=True
-        )
-        out = self._zeros(2, len(SUMMARIES))
-        # Both ends in one call, so that each node's paths are counted once.
-        rows = (self.degree <= HUB_DEGREE).flatten().nonzero()[:, 0]
-        owners, others = self.pairs.T.flatten(), self.pairs.flip(0).T.flatten()
-        queries = others[rows], owners[rows], rows
-        terms.summarise(queries, out.flatten(0, 1), 0, lambda done: None)
-        return self._zeros(0), out[..., [SUMMARIES.index(name) for name in _CIR]]
+        return self._zeros(0), self._cir_columns[..., : len(_CIR)]
 
     def walks(self) -> tuple[Tensor, Tensor]:
         pair_out, end_out = self._walk_columns
@@ -282,6 +346,104 @@ class _PairBlock:
             torch.cat([content.cosines(self.pairs), walk_pair, pair_out], dim=1),
             torch.cat([walk_ends, end_out], dim=2),
         )
+
+    def types(self) -> tuple[Tensor, Tensor]:
+        possible = self.parent.possible
+        return self._zeros(0), one_hot(
+            possible.node_type[self.pairs.T], len(possible.joined)
+        ).float()
+
+    def relations(self) -> tuple[Tensor, Tensor]:
+        """``linked`` counts an end's neighbours there that link to the other end."""
+        pair_out, end_out, own = [], [], _with_ones(self.graph)
+        for edges in self.parent.other_edges.values():
+            other = _with_ones(edges.undirected)
+            is_edge = find_keys(edges.keys, edges.possible.keys(self.pairs))[1]
+            pair_out += [is_edge[:, None].float(), self._path_sums(other, other)]
+            linked = self._path_sums(other, own), self._path_sums(own, other)
+            end_out += [
+                other[0].degree[self.pairs.T, None].float(),
+                torch.stack(linked, dim=1),
+            ]
+        return torch.cat(pair_out, dim=1), torch.cat(end_out, dim=2)
+
+    def direction(self) -> tuple[Tensor, Tensor]:
+        edges, pairs = self.parent.edges, self.pairs
+        outgoing, incoming = edges.outgoing, edges.outgoing.transposed[0]
+        exists = torch.stack(
+            [
+                find_keys(edges.keys, edges.possible.keys(each))[1]
+                for each in (pairs, pairs.flip(0))
+            ],
+            dim=1,
+        ).float()
+        out_degree = outgoing.degree[pairs.T] - exists
+        in_degree = incoming.degree[pairs.T] - exists.flip(1)
+
+        root = self.graph.degree.float().rsqrt()
+        weights = torch.stack([torch.ones_like(root), root], dim=1)
+        out, back = ((each, weights[each.col]) for each in (outgoing, incoming))
+        steps = (out, out), (back, back), (out, back), (back, out)
+        cir = (
+            _cir_summaries(outgoing, incoming, pairs, out_degree[:, 0]),
+            _cir_summaries(incoming, outgoing, pairs.flip(0), in_degree[:, 1]),
+        )
+        return (
+            torch.cat(
+                [exists[:, 1:], *(self._path_sums(*each) for each in steps)], dim=1
+            ),
+            torch.cat(
+                [out_degree[..., None], in_degree[..., None], torch.stack(cir, dim=1)],
+                dim=2,
+            ),
+        )
+
+    def time(self) -> tuple[Tensor, Tensor]:
+        """An end's ``shared`` weights the common neighbours by its own edges alone."""
+        recency = self.parent.recency
+        recent, ones = (
+            (self.graph, recency.latest),
+            _with_ones(self.graph, len(HALF_LIVES)),
+        )
+        shared = self._path_sums(recent, ones), self._path_sums(ones, recent)
+        ends = (
+            *(recency.of_ends(name, self.pairs) for name in ("events", "first")),
+            torch.stack(shared, dim=1),
+            self._cir_columns[..., len(_CIR) :],
+        )
+        return self._path_sums(recent, recent), torch.cat(ends, dim=2)
+
+    def replies(self) -> tuple[Tensor, Tensor]:
+        recency = self.parent.recency
+        return recency.at("sent", self.pairs.flip(0)).float(), recency.of_ends(
+            "sent", self.pairs
+        )
+
+    def _order(self) -> Tensor:
+        """The end with the lower number here gets the first columns."""
+        possible = self.parent.possible
+        if possible.directed:
+            return torch.arange(2).expand(self.count, 2)
+        return possible.node_type[self.pairs.T] * possible.num_nodes + self.degree
+
+    def _path_sums(self, first: Weighted, second: Weighted) -> Tensor:
+        out = self._zeros(first[1].size(1))
+        matrices = [
+            (graph.ptr, graph.col, weights) for graph, weights in (first, second)
+        ]
+        launch(kernels.path_sums, self.spans, *matrices, self.pairs, out)
+        return out
+
+    @cached_property
+    def _cir_columns(self) -> Tensor:
+        """An end's terms compare the other end with each of its own neighbours."""
+        weights = self.parent.recency.latest if "time" in self.parent.groups else None
+        # Both ends in one call, so that each node's paths are counted once.
+        both = torch.stack([self.pairs.T.flatten(), self.pairs.flip(0).T.flatten()])
+        out = _cir_summaries(
+            self.graph, self.graph, both, self.degree.flatten(), weights
+        )
+        return out.unflatten(0, (self.count, 2))
 
     @cached_property
     def _walk_columns(self) -> tuple[Tensor, Tensor]:

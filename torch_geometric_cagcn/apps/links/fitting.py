@@ -1,4 +1,4 @@
-"""Samples training examples from a graph, and fits a link predictor on them."""
+"""Fits a link predictor, and decides which evidence it keeps."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,151 +6,118 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from torch_geometric_cagcn.apps.links import embeddings
 from torch_geometric_cagcn.apps.links.embeddings import Embeddings
-from torch_geometric_cagcn.apps.links.features import LinkFeatures, column_names
-from torch_geometric_cagcn.apps.links.model import LinkModel, candidate_pairs
+from torch_geometric_cagcn.apps.links.examples import (
+    MAX_EDGES,
+    missing_links,
+    next_links,
+    time_cuts,
+)
+from torch_geometric_cagcn.apps.links.features import LinkFeatures
+from torch_geometric_cagcn.apps.links.leaks import guarded
+from torch_geometric_cagcn.apps.links.model import LinkModel
 from torch_geometric_cagcn.apps.links.network import Examples, PairNetwork
-from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.csr import Csr, pointers
-from torch_geometric_cagcn.ops.keys import find_keys
-from torch_geometric_cagcn.utils.negative_edges import (
-    num_negative_pairs,
-    sample_negative_keys,
-)
-from torch_geometric_cagcn.utils.undirected import (
-    edge_keys,
-    graph_of_keys,
-    pair_keys,
-    pairs_of_keys,
-)
-
-_MAX_LIST_EDGES = 1500
-_FOLD_SHARE = 0.1
-_MAX_FOLDS = 4
-_NUM_CANDIDATES, _NUM_NEGATIVES = 40, 7
-# From this mean number of common neighbours on, no lists are sampled: uniform non-edges
-# are hard enough, and the nearest pairs are mostly missing links.
-_MANY_COMMON_NEIGHBOURS = 10
-
-_MAX_EDGES = 20_000
-_MIN_NON_EDGES = 20_000
-_NON_EDGES_PER_EDGE = 3
-# Embeddings are tried where nodes have many edges, and a wide table fits in memory.
-_MIN_MEAN_DEGREE = 20
-_MIN_EDGES = 20_000
-_MAX_NODES = 100_000
+from torch_geometric_cagcn.apps.links.whole_graph import WholeGraphModel, worth_trying
+from torch_geometric_cagcn.errors import InputError, warn
+from torch_geometric_cagcn.utils.link_graph import LinkGraph
 
 _HELD_OUT_SHARE, _VAL_SHARE = 0.1, 0.2
-
-
-def _sample_lists(
-    features: LinkFeatures,
-    keys: Tensor,
-    chosen: Tensor,
-    generator: Generator,
-    progress: bool,
-) -> tuple[Tensor, Tensor]:
-    """Lists of an edge followed by hard negatives, as pairs of shape
-    ``[2, lists, length]``, and their features.
-
-    ``keys`` are all edges, and the first of the ``chosen`` ones get lists. Those are
-    removed from the graph in folds, since the negatives must not see the edge either.
-    """
-    num_nodes = features.graph.num_rows
-    common_neighbours = features.graph.degree.double().square().sum() / num_nodes**2
-    if common_neighbours >= _MANY_COMMON_NEIGHBOURS:
-        shape = 0, 1 + _NUM_NEGATIVES
-        columns = len(column_names(features.groups))
-        return keys.new_empty(2, *shape), torch.empty(*shape, columns).float()
-    size = max(int(_FOLD_SHARE * len(keys)), 1)
-    pairs, rows = [], []
-    for held_out in chosen[:_MAX_LIST_EDGES].split(size)[:_MAX_FOLDS]:
-        rest = keys[~find_keys(held_out.sort().values, keys)[1]]
-        fold = replace(features, graph=graph_of_keys(rest, num_nodes))
-        lists = _with_negatives(
-            fold, pairs_of_keys(held_out, num_nodes), keys, generator
-        )
-        pairs.append(lists)
-        rows.append(fold(lists.flatten(1), progress).unflatten(0, lists.shape[1:]))
-    return torch.cat(pairs, dim=1), torch.cat(rows)
-
-
-def _with_negatives(
-    fold: LinkFeatures, edges: Tensor, keys: Tensor, generator: Generator
-) -> Tensor:
-    """A list for each end of ``edges``, with negatives from that end's candidates."""
-    sources, targets = torch.cat([edges, edges.flip(0)], dim=1)
-    row, node = candidate_pairs(fold, sources, _NUM_CANDIDATES)
-    found = pair_keys(torch.stack([sources[row], node]), fold.graph.num_rows)
-    is_negative = ~find_keys(keys, found)[1]
-    # An edge that is no candidate would teach the network that far pairs are better.
-    is_candidate = row[node == targets[row]].bincount(minlength=len(sources)) > 0
-    counts = row[is_negative].bincount(minlength=len(sources))
-    node = node[is_negative]
-    lists = (is_candidate & (counts > 0)).nonzero()[:, 0]
-    draws = torch.randint(2**31, (len(lists), _NUM_NEGATIVES), generator=generator)
-    negatives = node[pointers(counts)[lists, None] + draws % counts[lists, None]]
-    others = torch.cat([targets[lists, None], negatives], dim=1)
-    return torch.stack([sources[lists, None].expand_as(others), others])
+_MIN_NEW_LINKS = 20
 
 
 def fit_model(
-    features: LinkFeatures, try_embeddings: bool, seed: int, progress: bool
+    features: LinkFeatures,
+    is_used: Tensor,
+    seed: int,
+    *,
+    try_whole: bool,
+    check_content: bool,
+    progress: bool,
 ) -> tuple[LinkModel, dict[str, Any]]:
-    """Returns the model, and the validation that decided on its embeddings."""
-    graph, generator = features.graph, Generator().manual_seed(seed)
-    keys, names = edge_keys(graph), column_names(features.groups)
-    shuffled = keys[torch.randperm(len(keys), generator=generator)]
-    count = min(_MAX_EDGES, len(keys))
-    is_tried = try_embeddings and _suits_embeddings(graph)
-    if is_tried:
-        count = min(count, int(_HELD_OUT_SHARE * len(keys)))
-    edges = pairs_of_keys(shuffled[:count], graph.num_rows)
-    non_edges = _sample_non_edges(graph, keys, count, generator)
-    list_pairs, lists = _sample_lists(
-        features, keys, shuffled[:count], generator, progress
-    )
-    examples = Examples(features(edges, progress), features(non_edges, progress), lists)
-
-    check: dict[str, Any] = {"tried": is_tried, "kept": False}
-    if is_tried:
-        # Unlike the features, embeddings cannot leave one edge out. So they never see
-        # those that the ranker learns from.
-        rest = graph_of_keys(shuffled[count:], graph.num_rows)
-        table = Embeddings.of(rest, generator, progress)
-        extended = Examples(
-            torch.cat([examples.edges, table.features(edges)], -1),
-            torch.cat([examples.non_edges, table.features(non_edges)], -1),
-            torch.cat([examples.lists, table.features(list_pairs)], -1),
+    """Returns the model, and the validation that decided on its ``whole``."""
+    generator = Generator().manual_seed(seed)
+    features = _without_useless_times(features)
+    kinds, whole = worth_trying(features.edges) if try_whole else [], None
+    if features.edges.time is not None:
+        pairs, examples = next_links(features, is_used, generator, progress)
+    else:
+        keys = features.edges.keys
+        count = min(MAX_EDGES, int(_HELD_OUT_SHARE * len(keys)) if kinds else len(keys))
+        chosen = keys[torch.randperm(len(keys), generator=generator)[:count]]
+        pairs, examples = missing_links(features, chosen, is_used, generator, progress)
+    check: dict[str, Any] = {"tried": False, "kept": False}
+    if kinds:
+        whole, examples, check = _best_of(
+            kinds, features, pairs, examples, generator, progress
         )
-        all_names = *names, *embeddings.COLUMNS
-        check["loss_without"] = _validation_loss(names, examples, generator, progress)
-        check["loss_with"] = _validation_loss(all_names, extended, generator, progress)
-        if check["loss_with"] < check["loss_without"]:
-            network = PairNetwork.fit(all_names, extended, generator, progress)
-            return LinkModel(features, network, table), check | {"kept": True}
-    network = PairNetwork.fit(names, examples, generator, progress)
-    return LinkModel(features, network), check
-
-
-def _suits_embeddings(graph: Csr) -> bool:
-    min_entries = max(2 * _MIN_EDGES, _MIN_MEAN_DEGREE * graph.num_rows)
-    return len(graph.col) >= min_entries and graph.num_rows <= _MAX_NODES
-
-
-def _sample_non_edges(
-    graph: Csr, keys: Tensor, num_edges: int, generator: Generator
-) -> Tensor:
-    weight = torch.ones(graph.num_rows, dtype=torch.long)
-    available = num_negative_pairs(keys, weight)
-    if not (num_edges and available):
-        missing = "no pair of nodes without an edge" if num_edges else "no edges"
-        raise InputError(f"The graph has {missing}, so there is nothing to learn from")
-    count = min(max(_MIN_NON_EDGES, _NON_EDGES_PER_EDGE * num_edges), available)
-    return pairs_of_keys(
-        sample_negative_keys(keys, weight, count, generator), graph.num_rows
+    names = features.names + (whole.COLUMNS if whole else ())
+    model = LinkModel(
+        features, PairNetwork.fit(names, examples, generator, progress), whole
     )
+
+    def fit_without_content() -> PairNetwork:
+        others = [name for name in names if name not in features.names_of("content")]
+        columns = list(map(names.index, others))
+        return PairNetwork.fit(
+            others, Examples(*(x[..., columns] for x in examples)), generator, progress
+        )
+
+    if check_content and features.content is not None:
+        model = guarded(model, pairs, fit_without_content)
+    # Embeddings would take long to find again, and gain little from all the edges.
+    if whole is not None and not isinstance(whole, Embeddings):
+        model = replace(model, whole=whole.on(features.edges))
+    return model, check
+
+
+def _best_of(
+    kinds: list[type[WholeGraphModel]],
+    features: LinkFeatures,
+    pairs: Examples,
+    examples: Examples,
+    generator: Generator,
+    progress: bool,
+) -> tuple[WholeGraphModel | None, Examples, dict[str, Any]]:
+    """The model that lowers the validation loss most, if any does, and the examples
+    with its columns. It sees none of the examples' edges.
+    """
+    rest = features.edges.without(features.possible.keys(pairs.edges))
+    loss_without = _validation_loss(features.names, examples, generator, progress)
+    tried = []
+    for kind in kinds:
+        whole = kind.of(rest, generator, progress)
+        parts = zip(examples, map(whole.features, pairs), strict=True)
+        extended = Examples(*(torch.cat(each, dim=-1) for each in parts))
+        loss = _validation_loss(
+            features.names + kind.COLUMNS, extended, generator, progress
+        )
+        tried.append((loss, whole, extended))
+    loss, whole, extended = min(tried, key=lambda each: each[0])
+    check = {
+        "tried": True,
+        "kept": loss < loss_without,
+        "kind": whole.NAME,
+        "loss_without": loss_without,
+        "loss_with": loss,
+    }
+    return (whole, extended, check) if check["kept"] else (None, examples, check)
+
+
+def _without_useless_times(features: LinkFeatures) -> LinkFeatures:
+    edges = features.edges
+    if edges.time is None:
+        return features
+    count = sum(len(new) for _, _, new in time_cuts(edges))
+    if count >= _MIN_NEW_LINKS:
+        return features
+    cause = f"the later events bring only {count} new links, too few to learn from"
+    features = features.without_groups("time", "replies")
+    if not features.groups:
+        raise InputError(
+            f"The times cannot be used, since {cause}; choose other groups"
+        )
+    warn(f"The edges' times are not used, since {cause}")
+    return replace(features, edges=LinkGraph(edges.possible, edges.keys))
 
 
 def _validation_loss(

@@ -12,7 +12,7 @@ from torch_geometric_cagcn.kernels.cpu.neighbours import holds
 from torch_geometric_cagcn.kernels.cpu.threads import claim
 
 _STEPS, _BUDGET = 8, 2003
-_CANDIDATE_STEPS, _BUDGET_PER_NEIGHBOUR = 4, 400
+_CANDIDATE_STEPS = 4
 _NEAR_DECAY, _FAR_DECAY = 0.5, 0.85  # A step's weight in the two sums over all steps.
 _MIN_VISITS = 1e-3  # A node with fewer visits adds no content.
 _MAX_NEIGHBOURS = 64  # Only so many of a node's neighbours add their words.
@@ -86,6 +86,34 @@ def common_neighbours(
 
 
 @kernel
+def path_sums(
+    queue: ndarray, first: tuple, second: tuple, pairs: ndarray, out: ndarray
+) -> None:
+    """Over the nodes that are next to a pair's first end in ``first``, and to its
+    second end in ``second``, adds up the products of those two entries' rows of
+    weights.
+    """
+    start, stop = claim(queue)
+    while start >= 0:
+        for pair in range(start, stop):
+            one, other = _row(first, pairs[0, pair]), _row(second, pairs[1, pair])
+            if len(one[0]) > len(other[0]):
+                one, other = other, one
+            for p, node in enumerate(one[0]):
+                q = np.searchsorted(other[0], node)
+                if q < len(other[0]) and other[0][q] == node:
+                    for column in range(out.shape[1]):
+                        out[pair, column] += one[1][p, column] * other[1][q, column]
+        start, stop = claim(queue)
+
+
+@inline
+def _row(matrix: tuple, row: int) -> tuple[ndarray, ndarray]:
+    ptr, col, weights = matrix
+    return col[ptr[row] : ptr[row + 1]], weights[ptr[row] : ptr[row + 1]]
+
+
+@kernel
 def walk_features(
     queue: ndarray,
     ptr: ndarray,
@@ -136,9 +164,17 @@ def walk_features(
 
 @kernel
 def most_visited(
-    queue: ndarray, ptr: ndarray, col: ndarray, sources: ndarray, out: ndarray
+    queue: ndarray,
+    ptr: ndarray,
+    col: ndarray,
+    node_type: ndarray,
+    joined: ndarray,
+    budget_per_neighbour: int,
+    sources: ndarray,
+    out: ndarray,
 ) -> None:
-    """The nodes that each source's walk visits most, without it and its neighbours.
+    """The nodes that each source's walk visits most, without it and its neighbours, and
+    of a type that is ``joined`` to its own.
 
     The budget grows with the source's degree, so that a hub's walk is not pruned.
     """
@@ -155,12 +191,15 @@ def most_visited(
         for position in range(start, stop):
             source = sources[position]
             degree = ptr[source + 1] - ptr[source]
-            budget = _BUDGET + _BUDGET_PER_NEIGHBOUR * degree
+            budget = _BUDGET + budget_per_neighbour * degree
             count, _ = _walk(
                 ptr, col, source, _NONE, budget, _CANDIDATE_STEPS, walk, count
             )
             first = 1 + degree  # Rows are in the order of arrival.
-            visits, best = table[first:count, _NEAR], out[position]
+            reached = nodes[first:count]
+            is_joined = joined[node_type[source]][node_type[reached]]
+            reached, visits = reached[is_joined], table[first:count, _NEAR][is_joined]
+            best = out[position]
             threshold = 0.0
             if len(visits) > len(best):
                 threshold = np.partition(visits, -len(best))[-len(best)]
@@ -168,7 +207,7 @@ def most_visited(
             ties = np.flatnonzero(visits == threshold)
             chosen = np.concatenate((above, ties))[: len(best)]
             best[:] = _NONE
-            best[: len(chosen)] = nodes[first + chosen]
+            best[: len(chosen)] = reached[chosen]
         start, stop = claim(queue)
 
 

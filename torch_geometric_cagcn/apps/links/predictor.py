@@ -1,50 +1,36 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
-from torch_geometric_cagcn import __version__
-from torch_geometric_cagcn.apps.links import embeddings
-from torch_geometric_cagcn.apps.links.content import Content
-from torch_geometric_cagcn.apps.links.embeddings import Embeddings
-from torch_geometric_cagcn.apps.links.features import (
-    LinkFeatures,
-    column_names,
-    validate_groups,
-)
+from torch_geometric_cagcn.apps.links import file
+from torch_geometric_cagcn.apps.links.features import LinkFeatures, validate_groups
 from torch_geometric_cagcn.apps.links.fitting import fit_model
 from torch_geometric_cagcn.apps.links.model import LinkModel
-from torch_geometric_cagcn.apps.links.network import PairNetwork
-from torch_geometric_cagcn.apps.ranker.network import saved_ranker
-from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.errors import InputError, check_integer, warn
 from torch_geometric_cagcn.ops.backend import on_host, without_autocast
 from torch_geometric_cagcn.ops.csr import check_index
 from torch_geometric_cagcn.ops.dispatch import use_backend
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.progress import is_shown
-from torch_geometric_cagcn.storage import container
-from torch_geometric_cagcn.utils.undirected import (
-    checked_pairs,
-    edge_keys,
-    is_symmetric,
-    pair_keys,
-)
+from torch_geometric_cagcn.utils.link_graph import LinkRelation
+from torch_geometric_cagcn.utils.relations import EdgeType
 
-# docs/reference/model-file.md describes the file.
-_FILE_NAME, _KIND, _VERSION = "link_predictor.safetensors", "link-predictor", 1
-_CURE = "use a whole file that 'LinkPredictor.save' wrote"
+_FILE_NAME = "link_predictor.safetensors"
+_IMPOSSIBLE = -1e4  # Finite, so that losses and metrics can take it.
 
 
 class LinkPredictor:
-    r"""Predicts the links of an undirected graph, by a small network over the columns
-    of :class:`AddLinkFeatures`. It needs no tuning, and is deterministic for a given
-    seed. It computes on the CPU, and returns results on the device of the input.
+    r"""Predicts links, by a small network over the columns of :class:`AddLinkFeatures`.
+    It takes :doc:`types, batches, direction and times </links>` into account, needs no
+    tuning, and is deterministic for a given seed. It computes on the CPU, and returns
+    results on the device of the input.
 
     Args:
         seed (int, optional): Seeds the examples and the initial weights.
@@ -53,6 +39,8 @@ class LinkPredictor:
             that the graph supports)
         embeddings (bool, optional): Whether to try node embeddings on a dense graph.
             They are kept if they help on validation pairs. (default: :obj:`True`)
+        directed (bool, optional): Whether the edges have a direction. Otherwise an
+            edge without its reverse is an error. (default: :obj:`False`)
         progress (bool, optional): Whether long runs show a progress bar.
             (default: on a terminal)
 
@@ -67,68 +55,105 @@ class LinkPredictor:
         groups: Sequence[str] | None = None,
         embeddings: bool = True,
         *,
+        directed: bool = False,
         progress: bool | None = None,
     ) -> None:
         check_integer("seed", seed, minimum=0)
         self.seed, self.groups = int(seed), validate_groups(groups)
-        self.embeddings = bool(embeddings)
+        self.embeddings, self.directed = bool(embeddings), bool(directed)
         self.progress = is_shown(progress)
         self.embedding_check: dict[str, Any] = {}
-        self._model: LinkModel | None = None
+        self._fitted: tuple[LinkModel, LinkRelation] | None = None
 
     @on_host()
-    def fit(self, data: Data) -> Self:
-        """Learns from the edges of :obj:`data`, and from its :obj:`x` if it has one.
+    def fit(self, data: Data | HeteroData, edge_type: EdgeType | None = None) -> Self:
+        """Learns which links are missing or, if the edges have a :obj:`time`, which
+        come next. It does not read :obj:`edge_label_index`, and drops self-loops.
 
-        It reads neither :obj:`edge_label_index` nor edge weights, and drops self-loops.
+        Args:
+            data (Data or HeteroData): The graph. Its :obj:`x` and its other relations
+                are evidence.
+            edge_type ((str, str, str), optional): The relation to predict, if the graph
+                has several. (default: :obj:`None`)
         """
         with _cpu_context():
-            features = LinkFeatures.of(data, self.groups)
-            self._model, self.embedding_check = fit_model(
-                features, self.embeddings, self.seed, self.progress
+            relation = LinkRelation.of(data, edge_type)
+            features = LinkFeatures.of(data, relation, self.groups, self.directed)
+            is_used = relation.is_used(
+                data, features.possible.pairs(features.edges.keys)
             )
+            model, self.embedding_check = fit_model(
+                features,
+                is_used,
+                self.seed,
+                try_whole=self.embeddings,
+                check_content=self.groups is None,
+                progress=self.progress,
+            )
+        self._fitted = model, relation
         return self
 
     @on_host()
-    def predict(self, edge_label_index: Tensor) -> Tensor:
-        """A score for each column of :obj:`edge_label_index`, which is the same for its
-        reverse. Higher is likelier; a score is no probability.
+    def predict(
+        self, edge_label_index: Tensor, data: Data | HeteroData | None = None
+    ) -> Tensor:
+        """A score for each pair. Higher is likelier; a score is no probability.
+
+        Args:
+            edge_label_index (torch.Tensor): The pairs. Unless the graph is directed or
+                they are of two types, their reverses get the same scores.
+            data (Data or HeteroData, optional): A later form of the graph, which may
+                have more edges and nodes. (default: the graph of the fit)
         """
-        model = self._fitted()
-        pairs = checked_pairs("edge_label_index", edge_label_index, model.num_nodes)
-        if model.embeddings is not None:
+        model, relation = self._model_for(data)
+        pairs = relation.numbered("edge_label_index", edge_label_index)
+        if model.whole is not None:
             _warn_of_edges(model, pairs)
+        is_possible = model.features.possible.in_block(pairs)
+        if count := int((~is_possible).sum()):
+            warn(
+                f"{count:,} of the pairs cannot be edges, by their types, sides or "
+                "graphs, and get the lowest score. As negatives they flatter any "
+                "model; draw those with 'sample_non_edges'"
+            )
         with _cpu_context():
-            scores = model.scores(pairs, self.progress)
+            scores = torch.full(is_possible.shape, _IMPOSSIBLE, dtype=torch.float32)
+            scores[is_possible] = model.scores(pairs[:, is_possible], self.progress)
         return scores.to(getattr(edge_label_index, "device", "cpu"))
 
     @on_host()
-    def top_k(self, index: Tensor | None = None, k: int = 20) -> tuple[Tensor, Tensor]:
+    def top_k(
+        self,
+        index: Tensor | None = None,
+        k: int = 20,
+        data: Data | HeteroData | None = None,
+    ) -> tuple[Tensor, Tensor]:
         r"""Each node's likeliest new links and their scores, both of shape
-        :obj:`[nodes, k]`. A list never holds the node itself or a neighbour, and places
-        that no node can fill hold :obj:`-1` and :obj:`-inf`.
+        :obj:`[nodes, k]`. A list holds only possible partners that the node does not
+        link to yet, and places that none can fill hold :obj:`-1` and :obj:`-inf`.
 
-        Only a shortlist is scored: the 100 or more nodes that a random walk visits
-        most, and those that are nearest by content and by embeddings.
+        Only a :doc:`shortlist </links>` of 100 or more nodes is scored.
 
         Args:
-            index (torch.Tensor, optional): The nodes. (default: all)
+            index (torch.Tensor, optional): The source nodes. (default: all)
             k (int, optional): The length of the lists. (default: :obj:`20`)
+            data (Data or HeteroData, optional): As in :meth:`predict`.
         """
-        model = self._fitted()
         check_integer("k", k)
-        index = (
-            torch.arange(model.num_nodes) if index is None else torch.as_tensor(index)
+        model, relation = self._model_for(data)
+        index = torch.as_tensor(
+            torch.arange(relation.size[0]) if index is None else index
         )
         if index.dim() > 1:
             raise InputError(
                 f"'index' must be a vector of nodes (got {list(index.shape)})"
             )
-        check_index("index", index, model.num_nodes)
+        check_index("index", index, relation.size[0])
         with _cpu_context():
             nodes, scores = model.top_k(
                 index.cpu().long().flatten(), int(k), self.progress
             )
+        nodes = (nodes - relation.offset).clamp(min=-1)
         return nodes.to(index.device), scores.to(index.device)
 
     @on_host()
@@ -140,12 +165,12 @@ class LinkPredictor:
             "seed": self.seed,
             "groups": self.groups,
             "embeddings": self.embeddings,
+            "directed": self.directed,
         }
         facts = {"arguments": arguments, "embedding_check": self.embedding_check}
-        header, tensors = _to_state(self._fitted())
-        file = _locate(path)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        container.write(file, _KIND, _VERSION, header | {"facts": facts}, tensors)
+        fitted, path = self._model_for(None), _locate(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file.write(path, *fitted, facts)
 
     @classmethod
     @on_host()
@@ -153,25 +178,41 @@ class LinkPredictor:
         cls, path: str | os.PathLike[str], *, progress: bool | None = None
     ) -> Self:
         """Opens what :meth:`save` wrote. That runs no code from the file."""
-        file = _locate(path)
-        header, tensors = container.read(file, _KIND, _VERSION, _CURE)
-        try:
-            model = _from_state(header, SavedState(tensors, torch.device("cpu")))
-            facts = dict(header["facts"])
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"'{file}' is damaged: {cause}; {_CURE}") from error
+        model, relation, facts = file.read(_locate(path))
         predictor = cls(**facts["arguments"], progress=progress)
-        predictor._model, predictor.embedding_check = model, facts["embedding_check"]
+        predictor._fitted = model, relation
+        predictor.embedding_check = facts["embedding_check"]
         return predictor
 
-    def _fitted(self) -> LinkModel:
-        if self._model is None:
+    def _model_for(
+        self, data: Data | HeteroData | None
+    ) -> tuple[LinkModel, LinkRelation]:
+        if self._fitted is None:
             raise InputError("The predictor is not fitted; call 'fit' or 'load'")
-        return self._model
+        model, relation = self._fitted
+        if data is None:
+            return model, relation
+        if isinstance(data, HeteroData) and relation.edge_type is None:
+            raise InputError(
+                "The predictor was fitted on a 'Data'; pass one, or fit it again"
+            )
+        fitted, relation = model.features, LinkRelation.of(data, relation.edge_type)
+        with _cpu_context():
+            features = LinkFeatures.of(
+                data, relation, fitted.groups, self.directed, fitted.possible.is_typed
+            )
+            if features.names != fitted.names:
+                raise InputError(
+                    "'data' has other types, sides or relations than the graph of the "
+                    "fit; fit the predictor on it"
+                )
+            whole = model.whole and model.whole.on(features.edges)
+        return replace(model, features=features, whole=whole), relation
 
     def __repr__(self) -> str:
-        return f"{self.__class__.__name__}(seed={self.seed}, groups={self.groups})"
+        directed = ", directed=True" if self.directed else ""
+        options = f"seed={self.seed}, groups={self.groups}{directed}"
+        return f"{self.__class__.__name__}({options})"
 
 
 @contextmanager
@@ -193,66 +234,10 @@ def _locate(path: str | os.PathLike[str]) -> Path:
 
 
 def _warn_of_edges(model: LinkModel, pairs: Tensor) -> None:
-    keys = pair_keys(pairs, model.num_nodes)
-    if count := int(find_keys(edge_keys(model.features.graph), keys)[1].sum()):
+    edges = model.features.edges
+    if count := int(find_keys(edges.keys, edges.possible.keys(pairs))[1].sum()):
         warn(
             f"{count:,} of the pairs are edges that the embeddings may have seen, "
             "which raises their scores. To test on them, hold out both directions, as "
             "'RandomLinkSplit(is_undirected=True)' does"
         )
-
-
-def _to_state(model: LinkModel) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The header and the tensors of the model's file."""
-    graph = model.features.graph
-    content = model.features.content
-    ranker = model.network.ranker
-    header = {
-        "written_by": __version__,
-        "num_nodes": model.num_nodes,
-        "groups": model.features.groups,
-        "features": ranker.feature_names,
-        "hidden": ranker.hidden,
-    }
-    tensors = {
-        "graph_ptr": graph.ptr,
-        "graph_items": graph.col,
-        "scale": model.network.scale,
-    }
-    tensors |= {f"ranker/{name}": each for name, each in ranker.state_dict().items()}
-    if content is not None:
-        tensors["vectors"] = content.vectors
-        tensors |= matrix_state("alike", content.similar)
-    if content is not None and (words := content.words) is not None:
-        header["num_words"] = words.pattern.num_cols
-        tensors |= matrix_state("words", words)
-    if model.embeddings is not None:
-        tensors["embeddings/table"] = model.embeddings.table
-        tensors["embeddings/values"] = model.embeddings.values
-    return header, tensors
-
-
-def _from_state(header: dict[str, Any], state: SavedState) -> LinkModel:
-    num_nodes, groups = header["num_nodes"], tuple(header["groups"])
-    graph = state.pairs("graph", num_nodes, num_nodes)
-    if not is_symmetric(graph) or (graph.row == graph.col).any():
-        raise ValueError("its graph is directed, or has self-loops")
-    names, content, table = column_names(groups), None, None
-    if "content" in groups:
-        words = None
-        if "words" in state:
-            words = state.matrix("words", num_nodes, header["num_words"])
-        similar = state.matrix("alike", num_nodes, num_nodes)
-        content = Content(state.floats("vectors", num_nodes, None), similar, words)
-    if "embeddings/values" in state:
-        values = state.floats("embeddings/values", None)
-        table = Embeddings(
-            state.floats("embeddings/table", num_nodes, len(values)), values
-        )
-        names += embeddings.COLUMNS
-    if list(names) != header["features"]:
-        raise ValueError("its ranker has other features than its groups")
-
-    ranker = saved_ranker(state.part("ranker"), names, (), header["hidden"])
-    network = PairNetwork(ranker, state.floats("scale", len(names)))
-    return LinkModel(LinkFeatures(graph, groups, content), network, table)

@@ -10,7 +10,7 @@ from typing import Self
 
 from torch import Tensor
 
-from torch_geometric_cagcn.apps.recommender.ops.ridge import RidgeInverse
+from torch_geometric_cagcn.apps.neighbors.ridge import RidgeInverse
 from torch_geometric_cagcn.apps.recommender.scorers.base import (
     Cost,
     Degrees,

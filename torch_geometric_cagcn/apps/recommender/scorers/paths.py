@@ -16,7 +16,6 @@ from torch_geometric_cagcn.apps.recommender.scorers.base import (
 )
 from torch_geometric_cagcn.apps.recommender.scorers.gates import (
     gate_among,
-    gate_factors,
     gate_weights,
     saved_gate,
 )
@@ -28,7 +27,8 @@ from torch_geometric_cagcn.config.scorers import (
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.gate.inputs import Edges
-from torch_geometric_cagcn.gate.network import INTO_ITEMS, INTO_USERS, GateNetwork
+from torch_geometric_cagcn.gate.network import GateNetwork
+from torch_geometric_cagcn.gate.paths import gated_paths
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.paths import Paths, popularity_boost
 
@@ -145,10 +145,7 @@ class NearestPathScorer(ShortlistScorer):
 
 def _all_paths(graph: Graph, config: PathConfig, gate: GateNetwork | None) -> Paths:
     if gate is not None:
-        edges, order = Edges(graph.pairs), graph.pairs.transposed[1]
-        weights = gate_factors(gate, "cir", edges) * edges.degree_weights()[:, None]
-        back = weights[:, INTO_USERS].contiguous()
-        return Paths.over(graph.pairs, weights[order, INTO_ITEMS], back)
+        return gated_paths(gate.to(graph.pairs.col.device), Edges(graph.pairs))
     matrix = graph.fused(config, config.path_gamma, config.path_fusion)
     return Paths.along(graph.pairs, matrix.value, config.path_activity)
 

@@ -1,0 +1,101 @@
+"""What a graph says about its nodes, apart from the relation that is predicted."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torch_geometric_cagcn.apps.links.content import Attributes, checked_attributes
+from torch_geometric_cagcn.apps.neighbors.nearest_rows import normalize_rows, to_scipy
+from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.utils.link_graph import LinkGraph, LinkRelation, edge_time
+from torch_geometric_cagcn.utils.possible_pairs import PossiblePairs
+from torch_geometric_cagcn.utils.relations import (
+    EdgeType,
+    checked_relation,
+    reverse_types,
+)
+from torch_geometric_cagcn.utils.stores import edges_of, has_matrix, size_of
+
+
+def has_attributes(data: Any, relation: LinkRelation) -> bool:
+    own = any(map(_has_x, relation.node_stores(data)))
+    return own or any(_outer_relations(data, relation))
+
+
+def attributes(data: Any, relation: LinkRelation) -> Iterator[Attributes]:
+    """The ``x`` of the relation's nodes. A node's neighbours of a third type count as
+    its words, and their mean ``x`` as further features.
+    """
+    stores = relation.node_stores(data)
+    for store, first, count in zip(
+        stores, (0, relation.offset), relation.size, strict=False
+    ):
+        if _has_x(store):
+            yield checked_attributes(store.x, first, count)
+    for key, end in _outer_relations(data, relation):
+        edges, size = edges_of(data[key]).cpu(), size_of(data, key)
+        if end == 1:
+            edges, size = edges.flip(0), size[::-1]
+        first = _first_number(relation, key[2 * end])
+        pattern = Csr.from_edges(edges, size)[0]
+        ones = Matrix(pattern, torch.ones(len(pattern.col), dtype=torch.float32))
+        nodes = pattern.degree.nonzero()[:, 0]
+        yield Attributes(first + nodes, to_scipy(ones.select(nodes)))
+        if _has_x(outer := data[key[2 - 2 * end]]):
+            known, rows = checked_attributes(outer.x, 0, size[1])
+            mean = to_scipy(normalize_rows(ones).select(nodes))[:, known.numpy()]
+            yield Attributes(first + nodes, mean @ rows)
+
+
+def inner_relations(data: Any, relation: LinkRelation) -> dict[str, LinkGraph]:
+    """By name, the other relations among the same nodes, without their direction."""
+    found, possible = {}, PossiblePairs.all(relation.num_nodes)
+    for key in _other_relations(data, relation):
+        if set(key[::2]) <= set((relation.edge_type or ())[::2]):
+            own = LinkRelation(key, size_of(data, key))
+            edges = own.numbered(f"edge_index of {key}", edges_of(data[key]))
+            edges[1] -= own.offset
+            first: Tensor = torch.tensor(
+                [[_first_number(relation, kind)] for kind in key[::2]]
+            )
+            found["_".join(key)] = LinkGraph.of(
+                possible, edges + first, edge_time(data[key])
+            )
+    return dict(sorted(found.items()))
+
+
+def _outer_relations(
+    data: Any, relation: LinkRelation
+) -> Iterator[tuple[EdgeType, int]]:
+    """The relations with a third type, and which of their ends is the relation's."""
+    for key in _other_relations(data, relation):
+        is_ours = [kind in (relation.edge_type or ())[::2] for kind in key[::2]]
+        if sum(is_ours) == 1 and edges_of(data[key]).numel():
+            yield key, is_ours.index(True)
+
+
+def _other_relations(data: Any, relation: LinkRelation) -> Iterator[EdgeType]:
+    """All but the relation itself, its reverse, and the ``rev_`` copies of others."""
+    if (own := relation.edge_type) is None:
+        return
+    reverse = checked_relation(data, own).reverse if reverse_types(data, own) else None
+    for key in data.edge_types:
+        source, name, target = key
+        original = target, name.removeprefix("rev_"), source
+        is_copy = name.startswith("rev_") and original in data.edge_types
+        has_edges = "edge_index" in data[key] or has_matrix(data[key])
+        if has_edges and not is_copy and key not in (own, reverse):
+            yield key
+
+
+def _first_number(relation: LinkRelation, node_type: str) -> int:
+    assert relation.edge_type is not None
+    return 0 if node_type == relation.edge_type[0] else relation.offset
+
+
+def _has_x(store: Any) -> bool:
+    x = store.get("x")
+    return x is not None and 0 not in getattr(x, "shape", ())
