@@ -152,8 +152,8 @@ def direction(a, u, v):
     }.items():
         found |= {name: middle.sum(), f"{name}_allocation": middle @ share}
     for end, node, lists, other in ("source", u, a, v), ("target", v, a.T, u):
-        found[f"{end}_out_degree"] = a[node].sum()
-        found[f"{end}_in_degree"] = a[:, node].sum()
+        found[f"{end}_out_degree"] = a[node].sum() - a[node, other]
+        found[f"{end}_in_degree"] = a[:, node].sum() - a[other, node]
         values = oracle.term_summaries(lists.T[other], lists.T[lists[node] > 0])
         kept = {"reach": 3, "salton_mean": 5, "damped_mean": 6, "damped_max": 7}
         found |= {f"{end}_directed_cir_{name}": values[i] for name, i in kept.items()}

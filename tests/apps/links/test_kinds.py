@@ -24,9 +24,11 @@ from torch_geometric_cagcn.apps.links import whole_graph
 from torch_geometric_cagcn.data import sample_non_edges
 from torch_geometric_cagcn.metrics import link_metrics, ranking_metrics
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*have no edge and no features")
+
 
 def typed_noise():
-    return users_and_items(0.03, 0.03).to_homogeneous()
+    return users_and_items(0.06, 0.06).to_homogeneous()
 
 
 def bipartite_noise():
@@ -272,11 +274,9 @@ def test_validation_edges_in_lists_are_pointed_out():
     train, _, test = T.RandomLinkSplit(is_undirected=True)(communities())
     predictor = LinkPredictor().fit(train)
     with pytest.warns(UserWarning, match="top_k.data=test"):
-        stale = ranking_metrics(predictor.top_k()[0], test).mean()
-    assert (
-        ranking_metrics(predictor.top_k(data=test)[0], test).mean()["ndcg@20"]
-        > stale["ndcg@20"]
-    )
+        ranking_metrics(predictor.top_k()[0], test)
+    listed = listed_pairs(predictor.top_k(data=test)[0])
+    assert not torch.isin(*(200 * x[0] + x[1] for x in (listed, test.edge_index))).any()
 
 
 def test_gaps_in_the_numbering_are_no_negatives():

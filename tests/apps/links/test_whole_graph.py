@@ -15,6 +15,7 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.utils.link_graph import LinkRelation
 
 
+@torch.no_grad()
 def fitted(kind, data):
     edges = LinkFeatures.of(data, LinkRelation.of(data, None), None, False).edges
     return kind.of(edges, torch.Generator(), False)

@@ -37,16 +37,18 @@ class LinkPredictor:
             (default: :obj:`0`)
         groups (list[str], optional): As in :class:`AddLinkFeatures`. (default: all
             that the graph supports)
-        embeddings (bool, optional): Whether to try node embeddings on a dense graph.
-            They are kept if they help on validation pairs. (default: :obj:`True`)
+        embeddings (bool, optional): Whether to try models of the whole graph, such as
+            its eigenvectors. The best is kept if it helps on validation pairs.
+            (default: :obj:`True`)
         directed (bool, optional): Whether the edges have a direction. Otherwise an
             edge without its reverse is an error. (default: :obj:`False`)
         progress (bool, optional): Whether long runs show a progress bar.
             (default: on a terminal)
 
     Attributes:
-        embedding_check (dict): Whether embeddings were :obj:`"tried"` and
-            :obj:`"kept"`, and the validation loss with and without them.
+        embedding_check (dict): Whether such a model was :obj:`"tried"` and
+            :obj:`"kept"`, its :obj:`"kind"`, and the validation loss with and without
+            it.
     """
 
     def __init__(
@@ -237,7 +239,7 @@ def _warn_of_edges(model: LinkModel, pairs: Tensor) -> None:
     edges = model.features.edges
     if count := int(find_keys(edges.keys, edges.possible.keys(pairs))[1].sum()):
         warn(
-            f"{count:,} of the pairs are edges that the embeddings may have seen, "
+            f"{count:,} of the pairs are edges that the predictor may have seen, "
             "which raises their scores. To test on them, hold out both directions, as "
             "'RandomLinkSplit(is_undirected=True)' does"
         )
