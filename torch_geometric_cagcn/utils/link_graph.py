@@ -158,10 +158,10 @@ class LinkGraph:
         return cls(possible, keys[is_first], time[is_first])
 
     def without(self, keys: Tensor) -> Self:
-        return self._where(~find_keys(keys.sort().values, self.events)[1])
+        return self.where(~find_keys(keys.sort().values, self.events)[1])
 
     def before(self, time: float) -> Self:
-        return self if self.time is None else self._where(self.time < time)
+        return self if self.time is None else self.where(self.time < time)
 
     @cached_property
     def keys(self) -> Tensor:
@@ -184,7 +184,7 @@ class LinkGraph:
     def _matrix(self, pairs: Tensor) -> Csr:
         return Csr.from_edges(pairs, (self.possible.num_nodes,) * 2)[0]
 
-    def _where(self, is_kept: Tensor) -> Self:
+    def where(self, is_kept: Tensor) -> Self:
         time = None if self.time is None else self.time[is_kept]
         return type(self)(self.possible, self.events[is_kept], time)
 
@@ -193,8 +193,14 @@ def edge_time(store: Any) -> Tensor | None:
     """The ``edge_time`` or ``time`` of each edge, as doubles on the CPU."""
     name = "edge_time" if "edge_time" in store else "time"
     time, count = store.get(name), edges_of(store).size(1)
-    if time is None or (name == "time" and len(time) != count):  # It is the nodes'.
+    if time is None:
         return None
+    if (
+        name == "time"
+        and isinstance(store, Data)
+        and count != len(time) == store.num_nodes
+    ):
+        return None  # It is the nodes'.
     time = torch.as_tensor(time).detach().cpu().double().flatten()
     if len(time) != count or not time.isfinite().all():
         raise InputError(

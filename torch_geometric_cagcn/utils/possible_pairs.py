@@ -59,7 +59,8 @@ class PossiblePairs:
         joined = torch.zeros(len(SIDES), len(SIDES), dtype=torch.bool)
         joined[side[edges[0]], side[edges[1]]] = True
         joined |= joined.T & (not directed)
-        joined[EITHER_SIDE] = joined[:, EITHER_SIDE] = True
+        joined[EITHER_SIDE] = joined.any(0)
+        joined[:, EITHER_SIDE] = joined.any(1)
         return cls(side, joined, graph, directed)
 
     @property

@@ -146,11 +146,10 @@ def _find_reverse(
         siblings = [key for key in reverse_types(data, reverse) if key != edge_type]
         if all(_reverse_positions(data, key, reverse) is None for key in siblings):
             raise InputError(
-                f"{edge_type} and its reverse {reverse} hold different pairs, so CIR "
-                f"cannot be computed. {_DROPOUT_CURE}. After 'RandomLinkSplit', held-"
-                "out edges stay in the reverse relation unless it is passed as "
-                "'rev_edge_types'. If the two are unrelated, give each a 'rev_' "
-                "relation of its own"
+                f"{edge_type} and its reverse {reverse} hold different pairs. After "
+                "'RandomLinkSplit', held-out edges stay in the reverse relation unless "
+                "it is passed as 'rev_edge_types'. If the two are unrelated, give each "
+                f"a 'rev_' relation of its own. {_DROPOUT_CURE}"
             )
     return None, None
 

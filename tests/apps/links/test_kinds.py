@@ -237,16 +237,58 @@ def test_noise_with_times_scores_chance():
     assert found == pytest.approx(0.5, abs=0.06)
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [("edge_weight", "do not use 'edge_weight'"), ("time", "times are not used")],
-)
-def test_what_is_not_used_is_said(name, message):
+@pytest.mark.parametrize("name", ["edge_weight", "edge_attr", "timestamp"])
+def test_unused_attributes_are_named(name):
     data = communities()
-    data[name] = (data.edge_index.sum(0) == 1).float()
-    data[name][data.edge_index.sum(0) == data.edge_index[:, 0].sum()] = 2
-    with pytest.warns(UserWarning, match=message):
+    data[name] = data.edge_index.sum(0).float()
+    with pytest.warns(UserWarning, match=f"do not use '{name}'"):
         LinkPredictor().fit(data)
+
+
+def test_useless_times_are_said_and_broken_ones_refused():
+    data = users_and_items()
+    data[TO].time = torch.zeros(data[TO].num_edges)
+    with pytest.warns(UserWarning, match="all the same"):
+        LinkPredictor().fit(data)
+    data[TO].time = data[TO].time[:-7]
+    with pytest.raises(InputError, match="for each of the"):
+        LinkPredictor().fit(data)
+
+
+def test_two_distinct_times_tell_the_rest_of_the_later():
+    data = messages(is_noise=False)
+    data.time = 2020 + (data.time > 4500).long()
+    assert recall(LinkPredictor(directed=True).fit(data), data, directed=True) > 0.25
+
+
+def test_a_mirror_under_any_name_is_no_evidence_and_a_stale_one_is_refused():
+    cites, cited = ("paper", "cites", "paper"), ("paper", "cited_by", "paper")
+    data = HeteroData(paper={"num_nodes": 400})
+    data[cites].edge_index = directed_noise().edge_index
+    expected = LinkPredictor(directed=True).fit(data).top_k()[0]
+    data[cited].edge_index = data[cites].edge_index.flip(0)
+    assert LinkPredictor(directed=True).fit(data, cites).top_k()[0].equal(expected)
+    with pytest.raises(InputError, match="rev_edge_types"):
+        LinkPredictor(directed=True).fit(
+            split(data, is_undirected=False, edge_types=cites)[0], cites
+        )
+
+
+def test_a_graph_that_lost_an_x_is_refused():
+    data = users_and_items()
+    data["user"].x, data["item"].x = torch.eye(200)[:, :50], torch.eye(300)[:, :50]
+    predictor = LinkPredictor(groups=["nodes", "content"]).fit(data)
+    del data["item"].x
+    with pytest.raises(InputError, match="features than"):
+        predictor.top_k(data=data)
+
+
+def test_the_audit_applies_a_predictor_to_the_test_graph():
+    train, _, test = T.RandomLinkSplit(0.4, 0.1, is_undirected=True)(communities())
+    predictor = LinkPredictor().fit(train)
+    models = {"a": predictor, "b": lambda pairs: predictor.predict(pairs, test)}
+    found = audit_links(test, models).links.scores.set_index("model")["auc"]
+    assert found["a"].tolist() == found["b"].tolist()
 
 
 def test_a_fitted_predictor_serves_a_grown_graph():

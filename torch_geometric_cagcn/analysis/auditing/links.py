@@ -47,7 +47,8 @@ def audit_links(
 
     Args:
         data (Data or HeteroData): The test part of a split.
-        models (dict[str, Any]): For each model's name, a :class:`LinkPredictor`, a
+        models (dict[str, Any]): For each model's name, a :class:`LinkPredictor`,
+            which is applied to the edges of ``data``; a
             function from ``[2, pairs]`` to their scores, a matrix of scores, or
             embeddings whose inner products are the scores: one table, or a pair for the
             sources and the targets. One model needs no name.
@@ -66,6 +67,9 @@ def audit_links(
             "too, and are not scored. Apply 'T.ToUndirected()' before the split, and "
             "give 'RandomLinkSplit' the argument 'is_undirected=True'"
         )
+    for name, model in models.items():
+        if hasattr(model, "on") and hasattr(model, "top_k"):  # A `LinkPredictor`.
+            models[name] = model.on(data)
     scorers = {name: _scorer_of(name, each, truth) for name, each in models.items()}
     scorers[_DEGREE_ALONE] = lambda pairs: (
         truth.train_degree[pairs[0]] * truth.popularity[pairs[1]]

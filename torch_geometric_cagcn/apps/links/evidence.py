@@ -8,14 +8,14 @@ from torch import Tensor
 
 from torch_geometric_cagcn.apps.links.content import Attributes, checked_attributes
 from torch_geometric_cagcn.apps.neighbors.nearest_rows import normalize_rows, to_scipy
+from torch_geometric_cagcn.errors import InputError
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.utils.link_graph import LinkGraph, LinkRelation, edge_time
 from torch_geometric_cagcn.utils.possible_pairs import PossiblePairs
 from torch_geometric_cagcn.utils.relations import (
     EdgeType,
-    checked_relation,
-    reverse_types,
 )
 from torch_geometric_cagcn.utils.stores import edges_of, has_matrix, size_of
 
@@ -77,18 +77,60 @@ def _outer_relations(
             yield key, is_ours.index(True)
 
 
-def _other_relations(data: Any, relation: LinkRelation) -> Iterator[EdgeType]:
-    """All but the relation itself, its reverse, and the ``rev_`` copies of others."""
+def _other_relations(data: Any, relation: LinkRelation) -> list[EdgeType]:
+    """Those that are no copy or mirror of the relation itself, or of each other."""
     if (own := relation.edge_type) is None:
-        return
-    reverse = checked_relation(data, own).reverse if reverse_types(data, own) else None
-    for key in data.edge_types:
-        source, name, target = key
-        original = target, name.removeprefix("rev_"), source
-        is_copy = name.startswith("rev_") and original in data.edge_types
-        has_edges = "edge_index" in data[key] or has_matrix(data[key])
-        if has_edges and not is_copy and key not in (own, reverse):
-            yield key
+        return []
+    stored = [
+        key
+        for key in data.edge_types
+        if "edge_index" in data[key] or has_matrix(data[key])
+    ]
+    kept, mirrored = {own: _pairs(data, own)}, set()
+    for key in sorted(stored, key=lambda key: key[1].startswith("rev_")):
+        pairs = _pairs(data, key)
+        same = [
+            each
+            for each in kept
+            if _ends(each) == _ends(key) and kept[each].equal(pairs)
+        ]
+        if same and key != own:
+            mirrored.add(same[0])
+        elif key != own:
+            kept[key] = pairs
+    edges = kept.pop(own)
+    for key, pairs in kept.items():
+        is_opposite = (
+            key[::2] == own[::-2] and key not in mirrored and own not in mirrored
+        )
+        is_own_mirror = key[0] == key[2] and LinkRelation(
+            key, size_of(data, key)
+        ).is_symmetric(data)
+        if (
+            is_opposite
+            and not is_own_mirror
+            and len(edges)
+            and find_keys(pairs, edges)[1].all()
+        ):
+            raise InputError(
+                f"{key} holds the reverse of every edge of {own}, and more, so it may "
+                "give away the held-out edges. Pass it to 'RandomLinkSplit' as "
+                "'rev_edge_types' or, if it is other evidence, apply 'T.ToUndirected()'"
+            )
+    return list(kept)
+
+
+def _ends(key: EdgeType) -> set[str]:
+    return set(key[::2])
+
+
+def _pairs(data: Any, key: EdgeType) -> Tensor:
+    """A sorted key for each of a relation's pairs, which its mirror has too."""
+    edges = edges_of(data[key]).cpu().long()
+    if key[0] == key[2]:
+        edges = edges.sort(dim=0).values
+    first, second = edges.flip(0) if key[0] > key[2] else edges
+    return (first << 32 | second).unique()
 
 
 def _first_number(relation: LinkRelation, node_type: str) -> int:

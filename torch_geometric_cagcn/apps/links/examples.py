@@ -1,5 +1,6 @@
 """Samples a link predictor's training examples from a graph."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -80,8 +81,8 @@ def next_links(
     """
     pairs, rows, cuts = [], [], time_cuts(features.edges)
     sizes = _LONG_LISTS._replace(edges=_LONG_LISTS.edges // len(cuts))
-    for start, until, new in cuts:
-        past = features.before(start)
+    for start, edges, until, new in cuts:
+        past = replace(features.before(start), edges=edges)
         new = new[torch.randperm(len(new), generator=generator)][
             : MAX_EDGES // len(cuts)
         ]
@@ -97,18 +98,27 @@ def next_links(
     )
 
 
-def time_cuts(edges: LinkGraph) -> list[tuple[float, LinkGraph, Tensor]]:
-    """For each of the last few tenths of the events that brought new links: its start,
-    the graph at its end, and those links' keys.
+class TimeCut(NamedTuple):
+    start: float
+    past: LinkGraph
+    until: LinkGraph  # The graph at its end.
+    new: Tensor  # The keys of the links that it brought.
+
+
+def time_cuts(edges: LinkGraph) -> list[TimeCut]:
+    """The last few tenths of the events, as far as they brought new links. Events at
+    one time are in a random order, so that coarse times, such as years, are cut alike.
     """
     assert edges.time is not None
-    times, cuts, until = edges.time.sort().values, [], edges
+    order = torch.randperm(len(edges.time), generator=Generator().manual_seed(0))
+    times, place = edges.time[order].sort(stable=True)
+    rank, cuts, until = order[place].argsort(), [], edges
     for fold in range(1, _MAX_FOLDS + 1) if len(times) else ():
-        start = float(times[int((1 - fold * _FOLD_SHARE) * len(times))])
-        past = edges.before(start)
+        count = int((1 - fold * _FOLD_SHARE) * len(times))
+        past = edges.where(rank < count)
         new = until.keys[~find_keys(past.keys, until.keys)[1]]
         if len(new) and len(past.keys):
-            cuts.append((start, until, new))
+            cuts.append(TimeCut(float(times[count]), past, until, new))
         until = past
     return cuts
 

@@ -107,10 +107,12 @@ def _without_useless_times(features: LinkFeatures) -> LinkFeatures:
     edges = features.edges
     if edges.time is None:
         return features
-    count = sum(len(new) for _, _, new in time_cuts(edges))
-    if count >= _MIN_NEW_LINKS:
+    if (count := sum(len(cut.new) for cut in time_cuts(edges))) < _MIN_NEW_LINKS:
+        cause = f"the later events bring only {count} new links, too few to learn from"
+    elif edges.time.min() == edges.time.max():
+        cause = "they are all the same"
+    else:
         return features
-    cause = f"the later events bring only {count} new links, too few to learn from"
     features = features.without_groups("time", "replies")
     if not features.groups:
         raise InputError(

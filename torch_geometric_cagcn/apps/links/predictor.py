@@ -1,6 +1,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -159,6 +160,15 @@ class LinkPredictor:
         return nodes.to(index.device), scores.to(index.device)
 
     @on_host()
+    def on(self, data: Data | HeteroData) -> Self:
+        """A copy that serves a later form of the graph. It saves the work that
+        :obj:`data=` repeats in each call.
+        """
+        later = copy(self)
+        later._fitted = self._model_for(data)
+        return later
+
+    @on_host()
     def save(self, path: str | os.PathLike[str]) -> None:
         r"""Writes one file, which holds the graph too: :obj:`path`, or
         :obj:`link_predictor.safetensors` in that folder.
@@ -203,10 +213,10 @@ class LinkPredictor:
             features = LinkFeatures.of(
                 data, relation, fitted.groups, self.directed, fitted.possible.is_typed
             )
-            if features.names != fitted.names:
+            if features.names != fitted.names or _lost_content(fitted, features):
                 raise InputError(
-                    "'data' has other types, sides or relations than the graph of the "
-                    "fit; fit the predictor on it"
+                    "'data' has other types, sides, relations or features than the "
+                    "graph of the fit; fit the predictor on it"
                 )
             whole = model.whole and model.whole.on(features.edges)
         return replace(model, features=features, whole=whole), relation
@@ -243,3 +253,8 @@ def _warn_of_edges(model: LinkModel, pairs: Tensor) -> None:
             "which raises their scores. To test on them, hold out both directions, as "
             "'RandomLinkSplit(is_undirected=True)' does"
         )
+
+
+def _lost_content(fitted: LinkFeatures, later: LinkFeatures) -> bool:
+    """Whether fewer types of node have content. Sides may have changed their names."""
+    return len(later.types_with_content()) < min(len(fitted.types_with_content()), 2)
