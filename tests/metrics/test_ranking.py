@@ -193,3 +193,22 @@ def test_the_manuals_call_keeps_pyg_from_counting_padding_as_a_hit():
     recall = pyg.LinkPredRecall(k=2)
     recall.update(lists.where(lists >= 0, 3), truth)
     assert recall.compute() == ranking_metrics(lists, data, 2).mean()["recall@2"] == 0.5
+
+
+def test_batches_give_the_scores_and_the_counts_of_one_call():
+    generator = torch.manual_seed(0)
+    data = HeteroData(user={"num_nodes": 50}, item={"num_nodes": 50})
+    seen, held_out = torch.randint(50, (2, 2, 60), generator=generator)
+    data["user", "to", "item"].update(
+        {"edge_index": seen, "edge_label_index": held_out}
+    )
+    lists = torch.randint(50, (50, 20), generator=generator)
+    whole = ranking_metrics(lists, data)
+    batches = torch.arange(50).split(2)
+    parts = [ranking_metrics(lists[each], data, src_index=each) for each in batches]
+    assert min(len(part.users) for part in parts) == 0
+    for name in "per_user", "chance":
+        found = torch.cat([getattr(part, name)["ndcg@20"] for part in parts])
+        assert found.equal(getattr(whole, name)["ndcg@20"])
+    for name in "test_only_users", "test_only_items", "pairs_in_train_and_test":
+        assert parts[0].counts[name] == whole.counts[name]

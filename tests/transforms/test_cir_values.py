@@ -153,3 +153,43 @@ def test_citation_graphs_equal_the_authors_values(real_data, tmp_path, name, met
     out = AddCIRWeights(metric=metric)(Data(edge_index=edge_index, x=data.x))
     expected = torch.load(folder / f"cir_{metric}.pt", weights_only=True)
     assert_close(out.edge_weight, expected, atol=0)
+
+
+@pytest.mark.parametrize("length", [2, 3, 4])
+@pytest.mark.parametrize("metric", ["jc", "sc"])
+def test_compiled_walks_on_a_long_graph_equal_the_oracle(length, metric):
+    """A block's walks reach only a small part of it."""
+    nodes = torch.randperm(900, generator=torch.manual_seed(0))
+    edges = torch.cat(
+        [
+            torch.stack([nodes[:-1], nodes[1:]]),
+            torch.stack([nodes[:-2:5], nodes[2::5]]),
+        ],
+        dim=1,
+    )
+    data = Data(edge_index=torch.cat([edges, edges.flip(0)], dim=1), num_nodes=900)
+    phi = oracle.cir(oracle.adjacency(data.edge_index, 900), length, metric, 0.7)
+    found = AddCIRWeights(length, metric, 0.7)(data).edge_weight
+    assert_close(found, phi[tuple(data.edge_index.flip(0))], atol=0)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"metric": torch.maximum, "inner": torch.sqrt}]
+)
+def test_compiled_sources_that_share_hubs_go_in_lanes(options, monkeypatch):
+    chance = torch.full((200, 60), 0.03)
+    chance[:100, :12] = 1
+    pairs = (torch.rand(200, 60, generator=torch.manual_seed(0)) < chance).nonzero().T
+    data, launch, shared = hetero(pairs, 200, 60), sums._launch_walks, []
+    with use_backend("portable"):
+        expected = AddCIRWeights(**options)(data)
+    monkeypatch.setattr(sums, "_MIN_PATHS_FOR_LANES", 0)
+    monkeypatch.setattr(
+        sums,
+        "_launch_walks",
+        lambda *args: (shared.append(len(args[0])), launch(*args)),
+    )
+    found = AddCIRWeights(**options)(data)
+    assert 0 < shared[0] < 200
+    for key in TO, REV:
+        assert_close(found[key].edge_weight, expected[key].edge_weight, atol=0)

@@ -23,6 +23,7 @@ DEGREE_INPUTS = (
 )
 INPUTS = {"cir": (*DEGREE_INPUTS, *COLUMNS), "degree": DEGREE_INPUTS}
 CIR_FLOOR = 1e-3  # Added before the logarithm, since many edges close no cycle.
+MAX_DEGREE = 2048  # An edge's CIR costs about its ends' degrees.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +83,26 @@ class Edges:
         if features == "degree":
             return degrees
         cir = pair_features(
-            pairs,
+            _thinned(pairs),
             torch.stack([users, items]),
             "jc",
             homogeneous=self.homogeneous,
             progress=progress,
         )
         return torch.cat([degrees, cir.add_(CIR_FLOOR).log_()], dim=1)
+
+
+def _thinned(pairs: Csr) -> Csr:
+    """The graph with at most ``MAX_DEGREE`` evenly spaced edges at each node."""
+
+    def is_kept(graph: Csr) -> Tensor:
+        place = torch.arange(len(graph.col), device=graph.col.device)
+        place -= graph.ptr[graph.row]
+        return place * MAX_DEGREE % graph.degree[graph.row] < MAX_DEGREE
+
+    by_item, order = pairs.transposed
+    if not len(order) or max(pairs.degree.max(), by_item.degree.max()) <= MAX_DEGREE:
+        return pairs
+    at_items = torch.empty_like(order, dtype=torch.bool)
+    at_items[order] = is_kept(by_item)
+    return pairs.where(is_kept(pairs) & at_items)

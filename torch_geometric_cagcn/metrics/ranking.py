@@ -1,7 +1,8 @@
 """Scoring ranked lists against the held-out edges of a split."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from copy import copy
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import torch
@@ -79,11 +80,15 @@ def ranking_metrics(
             alone, and not for both ends. (default: ``False``)
     """
     cutoffs = checked_cutoffs(k)
-    truth = GroundTruth(data, edge_type, exclude_seen, directed)
+    of_all = partial(GroundTruth, copy(data), edge_type, exclude_seen, directed)
+    if src_index is not None:
+        src_index = checked_positions("src_index", src_index, dims=1)
+    truth = of_all(src_index)
     lists, users = checked_lists(pred_index_mat, src_index, truth)
     if exclude_seen:
         _warn_of_seen_items(lists[:, : max(cutoffs)], users, truth)
-    return RankingMetrics(find_hits(lists, users, truth), truth, cutoffs)
+    hits = find_hits(lists, users, truth)
+    return RankingMetrics(hits, truth, cutoffs, None if src_index is None else of_all)
 
 
 class RankingMetrics:
@@ -101,19 +106,31 @@ class RankingMetrics:
             that occur only in the test edges, and test pairs left out as seen.
     """
 
-    def __init__(self, hits: Hits, truth: GroundTruth, cutoffs: list[int]) -> None:
+    def __init__(
+        self,
+        hits: Hits,
+        truth: GroundTruth,
+        cutoffs: list[int],
+        of_all: Callable[[], GroundTruth] | None = None,
+    ) -> None:
         self.users, self._length = hits.users, hits.length
         self._row, self._place = hits.row, hits.place
         self._truth, self._cutoffs = truth, cutoffs
         self._test_degree = truth.test_degree[self.users].double()
-        self.counts = {
+        self._of_all = of_all  # If `truth` has only some users.
+        self.per_user = per_user_metrics(
+            hits.row, hits.place, self._test_degree, cutoffs
+        )
+
+    @cached_property
+    @on_host()
+    def counts(self) -> dict[str, int]:
+        truth = self._of_all() if self._of_all else self._truth
+        return {
             "scored_users": len(self.users),
             "skipped_users": truth.num_users - len(self.users),
             **truth.counts(),
         }
-        self.per_user = per_user_metrics(
-            hits.row, hits.place, self._test_degree, cutoffs
-        )
 
     def mean(self) -> dict[str, float]:
         """Each metric's mean over the scored users."""

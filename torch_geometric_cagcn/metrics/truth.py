@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.csr import check_edge_index
+from torch_geometric_cagcn.ops.csr import check_edge_index, check_index
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.utils.labels import positive_pairs
 from torch_geometric_cagcn.utils.link_graph import LinkRelation
@@ -23,6 +24,8 @@ class GroundTruth:
     A pair is stored as the key ``user * num_items + item``. ``keys`` is sorted, and
     ``user`` and ``item`` follow its order. Within one type of node, each is both a
     user and an item, and an undirected edge is a pair for each of its ends.
+
+    With ``users``, only their pairs are kept, so that a batch needs no sort of all.
     """
 
     def __init__(
@@ -31,6 +34,7 @@ class GroundTruth:
         edge_type: EdgeType | None = None,
         exclude_seen: bool = True,
         directed: bool = False,
+        users: Tensor | None = None,
     ) -> None:
         self.exclude_seen, self._data = exclude_seen, data
         self.relation = relation = LinkRelation.of(data, edge_type)
@@ -51,8 +55,16 @@ class GroundTruth:
             )
             if not self.directed:
                 held_out = torch.cat([held_out, held_out.flip(0)], dim=1)
-        self._held_out = held_out
-        self._seen, self._seen_keys = seen, self.key(*seen)
+        self._seen, self._held_out = seen, held_out
+        if users is not None:
+            check_index("src_index", users, self.num_users)
+            is_kept = np.zeros(self.num_users, bool)
+            is_kept[users.numpy()] = True
+            seen, held_out = (
+                pairs[:, is_kept.take(pairs[0].numpy()).nonzero()[0]]
+                for pairs in (seen, held_out)
+            )
+        self._seen_keys = self.key(*seen)
 
         keys = _sorted_set(self.key(*held_out))
         is_target = torch.ones_like(keys, dtype=torch.bool)
@@ -61,7 +73,7 @@ class GroundTruth:
             is_target[position[is_held_out]] = False
         self.keys = keys[is_target]
         self.num_also_seen = len(keys) - len(self.keys)
-        if len(self.keys) == 0:
+        if len(self.keys) == 0 and (users is None or not self._held_out.numel()):
             raise InputError(
                 "The test data holds no pair that is not also in the training data; "
                 "score on interactions that the model has not seen"

@@ -1,7 +1,8 @@
 """Sums over longer walks, whose rows are dense: one block of sources at a time.
 
-Each source of a block has one lane of a vector. Counts are ``float64``, since a hub's
-exceed the 24 bits that ``float32`` holds exactly.
+A block visits only the nodes that its walks can pass: those within ``length + 1``
+steps. Each of its sources has one lane of a vector. Counts are ``float64``, since a
+hub's exceed the 24 bits that ``float32`` holds exactly.
 """
 
 import numpy as np
@@ -56,7 +57,8 @@ def walk_sums(
     # Terms that were subtracted twice. They are added back, times each row's weight.
     correction = _zeros(num_rows if has_correction else 0)
     ends, own = _zeros(len(table)), _zeros(3)  # For each lane's source.
-    is_target, is_near = np.zeros(num_cols, np.bool_), np.zeros(num_rows, np.bool_)
+    rows, cols = _empty_set(num_rows), _empty_set(num_cols)
+    is_near = rows[0]
     start, stop = claim(queue)
     while start >= 0:
         for offset in range(start, stop, LANES):
@@ -69,13 +71,17 @@ def walk_sums(
                     ends[other, lane] = table[degree_class[j], other]
                 for u in col[ptr[j] : ptr[j + 1]]:
                     first_step[u, lane] = 1.0
-                    is_target[u] = True
-            targets = np.flatnonzero(is_target)
+            targets = _grow(cols, 0, ptr, col, block)
             for u in targets:
                 _push(shared, back_ptr, back_col, u, simd.load(first_step, u, 0, LANES))
-                for i in back_col[back_ptr[u] : back_ptr[u + 1]]:
-                    is_near[i] = True
-            near = np.flatnonzero(is_near)  # The only rows that the edges will read.
+            # The only rows that the edges will read.
+            near = _grow(rows, 0, back_ptr, back_col, targets)
+            far_rows, far_cols = near, targets
+            for radius in range(3, length + 2):
+                if radius % 2:
+                    far_cols = _grow(cols, len(far_cols), ptr, col, far_rows)
+                else:
+                    far_rows = _grow(rows, len(far_rows), back_ptr, back_col, far_cols)
             if has_loops:  # A self-loop is no step of a path.
                 _clear_sources(first_step, block)
             if has_own_array:
@@ -84,19 +90,20 @@ def walk_sums(
                     _push(two_steps, step_back_ptr, step_back_col, u, step)
 
             # Horner's rule: walks = first_step + decay * B.T @ B @ walks, repeatedly.
-            for u in range(num_cols):
+            for u in targets:
                 simd.store(walks, u, 0, simd.load(first_step, u, 0, LANES) * shorter)
-            for i in near:
+            for i in near if length > 1 else near[:0]:
                 step = simd.load(two_steps, i, 0, LANES) * (decay * row_weight[i])
                 _push(walks, step_ptr, step_col, i, step)
             if is_weighted:
-                for u, weight in enumerate(col_weight):
-                    simd.store(walks, u, 0, simd.load(walks, u, 0, LANES) * weight)
+                for u in far_cols:
+                    step = simd.load(walks, u, 0, LANES) * col_weight[u]
+                    simd.store(walks, u, 0, step)
             for _ in range(length - 2):
-                for i in range(num_rows):
+                for i in far_rows:
                     step = _pull(walks, ptr, col, i) * (decay * row_weight[i])
                     simd.store(longer, i, 0, step)
-                for u in range(num_cols):
+                for u in far_cols:
                     step = simd.load(first_step, u, 0, LANES) * shorter
                     step = step + _pull(longer, back_ptr, back_col, u)
                     simd.store(walks, u, 0, step * col_weight[u])
@@ -116,7 +123,9 @@ def walk_sums(
                             correction[i, lane] -= triangles[p] / row_weight[i]
 
             for i in near:
-                total = _pull(walks, step_ptr, step_col, i)
+                total = simd.load(two_steps, i, 0, LANES)
+                if length > 1:
+                    total = _pull(walks, step_ptr, step_col, i)
                 if drops_repeats:  # A detour at either end.
                     at_ends = simd.load(own, _DETOURS, 0, LANES) + detours[i]
                     total = total - simd.load(two_steps, i, 0, LANES) * at_ends
@@ -137,9 +146,35 @@ def walk_sums(
             for lane, j in enumerate(block):
                 for p in range(ptr[j], ptr[j + 1]):
                     out[p] = walks[col[p], lane]
-            _clear(first_step, is_target, targets)
-            _clear(shared, is_near, near)
+            _clear(first_step, targets)
+            _clear(shared, near)
+            _clear(walks, far_cols)
+            _clear(longer, far_rows[: len(longer)])
+            for i in far_rows:
+                rows[0][i] = False
+            for u in far_cols:
+                cols[0][u] = False
         start, stop = claim(queue)
+
+
+@kernel
+def two_step_work(sources: ndarray, graph: Graph) -> tuple[ndarray, ndarray]:
+    """For each block, the entries that its two steps read: source by source, without
+    each one's hub and without twins, and in lanes.
+    """
+    ptr, col, back_ptr, _ = graph
+    alone, together = np.zeros((2, -(-len(sources) // LANES)), np.int64)
+    last_block, previous = np.full(len(back_ptr), -1), 0
+    for position, j in enumerate(sources):
+        block, work = position // LANES, 0
+        for p in range(ptr[j], ptr[j + 1]):
+            degree = back_ptr[col[p] + 1] - back_ptr[col[p]]
+            work += degree * (p > ptr[j])
+            together[block] += degree * (last_block[col[p]] != block)
+            last_block[col[p]] = block
+        alone[block] += work * (work != previous)
+        previous = work
+    return alone, together
 
 
 @inline
@@ -173,7 +208,39 @@ def _clear_sources(matrix: ndarray, block: ndarray) -> None:
 
 
 @inline
-def _clear(matrix: ndarray, marks: ndarray, rows: ndarray) -> None:
+def _clear(matrix: ndarray, rows: ndarray) -> None:
     for row in rows:
         simd.store(matrix, row, 0, simd.zeros(matrix, LANES))
-        marks[row] = False
+
+
+@inline
+def _empty_set(size: int) -> tuple[ndarray, ndarray]:
+    """A mark for each node, and room for a list of the marked ones."""
+    return np.zeros(size, np.bool_), np.empty(size + 1, np.int64)
+
+
+@kernel
+def _grow(
+    found: tuple, count: int, ptr: ndarray, col: ndarray, nodes: ndarray
+) -> ndarray:
+    """Adds the neighbours of ``nodes`` to the ``count`` in a set, and lists all.
+
+    Unless the set is empty, it takes all nodes if they are fewer than those edges.
+    """
+    is_member, members = found
+    if count:
+        num_edges = 0
+        for node in nodes:
+            num_edges += ptr[node + 1] - ptr[node]
+        if num_edges > len(is_member):
+            for node in range(len(is_member)):
+                members[count] = node
+                count += not is_member[node]
+                is_member[node] = True
+            return members[:count]
+    for node in nodes:
+        for other in col[ptr[node] : ptr[node + 1]]:
+            members[count] = other
+            count += not is_member[other]
+            is_member[other] = True
+    return members[:count]

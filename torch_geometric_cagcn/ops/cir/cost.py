@@ -10,6 +10,7 @@ from torch_geometric_cagcn.errors import warn
 from torch_geometric_cagcn.kernels.cpu.cir_walks import LANES
 from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr
 from torch_geometric_cagcn.ops.dispatch import backend_of
+from torch_geometric_cagcn.ops.spmm import bag_sum
 
 WARN_SECONDS = 600
 
@@ -22,15 +23,13 @@ _THREADS_PER_ACCELERATOR = 100
 
 def dense_is_cheaper(side: DegreeSortedCsr) -> bool:
     """Whether a graph's two-step paths cost more to list than dense blocks do."""
-    return _dense_steps(side, 1) < path_steps(side.forward.col, _num_paths(side))
+    return _dense_steps(side, 1) < path_steps(side.forward.col, num_paths(side))
 
 
-def path_steps(
-    like: Tensor, num_paths: float, operation: str = "two_step_sums"
-) -> float:
+def path_steps(like: Tensor, count: float, operation: str = "two_step_sums") -> float:
     """The steps that it takes to count paths, and to read the counts."""
     is_sorted = backend_of(operation, like) == "portable"
-    return num_paths * (_STEPS_PER_SORTED_PATH if is_sorted else 2)
+    return count * (_STEPS_PER_SORTED_PATH if is_sorted else 2)
 
 
 def warn_of_slow_cir(sides: Sequence[DegreeSortedCsr], L: int, metric: str) -> None:
@@ -49,11 +48,16 @@ def _cir_steps(side: DegreeSortedCsr, length: int) -> float:
         dense = _dense_steps(side, length)
         if length > 1:
             return dense
-        return min(dense, path_steps(graph.col, _num_paths(side)))
+        return min(dense, path_steps(graph.col, num_paths(side)))
     if length > 1:
-        return graph.num_rows / LANES * len(graph.col) * 2 * (length - 1)
+        # The edges within two steps of a source; each further round may reach all.
+        around = bag_sum(side.backward, graph.degree.double()[:, None])
+        reached = bag_sum(graph, around) * (len(graph.col) / graph.num_rows) ** (
+            length - 2
+        )
+        return float(reached.clamp(max=len(graph.col) / LANES).sum()) * 2 * (length - 1)
     through_hubs = side.backward.degree[graph.col[graph.ptr[:-1]]].sum()  # Not walked.
-    return path_steps(graph.col, _num_paths(side) - float(through_hubs))
+    return path_steps(graph.col, num_paths(side) - float(through_hubs))
 
 
 def warn_if_slow(work: str, steps: float, like: Tensor, cure: str) -> None:
@@ -72,7 +76,7 @@ def warn_if_slow(work: str, steps: float, like: Tensor, cure: str) -> None:
     )
 
 
-def _num_paths(side: DegreeSortedCsr) -> float:
+def num_paths(side: DegreeSortedCsr) -> float:
     return float(side.backward.degree.square().sum())
 
 

@@ -40,6 +40,8 @@ from torch_geometric_cagcn.ops.spmm import Matrix, bag_sum
 
 _BLOCK_ENTRIES = 2**22  # Of one dense block of nodes by sources.
 _ENTRIES_PER_CHUNK = 2048
+_MIN_PATHS_FOR_LANES = 2e9  # Fewer are not worth compiling a second kernel.
+_COST_OF_LANES = 4  # Of one entry, in the steps of a single source.
 
 
 @Operation
@@ -79,14 +81,23 @@ def _two_step_sums_cpu(
     cluster: Cluster,
 ) -> Tensor:
     sources, out = _sources_by_hub(side), _one_per_entry(side)
+    if cost.num_paths(side) >= _MIN_PATHS_FOR_LANES:
+        # Sources that share several hubs, as a site's pages do, read them together.
+        alone, together = call(cir_walks.two_step_work, sources, side.arrays)
+        is_shared = torch.from_numpy(alone > _COST_OF_LANES * together)
+        is_shared = is_shared.repeat_interleave(cir_walks.LANES)[: len(sources)]
+        if is_shared.any():
+            request = side, weights, Walks(1), None, lambda done: report(done / 2)
+            _launch_walks(sources[is_shared], out, *request, cluster)
+            sources = sources[~is_shared]
     work = pointers(side.forward.degree[sources])
     spans = cluster.share(chunks_by_work(work, _ENTRIES_PER_CHUNK))
-    request = (spans, sources, side.arrays)
+    arguments = spans, sources, side.arrays
     if len(weights.table) or weights.col.ne(1).any():
         factors = weights.col, weights.degree_class, weights.table
-        launch(cir_pairs.pair_sums, *request, *factors, out, on_progress=report)
+        launch(cir_pairs.pair_sums, *arguments, *factors, out, on_progress=report)
     else:
-        launch(cir_jaccard.jaccard_sums, *request, out, on_progress=report)
+        launch(cir_jaccard.jaccard_sums, *arguments, out, on_progress=report)
     return cluster.sum(out)
 
 
@@ -125,6 +136,20 @@ def _walk_sums_cpu(
     cluster: Cluster,
 ) -> Tensor:
     sources, out = _sources_by_hub(side), _one_per_entry(side)
+    _launch_walks(sources, out, side, weights, walks, repeats, report, cluster)
+    return cluster.sum(out)
+
+
+def _launch_walks(
+    sources: Tensor,
+    out: Tensor,
+    side: DegreeSortedCsr,
+    weights: PathWeights,
+    walks: Walks,
+    repeats: Repeats | None,
+    report: Report,
+    cluster: Cluster,
+) -> None:
     if repeats is None:
         steps = side
         counts = out[:0], out[:0], out[:0]
@@ -137,7 +162,6 @@ def _walk_sums_cpu(
         *(sources, side.arrays, steps.arrays, weights, counts, *walks, out),
         on_progress=report,
     )
-    return cluster.sum(out)
 
 
 def factored_sums(
