@@ -67,15 +67,22 @@ def graph(name: str, root: Path) -> Data:
 
 
 def scipy_cir(data: Data, length: int) -> np.ndarray:
-    """Jaccard CIR at beta=1."""
+    """Jaccard CIR, with the two lengths balanced."""
     source, target = data.edge_index.numpy()
     a = sp.csr_array((np.ones(len(source)), (source, target)))
     degree, common = a.sum(1), a @ a
-    walks = (
-        common if length == 1 else common + (common @ common) * (common > 0)
-    ).tocoo()
-    walks.data /= degree[walks.row] + degree[walks.col] - common[walks.row, walks.col]
-    return (walks.tocsr() @ a)[source, target] / degree[target]
+    inverse = common.tocoo(copy=True)
+    inverse.data = 1 / (degree[inverse.row] + degree[inverse.col] - inverse.data)
+    inverse = inverse.tocsr()
+
+    def ratios(walks: sp.csr_array) -> np.ndarray:
+        return (walks * inverse @ a)[source, target] / degree[target]
+
+    if length == 1:
+        return ratios(common)
+    short, long = ratios(common), ratios(common @ common)
+    decay = np.quantile(short / long, 0.5, method="lower")
+    return decay * short + decay**2 * long
 
 
 def cir(data: Data) -> Rows:
@@ -84,7 +91,7 @@ def cir(data: Data) -> Rows:
         peers: dict[str, Work] = {"GCNNorm": partial(T.GCNNorm(), data)}
         if num_paths <= MAX_PEER_PATHS:
             peers["SciPy"] = partial(scipy_cir, data, length)
-            ours = AddCIRWeights(length, beta=1)(data).edge_weight
+            ours = AddCIRWeights(length, beta="auto")(data).edge_weight
             np.testing.assert_allclose(ours, peers["SciPy"](), rtol=1e-5)
         yield (
             f"CIR, L={length}",

@@ -16,6 +16,7 @@ from torch_geometric_cagcn.utils.relations import (
     EdgeType,
     checked_relation,
     interaction_type,
+    is_undirected,
     reverse_types,
 )
 from torch_geometric_cagcn.utils.stores import edges_of, graph_of_edges, size_of
@@ -127,8 +128,7 @@ class LinkRelation:
             )
 
     def is_symmetric(self, data: Any) -> bool:
-        pairs = Csr.from_edges(edges_of(self.store(data)), self.size)[0]
-        return pairs.equal(pairs.transposed[0])
+        return is_undirected(edges_of(self.store(data)), self.size)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.csr import check_edge_index, match_edges
+from torch_geometric_cagcn.ops.csr import Csr, check_edge_index, match_edges
 from torch_geometric_cagcn.utils.stores import edges_of, size_of
 
 EdgeType = tuple[str, str, str]
@@ -110,14 +110,14 @@ def checked_relation(data: Data | HeteroData, edge_type: EdgeType | None) -> Rel
     if homogeneous and not (edge_type and reverse_types(data, edge_type)):
         check_undirected(edge_index, size, edge_type)
     elif homogeneous:
-        homogeneous = _is_undirected(edge_index, size)
+        homogeneous = is_undirected(edge_index, size)
     return Relation(store, edge_index, size, homogeneous, reverse, mirrored)
 
 
 def check_undirected(
     edge_index: Tensor, size: tuple[int, int], edge_type: EdgeType | None = None
 ) -> None:
-    if not _is_undirected(edge_index, size):
+    if not is_undirected(edge_index, size):
         edges = "edges" if edge_type is None else f"edges of {edge_type}"
         raise InputError(
             f"CIR needs an undirected graph, but some {edges} have no reverse; apply "
@@ -125,8 +125,11 @@ def check_undirected(
         )
 
 
-def _is_undirected(edge_index: Tensor, size: tuple[int, int]) -> bool:
-    return match_edges(edge_index, edge_index.flip(0), size) is not None
+def is_undirected(edge_index: Tensor, size: tuple[int, int]) -> bool:
+    if edge_index.size(1) < max(size):  # Most nodes have no edge.
+        return match_edges(edge_index, edge_index.flip(0), size) is not None
+    pairs = Csr.from_edges(edge_index, size)[0]
+    return pairs.equal(pairs.transposed[0])
 
 
 def _find_reverse(

@@ -37,6 +37,8 @@ def run(
     queue = np.zeros(1 + spans.size, np.int64)
     queue[1:] = spans.ravel()
     num_workers = max(min(num_threads, num_chunks), 1)
+    if num_chunks < 2:  # There is no progress to report.
+        on_progress = None
     if on_progress is None:  # The calling thread works too.
         num_workers -= 1
     workers = [_pool().submit(kernel, queue, *args) for _ in range(num_workers)]

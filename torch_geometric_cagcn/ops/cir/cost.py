@@ -33,6 +33,11 @@ def path_steps(like: Tensor, count: float, operation: str = "two_step_sums") -> 
 
 
 def warn_of_slow_cir(sides: Sequence[DegreeSortedCsr], L: int, metric: str) -> None:
+    at_most = sum(_dense_steps(side, L) for side in sides)
+    if backend_of("walk_sums", sides[0].forward.col) == "compiled" and L > 1:
+        at_most /= LANES
+    if at_most < WARN_SECONDS * _STEPS_PER_THREAD_SECOND:  # Not worth an estimate.
+        return
     work = (
         f"Exact CIR with {argument_with('metric', metric)} and {argument_with('L', L)}"
     )

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -62,13 +64,27 @@ class DegreeSortedCsr:
                 index = index.unique(return_inverse=True)[1]
             if side == 0 or not homogeneous:
                 degree, order = index.bincount().sort(descending=True, stable=True)
-                rank = order.argsort().int()
-            keys.append(2 * degree[degree > 0] + side)
+                degree = degree[: degree.count_nonzero()]
+                places = torch.arange(
+                    len(order), dtype=torch.int32, device=order.device
+                )
+                rank = torch.empty_like(places).scatter_(0, order, places)
+            keys.append(2 * degree + side)
             torch.index_select(rank, 0, index, out=renumbered[side])
         forward, slot = Csr.from_edges(renumbered, (len(keys[0]), len(keys[1])))
         backward, mirror = forward.transposed
         sides = cls(forward, backward, keys[0]), cls(backward, forward, keys[1])
         return *sides, slot, mirror
+
+    @cached_property
+    def sources_by_hub(self) -> Tensor:
+        """On the CPU, the rows by first neighbour, then degree, then neighbours."""
+        ptr, col = self.forward.ptr.numpy(), self.forward.col.numpy()
+        # The checksum makes equal rows adjacent.
+        checksum = np.add.reduceat(col, ptr[:-1], dtype=col.dtype)
+        sources = torch.from_numpy(checksum).argsort(stable=True)
+        keys = torch.from_numpy((col[ptr[:-1]].astype(np.int64) << 32) + np.diff(ptr))
+        return sources[keys[sources].argsort(stable=True)]
 
     @property
     def arrays(self) -> tuple[Tensor, ...]:

@@ -5,7 +5,6 @@ neighbours ``i`` of ``u`` of the normalised paths between ``j`` and ``i``. In to
 steps are a sparse product; longer walks reach most nodes, and take dense blocks.
 """
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -80,7 +79,7 @@ def _two_step_sums_cpu(
     report: Report,
     cluster: Cluster,
 ) -> Tensor:
-    sources, out = _sources_by_hub(side), _one_per_entry(side)
+    sources, out = side.sources_by_hub, _one_per_entry(side)
     if cost.num_paths(side) >= _MIN_PATHS_FOR_LANES:
         # Sources that share several hubs, as a site's pages do, read them together.
         alone, together = call(cir_walks.two_step_work, sources, side.arrays)
@@ -135,7 +134,7 @@ def _walk_sums_cpu(
     report: Report,
     cluster: Cluster,
 ) -> Tensor:
-    sources, out = _sources_by_hub(side), _one_per_entry(side)
+    sources, out = side.sources_by_hub, _one_per_entry(side)
     _launch_walks(sources, out, side, weights, walks, repeats, report, cluster)
     return cluster.sum(out)
 
@@ -267,16 +266,6 @@ def _add_short_paths(
     spans = chunks_by_work(graph.ptr, 32 * _ENTRIES_PER_CHUNK)
     arguments = (graph.ptr, graph.col, *weights, around, sums)
     launch(cir_cycles.add_short_paths, spans, *arguments)
-
-
-def _sources_by_hub(side: DegreeSortedCsr) -> Tensor:
-    """The rows, sorted by first neighbour, then degree, then neighbours."""
-    graph = side.forward
-    starts, col = graph.ptr[:-1], graph.col.numpy()
-    checksum = torch.from_numpy(np.add.reduceat(col, starts.numpy(), dtype=col.dtype))
-    sources = checksum.argsort(stable=True)  # Makes equal rows adjacent.
-    keys = (graph.col[starts].long() << 32) + graph.degree
-    return sources[keys[sources].argsort(stable=True)]
 
 
 def _one_per_entry(side: DegreeSortedCsr) -> Tensor:
