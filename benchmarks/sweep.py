@@ -32,7 +32,7 @@ from torch_geometric_cagcn import (
     CIRGate,
     LinkPredictor,
 )
-from torch_geometric_cagcn.data import sample_non_edges
+from torch_geometric_cagcn.data import interaction_graph, sample_non_edges
 from torch_geometric_cagcn.metrics import ranking_metrics
 
 Work = Callable[[], Any]
@@ -159,16 +159,23 @@ def fits(data: Data) -> Rows:
 
 
 def metrics(data: Data) -> Rows:
-    data = data.clone()
-    data.edge_label_index = torch.randint(data.num_nodes, (2, data.num_edges // 8))
-    lists = torch.randint(data.num_nodes, (data.num_nodes, 20))
-    batches = torch.arange(data.num_nodes).split(256)
+    """Each edge leads from a user, which is its lower end, to an item."""
+    seen = data.edge_index[:, data.edge_index[0] < data.edge_index[1]]
+    num_users, num_items = int(seen[0].max()) + 1, data.num_nodes
+    source = seen[0, ::4]
+    target = torch.randint(num_items, source.shape)
+    data = interaction_graph(seen, num_users, num_items)
+    data["to"].edge_label_index = torch.stack([source, target])
+    lists, batches = (
+        torch.randint(num_items, (num_users, 20)),
+        torch.arange(num_users).split(256),
+    )
 
     def ours() -> list:
         return [ranking_metrics(lists[b], data, src_index=b) for b in batches]
 
     def pyg() -> Tensor:
-        metric, (source, target) = LinkPredRecall(20), data.edge_label_index
+        metric = LinkPredRecall(20)
         for batch in batches:
             is_own = (source >= batch[0]) & (source <= batch[-1])
             metric.update(lists[batch], (source[is_own] - batch[0], target[is_own]))

@@ -9,10 +9,14 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.csr import check_edge_index, check_index
+from torch_geometric_cagcn.ops.csr import (
+    check_edge_index,
+    check_index,
+    check_pair_shape,
+)
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.utils.labels import positive_pairs
-from torch_geometric_cagcn.utils.link_graph import LinkRelation
+from torch_geometric_cagcn.utils.link_graph import LinkRelation, check_reverses
 from torch_geometric_cagcn.utils.possible_pairs import PossiblePairs
 from torch_geometric_cagcn.utils.relations import EdgeType
 from torch_geometric_cagcn.utils.stores import edges_of, has_matrix
@@ -43,27 +47,27 @@ class GroundTruth:
         seen, held_out = _seen_and_held_out(data, relation)
         self.device = seen.device  # Where a link predictor gets its pairs.
         seen, held_out = seen.cpu().long(), held_out.cpu().long()
-        self.directed = directed
-        if self.is_homogeneous:
-            if isinstance(data, Data):
-                relation.check_both_directions(data, directed)
-            self.directed = directed or not (
-                isinstance(data, Data) or relation.is_symmetric(data)
-            )
-            seen, held_out = (
-                pairs[:, pairs[0] != pairs[1]] for pairs in (seen, held_out)
-            )
-            if not self.directed:
-                held_out = torch.cat([held_out, held_out.flip(0)], dim=1)
+        self.directed = directed or (
+            self.is_homogeneous
+            and isinstance(data, HeteroData)
+            and not relation.is_symmetric(data)
+        )
         self._seen, self._held_out = seen, held_out
+        is_undirected = self.is_homogeneous and not self.directed
         if users is not None:
             check_index("src_index", users, self.num_users)
             is_kept = np.zeros(self.num_users, bool)
             is_kept[users.numpy()] = True
             seen, held_out = (
-                pairs[:, is_kept.take(pairs[0].numpy()).nonzero()[0]]
-                for pairs in (seen, held_out)
+                _at(is_kept, each, is_undirected) for each in (seen, held_out)
             )
+        check_edge_index(seen, relation.size)
+        check_edge_index(held_out, relation.size, "edge_label_index")
+        if is_undirected:
+            check_reverses(seen, relation.size)
+            held_out = torch.cat([held_out, held_out.flip(0)], dim=1)
+        if self.is_homogeneous:
+            seen, held_out = (each[:, each[0] != each[1]] for each in (seen, held_out))
         self._seen_keys = self.key(*seen)
 
         keys = _sorted_set(self.key(*held_out))
@@ -114,6 +118,7 @@ class GroundTruth:
     @cached_property
     def _possible(self) -> PossiblePairs:
         known = torch.cat([self._seen, self._held_out], dim=1)
+        check_edge_index(known, self.relation.size)
         known[1] += self.relation.offset
         return self.relation.possible_pairs(self._data, known, self.directed)
 
@@ -132,7 +137,10 @@ class GroundTruth:
 
     def counts(self) -> dict[str, int]:
         """Counts the nodes that only test pairs have, and the pairs in both parts."""
-        users, items = self._seen
+        users, items = (
+            self._seen_keys // self.num_items,
+            self._seen_keys % self.num_items,
+        )
         is_new_user = users.bincount(minlength=self.num_users) == 0
         is_new_item = items.bincount(minlength=self.num_items) == 0
         is_tested_item = self.item.bincount(minlength=self.num_items) > 0
@@ -159,9 +167,17 @@ def _seen_and_held_out(
             raise InputError(f"Set data[{kind!r}].num_nodes; the graph does not say")
     has_edges = "edge_index" in store or has_matrix(store)
     seen = torch.as_tensor(edges_of(store) if has_edges else held_out[:, :0])
-    check_edge_index(seen.long(), relation.size)
-    check_edge_index(held_out.long(), relation.size, "edge_label_index")
+    check_pair_shape("edge_index", seen)
+    check_pair_shape("edge_label_index", held_out)
     return seen, held_out
+
+
+def _at(is_kept: np.ndarray, pairs: Tensor, at_either_end: bool) -> Tensor:
+    """The pairs whose source is kept. One out of range goes with the nearest node."""
+    is_own = is_kept.take(pairs[0].numpy(), mode="clip")
+    if at_either_end:
+        is_own |= is_kept.take(pairs[1].numpy(), mode="clip")
+    return pairs[:, is_own.nonzero()[0]]
 
 
 def _sorted_set(keys: Tensor) -> Tensor:

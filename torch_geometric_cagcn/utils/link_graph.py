@@ -119,13 +119,8 @@ class LinkRelation:
         """A split that holds out one direction of an edge leaks it by the other."""
         if self.edge_type is not None and reverse_types(data, self.edge_type):
             checked_relation(data, self.edge_type)
-        if not (self.has_two_types or directed or self.is_symmetric(data)):
-            raise InputError(
-                "Some edges have no reverse. If the graph is directed, pass "
-                "'directed=True'. If not, apply 'T.ToUndirected()' before any split, "
-                "and give 'RandomLinkSplit' the argument 'is_undirected=True', or it "
-                "holds out one direction of an edge and leaks it through the other"
-            )
+        if not (self.has_two_types or directed):
+            check_reverses(edges_of(self.store(data)), self.size)
 
     def is_symmetric(self, data: Any) -> bool:
         return is_undirected(edges_of(self.store(data)), self.size)
@@ -187,6 +182,16 @@ class LinkGraph:
     def where(self, is_kept: Tensor) -> Self:
         time = None if self.time is None else self.time[is_kept]
         return type(self)(self.possible, self.events[is_kept], time)
+
+
+def check_reverses(edges: Tensor, size: tuple[int, int]) -> None:
+    if not is_undirected(edges, size):
+        raise InputError(
+            "Some edges have no reverse. If the graph is directed, pass "
+            "'directed=True'. If not, apply 'T.ToUndirected()' before any split, and "
+            "give 'RandomLinkSplit' the argument 'is_undirected=True', or it holds out "
+            "one direction of an edge and leaks it through the other"
+        )
 
 
 def edge_time(store: Any) -> Tensor | None:
