@@ -38,7 +38,8 @@ class LinkRelation:
             edge_type = interaction_type(data, edge_type or _only_relation(data))
         elif not isinstance(data, Data):
             raise InputError(
-                f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r})"
+                f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r}); "
+                "events go in a 'Data' as 'edge_index' and 'time'"
             )
         elif edge_type is not None:
             raise InputError(

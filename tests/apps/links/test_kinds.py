@@ -245,6 +245,17 @@ def test_unused_attributes_are_named(name):
         LinkPredictor().fit(data)
 
 
+@pytest.mark.parametrize("name", ["time", "edge_weight"])
+@pytest.mark.parametrize("key", [("item", "rev_to", "user"), ("item", "of", "brand")])
+def test_unused_attributes_of_other_relations_are_named(name, key):
+    data, items = users_and_items(), torch.arange(300)
+    data["brand"].num_nodes = 7
+    data["item", "of", "brand"].edge_index = torch.stack([items, items % 7])
+    data[key][name] = data[key].edge_index.sum(0).float()
+    with pytest.warns(UserWarning, match=re.escape(f"do not use '{name}' of {key}")):
+        LinkPredictor().fit(data, edge_type=TO)
+
+
 def test_useless_times_are_said_and_broken_ones_refused():
     data = users_and_items()
     data[TO].time = torch.zeros(data[TO].num_edges)

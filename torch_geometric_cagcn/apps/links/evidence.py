@@ -8,16 +8,20 @@ from torch import Tensor
 
 from torch_geometric_cagcn.apps.links.content import Attributes, checked_attributes
 from torch_geometric_cagcn.apps.neighbors.nearest_rows import normalize_rows, to_scipy
-from torch_geometric_cagcn.errors import InputError
+from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.utils.link_graph import LinkGraph, LinkRelation, edge_time
 from torch_geometric_cagcn.utils.possible_pairs import PossiblePairs
-from torch_geometric_cagcn.utils.relations import (
-    EdgeType,
+from torch_geometric_cagcn.utils.relations import EdgeType
+from torch_geometric_cagcn.utils.stores import (
+    edge_attributes,
+    edges_of,
+    has_matrix,
+    size_of,
+    weighted_edges_of,
 )
-from torch_geometric_cagcn.utils.stores import edges_of, has_matrix, size_of
 
 
 def has_attributes(data: Any, relation: LinkRelation) -> bool:
@@ -67,6 +71,49 @@ def inner_relations(data: Any, relation: LinkRelation) -> dict[str, LinkGraph]:
     return dict(sorted(found.items()))
 
 
+def warn_of_unused(data: Any, relation: LinkRelation) -> None:
+    """Names the edge attributes that no feature reads, in any relation."""
+    own = relation.edge_type
+    has_times = edge_time(relation.store(data)) is not None
+    unused: dict[str, str] = {}
+    for key in [own, *_stored_relations(data)] if own else [None]:
+        store = data[key] if key else data.stores[0]
+        is_inner = key is None or own is None or _ends(key) <= _ends(own)
+        for name in _varying_attributes(store):
+            if not (name in ("time", "edge_time") and is_inner and has_times):
+                unused.setdefault(name, f"{name!r} of {key}" if key else repr(name))
+    if unused:
+        warn(
+            f"Link features do not use {', '.join(unused.values())}: each edge counts "
+            "alike. Store times as 'time' of the edges to predict, drop the edges that "
+            "are too weak to count, and delete the rest"
+        )
+
+
+def _varying_attributes(store: Any) -> list[str]:
+    values = {
+        name: store[name]
+        for name in edge_attributes(store)
+        if "edge_label" not in name and name not in ("edge_type", "e_id")
+    }
+    values["edge_weight"] = weighted_edges_of(store)[1]
+    return [
+        name
+        for name, each in values.items()
+        if isinstance(each, Tensor)
+        and each.layout == torch.strided
+        and (each != each[:1]).any()
+    ]
+
+
+def _stored_relations(data: Any) -> list[EdgeType]:
+    return [
+        key
+        for key in data.edge_types
+        if "edge_index" in data[key] or has_matrix(data[key])
+    ]
+
+
 def _outer_relations(
     data: Any, relation: LinkRelation
 ) -> Iterator[tuple[EdgeType, int]]:
@@ -81,11 +128,7 @@ def _other_relations(data: Any, relation: LinkRelation) -> list[EdgeType]:
     """Those that are no copy or mirror of the relation itself, or of each other."""
     if (own := relation.edge_type) is None:
         return []
-    stored = [
-        key
-        for key in data.edge_types
-        if "edge_index" in data[key] or has_matrix(data[key])
-    ]
+    stored = _stored_relations(data)
     kept, mirrored = {own: _pairs(data, own)}, set()
     for key in sorted(stored, key=lambda key: key[1].startswith("rev_")):
         pairs = _pairs(data, key)

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
-from torch_geometric.data import Data
 
 from torch_geometric_cagcn.apps.links import evidence, kernels
 from torch_geometric_cagcn.apps.links.content import COSINES, Content
 from torch_geometric_cagcn.apps.links.recency import HALF_LIVES, Recency
-from torch_geometric_cagcn.errors import InputError, check_choice, warn
+from torch_geometric_cagcn.errors import InputError, check_choice
 from torch_geometric_cagcn.ops.backend import chunks, launch, without_autocast
 from torch_geometric_cagcn.ops.cir.features import SUMMARIES, Terms
 from torch_geometric_cagcn.ops.csr import Csr, pointers
@@ -23,15 +22,10 @@ from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.utils.link_graph import LinkGraph, LinkRelation, edge_time
 from torch_geometric_cagcn.utils.possible_pairs import PossiblePairs
-from torch_geometric_cagcn.utils.stores import (
-    edge_attributes,
-    edges_of,
-    weighted_edges_of,
-)
+from torch_geometric_cagcn.utils.stores import edges_of
 
 HUB_DEGREE = 2500  # CIR skips nodes with more neighbours, which cost too much.
 _PAIRS_PER_CHUNK, _PAIRS_PER_BLOCK = 256, 2**18
-_USED_OR_DERIVED = "time", "edge_time", "edge_type", "e_id"
 _CIR = ("reach", "salton_mean", "damped_mean", "damped_max")  # The others do not help.
 
 
@@ -125,7 +119,7 @@ class LinkFeatures:
         possible = relation.possible_pairs(data, pairs, directed, find_sides)
         edges = LinkGraph.of(possible, pairs, edge_time(store))
         others = evidence.inner_relations(data, relation)
-        _warn_of_unused(store)
+        evidence.warn_of_unused(data, relation)
 
         joined = possible.joined if directed else possible.joined.triu()
         has = {
@@ -216,26 +210,6 @@ class LinkFeatures:
         """For each node, the sum of its neighbours' degrees."""
         graph = self.graph
         return pointers(graph.degree[graph.col])[graph.ptr].diff()
-
-
-def _warn_of_unused(store: Any) -> None:
-    store = store.stores[0] if isinstance(store, Data) else store
-    names = [name for name in edge_attributes(store) if "edge_label" not in name]
-    values = {name: store[name] for name in names if name not in _USED_OR_DERIVED}
-    values["edge_weight"] = weighted_edges_of(store)[1]
-    unused = [
-        repr(name)
-        for name, each in values.items()
-        if isinstance(each, Tensor)
-        and each.layout == torch.strided
-        and (each != each[:1]).any()
-    ]
-    if unused:
-        warn(
-            f"Link features do not use {', '.join(unused)}: each edge counts alike. "
-            "Store times as 'time', drop the edges that are too weak to count, and "
-            "delete the rest"
-        )
 
 
 def _group_by_first_end(pairs: Tensor) -> tuple[Tensor, Tensor]:
