@@ -49,7 +49,7 @@ def send_at_step(stop, number):
 
 def skip_drawing(set_attribute):
     """Reports get blank charts."""
-    set_attribute(report, "_data_address", lambda figure: "")
+    set_attribute(report, "_data_address", lambda figure, worded: "")
 
 
 def _run(args, env, prepare):
