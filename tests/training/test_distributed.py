@@ -56,12 +56,32 @@ def assert_equals_one_process(folder, settings):
     assert_close(*scores, rtol=1e-3, atol=1e-4)
 
 
-def test_two_ranks_under_torchrun_equal_one_process(tmp_path):
-    torchrun = "-m torch.distributed.run --standalone --local-addr=127.0.0.1"
-    launch = f"{torchrun} --nproc-per-node=2 -m torch_geometric_cagcn".split()
-    command = [sys.executable, *launch, *train_command(tmp_path, BPR)]
+def torchrun(*args):
+    launch = "-m torch.distributed.run --standalone --local-addr=127.0.0.1"
+    command = [sys.executable, *launch.split(), "--nproc-per-node=2", *args]
     subprocess.run(command, env=os.environ | LOOPBACK, check=True, timeout=300)
+
+
+def test_two_ranks_under_torchrun_equal_one_process(tmp_path):
+    torchrun("-m", "torch_geometric_cagcn", *train_command(tmp_path, BPR))
     assert_equals_one_process(tmp_path, BPR)
+
+
+RELEASES_THE_GROUP = """
+import weakref
+import torch
+from torch_geometric_cagcn.apps.devices import joined
+
+with joined("cpu"):
+    group = weakref.ref(torch.distributed.group.WORLD)
+    torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()
+assert group() is None
+"""
+
+
+def test_the_group_and_its_threads_end_before_the_interpreter(tmp_path):
+    (tmp_path / "rank.py").write_text(RELEASES_THE_GROUP)
+    torchrun(tmp_path / "rank.py")
 
 
 def test_a_killed_rank_ends_the_job_and_three_resume_it(tmp_path, short_second_stage):

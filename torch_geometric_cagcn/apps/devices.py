@@ -1,5 +1,6 @@
 """The device that a user names, and the ranks of ``torchrun``."""
 
+import importlib
 import os
 from collections import deque
 from collections.abc import Iterator
@@ -53,6 +54,9 @@ def joined(device: str) -> Iterator[tuple[str, int | None]]:
             )
         device = f"cuda:{os.environ['LOCAL_RANK']}"
         torch.cuda.set_device(device)
+    # An optimizer would import it later, when its default arguments would keep the
+    # group alive. Gloo's threads would outlast the interpreter, and at times abort it.
+    importlib.import_module("torch.distributed.nn")
     dist.init_process_group("nccl" if uses_gpus else "gloo")
     try:
         yield device, dist.get_rank()
