@@ -14,7 +14,7 @@ from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.utils.link_graph import LinkGraph, LinkRelation, edge_time
 from torch_geometric_cagcn.utils.possible_pairs import PossiblePairs
-from torch_geometric_cagcn.utils.relations import EdgeType
+from torch_geometric_cagcn.utils.relations import EdgeType, is_undirected
 from torch_geometric_cagcn.utils.stores import (
     edge_attributes,
     edges_of,
@@ -24,51 +24,64 @@ from torch_geometric_cagcn.utils.stores import (
 )
 
 
-def has_attributes(data: Any, relation: LinkRelation) -> bool:
-    own = any(map(_has_x, relation.node_stores(data)))
-    return own or any(_outer_relations(data, relation))
+class Evidence:
+    """A relation's ``x``, and the other relations at its types.
 
-
-def attributes(data: Any, relation: LinkRelation) -> Iterator[Attributes]:
-    """The ``x`` of the relation's nodes. A node's neighbours of a third type count as
-    its words, and their mean ``x`` as further features.
+    An inner relation stays among those types, and an outer one leads to a third.
     """
-    stores = relation.node_stores(data)
-    for store, first, count in zip(
-        stores, (0, relation.offset), relation.size, strict=False
-    ):
-        if _has_x(store):
-            yield checked_attributes(store.x, first, count)
-    for key, end in _outer_relations(data, relation):
-        edges, size = edges_of(data[key]).cpu(), size_of(data, key)
-        if end == 1:
-            edges, size = edges.flip(0), size[::-1]
-        first = _first_number(relation, key[2 * end])
-        pattern = Csr.from_edges(edges, size)[0]
-        ones = Matrix(pattern, torch.ones(len(pattern.col), dtype=torch.float32))
-        nodes = pattern.degree.nonzero()[:, 0]
-        yield Attributes(first + nodes, to_scipy(ones.select(nodes)))
-        if _has_x(outer := data[key[2 - 2 * end]]):
-            known, rows = checked_attributes(outer.x, 0, size[1])
-            mean = to_scipy(normalize_rows(ones).select(nodes))[:, known.numpy()]
-            yield Attributes(first + nodes, mean @ rows)
 
+    def __init__(self, data: Any, relation: LinkRelation) -> None:
+        self.data, self.relation = data, relation
+        self.inner: list[EdgeType] = []
+        self.outer: list[tuple[EdgeType, int]] = []  # With the end that is ours.
+        if (own := relation.edge_type) is None:
+            return
+        for key in _other_relations(data, own):
+            is_ours = [kind in _ends(own) for kind in key[::2]]
+            if all(is_ours):
+                self.inner.append(key)
+            elif any(is_ours) and edges_of(data[key]).numel():
+                self.outer.append((key, is_ours.index(True)))
 
-def inner_relations(data: Any, relation: LinkRelation) -> dict[str, LinkGraph]:
-    """By name, the other relations among the same nodes, without their direction."""
-    found, possible = {}, PossiblePairs.all(relation.num_nodes)
-    for key in _other_relations(data, relation):
-        if set(key[::2]) <= set((relation.edge_type or ())[::2]):
-            own = LinkRelation(key, size_of(data, key))
-            edges = own.numbered(f"edge_index of {key}", edges_of(data[key]))
-            edges[1] -= own.offset
-            first: Tensor = torch.tensor(
-                [[_first_number(relation, kind)] for kind in key[::2]]
-            )
-            found["_".join(key)] = LinkGraph.of(
-                possible, edges + first, edge_time(data[key])
-            )
-    return dict(sorted(found.items()))
+    @property
+    def has_attributes(self) -> bool:
+        stores = self.relation.node_stores(self.data)
+        return any(map(_has_x, stores)) or bool(self.outer)
+
+    def attributes(self) -> Iterator[Attributes]:
+        """The ``x`` of the relation's nodes. A node's neighbours of a third type count
+        as its words, and their mean ``x`` as further features.
+        """
+        data, relation = self.data, self.relation
+        stores, firsts = relation.node_stores(data), (0, relation.offset)
+        for store, first, count in zip(stores, firsts, relation.size, strict=False):
+            if _has_x(store):
+                yield checked_attributes(store.x, first, count)
+        for key, end in self.outer:
+            edges, size = edges_of(data[key]).cpu(), size_of(data, key)
+            ours, third = key[::2]
+            if end == 1:
+                edges, size, ours, third = edges.flip(0), size[::-1], third, ours
+            first = _first_number(relation, ours)
+            pattern = Csr.from_edges(edges, size)[0]
+            ones = Matrix(pattern, torch.ones(len(pattern.col), dtype=torch.float32))
+            nodes = pattern.degree.nonzero()[:, 0]
+            yield Attributes(first + nodes, to_scipy(ones.select(nodes)))
+            if _has_x(data[third]):
+                known, rows = checked_attributes(data[third].x, 0, size[1])
+                mean = to_scipy(normalize_rows(ones).select(nodes))[:, known.numpy()]
+                yield Attributes(first + nodes, mean @ rows)
+
+    def inner_graphs(self) -> dict[str, LinkGraph]:
+        """The inner relations by name, without their direction."""
+        found, possible = {}, PossiblePairs.all(self.relation.num_nodes)
+        for key in self.inner:
+            store, other = self.data[key], LinkRelation(key, size_of(self.data, key))
+            edges = other.numbered(f"edge_index of {key}", edges_of(store))
+            edges[0] += _first_number(self.relation, key[0])
+            edges[1] += _first_number(self.relation, key[2]) - other.offset
+            found["_".join(key)] = LinkGraph.of(possible, edges, edge_time(store))
+        return dict(sorted(found.items()))
 
 
 def warn_of_unused(data: Any, relation: LinkRelation) -> None:
@@ -76,7 +89,7 @@ def warn_of_unused(data: Any, relation: LinkRelation) -> None:
     own = relation.edge_type
     has_times = edge_time(relation.store(data)) is not None
     unused: dict[str, str] = {}
-    for key in [own, *_stored_relations(data)] if own else [None]:
+    for key in dict.fromkeys([own, *_stored_relations(data)]) if own else [None]:
         store = data[key] if key else data.stores[0]
         is_inner = key is None or own is None or _ends(key) <= _ends(own)
         for name in _varying_attributes(store):
@@ -114,47 +127,28 @@ def _stored_relations(data: Any) -> list[EdgeType]:
     ]
 
 
-def _outer_relations(
-    data: Any, relation: LinkRelation
-) -> Iterator[tuple[EdgeType, int]]:
-    """The relations with a third type, and which of their ends is the relation's."""
-    for key in _other_relations(data, relation):
-        is_ours = [kind in (relation.edge_type or ())[::2] for kind in key[::2]]
-        if sum(is_ours) == 1 and edges_of(data[key]).numel():
-            yield key, is_ours.index(True)
-
-
-def _other_relations(data: Any, relation: LinkRelation) -> list[EdgeType]:
-    """Those that are no copy or mirror of the relation itself, or of each other."""
-    if (own := relation.edge_type) is None:
-        return []
-    stored = _stored_relations(data)
+def _other_relations(data: Any, own: EdgeType) -> list[EdgeType]:
+    """Those that are no copy or mirror of ``own``, or of each other."""
+    others = [key for key in _stored_relations(data) if key != own]
     kept, mirrored = {own: _pairs(data, own)}, set()
-    for key in sorted(stored, key=lambda key: key[1].startswith("rev_")):
+    for key in sorted(others, key=lambda key: key[1].startswith("rev_")):
         pairs = _pairs(data, key)
         same = [
             each
             for each in kept
             if _ends(each) == _ends(key) and kept[each].equal(pairs)
         ]
-        if same and key != own:
+        if same:
             mirrored.add(same[0])
-        elif key != own:
+        else:
             kept[key] = pairs
     edges = kept.pop(own)
     for key, pairs in kept.items():
-        is_opposite = (
-            key[::2] == own[::-2] and key not in mirrored and own not in mirrored
-        )
-        is_own_mirror = key[0] == key[2] and LinkRelation(
-            key, size_of(data, key)
-        ).is_symmetric(data)
-        if (
-            is_opposite
-            and not is_own_mirror
-            and len(edges)
-            and find_keys(pairs, edges)[1].all()
-        ):
+        if key[::2] != own[::-2] or key in mirrored or own in mirrored:
+            continue
+        if key[0] == key[2] and is_undirected(edges_of(data[key]), size_of(data, key)):
+            continue  # It is its own mirror.
+        if len(edges) and find_keys(pairs, edges)[1].all():
             raise InputError(
                 f"{key} holds the reverse of every edge of {own}, and more, so it may "
                 "give away the held-out edges. Pass it to 'RandomLinkSplit' as "

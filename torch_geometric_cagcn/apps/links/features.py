@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from torch_geometric_cagcn.apps.links import evidence, kernels
+from torch_geometric_cagcn.apps.links import kernels
 from torch_geometric_cagcn.apps.links.content import COSINES, Content
+from torch_geometric_cagcn.apps.links.evidence import Evidence, warn_of_unused
 from torch_geometric_cagcn.apps.links.recency import HALF_LIVES, Recency
 from torch_geometric_cagcn.errors import InputError, check_choice
 from torch_geometric_cagcn.ops.backend import chunks, launch, without_autocast
@@ -118,12 +119,13 @@ class LinkFeatures:
         relation.check_both_directions(data, directed)
         possible = relation.possible_pairs(data, pairs, directed, find_sides)
         edges = LinkGraph.of(possible, pairs, edge_time(store))
-        others = evidence.inner_relations(data, relation)
-        evidence.warn_of_unused(data, relation)
+        evidence = Evidence(data, relation)
+        others = evidence.inner_graphs()
+        warn_of_unused(data, relation)
 
         joined = possible.joined if directed else possible.joined.triu()
         has = {
-            "content": evidence.has_attributes(data, relation),
+            "content": evidence.has_attributes,
             "types": "node_type" in relation.node_stores(data)[0] and joined.sum() > 1,
             "relations": bool(others),
             "direction": possible.directed,
@@ -137,9 +139,7 @@ class LinkFeatures:
         content = None
         if "content" in groups:
             with without_autocast(pairs.device):
-                content = Content.of(
-                    evidence.attributes(data, relation), relation.num_nodes
-                )
+                content = Content.of(evidence.attributes(), relation.num_nodes)
         return cls(edges, groups, content, others if "relations" in groups else {})
 
     @property
@@ -202,6 +202,10 @@ class LinkFeatures:
         return out[position]
 
     @cached_property
+    def without_hubs(self) -> Csr:
+        return _without_hubs(self.graph)
+
+    @cached_property
     def recency(self) -> Recency:
         return Recency.of(self.edges)
 
@@ -233,6 +237,7 @@ def _without_hubs(graph: Csr) -> Csr:
 
 def _cir_summaries(
     lists: Csr,
+    without_hubs: Csr,
     transposed: Csr,
     pairs: Tensor,
     degree: Tensor,
@@ -244,7 +249,7 @@ def _cir_summaries(
     identity = torch.arange(lists.num_rows)
     terms = Terms(
         transposed,
-        _without_hubs(lists),
+        without_hubs,
         lists,
         transposed,
         identity,
@@ -376,10 +381,13 @@ class _PairBlock:
         weights = torch.stack([torch.ones_like(root), root], dim=1)
         out, back = ((each, weights[each.col]) for each in (outgoing, incoming))
         steps = (out, out), (back, back), (out, back), (back, out)
-        cir = (
-            _cir_summaries(outgoing, incoming, pairs, out_degree[:, 0]),
-            _cir_summaries(incoming, outgoing, pairs.flip(0), in_degree[:, 1]),
-        )
+        cir = [
+            _cir_summaries(lists, _without_hubs(lists), transposed, ends, degree)
+            for lists, transposed, ends, degree in (
+                (outgoing, incoming, pairs, out_degree[:, 0]),
+                (incoming, outgoing, pairs.flip(0), in_degree[:, 1]),
+            )
+        ]
         return (
             torch.cat(
                 [exists[:, 1:], *(self._path_sums(*each) for each in steps)], dim=1
@@ -432,9 +440,8 @@ class _PairBlock:
         weights = self.parent.recency.latest if "time" in self.parent.groups else None
         # Both ends in one call, so that each node's paths are counted once.
         both = torch.stack([self.pairs.T.flatten(), self.pairs.flip(0).T.flatten()])
-        out = _cir_summaries(
-            self.graph, self.graph, both, self.degree.flatten(), weights
-        )
+        graphs = self.graph, self.parent.without_hubs, self.graph
+        out = _cir_summaries(*graphs, both, self.degree.flatten(), weights)
         return out.unflatten(0, (self.count, 2))
 
     @cached_property

@@ -52,10 +52,14 @@ class Recency:
         names = "events", "sent", "first"
         return {name: sum_by(row, getattr(self, name), size) for name in names}
 
+    @cached_property
+    def _keys(self) -> Tensor:
+        return entry_keys(self.graph)
+
     def at(self, name: str, pairs: Tensor) -> Tensor:
         """The weights of the pairs, which are 0 for those that are no edge."""
         keys = pairs[0] * self.graph.num_rows + pairs[1]
-        entry, is_edge = find_keys(entry_keys(self.graph), keys)
+        entry, is_edge = find_keys(self._keys, keys)
         out = self.events.new_zeros(len(keys), len(HALF_LIVES))
         out[is_edge] = getattr(self, name)[entry[is_edge]]
         return out
