@@ -50,10 +50,8 @@ def graph(name: str, root: Path) -> Data:
         nodes = torch.arange(400 * 400).view(400, 400)
         steps = (nodes[:, :-1], nodes[:, 1:]), (nodes[:-1], nodes[1:])
         edges = torch.cat([torch.stack(each).flatten(1) for each in steps], dim=1)
-    elif name in (
-        "hub",
-        "no-hub",
-    ):  # Synthetic users with three items, and a bestseller.
+    elif name in ("hub", "no-hub"):
+        # Synthetic users with three items. With a hub, the first is a bestseller.
         users = torch.arange(200_000).repeat(3)
         items = users // 100 * 10 + torch.randint(10, users.shape, generator=generator)
         items[:200_000] *= name == "no-hub"

@@ -54,8 +54,8 @@ def joined(device: str) -> Iterator[tuple[str, int | None]]:
             )
         device = f"cuda:{os.environ['LOCAL_RANK']}"
         torch.cuda.set_device(device)
-    # An optimizer would import it later, when its default arguments would keep the
-    # group alive. Gloo's threads would outlast the interpreter, and at times abort it.
+    # This module keeps the current group in default arguments, so import it before
+    # there is one. Otherwise gloo's threads never end, and may abort Python's exit.
     importlib.import_module("torch.distributed.nn")
     dist.init_process_group("nccl" if uses_gpus else "gloo")
     try:

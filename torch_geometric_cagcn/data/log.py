@@ -194,7 +194,7 @@ class Log:
 
     @property
     def edge_index(self) -> Tensor:
-        return torch.stack([self.pairs.row, self.pairs.col.long()])
+        return self.pairs.edge_index
 
     @property
     def keys(self) -> np.ndarray:

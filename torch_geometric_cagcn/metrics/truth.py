@@ -18,7 +18,7 @@ from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.utils.labels import positive_pairs
 from torch_geometric_cagcn.utils.link_graph import LinkRelation, check_reverses
 from torch_geometric_cagcn.utils.possible_pairs import PossiblePairs
-from torch_geometric_cagcn.utils.relations import EdgeType
+from torch_geometric_cagcn.utils.relations import EdgeType, is_undirected
 from torch_geometric_cagcn.utils.stores import edges_of, has_matrix
 
 
@@ -50,20 +50,20 @@ class GroundTruth:
         self.directed = directed or (
             self.is_homogeneous
             and isinstance(data, HeteroData)
-            and not relation.is_symmetric(data)
+            and not is_undirected(edges_of(relation.store(data)), relation.size)
         )
         self._seen, self._held_out = seen, held_out
-        is_undirected = self.is_homogeneous and not self.directed
+        self.is_undirected = self.is_homogeneous and not self.directed
         if users is not None:
             check_index("src_index", users, self.num_users)
             is_kept = np.zeros(self.num_users, bool)
             is_kept[users.numpy()] = True
             seen, held_out = (
-                _at(is_kept, each, is_undirected) for each in (seen, held_out)
+                _at(is_kept, each, self.is_undirected) for each in (seen, held_out)
             )
         check_edge_index(seen, relation.size)
         check_edge_index(held_out, relation.size, "edge_label_index")
-        if is_undirected:
+        if self.is_undirected:
             check_reverses(seen, relation.size)
             held_out = torch.cat([held_out, held_out.flip(0)], dim=1)
         if self.is_homogeneous:
@@ -137,10 +137,8 @@ class GroundTruth:
 
     def counts(self) -> dict[str, int]:
         """Counts the nodes that only test pairs have, and the pairs in both parts."""
-        users, items = (
-            self._seen_keys // self.num_items,
-            self._seen_keys % self.num_items,
-        )
+        users = self._seen_keys // self.num_items
+        items = self._seen_keys % self.num_items
         is_new_user = users.bincount(minlength=self.num_users) == 0
         is_new_item = items.bincount(minlength=self.num_items) == 0
         is_tested_item = self.item.bincount(minlength=self.num_items) > 0

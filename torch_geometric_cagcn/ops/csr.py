@@ -48,6 +48,10 @@ class Csr:
         """The row of each entry."""
         return torch.repeat_interleave(self.degree, output_size=len(self.col))
 
+    @property
+    def edge_index(self) -> Tensor:
+        return torch.stack([self.row, self.col.long()])
+
     @cached_property
     def transposed(self) -> tuple["Csr", Tensor]:
         """The transpose, and the position here of each of its entries."""

@@ -59,7 +59,7 @@ class Bpr(Objective):
 
     @cached_property
     def _pairs(self) -> Tensor:
-        return torch.stack([self.seen.row, self.seen.col.long()])
+        return self.seen.edge_index
 
     @cached_property
     def _sampler(self) -> NegativeSampler:

@@ -78,28 +78,28 @@ class LinkRelation:
         self, data: Any, edges: Tensor, directed: bool, find_sides: bool = True
     ) -> PossiblePairs:
         """``edges`` are the known ones, in our numbering."""
-        graph = torch.zeros(self.num_nodes, dtype=torch.long)
+        batch = torch.zeros(self.num_nodes, dtype=torch.long)
         own = edges - torch.tensor([[0], [self.offset]])
         own = own.to(getattr(self.node_stores(data)[0].get("batch"), "device", "cpu"))
         if graph_of_edges(data, self.edge_type, own) is not None:
             batch = torch.cat([store.batch.cpu() for store in self.node_stores(data)])
-            graph = batch.unique(return_inverse=True)[1]
+            batch = batch.unique(return_inverse=True)[1]
         if self.has_two_types:
             is_target = torch.arange(self.num_nodes) >= self.offset
             return PossiblePairs(
-                is_target.long(), ~torch.eye(2, dtype=torch.bool), graph
+                is_target.long(), ~torch.eye(2, dtype=torch.bool), batch
             )
         edges = edges[:, edges[0] != edges[1]]
         if (node_type := self.node_stores(data)[0].get("node_type")) is not None:
-            if not isinstance(node_type, Tensor) or node_type.shape != graph.shape:
+            if not isinstance(node_type, Tensor) or node_type.shape != batch.shape:
                 raise InputError(
                     "'node_type' must be a tensor with one number for each node"
                 )
             node_type = node_type.cpu().unique(return_inverse=True)[1]
-            return PossiblePairs.by_type(edges, node_type, graph, directed)
-        sides = PossiblePairs.by_sides(edges, graph, directed) if find_sides else None
+            return PossiblePairs.by_type(edges, node_type, batch, directed)
+        sides = PossiblePairs.by_sides(edges, batch, directed) if find_sides else None
         return sides or replace(
-            PossiblePairs.all(len(graph)), graph=graph, directed=directed
+            PossiblePairs.all(len(batch)), batch=batch, directed=directed
         )
 
     def is_used(self, data: Any, edges: Tensor) -> Tensor:
@@ -122,9 +122,6 @@ class LinkRelation:
             checked_relation(data, self.edge_type)
         if not (self.has_two_types or directed):
             check_reverses(edges_of(self.store(data)), self.size)
-
-    def is_symmetric(self, data: Any) -> bool:
-        return is_undirected(edges_of(self.store(data)), self.size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +149,9 @@ class LinkGraph:
         is_first = torch.ones_like(keys, dtype=torch.bool)
         is_first[1:] = (keys.diff() != 0) | (time.diff() != 0)
         return cls(possible, keys[is_first], time[is_first])
+
+    def contains(self, pairs: Tensor) -> Tensor:
+        return find_keys(self.keys, self.possible.keys(pairs))[1]
 
     def without(self, keys: Tensor) -> Self:
         return self.where(~find_keys(keys.sort().values, self.events)[1])

@@ -16,7 +16,7 @@ def num_negative_pairs(possible: PossiblePairs, taken: Tensor, weight: Tensor) -
     """The number of pairs of nodes of positive weight whose key is not ``taken``."""
     is_drawn, pairs = weight > 0, possible.pairs(taken)
     count = int(possible.num_partners(is_drawn)[is_drawn].sum())
-    among = is_drawn[pairs].all(0) & possible.in_block(pairs)
+    among = is_drawn[pairs].all(0) & possible.allows(pairs)
     return (count if possible.directed else count // 2) - int(among.sum())
 
 
@@ -71,7 +71,7 @@ def _ends(possible: PossiblePairs, weight: Tensor, draws: Tensor) -> Tensor:
     block = invert(of_blocks, place)
     place += of_members[members.ptr[groups.col[block]]] - of_blocks[block]
     pairs = torch.stack([first, members.col[invert(of_members, place)].long()])
-    return pairs[:, possible.in_block(pairs)]  # Rounding may cross a group's edge.
+    return pairs[:, possible.allows(pairs)]  # Rounding may cross a group's edge.
 
 
 def _unique_in_order(keys: Tensor) -> Tensor:

@@ -24,12 +24,12 @@ SIDES = FIRST_SIDE, EITHER_SIDE, SECOND_SIDE = range(3)
 @dataclass(frozen=True, eq=False)
 class PossiblePairs:
     """``joined`` says which types an edge may join. It is symmetric unless the graph is
-    ``directed``. ``graph`` is each node's graph in a batch, and otherwise 0.
+    ``directed``. ``batch`` is each node's graph in a batch, and otherwise 0.
     """
 
     node_type: Tensor
     joined: Tensor
-    graph: Tensor
+    batch: Tensor
     directed: bool = False
 
     @classmethod
@@ -40,20 +40,20 @@ class PossiblePairs:
 
     @classmethod
     def by_type(
-        cls, edges: Tensor, node_type: Tensor, graph: Tensor, directed: bool
+        cls, edges: Tensor, node_type: Tensor, batch: Tensor, directed: bool
     ) -> Self:
         """The pairs of two types that one of the ``edges`` joins."""
         count = int(node_type.max()) + 1 if len(node_type) else 1
         joined = torch.zeros(count, count, dtype=torch.bool)
         joined[node_type[edges[0]], node_type[edges[1]]] = True
         return cls(
-            node_type, joined if directed else joined | joined.T, graph, directed
+            node_type, joined if directed else joined | joined.T, batch, directed
         )
 
     @classmethod
-    def by_sides(cls, edges: Tensor, graph: Tensor, directed: bool) -> Self | None:
+    def by_sides(cls, edges: Tensor, batch: Tensor, directed: bool) -> Self | None:
         """The pairs across the two sides, or ``None`` if the graph is not bipartite."""
-        side = _sides(edges, graph)
+        side = _sides(edges, batch)
         if side is None:
             return None
         joined = torch.zeros(len(SIDES), len(SIDES), dtype=torch.bool)
@@ -61,7 +61,7 @@ class PossiblePairs:
         joined |= joined.T & (not directed)
         joined[EITHER_SIDE] = joined.any(0)
         joined[:, EITHER_SIDE] = joined.any(1)
-        return cls(side, joined, graph, directed)
+        return cls(side, joined, batch, directed)
 
     @property
     def num_nodes(self) -> int:
@@ -86,10 +86,10 @@ class PossiblePairs:
         """The inverse of :meth:`keys`."""
         return torch.stack([keys // self.num_nodes, keys % self.num_nodes])
 
-    def in_block(self, pairs: Tensor) -> Tensor:
+    def allows(self, pairs: Tensor) -> Tensor:
         """Whether each pair is possible, apart from being a node and itself."""
-        graph, node_type = self.graph[pairs], self.node_type[pairs]
-        return (graph[0] == graph[1]) & self.joined[node_type[0], node_type[1]]
+        batch, node_type = self.batch[pairs], self.node_type[pairs]
+        return (batch[0] == batch[1]) & self.joined[node_type[0], node_type[1]]
 
     def num_partners(self, among: Tensor | None = None) -> Tensor:
         """For each node, to how many others it may lead; only to those of a mask."""
@@ -124,12 +124,12 @@ class PossiblePairs:
 
     @cached_property
     def group(self) -> Tensor:
-        return self.graph * len(self.joined) + self.node_type
+        return self.batch * len(self.joined) + self.node_type
 
     @cached_property
     def blocks(self) -> Csr:
         """The groups that each group may lead to."""
-        num_graphs = int(self.graph.max()) + 1 if self.num_nodes else 1
+        num_graphs = int(self.batch.max()) + 1 if self.num_nodes else 1
         firsts = torch.arange(num_graphs)[:, None] * len(self.joined)
         blocks = (firsts + self.joined.nonzero().T[:, None]).flatten(1)
         return Csr.from_edges(blocks, (num_graphs * len(self.joined),) * 2)[0]
@@ -141,7 +141,7 @@ class PossiblePairs:
         return Csr.from_edges(entries, (self.blocks.num_rows, self.num_nodes))[0]
 
 
-def _sides(edges: Tensor, graph: Tensor) -> Tensor | None:
+def _sides(edges: Tensor, batch: Tensor) -> Tensor | None:
     """Each node's side. Unless the numbering tells, it is known only within the largest
     component of each graph.
 
@@ -151,7 +151,7 @@ def _sides(edges: Tensor, graph: Tensor) -> Tensor | None:
     from scipy.sparse import coo_array  # Slow to import.
     from scipy.sparse.csgraph import connected_components
 
-    size = len(graph)
+    size = len(batch)
     low, high = edges.sort(dim=0).values.numpy()
     ends = np.concatenate([low, high]), np.concatenate([high, low]) + size
     cover = coo_array((np.ones(2 * len(low), bool), ends), (2 * size, 2 * size)).tocsr()
@@ -167,7 +167,7 @@ def _sides(edges: Tensor, graph: Tensor) -> Tensor | None:
     component = torch.minimum(own, copy)
     # The first node of each graph's largest component is on the first side.
     rank = component.bincount()[component] * size + (size - 1 - nodes)
-    best = rank.new_zeros(size).scatter_reduce_(0, graph, rank, "amax")[graph]
+    best = rank.new_zeros(size).scatter_reduce_(0, batch, rank, "amax")[batch]
     first = size - 1 - best % size
     side = torch.where(own == own[first], FIRST_SIDE, SECOND_SIDE)
     return side.masked_fill_(component != component[first], EITHER_SIDE)

@@ -39,8 +39,8 @@ def audit_links(
     progress: bool = False,
 ) -> Audit:
     """Audits link predictors for degree bias. It is :func:`audit_split`, and it adds
-    ``links``: each model's scores, and those of degree alone,
-    against as many negatives as there are test edges, drawn uniformly and by degree.
+    ``links``: each model's scores, and those of degree alone, against as many negatives
+    as there are test edges, drawn uniformly and by degree.
 
     Negatives and lists hold only :doc:`possible pairs </links>`. Other arguments are as
     in :func:`audit_split`.
@@ -48,10 +48,10 @@ def audit_links(
     Args:
         data (Data or HeteroData): The test part of a split.
         models (dict[str, Any]): For each model's name, a :class:`LinkPredictor`,
-            which is applied to the edges of ``data``; a
-            function from ``[2, pairs]`` to their scores, a matrix of scores, or
-            embeddings whose inner products are the scores: one table, or a pair for the
-            sources and the targets. One model needs no name.
+            which is applied to the edges of ``data``; a function from ``[2, pairs]`` to
+            their scores; a matrix of scores; or embeddings whose inner products are the
+            scores, as one table or as a pair for the sources and the targets. One model
+            needs no name.
         avoid (torch.Tensor, optional): Further true edges that must not be drawn as
             negatives, such as the validation edges.
         seed (int): The seed of the negatives. (default: ``0``)
@@ -60,12 +60,12 @@ def audit_links(
     if _DEGREE_ALONE in models:
         raise InputError(f"The audit adds {_DEGREE_ALONE!r} itself; use another name")
     truth = GroundTruth(data, edge_type, directed=directed)
-    is_mirrored = truth.is_homogeneous and not truth.directed
     if truth.num_also_seen:
+        count = truth.num_also_seen // (2 if truth.is_undirected else 1)
         warn(
-            f"{truth.num_also_seen // (1 + is_mirrored):,} test edges are in the graph "
-            "too, and are not scored. Apply 'T.ToUndirected()' before the split, and "
-            "give 'RandomLinkSplit' the argument 'is_undirected=True'"
+            f"{count:,} test edges are in the graph too, and are not scored. Apply "
+            "'T.ToUndirected()' before the split, and give 'RandomLinkSplit' the "
+            "argument 'is_undirected=True'"
         )
     for name, model in models.items():
         if hasattr(model, "on") and hasattr(model, "top_k"):  # A `LinkPredictor`.
@@ -75,7 +75,7 @@ def audit_links(
         truth.train_degree[pairs[0]] * truth.popularity[pairs[1]]
     )
     edges = torch.stack([truth.user, truth.item])
-    if is_mirrored:
+    if truth.is_undirected:
         edges = edges[:, truth.user < truth.item]
     options: dict[str, Any] = {"edge_type": edge_type, "directed": truth.directed}
     negatives = {

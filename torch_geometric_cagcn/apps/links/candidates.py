@@ -25,13 +25,13 @@ def candidate_pairs(
     sources: Tensor,
     count: int,
     at_least: int = 0,
-    whole: WholeGraphModel | None = None,
+    graph_model: WholeGraphModel | None = None,
 ) -> Csr:
     """For each of the distinct ``sources``, possible partners that are not yet linked.
 
-    They are the ``count`` that its walk visits most; half as many each that are nearest
-    by content, best by the ``whole``, and lately most active; and those that it is
-    tied to in another way. Popular nodes fill a list up to ``at_least``.
+    They are the ``count`` that its walk visits most, and its neighbours by a reverse
+    edge or another relation. Content, the ``graph_model`` and recent activity each add
+    half of ``count``. Popular nodes fill a list up to ``at_least``.
     """
     possible, seen = features.possible, features.edges.outgoing.select(sources)[0]
     size = len(sources), possible.num_nodes
@@ -39,16 +39,17 @@ def candidate_pairs(
     def checked(parts: list[Tensor]) -> Csr:
         row, node = pairs = torch.cat(parts, dim=1)
         is_new = ~find_keys(entry_keys(seen), row * size[1] + node)[1]
-        is_possible = possible.in_block(torch.stack([sources[row], node]))
+        is_possible = possible.allows(torch.stack([sources[row], node]))
         return Csr.from_edges(
             pairs[:, is_new & is_possible & (node != sources[row])], size
         )[0]
 
     parts = [*_visited(features, sources, count), *_tied(features, sources)]
     # A batch may have many small graphs, which are not worth a search each.
-    is_small = (possible.num_partners()[sources] <= count) & bool(possible.graph.any())
+    is_small = (possible.num_partners()[sources] <= count) & bool(possible.batch.any())
     small, large = is_small.nonzero()[:, 0], (~is_small).nonzero()[:, 0]
-    parts.append(_entries(possible.partners(sources[small]), small))
+    partners = possible.partners(sources[small])
+    parts.append(torch.stack([small[partners.row], partners.col.long()]))
     groups = [(large[rows], nodes) for rows, nodes in possible.by_group(sources[large])]
 
     depth, popularity = min(count // 2 + 1, size[1]), _popularity(features)
@@ -60,8 +61,8 @@ def candidate_pairs(
             parts.append(
                 _listed(top_products(queries, vectors, depth, hidden, nodes)[0], rows)
             )
-        if whole is not None:
-            parts.append(_listed(whole.top(own, depth, hidden, nodes), rows))
+        if graph_model is not None:
+            parts.append(_listed(graph_model.top(own, depth, hidden, nodes), rows))
         if "time" in features.groups:
             parts.append(
                 _popular(popularity, nodes, rows, torch.full_like(rows, depth))
@@ -74,7 +75,7 @@ def candidate_pairs(
             parts.append(
                 _popular(popularity, nodes, short, at_least + 1 + seen.degree[short])
             )
-    return checked([_entries(found), *parts]) if parts else found
+    return checked([found.edge_index, *parts]) if parts else found
 
 
 def _visited(features: LinkFeatures, sources: Tensor, count: int) -> Iterator[Tensor]:
@@ -82,7 +83,9 @@ def _visited(features: LinkFeatures, sources: Tensor, count: int) -> Iterator[Te
     if features.other_edges:
         graphs += [each.undirected for each in features.other_edges.values()]
         size = possible.num_nodes, possible.num_nodes
-        union = Csr.from_edges(torch.cat(list(map(_entries, graphs)), dim=1), size)[0]
+        union = Csr.from_edges(
+            torch.cat([each.edge_index for each in graphs], dim=1), size
+        )[0]
         graphs = [features.graph, union]
     for graph in graphs:
         out = sources.new_empty(len(sources), count)
@@ -103,9 +106,9 @@ def _visited(features: LinkFeatures, sources: Tensor, count: int) -> Iterator[Te
 def _tied(features: LinkFeatures, sources: Tensor) -> Iterator[Tensor]:
     """The neighbours by a reverse edge, or in another relation."""
     for edges in features.other_edges.values():
-        yield _entries(edges.undirected.select(sources)[0])
+        yield edges.undirected.select(sources)[0].edge_index
     if features.possible.directed:
-        yield _entries(features.graph.select(sources)[0])
+        yield features.graph.select(sources)[0].edge_index
 
 
 def _content_queries(
@@ -132,18 +135,11 @@ def _popular(
     nodes = torch.arange(len(popularity)) if nodes is None else nodes
     depth = depth.clamp(max=len(nodes))
     best = nodes[popularity[nodes].topk(int(depth.max())).indices]
-    rank = torch.arange(int(depth.sum())) - pointers(depth)[:-1].repeat_interleave(
-        depth
-    )
+    starts = pointers(depth)[:-1].repeat_interleave(depth)
+    rank = torch.arange(len(starts)) - starts
     return torch.stack([rows.repeat_interleave(depth), best[rank]])
 
 
 def _listed(nodes: Tensor, rows: Tensor) -> Tensor:
     is_filled = nodes >= 0
     return torch.stack([rows[:, None].expand_as(nodes)[is_filled], nodes[is_filled]])
-
-
-def _entries(matrix: Csr, rows: Tensor | None = None) -> Tensor:
-    return torch.stack(
-        [matrix.row if rows is None else rows[matrix.row], matrix.col.long()]
-    )

@@ -51,7 +51,7 @@ class Embeddings:
     def of(cls, edges: LinkGraph, generator: Generator, progress: bool) -> Self:
         """From the leading eigenvectors of the degree-normalised adjacency matrix."""
         graph = edges.undirected
-        edge_index = torch.stack([graph.row, graph.col.long()])
+        edge_index = graph.edge_index
         scale = graph.degree.clamp(min=1).float().pow(_DEGREE_POWER)
         weight = scale[edge_index[0]] * scale[edge_index[1]]
         conv = CAGCNConv(normalize=False, cached=True)

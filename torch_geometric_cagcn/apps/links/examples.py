@@ -156,7 +156,7 @@ def _lists(
     if possible.directed:  # The hardest negative is the edge's own reverse.
         reverse = edges.flip(0)
         is_free = (
-            possible.in_block(reverse) & ~find_keys(taken, possible.keys(reverse))[1]
+            possible.allows(reverse) & ~find_keys(taken, possible.keys(reverse))[1]
         )
         lists[:, is_free, -1] = reverse[:, is_free]
     return lists

@@ -18,7 +18,6 @@ from torch_geometric_cagcn.ops.backend import chunks, launch, without_autocast
 from torch_geometric_cagcn.ops.cir.features import SUMMARIES, Terms
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.dispatch import use_backend
-from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.progress import progress_bar
 from torch_geometric_cagcn.utils.link_graph import LinkGraph, LinkRelation, edge_time
@@ -346,16 +345,15 @@ class _PairBlock:
 
     def types(self) -> tuple[Tensor, Tensor]:
         possible = self.parent.possible
-        return self._zeros(0), one_hot(
-            possible.node_type[self.pairs.T], len(possible.joined)
-        ).float()
+        ends = one_hot(possible.node_type[self.pairs.T], len(possible.joined))
+        return self._zeros(0), ends.float()
 
     def relations(self) -> tuple[Tensor, Tensor]:
         """``linked`` counts an end's neighbours there that link to the other end."""
         pair_out, end_out, own = [], [], _with_ones(self.graph)
         for edges in self.parent.other_edges.values():
             other = _with_ones(edges.undirected)
-            is_edge = find_keys(edges.keys, edges.possible.keys(self.pairs))[1]
+            is_edge = edges.contains(self.pairs)
             pair_out += [is_edge[:, None].float(), self._path_sums(other, other)]
             linked = self._path_sums(other, own), self._path_sums(own, other)
             end_out += [
@@ -367,13 +365,8 @@ class _PairBlock:
     def direction(self) -> tuple[Tensor, Tensor]:
         edges, pairs = self.parent.edges, self.pairs
         outgoing, incoming = edges.outgoing, edges.outgoing.transposed[0]
-        exists = torch.stack(
-            [
-                find_keys(edges.keys, edges.possible.keys(each))[1]
-                for each in (pairs, pairs.flip(0))
-            ],
-            dim=1,
-        ).float()
+        both_ways = edges.contains(pairs), edges.contains(pairs.flip(0))
+        exists = torch.stack(both_ways, dim=1).float()
         out_degree = outgoing.degree[pairs.T] - exists
         in_degree = incoming.degree[pairs.T] - exists.flip(1)
 
@@ -401,10 +394,8 @@ class _PairBlock:
     def time(self) -> tuple[Tensor, Tensor]:
         """An end's ``shared`` weights the common neighbours by its own edges alone."""
         recency = self.parent.recency
-        recent, ones = (
-            (self.graph, recency.latest),
-            _with_ones(self.graph, len(HALF_LIVES)),
-        )
+        recent = self.graph, recency.latest
+        ones = _with_ones(self.graph, len(HALF_LIVES))
         shared = self._path_sums(recent, ones), self._path_sums(ones, recent)
         ends = (
             *(recency.of_ends(name, self.pairs) for name in ("events", "first")),
@@ -415,9 +406,8 @@ class _PairBlock:
 
     def replies(self) -> tuple[Tensor, Tensor]:
         recency = self.parent.recency
-        return recency.at("sent", self.pairs.flip(0)).float(), recency.of_ends(
-            "sent", self.pairs
-        )
+        on_reverse = recency.at("sent", self.pairs.flip(0)).float()
+        return on_reverse, recency.of_ends("sent", self.pairs)
 
     def _order(self) -> Tensor:
         """The end with the lower number here gets the first columns."""

@@ -49,7 +49,7 @@ def write(
     tensors = {
         "edges": features.edges.events,
         "node_type": possible.node_type.int(),
-        "batch": possible.graph.int(),
+        "batch": possible.batch.int(),
         "joined": possible.joined,
     }
     if features.edges.time is not None:
@@ -67,12 +67,13 @@ def write(
     if content is not None and (words := content.words) is not None:
         header["num_words"] = words.pattern.num_cols
         tensors |= matrix_state("words", words)
-    if isinstance(model.whole, Embeddings):
-        tensors["embeddings/table"] = model.whole.table
-        tensors["embeddings/values"] = model.whole.values
-    if isinstance(model.whole, GatedPaths):
+    if isinstance(model.graph_model, Embeddings):
+        tensors["embeddings/table"] = model.graph_model.table
+        tensors["embeddings/values"] = model.graph_model.values
+    if isinstance(model.graph_model, GatedPaths):
         tensors |= {
-            f"gate/{name}": each for name, each in model.whole.gate.state_dict().items()
+            f"gate/{name}": each
+            for name, each in model.graph_model.gate.state_dict().items()
         }
     container.write(file, _KIND, _VERSION, header, tensors)
 
@@ -107,11 +108,9 @@ def _migrate_from_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         "relations": [],
     }
     tensors |= {
-        "edges": LinkGraph.of(
-            possible, torch.stack([graph.row, graph.col.long()])
-        ).keys,
+        "edges": LinkGraph.of(possible, graph.edge_index).keys,
         "node_type": possible.node_type.int(),
-        "batch": possible.graph.int(),
+        "batch": possible.batch.int(),
         "joined": possible.joined,
     }
 
@@ -137,16 +136,18 @@ def _model(header: dict[str, Any], state: SavedState, size: int) -> LinkModel:
         similar = state.matrix("alike", size, size)
         content = Content(state.floats("vectors", size, None), similar, words)
     features = LinkFeatures(edges, groups, content, others)
-    whole: WholeGraphModel | None = None
+    graph_model: WholeGraphModel | None = None
     if "embeddings/values" in state:
         values = state.floats("embeddings/values", None)
-        whole = Embeddings(state.floats("embeddings/table", size, len(values)), values)
+        graph_model = Embeddings(
+            state.floats("embeddings/table", size, len(values)), values
+        )
     elif "gate/bound" in state:
-        whole = GatedPaths(edges, GateNetwork(len(INPUTS["cir"])))
-        state.part("gate").load_into(whole.gate)
+        graph_model = GatedPaths(edges, GateNetwork(len(INPUTS["cir"])))
+        state.part("gate").load_into(graph_model.gate)
     elif Ridge.COLUMNS[0] in header["features"]:
-        whole = Ridge(features.graph)
-    names = features.names + (whole.COLUMNS if whole else ())
+        graph_model = Ridge(features.graph)
+    names = features.names + (graph_model.COLUMNS if graph_model else ())
     if list(names) != header["features"]:
         raise ValueError("its ranker has other features than its groups")
 
@@ -158,7 +159,7 @@ def _model(header: dict[str, Any], state: SavedState, size: int) -> LinkModel:
     if "floor/scale" in state:
         plain = [name for name in names if name not in features.names_of("content")]
         floor = network(state.part("floor"), plain)
-    return LinkModel(features, network(state, names), whole, floor)
+    return LinkModel(features, network(state, names), graph_model, floor)
 
 
 def _edges(

@@ -30,14 +30,14 @@ def fit_model(
     is_used: Tensor,
     seed: int,
     *,
-    try_whole: bool,
+    try_graph_models: bool,
     check_content: bool,
     progress: bool,
 ) -> tuple[LinkModel, dict[str, Any]]:
-    """Returns the model, and the validation that decided on its ``whole``."""
+    """Returns the model, and the validation that decided on its ``graph_model``."""
     generator = Generator().manual_seed(seed)
     features = _without_useless_times(features)
-    kinds, whole = worth_trying(features.edges) if try_whole else [], None
+    kinds, graph_model = worth_trying(features.edges) if try_graph_models else [], None
     if features.edges.time is not None:
         pairs, examples = next_links(features, is_used, generator, progress)
     else:
@@ -47,12 +47,12 @@ def fit_model(
         pairs, examples = missing_links(features, chosen, is_used, generator, progress)
     check: dict[str, Any] = {"tried": False, "kept": False}
     if kinds:
-        whole, examples, check = _best_of(
+        graph_model, examples, check = _best_of(
             kinds, features, pairs, examples, generator, progress
         )
-    names = features.names + (whole.COLUMNS if whole else ())
+    names = features.names + (graph_model.COLUMNS if graph_model else ())
     model = LinkModel(
-        features, PairNetwork.fit(names, examples, generator, progress), whole
+        features, PairNetwork.fit(names, examples, generator, progress), graph_model
     )
 
     def fit_without_content() -> PairNetwork:
@@ -65,8 +65,8 @@ def fit_model(
     if check_content and features.content is not None:
         model = guarded(model, pairs, fit_without_content)
     # Embeddings would take long to find again, and gain little from all the edges.
-    if whole is not None and not isinstance(whole, Embeddings):
-        model = replace(model, whole=whole.on(features.edges))
+    if graph_model is not None and not isinstance(graph_model, Embeddings):
+        model = replace(model, graph_model=graph_model.on(features.edges))
     return model, check
 
 
@@ -85,22 +85,22 @@ def _best_of(
     loss_without = _validation_loss(features.names, examples, generator, progress)
     tried = []
     for kind in kinds:
-        whole = kind.of(rest, generator, progress)
-        parts = zip(examples, map(whole.features, pairs), strict=True)
+        graph_model = kind.of(rest, generator, progress)
+        parts = zip(examples, map(graph_model.features, pairs), strict=True)
         extended = Examples(*(torch.cat(each, dim=-1) for each in parts))
         loss = _validation_loss(
             features.names + kind.COLUMNS, extended, generator, progress
         )
-        tried.append((loss, whole, extended))
-    loss, whole, extended = min(tried, key=lambda each: each[0])
+        tried.append((loss, graph_model, extended))
+    loss, graph_model, extended = min(tried, key=lambda each: each[0])
     check = {
         "tried": True,
         "kept": loss < loss_without,
-        "kind": whole.NAME,
+        "kind": graph_model.NAME,
         "loss_without": loss_without,
         "loss_with": loss,
     }
-    return (whole, extended, check) if check["kept"] else (None, examples, check)
+    return (graph_model, extended, check) if check["kept"] else (None, examples, check)
 
 
 def _without_useless_times(features: LinkFeatures) -> LinkFeatures:

@@ -31,11 +31,10 @@ class GatedPaths:
 
     @classmethod
     def of(cls, edges: LinkGraph, generator: Generator, progress: bool) -> Self:
-        paths, seed = (
-            cls(edges, GateNetwork(len(INPUTS["cir"]))),
-            generator.initial_seed(),
+        paths = cls(edges, GateNetwork(len(INPUTS["cir"])))
+        fit_to_paths(
+            paths.gate, paths._sides, "cir", generator.initial_seed(), progress
         )
-        fit_to_paths(paths.gate, paths._sides, "cir", seed, progress)
         return paths
 
     def on(self, edges: LinkGraph) -> Self:

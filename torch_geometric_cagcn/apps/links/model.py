@@ -21,15 +21,15 @@ _PAIRS_PER_BLOCK = 2**19
 class LinkModel:
     features: LinkFeatures
     network: PairNetwork
-    whole: WholeGraphModel | None = None
+    graph_model: WholeGraphModel | None = None
     # It sees no content, and no score is below its own.
     floor: PairNetwork | None = None
 
     def inputs(self, pairs: Tensor) -> Tensor:
         x = self.features(pairs)
-        if self.whole is None:
+        if self.graph_model is None:
             return x
-        return torch.cat([x, self.whole.features(pairs)], dim=1)
+        return torch.cat([x, self.graph_model.features(pairs)], dim=1)
 
     def scores(self, pairs: Tensor, progress: bool = False) -> Tensor:
         """Pairs with the same key are scored once, so their scores are equal."""
@@ -58,7 +58,9 @@ class LinkModel:
         with progress_bar("Top links", len(sources), progress, unit="node") as bar:
             for start in range(0, len(sources), size):
                 batch = sources[start : start + size]
-                found = candidate_pairs(self.features, batch, count, k, self.whole)
+                found = candidate_pairs(
+                    self.features, batch, count, k, self.graph_model
+                )
                 row, node = found.row, found.col.long()
                 score = self.scores(torch.stack([batch[row], node]))
                 rank = ranks_in_rows(Matrix(found, score))

@@ -32,10 +32,8 @@ class Recipe(NamedTuple):
 
 
 # Thousands of lists can teach the top of a ranking, and need less regularising.
-_FEW_LISTS, _MANY_LISTS = (
-    Recipe((96, 96, 24), 0.5, 0.15),
-    Recipe((96, 96, 64), 3.0, 0.05),
-)
+_FEW_LISTS = Recipe((96, 96, 24), list_weight=0.5, noise=0.15)
+_MANY_LISTS = Recipe((96, 96, 64), list_weight=3.0, noise=0.05)
 _MIN_MANY_LISTS = 3001
 
 

@@ -18,7 +18,6 @@ from torch_geometric_cagcn.errors import InputError, check_integer, warn
 from torch_geometric_cagcn.ops.backend import on_host, without_autocast
 from torch_geometric_cagcn.ops.csr import check_index
 from torch_geometric_cagcn.ops.dispatch import use_backend
-from torch_geometric_cagcn.ops.keys import find_keys
 from torch_geometric_cagcn.progress import is_shown
 from torch_geometric_cagcn.utils.link_graph import LinkRelation
 from torch_geometric_cagcn.utils.relations import EdgeType
@@ -89,7 +88,7 @@ class LinkPredictor:
                 features,
                 is_used,
                 self.seed,
-                try_whole=self.embeddings,
+                try_graph_models=self.embeddings,
                 check_content=self.groups is None,
                 progress=self.progress,
             )
@@ -110,9 +109,9 @@ class LinkPredictor:
         """
         model, relation = self._model_for(data)
         pairs = relation.numbered("edge_label_index", edge_label_index)
-        if model.whole is not None:
+        if model.graph_model is not None:
             _warn_of_edges(model, pairs)
-        is_possible = model.features.possible.in_block(pairs)
+        is_possible = model.features.possible.allows(pairs)
         if count := int((~is_possible).sum()):
             warn(
                 f"{count:,} of the pairs cannot be edges, by their types, sides or "
@@ -218,8 +217,8 @@ class LinkPredictor:
                     "'data' has other types, sides, relations or features than the "
                     "graph of the fit; fit the predictor on it"
                 )
-            whole = model.whole and model.whole.on(features.edges)
-        return replace(model, features=features, whole=whole), relation
+            graph_model = model.graph_model and model.graph_model.on(features.edges)
+        return replace(model, features=features, graph_model=graph_model), relation
 
     def __repr__(self) -> str:
         directed = ", directed=True" if self.directed else ""
@@ -246,8 +245,7 @@ def _locate(path: str | os.PathLike[str]) -> Path:
 
 
 def _warn_of_edges(model: LinkModel, pairs: Tensor) -> None:
-    edges = model.features.edges
-    if count := int(find_keys(edges.keys, edges.possible.keys(pairs))[1].sum()):
+    if count := int(model.features.edges.contains(pairs).sum()):
         warn(
             f"{count:,} of the pairs are edges that the predictor may have seen, "
             "which raises their scores. To test on them, hold out both directions, as "

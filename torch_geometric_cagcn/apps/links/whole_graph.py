@@ -26,6 +26,6 @@ def worth_trying(edges: LinkGraph) -> list[type[WholeGraphModel]]:
     suits = {
         Embeddings: is_dense,
         Ridge: is_dense and possible.num_nodes <= ridge.MAX_NODES,
-        GatedPaths: bool(has_two_sides) and not possible.graph.any(),
+        GatedPaths: bool(has_two_sides) and not possible.batch.any(),
     }
     return [kind for kind, is_suited in suits.items() if is_suited]

@@ -68,5 +68,5 @@ def _rows(matrix: Csr, positions: Tensor) -> Csr:
 def union(first: Csr | None, second: Csr) -> Csr:
     if first is None:
         return second
-    edges = [torch.stack([each.row, each.col]) for each in (first, second)]
+    edges = [each.edge_index for each in (first, second)]
     return Csr.from_edges(torch.cat(edges, 1), (second.num_rows, second.num_cols))[0]

@@ -186,7 +186,7 @@ def _on_pairs(
     lists: dict[str, Tensor], fold: Fold, pairs: Csr, cutoffs: list[int], repeats: bool
 ) -> dict[str, Any]:
     """Of the users with a past, as if ``pairs`` were the only targets."""
-    labels = torch.stack([pairs.row, pairs.col.long()])
+    labels = pairs.edge_index
     truth = data.interaction_graph(labels[:, :0], *fold.future.size)
     truth[USER_TO_ITEM].edge_label_index = labels
     return _on_users(lists, truth, (pairs.degree > 0) & fold.has_past, cutoffs, repeats)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 from torch_geometric.data import HeteroData
@@ -60,7 +59,7 @@ def gate_for_table(
 
     targets = fold.targets(repeats=False)
     is_known = (targets.row < size[0]) & (targets.col < size[1])
-    pairs = torch.stack([targets.row, targets.col])[:, is_known]
+    pairs = targets.edge_index[:, is_known]
     data = learner.add_weights(graph.log.to_data().to(graph.device))
     val, embed = model.for_gate(data)
     val[USER_TO_ITEM].edge_label_index = pairs
