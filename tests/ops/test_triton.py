@@ -1,11 +1,13 @@
 """What only the Triton kernels have. The fixture ``device`` gives them the oracles."""
 
 import os
+from itertools import product
 
 import pytest
 import torch
 
-from tests.graphs import TO, assert_close, random_hetero, random_undirected
+from tests import oracle
+from tests.graphs import TO, assert_close, hetero, random_hetero, random_undirected
 from torch_geometric_cagcn import AddCIRFeatures, AddCIRWeights
 from torch_geometric_cagcn.apps.recommender.ops.request_cir import candidate_features
 from torch_geometric_cagcn.ops import use_backend
@@ -15,7 +17,7 @@ from torch_geometric_cagcn.ops.spmm import Matrix
 triton = pytest.importorskip("triton", minversion="3.6")
 
 from torch_geometric_cagcn.ops import dispatch  # noqa: E402
-from torch_geometric_cagcn.ops.triton import cir, spmm  # noqa: E402
+from torch_geometric_cagcn.ops.triton import cir, launching, spmm  # noqa: E402
 
 TYPES = {torch.float32: "fp32", torch.float64: "fp64", torch.bfloat16: "bf16"}
 TYPES |= {torch.float16: "fp16", torch.int32: "i32", torch.int64: "i64"}
@@ -74,6 +76,33 @@ def test_rows_that_span_pieces_tiles_and_groups(kernels, monkeypatch):
         )
 
 
+@pytest.mark.parametrize("metric", ["jc", "sc", "ra"])
+def test_programs_share_a_hub(kernels, metric, monkeypatch):
+    pairs = random_hetero(12, 40)[TO].edge_index[:, :30]
+    hubs = torch.cartesian_prod(torch.tensor([3, 7]), torch.arange(40)).T
+    pairs = torch.cat([pairs, hubs[:, 5:]], dim=1).unique(dim=1)
+    # Repeats put a user with few items ahead of the hubs.
+    edges = torch.cat([pairs, pairs[:, :1].expand(-1, 50)], dim=1)
+    lengths = []
+
+    def launch(kernel, grid, *args, **constants):
+        named = dict(zip(kernel.arg_names, args, strict=False))
+        lengths.extend((named["stops"] - named["starts"]).tolist())
+        launching.launch(kernel, grid, *args, **constants)
+
+    monkeypatch.setattr(cir, "launch", launch)
+    monkeypatch.setattr(cir, "num_programs", lambda *_: 16)
+    with pytest.warns(UserWarning, match="repeat"):
+        out = AddCIRWeights(metric=metric)(hetero(edges, 12, 40).to(kernels))
+    a = oracle.bipartite_adjacency(pairs, 12, 40)
+    if metric == "ra":
+        phi = oracle.enumerated_lengths(a, 1, lambda i, j: 1, lambda degree: degree)[0]
+    else:
+        phi = oracle.cir(a, 1, metric)
+    assert_close(out[TO].edge_weight, phi[12 + edges[1], edges[0]], atol=0)
+    assert max(lengths) == 16
+
+
 @pytest.mark.skipif(os.environ.get("TRITON_INTERPRET") == "1", reason="it interprets")
 @pytest.mark.parametrize("capability", [80, 90])
 def test_each_launch_compiles(capability, monkeypatch):
@@ -93,14 +122,17 @@ def test_each_launch_compiles(capability, monkeypatch):
             GPUTarget("cuda", capability, 32),
         )
         assert triton.compile(source, target, {"num_warps": num_warps}).asm["cubin"]
-        compiled.add(kernel.__name__)
+        compiled.add((kernel.__name__, constants.get("IS_WEIGHTED", False)))
         args[kernel.arg_names.index("out")].fill_(1)  # Callers check their results.
 
     monkeypatch.setattr(dispatch, "_IS_INTERPRETED", True)
     for module in spmm, cir:
         monkeypatch.setattr(module, "launch", compile_instead)
+    monkeypatch.setattr(cir, "num_programs", lambda *_: 64)  # So that there are hubs.
     with use_backend("triton"):
         every_kind_of_call("cpu")
+        AddCIRWeights(metric="ra")(random_hetero(4, 40))
         eye = Csr.from_edges(torch.arange(2).repeat(2, 1), (2, 2))[0]
         Matrix(eye, torch.ones(2)).matmul(torch.ones(2, 64).bfloat16())
-    assert compiled == {"multiply", "two_step_sums", "summarise_terms"}
+    of_cir = set(product(["count_pieces", "two_step_sums"], [False, True]))
+    assert compiled == {("multiply", False), ("summarise_terms", False), *of_cir}

@@ -1,5 +1,7 @@
 """CIR at ``L=1``, and the summaries of pairs' terms."""
 
+from functools import partial
+
 import torch
 import triton
 from torch import Tensor
@@ -11,6 +13,8 @@ from torch_geometric_cagcn.kernels.triton import terms as kernels
 from torch_geometric_cagcn.ops.backend import Report
 from torch_geometric_cagcn.ops.cir.features import Pairs, Terms
 from torch_geometric_cagcn.ops.cir.graph import DegreeSortedCsr, PathWeights
+from torch_geometric_cagcn.ops.csr import pointers
+from torch_geometric_cagcn.ops.indexing import add_at
 from torch_geometric_cagcn.ops.triton.launching import launch, num_programs
 
 TILE = {"ROWS": 8, "LANES": 64, "num_warps": 4}
@@ -25,20 +29,41 @@ def two_step_sums(
     cluster: Cluster,
 ) -> Tensor:
     graph, is_weighted = side.forward, bool(weights.col.ne(1).any())
-    # Sources are numbered by descending degree, so round-robin balances the ranks.
-    sources = cluster.share(torch.arange(graph.num_rows, device=like.device))
-    count = num_programs(
-        like, len(sources), graph.num_rows * (12 if is_weighted else 4)
+    # By descending degree, hubs come first, and round-robin balances the work.
+    degree, sources = map(
+        cluster.share, graph.degree.sort(descending=True, stable=True)
     )
-    counts = graph.col.new_zeros(count, graph.num_rows)
+    count = num_programs(
+        like, len(graph.col), graph.num_rows * (12 if is_weighted else 4)
+    )
+    # A piece is twice a program's share, so hubs have at most `count` pieces in all.
+    length = TILE["ROWS"] * (2 * int(degree.sum()) // (TILE["ROWS"] * count) + 1)
+    piece_ptr = pointers((degree + length - 1) // length)
+    owners = torch.repeat_interleave(piece_ptr.diff())
+    place = torch.arange(len(owners), device=like.device)
+    starts = graph.ptr[sources[owners]] + (place - piece_ptr[owners]) * length
+    stops = torch.minimum(starts + length, graph.ptr[sources[owners] + 1])
+    lists = starts, stops, *side.arrays[1:]
+
+    num_hubs = int((degree > length).sum())
+    hubs = owners[: int(piece_ptr[num_hubs])]
+    counts = graph.col.new_zeros(count + num_hubs, graph.num_rows)
     sums = weights.col.new_zeros(counts.shape if is_weighted else 1)
+    count_pieces = partial(launch, cir.count_pieces, hubs.shape, *lists, weights.col)
+    count_pieces(hubs, counts[count:], graph.num_rows, IS_WEIGHTED=False, **TILE)
+    if is_weighted and num_hubs:  # Floats need a fixed order: a row for each piece.
+        parts, tile = sums[: len(hubs)], TILE | {"ROWS": 1}
+        count_pieces(place, parts, graph.num_rows, IS_WEIGHTED=True, **tile)
+        add_at(sums[count:], hubs, parts)
+        parts.zero_()
+
     out = weights.col.new_zeros(len(graph.col))
     launch(
         cir.two_step_sums,
         (count,),
-        *(sources, *side.arrays, graph.degree.int(), weights.col),
+        *(sources, owners, *lists, graph.degree.int(), weights.col),
         *(weights.degree_class, weights.table, counts, sums, out),
-        *(len(sources), graph.num_rows, len(weights.table)),
+        *(len(owners), num_hubs, graph.num_rows, len(weights.table)),
         IS_JACCARD=not len(weights.table),
         IS_WEIGHTED=is_weighted,
         **TILE,
