@@ -78,7 +78,7 @@ def test_rows_that_span_pieces_tiles_and_groups(kernels, monkeypatch):
 
 @pytest.mark.parametrize("metric", ["jc", "sc", "ra"])
 def test_programs_share_a_hub(kernels, metric, monkeypatch):
-    pairs = random_hetero(12, 40)[TO].edge_index[:, :30]
+    pairs = random_hetero(30, 40)[TO].edge_index[:, :50]  # More users than programs.
     hubs = torch.cartesian_prod(torch.tensor([3, 7]), torch.arange(40)).T
     pairs = torch.cat([pairs, hubs[:, 5:]], dim=1).unique(dim=1)
     # Repeats put a user with few items ahead of the hubs.
@@ -93,13 +93,13 @@ def test_programs_share_a_hub(kernels, metric, monkeypatch):
     monkeypatch.setattr(cir, "launch", launch)
     monkeypatch.setattr(cir, "num_programs", lambda *_: 16)
     with pytest.warns(UserWarning, match="repeat"):
-        out = AddCIRWeights(metric=metric)(hetero(edges, 12, 40).to(kernels))
-    a = oracle.bipartite_adjacency(pairs, 12, 40)
+        out = AddCIRWeights(metric=metric)(hetero(edges, 30, 40).to(kernels))
+    a = oracle.bipartite_adjacency(pairs, 30, 40)
     if metric == "ra":
         phi = oracle.enumerated_lengths(a, 1, lambda i, j: 1, lambda degree: degree)[0]
     else:
         phi = oracle.cir(a, 1, metric)
-    assert_close(out[TO].edge_weight, phi[12 + edges[1], edges[0]], atol=0)
+    assert_close(out[TO].edge_weight, phi[30 + edges[1], edges[0]], atol=0)
     assert max(lengths) == 16
 
 
