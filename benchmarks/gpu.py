@@ -1,14 +1,16 @@
-"""The Triton kernels beside their peers on one GPU, in under eight minutes.
+"""The Triton kernels beside their peers on one GPU, on a synthetic graph by default.
 
 Each result is checked against Triton's. The share of the bandwidth counts
 the bytes that the work must move at least, against a plain copy on the same card.
 With TRITON_INTERPRET=1, `--device cpu --edges 60` tries the command without a GPU.
 """
 
+import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from unittest.mock import patch
@@ -20,17 +22,17 @@ from torch_geometric.data import HeteroData
 from torch_geometric.nn import LGConv
 from torch_geometric.utils import to_torch_csr_tensor
 
-from benchmarks.datasets import root_option, train_and_test
 from benchmarks.harness import WALL, duration, header, median_time, row, timed
 from torch_geometric_cagcn import AddCIRWeights, LightCAGCN, Recommender, cagcn_norm
 from torch_geometric_cagcn.apps.recommender.ops.request_cir import candidate_features
-from torch_geometric_cagcn.data import synthetic_graph
+from torch_geometric_cagcn.data import load_benchmark, synthetic_graph
 from torch_geometric_cagcn.ops import use_backend
 from torch_geometric_cagcn.ops.csr import Csr
-from torch_geometric_cagcn.ops.triton import cir, spmm
 
 Work = Callable[[], Tensor]
 LAYERS, WIDTH = 3, 64
+# By name, so that the command can start without Triton, and say so.
+CIR, SPMM = (f"torch_geometric_cagcn.ops.triton.{name}" for name in ("cir", "spmm"))
 TILES = [
     {"TILE": {"ROWS": rows, "LANES": lanes, "num_warps": warps}}
     for rows, lanes, warps in product((4, 16), (32, 128), (1, 4))
@@ -79,13 +81,12 @@ class Bench:
             row(title, name, duration(seconds), f"{seconds / ours:.1f}", share)
             torch.testing.assert_close(result, expected, rtol=1e-3, atol=1e-4)
 
-    def tune(self, title: str, work: Work, module: object, choices: list[dict]) -> None:
+    def tune(self, title: str, work: Work, module: str, choices: list[dict]) -> None:
         """Times ``work`` with each choice of values for constants of the ``module``."""
         for choice in choices if self.tunes else ():
-            spmm._plans.clear()
-            with patch.multiple(module, **choice), use_backend("triton"):
+            plans = patch.dict(f"{SPMM}._plans", clear=True)
+            with plans, patch.multiple(module, **choice), use_backend("triton"):
                 row(title, choice, duration(self.measure(work, 0.2)[1]), "", "")
-        spmm._plans.clear()
 
 
 def ratios(data: HeteroData, bench: Bench) -> None:
@@ -95,7 +96,7 @@ def ratios(data: HeteroData, bench: Bench) -> None:
     degrees = [ends.bincount().double() for ends in data["to"].edge_index]
     paths = sum(float(degree.square().sum()) for degree in degrees)
     bench.compare("CIR", 8 * paths, work, {})  # An index and a count for each path.
-    bench.tune("CIR", work, cir, TILES)
+    bench.tune("CIR", work, CIR, TILES)
 
 
 def features(data: HeteroData, bench: Bench) -> None:
@@ -108,7 +109,7 @@ def features(data: HeteroData, bench: Bench) -> None:
     work = partial(candidate_features, graph, histories, candidates, own_rows=users)
     terms = graph.transposed[0].degree[candidates].sum() + shape[1] * len(histories.col)
     bench.compare("Pair features", 8 * float(terms), work, {})
-    bench.tune("Pair features", work, cir, TILES)
+    bench.tune("Pair features", work, CIR, TILES)
 
 
 def layers(data: HeteroData, bench: Bench) -> None:
@@ -155,7 +156,7 @@ def layers(data: HeteroData, bench: Bench) -> None:
     names = "ENTRIES_PER_PIECE", "ENTRIES", "WARPS"
     choices = product((128, 512), (8, 16, 32), (1, 2, 4))
     bench.tune(
-        "3 layers", work, spmm, [dict(zip(names, c, strict=True)) for c in choices]
+        "3 layers", work, SPMM, [dict(zip(names, c, strict=True)) for c in choices]
     )
 
 
@@ -174,27 +175,38 @@ PARTS = {part.__name__: part for part in (ratios, features, layers, fit)}
 
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-@root_option
+@click.option("--root", type=Path, help="Take Gowalla, from this folder of data sets.")
 @click.option("--device", default="cuda")
-@click.option("--edges", type=int, help="A synthetic graph, in place of Gowalla.")
+@click.option("--edges", default=800_000, help="The size of the synthetic graph.")
 @click.option("--tune", is_flag=True, help="Try other tiles too.")
 @click.option("--profile", is_flag=True, help="List the time by kernel.")
 def main(
     parts: tuple[str, ...],
-    root: Path,
+    root: Path | None,
     device: str,
     edges: int,
     tune: bool,
     profile: bool,
 ) -> None:
+    has_gpu = device.startswith("cuda") and torch.cuda.is_available()
+    if not has_gpu and (device, os.environ.get("TRITON_INTERPRET")) != ("cpu", "1"):
+        raise click.ClickException(
+            f"torch {torch.__version__} finds no GPU as {device!r}. To try the command "
+            "without one, set TRITON_INTERPRET=1 and pass --device cpu --edges 60"
+        )
+    if not find_spec("triton"):
+        raise click.ClickException("This needs Triton; pip install triton")
     warnings.filterwarnings("ignore", "Sparse ")
-    if edges:
+    if root is None:
         nodes = max(edges // 25, 10)
         data = synthetic_graph(nodes, nodes, edges, num_communities=2)
     else:
-        data = train_and_test("gowalla", root)[0].to_data()
+        data = load_benchmark("gowalla", root)[0].to_data()
     data, bench = data.to(device), Bench(device, tune, profile)
-    print(f"torch {torch.__version__}; a copy moves {bench.bandwidth / 1e9:,.0f} GB/s")
+    card = torch.cuda.get_device_name(device) if has_gpu else "Triton's interpreter"
+    print("Gowalla" if root else "Synthetic", f"graph, {data['to'].num_edges:,} edges")
+    print(f"torch {torch.__version__} on {card}")
+    print(f"A copy moves {bench.bandwidth / 1e9:,.0f} GB/s")
     header("Work", "By", "Median", "Times Triton's", "Of the bandwidth")
     for name in parts or PARTS:
         PARTS[name](data, bench)
