@@ -1,5 +1,7 @@
 """Whole jobs on each device give what they give on the CPU's kernels."""
 
+import subprocess
+import sys
 import traceback
 from contextlib import nullcontext
 
@@ -12,7 +14,14 @@ from torch_geometric.data import Data
 from tests import simulated_device
 from tests.clicks import FIXED, clicks
 from tests.graphs import TO, assert_close, random_hetero
-from torch_geometric_cagcn import CAGCN, CIRGate, InputError, LinkPredictor, Recommender
+from torch_geometric_cagcn import (
+    CAGCN,
+    AddCIRWeights,
+    CIRGate,
+    InputError,
+    LinkPredictor,
+    Recommender,
+)
 from torch_geometric_cagcn.analysis import audit_split
 from torch_geometric_cagcn.apps.links import network as link_network
 from torch_geometric_cagcn.apps.recommender.fit import costs
@@ -25,8 +34,9 @@ from torch_geometric_cagcn.gate import model as gate_model
 from torch_geometric_cagcn.gate import paths
 from torch_geometric_cagcn.metrics import LinkPredByDegree, ranking_metrics
 from torch_geometric_cagcn.nn import PathScore
-from torch_geometric_cagcn.ops import use_backend
+from torch_geometric_cagcn.ops import backend, use_backend
 from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.topk import row_blocks
 from torch_geometric_cagcn.training import Settings, Trainer, TrainSettings
 
 pytestmark = pytest.mark.usefixtures("short_second_stage")
@@ -137,6 +147,36 @@ def test_an_accelerator_may_be_the_default_device(device, tmp_path, monkeypatch)
         torch.set_default_device(None)
     for own, right in zip(found, expected, strict=True):
         assert_close(own, right)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_accelerator_has_blocks_of_its_own_size(device, monkeypatch):
+    if device.type == "cpu":
+        pytest.skip("the CPU's blocks suit its caches")
+    on_cpu, own = (
+        row_blocks(9999, 2**15, each) for each in (torch.device("cpu"), device)
+    )
+    assert len(own[0]) == 4 * len(on_cpu[0])
+
+    def results():
+        data = AddCIRWeights(L=2)(random_hetero(30, 40).to(device))
+        scores = PathScore().recommend(data)[1]
+        return data[TO].edge_weight, scores, CIRGate().fit(data)(data)[TO].edge_weight
+
+    monkeypatch.setattr(paths, "STEPS", 3)
+    expected = results()
+    monkeypatch.setattr(backend, "DEVICE_BLOCK_BYTES", 2**13)
+    assert len(row_blocks(30, 40, device)) == 4
+    for found, right in zip(results(), expected, strict=True):
+        assert_close(found, right, atol=1e-4)
+
+
+def test_the_gpu_benchmark_starts_without_extras_and_names_what_is_missing():
+    absent = "xopen", "backports.zstd", "python_calamine", "xlsxwriter", "triton"
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
+    code += "from benchmarks.gpu import main; main(['--device', 'meta'])"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert run.returncode == 1 and "finds no GPU" in run.stderr
 
 
 class UnorderedSums(TorchDispatchMode):

@@ -20,7 +20,7 @@ from torch_geometric_cagcn.training import Trainer, TrainSettings, softmax
 def test_fast_steps_equal_plain_autograd(
     device, num_layers, loss, batch_size, monkeypatch
 ):
-    monkeypatch.setitem(softmax._LOGITS_PER_BLOCK, "cpu", 50)
+    monkeypatch.setattr(softmax, "_LOGITS_PER_BLOCK", 50)
     data = AddCIRWeights()(random_hetero(30, 40).to(device))
     model = CAGCN(30, 40, 21, num_layers, alpha=torch.rand(num_layers + 1) + 0.1)
     settings = TrainSettings(loss=loss, batch_size=batch_size, l2=0.1, num_negatives=16)

@@ -7,7 +7,7 @@ from torch import Generator, Tensor
 from torch.nn import Module, Parameter
 from torch.nn.functional import linear, silu
 
-from torch_geometric_cagcn.ops.backend import without_autocast
+from torch_geometric_cagcn.ops.backend import block_size, without_autocast
 
 INTO_ITEMS, INTO_USERS = 0, 1  # The columns of the output.
 
@@ -62,7 +62,7 @@ class GateNetwork(Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """The factors, as ``[edges, 2]``."""
-        size = _ROWS_PER_PASS if inputs.is_cpu else 64 * _ROWS_PER_PASS
+        size = block_size(inputs.device, _ROWS_PER_PASS, 16 * _HIDDEN)
         with without_autocast(inputs.device):
             return torch.cat([self._factors(rows) for rows in inputs.split(size)])
 

@@ -16,6 +16,7 @@ from torch_geometric_cagcn.ops.dispatch import Operation
 
 Report = Callable[[float], None]  # Takes the fraction of the work that is done.
 
+DEVICE_BLOCK_BYTES = 2**30  # The same on every card, so that results are too.
 _LARGE_BYTES = 2**22
 _CACHE_LINE = 64
 
@@ -53,6 +54,14 @@ def supports_async_assert(tensor: Tensor) -> bool:
 def as_precise(tensor: Tensor) -> Tensor:
     """In double precision, unless the device may have none."""
     return tensor.double() if supports_float64(tensor.device) else tensor.float()
+
+
+def block_size(device: torch.device, on_cpu: int, bytes_each: int) -> int:
+    """The items in one block of work, each of which holds ``bytes_each`` at the peak.
+
+    A CPU gains from its caches, but an accelerator idles between small blocks.
+    """
+    return on_cpu if device.type == "cpu" else max(DEVICE_BLOCK_BYTES // bytes_each, 1)
 
 
 @Operation

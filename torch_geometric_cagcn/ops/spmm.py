@@ -10,7 +10,13 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from torch_geometric_cagcn.kernels.cpu import spmm as kernels
-from torch_geometric_cagcn.ops.backend import chunks, chunks_by_work, empty, launch
+from torch_geometric_cagcn.ops.backend import (
+    block_size,
+    chunks,
+    chunks_by_work,
+    empty,
+    launch,
+)
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.dispatch import Operation, current_backend, use_backend
 
@@ -159,7 +165,7 @@ class _Product(torch.autograd.Function):
 
 def pair_products(x: Tensor, rows: Tensor, y: Tensor, cols: Tensor) -> Tensor:
     """``(x[rows] * y[cols]).sum(1)``, in blocks, so that memory stays bounded."""
-    size = max(_NUMBERS_PER_BLOCK // max(x.size(1), 1), 1)
+    size = max(block_size(x.device, _NUMBERS_PER_BLOCK, 12) // max(x.size(1), 1), 1)
     blocks = zip(rows.split(size), cols.split(size), strict=True)
     return torch.cat([(x[row] * y[col]).sum(1) for row, col in blocks])
 

@@ -15,11 +15,16 @@ from torch import Tensor
 from torch_geometric_cagcn.errors import check_integer
 from torch_geometric_cagcn.kernels.cpu import products as dense
 from torch_geometric_cagcn.kernels.cpu import topk as kernels
-from torch_geometric_cagcn.ops.backend import chunks, launch, without_autocast
+from torch_geometric_cagcn.ops.backend import (
+    block_size,
+    chunks,
+    launch,
+    without_autocast,
+)
 from torch_geometric_cagcn.ops.csr import Csr, check_index
 from torch_geometric_cagcn.ops.dispatch import Operation
 
-BLOCK_SCORES = 2**23  # The most scores that are in memory at a time.
+BLOCK_SCORES = 2**23  # The most scores that a CPU has in memory at a time.
 _MIN_ROWS_TO_PACK = 64  # For fewer, rearranging the items costs more than it saves.
 _FEW_ROWS = 4
 _ROWS_PER_CHUNK = 128
@@ -143,8 +148,8 @@ def _products_cpu(x: Tensor, y: Tensor, out: Tensor | None = None) -> Tensor:
 
 
 def row_blocks(num_rows: int, num_cols: int, device: torch.device) -> list[Tensor]:
-    """Consecutive blocks of rows, whose scores number at most ``BLOCK_SCORES``."""
-    size = max(BLOCK_SCORES // max(num_cols, 1), 1)
+    """Consecutive blocks of rows, whose scores fit in one block."""
+    size = max(block_size(device, BLOCK_SCORES, 24) // max(num_cols, 1), 1)
     size = 2 ** (size.bit_length() - 1)  # A power of 2 fills whole vectors.
     rows = torch.arange(num_rows, device=device)
     return [rows] if num_rows <= size else list(rows.split(size))

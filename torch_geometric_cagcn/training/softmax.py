@@ -14,12 +14,12 @@ import torch
 from torch import Generator, Tensor
 
 from torch_geometric_cagcn.nn import sampled_softmax_loss
-from torch_geometric_cagcn.ops.backend import empty, on_host
+from torch_geometric_cagcn.ops.backend import block_size, empty, on_host
 from torch_geometric_cagcn.ops.rows import add_rows
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.training.objective import Objective
 
-_LOGITS_PER_BLOCK = {"cpu": 2**20}  # Fits the CPU's cache; GPUs take larger blocks.
+_LOGITS_PER_BLOCK = 2**20  # Fits the CPU's cache.
 _EPS = 1e-12
 
 
@@ -102,7 +102,7 @@ class Softmax(Objective):
         for ``users`` is added to ``user_grad``.
         """
         total, negative_grad = users.new_zeros(()), torch.zeros_like(negatives)
-        size = max(_LOGITS_PER_BLOCK.get(users.device.type, 2**25) // len(negatives), 1)
+        size = max(block_size(users.device, _LOGITS_PER_BLOCK, 8) // len(negatives), 1)
         # One buffer for all blocks: fresh memory costs as much as the product.
         buffer = empty(users, min(size, len(users)), len(negatives))
         for rows, share, grad in zip(

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.errors import InputError
-from torch_geometric_cagcn.ops.backend import without_autocast
+from torch_geometric_cagcn.ops.backend import block_size, without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.indexing import add_at
 from torch_geometric_cagcn.ops.spmm import Matrix
@@ -110,5 +110,5 @@ def _gram(graph: Csr, weight: Tensor) -> Tensor:
 
 
 def _blocks(count: int, width: int, device: torch.device) -> tuple[Tensor, ...]:
-    size = max(_NUMBERS_PER_BLOCK // width // 16, 1) * 16
+    size = max(block_size(device, _NUMBERS_PER_BLOCK, 16) // width // 16, 1) * 16
     return torch.arange(count, device=device).split(size)

@@ -11,6 +11,7 @@ from torch.nn import Module, Parameter
 from torch.nn.functional import silu
 
 from torch_geometric_cagcn.data.saved_state import SavedState
+from torch_geometric_cagcn.ops.backend import block_size
 
 _MAX_INPUT = 6.0  # In standard deviations; outliers are clipped to it.
 _ROWS_PER_PASS = 2**12  # Few enough for the hidden layers to stay in the cache.
@@ -111,9 +112,8 @@ class Ranker(Module):
     @torch.no_grad()
     def predict(self, features: Tensor, context: Tensor) -> Tensor:
         """The members' mean scores, as ``[lists, candidates]``."""
-        size = max(_ROWS_PER_PASS // features.size(1), 1)
-        if not features.is_cpu:
-            size *= 64
+        rows = block_size(features.device, _ROWS_PER_PASS, 4096)
+        size = max(rows // features.size(1), 1)
         if len(features) <= size:
             return self(features, context).mean(0)
         parts = zip(features.split(size), context.split(size), strict=True)

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from torch import Tensor
 
-from torch_geometric_cagcn.ops.backend import chunks_by_work
+from torch_geometric_cagcn.ops.backend import block_size, chunks_by_work
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 
 BLOCK_SIZE = 2**21
@@ -19,8 +19,9 @@ def cumulative_paths(first: Csr, second: Csr) -> Tensor:
 
 
 def blocks(cumulative: Tensor) -> list[slice]:
-    """Runs of about ``BLOCK_SIZE`` work, given its running sum from 0."""
-    bounds = sorted(set(chunks_by_work(cumulative, BLOCK_SIZE).ravel().tolist()))
+    """Runs of about one block of paths, given their running sum from 0."""
+    size = block_size(cumulative.device, BLOCK_SIZE, 128)
+    bounds = sorted(set(chunks_by_work(cumulative, size).ravel().tolist()))
     return [slice(*span) for span in pairwise(bounds)]
 
 

@@ -18,6 +18,7 @@ from torch_geometric_cagcn.kernels.cpu import (
 )
 from torch_geometric_cagcn.ops.backend import (
     Report,
+    block_size,
     call,
     chunks,
     chunks_by_work,
@@ -184,7 +185,8 @@ def factored_sums(
 
 
 def dense_blocks(graph: Csr, sources: Tensor) -> tuple[Tensor, ...]:
-    width = max(_BLOCK_ENTRIES // max(graph.num_rows, graph.num_cols, 1), 1)
+    entries = block_size(sources.device, _BLOCK_ENTRIES, 64)
+    width = max(entries // max(graph.num_rows, graph.num_cols, 1), 1)
     return sources.split(width) if len(sources) else ()
 
 

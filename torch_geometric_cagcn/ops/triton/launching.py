@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_SCRATCH_BYTES = 2**30
+from torch_geometric_cagcn.ops.backend import block_size
+
 _PROGRAMS_PER_PROCESSOR = 16
 _INTERPRETED_PROGRAMS = 3
 
@@ -26,4 +27,4 @@ def num_programs(like: Tensor, num_tasks: int, bytes_each: int) -> int:
     if like.is_cuda:
         processors = torch.cuda.get_device_properties(like.device).multi_processor_count
         wanted = _PROGRAMS_PER_PROCESSOR * processors
-    return min(wanted, num_tasks, max(_SCRATCH_BYTES // max(bytes_each, 1), 1))
+    return min(wanted, num_tasks, block_size(like.device, wanted, max(bytes_each, 1)))

@@ -15,7 +15,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.inner_products import (
 )
 from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.cluster import Cluster
-from torch_geometric_cagcn.ops.backend import chunks, launch
+from torch_geometric_cagcn.ops.backend import block_size, chunks, launch
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.dispatch import Operation
 from torch_geometric_cagcn.ops.spmm import Matrix
@@ -93,9 +93,9 @@ def _blocks_by_degree(
     """Yields blocks of users with similar degrees, each with its largest degree."""
     degree, order = degree.sort(descending=True, stable=True)
     widths, start = degree.clamp(min=1).tolist(), 0
+    numbers = block_size(degree.device, _NUMBERS_PER_BLOCK, 16)
     while start < len(widths):
         width = widths[start]
-        size = _NUMBERS_PER_BLOCK // ((width + candidates) * max(columns, candidates))
-        size = max(size, 1) * (1 if degree.is_cpu else 32)
+        size = max(numbers // ((width + candidates) * max(columns, candidates)), 1)
         yield order[start : start + size], width
         start += size
