@@ -187,6 +187,13 @@ class ScorerSettings(
         within="share",
         grid=(0.0, 0.1, 0.2, 0.35, 0.5, 0.65),
     )
+    basket_share: float | None = setting(
+        None,
+        "With orders, the share of what is bought together in the first stage. Before "
+        "a second stage, it is searched by default.",
+        within="share",
+        grid=(0.05, 0.1, 0.2, 0.35, 0.5),
+    )
     ease_share: float = setting(
         0.0,
         "EASE's share against paths and embeddings.",
@@ -238,6 +245,7 @@ SCORERS = {
     ),
     "content": ScorerSpec(share="content_share", even_share=0.15),
     "order": ScorerSpec(share="order_share", even_share=0.25),
+    "baskets": ScorerSpec(share="basket_share", even_share=0.2),
     "ease": ScorerSpec(
         config=EaseConfig,
         share="ease_share",

@@ -62,7 +62,7 @@ class Meaning:
                 f"{cure}"
             )
         if profile.ratings == "ignore":
-            columns &= {"event"} if meaning.targets else set()
+            columns &= {"event", "order"} if meaning.targets else {"order"}
         if profile.rating_range is None:  # No row is rated.
             columns.discard("rating")
         events = rows.event_kinds if "event" in columns else ()

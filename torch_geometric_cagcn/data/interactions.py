@@ -42,6 +42,8 @@ class Interactions:
         event_kinds (tuple, optional): The kinds of event, the commonest first.
         profile (ReadingProfile, optional): What was stated or guessed.
         left_out (Interactions, optional): The pairs that :obj:`min_rating` left out.
+        guests (Interactions, optional): The rows that have an order and no user, with
+            a user for each order.
         is_row_order (bool, optional): Whether the times are only the places of the
             rows. (default: :obj:`False`)
     """
@@ -58,6 +60,7 @@ class Interactions:
         event_kinds: tuple[str, ...] = (),
         profile: ReadingProfile | None = None,
         left_out: "Interactions | None" = None,
+        guests: "Interactions | None" = None,
         is_row_order: bool = False,
     ) -> None:
         self.user_ids, self.item_ids = user_ids, item_ids
@@ -66,7 +69,7 @@ class Interactions:
         self.row_time, self.is_row_order = time, is_row_order
         self.feedback, self.event_kinds = feedback or {}, event_kinds
         self.summary, self.profile = summary or Summary(), profile or ReadingProfile()
-        self.left_out = left_out
+        self.left_out, self.guests = left_out, guests
 
     @classmethod
     def from_data(
@@ -164,7 +167,8 @@ class Interactions:
     def replace(self, **changes: Any) -> "Interactions":
         r"""A copy, with other values for some arguments of the constructor."""
         names = "user_ids", "item_ids", "summary", "feedback", "event_kinds", "profile"
-        kept = {n: getattr(self, n) for n in (*names, "left_out", "is_row_order")}
+        others = "left_out", "guests", "is_row_order"
+        kept = {name: getattr(self, name) for name in (*names, *others)}
         kept |= {"edge_index": (self.user, self.item), "time": self.row_time}
         return Interactions(**kept | changes)
 

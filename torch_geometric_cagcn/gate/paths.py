@@ -106,10 +106,15 @@ def fit_to_paths(
     features: str,
     seed: int,
     progress: bool,
+    effort: float = 1.0,
 ) -> None:
-    """Initialises ``network``, and trains it on folds of ``edges``."""
+    """Initialises ``network``, and trains it on folds of ``edges``. With less
+    ``effort``, it takes fewer and larger steps, on fewer folds.
+    """
     generator = Generator().manual_seed(seed)
-    folds = _folds(edges, features, generator, progress)
+    folds = _folds(edges, features, effort, generator, progress)
+    steps, size = math.ceil(effort * STEPS), round(_USERS_PER_STEP / effort**0.5)
+    rate = _LEARNING_RATE / effort**0.75
     network.start(folds[0].inputs, _BOUND, generator)
     if not edges.homogeneous:
         for column in map(DEGREE_INPUTS.index, ("user_degree", "item_degree")):
@@ -120,13 +125,11 @@ def fit_to_paths(
     loss = PathLoss(*calibration)
 
     def loss_at(factors: Factors, step: int) -> Tensor:
-        fold, sizes = folds[step % len(folds)], (_USERS_PER_STEP, _POPULARITY_POWER)
+        fold, sizes = folds[step % len(folds)], (size, _POPULARITY_POWER)
         batch = Batch.draw(fold.edges, fold.held_out, fold.users, *sizes, generator)
         return loss(factors, fold, batch)
 
-    train_gate(
-        network, folds[0].inputs, loss_at, calibration, STEPS, _LEARNING_RATE, progress
-    )
+    train_gate(network, folds[0].inputs, loss_at, calibration, steps, rate, progress)
     # A ranking loss leaves the scale free, so match the total of the degree weights.
     weights = folds[0].degree_weights
     gated = (network(folds[0].inputs) * weights[:, None]).sum(0)
@@ -141,11 +144,11 @@ def gated_paths(network: GateNetwork, edges: Edges) -> Paths:
 
 
 def _folds(
-    edges: Edges, features: str, generator: Generator, progress: bool
+    edges: Edges, features: str, effort: float, generator: Generator, progress: bool
 ) -> list[Fold]:
     """Draws random folds. A small graph gets many, to limit overfitting."""
     pairs, folds = edges.pairs, []
-    count = _EDGES_OF_ALL_FOLDS // max(len(pairs.col), 1)
+    count = int(effort * _EDGES_OF_ALL_FOLDS) // max(len(pairs.col), 1)
     for _ in range(min(max(count, 1), _MAX_FOLDS)):
         is_held_out = _draw_held_out(edges, generator)
         rest, held_out = edges.where(~is_held_out), pairs.where(is_held_out)

@@ -50,7 +50,7 @@ def may_be_same_data(kind: str, states: Mapping[Any, Any], data: Sequence[Any]) 
     """Release 0.3 hashed feedback and catalogues as it guessed them, which cannot be
     repeated. For such data, only the numbers of users and items can be compared.
     """
-    if kind != "checkpoint" or (data[0].past.feedback is None and len(data) == 2):
+    if kind != "checkpoint" or (data[0].past.feedback is None and len(data) == 3):
         return False
     searched = [
         state for key, state in states.items() if dict(key)["stage"] == "search"

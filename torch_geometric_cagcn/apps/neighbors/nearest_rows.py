@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torch_geometric_cagcn.apps.neighbors.cells import spherical_kmeans
 from torch_geometric_cagcn.apps.neighbors.sparse_products import top_of_product
-from torch_geometric_cagcn.ops.csr import Csr
+from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.indexing import add_at
 from torch_geometric_cagcn.ops.spmm import Matrix
 from torch_geometric_cagcn.ops.topk import top_products
@@ -47,7 +47,7 @@ def nearest_dense_rows(x: Tensor, k: int, progress: bool = False) -> Matrix:
             found, best = top_products(x[rows], x[rows], k, diagonal)
             columns[rows], values[rows] = _sort_by_column(rows[found], best)
             bar.update(len(rows))
-    return _positive_entries(columns, values)
+    return _positive_entries(columns, values, slice(None), len(x))
 
 
 def nearest_sparse_rows(x: Matrix, k: int, progress: bool = False) -> Matrix:
@@ -62,9 +62,19 @@ def largest_of_product(
     first: Matrix, second: Matrix, k: int, progress: bool = False
 ) -> Matrix:
     """The graph of the largest entries of ``first @ second``."""
-    rows = torch.arange(first.pattern.num_rows, device=first.value.device)
+    # Most rows of a large catalogue lead nowhere.
+    pattern = first.pattern
+    rows = pattern.where(second.pattern.degree[pattern.col] > 0).degree.nonzero()[:, 0]
     lists = neighbor_lists(first, second, rows, k, progress, diagonal=False)
-    return _positive_entries(*lists)
+    return _positive_entries(*lists, rows, pattern.num_rows)
+
+
+def nearest_in(graph: Matrix, k: int) -> Matrix:
+    """The graph of each row's ``k`` largest entries."""
+    size = graph.pattern.num_rows
+    rows = torch.arange(size, device=graph.value.device)
+    identity = Matrix(_diagonal(rows, size), graph.value.new_ones(size))
+    return largest_of_product(identity, graph, k)
 
 
 def neighbor_lists(
@@ -144,11 +154,13 @@ def _sort_by_column(columns: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     return columns.int(), values.gather(1, order)
 
 
-def _positive_entries(columns: Tensor, values: Tensor) -> Matrix:
-    """The square matrix of these lists. Their padding is ``-inf``, so it drops out."""
-    size, k = columns.shape
-    pattern = Csr(
-        torch.arange(size + 1, device=values.device) * k, columns.flatten(), size
-    )
-    is_kept = values.flatten() > 0
-    return Matrix(pattern.where(is_kept), values.flatten()[is_kept])
+def _positive_entries(
+    columns: Tensor, values: Tensor, rows: Tensor | slice, size: int
+) -> Matrix:
+    """The square matrix with these lists in its ``rows``. Their padding is ``-inf``, so
+    it drops out.
+    """
+    is_kept = values > 0
+    degree = columns.new_zeros(size, dtype=torch.long)
+    degree[rows] = is_kept.sum(1)
+    return Matrix(Csr(pointers(degree), columns[is_kept], size), values[is_kept])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from torch_geometric_cagcn import __version__
@@ -50,6 +51,7 @@ _SEARCHED = (
     "half_life",
     "num_neighbors",
     "content_share",
+    "basket_share",
     "cold_weight",
 )
 _ROW_TYPES = {
@@ -87,6 +89,8 @@ def save(path: Path, state: State) -> None:
         parts["ranker"]["item_features"] = stage.extractor.item_table
     tensors = _log_tensors(log) | _catalogue_tensors(state.catalogue)
     tensors |= _left_out_tensors(state.left_out)
+    for name, column in () if state.guests is None else state.guests.items():
+        tensors[f"guest_{name}"] = torch.tensor(column.to_numpy())
     for part, weights in parts.items():
         for name, tensor in weights.items():
             tensor = tensor.float() if tensor.is_floating_point() else tensor
@@ -114,7 +118,8 @@ def load(path: Path, device: torch.device) -> State:
         model = _model(header, state, Graph(log, device))
         requested = replace(model.settings, **header["searched"], stop_epoch=None)
         left_out, metrics = _left_out(state, tensors, *size), dict(header["metrics"])
-        return State(model, catalogue, left_out, provenance, metrics, requested)
+        guests = _guests(state, size[1])
+        return State(model, catalogue, left_out, provenance, metrics, requested, guests)
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"'{path}' is damaged: {cause}; {_CURE}") from error
@@ -222,6 +227,16 @@ def _left_out(
     users, items = (decode_ids(tensors[f"left_out_{n}_ids"]) for n in ("user", "item"))
     pairs = state.pairs("left_out", num_users + len(users), num_items + len(items))
     return LeftOut(pairs, users, items)
+
+
+def _guests(state: SavedState, num_items: int) -> pd.DataFrame | None:
+    if "guest_item" not in state:
+        return None
+    item = state.take("guest_item", torch.int64, None)
+    check_index("guest_item", item, num_items)
+    order = state.take("guest_order", torch.int64, len(item))
+    time = state.take("guest_time", torch.float64, len(item))
+    return pd.DataFrame({"item": item, "order": order, "time": time})
 
 
 def _catalogue_tensors(catalogue: Catalogue) -> container.Tensors:

@@ -51,6 +51,7 @@ class State:
     provenance: Provenance
     metrics: dict[str, Any]
     requested: Settings  # Before the search. The model has those that it chose.
+    guests: pd.DataFrame | None = None
     # These are not saved.
     history: list[dict[str, float]] = field(default_factory=list)
     audit: "Callable[..., Audit] | None" = None

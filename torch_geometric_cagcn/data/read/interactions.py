@@ -36,6 +36,7 @@ from torch_geometric_cagcn.data.read.table import (
     Batch,
     Table,
     as_texts,
+    is_empty,
     is_text,
     try_cast,
 )
@@ -167,9 +168,15 @@ def read(
     else:
         if hasattr(source, "tocoo") and like:  # Filters are for the columns of a log.
             like = replace(like, min_rating=None, events=None)
-        scan = _scan(source, given, like, optional, in_order, progress)
+        scan, guests = _scan(source, given, like, optional, in_order, progress)
         rows = _to_interactions(scan, given, like, optional)
+        if rows.num_rows:
+            guess.check_id_columns(rows, scan, given, like)
+        for message in rows.summary.warnings:
+            warn(message)
         del scan  # A filter may have replaced its arrays.
+        if guests:
+            rows = _with_guests(rows, guests)
     if in_order and not rows.is_row_order:
         places = np.arange(rows.num_rows, dtype=float)
         rows = rows.replace(time=places, is_row_order=True)
@@ -183,7 +190,9 @@ def _scan(
     optional: tuple[str, ...],
     in_order: bool,
     progress: bool,
-) -> Scan:
+) -> tuple[Scan, list[pa.Table]]:
+    """Also returns the rows that have an order and no user, with columns by role."""
+    guests = []
     asked = {role: given.column(role) for role in ROLES}
     if in_order and (given.time_column or given.time_format):
         raise InputError(
@@ -201,6 +210,11 @@ def _scan(
         columns = batch.columns
         if "clock" in columns:
             columns["time"] = join_date_and_clock(columns["time"], columns.pop("clock"))
+        if "order" in columns:
+            is_guest = is_empty(columns["user"]) & ~is_empty(columns["order"])
+            if is_guest.any():
+                cells = pa.table(columns | {"user": columns["order"]})
+                guests.append(cells.filter(is_guest))
         has_format = given.time_format or earlier.time_format
         if "time" in columns and is_text(columns["time"]) and not has_format:
             columns["time"] = try_cast(columns["time"], pa.int64(), pa.timestamp("s"))
@@ -215,9 +229,29 @@ def _scan(
 
     counter = partial(count_names, asked, like=earlier)
     tables = open_tables(source, counter, given, earlier, progress)
-    return scan_tables(
+    scan = scan_tables(
         tables, lambda t: guess_columns(t, asked, optional, like, ignored), compact
     )
+    return scan, guests
+
+
+def _with_guests(rows: Interactions, tables: list[pa.Table]) -> Interactions:
+    """Reads the guests' rows as a later file would be."""
+    roles = {role for table in tables for role in table.column_names}
+    if rows.row_time is None:
+        tables = [table.select([*{*table.column_names} - {"time"}]) for table in tables]
+        roles -= {"time"}
+    given = ReadingProfile().updated({f"{role}_column": role for role in roles})
+    optional = "filters", "rows", *ROLES[2:]
+    scan, _ = _scan(tables, given, rows.profile, optional, False, False)
+    guests = _to_interactions(scan, given, rows.profile, optional)
+    if not guests.num_rows:
+        return rows
+    rows.summary.notes.append(
+        f"The rows without a user hold {guests.num_users:,} orders, from which a "
+        "recommender learns what is bought together"
+    )
+    return rows.replace(guests=guests)
 
 
 def _to_interactions(
@@ -248,10 +282,6 @@ def _to_interactions(
     check_rows(summary, "rows" in optional)
     rows = guess.with_meaning(feedback.sort_event_kinds(rows), like)
     summary.repeats = rows.num_rows - rows.num_edges
-    if rows.num_rows:
-        guess.check_id_columns(rows, scan, given, like)
-    for message in summary.warnings:
-        warn(message)
     return rows
 
 

@@ -96,6 +96,9 @@ def open_tables(
                 )
 
     paths = source if isinstance(source, list | tuple) else [source]
+    if paths and all(isinstance(each, pa.Table) for each in paths):
+        yield from map(frame_table, paths)
+        return
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         yield frame_table(source)
         return

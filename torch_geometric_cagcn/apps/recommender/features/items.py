@@ -15,7 +15,6 @@ from torch_geometric_cagcn.apps.recommender.features.scales import (
     log_age,
     log_relative,
 )
-from torch_geometric_cagcn.apps.recommender.scorers.content import nearest_by_content
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Graph
 from torch_geometric_cagcn.apps.recommender.scorers.inner_products import InnerProducts
 from torch_geometric_cagcn.config.scorers import CirConfig
@@ -77,7 +76,7 @@ def _cosines(embeddings: InnerProducts, is_bounded: bool, graph: Graph) -> Tenso
 def _content_degrees(graph: Graph) -> Tensor:
     assert graph.content is not None
     degree = graph.log.popularity().to(graph.device)
-    of_similar = nearest_by_content(graph.content).matmul(degree.log1p()[:, None])
+    of_similar = graph.content.nearest.matmul(degree.log1p()[:, None])
     return _table(graph, [degree == 0, of_similar[:, 0]])
 
 

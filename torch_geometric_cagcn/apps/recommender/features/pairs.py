@@ -19,7 +19,6 @@ from torch_geometric_cagcn.apps.recommender.features.scales import (
     log_age,
 )
 from torch_geometric_cagcn.apps.recommender.ops.request_cir import candidate_features
-from torch_geometric_cagcn.apps.recommender.scorers.content import nearest_by_content
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Content
 from torch_geometric_cagcn.apps.recommender.scorers.inner_products import InnerProducts
 from torch_geometric_cagcn.data.log import Log
@@ -50,7 +49,7 @@ def similar_cosine_feature(embeddings: InnerProducts, content: Content) -> Featu
 
     @cache
     def of_similar() -> Tensor:
-        return normalize(nearest_by_content(content).matmul(embeddings.directions))
+        return normalize(content.nearest.matmul(embeddings.directions))
 
     def compute(candidates: Candidates) -> Tensor:
         vectors = normalize(embeddings.user_vectors(candidates.users))

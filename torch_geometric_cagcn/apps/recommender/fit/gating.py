@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 from torch_geometric.data import HeteroData
@@ -13,11 +14,15 @@ from torch_geometric_cagcn.arguments import argument
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.errors import warn
+from torch_geometric_cagcn.gate.inputs import INPUTS, Edges
 from torch_geometric_cagcn.gate.network import GateNetwork
+from torch_geometric_cagcn.gate.paths import fit_to_paths
 from torch_geometric_cagcn.nn import CAGCN
 from torch_geometric_cagcn.ops.paths import popularity_boost
 from torch_geometric_cagcn.transforms import CIRGate
 from torch_geometric_cagcn.utils.relations import USER_TO_ITEM
+
+_PATH_EFFORT = 0.4  # A second stage makes up for the rest.
 
 
 class CosineCAGCN(CAGCN):
@@ -30,11 +35,16 @@ class CosineCAGCN(CAGCN):
         return normalize(users), normalize(items) * self.boost[:, None]
 
 
+@torch.inference_mode(False)
+@torch.no_grad()
 def gate_for_paths(stage: Stage, settings: Settings) -> GateNetwork:
-    gate = CIRGate(seed=settings.seed, progress=stage.graph.progress)
-    gate.fit(stage.graph.log.to_data().to(stage.graph.device))
-    stage.graph.cluster.follow_first(list(gate.network.state_dict().values()))
-    return gate.network
+    graph, network = stage.graph, GateNetwork(len(INPUTS["cir"]))
+    effort = _PATH_EFFORT * settings.effort
+    fit_to_paths(
+        network, Edges(graph.pairs), "cir", settings.seed, graph.progress, effort
+    )
+    graph.cluster.follow_first(list(network.state_dict().values()))
+    return network
 
 
 def gate_for_table(

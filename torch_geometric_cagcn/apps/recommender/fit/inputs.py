@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from torch_geometric_cagcn import data
 from torch_geometric_cagcn.apps.recommender.catalogue import Catalogue
 from torch_geometric_cagcn.apps.recommender.forgotten import Forgotten
+from torch_geometric_cagcn.apps.recommender.guests import with_guests
 from torch_geometric_cagcn.apps.recommender.left_out import LeftOut
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Content
 from torch_geometric_cagcn.arguments import argument_with
@@ -28,6 +31,7 @@ class FitData(NamedTuple):
     test_ids: Catalogue  # The test fold may number them anew.
     left_out: LeftOut | None
     content: Content | None
+    guests: pd.DataFrame | None
 
 
 def read_sources(
@@ -106,8 +110,9 @@ def prepare_fit(
     # A slice has no such list, since the left-out pairs may come from its future.
     if test is not None and left_out is not None:
         splits = replace(splits, left_out=left_out.of_own_users)
+    guests = with_guests(None, train.guests, catalogue, splits.final.meaning)
     test_ids = Catalogue(tested.user_ids, tested.item_ids)
-    return FitData(splits, catalogue, test_ids, left_out, content)
+    return FitData(splits, catalogue, test_ids, left_out, content, guests)
 
 
 def with_items(

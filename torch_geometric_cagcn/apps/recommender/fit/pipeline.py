@@ -58,15 +58,18 @@ def fit(
     """
     splits, best = data.splits, BestSoFar()
     content = [each.value for each in data.content or ()]
-    store.begin((splits.val, splits.test, *content), asdict(requested), device)
-    graph = Graph(splits.final, device, store.cluster, progress, data.content)
+    given = splits.val, splits.test, data.guests, *content
+    store.begin(given, asdict(requested), device)
+    graph = Graph(
+        splits.final, device, store.cluster, progress, data.content, data.guests
+    )
     final = Stage("everything", graph, store, module)
     is_audited = provenance.audit and splits.test is not None
     settings = plan_settings(requested, splits, final, is_audited)
 
     def state_of(model: Model, metrics: dict[str, Any]) -> State:
         parts = data.catalogue, data.left_out, provenance, metrics, requested
-        return State(model, *parts).with_current_profile()
+        return State(model, *parts, data.guests).with_current_profile()
 
     try:
         with OverallProgress(costs.progress_weights(splits, settings), progress) as bar:

@@ -21,14 +21,14 @@ from torch_geometric_cagcn.ops.cir import cir
 from torch_geometric_cagcn.training.store import RunStore
 
 _DISLIKE_SHARE, _STRENGTH, _OWN_SHARE = 0.6, 0.5, 0.5
-CONTENT_SHARE = 0.1
+CONTENT_SHARE = _BASKET_SHARE = 0.1
 PATH_STEPS = 2e11  # To score every user by all paths.
 # On fewer edges, larger embeddings than these add nothing under a second stage.
 _SMALL_EDGES = 500_000
 _SMALL_EMBEDDINGS = {"embedding_dim": 64, "num_layers": 1, "epochs": 30}
 _SMALL_TEMPERATURE = 0.15
 _MIN_GATED_EDGES = 50_000  # On fewer, the paths' gate gains no more than the noise.
-_MAX_OPTIONAL_EASE = 7000  # Users or items, whichever are fewer.
+_MAX_OPTIONAL_EASE = 2000  # Users or items, whichever are fewer.
 _NEIGHBORS_AT_SCALE = 100
 _OF_TRAINING = [each.name for each in fields(EmbeddingConfig) + fields(TrainSettings)]
 _OF_TRAINING.remove("num_neighbors")
@@ -94,6 +94,12 @@ def _enable_supported_scorers(
             raise InputError(
                 f"{argument('order_share')} needs times, and a split that keeps them"
             )
+    has_orders = "order" in log.meaning.columns
+    if has_orders and settings.rerank and settings.basket_share is None:
+        tune = (*settings.tune, "basket_share")
+        settings = replace(settings, basket_share=_BASKET_SHARE, tune=tune)
+    if settings.basket_share and not has_orders:
+        raise InputError(f"{argument('basket_share')} needs {argument('order_column')}")
     if has_content and settings.content_share is None:
         tune = (*settings.tune, "content_share")
         return replace(settings, content_share=CONTENT_SHARE, tune=tune)

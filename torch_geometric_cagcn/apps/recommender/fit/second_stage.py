@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -27,9 +28,11 @@ from torch_geometric_cagcn.apps.recommender.fit.planning import (
     lists_own_items,
     scorers_to_fit,
 )
+from torch_geometric_cagcn.apps.recommender.fit.sessions import cut_sessions
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.rules import Rules
+from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.cluster import Cluster
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data.fold import Fold
@@ -46,9 +49,11 @@ MIN_USERS, MAX_USERS = 50, 40_000  # Of a fold.
 # The ranker is a cross-validated ensemble: users fall into groups, and each member
 # leaves one out and is checked on it.
 _MIN_GROUPS, _ENOUGH_TO_CHECK, _MAX_MEMBERS = 5, 3000, 2
-_WIDTH = 64  # The candidates of a list that are learned from.
+_WIDTH = 40  # The candidates of a list that are learned from.
+_COLD_CANDIDATES = 44
 _USERS_PER_BATCH = 4096
-EPOCHS = 6
+_SESSION_SHARE, _MAX_SESSIONS = 1.0, 1500  # Beside the users of a fold.
+EPOCHS = 4
 _FEW_LISTS = 10_000  # With fewer, a ranker trains for 1.5 times the epochs.
 _LATEST_LISTS = 1500
 _MAX_DECAY, _DECAY_TIMES_LISTS = 2.0, 3000
@@ -84,10 +89,11 @@ def _holds(pairs: Csr, users: Tensor, items: Tensor) -> Tensor:
 
 
 class _FoldContext(NamedTuple):
-    stage: Stage
     model: Model
     extractor: Extractor
     labels: CandidateLabels
+    users_at: Callable[[Tensor], Users]
+    group: Tensor  # Of each user.
 
 
 @dataclass
@@ -124,23 +130,46 @@ class RankerTrainer:
         come of the same features, and are returned.
         """
         settings, labels = self.settings, CandidateLabels(fold, self.settings.repeats)
-        fold_context = _FoldContext(stage, model, extractor, labels)
+        group = self._group_of(stage.origin[0])
+        fold_context = _FoldContext(model, extractor, labels, model.users, group)
         scored = fold.scored_users(settings.repeats)
         rules = Rules(exclude_seen=not settings.repeats)
         if model.content is not None:
             self._add_cold_lists(fold_context, fold, scored, rules)
         everyone = sample_users(scored, MAX_USERS, settings.seed)
+        if model.serves_histories:
+            self._add_sessions(fold_context, fold, len(everyone))
         places = model.batches_of_similar_users(everyone, _USERS_PER_BATCH)
         everyone = everyone[torch.cat(places)]
         lists = self._add_lists(fold_context, everyone, rules, model.num_candidates)
         return Ranked(everyone, torch.cat(lists)) if lists else None
+
+    def _add_sessions(
+        self, fold_context: _FoldContext, fold: Fold, num_users: int
+    ) -> None:
+        """Stored users alone would not teach what to make of a short history."""
+        model, seed = fold_context.model, self.settings.seed
+        count = min(math.ceil(_SESSION_SHARE * num_users), _MAX_SESSIONS)
+        sessions, owners = cut_sessions(fold, count, seed)
+        # A user without a past is in no check, and so in no group.
+        group = pad(fold_context.group, (0, fold.future.size[0]), value=-1)
+        own = fold_context._replace(
+            model=replace(model, second_stage=None),
+            labels=CandidateLabels(sessions, repeats=False),
+            users_at=lambda rows: model.new_users(sessions.past.select(rows)),
+            group=group[owners],
+        )
+        rules = Rules()
+        if fold.past.meaning.targets:  # A session has seen what it only viewed.
+            rules = rules.blocking(sessions.past.pairs.to(model.device))
+        self._add_lists(own, torch.arange(len(owners)), rules, model.num_candidates)
 
     def _add_cold_lists(
         self, fold_context: _FoldContext, fold: Fold, scored: Tensor, rules: Rules
     ) -> None:
         """Few cold items reach an ordinary list, so they get lists of their own."""
         model = fold_context.model
-        if model.num_candidates < _WIDTH:
+        if model.num_candidates < CONTEXT + _COLD_CANDIDATES:
             return
         targets = fold.targets(self.settings.repeats)
         is_cold = pad(model.is_cold, (0, targets.num_cols - len(model.is_cold)))
@@ -149,12 +178,12 @@ class RankerTrainer:
         cold = model.is_cold.nonzero()[:, 0].to(model.device)
         first_stage = fold_context._replace(model=replace(model, second_stage=None))
         only_cold = replace(rules, items=cold)
-        self._add_lists(first_stage, users, only_cold, _WIDTH - CONTEXT)
+        self._add_lists(first_stage, users, only_cold, _COLD_CANDIDATES)
 
     def _add_lists(
         self, fold_context: _FoldContext, users: Tensor, rules: Rules, count: int
     ) -> list[Tensor]:
-        stage, model, extractor, labels = fold_context
+        model, extractor, labels, users_at, group = fold_context
         cluster, device, repeats = self.cluster, model.device, self.settings.repeats
         generator = Generator().manual_seed(self.settings.seed)
         batches = users.split(_USERS_PER_BATCH) if len(users) else ()
@@ -162,9 +191,9 @@ class RankerTrainer:
         with progress_bar("Candidates", len(users), self.progress) as bar:
             for batch in batches:
                 rows = cluster.share(batch)
-                asked = model.users(rows)
+                asked = users_at(rows)
                 candidates, _ = propose(
-                    model.blend, asked, count, count, rules, repeats
+                    model.blend, asked, count, count, rules.select(rows), repeats
                 )
                 width = candidates.items.size(1)
                 noise = cluster.share(
@@ -190,7 +219,7 @@ class RankerTrainer:
                     context,
                     target.gather(1, index),
                     offset + weight.gather(1, index).log(),
-                    self._group_of(stage, rows).to(device),
+                    group[rows].to(device),
                 )
                 whole = Examples(*(cluster.all_rows(each, len(batch)) for each in own))
                 self.parts.append(whole.select(whole.target.any(1)))
@@ -229,7 +258,7 @@ class RankerTrainer:
         """Scores both stages, each member on the users whom it did not learn from."""
         ranker, cluster = self.ranker, self.cluster
         users = fold.scored_users(self.settings.repeats)
-        group = self._group_of(stage, users)
+        group = self._group_of(stage.origin[0][users])
         first, second = [], []
         for index in range(ranker.num_members):
             if validator := validator_of(fold, self.settings, users[group == index]):
@@ -254,13 +283,14 @@ class RankerTrainer:
         if self.is_timed:  # One window's lists share its trends, and count for less.
             decay = _MAX_DECAY
         seed, cluster = self.settings.seed, self.cluster
+        epochs = math.ceil(epochs * self.settings.effort)
         train_ranker(
             self.ranker, examples, epochs, decay, seed, cluster, self.progress, reset
         )
 
-    def _group_of(self, stage: Stage, users: Tensor) -> Tensor:
-        """A user is in the same group in every fold."""
-        hashed = (stage.origin[0][users] + self.settings.seed) * 2654435761 >> 16
+    def _group_of(self, users: Tensor) -> Tensor:
+        """By their places in the final log, so that it is the same in every fold."""
+        hashed = (users + self.settings.seed) * 2654435761 >> 16
         return hashed % self.num_groups
 
 

@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 
 from torch_geometric_cagcn.apps.recommender.fit import grids
 from torch_geometric_cagcn.apps.recommender.fit.learners import LEARNERS
+from torch_geometric_cagcn.apps.recommender.guests import of_items
 from torch_geometric_cagcn.apps.recommender.model import Model
 from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
 from torch_geometric_cagcn.apps.recommender.scorers.gates import gate_weights
@@ -73,11 +74,15 @@ class Stage:
         num_users, num_items = graph.log.size
         self.origin = origin or (torch.arange(num_users), torch.arange(num_items))
         self._finished: set[Key] = set()
+        self._guests = graph.guests  # As the final log numbers its items.
 
     def on(self, name: str, log: Log, origin: Origin | None = None) -> "Stage":
         """A stage of the same fit, on another log."""
-        graph = self.graph.of_log(log)
-        return Stage(name, graph, self.store, self.module, origin, self.gates)
+        guests = self._guests if origin is None else of_items(self._guests, origin[1])
+        graph = self.graph.of_log(log, guests)
+        stage = Stage(name, graph, self.store, self.module, origin, self.gates)
+        stage._guests = self._guests
+        return stage
 
     def fit(
         self,

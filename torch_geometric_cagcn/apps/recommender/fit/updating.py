@@ -20,6 +20,7 @@ from torch_geometric_cagcn.apps.recommender.fit.stage import (
     without_cold_rows,
 )
 from torch_geometric_cagcn.apps.recommender.forgotten import Forgotten
+from torch_geometric_cagcn.apps.recommender.guests import of_items, with_guests
 from torch_geometric_cagcn.apps.recommender.left_out import LeftOut
 from torch_geometric_cagcn.apps.recommender.migrate import solve_for_table
 from torch_geometric_cagcn.apps.recommender.model import Model
@@ -32,6 +33,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.module import (
 )
 from torch_geometric_cagcn.apps.recommender.state import RowCounts, State
 from torch_geometric_cagcn.arguments import argument
+from torch_geometric_cagcn.cluster import ONE_PROCESS
 from torch_geometric_cagcn.config.scorers import SHARE_SETTINGS
 from torch_geometric_cagcn.data.guess.names import mentions
 from torch_geometric_cagcn.data.interactions import Interactions
@@ -87,6 +89,7 @@ def update(
         catalogue=catalogue,
         left_out=LeftOut.of(catalogue, _left_out_rows(old, forgotten), rows.left_out),
         provenance=replace(old.provenance, reading=profile),
+        guests=with_guests(old.guests, rows.guests, catalogue, log.meaning),
         last_update=counts,
     )
     if refit:
@@ -111,6 +114,7 @@ def forget(
         catalogue=catalogue,
         left_out=LeftOut.of(catalogue, _left_out_rows(old, forgotten)),
         provenance=replace(old.provenance, forgotten=forgotten),
+        guests=of_items(old.guests, torch.from_numpy(is_item).nonzero()[:, 0]),
         last_update=RowCounts(),
     )
     if refit:
@@ -174,7 +178,7 @@ def _continue_training(
         content = old.content and old.content.widened(log.size[1])
     else:
         return state.with_current_profile()
-    graph = Graph(log, old.device, progress=progress, content=content)
+    graph = Graph(log, old.device, ONE_PROCESS, progress, content, state.guests)
     total = state.metrics.get("rows_since_fit", 0) + added
     metrics = state.metrics | {"rows_since_fit": total}
     model = _refit_scorers(old, graph, kept)
@@ -255,10 +259,10 @@ def _refit(state: State, log: Log, progress: bool, module: UserModule | None) ->
         store,
         progress,
     )
-    data, device = (
-        data._replace(catalogue=catalogue, left_out=state.left_out),
-        state.model.device,
+    data = data._replace(
+        catalogue=catalogue, left_out=state.left_out, guests=state.guests
     )
+    device = state.model.device
     new = fit(data, provenance, settings, store, device, progress, module, search=False)
     new.metrics["tuned"] = state.metrics.get("tuned", [])
     _warn_of_missing_parts(new.model, state.model, new.metrics)

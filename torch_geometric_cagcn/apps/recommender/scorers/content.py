@@ -3,11 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from torch_geometric_cagcn.apps.neighbors.nearest_rows import (
-    largest_entries,
-    largest_of_product,
-    normalize_rows,
-)
+from torch_geometric_cagcn.apps.neighbors.nearest_rows import largest_of_product
 from torch_geometric_cagcn.apps.recommender.scorers.base import Weights
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Content, Graph
 from torch_geometric_cagcn.apps.recommender.scorers.neighbours import (
@@ -19,7 +15,6 @@ from torch_geometric_cagcn.apps.recommender.scorers.order import transitions
 from torch_geometric_cagcn.data.saved_state import SavedState, matrix_state
 from torch_geometric_cagcn.ops.spmm import Matrix
 
-_NUM_NEAREST = 20
 _COLD_BOOST = 3.0  # Makes up for the 0 that a cold item gets from other scorers.
 
 
@@ -41,7 +36,7 @@ class ContentScorer(NeighbourScorer):
         def build() -> dict[str, Matrix]:
             is_timed, width = graph.log.time is not None, table_width(graph.log.size[1])
             step = transitions(graph) if is_timed else cooccurrence(graph.pairs)
-            nearest = nearest_by_content(content)
+            nearest = content.nearest
             return {
                 "alike": content.similar,
                 "alike_then_next": largest_of_product(nearest, step, width),
@@ -63,11 +58,6 @@ class ContentScorer(NeighbourScorer):
     def state_dict(self) -> Weights:
         state = super().state_dict() | matrix_state("words", self.content.words)
         return state | matrix_state("labels", self.content.labels)
-
-
-def nearest_by_content(content: Content) -> Matrix:
-    """Each item's most similar items, with weights that add up to 1."""
-    return normalize_rows(largest_entries(content.similar, _NUM_NEAREST))
 
 
 def _with_cold_boost(similar: Matrix, graph: Graph) -> Matrix:

@@ -1,14 +1,16 @@
 """The graph that scorers are fitted on, with the preparation that they share."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
+from torch_geometric_cagcn.apps.neighbors.nearest_rows import nearest_in, normalize_rows
 from torch_geometric_cagcn.apps.recommender.ops.joint_matrix import (
     SymmetricCsr,
     fuse_rows,
@@ -22,21 +24,35 @@ from torch_geometric_cagcn.ops.spmm import Matrix
 T = TypeVar("T")
 
 MANY_EDGES = 5_000_000  # From here on, memory counts for more than repeated work.
+_NUM_NEAREST = 20
 _CPU = torch.device("cpu")
 
 
-class Content(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Content:
     """What a catalogue says of each item. No interaction plays a part in it."""
 
     similar: Matrix  # Its nearest items.
     words: Matrix  # Its text and its categories, each as a row of length 1 or 0.
     labels: Matrix
 
+    def __iter__(self) -> Iterator[Matrix]:
+        return iter((self.similar, self.words, self.labels))
+
+    @cached_property
+    def nearest(self) -> Matrix:
+        """Each item's most similar items, with weights that add up to 1."""
+        return normalize_rows(nearest_in(self.similar, _NUM_NEAREST))
+
     def to(self, device: torch.device) -> "Content":
+        if self.similar.value.device == device:
+            return self
         return Content(*(matrix.to(device) for matrix in self))
 
     def widened(self, num_items: int) -> "Content":
         """With further items, of which it says nothing."""
+        if num_items == self.similar.pattern.num_rows:
+            return self
         widths = num_items, self.words.pattern.num_cols, self.labels.pattern.num_cols
         return Content(
             *(
@@ -56,19 +72,21 @@ class Graph:
         cluster: Cluster = ONE_PROCESS,
         progress: bool = False,
         content: Content | None = None,
+        guests: pd.DataFrame | None = None,
     ) -> None:
         log = whole.liked
         self.whole, self.log, self.device = whole, log, device
         self.content = content and content.to(device)
-        self.cluster, self.progress = cluster, progress
+        self.cluster, self.progress, self.guests = cluster, progress, guests
         # A copy, so that the transpose that it caches does not outlive the work.
         self.pairs = replace(log.pairs).to(device)
         self._is_large = len(log.pairs.col) > MANY_EDGES
         self._cache: dict[str, dict[Hashable, Any]] = {}
 
-    def of_log(self, whole: Log) -> "Graph":
+    def of_log(self, whole: Log, guests: pd.DataFrame | None = None) -> "Graph":
         """The graph of another log over the same items, on the same device."""
-        return Graph(whole, self.device, self.cluster, self.progress, self.content)
+        shared = self.device, self.cluster, self.progress, self.content
+        return Graph(whole, *shared, guests)
 
     @cached_property
     def event_weights(self) -> np.ndarray | None:
