@@ -63,14 +63,16 @@ PRESETS = {
     "default": _DEFAULT,
     "fast": replace(
         _DEFAULT,
-        epochs=30,
+        epochs=10,
+        effort=0.5,
+        num_candidates=100,
         embedding_dim=64,
         num_layers=1,
         temperature=0.15,
         max_val_users=5000,
         max_test_users=40_000,
-        num_folds=1,
-        tune=(*_SHORT, "num_folds"),  # 2 with times.
+        num_folds=0,
+        tune=(*_SHORT, "num_folds"),  # 1 with times.
     ),
     "paths": replace(_DEFAULT, blend=1.0, rerank=False, tune=(*_PATHS, *_VALUES)),
     "ease": Settings(ease_share=1.0, tune=("recency", *_EASE, *_VALUES)),

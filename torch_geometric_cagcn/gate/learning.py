@@ -14,7 +14,7 @@ from torch_geometric_cagcn.gate.network import GateNetwork
 from torch_geometric_cagcn.ops.backend import without_autocast
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.indexing import sum_by
-from torch_geometric_cagcn.utils.optimize import linear_decay, minimize
+from torch_geometric_cagcn.utils.optimize import linear_decay, minimize, whitening_of
 
 Factors = Callable[[Tensor], Tensor]  # The network, as a function of its inputs.
 
@@ -115,7 +115,7 @@ def train_gate(
     The ``inputs`` are strongly correlated, and a few steps would not untangle them. So
     the weights are learned on whitened inputs, and the whitening is then folded in.
     """
-    whitening, inverse = _whitening(network.standardised(inputs))
+    whitening, inverse = whitening_of(network.standardised(inputs), _MIN_EIGENVALUE)
 
     def folded() -> dict[str, Tensor]:
         names = "hidden_weight", "skip_weight"
@@ -137,13 +137,3 @@ def train_gate(
         network.skip_weight.copy_(network.skip_weight @ inverse)
         minimize(loss, optimizer, schedule, "Fitting the gate", progress)
         network.requires_grad_(False).load_state_dict(folded(), strict=False)
-
-
-def _whitening(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The matrix that decorrelates the columns of ``x``, and its inverse."""
-    with without_autocast(x.device):
-        covariance = x.T.cov(correction=0).cpu().double()
-    values, vectors = torch.linalg.eigh(covariance)
-    scale = values.clamp(min=_MIN_EIGENVALUE).rsqrt()
-    whitening, inverse = vectors * scale @ vectors.T, vectors / scale @ vectors.T
-    return whitening.float().to(x.device), inverse.float().to(x.device)

@@ -7,11 +7,22 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
+from torch_geometric_cagcn.ops.backend import without_autocast
 from torch_geometric_cagcn.progress import progress_bar
 
 
 def linear_decay(steps: int) -> list[float]:
     return [1 - step / steps for step in range(steps)]
+
+
+def whitening_of(x: Tensor, min_eigenvalue: float) -> tuple[Tensor, Tensor]:
+    """The matrix that decorrelates the columns of ``x``, and its inverse."""
+    with without_autocast(x.device):
+        covariance = torch.atleast_2d(x.T.cov(correction=0)).cpu().double()
+    values, vectors = torch.linalg.eigh(covariance)
+    scale = values.clamp(min=min_eigenvalue).rsqrt()
+    whitening, inverse = vectors * scale @ vectors.T, vectors / scale @ vectors.T
+    return whitening.float().to(x.device), inverse.float().to(x.device)
 
 
 @torch.enable_grad()

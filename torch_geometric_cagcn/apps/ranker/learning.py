@@ -4,13 +4,15 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Generator, Tensor
+from torch.func import functional_call
 from torch.nn.functional import pad
 
-from torch_geometric_cagcn.apps.ranker.network import Ranker
+from torch_geometric_cagcn.apps.ranker.network import MAX_INPUT, Ranker
 from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
-from torch_geometric_cagcn.utils.optimize import linear_decay, minimize
+from torch_geometric_cagcn.utils.optimize import linear_decay, minimize, whitening_of
 
-_LEARNING_RATE, _LISTS_PER_STEP, _LISTS_FOR_SCALER = 8e-3, 128, 4096
+_LEARNING_RATE, _LISTS_PER_STEP, _LISTS_FOR_SCALER = 0.02, 128, 2048
+_MIN_EIGENVALUE = 0.05
 
 
 class Examples(NamedTuple):
@@ -55,14 +57,21 @@ def train_ranker(
     """Member ``m`` is not trained on group ``m``, so it can be validated on that.
 
     Without ``reset``, the ranker continues from its weights, at half the learning rate.
+    The features are strongly correlated, so their weights are learned on whitened
+    ones, which takes a third of the epochs.
     """
     generator, count = Generator().manual_seed(seed), len(examples.group)
     device = examples.group.device
     rate = _LEARNING_RATE if reset else _LEARNING_RATE / 2
+    sample = examples.select(slice(None, None, count // _LISTS_FOR_SCALER + 1))
     if reset:
-        sample = examples.select(slice(None, None, count // _LISTS_FOR_SCALER + 1))
         ranker.to(device).reset_parameters(generator)
         ranker.fit_scaler(sample.features, sample.context)
+    inputs = ranker.standardised(sample.features).flatten(0, 1).clamp_(-MAX_INPUT, MAX_INPUT)
+    whitening, inverse = whitening_of(inputs, _MIN_EIGENVALUE)
+    weight = ranker.feature_weight
+    if not reset:
+        weight.data = inverse @ weight.data
     # The skip weight does not decay, so decay pulls toward the first feature's ranking.
     groups: list[dict[str, Any]] = [
         {"params": [p for p in ranker.parameters() if p is not ranker.skip_weight]},
@@ -79,10 +88,12 @@ def train_ranker(
 
     def loss_at(step: int) -> Tensor:
         batch = examples.select(batches[step])
-        logits = ranker(batch.features, batch.context) + batch.offset
+        folded = {"feature_weight": whitening @ weight}
+        logits = functional_call(ranker, folded, batch[:2]) + batch.offset
         nll = -logits.log_softmax(2).where(batch.target > 0, 0)
         losses = (nll * batch.target).sum(2)
         return losses.where(batch.group != members, 0).sum() / batch_size
 
     schedule = linear_decay(len(batches))
     minimize(loss_at, optimizer, schedule, "Second stage", progress, cluster)
+    weight.data = whitening @ weight.data

@@ -13,7 +13,7 @@ from torch.nn.functional import silu
 from torch_geometric_cagcn.data.saved_state import SavedState
 from torch_geometric_cagcn.ops.backend import block_size
 
-_MAX_INPUT = 6.0  # In standard deviations; outliers are clipped to it.
+MAX_INPUT = 6.0  # In standard deviations; outliers are clipped to it.
 _ROWS_PER_PASS = 2**12  # Few enough for the hidden layers to stay in the cache.
 
 
@@ -83,6 +83,9 @@ class Ranker(Module):
         if self.context_names:
             self.context_shift, self.context_scale = _shift_and_scale(context)
 
+    def standardised(self, features: Tensor) -> Tensor:
+        return (features - self.feature_shift).mul_(self.feature_scale)
+
     def member(self, index: int) -> Self:
         """Returns a ranker with only that member."""
         single = copy.deepcopy(self)
@@ -95,11 +98,11 @@ class Ranker(Module):
         """From ``[lists, candidates, features]`` and ``[lists, context]``, each
         member's scores as ``[members, lists, candidates]``.
         """
-        x = (features - self.feature_shift).mul_(self.feature_scale)
+        x = self.standardised(features)
         context = (context - self.context_shift).mul_(self.context_scale)
         skip = x[..., 0] * self.skip_weight
-        x = x.clamp(-_MAX_INPUT, _MAX_INPUT).flatten(0, 1)
-        context.clamp_(-_MAX_INPUT, _MAX_INPUT)
+        x = x.clamp(-MAX_INPUT, MAX_INPUT).flatten(0, 1)
+        context.clamp_(-MAX_INPUT, MAX_INPUT)
         bias = context @ self.context_weight + self.first_bias
         hidden = torch.bmm(x.expand(self.num_members, -1, -1), self.feature_weight)
         hidden = hidden.view(*skip.shape, self.hidden[0]) + bias[:, :, None]

@@ -31,6 +31,7 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.topk import row_blocks
 from torch_geometric_cagcn.progress import progress_bar
 
+MAX_SESSION = 10  # Items.
 _FEW_USERS, _USERS_PER_BATCH = 4, 2**12
 
 Rank = Callable[[Users, int, Rules], Lists]
@@ -48,6 +49,7 @@ class SecondStage:
     num_candidates: int
     repeats: bool
     item_offset: Tensor | None = None  # Added to the ranker's scores.
+    session_ranker: Ranker | None = None  # For new users with few items.
 
     def top_k(self, blend: Blend, users: Users, k: int, rules: Rules) -> Lists:
         """The candidates in the ranker's order, then the first stage's next items."""
@@ -55,21 +57,32 @@ class SecondStage:
         candidates, (items, first) = propose(
             blend, users, count, max(k, count), rules, self.repeats
         )
-        best, scores = self.order(items[:, :count], *self.extractor(candidates))
+        best, scores = self.order(users, items[:, :count], *self.extractor(candidates))
         if k <= count:
             return best[:, :k], scores[:, :k]
         below = first[:, count:] - first[:, count - 1, None] + scores[:, -1:]
         below = below.masked_fill(items[:, count:] < 0, -torch.inf)
         return torch.cat([best, items[:, count:]], 1), torch.cat([scores, below], 1)
 
-    def order(self, items: Tensor, features: Tensor, context: Tensor) -> Lists:
+    def order(
+        self, users: Users, items: Tensor, features: Tensor, context: Tensor
+    ) -> Lists:
         """``items`` are the last of the candidates that ``features`` describe."""
-        scores = self.ranker.predict(features, context)[:, -items.size(1) :]
+        scores = self._predict(users, features, context)[:, -items.size(1) :]
         if self.item_offset is not None:
             scores = scores + self.item_offset[items]
         scores = scores.masked_fill(items < 0, -torch.inf)
         scores, order = scores.sort(dim=1, descending=True, stable=True)
         return items.gather(1, order), scores
+
+    def _predict(self, users: Users, features: Tensor, context: Tensor) -> Tensor:
+        is_session = (users.row < 0) & (users.history.degree <= MAX_SESSION)
+        if self.session_ranker is None or not is_session.any():
+            return self.ranker.predict(features, context)
+        scores = features.new_empty(features.shape[:2])
+        for ranker, rows in (self.session_ranker, is_session), (self.ranker, ~is_session):
+            scores[rows] = ranker.predict(features[rows], context[rows])
+        return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,13 +129,14 @@ class Model:
             scorers[name] = scorer_type(name, config).fit(graph, config, own)
         return cls.of(graph, settings, scorers)
 
-    def ranked_by(self, ranker: Ranker, extractor: Extractor) -> "Model":
+    def ranked_by(
+        self, ranker: Ranker, extractor: Extractor, session_ranker: Ranker | None = None
+    ) -> "Model":
         offset, weight = None, self.settings.cold_weight
         if weight is not None and self.content is not None:
             offset = (self.is_cold * math.log(max(weight, 1e-9))).to(self.device)
-        stage = SecondStage(
-            ranker, extractor, self.num_candidates, self.settings.repeats, offset
-        )
+        options = self.num_candidates, self.settings.repeats, offset, session_ranker
+        stage = SecondStage(ranker, extractor, *options)
         return replace(self, second_stage=stage)
 
     @property

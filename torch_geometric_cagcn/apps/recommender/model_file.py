@@ -87,6 +87,8 @@ def save(path: Path, state: State) -> None:
         header["ranker"] = {"features": names, "hidden": stage.ranker.hidden}
         parts["ranker"] = stage.ranker.state_dict()
         parts["ranker"]["item_features"] = stage.extractor.item_table
+        if stage.session_ranker is not None:
+            parts["session_ranker"] = stage.session_ranker.state_dict()
     tensors = _log_tensors(log) | _catalogue_tensors(state.catalogue)
     tensors |= _left_out_tensors(state.left_out)
     for name, column in () if state.guests is None else state.guests.items():
@@ -147,13 +149,17 @@ def _model(header: dict[str, Any], state: SavedState, graph: Graph) -> Model:
         return model
 
     names = FeatureNames(**header["ranker"]["features"])
-    state = state.part("ranker")
-    ranker = saved_ranker(
-        state, names.candidates, names.context, header["ranker"]["hidden"]
+    shape = names.candidates, names.context, header["ranker"]["hidden"]
+    ranker = saved_ranker(state.part("ranker"), *shape).to(graph.device)
+    for_sessions = None
+    if "session_ranker/skip_weight" in state:
+        for_sessions = saved_ranker(state.part("session_ranker"), *shape)
+        for_sessions.to(graph.device)
+    table = state.part("ranker").floats(
+        "item_features", graph.log.size[1], len(names.items)
     )
-    table = state.floats("item_features", graph.log.size[1], len(names.items))
     extractor = Extractor(graph, model.blend, names, settings.num_neighbors, table)
-    return model.ranked_by(ranker.to(graph.device), extractor)
+    return model.ranked_by(ranker, extractor, for_sessions)
 
 
 def _log_tensors(log: Log) -> container.Tensors:

@@ -118,8 +118,9 @@ def _has_strengths(log: Log) -> bool:
 
 def _for_times(settings: Settings, splits: Splits) -> Settings:
     if splits.val.past.time is not None:
-        # One window of time has its own trends, so a ranker needs more folds.
-        return settings.freeze("num_folds", 2)
+        # One window of time has its own trends, so a ranker needs more folds. The
+        # paths' gate knows nothing of time, and then adds nothing.
+        return settings.freeze("num_folds", 1).freeze("path_gate", False)
     settings = settings.freeze("recency", None).freeze("trend_share", 0.0)
     if settings.recency and splits.final.time is None:
         warn(f"{argument('recency')} has no effect without times")

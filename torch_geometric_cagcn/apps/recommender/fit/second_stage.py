@@ -52,8 +52,8 @@ _MIN_GROUPS, _ENOUGH_TO_CHECK, _MAX_MEMBERS = 5, 3000, 2
 _WIDTH = 40  # The candidates of a list that are learned from.
 _COLD_CANDIDATES = 44
 _USERS_PER_BATCH = 4096
-_SESSION_SHARE, _MAX_SESSIONS = 1.0, 1500  # Beside the users of a fold.
-EPOCHS = 4
+_SESSIONS, _MIN_SESSIONS = 2000, 50
+EPOCHS = 2
 _FEW_LISTS = 10_000  # With fewer, a ranker trains for 1.5 times the epochs.
 _LATEST_LISTS = 1500
 _MAX_DECAY, _DECAY_TIMES_LISTS = 2.0, 3000
@@ -94,6 +94,7 @@ class _FoldContext(NamedTuple):
     labels: CandidateLabels
     users_at: Callable[[Tensor], Users]
     group: Tensor  # Of each user.
+    examples: list[Examples]  # Their lists are appended.
 
 
 @dataclass
@@ -107,7 +108,9 @@ class RankerTrainer:
     num_users: int  # Who are scored in the validation fold.
     is_timed: bool
     parts: list[Examples] = field(default_factory=list)
+    sessions: list[Examples] = field(default_factory=list)
     ranker: Ranker = field(init=False)
+    session_ranker: Ranker | None = None
 
     @property
     def num_groups(self) -> int:
@@ -120,7 +123,8 @@ class RankerTrainer:
 
     def attach(self, stage: Stage, model: Model) -> Model:
         """The first stage ``model``, with the ranker behind it."""
-        return model.ranked_by(self.ranker, self.extractor(stage, model))
+        extractor = self.extractor(stage, model)
+        return model.ranked_by(self.ranker, extractor, self.session_ranker)
 
     @torch.no_grad()
     def add(
@@ -131,38 +135,41 @@ class RankerTrainer:
         """
         settings, labels = self.settings, CandidateLabels(fold, self.settings.repeats)
         group = self._group_of(stage.origin[0])
-        fold_context = _FoldContext(model, extractor, labels, model.users, group)
+        fold_context = _FoldContext(
+            model, extractor, labels, model.users, group, self.parts
+        )
         scored = fold.scored_users(settings.repeats)
         rules = Rules(exclude_seen=not settings.repeats)
         if model.content is not None:
             self._add_cold_lists(fold_context, fold, scored, rules)
         everyone = sample_users(scored, MAX_USERS, settings.seed)
-        if model.serves_histories:
-            self._add_sessions(fold_context, fold, len(everyone))
         places = model.batches_of_similar_users(everyone, _USERS_PER_BATCH)
         everyone = everyone[torch.cat(places)]
         lists = self._add_lists(fold_context, everyone, rules, model.num_candidates)
         return Ranked(everyone, torch.cat(lists)) if lists else None
 
-    def _add_sessions(
-        self, fold_context: _FoldContext, fold: Fold, num_users: int
-    ) -> None:
-        """Stored users alone would not teach what to make of a short history."""
-        model, seed = fold_context.model, self.settings.seed
-        count = min(math.ceil(_SESSION_SHARE * num_users), _MAX_SESSIONS)
-        sessions, owners = cut_sessions(fold, count, seed)
-        # A user without a past is in no check, and so in no group.
-        group = pad(fold_context.group, (0, fold.future.size[0]), value=-1)
-        own = fold_context._replace(
-            model=replace(model, second_stage=None),
-            labels=CandidateLabels(sessions, repeats=False),
-            users_at=lambda rows: model.new_users(sessions.past.select(rows)),
-            group=group[owners],
+    @torch.no_grad()
+    def add_sessions(self, fold: Fold, model: Model, extractor: Extractor) -> None:
+        """Stored users do not show what comes next after a few items. Without times
+        nothing does, and the users' own ranker serves short histories as well.
+        """
+        if not (self.is_timed and model.serves_histories):
+            return
+        count = math.ceil(_SESSIONS * self.settings.effort)
+        sessions = cut_sessions(fold, count, self.settings.seed)
+        past, rules = sessions.past, Rules()
+        if past.meaning.targets:  # A session has seen what it only viewed.
+            rules = rules.blocking(past.pairs.to(model.device))
+        rows = torch.arange(past.size[0])
+        fold_context = _FoldContext(
+            replace(model, second_stage=None),
+            extractor,
+            CandidateLabels(sessions, repeats=False),
+            lambda rows: model.new_users(past.select(rows)),
+            torch.full_like(rows, -1),
+            self.sessions,
         )
-        rules = Rules()
-        if fold.past.meaning.targets:  # A session has seen what it only viewed.
-            rules = rules.blocking(sessions.past.pairs.to(model.device))
-        self._add_lists(own, torch.arange(len(owners)), rules, model.num_candidates)
+        self._add_lists(fold_context, rows, rules, model.num_candidates)
 
     def _add_cold_lists(
         self, fold_context: _FoldContext, fold: Fold, scored: Tensor, rules: Rules
@@ -183,7 +190,7 @@ class RankerTrainer:
     def _add_lists(
         self, fold_context: _FoldContext, users: Tensor, rules: Rules, count: int
     ) -> list[Tensor]:
-        model, extractor, labels, users_at, group = fold_context
+        model, extractor, labels, users_at, group, examples = fold_context
         cluster, device, repeats = self.cluster, model.device, self.settings.repeats
         generator = Generator().manual_seed(self.settings.seed)
         batches = users.split(_USERS_PER_BATCH) if len(users) else ()
@@ -210,7 +217,7 @@ class RankerTrainer:
                 else:
                     features, context = extractor(candidates)
                     ordered = model.second_stage.order(
-                        candidates.items, features, context
+                        asked, candidates.items, features, context
                     )
                     lists.append(cluster.all_rows(ordered[0], len(batch)).cpu())
                     features = features.take_along_dim(index[..., None], 1)
@@ -222,7 +229,7 @@ class RankerTrainer:
                     group[rows].to(device),
                 )
                 whole = Examples(*(cluster.all_rows(each, len(batch)) for each in own))
-                self.parts.append(whole.select(whole.target.any(1)))
+                examples.append(whole.select(whole.target.any(1)))
                 bar.update(len(batch))
         return lists
 
@@ -235,7 +242,7 @@ class RankerTrainer:
         self.ranker = Ranker(self.names.candidates, self.names.context, members)
         epochs = EPOCHS * 3 // 2 if count < _FEW_LISTS else EPOCHS
         self.parts = [Examples.joined(self.parts)]
-        self._train(self.parts[0], epochs, reset=True)
+        self._train(self.ranker, self.parts[0], epochs, reset=True)
         return True
 
     def fine_tune_ranker(self) -> None:
@@ -246,11 +253,18 @@ class RankerTrainer:
         """
         self.ranker, examples = copy.deepcopy(self.ranker), Examples.joined(self.parts)
         if self.is_timed or self.settings.content_share:
-            self._train(examples, math.ceil(EPOCHS / 2), reset=False)
+            self._train(self.ranker, examples, math.ceil(EPOCHS / 2), reset=False)
         else:
             added = len(examples.group) - len(self.parts[0].group)
             latest = examples.select(slice(-max(added, _LATEST_LISTS), None))
-            self._train(latest, EPOCHS, reset=False)
+            self._train(self.ranker, latest, EPOCHS, reset=False)
+
+    def fit_session_ranker(self) -> None:
+        """Trains a copy of the ranker, so that stored users lose nothing by it."""
+        if sum(len(part.group) for part in self.sessions) >= _MIN_SESSIONS:
+            self.session_ranker = copy.deepcopy(self.ranker.member(0)).requires_grad_()
+            examples = Examples.joined(self.sessions)
+            self._train(self.session_ranker, examples, EPOCHS, reset=False)
 
     def check(
         self, fold: Fold, stage: Stage, model: Model, extractor: Extractor
@@ -278,14 +292,16 @@ class RankerTrainer:
             "second_stage": {name: float(each.mean()) for name, each in after.items()},
         }
 
-    def _train(self, examples: Examples, epochs: int, reset: bool) -> None:
+    def _train(
+        self, ranker: Ranker, examples: Examples, epochs: int, reset: bool
+    ) -> None:
         decay = min(_DECAY_TIMES_LISTS / len(examples.group), _MAX_DECAY)
         if self.is_timed:  # One window's lists share its trends, and count for less.
             decay = _MAX_DECAY
         seed, cluster = self.settings.seed, self.cluster
         epochs = math.ceil(epochs * self.settings.effort)
         train_ranker(
-            self.ranker, examples, epochs, decay, seed, cluster, self.progress, reset
+            ranker, examples, epochs, decay, seed, cluster, self.progress, reset
         )
 
     def _group_of(self, users: Tensor) -> Tensor:
@@ -317,7 +333,11 @@ def fit_second_stage(
     if not trainer.fit_ranker():
         return None, {"kept": False, "users": 0}
     check = trainer.check(fold, stage, model, extractor)
-    return (trainer if check["kept"] else None), check
+    if not check["kept"]:
+        return None, check
+    trainer.add_sessions(fold, model, extractor)
+    trainer.fit_session_ranker()
+    return trainer, check
 
 
 def _add_extra_folds(

@@ -63,6 +63,8 @@ def _cut_histories(
     from torch_geometric_cagcn.analysis.auditing.lists import Entries, entries_of_lists
 
     repeats = model.settings.repeats
+    if (second := model.second_stage) is not None:  # Stored users are what is audited.
+        model = model.ranked_by(second.ranker, second.extractor)
 
     def serve(users: Tensor, is_kept: Tensor, depth: int) -> Entries:
         whole = model.log.select(users)

@@ -1,26 +1,24 @@
 """Short histories from a fold's future, each with what came next."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from torch_geometric_cagcn.apps.recommender.model import MAX_SESSION
 from torch_geometric_cagcn.data.feedback import Feedback
 from torch_geometric_cagcn.data.fold import Fold
 from torch_geometric_cagcn.data.log import Log
 
-_LENGTHS = 1, 1, 2, 2, 3, 5, 8
+_LENGTHS = 1, 1, 2, 2, 3, 4, 6, MAX_SESSION
 
 
-def cut_sessions(fold: Fold, count: int, seed: int) -> tuple[Fold, Tensor]:
-    """A fold of up to ``count`` new users, and the user that each was cut from.
+def cut_sessions(fold: Fold, count: int, seed: int) -> Fold:
+    """A fold of up to ``count`` new users.
 
     A history is a few of a user's consecutive likes, which the first stage has not
-    seen. Its targets are their next like, and the rest of those at that time: the
-    rest of a basket or, without times, all that is left.
+    seen. Its target is their next like, with the rest of its basket.
     """
     past, future, rng = fold.past, fold.future.liked, np.random.default_rng(seed)
     user, item = future.edge_index.numpy()
-    time = np.zeros(len(user)) if future.time is None else future.first_time.numpy()
+    time = future.first_time.numpy()
     order = np.lexsort((rng.random(len(user)), time, user))
     order = order[item[order] < past.size[1]]
     user, item, time = user[order], item[order], time[order]
@@ -40,7 +38,7 @@ def cut_sessions(fold: Fold, count: int, seed: int) -> tuple[Fold, Tensor]:
     served = past.times_for(len(rows), None), Feedback.blank(past.meaning, len(rows))
     histories = Log.of(owner, item[rows], size, *served)
     owner, rows = _ranges(cuts, basket.searchsorted(basket[cuts], "right"))
-    return Fold(histories, Log.of(owner, item[rows], size)), torch.tensor(user[cuts])
+    return Fold(histories, Log.of(owner, item[rows], size))
 
 
 def _ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -212,9 +212,10 @@ def _refit_scorers(model: Model, graph: Graph, kept: Origin | None) -> Model:
         )
     if model.second_stage is None:
         return new
-    names = model.second_stage.extractor.names
+    second = model.second_stage
+    names = second.extractor.names
     extractor = Extractor(graph, new.blend, names, settings.num_neighbors)
-    return new.ranked_by(model.second_stage.ranker, extractor)
+    return new.ranked_by(second.ranker, extractor, second.session_ranker)
 
 
 def _warm_start(model: Model, kept: Origin | None) -> WarmStart | None:
