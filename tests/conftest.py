@@ -9,6 +9,7 @@ import torch
 from tests import simulated_device
 from tests.clicks import shorten_second_stage
 from torch_geometric_cagcn.ops import use_backend
+from torch_geometric_cagcn.ops.cir import ratio
 from torch_geometric_cagcn.ops.dispatch import BACKENDS
 from torch_geometric_cagcn.utils import modules
 
@@ -46,6 +47,8 @@ def device(request, monkeypatch):
             pytest.skip("the simulated device cannot run this test")
         # Only a backend that is written in C++ can have generators of its own.
         monkeypatch.setattr(modules, "Generator", lambda *_: torch.Generator())
+    # The tests' graphs are small, and would otherwise not reach the kernels.
+    monkeypatch.setattr(ratio, "_MAX_DENSE_NODES", -1)
     with use_backend(request.param if request.param in BACKENDS else "portable"):
         yield torch.device(DEVICES[request.param])
 

@@ -21,7 +21,7 @@ from tests.graphs import (
 )
 from torch_geometric_cagcn import AddCIRWeights
 from torch_geometric_cagcn.ops import use_backend
-from torch_geometric_cagcn.ops.cir import cost, spgemm, sums
+from torch_geometric_cagcn.ops.cir import cir, cost, spgemm, sums
 
 METRICS = ["jc", "sc", "lhn", "cn"]
 
@@ -77,6 +77,15 @@ def test_hubs_and_twins(device, metric):
     matrix = torch.rand(30, 40, generator=torch.manual_seed(0)) < 0.04
     matrix[:2, :30] = matrix[5:, 39] = True
     assert_equals_oracle(hetero(matrix.nonzero().T, 30, 40).to(device), 1, metric)
+
+
+@pytest.mark.parametrize("num_edges", [0, 1, 30, 900])
+def test_dense_products_equal_the_portable_path(num_edges):
+    """With repeated edges, and with nodes that have none."""
+    edges = torch.randint(20, (2, num_edges), generator=torch.manual_seed(0))
+    found = cir(edges, (23, 31), backward=True)
+    with use_backend("portable"):
+        torch.testing.assert_close(found, cir(edges, (23, 31), backward=True))
 
 
 def test_rows_with_equal_sums_are_not_twins(device):

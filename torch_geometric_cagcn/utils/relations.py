@@ -14,6 +14,7 @@ EdgeType = tuple[str, str, str]
 USER_TO_ITEM: EdgeType = ("user", "to", "item")
 ITEM_TO_USER: EdgeType = ("item", "rev_to", "user")
 
+_MAX_LISTED_EDGES = 512  # Up to here, Python's sets cost less than torch's calls.
 _DROPOUT_CURE = (
     "To drop or sample edges, apply 'AddCIRWeights' to the whole graph first, and keep "
     "each edge's weight with it"
@@ -126,6 +127,10 @@ def check_undirected(
 
 
 def is_undirected(edge_index: Tensor, size: tuple[int, int]) -> bool:
+    if edge_index.size(1) <= _MAX_LISTED_EDGES:
+        check_edge_index(edge_index, size)
+        listed = set(zip(*edge_index.tolist(), strict=True))
+        return all((target, source) in listed for source, target in listed)
     if edge_index.size(1) < max(size):  # Most nodes have no edge.
         return match_edges(edge_index, edge_index.flip(0), size) is not None
     pairs = Csr.from_edges(edge_index, size)[0]

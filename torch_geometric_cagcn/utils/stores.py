@@ -47,7 +47,7 @@ def size_of(data: Data | HeteroData, edge_type: EdgeType | None) -> tuple[int, i
     The ``edge_type`` of a ``Data`` is ``None``.
     """
     if edge_type is None:
-        return data.num_nodes, data.num_nodes
+        return (data.num_nodes,) * 2
 
     def count(node_type: str) -> int:
         known = data[node_type].num_nodes if node_type in data.node_types else None

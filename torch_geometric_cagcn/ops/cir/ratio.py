@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,6 +33,7 @@ from torch_geometric_cagcn.ops.dispatch import backend_of
 from torch_geometric_cagcn.progress import fraction_bar
 
 _LARGEST_OPTION = 1000  # A larger L would take practically forever.
+_MAX_DENSE_NODES = 128  # Up to here, dense products cost less than a kernel's layout.
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,6 +192,14 @@ def cir(
     caller has checked the edges.
     """
     check_cir_options(L, metric, beta, inner=inner, walks=walks)
+    is_default = L == 1 and metric == "jc" and beta in ("auto", 1) and inner is None
+    is_small = max(size) <= _MAX_DENSE_NODES
+    if (
+        is_default
+        and is_small
+        and backend_of("two_step_sums", edge_index) == "compiled"
+    ):
+        return _dense_jaccard(edge_index, size, backward)
     side, other, slot, mirror = DegreeSortedCsr.both(edge_index, size, homogeneous)
     sides = [side, other] if backward else [side]
     dtype, step = torch.get_default_dtype(), 1.0
@@ -224,3 +234,19 @@ def cir(
         reverse = ratios[1].index_select(0, slot)
     forward = ratios[0].index_select(0, slot)
     return Ratios(forward, reverse, len(slot) - len(mirror), step)
+
+
+def _dense_jaccard(edge_index: Tensor, size: tuple[int, int], backward: bool) -> Ratios:
+    """The default CIR of a small graph. NumPy's calls cost less than torch's."""
+
+    def ratios(a: np.ndarray, source: np.ndarray, target: np.ndarray) -> Tensor:
+        common = a @ a.T
+        degree = common.diagonal().clip(min=1)
+        sums = common / (degree[:, None] + degree - common) @ a
+        found = sums[source, target] / a.sum(0)[target]
+        return torch.from_numpy(found).to(torch.get_default_dtype())
+
+    (row, col), matrix = edge_index.numpy(), np.zeros(size)
+    matrix[row, col] = 1
+    reverse = ratios(matrix.T, col, row) if backward else None
+    return Ratios(ratios(matrix, row, col), reverse, len(row) - int(matrix.sum()))
