@@ -18,7 +18,7 @@ from tests.graphs import (
     random_undirected,
 )
 from torch_geometric_cagcn import AddCIRWeights, CAGCNConv, cagcn_norm
-from torch_geometric_cagcn.utils import prepared
+from torch_geometric_cagcn.utils import cache, prepared
 
 N = 14
 FOUR_BY_SIX = torch.cat([WORKED, torch.tensor([[3, 3, 1], [4, 0, 4]])], dim=1)
@@ -206,7 +206,9 @@ def test_bad_input():
             attempt()
 
 
-def test_weights_are_never_stale(device):
+@pytest.mark.parametrize("chunk", [16, 2**20], ids=["large", "small"])
+def test_weights_are_never_stale(device, chunk, monkeypatch):
+    monkeypatch.setattr(cache, "_BYTES_PER_CHUNK", chunk)
     conv, x = CAGCNConv(), features(N, 3, device=device)
     first, second = weighted(0).to(device), weighted(1).to(device)
     for data in (first, second, first):

@@ -4,13 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 from weakref import ref
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from torch_geometric_cagcn.ops.backend import supports_async_assert
+from torch_geometric_cagcn.kernels.cpu.spmm import find_difference
+from torch_geometric_cagcn.ops.backend import chunks, launch, supports_async_assert
+from torch_geometric_cagcn.ops.dispatch import backend_of
 
 T = TypeVar("T")
 
+_BYTES_PER_CHUNK = 2**20
 _HIDDEN_EDIT = (
     "A graph's edges were changed through '.data', which CAGCN's layers cannot "
     "see on this device; change them in place without '.data', or pass a new tensor"
@@ -113,8 +117,22 @@ def same(a: object, b: object) -> bool:
     if a is b:
         return True
     if isinstance(a, Tensor) and isinstance(b, Tensor):
-        return a.dtype == b.dtype and a.device == b.device and torch.equal(a, b)
+        return a.dtype == b.dtype and a.device == b.device and _equal(a, b)
     return type(a) is type(b) and a == b
+
+
+def _equal(a: Tensor, b: Tensor) -> bool:
+    """``torch.equal`` takes one number at a time, and twice as long as a kernel, which
+    compares bits.
+    """
+    is_large = a.nbytes > _BYTES_PER_CHUNK and a.shape == b.shape
+    is_flat = is_large and all(t.is_contiguous() and not t.is_neg() for t in (a, b))
+    if not (is_flat and backend_of("equal", a) == "compiled"):
+        return torch.equal(a, b)
+    differs = np.zeros(1, bool)
+    both = (each.detach().view(-1).view(torch.uint8) for each in (a, b))
+    launch(find_difference, chunks(a.nbytes, _BYTES_PER_CHUNK), *both, differs)
+    return not differs[0]
 
 
 def is_cacheable(*inputs: object) -> bool:

@@ -1,4 +1,4 @@
-"""Products of a sparse and a dense matrix."""
+"""Products of a sparse and a dense matrix, and recognising a matrix."""
 
 import numpy as np
 from numpy import ndarray
@@ -52,12 +52,12 @@ def multiply(
 @inline
 def _strip(operands: tuple, start: int, stop: int, column: int, width: int) -> int:
     ptr, col, value, rows, x, scale, base, base_scale, out = operands
-    last = len(col) - 1
     for position in range(start, stop):
         row = rows[position] if len(rows) else position
-        total = simd.zeros(x, width)
-        for p in range(ptr[row], ptr[row + 1]):
-            simd.prefetch(x, col[min(p + _LOOK_AHEAD, last)], column, total)
+        total, end = simd.zeros(x, width), ptr[row + 1]
+        ahead = np.uint64(min(len(col) - end, _LOOK_AHEAD))
+        for p in range(np.uint64(ptr[row]), np.uint64(end)):
+            simd.prefetch(x, col[p + ahead], column, total)
             total = total + simd.load(x, col[p], column, width) * value[p]
         total = total * scale
         if len(base):
@@ -108,4 +108,17 @@ def sampled_products(
                 for column in range(width - width % _LANES, width):
                     total += x[row, column] * y[col[p], column]
                 out[p] = total
+        start, stop = claim(queue)
+
+
+@kernel
+def find_difference(queue: ndarray, a: ndarray, b: ndarray, differs: ndarray) -> None:
+    """Sets ``differs[0]`` unless the bytes ``a`` and ``b`` are equal."""
+    start, stop = claim(queue)
+    while start >= 0 and not differs[0]:
+        bits = np.uint8(0)
+        for k in range(np.uint64(start), np.uint64(stop)):
+            bits = np.uint8(bits | a[k] ^ b[k])
+        if bits:
+            differs[0] = True
         start, stop = claim(queue)
