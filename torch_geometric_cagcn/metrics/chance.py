@@ -6,6 +6,7 @@ items. With ``k > n`` it holds all ``n`` candidates, and its other places are em
 
 import math
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,6 +141,7 @@ def adjust_for_chance(value: Tensor, chance: Tensor, best: Tensor) -> Tensor:
     return ((value - chance) / room).where(room > 1e-12, 0)
 
 
+@lru_cache
 def _full_dcg(k: int) -> float:
     """:func:`ideal_dcg` of ``k``, at a cost that does not grow with a huge ``k``."""
     total = float(ideal_dcg(torch.tensor(min(k, _SUMMED_PLACES))))

@@ -172,10 +172,16 @@ def _seen_and_held_out(
 
 def _at(is_kept: np.ndarray, pairs: Tensor, at_either_end: bool) -> Tensor:
     """The pairs whose source is kept. One out of range goes with the nearest node."""
-    is_own = is_kept.take(pairs[0].numpy(), mode="clip")
-    if at_either_end:
-        is_own |= is_kept.take(pairs[1].numpy(), mode="clip")
-    return pairs[:, is_own.nonzero()[0]]
+    kept, ends = np.flatnonzero(is_kept), pairs.numpy()[: 1 + at_either_end]
+    is_run = len(kept) and kept[-1] - kept[0] == len(kept) - 1
+    if is_run and not (
+        is_kept[0] or is_kept[-1]
+    ):  # Comparing is faster than a look-up.
+        is_own = (ends >= kept[0]) & (ends <= kept[-1])
+    else:
+        is_own = is_kept.take(ends, mode="clip")
+    is_own = is_own[0] | is_own[1] if at_either_end else is_own[0]
+    return torch.from_numpy(pairs.numpy().take(is_own.nonzero()[0], axis=1))
 
 
 def _sorted_set(keys: Tensor) -> Tensor:
