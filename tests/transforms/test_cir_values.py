@@ -166,8 +166,12 @@ def test_citation_graphs_equal_the_authors_values(real_data, tmp_path, name, met
 
 @pytest.mark.parametrize("length", [2, 3, 4])
 @pytest.mark.parametrize("metric", ["jc", "sc"])
-def test_compiled_walks_on_a_long_graph_equal_the_oracle(length, metric):
+@pytest.mark.parametrize("paths", [0, 1000], ids=["wide", "narrow"])
+def test_compiled_walks_on_a_long_graph_equal_the_oracle(
+    length, metric, paths, monkeypatch
+):
     """A block's walks reach only a small part of it."""
+    monkeypatch.setattr(sums, "_MIN_PATHS_PER_SOURCE", paths)
     nodes = torch.randperm(900, generator=torch.manual_seed(0))
     edges = torch.cat(
         [

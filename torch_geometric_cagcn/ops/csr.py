@@ -151,8 +151,8 @@ def _select_rows_cpu(like: Tensor, graph: Csr, rows: Tensor) -> tuple[Csr, Tenso
 
 
 def _is_coalesced(row: Tensor, col: Tensor) -> bool:
-    is_later = (row[1:] > row[:-1]) | ((row[1:] == row[:-1]) & (col[1:] > col[:-1]))
-    return bool(is_later.all())
+    step = row.diff()
+    return not len(step) or bool(step.min() >= 0 and step.maximum(col.diff()).min() > 0)
 
 
 def match_edges(edges: Tensor, others: Tensor, size: tuple[int, int]) -> Tensor | None:

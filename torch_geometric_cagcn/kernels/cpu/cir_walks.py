@@ -28,6 +28,7 @@ def walk_sums(
     length: int,
     decay: float,
     with_shorter: bool,
+    lanes: tuple,
     out: ndarray,
 ) -> None:
     """For each edge ``j -> u``, sums the walks from ``j`` to ``u``'s neighbours.
@@ -36,7 +37,8 @@ def walk_sums(
     ``2 * l`` steps counts ``decay ** (l - 1)``.
 
     ``weights`` holds the fields of ``PathWeights`` in ``ops/cir/graph.py``, and
-    ``repeats`` those of ``Repeats`` there, or empty arrays.
+    ``repeats`` those of ``Repeats`` there, or empty arrays. A block has as many sources
+    as ``lanes`` has entries, so that the kernel is compiled for that number.
     """
     ptr, col, back_ptr, back_col = graph
     step_ptr, step_col, step_back_ptr, step_back_col = steps
@@ -48,21 +50,25 @@ def walk_sums(
     has_triangles = triangles.any()
     has_correction = drops_repeats and (is_weighted or has_triangles)
 
-    first_step, walks = _zeros(num_cols), _zeros(num_cols)
-    shared, longer = _zeros(num_rows), _zeros(num_rows if length > 2 else 0)
+    first_step, walks = _zeros(num_cols, lanes), _zeros(num_cols, lanes)
+    shared, longer = (
+        _zeros(num_rows, lanes),
+        _zeros(num_rows if length > 2 else 0, lanes),
+    )
     has_loops = len(step_col) < len(col)
     # Otherwise the two-step walks equal the shared neighbours, and share their array.
     has_own_array = is_weighted or has_loops
-    two_steps = _zeros(num_rows) if has_own_array else shared
+    two_steps = _zeros(num_rows, lanes) if has_own_array else shared
     # Terms that were subtracted twice. They are added back, times each row's weight.
-    correction = _zeros(num_rows if has_correction else 0)
-    ends, own = _zeros(len(table)), _zeros(3)  # For each lane's source.
+    correction = _zeros(num_rows if has_correction else 0, lanes)
+    ends, own = _zeros(len(table), lanes), _zeros(3, lanes)  # For each lane's source.
     rows, cols = _empty_set(num_rows), _empty_set(num_cols)
-    is_near = rows[0]
+    (is_near, near_list), (is_far, far_list) = rows, cols
     start, stop = claim(queue)
     while start >= 0:
-        for offset in range(start, stop, LANES):
-            block = sources[offset : min(offset + LANES, stop)]
+        for offset in range(start, stop, len(lanes)):
+            block = sources[offset : min(offset + len(lanes), stop)]
+            num_near = num_far = np.uint64(0)
             for lane, j in enumerate(block):
                 own[_DEGREE, lane] = ptr[j + 1] - ptr[j]
                 own[_WEIGHT, lane] = row_weight[j]
@@ -71,48 +77,55 @@ def walk_sums(
                     ends[other, lane] = table[degree_class[j], other]
                 for u in col[ptr[j] : ptr[j + 1]]:
                     first_step[u, lane] = 1.0
-            targets = _grow(cols, 0, ptr, col, block)
+                    num_far = _add(is_far, far_list, num_far, u)
+            targets = far_list[:num_far]
             for u in targets:
-                _push(shared, back_ptr, back_col, u, simd.load(first_step, u, 0, LANES))
-            # The only rows that the edges will read.
-            near = _grow(rows, 0, back_ptr, back_col, targets)
-            far_rows, far_cols = near, targets
-            for radius in range(3, length + 2):
-                if radius % 2:
-                    far_cols = _grow(cols, len(far_cols), ptr, col, far_rows)
-                else:
-                    far_rows = _grow(rows, len(far_rows), back_ptr, back_col, far_cols)
+                step = simd.load(first_step, u, 0, lanes)
+                for k in range(np.uint64(back_ptr[u]), np.uint64(back_ptr[u + 1])):
+                    i = back_col[k]
+                    simd.store(shared, i, 0, simd.load(shared, i, 0, lanes) + step)
+                    num_near = _add(is_near, near_list, num_near, i)
+            near = near_list[:num_near]  # The only rows that the edges will read.
             if has_loops:  # A self-loop is no step of a path.
                 _clear_sources(first_step, block)
             if has_own_array:
                 for u in targets:
-                    step = simd.load(first_step, u, 0, LANES) * col_weight[u]
+                    step = simd.load(first_step, u, 0, lanes) * col_weight[u]
                     _push(two_steps, step_back_ptr, step_back_col, u, step)
 
             # Horner's rule: walks = first_step + decay * B.T @ B @ walks, repeatedly.
             for u in targets:
-                simd.store(walks, u, 0, simd.load(first_step, u, 0, LANES) * shorter)
+                simd.store(walks, u, 0, simd.load(first_step, u, 0, lanes) * shorter)
             for i in near if length > 1 else near[:0]:
-                step = simd.load(two_steps, i, 0, LANES) * (decay * row_weight[i])
-                _push(walks, step_ptr, step_col, i, step)
+                step = simd.load(two_steps, i, 0, lanes) * (decay * row_weight[i])
+                for k in range(np.uint64(step_ptr[i]), np.uint64(step_ptr[i + 1])):
+                    u = step_col[k]
+                    simd.store(walks, u, 0, simd.load(walks, u, 0, lanes) + step)
+                    num_far = _add(is_far, far_list, num_far, u)
+            far_rows, far_cols = near, far_list[:num_far]
+            for radius in range(4, length + 2):
+                if radius % 2:
+                    far_cols = _grow(cols, len(far_cols), ptr, col, far_rows)
+                else:
+                    far_rows = _grow(rows, len(far_rows), back_ptr, back_col, far_cols)
             if is_weighted:
                 for u in far_cols:
-                    step = simd.load(walks, u, 0, LANES) * col_weight[u]
+                    step = simd.load(walks, u, 0, lanes) * col_weight[u]
                     simd.store(walks, u, 0, step)
             for _ in range(length - 2):
                 for i in far_rows:
-                    step = _pull(walks, ptr, col, i) * (decay * row_weight[i])
+                    step = _pull(walks, ptr, col, i, lanes) * (decay * row_weight[i])
                     simd.store(longer, i, 0, step)
                 for u in far_cols:
-                    step = simd.load(first_step, u, 0, LANES) * shorter
-                    step = step + _pull(longer, back_ptr, back_col, u)
+                    step = simd.load(first_step, u, 0, lanes) * shorter
+                    step = step + _pull(longer, back_ptr, back_col, u, lanes)
                     simd.store(walks, u, 0, step * col_weight[u])
             if drops_repeats:
                 for u in targets:  # A detour at the middle, before the last step.
-                    twice = simd.load(first_step, u, 0, LANES) * col_weight[u] ** 2
+                    twice = simd.load(first_step, u, 0, lanes) * col_weight[u] ** 2
                     step = twice * (around[u] - (0 if is_weighted else 1))
-                    step = step - twice * simd.load(own, _WEIGHT, 0, LANES)
-                    simd.store(walks, u, 0, simd.load(walks, u, 0, LANES) - step)
+                    step = step - twice * simd.load(own, _WEIGHT, 0, lanes)
+                    simd.store(walks, u, 0, simd.load(walks, u, 0, lanes) - step)
                     if is_weighted:
                         _push(correction, step_back_ptr, step_back_col, u, twice)
             if has_triangles:
@@ -123,37 +136,37 @@ def walk_sums(
                             correction[i, lane] -= triangles[p] / row_weight[i]
 
             for i in near:
-                total = simd.load(two_steps, i, 0, LANES)
+                total = simd.load(two_steps, i, 0, lanes)
                 if length > 1:
-                    total = _pull(walks, step_ptr, step_col, i)
+                    total = _pull(walks, step_ptr, step_col, i, lanes)
                 if drops_repeats:  # A detour at either end.
-                    at_ends = simd.load(own, _DETOURS, 0, LANES) + detours[i]
-                    total = total - simd.load(two_steps, i, 0, LANES) * at_ends
+                    at_ends = simd.load(own, _DETOURS, 0, lanes) + detours[i]
+                    total = total - simd.load(two_steps, i, 0, lanes) * at_ends
                 if has_correction:
-                    total = total + simd.load(correction, i, 0, LANES) * row_weight[i]
-                    simd.store(correction, i, 0, simd.zeros(correction, LANES))
+                    total = total + simd.load(correction, i, 0, lanes) * row_weight[i]
+                    simd.store(correction, i, 0, simd.zeros(correction, lanes))
                 if len(table):
-                    total = total * simd.load(ends, degree_class[i], 0, LANES)
+                    total = total * simd.load(ends, degree_class[i], 0, lanes)
                 else:
-                    degrees = simd.load(own, _DEGREE, 0, LANES) + (ptr[i + 1] - ptr[i])
-                    total = total / (degrees - simd.load(shared, i, 0, LANES))
-                simd.store(two_steps, i, 0, simd.zeros(shared, LANES))
+                    degrees = simd.load(own, _DEGREE, 0, lanes) + (ptr[i + 1] - ptr[i])
+                    total = total / (degrees - simd.load(shared, i, 0, lanes))
+                simd.store(two_steps, i, 0, simd.zeros(shared, lanes))
                 simd.store(shared, i, 0, total)
             if drops_repeats:  # A path does not end where it began.
                 _clear_sources(shared, block)
             for u in targets:
-                simd.store(walks, u, 0, _pull(shared, back_ptr, back_col, u))
+                simd.store(walks, u, 0, _pull(shared, back_ptr, back_col, u, lanes))
             for lane, j in enumerate(block):
                 for p in range(ptr[j], ptr[j + 1]):
                     out[p] = walks[col[p], lane]
-            _clear(first_step, targets)
-            _clear(shared, near)
-            _clear(walks, far_cols)
-            _clear(longer, far_rows[: len(longer)])
+            _clear(first_step, targets, lanes)
+            _clear(shared, near, lanes)
+            _clear(walks, far_cols, lanes)
+            _clear(longer, far_rows[: len(longer)], lanes)
             for i in far_rows:
-                rows[0][i] = False
+                is_near[i] = False
             for u in far_cols:
-                cols[0][u] = False
+                is_far[u] = False
         start, stop = claim(queue)
 
 
@@ -178,26 +191,29 @@ def two_step_work(sources: ndarray, graph: Graph) -> tuple[ndarray, ndarray]:
 
 
 @inline
-def _zeros(num_rows: int) -> ndarray:
-    """Zeros of shape ``[num_rows, LANES]`` that start on a cache line."""
-    memory = np.zeros(num_rows * LANES + 8)
+def _zeros(num_rows: int, lanes: tuple) -> ndarray:
+    """Zeros of shape ``[num_rows, len(lanes)]`` that start on a cache line."""
+    memory = np.zeros(num_rows * len(lanes) + 8)
     skip = (64 - np.int64(memory.ctypes.data) % 64) // 8
-    return memory[skip : skip + num_rows * LANES].reshape(num_rows, LANES)
+    return memory[skip : skip + num_rows * len(lanes)].reshape(num_rows, len(lanes))
 
 
 @inline
 def _push(
     matrix: ndarray, ptr: ndarray, col: ndarray, node: int, vector: simd.Vector
 ) -> None:
-    for row in col[ptr[node] : ptr[node + 1]]:
-        simd.store(matrix, row, 0, simd.load(matrix, row, 0, LANES) + vector)
+    for p in range(np.uint64(ptr[node]), np.uint64(ptr[node + 1])):
+        row = col[p]
+        simd.store(matrix, row, 0, simd.load(matrix, row, 0, vector) + vector)
 
 
 @inline
-def _pull(matrix: ndarray, ptr: ndarray, col: ndarray, node: int) -> simd.Vector:
-    total = simd.zeros(matrix, LANES)
-    for p in range(ptr[node], ptr[node + 1]):
-        total = total + simd.load(matrix, col[p], 0, LANES)
+def _pull(
+    matrix: ndarray, ptr: ndarray, col: ndarray, node: int, lanes: tuple
+) -> simd.Vector:
+    total = simd.zeros(matrix, lanes)
+    for p in range(np.uint64(ptr[node]), np.uint64(ptr[node + 1])):
+        total = total + simd.load(matrix, col[p], 0, lanes)
     return total
 
 
@@ -208,15 +224,26 @@ def _clear_sources(matrix: ndarray, block: ndarray) -> None:
 
 
 @inline
-def _clear(matrix: ndarray, rows: ndarray) -> None:
+def _clear(matrix: ndarray, rows: ndarray, lanes: tuple) -> None:
     for row in rows:
-        simd.store(matrix, row, 0, simd.zeros(matrix, LANES))
+        simd.store(matrix, row, 0, simd.zeros(matrix, lanes))
 
 
 @inline
 def _empty_set(size: int) -> tuple[ndarray, ndarray]:
     """A mark for each node, and room for a list of the marked ones."""
-    return np.zeros(size, np.bool_), np.empty(size + 1, np.int64)
+    return np.zeros(size, np.bool_), np.empty(size + 1, np.uint32)
+
+
+@inline
+def _add(
+    is_member: ndarray, members: ndarray, count: np.uint64, node: int
+) -> np.uint64:
+    """Adds a node to a set of ``count``, without a branch. Returns the new count."""
+    members[count] = node
+    count += np.uint64(not is_member[node])
+    is_member[node] = True
+    return count
 
 
 @kernel
@@ -225,22 +252,17 @@ def _grow(
 ) -> ndarray:
     """Adds the neighbours of ``nodes`` to the ``count`` in a set, and lists all.
 
-    Unless the set is empty, it takes all nodes if they are fewer than those edges.
+    It takes all nodes if they are fewer than those edges.
     """
     is_member, members = found
-    if count:
-        num_edges = 0
-        for node in nodes:
-            num_edges += ptr[node + 1] - ptr[node]
-        if num_edges > len(is_member):
-            for node in range(len(is_member)):
-                members[count] = node
-                count += not is_member[node]
-                is_member[node] = True
-            return members[:count]
+    size, num_edges = np.uint64(count), 0
     for node in nodes:
-        for other in col[ptr[node] : ptr[node + 1]]:
-            members[count] = other
-            count += not is_member[other]
-            is_member[other] = True
-    return members[:count]
+        num_edges += ptr[node + 1] - ptr[node]
+    if num_edges > len(is_member):
+        for node in range(len(is_member)):
+            size = _add(is_member, members, size, node)
+    else:
+        for node in nodes:
+            for other in col[ptr[node] : ptr[node + 1]]:
+                size = _add(is_member, members, size, other)
+    return members[:size]

@@ -43,7 +43,7 @@ class _VectorModel(models.PrimitiveModel):
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, like: Any, width: Any) -> Any:
     """``width`` zeros, of the type of the array ``like``."""
-    vector = Vector(like.dtype, width.literal_value)
+    vector = Vector(like.dtype, _count(width))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return ir.Constant(context.get_value_type(vector), None)
@@ -54,7 +54,7 @@ def zeros(_: Any, like: Any, width: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def load(_: Any, matrix: Any, row: Any, column: Any, width: Any) -> Any:
     """``matrix[row, column : column + width]``."""
-    vector = Vector(matrix.dtype, width.literal_value)
+    vector = Vector(matrix.dtype, _count(width))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(
@@ -173,6 +173,13 @@ def sum_lanes(_: Any, vector: Any) -> Any:
         return builder.extract_element(total, _INT32(0))
 
     return vector.dtype(vector), generate
+
+
+def _count(width: Any) -> int:
+    """A width is a constant, or that of a vector, or the length of a tuple."""
+    if isinstance(width, Vector):
+        return width.width
+    return len(width) if isinstance(width, types.BaseTuple) else width.literal_value
 
 
 def _lanes(builder: Any, vector: Any, lanes: range) -> Any:

@@ -63,8 +63,9 @@ class DegreeSortedCsr:
             if size[side] > len(index):  # Keeps the counts no longer than the edges.
                 index = index.unique(return_inverse=True)[1]
             if side == 0 or not homogeneous:
-                degree, order = index.bincount().sort(descending=True, stable=True)
-                degree = degree[: degree.count_nonzero()]
+                # Only in ascending order does torch sort in linear time.
+                degree, order = index.bincount().neg_().sort(stable=True)
+                degree = -degree[: degree.count_nonzero()]
                 places = torch.arange(
                     len(order), dtype=torch.int32, device=order.device
                 )
@@ -133,8 +134,10 @@ class Normaliser(NamedTuple):
 
     def weights(self, row_degree: Tensor, col_degree: Tensor) -> PathWeights:
         """The table is small: ``E`` edges give under ``sqrt(2 * E)`` degrees."""
-        degrees, degree_class = row_degree.clamp(min=1).unique(return_inverse=True)
-        degrees = as_precise(degrees[:0] if self.metric == "jc" else degrees)
+        degrees, degree_class = row_degree[:0], row_degree  # Jaccard has no table.
+        if self.metric != "jc":
+            degrees, degree_class = row_degree.clamp(min=1).unique(return_inverse=True)
+        degrees = as_precise(degrees)
         source, end = torch.meshgrid(degrees, degrees, indexing="ij")
         if callable(self.metric):
             table = _reciprocal("metric", self.metric, end, source)

@@ -126,8 +126,9 @@ class _PathCounter:
 
 def _balancing_beta(shortest: Tensor, longest: Tensor, L: int) -> float:
     """Gives short and long paths equal weight at the median edge with long paths."""
-    ratios = (shortest / longest)[longest > 0]
-    return float(ratios.median()) ** (1 / (2 * L - 2)) if len(ratios) else 1.0
+    is_long = longest > 0
+    ratios = (shortest / longest).masked_fill_(~is_long, torch.nan)
+    return float(ratios.nanmedian()) ** (1 / (2 * L - 2)) if is_long.any() else 1.0
 
 
 class Ratios(NamedTuple):

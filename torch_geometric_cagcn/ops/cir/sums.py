@@ -40,6 +40,7 @@ from torch_geometric_cagcn.ops.spmm import Matrix, bag_sum
 _BLOCK_ENTRIES = 2**22  # Of one dense block of nodes by sources.
 _ENTRIES_PER_CHUNK = 2048
 _MIN_PATHS_FOR_LANES = 2e9  # Fewer are not worth compiling a second kernel.
+_MIN_PATHS_PER_SOURCE = 64  # To fill all lanes.
 _COST_OF_LANES = 4  # Of one entry, in the steps of a single source.
 
 
@@ -155,10 +156,13 @@ def _launch_walks(
     else:
         steps = repeats.steps
         counts = repeats.detours, repeats.around, repeats.triangles
+    # Sources with few paths share few nodes, so most of their lanes would hold zeros.
+    is_thin = cost.num_paths(side) < _MIN_PATHS_PER_SOURCE * side.forward.num_rows
+    lanes = (0,) * (cir_walks.LANES // 4 if is_thin else cir_walks.LANES)
     launch(
         cir_walks.walk_sums,
         cluster.share(chunks(len(sources), cir_walks.LANES)),
-        *(sources, side.arrays, steps.arrays, weights, counts, *walks, out),
+        *(sources, side.arrays, steps.arrays, weights, counts, *walks, lanes, out),
         on_progress=report,
     )
 
