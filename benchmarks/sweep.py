@@ -23,7 +23,16 @@ from torch_geometric.nn import LGConv
 from torch_geometric.utils import remove_self_loops, to_torch_csr_tensor, to_undirected
 
 from benchmarks.datasets import root_option, train_and_test
-from benchmarks.harness import CPU, duration, header, median_time, row, timed
+from benchmarks.harness import (
+    CPU,
+    duration,
+    header,
+    median_time,
+    memory,
+    reset_peak_memory,
+    row,
+    timed,
+)
 from torch_geometric_cagcn import (
     AddCIRFeatures,
     AddCIRWeights,
@@ -140,6 +149,8 @@ def layers(data: Data) -> Rows:
         "LGConv": run(LGConv, edges),
         "LGConv on CSR": run(partial(LGConv, normalize=False), csr),
         "embedding_bag": run(lambda: BagProduct.apply, bag),
+        # Like `embedding_bag`, this does not check whether the graph has changed.
+        "cached=True": run(partial(CAGCNConv, cached=True), edges, weight),
     }
     yield "Three layers", run(CAGCNConv, edges, weight), peers
 
@@ -186,9 +197,14 @@ def metrics(data: Data) -> Rows:
 PARTS = {part.__name__: part for part in (cir, layers, features, fits, metrics)}
 
 
-def first_and_later(work: Work) -> tuple[float, float]:
-    first = timed(work, CPU)[1]
-    return first, first if first > 20 else median_time(work, 1, CPU)
+def measure(work: Work) -> tuple[str, str, str]:
+    """The first call's time, that of later calls, and the memory that they add."""
+    before = reset_peak_memory()
+    first = later = timed(work, CPU)[1]
+    if first <= 20:
+        before = reset_peak_memory()
+        later = median_time(work, 1, CPU)
+    return duration(first), duration(later), f"{(memory() - before) / 1e6:,.0f} MB"
 
 
 @click.command(help=__doc__)
@@ -197,17 +213,14 @@ def first_and_later(work: Work) -> tuple[float, float]:
 @click.option("--graph", "names", multiple=True, type=click.Choice(GRAPHS))
 def main(parts: tuple[str, ...], root: Path, names: tuple[str, ...]) -> None:
     warnings.simplefilter("ignore")
-    header("Graph", "Work", "First call", "Later calls", "Peers")
+    header("Graph", "Work", "First call", "Later calls", "Added peak memory", "Peers")
     for name in names or GRAPHS:
         data = graph(name, root)
         for part in parts or PARTS:
             for title, ours, peers in PARTS[part](data):
-                times = map(duration, first_and_later(ours))
-                others = (
-                    f"{peer} {duration(first_and_later(work)[1])}"
-                    for peer, work in peers.items()
-                )
-                row(name, title, *times, ", ".join(others))
+                cells = measure(ours)
+                others = (f"{peer} {measure(work)[1]}" for peer, work in peers.items())
+                row(name, title, *cells, ", ".join(others))
 
 
 if __name__ == "__main__":
