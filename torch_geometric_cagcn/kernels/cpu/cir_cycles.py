@@ -36,8 +36,8 @@ def cycle_sums(
     """
     ptr, col, back_ptr, back_col = graph
     # For each y, the summed weights of the middles of the wedges x - middle - y.
-    wedges = np.zeros((len(weight), 2))
-    marks = np.zeros(len(weight), np.uint8)
+    wedges = simd.zero_array((len(weight), 2), np.float64)
+    marks = simd.zero_array(len(weight), np.uint8)
     spans, ends, bounds = neighbours.buffers(len(col_weight), back_col)
     start, stop = claim(queue)
     while start >= 0:

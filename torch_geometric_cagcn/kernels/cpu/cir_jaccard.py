@@ -30,7 +30,7 @@ def jaccard_sums(
     It is fastest if ``sources`` are sorted by hub, then degree, then neighbours.
     """
     ptr, col, back_ptr, back_col = graph
-    nodes = np.zeros((len(ptr) - 1, 2), np.int32)
+    nodes = simd.zero_array((len(ptr) - 1, 2), np.int32)
     for i in range(len(nodes)):
         nodes[i, _DEGREE] = ptr[i + 1] - ptr[i]
     spans, ends, bounds = neighbours.buffers(len(back_ptr), back_col)

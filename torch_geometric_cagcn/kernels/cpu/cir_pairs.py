@@ -30,12 +30,12 @@ def pair_sums(
     ends' classes or, if that is empty, divided by their joint neighbourhood's size.
     """
     ptr, col, back_ptr, back_col = graph
-    nodes = np.zeros((len(ptr) - 1, 4), np.uint32)
+    nodes = simd.zero_array((len(ptr) - 1, 4), np.uint32)
     values = nodes.view(np.float64)
     for i in range(len(nodes)):
         nodes[i, _KEY] = degree_class[i] if len(table) else ptr[i + 1] - ptr[i]
     spans, ends, bounds = neighbours.buffers(len(back_ptr), back_col)
-    reached = np.empty(len(nodes) + 1, np.uint32)
+    reached = simd.empty_array(len(nodes) + 1, np.uint32)
     hub_members = back_col[:0]
     previous, hub_only = -1, 0.0
     start, stop = claim(queue)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from torch_geometric_cagcn.kernels.cpu import simd
-from torch_geometric_cagcn.kernels.cpu.jit import inline, kernel
+from torch_geometric_cagcn.kernels.cpu.jit import inline, kernel, linked
 from torch_geometric_cagcn.kernels.cpu.neighbours import holds
 from torch_geometric_cagcn.kernels.cpu.threads import claim
 
@@ -38,10 +38,11 @@ def group_pairs(
     Returns the sources in that order, their hubs (-1 for none), pointers to their
     pairs, and the pairs' lists and rows.
     """
-    num_pairs = np.zeros(len(ptr) - 1, np.int64)
-    found = np.empty((min(len(pair_source), len(num_pairs)), 3), np.int64)
+    num_pairs = simd.zero_array(len(ptr) - 1, np.int64)
+    found = simd.empty_array((min(len(pair_source), len(num_pairs)), 3), np.int64)
     # The heads of linked lists. The extra last one is for the hub -1.
-    last_of_hub = np.full(len(back_ptr), -1, np.int32)
+    last_of_hub = simd.empty_array(len(back_ptr), np.int32)
+    last_of_hub[:] = -1
     count = 0
     for source in pair_source:
         if num_pairs[source] == 0:
@@ -51,8 +52,8 @@ def group_pairs(
             count += 1
         num_pairs[source] += 1
 
-    sources, hubs = np.empty(count, np.int64), np.empty(count, np.int64)
-    pair_ptr, k = np.zeros(count + 1, np.int64), 0
+    sources, hubs = simd.empty_array(count, np.int64), simd.empty_array(count, np.int64)
+    pair_ptr, k = simd.zero_array(count + 1, np.int64), 0
     cursor = num_pairs  # Each count is read once, and then replaced.
     for hub in found[:count, 1]:
         link, last_of_hub[hub] = last_of_hub[hub], -1
@@ -63,7 +64,8 @@ def group_pairs(
             cursor[source] = pair_ptr[k]
             k += 1
 
-    lists, rows = np.empty(len(pair_row), np.uint32), np.empty_like(pair_row)
+    lists = simd.empty_array(len(pair_row), np.uint32)
+    rows = simd.empty_array(len(pair_row), pair_row.dtype)
     for pair, source in enumerate(pair_source):
         lists[cursor[source]], rows[cursor[source]] = pair_list[pair], pair_row[pair]
         cursor[source] += 1
@@ -107,13 +109,13 @@ def summarise_terms(
     The weighted summaries go to the last columns. The pairs come from
     :func:`group_pairs`. Consecutive sources with one hub share the counts of its paths.
     """
-    common = np.zeros(len(node_ptr) - 1, np.uint32)
-    degree = np.empty(len(node_ptr) - 1, np.float32)
+    common = simd.zero_array(len(node_ptr) - 1, np.uint32)
+    degree = simd.empty_array(len(node_ptr) - 1, np.float32)
     for node in range(len(degree)):
         degree[node] = max(node_ptr[node + 1] - node_ptr[node], 1)
-    tile = np.empty((3, _TILE), np.float32)
-    lanes = np.empty((9, _LANES), np.float32)
-    weighted = np.empty(2 * weights.shape[1])
+    tile = simd.empty_array((3, _TILE), np.float32)
+    lanes = simd.empty_array((9, _LANES), np.float32)
+    weighted = simd.empty_array(2 * weights.shape[1], np.float64)
     hub_members, hub = back_col[:0], -1
     start, stop = claim(queue)
     while start >= 0:
@@ -185,7 +187,7 @@ def summarise_terms(
         start, stop = claim(queue)
 
 
-@inline
+@linked
 def _count(
     common: ndarray, middles: ndarray, hub: int, ptr: ndarray, col: ndarray, step: int
 ) -> int:
@@ -200,7 +202,7 @@ def _count(
     return num_paths
 
 
-@inline
+@linked
 def _summarise_list(
     col: ndarray,
     low: int,

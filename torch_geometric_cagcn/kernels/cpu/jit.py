@@ -13,7 +13,11 @@ from torch_geometric_cagcn.kernels.cpu.cache import KernelCache
 
 # No `prange`: its OpenMP runtime kills forked loader workers and resets torch's thread
 # count. Kernels release the GIL instead, and `threads.py` runs them in parallel.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 # numba's cache notices changes in a kernel's own file, but not in the files whose code
 # is compiled into every kernel. Their checksum therefore goes into each entry's name.
@@ -41,3 +45,10 @@ def kernel(function: Callable[..., Any]) -> Any:
 def inline(function: Callable[..., Any]) -> Any:
     """Compiles a helper that is inlined into the kernels that call it."""
     return njit(inline="always", **_OPTIONS)(function)
+
+
+def linked(function: Callable[..., Any]) -> Any:
+    """Like :func:`inline`, but compiled once for all calls, and inlined by LLVM. That
+    is quicker for a helper with many callers or many branches.
+    """
+    return njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)

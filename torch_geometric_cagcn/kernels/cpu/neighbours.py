@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from torch_geometric_cagcn.kernels.cpu import simd
-from torch_geometric_cagcn.kernels.cpu.jit import inline
+from torch_geometric_cagcn.kernels.cpu.jit import inline, linked
 
 # `ptr` and `col`, then the transpose's.
 Graph = tuple[ndarray, ndarray, ndarray, ndarray]
@@ -18,12 +18,12 @@ _LINE, _PREFETCHED = 16, 128  # Entries; hardware prefetching covers longer list
 @inline
 def buffers(num_lists: int, col: ndarray) -> tuple[ndarray, ndarray, ndarray]:
     """Buffers for :func:`concatenate`. Pages that it never writes cost no memory."""
-    spans = np.empty((num_lists, 2), np.int64)
-    bounds = np.empty(num_lists + 1, np.uint64)
-    return spans, np.empty(len(col) + LOOK_AHEAD, col.dtype), bounds
+    spans = simd.empty_array((num_lists, 2), np.int64)
+    bounds = simd.empty_array(num_lists + 1, np.uint64)
+    return spans, simd.empty_array(len(col) + LOOK_AHEAD, col.dtype), bounds
 
 
-@inline
+@linked
 def concatenate(
     col: ndarray, spans: ndarray, out: ndarray, bounds: ndarray
 ) -> np.uint64:
@@ -56,7 +56,7 @@ def copy_twin(col: ndarray, out: ndarray, first: int, twin: int, size: int) -> b
     return True
 
 
-@inline
+@linked
 def holds(col: ndarray, low: int, high: int, node: int) -> bool:
     """Whether the sorted ``col[low:high]`` holds ``node``: a branch-free bisection."""
     size = high - low

@@ -27,7 +27,7 @@ def two_hops(
     out: ndarray,
 ) -> None:
     """``out = start @ first @ second``; an empty ``value`` means all ones."""
-    middle, one = np.zeros(len(second_ptr) - 1, out.dtype), out.dtype.type(1)
+    middle, one = simd.zero_array(len(second_ptr) - 1, out.dtype), out.dtype.type(1)
     start, stop = claim(queue)
     while start >= 0:
         for row in range(start, stop):
@@ -67,8 +67,8 @@ def two_hops_in_lanes(
 
     Each row of a chunk is a lane of a vector, and one pass over ``back`` serves all.
     """
-    middle, one = np.empty((num_middle, LANES), out.dtype), out.dtype.type(1)
-    tile = np.empty((_COLUMNS_PER_TILE, LANES), out.dtype)
+    middle, one = simd.empty_array((num_middle, LANES), out.dtype), out.dtype.type(1)
+    tile = simd.empty_array((_COLUMNS_PER_TILE, LANES), out.dtype)
     start, stop = claim(queue)
     while start >= 0:
         middle[:] = 0

@@ -1,4 +1,4 @@
-"""Fixed-width vectors for kernels.
+"""Fixed-width vectors for kernels, and arrays that are quick to compile.
 
 numba's own loops keep a running sum of rows in memory, since they cannot rule out
 that arrays overlap. A vector keeps it in registers. LLVM maps any width onto the
@@ -38,6 +38,34 @@ class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.width))
+
+
+def _allocator(is_zeroed: bool) -> Any:
+    """numba compiles ``np.empty`` and ``np.zeros`` anew for each kind of array, which
+    takes longer than a small kernel does. These take the same arguments.
+    """
+
+    @intrinsic
+    def allocate(_: Any, shape: Any, dtype: Any) -> Any:
+        ndim = len(shape) if isinstance(shape, types.BaseTuple) else 1
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            # It is slow to import, and only compiling needs it.
+            from numba.np.arrayobj import _empty_nd_impl, _parse_empty_args
+
+            layout = _parse_empty_args(context, builder, signature, args)
+            array = _empty_nd_impl(context, builder, *layout)
+            if is_zeroed:
+                size = builder.mul(array.itemsize, array.nitems)
+                cgutils.memset(builder, array.data, size, 0)
+            return array._getvalue()
+
+        return types.Array(dtype.dtype, ndim, "C")(shape, dtype), generate
+
+    return allocate
+
+
+empty_array, zero_array = _allocator(False), _allocator(True)
 
 
 @intrinsic(prefer_literal=True)

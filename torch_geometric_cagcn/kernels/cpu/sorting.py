@@ -3,7 +3,8 @@
 import numpy as np
 from numpy import ndarray
 
-from torch_geometric_cagcn.kernels.cpu.jit import inline, kernel
+from torch_geometric_cagcn.kernels.cpu import simd
+from torch_geometric_cagcn.kernels.cpu.jit import kernel, linked
 
 _ONE = np.uint64(1)  # Adding a signed 1 would make an unsigned index a float.
 
@@ -13,24 +14,25 @@ def compress(
     row: ndarray, col: ndarray, num_cols: int, ptr: ndarray, slot: ndarray
 ) -> ndarray:
     """Returns the columns of the distinct pairs, and fills each pair's ``slot``."""
-    col_ptr = np.empty(num_cols + 1, np.int64)
+    col_ptr = simd.empty_array(num_cols + 1, np.int64)
     cursor = _group_starts(col, col_ptr)
-    rows = np.empty(len(row), np.uint32)
+    rows = simd.empty_array(len(row), np.uint32)
     # In this pass, `slot` is the place in the order of columns.
     for edge in range(len(row)):
         place = cursor[col[edge]]
         rows[place], slot[edge], cursor[col[edge]] = row[edge], place, place + _ONE
 
     # Each row's columns now come sorted, so a repeat follows its first copy.
-    last = np.full(len(ptr) - 1, -1, np.int32)
-    ptr[:] = 0
+    last = simd.empty_array(len(ptr) - 1, np.int32)
+    last[:], ptr[:] = -1, 0
     for column in range(num_cols):
         for r in rows[col_ptr[column] : col_ptr[column + 1]]:
             ptr[r + 1] += last[r] != column
             last[r] = column
     for r in range(1, len(ptr)):
         ptr[r] += ptr[r - 1]
-    out, filled = np.empty(ptr[-1], np.int32), np.zeros(len(last), np.uint32)
+    out = simd.empty_array(ptr[-1], np.int32)
+    filled = simd.zero_array(len(last), np.uint32)
     last[:] = -1
     for column in range(num_cols):
         for p in range(col_ptr[column], col_ptr[column + 1]):
@@ -60,12 +62,13 @@ def select_rows(
     ptr: ndarray, col: ndarray, rows: ndarray
 ) -> tuple[ndarray, ndarray, ndarray]:
     """The pointers and columns of ``rows``, and each entry's position in ``col``."""
-    out_ptr = np.zeros(len(rows) + 1, np.int64)
+    out_ptr = simd.zero_array(len(rows) + 1, np.int64)
     for k, row in enumerate(rows):
         if not 0 <= row < len(ptr) - 1:
             raise IndexError("The matrix has no such row")
         out_ptr[k + 1] = out_ptr[k] + ptr[row + 1] - ptr[row]
-    out_col, entries = np.empty(out_ptr[-1], np.int32), np.empty(out_ptr[-1], np.int64)
+    out_col = simd.empty_array(out_ptr[-1], np.int32)
+    entries = simd.empty_array(out_ptr[-1], np.int64)
     for k, row in enumerate(rows):
         place = np.uint64(out_ptr[k])
         for p in range(np.uint64(ptr[row]), np.uint64(ptr[row + 1])):
@@ -78,10 +81,14 @@ def select_rows(
 def first_not_below(ptr: ndarray, col: ndarray, limits: ndarray, out: ndarray) -> None:
     """For each row, the position in ``col`` of its first column >= its limit."""
     for row, limit in enumerate(limits):
-        out[row] = ptr[row] + np.searchsorted(col[ptr[row] : ptr[row + 1]], limit)
+        low, high = ptr[row], ptr[row + 1]
+        while low < high:  # `np.searchsorted` takes four times as long to compile.
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if col[middle] < limit else (low, middle)
+        out[row] = low
 
 
-@inline
+@linked
 def _group_starts(keys: ndarray, ptr: ndarray) -> ndarray:
     """Fills ``ptr`` with the bounds of the groups of equal keys, and returns a copy."""
     ptr[:] = 0

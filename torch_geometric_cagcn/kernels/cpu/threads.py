@@ -14,7 +14,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from torch_geometric_cagcn.kernels.cpu.jit import inline
+from torch_geometric_cagcn.kernels.cpu.jit import linked
 
 _POLL_SECONDS = 0.2
 _MAX_THREADS = 1024
@@ -54,7 +54,7 @@ def run(
             worker.result()
 
 
-@inline
+@linked
 def claim(queue: np.ndarray) -> tuple[int, int]:
     """The next free chunk as ``(start, stop)``, or ``(-1, -1)`` if none is left."""
     chunk = _increment_first(queue)

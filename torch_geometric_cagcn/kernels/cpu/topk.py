@@ -30,7 +30,7 @@ def top_scores(
     """Ranks a matrix of scores, whose columns have the sorted ``labels``."""
     lists = (labels, hidden_ptr, hidden, best, best_label)
     whole = len(labels) - len(labels) % TILE
-    maxima = np.empty((whole // TILE, TILE), scores.dtype)
+    maxima = simd.empty_array((whole // TILE, TILE), scores.dtype)
     start, stop = claim(queue)
     while start >= 0:
         for row in range(start, stop):
@@ -65,7 +65,7 @@ def top_products(
     """
     lists = (labels, hidden_ptr, hidden, best, best_label)
     width = x.shape[1]
-    spill = np.empty((4, TILE), x.dtype)
+    spill = simd.empty_array((4, TILE), x.dtype)
     start, stop = claim(queue)
     while start >= 0:
         for column in range(0, len(labels), TILE):

@@ -5,6 +5,7 @@ neighbours ``i`` of ``u`` of the normalised paths between ``j`` and ``i``. In to
 steps are a sparse product; longer walks reach most nodes, and take dense blocks.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,7 +36,7 @@ from torch_geometric_cagcn.ops.cir.graph import (
 from torch_geometric_cagcn.ops.csr import Csr, pointers
 from torch_geometric_cagcn.ops.dispatch import Operation
 from torch_geometric_cagcn.ops.indexing import add_at, sum_by
-from torch_geometric_cagcn.ops.spmm import Matrix, bag_sum
+from torch_geometric_cagcn.ops.spmm import bag_sum
 
 _BLOCK_ENTRIES = 2**22  # Of one dense block of nodes by sources.
 _ENTRIES_PER_CHUNK = 2048
@@ -265,8 +266,8 @@ def _add_short_paths(
 ) -> None:
     """Adds the paths that close no cycle: through ``u`` itself, and back to ``j``."""
     graph, back = side.forward, side.backward
-    as_end = weights[0][:, [cir_cycles.END]]
-    around = Matrix(back, as_end.new_ones(len(back.col))).matmul(as_end)[:, 0]
+    as_end = weights[0][:, cir_cycles.END].contiguous().index_select(0, back.col)
+    around = np.add.reduceat(as_end.numpy(), back.ptr[:-1].numpy())  # No row is empty.
     spans = chunks_by_work(graph.ptr, 32 * _ENTRIES_PER_CHUNK)
     arguments = (graph.ptr, graph.col, *weights, around, sums)
     launch(cir_cycles.add_short_paths, spans, *arguments)
