@@ -107,7 +107,7 @@ def test_a_terminal_shows_progress_unasked(monkeypatch, capsys, is_terminal):
     monkeypatch.setattr(progress, "on_terminal", lambda: is_terminal)
     monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
     monkeypatch.setattr(paths, "STEPS", 2)
-    data = random_undirected(30)
+    data = random_undirected(130)  # A smaller graph's weights need no bar.
     data.edge_label_index = data.edge_index[:, :5]
     for call in AddCIRWeights(), AddCIRFeatures(), AddLinkFeatures(), CIRGate().fit:
         call(data)
