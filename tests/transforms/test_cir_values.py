@@ -21,7 +21,7 @@ from tests.graphs import (
 )
 from torch_geometric_cagcn import AddCIRWeights
 from torch_geometric_cagcn.ops import use_backend
-from torch_geometric_cagcn.ops.cir import cost, spgemm, sums
+from torch_geometric_cagcn.ops.cir import cir, cost, spgemm, sums
 
 METRICS = ["jc", "sc", "lhn", "cn"]
 
@@ -77,6 +77,15 @@ def test_hubs_and_twins(device, metric):
     matrix = torch.rand(30, 40, generator=torch.manual_seed(0)) < 0.04
     matrix[:2, :30] = matrix[5:, 39] = True
     assert_equals_oracle(hetero(matrix.nonzero().T, 30, 40).to(device), 1, metric)
+
+
+@pytest.mark.parametrize("num_edges", [0, 1, 30, 900])
+def test_dense_products_equal_the_portable_path(num_edges):
+    """With repeated edges, and with nodes that have none."""
+    edges = torch.randint(20, (2, num_edges), generator=torch.manual_seed(0))
+    found = cir(edges, (23, 31), backward=True)
+    with use_backend("portable"):
+        torch.testing.assert_close(found, cir(edges, (23, 31), backward=True))
 
 
 def test_rows_with_equal_sums_are_not_twins(device):
@@ -157,8 +166,12 @@ def test_citation_graphs_equal_the_authors_values(real_data, tmp_path, name, met
 
 @pytest.mark.parametrize("length", [2, 3, 4])
 @pytest.mark.parametrize("metric", ["jc", "sc"])
-def test_compiled_walks_on_a_long_graph_equal_the_oracle(length, metric):
+@pytest.mark.parametrize("paths", [0, 1000], ids=["wide", "narrow"])
+def test_compiled_walks_on_a_long_graph_equal_the_oracle(
+    length, metric, paths, monkeypatch
+):
     """A block's walks reach only a small part of it."""
+    monkeypatch.setattr(sums, "_MIN_PATHS_PER_SOURCE", paths)
     nodes = torch.randperm(900, generator=torch.manual_seed(0))
     edges = torch.cat(
         [

@@ -1,4 +1,4 @@
-"""Fixed-width vectors for kernels.
+"""Fixed-width vectors for kernels, and arrays that are quick to compile.
 
 numba's own loops keep a running sum of rows in memory, since they cannot rule out
 that arrays overlap. A vector keeps it in registers. LLVM maps any width onto the
@@ -40,10 +40,38 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.width))
 
 
+def _allocator(is_zeroed: bool) -> Any:
+    """numba compiles ``np.empty`` and ``np.zeros`` anew for each kind of array, which
+    takes longer than a small kernel does. These take the same arguments.
+    """
+
+    @intrinsic
+    def allocate(_: Any, shape: Any, dtype: Any) -> Any:
+        ndim = len(shape) if isinstance(shape, types.BaseTuple) else 1
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            # It is slow to import, and only compiling needs it.
+            from numba.np.arrayobj import _empty_nd_impl, _parse_empty_args
+
+            layout = _parse_empty_args(context, builder, signature, args)
+            array = _empty_nd_impl(context, builder, *layout)
+            if is_zeroed:
+                size = builder.mul(array.itemsize, array.nitems)
+                cgutils.memset(builder, array.data, size, 0)
+            return array._getvalue()
+
+        return types.Array(dtype.dtype, ndim, "C")(shape, dtype), generate
+
+    return allocate
+
+
+empty_array, zero_array = _allocator(False), _allocator(True)
+
+
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, like: Any, width: Any) -> Any:
     """``width`` zeros, of the type of the array ``like``."""
-    vector = Vector(like.dtype, width.literal_value)
+    vector = Vector(like.dtype, _count(width))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return ir.Constant(context.get_value_type(vector), None)
@@ -54,7 +82,7 @@ def zeros(_: Any, like: Any, width: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def load(_: Any, matrix: Any, row: Any, column: Any, width: Any) -> Any:
     """``matrix[row, column : column + width]``."""
-    vector = Vector(matrix.dtype, width.literal_value)
+    vector = Vector(matrix.dtype, _count(width))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(
@@ -173,6 +201,13 @@ def sum_lanes(_: Any, vector: Any) -> Any:
         return builder.extract_element(total, _INT32(0))
 
     return vector.dtype(vector), generate
+
+
+def _count(width: Any) -> int:
+    """A width is a constant, or that of a vector, or the length of a tuple."""
+    if isinstance(width, Vector):
+        return width.width
+    return len(width) if isinstance(width, types.BaseTuple) else width.literal_value
 
 
 def _lanes(builder: Any, vector: Any, lanes: range) -> Any:
