@@ -63,8 +63,7 @@ PRESETS = {
     "default": _DEFAULT,
     "fast": replace(
         _DEFAULT,
-        epochs=10,
-        effort=0.5,
+        epochs=30,
         num_candidates=100,
         embedding_dim=64,
         num_layers=1,

@@ -40,11 +40,6 @@ class Settings(ScorerSettings, TrainSettings):
     num_folds: int = setting(
         4, "The most folds, beside validation, from which the second stage learns."
     )
-    effort: float = setting(
-        1.0,
-        "Scales the training of the paths' gate and of the second stage.",
-        within="positive",
-    )
     candidate_cir: str = setting(
         "terms",
         "What the second stage sees of a candidate's CIR.",

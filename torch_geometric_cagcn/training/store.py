@@ -103,6 +103,8 @@ class RunStore:
         job[_DATA] = fingerprint(*data)
         # A saved job lacks the settings that were added since.
         changed = [name for name, old in self._job.items() if job.get(name) != old]
+        if self.is_before_profiles and self.kind == "checkpoint":
+            changed = [name for name in changed if name not in migration.PRESET_CHANGES]
         if (
             self.is_before_profiles
             and _DATA in changed

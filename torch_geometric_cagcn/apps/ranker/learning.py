@@ -67,7 +67,9 @@ def train_ranker(
     if reset:
         ranker.to(device).reset_parameters(generator)
         ranker.fit_scaler(sample.features, sample.context)
-    inputs = ranker.standardised(sample.features).flatten(0, 1).clamp_(-MAX_INPUT, MAX_INPUT)
+    inputs = (
+        ranker.standardised(sample.features).flatten(0, 1).clamp_(-MAX_INPUT, MAX_INPUT)
+    )
     whitening, inverse = whitening_of(inputs, _MIN_EIGENVALUE)
     weight = ranker.feature_weight
     if not reset:

@@ -80,7 +80,10 @@ class SecondStage:
         if self.session_ranker is None or not is_session.any():
             return self.ranker.predict(features, context)
         scores = features.new_empty(features.shape[:2])
-        for ranker, rows in (self.session_ranker, is_session), (self.ranker, ~is_session):
+        for ranker, rows in (
+            (self.session_ranker, is_session),
+            (self.ranker, ~is_session),
+        ):
             scores[rows] = ranker.predict(features[rows], context[rows])
         return scores
 

@@ -39,9 +39,8 @@ class CosineCAGCN(CAGCN):
 @torch.no_grad()
 def gate_for_paths(stage: Stage, settings: Settings) -> GateNetwork:
     graph, network = stage.graph, GateNetwork(len(INPUTS["cir"]))
-    effort = _PATH_EFFORT * settings.effort
     fit_to_paths(
-        network, Edges(graph.pairs), "cir", settings.seed, graph.progress, effort
+        network, Edges(graph.pairs), "cir", settings.seed, graph.progress, _PATH_EFFORT
     )
     graph.cluster.follow_first(list(network.state_dict().values()))
     return network

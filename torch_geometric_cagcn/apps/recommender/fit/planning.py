@@ -1,6 +1,7 @@
 """Which settings a fit fixes and which it searches, given its data and its size."""
 
 from dataclasses import fields, replace
+from typing import Any
 
 import torch
 
@@ -23,8 +24,7 @@ from torch_geometric_cagcn.training.store import RunStore
 _DISLIKE_SHARE, _STRENGTH, _OWN_SHARE = 0.6, 0.5, 0.5
 CONTENT_SHARE = _BASKET_SHARE = 0.1
 PATH_STEPS = 2e11  # To score every user by all paths.
-# On fewer edges, larger embeddings than these add nothing under a second stage.
-_SMALL_EDGES = 500_000
+# Larger embeddings than these add nothing under a second stage.
 _SMALL_EMBEDDINGS = {"embedding_dim": 64, "num_layers": 1, "epochs": 30}
 _SMALL_TEMPERATURE = 0.15
 _MIN_GATED_EDGES = 50_000  # On fewer, the paths' gate gains no more than the noise.
@@ -42,7 +42,7 @@ def plan_settings(
     """
     graph, ranks = final.graph, final.graph.cluster.size
     settings = _enable_supported_scorers(settings, splits, graph.content is not None)
-    settings = _for_times(settings, splits)
+    settings = _for_embeddings(_for_times(settings, splits), final.store)
     settings = within_budget(Degrees(splits.known.pairs, ranks), settings)
     degrees, scorers = Degrees(splits.final.pairs, ranks), settings.possible_scorers()
     check_memory(degrees, settings, graph.device, scorers, is_audited)
@@ -127,16 +127,24 @@ def _for_times(settings: Settings, splits: Splits) -> Settings:
     return settings.freeze("num_folds", settings.num_folds)
 
 
+def _for_embeddings(settings: Settings, store: RunStore) -> Settings:
+    """A checkpoint of release 0.3 may hold the preset's larger ones, which go on."""
+    tables = (t for state in store.states.values() for t in state.weights.values())
+    is_small = not store.is_before_profiles or all(
+        table.shape[1:] != (settings.embedding_dim,) for table in tables
+    )
+    small: dict[str, Any] = dict(_SMALL_EMBEDDINGS)
+    if settings.rerank:  # Then it is not worth a second training.
+        small["temperature"] = _SMALL_TEMPERATURE
+    for name, value in small.items():
+        settings = settings.freeze(name, value if is_small else getattr(settings, name))
+    return settings
+
+
 def within_budget(degrees: Degrees, settings: Settings) -> Settings:
     """Changes what the search was free to choose, but is too slow here."""
     if not is_cir_cheap(degrees, settings):
         settings = replace(settings, metric="sc")
-    is_small = degrees.num_edges < _SMALL_EDGES
-    for name, value in _SMALL_EMBEDDINGS.items():
-        settings = settings.freeze(name, value if is_small else getattr(settings, name))
-    if settings.rerank:  # Then it is not worth a second training.
-        temperature = _SMALL_TEMPERATURE if is_small else settings.temperature
-        settings = settings.freeze("temperature", temperature)
     has_gate = (
         settings.rerank
         and degrees.num_edges >= _MIN_GATED_EDGES

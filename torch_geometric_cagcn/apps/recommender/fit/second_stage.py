@@ -155,8 +155,7 @@ class RankerTrainer:
         """
         if not (self.is_timed and model.serves_histories):
             return
-        count = math.ceil(_SESSIONS * self.settings.effort)
-        sessions = cut_sessions(fold, count, self.settings.seed)
+        sessions = cut_sessions(fold, _SESSIONS, self.settings.seed)
         past, rules = sessions.past, Rules()
         if past.meaning.targets:  # A session has seen what it only viewed.
             rules = rules.blocking(past.pairs.to(model.device))
@@ -299,7 +298,6 @@ class RankerTrainer:
         if self.is_timed:  # One window's lists share its trends, and count for less.
             decay = _MAX_DECAY
         seed, cluster = self.settings.seed, self.cluster
-        epochs = math.ceil(epochs * self.settings.effort)
         train_ranker(
             ranker, examples, epochs, decay, seed, cluster, self.progress, reset
         )
