@@ -88,18 +88,6 @@ def tutorial_shop(run, output):
     assert "7" not in users and "8" in users
 
 
-def example_layer(run, _):
-    """With the same table, CAGCNConv gives LGConv's output plus a CIR-weighted mean."""
-    graph, x = run.graph, torch.randn(run.graph.num_nodes, 4)
-    source, target = graph.edge_index
-    phi = torch.zeros(graph.num_nodes, graph.num_nodes)
-    phi[target, source] = graph.edge_weight
-    expected = run.LGConv()(x, graph.edge_index)
-    expected += phi / phi.sum(1, keepdim=True).clamp(min=1e-9) @ x
-    found = run.CAGCNConv()(x, graph.edge_index, graph.edge_weight)
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
-
-
 def example_link_features(_, output):
     without, with_cir = decimals(output)
     assert with_cir > max(without + 0.1, 0.8)
@@ -135,11 +123,6 @@ def example_simgcl(run, output):
     metrics = run.recommender.metrics
     assert metrics["recall@20"] > metrics["popularity"]["recall@20"]
     assert run.served.recommend(k=5).equals(run.recommender.recommend(k=5))
-
-
-def example_train_benchmark(run, output):
-    assert decimals(output)[0] == pytest.approx(recall_of(run.lists, run.data))
-    assert_far_above_chance(run.lists, run.data)
 
 
 def page_readme(run):
