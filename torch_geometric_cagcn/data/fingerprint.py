@@ -28,7 +28,7 @@ def _arrays_in(*data: Any) -> Iterator[Any]:
     for each in data:
         if isinstance(each, Interactions):
             yield from _arrays_in(each.user_ids, each.item_ids, each.edge_index)
-            yield from _arrays_in(each.time, each.last_time, each.count)
+            yield from _arrays_in(each.time, each.last_time, each.count, each.guests)
             if each.feedback:
                 meaning = [getattr(each.profile, name) for name in MEANING_FIELDS]
                 yield from each.feedback.values()

@@ -90,7 +90,9 @@ class ReadingProfile:
         "column", "Amounts, which add up. A negative one is a return."
     )
     order_column: str | int | None = _field(
-        "column", "The order of each row, to separate a second order from a duplicate."
+        "column",
+        "The order of each row. It shows what is bought together, also by guests, and "
+        "separates a second order from a duplicate.",
     )
     ignore_columns: tuple[str | int, ...] | None = _field(
         "column", "Columns to ignore.", many=True

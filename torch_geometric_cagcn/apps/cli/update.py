@@ -126,15 +126,14 @@ def update(
         given = {"rows": rows, "left_out": rows.left_out, "forgotten": repr(after)}
         job = describe_update(source, given | tables, refit)
         earlier = folder.read_record()
+        has_rows = rows.num_edges or rows.left_out or rows.guests
         if not is_in_place:
             # Only a rerun of the same update may replace its own result.
             is_rerun = earlier.get("update", {}).get("job") == job
             check_may_replace(folder, overwrite or is_rerun)
             run = ModelFolder(source.parent).read_record().get("run")
             earlier = {"run": run} if run else {}
-        elif not (
-            rows.num_edges or rows.left_out or tables or refit or after != before
-        ):
+        elif not (has_rows or tables or refit or after != before):
             if paths:
                 click.echo("Nothing is left to forget or to restore")
             return
@@ -193,7 +192,7 @@ def _read_rows(
 
     like = model.profile
     rows = read_update(list(files) or None, like, **reading, progress=on_terminal())
-    if rows.num_edges:
+    if rows.num_edges or rows.guests:
         echo_reading({"update": rows.summary})
     elif files:
         click.echo("No new rows")

@@ -1,4 +1,4 @@
-"""The orders of guests: a frame of each row's item, order and time, which may be NaN."""
+"""Guests' orders: a frame of each row's item, order and time, which may be NaN."""
 
 import numpy as np
 import pandas as pd

@@ -74,14 +74,18 @@ class Stage:
         num_users, num_items = graph.log.size
         self.origin = origin or (torch.arange(num_users), torch.arange(num_items))
         self._finished: set[Key] = set()
-        self._guests = graph.guests  # As the final log numbers its items.
+        self._final = graph.whole, graph.guests
 
     def on(self, name: str, log: Log, origin: Origin | None = None) -> "Stage":
         """A stage of the same fit, on another log."""
-        guests = self._guests if origin is None else of_items(self._guests, origin[1])
+        final_log, guests = self._final
+        if guests is not None and log.time is not None and log is not final_log:
+            guests = guests[~(guests.time > log.now)]  # The future is held out.
+        if origin is not None:
+            guests = of_items(guests, origin[1])
         graph = self.graph.of_log(log, guests)
         stage = Stage(name, graph, self.store, self.module, origin, self.gates)
-        stage._guests = self._guests
+        stage._final = self._final
         return stage
 
     def fit(

@@ -94,7 +94,8 @@ def update(
     )
     if refit:
         return replace(_refit(new, log, progress, module), last_update=counts)
-    return _continue_training(new, log, None, has_new_content, progress)
+    has_new_guests = new.guests is not None and not new.guests.equals(old.guests)
+    return _continue_training(new, log, None, has_new_content, progress, has_new_guests)
 
 
 def forget(
@@ -167,14 +168,19 @@ def _subgraph(log: Log, is_user: Tensor, is_item: Tensor) -> tuple[Log, Origin]:
 
 
 def _continue_training(
-    state: State, log: Log, kept: Origin | None, has_new_content: bool, progress: bool
+    state: State,
+    log: Log,
+    kept: Origin | None,
+    has_new_content: bool,
+    progress: bool,
+    has_new_guests: bool = False,
 ) -> State:
     """Fits the scorers of ``state`` to ``log``, if anything has changed for them."""
     old, added = state.model, state.last_update.added
     state = replace(state, history=[], audit=None)
     if has_new_content and old.content is not None:
         content = inputs.content_of(state.catalogue, progress)
-    elif added or log.size != old.log.size:
+    elif added or has_new_guests or log.size != old.log.size:
         content = old.content and old.content.widened(log.size[1])
     else:
         return state.with_current_profile()

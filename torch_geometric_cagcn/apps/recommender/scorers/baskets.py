@@ -77,10 +77,10 @@ def _orders(graph: Graph) -> Log:
     rows["order"] = log.feedback.columns["order"]
     rows["time"] = np.nan if log.time is None else log.time.numpy()
     if (guests := graph.guests) is not None:
-        # What a fold holds out, later times or whole items, is held out here too.
+        # An item that a fold holds out as cold is held out here too.
         guests = guests[(log.popularity() > 0).numpy()[guests["item"]]]
         if log.time is not None:
-            guests = guests[~(guests.time > log.now)].fillna(log.start)
+            guests = guests.fillna(log.start)
         rows = pd.concat([rows, guests.assign(user=-1)], ignore_index=True)
     keys = [rows.user, rows.order, rows.time.where(rows.order == 0)]
     order = rows.groupby(keys, dropna=False).ngroup().to_numpy()
