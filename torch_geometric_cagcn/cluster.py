@@ -6,10 +6,12 @@ and ranking are split by node. Every rank holds the whole graph.
 """
 
 import json
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 
 from torch_geometric_cagcn.errors import InputError
 
@@ -17,7 +19,9 @@ Pieces = TypeVar("Pieces")
 
 
 class Cluster:
-    """One process. A subclass sets ``rank`` and ``size``, and overrides :meth:`sum`."""
+    """One process. A subclass sets ``rank`` and ``size``, and overrides :meth:`sum`
+    and :meth:`exchange`.
+    """
 
     rank, size = 0, 1
 
@@ -25,19 +29,22 @@ class Cluster:
         """The sum of every rank's ``tensor``, which it may overwrite."""
         return tensor
 
-    def add_up(self, tensors: list[Tensor]) -> None:
-        """Replaces each of some small ``tensors`` by its :meth:`sum`, in one call."""
-        if self.size > 1:
-            total = self.sum(torch.cat([each.flatten() for each in tensors]))
-            parts = total.split([each.numel() for each in tensors])
-            for each, part in zip(tensors, parts, strict=True):
-                each.copy_(part.view_as(each))
+    def exchange(self, parts: Tensor) -> Tensor:
+        """Sends ``parts[r]`` to rank ``r``, and stacks what each rank sent here."""
+        return parts
 
-    def follow_first(self, tensors: list[Tensor]) -> None:
-        """Replaces each of some small ``tensors`` by that of rank 0."""
-        for each in tensors if self.rank else ():
-            each.zero_()
-        self.add_up(tensors)
+    def copy_from(self, rank: int, module: Module) -> None:
+        """Gives ``module`` the weights that it has on ``rank``."""
+        for tensor in module.state_dict().values():
+            tensor.copy_(self.sum(tensor if self.rank == rank else tensor.zero_()))
+
+    def train_once(self, module: Module, train: Callable[[], None]) -> None:
+        """Trains a small network on one rank, since exchanging its gradients would
+        cost more than computing them. It is the last, as the first writes the results.
+        """
+        if self.rank == self.size - 1:
+            train()
+        self.copy_from(self.size - 1, module)
 
     def of_first(self, value: Any) -> Any:
         """Rank 0's ``value``, which must be small and JSON-serialisable."""
@@ -74,9 +81,9 @@ class Cluster:
         """The whole table, given this rank's :meth:`share` of its rows."""
         if self.size == 1:
             return own
-        whole = own.new_zeros(num_rows, *own.shape[1:])
-        self.share(whole).copy_(own)
-        return self.sum(whole)
+        parts = own.new_empty(self.size, -(-num_rows // self.size), *own.shape[1:])
+        parts[:, : len(own)] = own
+        return self.exchange(parts).transpose(0, 1).flatten(0, 1)[:num_rows]
 
     def columns(self, width: int) -> slice:
         """The columns of a table that this rank owns."""

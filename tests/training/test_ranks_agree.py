@@ -29,6 +29,11 @@ class ThreadRank(Cluster):
         self.barrier.wait()
         return total
 
+    def exchange(self, parts):
+        sent = parts.new_zeros(self.size, *parts.shape)
+        sent[self.rank] = parts
+        return self.sum(sent)[:, self.rank]
+
 
 def errors_of(job, inputs):
     """What `job(cluster, input)` raises on each rank."""

@@ -152,8 +152,8 @@ def test_a_nan_loss_stops_the_run(device):
 
 def test_progress_goes_to_stderr(capsys, monkeypatch):
     monkeypatch.setattr("torch_geometric_cagcn.progress._DELAY_SECONDS", 0)
-    Trainer(CAGCN(30, 40), TrainSettings(epochs=2), progress=True).fit(
-        random_hetero(30, 40)
+    Trainer(CAGCN(90, 140), TrainSettings(epochs=2), progress=True).fit(
+        random_hetero(90, 140)
     )
     out, err = capsys.readouterr()
     assert out == ""

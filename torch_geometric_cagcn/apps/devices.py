@@ -15,7 +15,7 @@ from torch_geometric_cagcn.errors import InputError
 
 # If one of gloo's two threads drops the last reference to a tensor, it needs the GIL,
 # which `destroy_process_group` of torch 2.5 holds while it waits for that thread.
-_LAST_REDUCED: deque[Tensor] = deque(maxlen=2)
+_LAST_USED: deque[Tensor] = deque(maxlen=4)
 
 
 class ProcessGroup(Cluster):
@@ -32,8 +32,14 @@ class ProcessGroup(Cluster):
     def sum(self, tensor: Tensor) -> Tensor:
         total = tensor.to(self.device)
         dist.all_reduce(total)
-        _LAST_REDUCED.append(total)
+        _LAST_USED.append(total)
         return total.to(tensor.device)
+
+    def exchange(self, parts: Tensor) -> Tensor:
+        sent = parts.to(self.device).contiguous()
+        dist.all_to_all_single(received := torch.empty_like(sent), sent)
+        _LAST_USED.extend([sent, received])
+        return received.to(parts.device)
 
 
 @contextmanager
@@ -62,7 +68,7 @@ def joined(device: str) -> Iterator[tuple[str, int | None]]:
         yield device, dist.get_rank()
     finally:
         dist.destroy_process_group()
-        _LAST_REDUCED.clear()
+        _LAST_USED.clear()
 
 
 def as_device(name: str | torch.device) -> torch.device:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor
+from torch.nn.functional import pad
 
 from torch_geometric_cagcn.nn import sampled_softmax_loss
 from torch_geometric_cagcn.ops.backend import block_size, empty, on_host
@@ -121,18 +122,27 @@ class Softmax(Objective):
         self, users: Tensor, negatives: Tensor, weight: Tensor, user_grad: Tensor
     ) -> tuple[Tensor, Tensor]:
         """:meth:`_log_sum_exp`, where each rank takes all columns of some users."""
-        cluster = self.cluster
-        width = int(cluster.sum(torch.tensor(users.size(1))))
-        rows = cluster.share(cluster.all_columns(users, width)).contiguous()
-        rows_grad, columns = torch.zeros_like(rows), cluster.columns(width)
-        total, negative_grad = self._log_sum_exp(
-            rows,
-            cluster.all_columns(negatives, width),
-            cluster.share(weight),
-            rows_grad,
+        cluster, ranks, (count, own) = self.cluster, self.cluster.size, users.shape
+        # The ranks' parts must have one shape, and zeros change no inner product.
+        width = -(-int(cluster.sum(torch.tensor(own))) // ranks)
+        users = pad(users, (0, width - own, 0, -count % ranks)).view(ranks, -1, width)
+        negatives = pad(negatives, (0, width - own)).expand(ranks, -1, -1)
+        weight = pad(weight, (0, -count % ranks)).view(ranks, -1)[cluster.rank]
+
+        def to_rows(parts: Tensor) -> Tensor:
+            return cluster.exchange(parts).transpose(0, 1).flatten(1)
+
+        def to_columns(rows: Tensor) -> Tensor:
+            parts = rows.view(-1, ranks, width).transpose(0, 1)
+            return cluster.exchange(parts)[..., :own]
+
+        rows = to_rows(users)
+        rows_grad = rows.new_zeros(rows.shape)
+        total, grad = self._log_sum_exp(
+            rows, to_rows(negatives).contiguous(), weight, rows_grad
         )
-        user_grad += cluster.all_rows(rows_grad, len(users))[:, columns]
-        return cluster.sum(total), cluster.sum(negative_grad)[:, columns]
+        user_grad += to_columns(rows_grad).flatten(0, 1)[:count]
+        return cluster.sum(total), to_columns(grad).sum(0)
 
     @cached_property
     def _cumulative_weight(self) -> Tensor:

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.ops.backend import without_autocast
 from torch_geometric_cagcn.progress import progress_bar
 
@@ -32,10 +31,9 @@ def minimize(
     schedule: Sequence[float],
     label: str,
     progress: bool,
-    cluster: Cluster = ONE_PROCESS,
 ) -> None:
     """Takes one step for each entry of ``schedule``, which scales the learning rates.
-    Only the optimiser's parameters get gradients, which a ``cluster``'s ranks add up.
+    Only the optimiser's parameters get gradients.
     """
     rates = [group["lr"] for group in optimizer.param_groups]
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
@@ -45,7 +43,6 @@ def minimize(
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = scale * rate
             loss_at(step).backward(inputs=parameters)
-            cluster.add_up([p.grad for p in parameters if p.grad is not None])
             optimizer.step()
             optimizer.zero_grad()
             bar.update()

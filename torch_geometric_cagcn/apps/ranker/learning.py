@@ -8,11 +8,10 @@ from torch.func import functional_call
 from torch.nn.functional import pad
 
 from torch_geometric_cagcn.apps.ranker.network import MAX_INPUT, Ranker
-from torch_geometric_cagcn.cluster import ONE_PROCESS, Cluster
 from torch_geometric_cagcn.utils.optimize import linear_decay, minimize, whitening_of
 
 _LEARNING_RATE, _LISTS_PER_STEP, _LISTS_FOR_SCALER = 0.02, 128, 2048
-_MIN_EIGENVALUE = 0.05
+_MIN_EIGENVALUE, _NOISE_TIMES_LISTS = 0.05, 500
 
 
 class Examples(NamedTuple):
@@ -50,7 +49,6 @@ def train_ranker(
     epochs: int,
     weight_decay: float,
     seed: int = 0,
-    cluster: Cluster = ONE_PROCESS,
     progress: bool = False,
     reset: bool = True,
 ) -> None:
@@ -70,7 +68,9 @@ def train_ranker(
     inputs = (
         ranker.standardised(sample.features).flatten(0, 1).clamp_(-MAX_INPUT, MAX_INPUT)
     )
-    whitening, inverse = whitening_of(inputs, _MIN_EIGENVALUE)
+    # Few lists cannot tell the weak directions from noise, so those stay small.
+    floor = max(_MIN_EIGENVALUE, _NOISE_TIMES_LISTS / count)
+    whitening, inverse = whitening_of(inputs, floor)
     weight = ranker.feature_weight
     if not reset:
         weight.data = inverse @ weight.data
@@ -83,7 +83,7 @@ def train_ranker(
     members = torch.arange(ranker.num_members, device=device)[:, None]
     batch_size = min(_LISTS_PER_STEP, count // 32 + 1)
     batches = [
-        cluster.share(rows).to(device)
+        rows.to(device)
         for _ in range(epochs)
         for rows in torch.randperm(count, generator=generator).split(batch_size)
     ]
@@ -97,5 +97,5 @@ def train_ranker(
         return losses.where(batch.group != members, 0).sum() / batch_size
 
     schedule = linear_decay(len(batches))
-    minimize(loss_at, optimizer, schedule, "Second stage", progress, cluster)
+    minimize(loss_at, optimizer, schedule, "Second stage", progress)
     weight.data = whitening @ weight.data

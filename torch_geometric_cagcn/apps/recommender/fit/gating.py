@@ -39,10 +39,10 @@ class CosineCAGCN(CAGCN):
 @torch.no_grad()
 def gate_for_paths(stage: Stage, settings: Settings) -> GateNetwork:
     graph, network = stage.graph, GateNetwork(len(INPUTS["cir"]))
-    fit_to_paths(
-        network, Edges(graph.pairs), "cir", settings.seed, graph.progress, _PATH_EFFORT
-    )
-    graph.cluster.follow_first(list(network.state_dict().values()))
+    edges, effort = Edges(graph.pairs), _PATH_EFFORT if settings.rerank else 1.0
+    options = "cir", settings.seed, graph.progress, effort
+    network.to(graph.device, torch.float32).requires_grad_(False)
+    graph.cluster.train_once(network, lambda: fit_to_paths(network, edges, *options))
     return network
 
 
@@ -74,6 +74,6 @@ def gate_for_table(
     val[USER_TO_ITEM].edge_label_index = pairs
     gate = CIRGate(settings.gate, settings.seed, progress=graph.progress)
     network = gate.fit(val, embed, settings.k).network.requires_grad_(False)
-    graph.cluster.follow_first(list(network.state_dict().values()))
+    graph.cluster.copy_from(0, network)
     check = graph.cluster.of_first(gate.check)
     return (network if check["kept"] else None), check

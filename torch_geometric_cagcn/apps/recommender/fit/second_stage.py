@@ -297,9 +297,10 @@ class RankerTrainer:
         decay = min(_DECAY_TIMES_LISTS / len(examples.group), _MAX_DECAY)
         if self.is_timed:  # One window's lists share its trends, and count for less.
             decay = _MAX_DECAY
-        seed, cluster = self.settings.seed, self.cluster
-        train_ranker(
-            ranker, examples, epochs, decay, seed, cluster, self.progress, reset
+        options = epochs, decay, self.settings.seed, self.progress, reset
+        ranker.to(examples.group.device)
+        self.cluster.train_once(
+            ranker, lambda: train_ranker(ranker, examples, *options)
         )
 
     def _group_of(self, users: Tensor) -> Tensor:
