@@ -36,6 +36,7 @@ JOBS = {
     "bounded": (_SMALL | {"num_neighbors": 10}, UNTIMED, {}),
     "module": (format_2.JOBS["module"][0], UNTIMED, {}),
 }
+FAST_JOB = {"preset": "fast", "embedding_dim": 4}
 FORGOTTEN = "u50"
 LINK_JOBS = ("plain", "content")
 

@@ -12,6 +12,7 @@ import pytest
 
 from tests.release.format_2 import CHECKPOINT_JOB, TRAINER_SETTINGS, assert_answers
 from tests.release.format_3 import (
+    FAST_JOB,
     FIXTURES,
     FORGOTTEN,
     JOBS,
@@ -62,11 +63,14 @@ def test_a_model_keeps_its_cold_items_and_whom_it_forgot():
 
 
 @pytest.mark.usefixtures("short_second_stage")
-def test_the_weights_in_a_checkpoint_go_on_training(tmp_path):
-    path = shutil.copy(FIXTURES / "checkpoint.safetensors", tmp_path)
+@pytest.mark.parametrize(
+    ("name", "job"), [("checkpoint", CHECKPOINT_JOB), ("fast-checkpoint", FAST_JOB)]
+)
+def test_the_weights_in_a_checkpoint_go_on_training(name, job, tmp_path):
+    path = shutil.copy(FIXTURES / f"{name}.safetensors", tmp_path)
     header, _ = container.read(tmp_path / path, "checkpoint", 3, "")
     earlier = header["states"][0]["history"]
-    model = Recommender(**CHECKPOINT_JOB)
+    model = Recommender(**job)
     model.fit(UNTIMED, test_size=0.1, checkpoint=path, resume=True)
     # Even the seconds are the same, so those epochs were not run again.
     assert earlier and model.history[: len(earlier)] == earlier

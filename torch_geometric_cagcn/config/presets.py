@@ -71,7 +71,7 @@ PRESETS = {
         max_val_users=5000,
         max_test_users=40_000,
         num_folds=0,
-        tune=(*_SHORT, "num_folds"),  # 1 with times.
+        tune=(*_SHORT, "num_folds", "num_candidates"),  # More with times.
     ),
     "paths": replace(_DEFAULT, blend=1.0, rerank=False, tune=(*_PATHS, *_VALUES)),
     "ease": Settings(ease_share=1.0, tune=("recency", *_EASE, *_VALUES)),

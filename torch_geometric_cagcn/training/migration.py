@@ -18,7 +18,7 @@ from torch_geometric_cagcn.utils.modules import sub_state_dict
 Header = dict[str, Any]
 
 # A preset of release 0.3 had other values for these. Its weights can go on under any.
-PRESET_CHANGES = "num_candidates", "num_folds"
+PRESET_CHANGES = "num_candidates", "num_folds", "tune"
 _STAGES_OF_FORMAT_1 = {"Refitting": "known", "Refitting on everything": "everything"}
 _TENSORS_OF_FORMAT_1 = {
     "weights": "weights/embedding.weight",

@@ -27,7 +27,7 @@ PATH_STEPS = 2e11  # To score every user by all paths.
 # Larger embeddings than these add nothing under a second stage.
 _SMALL_EMBEDDINGS = {"embedding_dim": 64, "num_layers": 1, "epochs": 30}
 _SMALL_TEMPERATURE = 0.15
-_MIN_GATED_EDGES = 50_000  # On fewer, the paths' gate gains no more than the noise.
+_MIN_GATED_EDGES = 100_000  # On fewer, the paths' gate gains no more than the noise.
 _MAX_OPTIONAL_EASE = 2000  # Users or items, whichever are fewer.
 _NEIGHBORS_AT_SCALE = 100
 _OF_TRAINING = [each.name for each in fields(EmbeddingConfig) + fields(TrainSettings)]
@@ -118,12 +118,14 @@ def _has_strengths(log: Log) -> bool:
 
 def _for_times(settings: Settings, splits: Splits) -> Settings:
     if splits.val.past.time is not None:
-        # One window of time has its own trends, so a ranker needs more folds. The
-        # paths' gate knows nothing of time, and then adds nothing.
+        # One window of time has its own trends, so a ranker needs more folds and
+        # candidates. The paths' gate knows nothing of time, and then adds nothing.
+        settings = settings.freeze("num_candidates", Settings.num_candidates)
         return settings.freeze("num_folds", 1).freeze("path_gate", False)
     settings = settings.freeze("recency", None).freeze("trend_share", 0.0)
     if settings.recency and splits.final.time is None:
         warn(f"{argument('recency')} has no effect without times")
+    settings = settings.freeze("num_candidates", settings.num_candidates)
     return settings.freeze("num_folds", settings.num_folds)
 
 

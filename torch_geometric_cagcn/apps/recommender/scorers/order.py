@@ -66,7 +66,8 @@ def transitions(graph: Graph, backward: bool = False) -> Matrix:
     """
 
     def build() -> Matrix:
-        user, item, time = (each.to(graph.device) for each in _sequences(graph.log))
+        sequences = graph.cached("sequences", (), lambda: _sequences(graph.log))
+        user, item, time = (each.to(graph.device) for each in sequences)
         if backward:
             user, item, time = user.flip(0), item.flip(0), time.flip(0)
         num_rows, num_items = len(item), graph.log.size[1]
@@ -92,15 +93,16 @@ def transitions(graph: Graph, backward: bool = False) -> Matrix:
 
 
 def _sequences(log: Log) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's user, item and rank of its time, sorted by user and then by time."""
+    """Each row's user, item and time, sorted by user and then by time."""
     assert log.time is not None
     user, item = log.row_index
     # A basket's items are shuffled, or those with low numbers would always come first.
     order = np.random.default_rng(0).permutation(len(item))
     order = order[log.time.numpy()[order].argsort(kind="stable")]
     order = order[sort_order(user.numpy()[order])]
-    time_rank = log.time.unique(return_inverse=True)[1]  # Not every device has float64.
-    return user[order], item[order].int(), time_rank[order]
+    time = log.time[order]  # Not every device has float64, so its runs are numbered.
+    runs = time.unique_consecutive(return_inverse=True)[1]
+    return user[order].int(), item[order].int(), runs.int()
 
 
 SCORER = OrderScorer

@@ -17,7 +17,7 @@ from torch_geometric_cagcn.errors import InputError, warn
 
 def read_update(source: Any, like: ReadingProfile, **reading: Any) -> Interactions:
     rows = _read(source, like, (), reading)
-    if source is not None and not rows.num_rows:
+    if source is not None and not (rows.num_rows or rows.guests):
         warn("No usable rows. Nothing is added")
     return rows
 
