@@ -12,10 +12,9 @@ QUICK |= {"num_folds": 1}
 FIXED = QUICK | {"tune": ()}
 
 
-def shorten_second_stage(set_attribute):
-    """Few epochs. The ranker is kept whatever its check says."""
+def keep_second_stage(set_attribute):
+    """The ranker is kept whatever its check says."""
     ranker_trainer, check = second_stage.RankerTrainer, second_stage.RankerTrainer.check
-    set_attribute(second_stage, "EPOCHS", 1)
     set_attribute(ranker_trainer, "check", lambda *args: check(*args) | {"kept": True})
 
 

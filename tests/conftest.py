@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests import simulated_device
-from tests.clicks import shorten_second_stage
+from tests.clicks import keep_second_stage
 from torch_geometric_cagcn.ops import use_backend
 from torch_geometric_cagcn.ops.cir import ratio
 from torch_geometric_cagcn.ops.dispatch import BACKENDS
@@ -54,10 +54,10 @@ def device(request, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def short_second_stage():
-    """At full length, it is most of the time of a fit on small data."""
+def kept_second_stage():
+    """On small data, its check would often drop it."""
     with pytest.MonkeyPatch.context() as patch:
-        shorten_second_stage(patch.setattr)
+        keep_second_stage(patch.setattr)
         yield
 
 

@@ -39,7 +39,7 @@ from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.ops.topk import row_blocks
 from torch_geometric_cagcn.training import Settings, Trainer, TrainSettings
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = pytest.mark.usefixtures("kept_second_stage")
 
 
 @pytest.mark.skipif(not simulated_device.IS_AVAILABLE, reason="there is a real one")

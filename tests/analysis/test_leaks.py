@@ -9,7 +9,7 @@ from torch_geometric_cagcn.analysis import audit, compare
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*(rows repeat|test pairs are in the training)"),
-    pytest.mark.usefixtures("short_second_stage"),
+    pytest.mark.usefixtures("kept_second_stage"),
 ]
 LOG = shop()
 PAST, DAY, LATER = LOG[:2400], LOG[2400:2700], LOG[2700:]

@@ -55,7 +55,7 @@ def test_a_model_takes_an_update(job):
     assert model.settings.rerank == (job in WITH_RANKER)
 
 
-@pytest.mark.usefixtures("short_second_stage")
+@pytest.mark.usefixtures("kept_second_stage")
 def test_the_weights_in_a_checkpoint_go_on_training(tmp_path):
     path = shutil.copy(FIXTURES / "untimed-checkpoint.safetensors", tmp_path)
     header, _ = container.read(tmp_path / path, "checkpoint", 2, "")

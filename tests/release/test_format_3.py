@@ -62,7 +62,7 @@ def test_a_model_keeps_its_cold_items_and_whom_it_forgot():
     assert FORGOTTEN not in model.user_ids
 
 
-@pytest.mark.usefixtures("short_second_stage")
+@pytest.mark.usefixtures("kept_second_stage")
 @pytest.mark.parametrize(
     ("name", "job"), [("checkpoint", CHECKPOINT_JOB), ("fast-checkpoint", FAST_JOB)]
 )

@@ -57,7 +57,7 @@ def test_forgotten_ids_stay_out(tmp_path):
     assert FORGOTTEN["items"] not in model.item_ids
 
 
-@pytest.mark.usefixtures("short_second_stage")
+@pytest.mark.usefixtures("kept_second_stage")
 @pytest.mark.parametrize("shop", CHECKPOINTS)
 def test_the_weights_in_a_checkpoint_go_on_training(shop, tmp_path):
     shops.write_files(shop, tmp_path)

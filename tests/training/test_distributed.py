@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from tests import processes
-from tests.clicks import clicks, shorten_second_stage
+from tests.clicks import clicks, keep_second_stage
 from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender
 
@@ -25,7 +25,7 @@ def train_command(folder, settings):
 
 
 def prepare_rank(is_killed):
-    shorten_second_stage(setattr)
+    keep_second_stage(setattr)
     if is_killed:
         processes.send_at_step(signal.SIGKILL, 8)
 
@@ -84,7 +84,7 @@ def test_the_group_and_its_threads_end_before_the_interpreter(tmp_path):
     torchrun(tmp_path / "rank.py")
 
 
-def test_a_killed_rank_ends_the_job_and_three_resume_it(tmp_path, short_second_stage):
+def test_a_killed_rank_ends_the_job_and_three_resume_it(tmp_path, kept_second_stage):
     train = train_command(tmp_path, SOFTMAX)
     survivor, killed = run_ranks(2, train, killed=1)
     assert survivor > 0 and killed == -signal.SIGKILL

@@ -15,7 +15,7 @@ from torch_geometric_cagcn.analysis import Audit
 from torch_geometric_cagcn.apps.cli import messages
 from torch_geometric_cagcn.storage import container
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = pytest.mark.usefixtures("kept_second_stage")
 PATHS = ("--preset", "paths", "--search-seconds", 0)
 EMBEDDINGS = ("--epochs", 2, "--embedding-dim", 4, "--search-seconds", 0)
 

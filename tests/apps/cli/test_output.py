@@ -15,7 +15,7 @@ from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.storage import container
 from torch_geometric_cagcn.storage.output_folder import OutputFolder
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = pytest.mark.usefixtures("kept_second_stage")
 QUICK = (*PATHS, "--test-size", 0)
 
 

@@ -13,7 +13,7 @@ from tests.clicks import clicks
 from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.data import load_benchmark
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = pytest.mark.usefixtures("kept_second_stage")
 QUICK = ("--epochs", 4, "--embedding-dim", 8, "--search-seconds", 0)
 COMMAND = (sys.executable, "-m", "torch_geometric_cagcn")
 

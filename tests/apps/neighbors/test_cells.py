@@ -46,7 +46,7 @@ def test_lists_are_exact_within_the_best_cells_and_near_those_of_all(device):
     ).float().mean() > 0.6  # By chance, 0.06.
 
 
-@pytest.mark.usefixtures("short_second_stage")
+@pytest.mark.usefixtures("kept_second_stage")
 def test_a_bounded_model_saves_its_cells_and_ranks_in_any_order(monkeypatch, tmp_path):
     monkeypatch.setattr(cells, "SCORED_PER_RESULT", 1)
     model = Recommender(num_neighbors=20, num_candidates=20, **FIXED).fit(clicks())

@@ -15,7 +15,7 @@ from torch_geometric_cagcn.apps.recommender.scorers import graph
 from torch_geometric_cagcn.ops.csr import Csr
 from torch_geometric_cagcn.storage import container
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = pytest.mark.usefixtures("kept_second_stage")
 LOG = clicks()
 OPTIONS = FIXED | {"num_candidates": 20, "trend_share": 0.1, "recency": 4.0}
 REQUESTS = [
@@ -28,7 +28,7 @@ REQUESTS = [
 
 
 @pytest.fixture(scope="module")
-def model(short_second_stage):
+def model(kept_second_stage):
     return Recommender(**OPTIONS, num_neighbors=5).fit(LOG)
 
 

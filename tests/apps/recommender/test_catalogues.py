@@ -87,7 +87,7 @@ def test_an_unavailable_item_is_in_no_list(flags):
     assert model.recommend(history=["i0"], allow=gone)["item"].tolist() == ["i5"]
 
 
-@pytest.mark.usefixtures("short_second_stage")
+@pytest.mark.usefixtures("kept_second_stage")
 def test_cold_items_get_the_places_that_validation_shows():
     def cold_scores(**settings):
         model = Recommender(**QUICK, **settings).fit(by_topic(), items=catalogue())

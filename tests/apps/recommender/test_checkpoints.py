@@ -15,7 +15,7 @@ from torch_geometric_cagcn.training import Trainer
 from torch_geometric_cagcn.training.store import RunStore
 
 pytestmark = [
-    pytest.mark.usefixtures("short_second_stage"),
+    pytest.mark.usefixtures("kept_second_stage"),
     pytest.mark.filterwarnings("ignore:Release 0.1 began this run"),
 ]
 LOG = clicks()

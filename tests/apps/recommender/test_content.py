@@ -10,7 +10,7 @@ from torch_geometric_cagcn import InputError, Recommender
 from torch_geometric_cagcn.apps.recommender.content import describe_items
 from torch_geometric_cagcn.data import read_items
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = pytest.mark.usefixtures("kept_second_stage")
 COLD = [f"i{item}" for item in range(120, 130)]
 
 
@@ -19,7 +19,7 @@ def topics(ids):
 
 
 @pytest.fixture(scope="module", params=["default", "ease"])
-def model(request, short_second_stage):
+def model(request, kept_second_stage):
     settings = QUICK if request.param == "default" else {}
     return Recommender(request.param, **settings).fit(by_topic(), items=catalogue())
 

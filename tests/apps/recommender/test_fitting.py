@@ -15,7 +15,7 @@ from torch_geometric_cagcn.config.scorers import PopularityConfig, ScorerSpec
 from torch_geometric_cagcn.data import synthetic_graph
 from torch_geometric_cagcn.training import PRESETS
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = pytest.mark.usefixtures("kept_second_stage")
 TIMED = clicks()
 LOG = TIMED.drop(columns="time")
 TRAIN, TEST = LOG.drop(LOG.index[::5]), LOG[::5]

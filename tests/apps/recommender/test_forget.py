@@ -4,7 +4,7 @@ import pytest
 from tests.clicks import FIXED, QUICK, by_topic, catalogue, films
 from torch_geometric_cagcn import InputError, Recommender
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = pytest.mark.usefixtures("kept_second_stage")
 
 
 def rows():

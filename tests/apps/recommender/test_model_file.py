@@ -16,7 +16,7 @@ from torch_geometric_cagcn import InputError, Recommender
 from torch_geometric_cagcn.apps.recommender.model_file import FORMAT_VERSION
 from torch_geometric_cagcn.storage import container
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = pytest.mark.usefixtures("kept_second_stage")
 FIXTURES = Path(__file__).parent / "fixtures"
 VERSION_1 = FIXTURES / "version-1.safetensors"
 BOUND = format_2.JOBS["bounded"][0]["num_neighbors"]
@@ -126,7 +126,7 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
-@pytest.mark.usefixtures("short_second_stage")
+@pytest.mark.usefixtures("kept_second_stage")
 def test_a_file_without_usable_times_or_scorers_is_refused(tmp_path):
     path = tmp_path / "model"
     Recommender("paths", tune=(), rerank=True).fit(clicks(), split="last").save(path)

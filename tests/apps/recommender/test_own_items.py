@@ -5,7 +5,7 @@ from torch_geometric_cagcn import InputError, Recommender
 
 
 @pytest.fixture(scope="module")
-def model(short_second_stage):
+def model(kept_second_stage):
     return Recommender(repeats=True, **QUICK).fit(shop())
 
 

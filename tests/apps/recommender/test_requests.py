@@ -23,7 +23,7 @@ assert_same = partial(pd.testing.assert_frame_equal, atol=1e-4)
 
 
 @pytest.fixture(scope="module", params=["two stages", "embeddings"])
-def model(request, short_second_stage):
+def model(request, kept_second_stage):
     options = {"trend_share": 0.2, "recency": 2.0, "num_candidates": 40, "gamma": 1.0}
     options = options if request.param == "two stages" else {"blend": 0.0}
     return Recommender(**FIXED, **options).fit(LOG, categories=CATEGORIES)
@@ -234,7 +234,7 @@ def test_threads_and_forks_get_the_same_lists(model, tmp_path, set_threads):
     assert child.exitcode == 0
 
 
-def test_serving_imports_neither_pyg_nor_plots(short_second_stage, tmp_path):
+def test_serving_imports_neither_pyg_nor_plots(kept_second_stage, tmp_path):
     Recommender(**FIXED, ease_share=0.2, repeats=True).fit(LOG).save(tmp_path)
     program = """
 import sys, pandas

@@ -16,14 +16,14 @@ from torch_geometric_cagcn.config.presets import make_settings
 from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.storage import container
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = pytest.mark.usefixtures("kept_second_stage")
 CHECK = RankerTrainer.check
 LOG = clicks().drop(columns="time")
 OPTIONS = FIXED | {"num_candidates": 30, "ease_share": 0.2}
 
 
 @pytest.fixture(scope="module")
-def model(short_second_stage):
+def model(kept_second_stage):
     return Recommender(**OPTIONS).fit(LOG)
 
 

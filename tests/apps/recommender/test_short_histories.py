@@ -13,7 +13,7 @@ from torch_geometric_cagcn.apps.recommender.scorers import baskets
 from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.data.job_splits import make_splits
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = pytest.mark.usefixtures("kept_second_stage")
 BASKETS = QUICK | {"basket_share": 0.9}
 
 

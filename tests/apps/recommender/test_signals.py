@@ -13,7 +13,7 @@ from torch_geometric_cagcn.apps.recommender.scorers.users import Users
 from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.data.log import Log
 
-pytestmark = pytest.mark.usefixtures("short_second_stage")
+pytestmark = pytest.mark.usefixtures("kept_second_stage")
 
 
 def tastes(lists):
@@ -22,12 +22,12 @@ def tastes(lists):
 
 
 @pytest.fixture(scope="module")
-def rated(short_second_stage):
+def rated(kept_second_stage):
     return Recommender(**QUICK).fit(films(), split="random", test_size=0.2)
 
 
 @pytest.fixture(scope="module")
-def bought(short_second_stage):
+def bought(kept_second_stage):
     options = {"split": "last", "test_size": 0.2, "target_events": "purchase"}
     return Recommender(k=1, **QUICK).fit(funnel(), **options)
 

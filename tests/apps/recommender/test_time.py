@@ -21,7 +21,7 @@ from torch_geometric_cagcn.data import read_interactions
 from torch_geometric_cagcn.data.job_splits import make_splits
 
 pytestmark = [
-    pytest.mark.usefixtures("short_second_stage"),
+    pytest.mark.usefixtures("kept_second_stage"),
     pytest.mark.filterwarnings("ignore:.*'repeats'"),
 ]
 LOG = shop()

@@ -18,7 +18,7 @@ from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.storage import container
 
 pytestmark = [
-    pytest.mark.usefixtures("short_second_stage"),
+    pytest.mark.usefixtures("kept_second_stage"),
     pytest.mark.filterwarnings("ignore:.*'repeats'"),
 ]
 LOG = shop()
