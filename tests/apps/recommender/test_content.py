@@ -105,3 +105,18 @@ def test_bad_catalogues_name_the_cure():
     assert topics(
         model.update(items=catalogue(), refit=True).similar_items("i121").item
     ) == {1}
+
+
+@pytest.mark.parametrize("others", [["title", "price"], []])
+def test_total_sales_do_not_leak_the_test_rows(others):
+    rows, items = by_topic(), catalogue()[["item", *others]]
+    sold = items.assign(sold=items.item.map(3 * rows.item.value_counts()).fillna(0))
+    with pytest.warns(UserWarning, match=r"\['sold'\].*popularity"):
+        model = Recommender("ease").fit(rows, items=sold, test_size=0.2)
+    plain = Recommender("ease").fit(
+        rows, items=items if others else None, test_size=0.2
+    )
+    assert model.metrics["recall@20"] == plain.metrics["recall@20"]
+    assert model.profile.item_columns["sold"] == "ignore"
+    stated = Recommender("ease").fit(rows, items=sold, item_columns={"sold": "number"})
+    assert stated.profile.item_columns["sold"] == "number"

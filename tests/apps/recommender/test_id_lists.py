@@ -141,3 +141,13 @@ def test_no_id_runs_as_a_formula_and_each_comes_back(tmp_path, words_too):
     assert set(read_interactions(path).item_ids) == set(frame["item"])
     write_csv(frame[["item"]], path, spreadsheet_safe=words_too)
     assert read_ids(path) == frame["item"].tolist()
+
+
+def test_a_stock_file_allows_only_what_is_in_stock(model, tmp_path):
+    a, b, c = model.item_ids[:3]
+    text = f"sku,in_stock\n{a},yes\n{b},no\n{c},\n"
+    assert listed(model, allow=file_of(tmp_path, text)) == {a, c}
+    frame = pd.DataFrame({"sku": [a, b], "available": [False, True]})
+    assert listed(model, allow=frame) == {b}
+    with pytest.raises(InputError, match="'soon' under 'in_stock'"):
+        listed(model, allow=file_of(tmp_path, text.replace("no", "soon")))

@@ -203,6 +203,8 @@ class Recommender:
             ReadingProfile(),
             forgotten,
         )
+        given = stated_profile(reading)
+        catalogue = inputs.without_popularity(catalogue, sources[0], given)
         data = inputs.prepare_fit(
             sources, catalogue, split, test_size, self._requested, store, self.progress
         )

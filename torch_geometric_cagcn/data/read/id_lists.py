@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,17 @@ import numpy as np
 import pyarrow as pa
 
 from torch_geometric_cagcn.data.guess.layout import TOP_LINES, split_line
-from torch_geometric_cagcn.data.guess.names import VAGUE, name_key, usual_columns
+from torch_geometric_cagcn.data.guess.names import (
+    VAGUE,
+    mentions,
+    name_key,
+    usual_columns,
+)
 from torch_geometric_cagcn.data.profile import ReadingProfile
 from torch_geometric_cagcn.data.read.frames import arrow_table
 from torch_geometric_cagcn.data.read.opening import open_tables
 from torch_geometric_cagcn.data.read.table import Table
+from torch_geometric_cagcn.data.read.values import to_numbers
 from torch_geometric_cagcn.data.writing import unescape
 from torch_geometric_cagcn.errors import InputError, warn
 
@@ -81,6 +87,27 @@ class IdTable:
                 "is blank; export it again"
             )
         return list(filter(None, cells))
+
+    def available(self) -> "IdTable":
+        """Without the rows that a column such as ``in_stock`` marks with a no or a 0,
+        and without that column.
+        """
+        is_flag = np.array([mentions("available", name) for name in self.header])
+        if not is_flag.any() or is_flag.all():
+            return self
+        is_kept = np.ones(len(self.columns[0]), bool)
+        for name, cells in compress(
+            zip(self.header, self.columns, strict=True), is_flag
+        ):
+            values, is_bad = to_numbers(pa.array(cells, pa.string()))
+            if is_bad.any():
+                raise InputError(
+                    f"{self.name} has {cells[is_bad.argmax()]!r} under {name!r}; write "
+                    "yes or no there, or list only the items that are available"
+                )
+            is_kept &= ~(values <= 0)
+        columns = [[*compress(c, is_kept)] for c in compress(self.columns, ~is_flag)]
+        return IdTable(self.name, [*compress(self.header, ~is_flag)], columns)
 
     def holding(self, kind: IdKind) -> list[int]:
         """The columns with known ids. Numbers under another name prove nothing, since

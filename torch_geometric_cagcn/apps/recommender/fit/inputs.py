@@ -12,17 +12,20 @@ from torch_geometric_cagcn.apps.recommender.forgotten import Forgotten
 from torch_geometric_cagcn.apps.recommender.guests import with_guests
 from torch_geometric_cagcn.apps.recommender.left_out import LeftOut
 from torch_geometric_cagcn.apps.recommender.scorers.graph import Content
-from torch_geometric_cagcn.arguments import argument_with
+from torch_geometric_cagcn.arguments import argument, argument_with
 from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data import Interactions
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.data.graph import labelled_pairs
+from torch_geometric_cagcn.data.guess.names import name_key
 from torch_geometric_cagcn.data.items import CATEGORIES
 from torch_geometric_cagcn.data.job_splits import Splits, make_splits
 from torch_geometric_cagcn.data.profile import ALL_EVENTS, ReadingProfile
 from torch_geometric_cagcn.data.read.items import read_item_sources
 from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.training.store import RunStore
+
+_POPULARITY = 0.7  # The rank correlation with it that gives a column away.
 
 
 class FitData(NamedTuple):
@@ -130,6 +133,32 @@ def with_items(
             warn(f"Left out {count:,} items of the catalogue that were forgotten")
         catalogue = catalogue.with_items(name, kept)
     return catalogue
+
+
+def without_popularity(
+    catalogue: Catalogue, rows: Interactions, given: ReadingProfile
+) -> Catalogue:
+    """Ignores the columns of numbers that rank the items as the log does, unless their
+    kind is stated. Such a column, as total sales, also counts the held-out rows.
+    """
+    items, stated = catalogue.items, set(map(name_key, given.item_columns or ()))
+    names = [n for n in items.named("number", "label") if name_key(n) not in stated]
+    ranks = items.rows_for(rows.item_ids, names).select_dtypes(float).rank()
+    counts = pd.Series(rows.item).value_counts().rank()
+    leaks = [
+        str(name)
+        for name, rank in ranks.items()
+        if rank.nunique() > 1 and abs(rank.corr(counts, min_periods=30)) > _POPULARITY
+    ]
+    if not leaks:
+        return catalogue
+    warn(
+        f"Ignored the catalogue's columns {leaks}, which follow the items' popularity "
+        "and would leak the test data; to use one, state its kind in "
+        f"{argument('item_columns')}"
+    )
+    kinds = items.kinds | dict.fromkeys(leaks, "ignore")
+    return replace(catalogue, items=replace(items, kinds=kinds))
 
 
 def content_of(catalogue: Catalogue, progress: bool) -> Content | None:

@@ -78,9 +78,13 @@ class KnownIds:
                 f"{table.header[found[0]]!r}, but {argument(name)} takes a list of "
                 f"{self.role}s; pass those alone"
             )
+        if name == "allow":
+            table = table.available()
         ids = table.ids(self.kind)
         if name == "allow" and not ids:
-            raise InputError(f"{table.name} lists no item, so nothing would be allowed")
+            raise InputError(
+                f"{table.name} lists no item as available, so nothing would be allowed"
+            )
         if len(table.columns) > 1 and ids:
             warn(
                 f"All rows of {table.name} count for {argument(name)}, whatever its "
