@@ -1,165 +1,173 @@
-"""`cagcn train` beside ALS, EASE and item-kNN, all tuned on the same validation data.
+"""The recommender beside irspack's models and EASE, by accuracy and by CPU time.
 
-On a split by time, ALS and EASE also run with older interactions decayed. It needs the
-extra `benchmark`.
+Each peer is tuned by Optuna on our validation fold, and then fitted on all training
+rows. With times, it may also decay older rows. A time covers the search, the fit and
+the test. It needs the extra `benchmark`, and one thread: set OMP_NUM_THREADS=1.
 """
 
-import tempfile
+import io
 import warnings
 from collections.abc import Callable
-from functools import cache, lru_cache
+from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import click
+import irspack
 import numpy as np
+import optuna
+import pandas as pd
 import scipy.sparse as sp
 import torch
-from implicit import nearest_neighbours as knn
-from implicit.cpu.als import AlternatingLeastSquares
-from threadpoolctl import threadpool_limits
+from matplotlib.figure import Figure
+from optuna.trial import BaseTrial, FixedTrial
+from torch import Tensor
 
-from benchmarks.datasets import DATASETS, folds, root_option, train_arguments
-from benchmarks.harness import cagcn_train, duration, header, row
+from benchmarks.datasets import DATASETS, fit_arguments, folds, root_option
+from benchmarks.harness import CPU, duration, header, row, timed
+from torch_geometric_cagcn import Recommender
 from torch_geometric_cagcn.apps.neighbors.ridge import RidgeInverse
 from torch_geometric_cagcn.data.fold import Fold
+from torch_geometric_cagcn.data.job_splits import Splits
 from torch_geometric_cagcn.data.log import Log
 from torch_geometric_cagcn.metrics import ranking_metrics
 from torch_geometric_cagcn.ops.spmm import Matrix
 
 METRICS = "recall@20", "ndcg@20"
-# A search starts from the middle value of each list.
-HALF_LIVES = [4.0**power for power in range(-4, 3)]  # In the rows' median age.
-RECENT_ITEMS = [1, 2, 4, 8, 16, 64, 256]
-ALS = {
-    "penalty": [0.01, 0.1, 1, 3, 10, 30, 100, 300, 1000],
-    "alpha": [0.1, 0.3, 1, 2, 5, 12, 25, 60, 150],
-    "factors": [4, 8, 16, 32, 64, 128, 256, 512, 1024],
-}
-KNN = {"kind": ["Cosine", "TFIDF", "BM25"], "size": [5, 10, 30, 100, 300, 1000, 3000]}
-EASE = {"ridge": [3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000]}
+NAMES = (
+    "citeulike-a",
+    "ml-latest-small",
+    "online-retail",
+    "online-retail-repeats",
+    "movietweetings",
+)
+TRIALS, SEARCH_SECONDS = 30, 60
+Scores = Callable[[Tensor], Tensor]  # From users to all items.
+Peer = Callable[[Log, BaseTrial], Scores]
 
 
-def to_csr(log: Log, half_life: float | None = None) -> sp.csr_matrix:
+def irspack_peer(model: type, log: Log, trial: BaseTrial) -> Scores:
     values = torch.ones(len(log.pairs.col))
-    if half_life:
+    if log.time is not None:
+        half_life = trial.suggest_float("half_life", 0.01, 30, log=True)
         values = ((log.last_time - log.now) / (half_life * log.time_scale)).exp2()
+        values = values.clamp(min=1e-6) / values.mean()
     parts = values.numpy(), log.pairs.col.numpy(), log.pairs.ptr.numpy()
-    return sp.csr_matrix(parts, shape=log.size, dtype=np.float32)
+    matrix = sp.csr_matrix(parts, shape=log.size, dtype=np.float32)
+    settings = model.default_suggest_parameter(trial, {})
+    with redirect_stdout(io.StringIO()):  # Its progress bars.
+        fitted = model(matrix, **settings, n_threads=1).learn()
+    return lambda users: torch.from_numpy(fitted.get_score(users.numpy()))
 
 
-def implicit_lists(model, matrix, users, repeats):
-    model.fit(matrix, show_progress=False)
-    options = {"N": 20, "filter_already_liked_items": not repeats}
-    lists = model.recommend(users.numpy(), matrix[users.numpy()], **options)[0]
-    return torch.from_numpy(lists).long()
-
-
-def als(log, users, repeats, factors, penalty, alpha, half_life=None):
-    matrix = to_csr(log, half_life) * alpha
-    if half_life:
-        matrix.data += 1  # An old pair still counts as much as an absent one.
-    with threadpool_limits(1, "blas"):
-        model = AlternatingLeastSquares(factors, penalty, random_state=0)
-        return implicit_lists(model, matrix, users, repeats)
-
-
-def item_knn(log, users, repeats, kind, size):
-    model = getattr(knn, f"{kind}Recommender")(K=size)
-    return implicit_lists(model, to_csr(log).astype(np.float64), users, repeats)
-
-
-@lru_cache(maxsize=3)
-def ease_inverse(log, ridge):
-    users, items = log.size
+def ease(log: Log, trial: BaseTrial) -> Scores:
+    """Plain EASE. Unlike irspack's, it inverts over the users if they are fewer."""
+    ridge, (users, items) = trial.suggest_float("ridge", 10, 1e4, log=True), log.size
     inverse = RidgeInverse.of(log.pairs, torch.ones(users), torch.ones(items) * ridge)
-    return inverse, inverse.diagonal()
+    diagonal = inverse.diagonal()
+
+    def scores(users: Tensor) -> Tensor:
+        own = log.select(users)
+        weight, out = torch.ones(len(own.pairs.col)), torch.empty(own.size)
+        if log.time is not None:
+            half_life = trial.suggest_float("recent_items", 1, 1000, log=True)
+            weight = torch.exp2(-own.later_items / half_life)
+        inverse.left_product(Matrix(own.pairs, weight), out).div_(-diagonal)
+        return out.index_put_(tuple(own.edge_index), weight, accumulate=True)
+
+    return scores
 
 
-def ease(log, users, repeats, ridge, recent_items=None):
-    """Plain EASE. Every ``recent_items`` later items halve an item's weight."""
-    (inverse, diagonal), lists = ease_inverse(log, ridge), []
-    for block in users.split(512):
-        own = log.select(block)
-        seen, weight = tuple(own.edge_index), torch.ones(len(own.pairs.col))
-        if recent_items:
-            weight = torch.exp2(-own.later_items / recent_items)
-        scores = torch.empty(own.size)
-        inverse.left_product(Matrix(own.pairs, weight), scores).div_(-diagonal)
-        scores[seen] += weight if repeats else -torch.inf
-        lists.append(scores.topk(20)[1])
-    return torch.cat(lists)
+PEERS: dict[str, Peer] = {
+    "iALS": partial(irspack_peer, irspack.IALSRecommender),
+    "RP3beta": partial(irspack_peer, irspack.RP3betaRecommender),
+    "SLIM": partial(irspack_peer, irspack.SLIMRecommender),
+    "EASE": ease,
+}
 
 
-def score(peer: Callable, fold: Fold, repeats: bool, **settings) -> list[float]:
+def evaluate(peer: Peer, fold: Fold, repeats: bool, trial: BaseTrial) -> list[float]:
     """Recall@20 and NDCG@20 of the users who have a past."""
-    users = fold.scored_users(repeats)
-    lists = peer(fold.past, users, repeats, **settings)
+    users, scores_of, lists = fold.scored_users(repeats), peer(fold.past, trial), []
+    for block in users.split(512):
+        scores = scores_of(block)
+        if not repeats:
+            scores[tuple(fold.past.select(block).edge_index)] = -torch.inf
+        lists.append(scores.topk(20)[1])
     options = {"src_index": users, "exclude_seen": not repeats}
-    means = ranking_metrics(lists, fold.to_data(), **options).mean()
+    means = ranking_metrics(torch.cat(lists), fold.to_data(), **options).mean()
     return [means[name] for name in METRICS]
 
 
-def tune(peer: Callable, grid: dict, fold: Fold, repeats: bool, start: dict) -> dict:
-    """Moves one setting at a time to an adjacent value, until no move gains 1%."""
-    best = {name: values[len(values) // 2] for name, values in grid.items()} | start
-
-    @cache
-    def validation_score(**settings):
-        return sum(score(peer, fold, repeats, **settings))
-
-    before = None
-    while best != before:
-        before = best
-        for name, values in grid.items():
-            for step in 1, -1:
-                while 0 <= (index := values.index(best[name]) + step) < len(values):
-                    moved = best | {name: values[index]}
-                    if validation_score(**moved) <= 1.01 * validation_score(**best):
-                        break
-                    best = moved
-    return best
+def tune_and_test(peer: Peer, splits: Splits) -> tuple[list[float], int]:
+    """Also returns the number of trials."""
+    sampler = optuna.samplers.TPESampler(n_startup_trials=6, seed=0)
+    study = optuna.create_study(sampler=sampler, direction="maximize")
+    study.optimize(
+        lambda trial: sum(evaluate(peer, splits.val, splits.repeats, trial)),
+        TRIALS,
+        SEARCH_SECONDS,
+    )
+    best = FixedTrial(study.best_params)
+    return evaluate(peer, splits.test, splits.repeats, best), len(study.trials)
 
 
-def show_ours(name: str, root: Path) -> None:
-    with tempfile.TemporaryDirectory() as out:
-        metrics, usage = cagcn_train(*train_arguments(name, root), out=Path(out))
-    known = metrics["known_users"]
-    note = f"{duration(usage.cpu_seconds)}, {known['users']:,} users"
-    row(name, "ours", *(f"{known[each]:.4f}" for each in METRICS), note)
+def compare(name: str, root: Path) -> list[tuple]:
+    results, splits = [], folds(name, root)[0]
+
+    def add(model: str, scores: list[float], seconds: float, note: str = "") -> None:
+        results.append((name, model, scores[0], seconds))
+        row(name, model, *(f"{each:.4f}" for each in scores), duration(seconds), note)
+
+    for preset in "default", "fast":
+        fit = Recommender(preset, repeats=splits.repeats).fit
+        model, seconds = timed(partial(fit, **fit_arguments(name, root)), CPU)
+        known = model.metrics["known_users"]
+        add(
+            preset,
+            [known[each] for each in METRICS],
+            seconds,
+            f"{known['users']} users",
+        )
     for baseline in "popularity", "recent_popularity", "own_items":
         if scores := known.get(baseline):
-            row(name, baseline, *(f"{scores[each]:.4f}" for each in METRICS), "")
+            row(name, baseline, *(f"{scores[each]:.4f}" for each in METRICS), "", "")
+    for label, peer in PEERS.items():
+        (scores, trials), seconds = timed(partial(tune_and_test, peer, splits), CPU)
+        add(label, scores, seconds, f"{trials} trials")
+    return results
 
 
-def show_peers(name: str, root: Path) -> None:
-    splits = folds(name, root)[0]
-
-    def show(label: str, peer: Callable, grid: dict, start: dict) -> dict:
-        best = tune(peer, grid, splits.val, splits.repeats, start)
-        scores = score(peer, splits.test, splits.repeats, **best)
-        row(name, label, *(f"{value:.4f}" for value in scores), best)
-        return best
-
-    best_ease, best_als = show("EASE", ease, EASE, {}), show("ALS", als, ALS, {})
-    if splits.kind == "random":
-        show("item-kNN", item_knn, KNN, {})
-    else:
-        show("EASE, decayed", ease, {"recent_items": RECENT_ITEMS} | EASE, best_ease)
-        show("ALS, decayed", als, {"half_life": HALF_LIVES} | ALS, best_als)
+def plot(results: pd.DataFrame, path: Path) -> None:
+    groups = results.groupby("data", sort=False)
+    figure = Figure((2.6 * len(groups), 3.2), layout="constrained")
+    (axes,) = figure.subplots(1, len(groups), sharex=True, squeeze=False)
+    for ax, (name, rows) in zip(axes, groups, strict=True):
+        for each, marker in zip(rows.itertuples(), "osD^vP", strict=True):
+            color = "0.4" if each.model in PEERS else "C3"
+            ax.plot(each.seconds, each.recall, marker, color=color, label=each.model)
+        ax.set(title=name, xlabel="CPU seconds", xlim=(0, 1.1 * results.seconds.max()))
+    axes[0].set_ylabel("Recall@20")
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6
+    )
+    figure.savefig(path, dpi=110)
 
 
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice(list(DATASETS)))
 @root_option
-@click.option("--only", type=click.Choice(["ours", "peers"]))
-def main(names: tuple[str, ...], root: Path, only: str | None) -> None:
+@click.option("--plot", "path", type=click.Path(path_type=Path), help="An image file.")
+def main(names: tuple[str, ...], root: Path, path: Path | None) -> None:
     warnings.simplefilter("ignore")
-    header("Data", "Model", *METRICS, "CPU time, or the chosen settings")
-    for name in names or [name for name in DATASETS if name != "beauty"]:
-        if only != "peers":
-            show_ours(name, root)
-        if only != "ours":
-            show_peers(name, root)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    Recommender().fit(**fit_arguments("filmtrust", root))  # Loads the kernels.
+    header("Data", "Model", *METRICS, "CPU time", "Note")
+    results = [each for name in names or NAMES for each in compare(name, root)]
+    if path:
+        plot(
+            pd.DataFrame(results, columns=["data", "model", "recall", "seconds"]), path
+        )
 
 
 if __name__ == "__main__":

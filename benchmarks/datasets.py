@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import pandas as pd
@@ -54,11 +54,15 @@ def read(name: str, root: Path) -> Interactions:
     return read_interactions(root / file, ratings="ignore", min_rating=min_rating)
 
 
-def train_arguments(name: str, root: Path) -> list[str]:
-    """The arguments with which ``cagcn train`` reads and splits the data set."""
-    file, split, repeats, min_rating = DATASETS[name]
-    ratings = f"--min-rating={min_rating}" if min_rating else "--ratings=ignore"
-    return [str(root / file), ratings, f"--split={split}", *["--repeats"] * repeats]
+def fit_arguments(name: str, root: Path) -> dict[str, Any]:
+    """Those of ``Recommender.fit`` that read and split as ``cagcn train`` does."""
+    if name in BENCHMARKS:
+        train, test = load_benchmark(name, root)
+        return {"interactions": train, "test": test}
+    file, split, _, min_rating = DATASETS[name]
+    options = {"min_rating": min_rating} if min_rating else {"ratings": "ignore"}
+    share = 0.1 if split == "auto" else 0.2
+    return {"interactions": root / file, "split": split, "test_size": share, **options}
 
 
 def folds(name: str, root: Path) -> tuple[Splits, Interactions, Interactions]:

@@ -1,9 +1,10 @@
-"""Link prediction on the published protocols, beside a control without CIR and a GCN.
+"""Link prediction on the published protocols, beside a control and LPFormer.
 
 Scores are in percent, with 95% intervals over the seeds. A seed decides the fit and,
-unless one is published, the split. Times are CPU times; the GCN runs for one seed.
+unless one is published, the split. Times are CPU times; LPFormer runs for one seed.
 """
 
+import copy
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -19,8 +20,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch_geometric.data import Data
 from torch_geometric.datasets import KarateClub, Planetoid
-from torch_geometric.nn import GCN
-from torch_geometric.utils import remove_self_loops, to_torch_csr_tensor, to_undirected
+from torch_geometric.nn.models import LPFormer
+from torch_geometric.utils import remove_self_loops, to_undirected
 
 from benchmarks.datasets import root_option
 from benchmarks.harness import CPU, duration, header, interval, row, timed
@@ -87,25 +88,42 @@ def planetoid(name: str, root: Path) -> Data:
         return Planetoid(folder, name)[0]
 
 
-def gcn(data: Data, epochs: int = 200) -> Score:
-    """PyG's usual recipe: two layers, inner products, and new negatives each epoch."""
+def lpformer(data: Data, validation: Task, epochs: int = 30) -> Score:
+    """With the settings of PyG's example, in ten batches an epoch. Each batch's edges
+    leave the graph, and the best epoch on validation data counts.
+    """
     torch.manual_seed(0)
-    size, x = data.num_nodes, data.x
-    x = torch.nn.Parameter(torch.randn(size, 128)) if x is None else x
-    model = GCN(x.size(1), 128, 2, 64, cached=True)
-    adj_t = to_torch_csr_tensor(data.edge_index, size=size)
-    optimizer = torch.optim.Adam([*model.parameters(), x], lr=0.01)
-    edges = data.edge_index[:, data.edge_index[0] < data.edge_index[1]]
+    size, x, graph = data.num_nodes, data.x, data.edge_index
+    x = torch.nn.Parameter(torch.randn(size, 64)) if x is None else x
+    model = LPFormer(x.size(1), 64, num_gnn_layers=3)
+    ppr = model.calc_sparse_ppr(graph, size).coalesce()
+    optimizer = torch.optim.Adam([*model.parameters(), x], lr=1e-3)
+    edges = graph[:, graph[0] < graph[1]]
+
+    @torch.no_grad()
+    def score(pairs: Tensor) -> Tensor:
+        model.eval()
+        parts = [model(part, x, graph, ppr).flatten() for part in pairs.split(8192, 1)]
+        return torch.cat(parts)
+
+    checks = []
     for _ in range(epochs):
-        true = edges[:, torch.randperm(edges.size(1))[:65_536]]
-        pairs = torch.cat([true, torch.randint(size, true.shape)], dim=1)
-        z, labels = model(x, adj_t), torch.arange(pairs.size(1)) < true.size(1)
-        logits = (z.index_select(0, pairs[0]) * z.index_select(0, pairs[1])).sum(1)
-        optimizer.zero_grad()
-        binary_cross_entropy_with_logits(logits, labels.float()).backward()
-        optimizer.step()
-    z = model(x, adj_t).detach()
-    return lambda pairs: (z[pairs[0]] * z[pairs[1]]).sum(1)
+        model.train()
+        batch_of = torch.randperm(edges.size(1)) % 10
+        for batch in range(10):
+            true, rest = edges[:, batch_of == batch], edges[:, batch_of != batch]
+            pairs = torch.cat([true, torch.randint(size, true.shape)], dim=1)
+            labels = torch.arange(pairs.size(1)) < true.size(1)
+            logits = model(pairs, x, to_undirected(rest), ppr).flatten()
+            optimizer.zero_grad()
+            binary_cross_entropy_with_logits(logits, labels.float()).backward()
+            optimizer.step()
+        scores = score(validation.positives), score(validation.negatives[""])
+        weights = copy.deepcopy(model.state_dict()), x.detach().clone()
+        checks.append((link_metrics(*scores)[validation.metric], *weights))
+    _, state, x = max(checks, key=lambda check: check[0])
+    model.load_state_dict(state)
+    return score
 
 
 def ours(data: Data, seed: int, with_cir: bool = True) -> Score:
@@ -130,14 +148,17 @@ def evaluate(task: Task, fit: Callable[[Data], Score]) -> dict[str, float]:
 @click.option("--part", type=click.Choice(["test", "valid"]), default="test")
 def main(names: tuple[str, ...], root: Path, seeds: int, part: str) -> None:
     LinkPredictor().fit(KarateClub()[0])  # Loads the kernels.
-    header("Graph", "Metric", "Ours", "CIR adds", "GCN", "Fit", "Over the GCN's time")
+    header("Graph", "Metric", "Ours", "CIR adds", "LPFormer", "Our fit", "Its fit")
     for name in names or GRAPHS:
         full, control = [], []
         for seed in range(seeds):
             task = load_task(name, root, seed, part)
             full.append(evaluate(task, partial(ours, seed=seed)))
             control.append(evaluate(task, partial(ours, seed=seed, with_cir=False)))
-        scores, peer = pd.DataFrame(full), evaluate(task, gcn)
+        scores, peer = pd.DataFrame(full), {}
+        if name != "ogbl-ddi":  # There, LPFormer needs a GPU.
+            validation = load_task(name, root, seed, "valid")
+            peer = evaluate(task, partial(lpformer, validation=validation))
         gains, seconds = scores - pd.DataFrame(control), scores["seconds"].median()
         for kind in task.negatives:
             row(
@@ -145,9 +166,9 @@ def main(names: tuple[str, ...], root: Path, seeds: int, part: str) -> None:
                 task.metric,
                 interval(scores[kind], 1, sign=""),
                 interval(gains[kind], 1),
-                f"{peer[kind]:.1f}",
+                f"{peer[kind]:.1f}" if peer else "",
                 duration(seconds),
-                f"{seconds / peer['seconds']:.2f}",
+                duration(peer["seconds"]) if peer else "",
             )
 
 

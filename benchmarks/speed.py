@@ -18,8 +18,8 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.testing import assert_close
-from torch_geometric.data import HeteroData
-from torch_geometric.nn import LGConv, LightGCN
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.nn import LightGCN
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from benchmarks.datasets import root_option, train_and_test
@@ -36,7 +36,7 @@ from torch_geometric_cagcn import (
     CAGCN,
     AddCIRFeatures,
     AddCIRWeights,
-    CAGCNConv,
+    AddLinkFeatures,
     LightCAGCN,
 )
 from torch_geometric_cagcn.nn import PathScore
@@ -120,28 +120,36 @@ def features(data: HeteroData) -> None:
     )
 
 
-def layer(data: HeteroData) -> None:
-    """Three layers and their mean, forward and backward, on a plain edge_index."""
-    graph = AddCIRWeights()(data).to_homogeneous()
-    x = torch.randn(graph.num_nodes, WIDTH, requires_grad=True)
-    grad = torch.randn_like(x)
+def overlap(data: HeteroData) -> None:
+    """Common neighbours, Adamic-Adar, resource allocation and Jaccard, for a million
+    pairs of users of whom half share an item.
+    """
+    import networkit as nk
 
-    def layers(build: Callable, *edge_weight: Tensor) -> Callable[[], Tensor]:
-        convs = [build() for _ in range(LAYERS)]
+    graph, (user, item) = data.to_homogeneous(), data["to"].edge_index
+    torch.manual_seed(0)
+    shuffled = torch.randperm(len(user))
+    user = user[shuffled[item[shuffled].argsort(stable=True)]]
+    near = torch.stack([user[:-1], user[1:]])[:, :500_000]
+    pairs = torch.cat([near, torch.randint(data["user"].num_nodes, near.shape)], 1)
+    pairs = pairs[:, pairs[0] != pairs[1]].unique(dim=1)  # NetworKit sorts them too.
+    graph = Data(edge_index=graph.edge_index, num_nodes=graph.num_nodes)
+    graph.edge_label_index, listed = pairs, list(zip(*pairs.tolist(), strict=True))
+    ends = graph.edge_index[:, graph.edge_index[0] < graph.edge_index[1]]
+    other = nk.Graph(graph.num_nodes)
+    other.addEdges(tuple(ends.numpy().astype(np.uint64)))
+    nk.setNumberOfThreads(torch.get_num_threads())
 
-        def work() -> Tensor:
-            out = hidden = x
-            for conv in convs:
-                hidden = conv(hidden, graph.edge_index, *edge_weight)
-                out = out + hidden
-            return torch.autograd.grad(out / (LAYERS + 1), x, grad)[0][:200]
+    def by_networkit() -> list:
+        names = "CommonNeighbors", "AdamicAdar", "ResourceAllocation", "Jaccard"
+        indices = (getattr(nk.linkprediction, f"{name}Index") for name in names)
+        return [index(other).runOn(listed) for index in indices]
 
-        return work
-
-    ours = measure("Three layers", "CAGCNConv", layers(CAGCNConv, graph.edge_weight))
-    peer = measure("Three layers", "LGConv", layers(LGConv), ours)
-    without_cir = layers(partial(CAGCNConv, gamma=0), graph.edge_weight)()
-    assert_close(without_cir, peer.result, rtol=1e-3, atol=1e-5)
+    title, transform = f"Overlap, {len(listed):,} pairs", AddLinkFeatures(["overlap"])
+    ours = measure(title, "ours", lambda: transform(graph).edge_label_attr)
+    peer = measure(title, "NetworKit", by_networkit, ours, True)
+    scores = torch.tensor([[score for _, score in each] for each in peer.result])
+    assert_close(ours.result, scores.T, rtol=1e-4, atol=1e-6)
 
 
 def loop(data: HeteroData) -> None:
@@ -256,7 +264,7 @@ def topk(data: HeteroData) -> None:
     measure("Top 20", "torch's product alone, in tiles", product_alone, ours)
 
 
-PARTS = {part.__name__: part for part in (cir, features, layer, loop, step, topk)}
+PARTS = {part.__name__: part for part in (cir, features, overlap, loop, step, topk)}
 
 
 @click.command(help=__doc__)
