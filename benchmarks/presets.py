@@ -14,7 +14,7 @@ from benchmarks.datasets import fit_arguments, root_option
 from benchmarks.harness import CPU, duration, header, row, timed
 from torch_geometric_cagcn import Recommender
 
-NAMES = "ml-latest-small", "online-retail", "citeulike-a", "gowalla"
+NAMES = "ml-latest-small", "online-retail", "citeulike-a", "gowalla", "loseit"
 
 
 @click.command(help=__doc__)

@@ -60,14 +60,14 @@ def keep_second_stage() -> Iterator[None]:
 def stage_recalls(
     splits: Splits, test_ids: Interactions, **settings: Any
 ) -> tuple[pd.Series, pd.Series]:
-    """Fits ``fast`` on these folds, without the last refit on the test rows. Returns
+    """Fits the default on these folds, without the last refit on the test rows. Returns
     each user's test Recall@20 after the first stage and after the second.
     """
     splits = replace(splits, final=splits.known)
     num_users, num_items = splits.known.size
     ids = test_ids.user_ids[:num_users], test_ids.item_ids[:num_items]
     train = splits.known.to_rows(*ids)
-    model = Recommender("fast", repeats=splits.repeats, **settings)
+    model = Recommender(repeats=splits.repeats, **settings)
     with patch.object(inputs, "make_splits", return_value=(splits, train, test_ids)):
         model.fit(train, audit=False)
 
