@@ -1,6 +1,6 @@
 """The CPU time of `Recommender.fit` with a test, and its Recall@20, by preset.
 
-It uses only public names, so another version on PYTHONPATH can be compared.
+Put another version of the package on PYTHONPATH to compare with it.
 """
 
 import warnings

@@ -6,6 +6,7 @@ and ranking are split by node. Every rank holds the whole graph.
 """
 
 import json
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -40,7 +41,8 @@ class Cluster:
 
     def train_once(self, module: Module, train: Callable[[], None]) -> None:
         """Trains a small network on one rank, since exchanging its gradients would
-        cost more than computing them. It is the last, as the first writes the results.
+        cost more than computing them. The last rank does it, because rank 0 already
+        has the results to write.
         """
         if self.rank == self.size - 1:
             train()
@@ -81,7 +83,9 @@ class Cluster:
         """The whole table, given this rank's :meth:`share` of its rows."""
         if self.size == 1:
             return own
-        parts = own.new_empty(self.size, -(-num_rows // self.size), *own.shape[1:])
+        parts = own.new_empty(
+            self.size, math.ceil(num_rows / self.size), *own.shape[1:]
+        )
         parts[:, : len(own)] = own
         return self.exchange(parts).transpose(0, 1).flatten(0, 1)[:num_rows]
 

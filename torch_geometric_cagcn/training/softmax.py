@@ -5,6 +5,7 @@ only a few times an epoch. A user's weight in the loss, and an item's sampling w
 are the square roots of their degrees, so that hubs do not dominate.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -122,26 +123,28 @@ class Softmax(Objective):
         self, users: Tensor, negatives: Tensor, weight: Tensor, user_grad: Tensor
     ) -> tuple[Tensor, Tensor]:
         """:meth:`_log_sum_exp`, where each rank takes all columns of some users."""
-        cluster, ranks, (count, own) = self.cluster, self.cluster.size, users.shape
+        cluster, ranks = self.cluster, self.cluster.size
+        num_users, own_width = users.shape
         # The ranks' parts must have one shape, and zeros change no inner product.
-        width = -(-int(cluster.sum(torch.tensor(own))) // ranks)
-        users = pad(users, (0, width - own, 0, -count % ranks)).view(ranks, -1, width)
-        negatives = pad(negatives, (0, width - own)).expand(ranks, -1, -1)
-        weight = pad(weight, (0, -count % ranks)).view(ranks, -1)[cluster.rank]
+        width = math.ceil(int(cluster.sum(torch.tensor(own_width))) / ranks)
+        extra_columns, extra_rows = width - own_width, -num_users % ranks
+        users = pad(users, (0, extra_columns, 0, extra_rows)).view(ranks, -1, width)
+        negatives = pad(negatives, (0, extra_columns)).expand(ranks, -1, -1)
+        weight = pad(weight, (0, extra_rows)).view(ranks, -1)[cluster.rank]
 
         def to_rows(parts: Tensor) -> Tensor:
             return cluster.exchange(parts).transpose(0, 1).flatten(1)
 
         def to_columns(rows: Tensor) -> Tensor:
             parts = rows.view(-1, ranks, width).transpose(0, 1)
-            return cluster.exchange(parts)[..., :own]
+            return cluster.exchange(parts)[..., :own_width]
 
         rows = to_rows(users)
         rows_grad = rows.new_zeros(rows.shape)
         total, grad = self._log_sum_exp(
             rows, to_rows(negatives).contiguous(), weight, rows_grad
         )
-        user_grad += to_columns(rows_grad).flatten(0, 1)[:count]
+        user_grad += to_columns(rows_grad).flatten(0, 1)[:num_users]
         return cluster.sum(total), to_columns(grad).sum(0)
 
     @cached_property

@@ -11,7 +11,7 @@ from torch_geometric_cagcn.apps.ranker.network import MAX_INPUT, Ranker
 from torch_geometric_cagcn.utils.optimize import linear_decay, minimize, whitening_of
 
 _LEARNING_RATE, _LISTS_PER_STEP, _LISTS_FOR_SCALER = 0.02, 128, 2048
-_MIN_EIGENVALUE, _NOISE_TIMES_LISTS = 0.05, 500
+_MIN_EIGENVALUE, _EIGENVALUE_TIMES_LISTS = 0.05, 500
 
 
 class Examples(NamedTuple):
@@ -68,8 +68,8 @@ def train_ranker(
     inputs = (
         ranker.standardised(sample.features).flatten(0, 1).clamp_(-MAX_INPUT, MAX_INPUT)
     )
-    # Few lists cannot tell the weak directions from noise, so those stay small.
-    floor = max(_MIN_EIGENVALUE, _NOISE_TIMES_LISTS / count)
+    # With few lists, directions of low variance are noise, so amplify them less.
+    floor = max(_MIN_EIGENVALUE, _EIGENVALUE_TIMES_LISTS / count)
     whitening, inverse = whitening_of(inputs, floor)
     weight = ranker.feature_weight
     if not reset:

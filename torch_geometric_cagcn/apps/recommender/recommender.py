@@ -196,15 +196,15 @@ class Recommender:
         # A refit has no test file, and holds out a slice in its place.
         share = test_size if test is None else None
         provenance = Provenance(sources[0].profile, split, share, audit, forgotten)
+        given = stated_profile(reading)
         catalogue = inputs.with_items(
             Catalogue(sources[0].user_ids, sources[0].item_ids),
             {"items": items, "titles": titles, "categories": categories},
-            stated_profile(reading),
+            given,
             ReadingProfile(),
             forgotten,
         )
-        given = stated_profile(reading)
-        catalogue = inputs.without_popularity(catalogue, sources[0], given)
+        catalogue = inputs.ignore_popularity_columns(catalogue, sources[0], given)
         data = inputs.prepare_fit(
             sources, catalogue, split, test_size, self._requested, store, self.progress
         )

@@ -92,13 +92,13 @@ class IdTable:
         """Without the rows that a column such as ``in_stock`` marks with a no or a 0,
         and without that column.
         """
-        is_flag = np.array([mentions("available", name) for name in self.header])
-        if not is_flag.any() or is_flag.all():
+        flags = [p for p, name in enumerate(self.header) if mentions("available", name)]
+        others = [p for p in range(len(self.header)) if p not in flags]
+        if not (flags and others):
             return self
         is_kept = np.ones(len(self.columns[0]), bool)
-        for name, cells in compress(
-            zip(self.header, self.columns, strict=True), is_flag
-        ):
+        for position in flags:
+            name, cells = self.header[position], self.columns[position]
             values, is_bad = to_numbers(pa.array(cells, pa.string()))
             if is_bad.any():
                 raise InputError(
@@ -106,8 +106,8 @@ class IdTable:
                     "yes or no there, or list only the items that are available"
                 )
             is_kept &= ~(values <= 0)
-        columns = [[*compress(c, is_kept)] for c in compress(self.columns, ~is_flag)]
-        return IdTable(self.name, [*compress(self.header, ~is_flag)], columns)
+        columns = [list(compress(self.columns[p], is_kept)) for p in others]
+        return IdTable(self.name, [self.header[p] for p in others], columns)
 
     def holding(self, kind: IdKind) -> list[int]:
         """The columns with known ids. Numbers under another name prove nothing, since

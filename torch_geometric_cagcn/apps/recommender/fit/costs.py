@@ -62,7 +62,7 @@ def extra_folds(splits: Splits, scorers: list[str], settings: Settings) -> int:
         wanted = 4 * _ENOUGH_LISTS // users
         if steps < SEARCH_STEPS:
             affordable = max(affordable, 1)
-    if fold.past.time is None:  # Another draw adds little if the lists are rich.
+    if fold.past.time is None:  # Given enough targets, more draws add little.
         enough = _ENOUGH_LISTS if splits.test_is_slice else 2 * _ENOUGH_LISTS
         wanted = min(wanted, max(enough // len(fold.future.pairs.col), 1))
     return min(affordable, wanted, settings.num_folds)

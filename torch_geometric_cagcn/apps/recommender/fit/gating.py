@@ -39,10 +39,14 @@ class CosineCAGCN(CAGCN):
 @torch.no_grad()
 def gate_for_paths(stage: Stage, settings: Settings) -> GateNetwork:
     graph, network = stage.graph, GateNetwork(len(INPUTS["cir"]))
-    edges, effort = Edges(graph.pairs), _PATH_EFFORT if settings.rerank else 1.0
-    options = "cir", settings.seed, graph.progress, effort
+    effort = _PATH_EFFORT if settings.rerank else 1.0
+
+    def train() -> None:
+        edges = Edges(graph.pairs)
+        fit_to_paths(network, edges, "cir", settings.seed, graph.progress, effort)
+
     network.to(graph.device, torch.float32).requires_grad_(False)
-    graph.cluster.train_once(network, lambda: fit_to_paths(network, edges, *options))
+    graph.cluster.train_once(network, train)
     return network
 
 

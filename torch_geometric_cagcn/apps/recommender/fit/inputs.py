@@ -25,7 +25,7 @@ from torch_geometric_cagcn.data.read.items import read_item_sources
 from torch_geometric_cagcn.errors import InputError, warn
 from torch_geometric_cagcn.training.store import RunStore
 
-_POPULARITY = 0.7  # The rank correlation with it that gives a column away.
+_MAX_CORRELATION = 0.7  # Spearman's, of a catalogue's column with item popularity.
 
 
 class FitData(NamedTuple):
@@ -135,11 +135,11 @@ def with_items(
     return catalogue
 
 
-def without_popularity(
+def ignore_popularity_columns(
     catalogue: Catalogue, rows: Interactions, given: ReadingProfile
 ) -> Catalogue:
-    """Ignores the columns of numbers that rank the items as the log does, unless their
-    kind is stated. Such a column, as total sales, also counts the held-out rows.
+    """Ignores the numeric columns that follow item popularity, unless their kind is
+    stated. A column such as total sales also counts the held-out rows.
     """
     items, stated = catalogue.items, set(map(name_key, given.item_columns or ()))
     names = [n for n in items.named("number", "label") if name_key(n) not in stated]
@@ -148,7 +148,8 @@ def without_popularity(
     leaks = [
         str(name)
         for name, rank in ranks.items()
-        if rank.nunique() > 1 and abs(rank.corr(counts, min_periods=30)) > _POPULARITY
+        if rank.nunique() > 1
+        and abs(rank.corr(counts, min_periods=30)) > _MAX_CORRELATION
     ]
     if not leaks:
         return catalogue

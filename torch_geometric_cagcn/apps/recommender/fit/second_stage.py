@@ -297,11 +297,12 @@ class RankerTrainer:
         decay = min(_DECAY_TIMES_LISTS / len(examples.group), _MAX_DECAY)
         if self.is_timed:  # One window's lists share its trends, and count for less.
             decay = _MAX_DECAY
-        options = epochs, decay, self.settings.seed, self.progress, reset
-        ranker.to(examples.group.device)
-        self.cluster.train_once(
-            ranker, lambda: train_ranker(ranker, examples, *options)
-        )
+
+        def train() -> None:
+            seed = self.settings.seed
+            train_ranker(ranker, examples, epochs, decay, seed, self.progress, reset)
+
+        self.cluster.train_once(ranker.to(examples.group.device), train)
 
     def _group_of(self, users: Tensor) -> Tensor:
         """By their places in the final log, so that it is the same in every fold."""
