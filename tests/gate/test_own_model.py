@@ -7,7 +7,7 @@ import torch
 import torch_geometric.transforms as T
 from torch_geometric.data import Data
 from torch_geometric.nn import GCN, GraphConv, HeteroConv, LGConv, LightGCN
-from torch_geometric.utils import to_undirected
+from torch_geometric.utils import remove_self_loops, to_undirected
 
 from tests import oracle
 from tests.gate import dense
@@ -124,8 +124,8 @@ def test_users_and_items_in_one_table(always_kept, form):
 
 
 def test_a_gcn_keeps_its_state_and_the_weights_of_its_self_loops(always_kept):
-    whole = T.RemoveSelfLoops()(random_undirected(80))
-    whole.x = torch.randn(80, 6)
+    edges = remove_self_loops(random_undirected(80).edge_index)[0]
+    whole = Data(torch.randn(80, 6), edges)
     val = T.GCNNorm()(T.RandomLinkSplit(0.2, is_undirected=True)(whole)[1])
     model = GCN(6, 8, 2, dropout=0.5, norm="batch_norm", normalize=False)
     before, random_state = copy.deepcopy(model.state_dict()), torch.get_rng_state()

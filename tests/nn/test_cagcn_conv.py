@@ -315,6 +315,10 @@ def test_a_hook_changes_nothing_in_a_bipartite_graph_against_the_flow(form):
         )
     else:
         arguments = (targets, x), store.edge_index.flip(0), store.edge_weight
+    # Under torch 2.5, compiling any layer writes to the globals of its module.
+    torch.compile(CAGCNConv(), backend="eager")(
+        (x, targets), store.edge_index, store.edge_weight
+    )
     conv = CAGCNConv(flow="target_to_source")
     assert_is_product(conv(*arguments), matrix, x)
     conv.register_message_forward_hook(lambda *_: None)

@@ -12,13 +12,9 @@ from torch_geometric_cagcn.nn import traceable
 from torch_geometric_cagcn.nn.fusion_options import FusionOptions
 from torch_geometric_cagcn.ops.fusion import Fusion, Gamma, ignores_cir, widened
 from torch_geometric_cagcn.ops.spmm import Matrix
+from torch_geometric_cagcn.utils import fast_path
 from torch_geometric_cagcn.utils.cache import TensorCache
-from torch_geometric_cagcn.utils.fast_path import (
-    can_use_spmm,
-    has_hooks,
-    has_own_propagate,
-    overrides,
-)
+from torch_geometric_cagcn.utils.fast_path import can_use_spmm, has_hooks, overrides
 from torch_geometric_cagcn.utils.prepared import PreparedGraph
 from torch_geometric_cagcn.utils.stores import is_sparse, unpack, with_values
 
@@ -253,7 +249,7 @@ class CAGCNConv(FusionOptions, MessagePassing):
             if not isinstance(x, Tensor):
                 x = x[::-1] if is_sparse(given) else x
                 # PyG's generated `propagate` takes `x_j` from `x[0]` in either flow.
-                if not has_own_propagate(type(self)):
+                if not fast_path.has_own_propagate(type(self)):
                     propagate = partial(MessagePassing.propagate, self)
         return propagate(edges, x=x, edge_weight=weight, size=size)
 

@@ -77,6 +77,10 @@ def _may_hold_hooks(owner: Any, tables: tuple[str, ...]) -> bool:
 
 @torch.compiler.assume_constant_result
 def has_own_propagate(owner: Any) -> bool:
-    """PyG generates a ``propagate`` for each subclass, so this goes by its module."""
+    """PyG generates a ``propagate`` for each subclass, so this goes by its module.
+
+    Do not import it by name: torch 2.5 stores the result as a global of that name in
+    the module that it compiles.
+    """
     home = getattr(owner.propagate, "__module__", "")
     return not (home == MessagePassing.__module__ or home.endswith("_propagate"))
