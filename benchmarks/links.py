@@ -1,7 +1,7 @@
-"""Link prediction on the published protocols, beside a control and a GNN.
+"""Link prediction on the published protocols, beside a control and PyG's LPFormer.
 
 Scores are in percent, with 95% intervals over the seeds. A seed decides the fit and,
-unless one is published, the split. Times are CPU times; the GNN runs for one seed.
+unless one is published, the split. Times are CPU times; LPFormer runs for one seed.
 """
 
 import copy
@@ -20,9 +20,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch_geometric.data import Data
 from torch_geometric.datasets import KarateClub, Planetoid
-from torch_geometric.nn import GCN
 from torch_geometric.nn.models import LPFormer
-from torch_geometric.utils import remove_self_loops, to_torch_csr_tensor, to_undirected
+from torch_geometric.utils import remove_self_loops, to_undirected
 
 from benchmarks.datasets import root_option
 from benchmarks.harness import CPU, duration, header, interval, row, timed
@@ -32,6 +31,7 @@ from torch_geometric_cagcn.metrics import link_metrics
 
 CITATIONS, FIXED = ("Cora", "CiteSeer"), ("heart-citeseer", "ogbl-ddi")
 GRAPHS = ("usair", "ns", "celegans", "power", *CITATIONS, *FIXED)
+MAX_LPFORMER_EDGES = 100_000  # ogbl-ddi has two million.
 Score = Callable[[Tensor], Tensor]
 
 
@@ -89,25 +89,16 @@ def planetoid(name: str, root: Path) -> Data:
         return Planetoid(folder, name)[0]
 
 
-def gcn(data: Data, epochs: int = 200) -> Score:
-    """PyG's usual recipe: two layers, inner products, and new negatives each epoch."""
-    torch.manual_seed(0)
-    size, x = data.num_nodes, data.x
-    x = torch.nn.Parameter(torch.randn(size, 128)) if x is None else x
-    model = GCN(x.size(1), 128, 2, 64, cached=True)
-    adj_t = to_torch_csr_tensor(data.edge_index, size=size)
-    optimizer = torch.optim.Adam([*model.parameters(), x], lr=0.01)
-    edges = data.edge_index[:, data.edge_index[0] < data.edge_index[1]]
-    for _ in range(epochs):
-        true = edges[:, torch.randperm(edges.size(1))[:65_536]]
-        pairs = torch.cat([true, torch.randint(size, true.shape)], dim=1)
-        z, labels = model(x, adj_t), torch.arange(pairs.size(1)) < true.size(1)
-        logits = (z.index_select(0, pairs[0]) * z.index_select(0, pairs[1])).sum(1)
-        optimizer.zero_grad()
-        binary_cross_entropy_with_logits(logits, labels.float()).backward()
-        optimizer.step()
-    z = model(x, adj_t).detach()
-    return lambda pairs: (z[pairs[0]] * z[pairs[1]]).sum(1)
+class PrunedLPFormer(LPFormer):
+    """The same model, faster: PageRank scores that its threshold for distant nodes
+    would discard are dropped beforehand.
+    """
+
+    def get_non_1hop_ppr(self, batch: Tensor, adj: Tensor, ppr: Tensor) -> Tensor:
+        is_large = ppr.values() >= self.thresh_non1hop / 2
+        index, values = ppr.indices()[:, is_large], ppr.values()[is_large]
+        large = torch.sparse_coo_tensor(index, values, ppr.shape).coalesce()
+        return super().get_non_1hop_ppr(batch, adj, large)
 
 
 def lpformer(data: Data, validation: Task, epochs: int = 30) -> Score:
@@ -117,7 +108,7 @@ def lpformer(data: Data, validation: Task, epochs: int = 30) -> Score:
     torch.manual_seed(0)
     size, x, graph = data.num_nodes, data.x, data.edge_index
     x = torch.nn.Parameter(torch.randn(size, 64)) if x is None else x
-    model = LPFormer(x.size(1), 64, num_gnn_layers=3)
+    model = PrunedLPFormer(x.size(1), 64, num_gnn_layers=3)
     ppr = model.calc_sparse_ppr(graph, size).coalesce()
     optimizer = torch.optim.Adam([*model.parameters(), x], lr=1e-3)
     edges = graph[:, graph[0] < graph[1]]
@@ -168,34 +159,33 @@ def evaluate(task: Task, fit: Callable[[Data], Score]) -> dict[str, float]:
 @root_option
 @click.option("--seeds", default=10)
 @click.option("--part", type=click.Choice(["test", "valid"]), default="test")
-@click.option(
-    "--gnn",
-    type=click.Choice(["GCN", "LPFormer"]),
-    default="GCN",
-    help="On a CPU, LPFormer can take a quarter of an hour for a graph.",
-)
-def main(names: tuple[str, ...], root: Path, seeds: int, part: str, gnn: str) -> None:
+def main(names: tuple[str, ...], root: Path, seeds: int, part: str) -> None:
     LinkPredictor().fit(KarateClub()[0])  # Loads the kernels.
-    header("Graph", "Metric", "Ours", "CIR adds", gnn, "Fit", f"Over the {gnn}'s time")
+    torch.set_flush_denormal(True)  # They slow LPFormer's later epochs severalfold.
+    peers = "LPFormer", "Ours on its split"
+    header("Graph", "Metric", "Ours", "CIR adds", *peers, "Our fit", "LPFormer's")
     for name in names or GRAPHS:
         full, control = [], []
         for seed in range(seeds):
             task = load_task(name, root, seed, part)
             full.append(evaluate(task, partial(ours, seed=seed)))
             control.append(evaluate(task, partial(ours, seed=seed, with_cir=False)))
-        validation = load_task(name, root, seed, "valid")
-        fit = gcn if gnn == "GCN" else partial(lpformer, validation=validation)
-        scores, peer = pd.DataFrame(full), evaluate(task, fit)
-        gains, seconds = scores - pd.DataFrame(control), scores["seconds"].median()
+        peer = None
+        if task.train.num_edges <= MAX_LPFORMER_EDGES:
+            validation = load_task(name, root, seed, "valid")
+            peer = evaluate(task, partial(lpformer, validation=validation))
+        scores = pd.DataFrame(full)
+        gains = scores - pd.DataFrame(control)
         for kind in task.negatives:
             row(
                 name + kind,
                 task.metric,
                 interval(scores[kind], 1, sign=""),
                 interval(gains[kind], 1),
-                f"{peer[kind]:.1f}",
-                duration(seconds),
-                f"{seconds / peer['seconds']:.2f}",
+                f"{peer[kind]:.1f}" if peer else "",
+                f"{full[-1][kind]:.1f}" if peer else "",
+                duration(scores["seconds"].median()),
+                duration(peer["seconds"]) if peer else "",
             )
 
 
