@@ -1,6 +1,7 @@
 """Files that can pass for something else are read right, or stop with the cure."""
 
 import tempfile
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -96,12 +97,21 @@ def test_a_matrix_with_nan_and_negative_entries():
     assert skips_of(data) == [("a stored zero or NaN", 1, "entry 2")]
 
 
+def test_a_graph_says_that_it_keeps_low_ratings(write):
+    path = write("user,item,stars\na,x,5\nb,x,1\nb,y,2\na,z,4\n")
+    with pytest.warns(UserWarning, match="2 rows with a low rating.*'min_rating'"):
+        assert read_interactions(path).to_data().num_edges == 2 * 4
+    with warnings.catch_warnings(action="error"):
+        assert read_interactions(path, min_rating=4).to_data().num_edges == 2 * 2
+        assert read_interactions(path, ratings="ignore").to_data().num_edges == 2 * 4
+
+
 def test_returns_and_mixed_events_earn_one_warning_each_in_a_graph(write, small_blocks):
     path = write("user,item,quantity,action\n" + "a,x,2,buy\nb,x,-1,view\n" * 20)
     with pytest.warns(UserWarning) as caught:
         read_interactions(path).to_data()
     low, mixed = (str(each.message) for each in caught)
-    assert low.startswith("20 rows with a rating or amount of zero or less")
+    assert low.startswith("20 rows with a low rating, or an amount of zero or less")
     assert "['buy', 'view']" in mixed and "'events'" in mixed
     assert read_interactions(path, events="buy").num_edges == 1
     with pytest.warns(UserWarning, match=r"No event is among \['Cart'\]"):

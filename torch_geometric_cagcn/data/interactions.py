@@ -234,11 +234,14 @@ class Interactions:
 
         :meta private:
         """
-        names = self.feedback.keys() & {"rating", "quantity"}
-        if count := sum(int((self.feedback[name] <= 0).sum()) for name in names):
+        limits = {"rating": 0.0, "quantity": 0.0}
+        if self.profile.ratings != "ignore" and self.profile.like_above is not None:
+            limits["rating"] = self.profile.like_above
+        names = self.feedback.keys() & limits.keys()
+        if count := sum(int((self.feedback[n] <= limits[n]).sum()) for n in names):
             warn(
-                f"{count_rows(count)} with a rating or amount of zero or less count as "
-                "interactions here; to leave such rows out, pass "
+                f"{count_rows(count)} with a low rating, or an amount of zero or less, "
+                "count as interactions here; to leave such rows out, pass "
                 f"{argument('min_rating')}"
             )
         if len(self.event_kinds) > 1 and not self.profile.events:

@@ -56,6 +56,17 @@ def test_a_sparse_matrix_is_refused():
         fit(scipy.sparse.eye(130, format="csr"))
 
 
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_column_of_sales_is_ignored_whenever_it_comes(is_late):
+    sales = IDS.map(by_topic()["item"].value_counts()).fillna(0)
+    table = pd.DataFrame({"sku": IDS, "shelf": TOPIC * 1.5, "sales": sales})
+    with pytest.warns(UserWarning, match=r"Ignored the catalogue's columns \['sales'"):
+        model = fit(None).update(items=table, refit=True) if is_late else fit(table)
+    assert model.update(items=table).profile.item_columns["sales"] == "ignore"
+    stated = fit(None).update(items=table, refit=True, item_columns={"sales": "number"})
+    assert stated.profile.item_columns["sales"] == "number"
+
+
 def test_kinds_can_be_stated_and_are_kept(tmp_path):
     table = pd.DataFrame(
         {"sku": IDS, "shelf": TOPIC * 1.5, "sales": np.arange(130) // 13}

@@ -151,3 +151,17 @@ def test_a_stock_file_allows_only_what_is_in_stock(model, tmp_path):
     assert listed(model, allow=frame) == {b}
     with pytest.raises(InputError, match="'soon' under 'in_stock'"):
         listed(model, allow=file_of(tmp_path, text.replace("no", "soon")))
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_a_users_own_stock_allows_only_what_is_in_stock(model, tmp_path, is_file):
+    (a, b), users = model.item_ids[:2], model.user_ids[:3].tolist()
+    table = pd.DataFrame({"user": users[:1] + users[:2], "sku": [a, b, a]})
+    table["in_stock"] = ["yes", "no", "no"]
+    if is_file:
+        table = file_of(tmp_path, table.to_csv(index=False))
+    lists = model.recommend(users, k=3, exclude_seen=False, allow=table)
+    assert lists[lists["user"] != users[2]]["item"].tolist() == [a]
+    assert (lists["user"] == users[2]).sum() == 3
+    lists = model.recommend(users[0], k=200, exclude_seen=False, block=table)
+    assert not {a, b} & set(lists["item"])

@@ -54,5 +54,6 @@ def read_filters(
         path, pairs = files[rule], files.get(f"{rule}_pairs")
         found[rule] = path and IdFile(path, encoding)
         if pairs:
-            found[rule] = RuleParts(found[rule], read_pairs(pairs, like, encoding))
+            by_user = read_pairs(rule, IdFile(pairs, encoding), like, encoding)
+            found[rule] = RuleParts(found[rule], by_user)
     return found

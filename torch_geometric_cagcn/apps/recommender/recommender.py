@@ -204,7 +204,8 @@ class Recommender:
             ReadingProfile(),
             forgotten,
         )
-        catalogue = inputs.ignore_popularity_columns(catalogue, sources[0], given)
+        stated = given.item_columns or ()
+        catalogue = inputs.ignore_popularity_columns(catalogue, sources[0].item, stated)
         data = inputs.prepare_fit(
             sources, catalogue, split, test_size, self._requested, store, self.progress
         )

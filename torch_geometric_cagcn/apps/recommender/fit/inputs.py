@@ -1,9 +1,10 @@
 """From the user's tables to the folds and the catalogue that a fit needs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from torch_geometric_cagcn import data
@@ -136,15 +137,15 @@ def with_items(
 
 
 def ignore_popularity_columns(
-    catalogue: Catalogue, rows: Interactions, given: ReadingProfile
+    catalogue: Catalogue, row_items: np.ndarray, exempt: Iterable[str]
 ) -> Catalogue:
-    """Ignores the numeric columns that follow item popularity, unless their kind is
-    stated. A column such as total sales also counts the held-out rows.
+    """Ignores the numeric columns that follow item popularity, but for those that are
+    ``exempt``. A column such as total sales also counts the held-out rows.
     """
-    items, stated = catalogue.items, set(map(name_key, given.item_columns or ()))
+    items, stated = catalogue.items, set(map(name_key, exempt))
     names = [n for n in items.named("number", "label") if name_key(n) not in stated]
-    ranks = items.rows_for(rows.item_ids, names).select_dtypes(float).rank()
-    counts = pd.Series(rows.item).value_counts().rank()
+    ranks = items.rows_for(catalogue.item_ids, names).select_dtypes(float).rank()
+    counts = pd.Series(row_items).value_counts().rank()
     leaks = [
         str(name)
         for name, rank in ranks.items()

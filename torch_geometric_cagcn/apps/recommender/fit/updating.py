@@ -69,6 +69,9 @@ def update(
         catalogue = inputs.with_items(
             catalogue, tables, given, old.provenance.reading, forgotten
         )
+        row_items = log.row_index[1].numpy()
+        stated = [*old.catalogue.items.kinds, *(given.item_columns or ())]
+        catalogue = inputs.ignore_popularity_columns(catalogue, row_items, stated)
         if catalogue.items.has_content and not (
             old.catalogue.items.has_content or refit
         ):

@@ -56,7 +56,7 @@ def read_rules(
     for name, value in ("allow", allow), ("block", block):
         if value is None:
             continue
-        for_all, by_owner = _split_rule(value, items, owners)
+        for_all, by_owner = _split_rule(name, value, items, owners)
         if for_all is not None:
             is_listed = _is_listed(name, for_all, items)
             passes = is_listed if name == "allow" else ~is_listed
@@ -77,7 +77,9 @@ def read_rules(
     return rules
 
 
-def _split_rule(value: Any, items: KnownIds, owners: KnownIds) -> tuple[Any, Any]:
+def _split_rule(
+    name: str, value: Any, items: KnownIds, owners: KnownIds
+) -> tuple[Any, Any]:
     """Any form of ``allow`` or ``block``, as :class:`RuleParts`."""
     if isinstance(value, RuleParts):
         return value
@@ -102,7 +104,7 @@ def _split_rule(value: Any, items: KnownIds, owners: KnownIds) -> tuple[Any, Any
     if has_owners and len(table.columns) > 1:
         encoding = value.encoding if isinstance(value, IdFile) else None
         profile = items.state.provenance.reading
-        return None, later_files.read_pairs(value, profile, encoding)
+        return None, later_files.read_pairs(name, value, profile, encoding)
     return table, None
 
 

@@ -3,7 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from torch_geometric_cagcn.arguments import argument
+from torch_geometric_cagcn.data.guess.names import mentions
 from torch_geometric_cagcn.data.interactions import Interactions, no_rows
 from torch_geometric_cagcn.data.profile import (
     MEANING_FIELDS,
@@ -12,6 +15,7 @@ from torch_geometric_cagcn.data.profile import (
     ReadingProfile,
     stated_profile,
 )
+from torch_geometric_cagcn.data.read.id_lists import IdKind, read_id_table
 from torch_geometric_cagcn.errors import InputError, warn
 
 
@@ -33,11 +37,19 @@ def read_histories(source: Any, like: ReadingProfile, **reading: Any) -> Interac
 
 
 def read_pairs(
-    source: Any, like: ReadingProfile, encoding: str | None = None
+    rule: str, source: Any, like: ReadingProfile, encoding: str | None = None
 ) -> Interactions:
-    """Those of a rule, which count whatever their ratings and events are."""
+    """The pairs of ``allow`` or ``block``, whatever their ratings and events are."""
     like = replace(like, min_rating=None, events=None, time_kind=None)
-    return read_histories(source, like, encoding=encoding)
+    rows = read_histories(source, like, encoding=encoding)
+    unused = [name for each in rows.summary.sources for name in each.unused]
+    if rule != "allow" or not any(mentions("available", name) for name in unused):
+        return rows
+    kinds = [IdKind(role, column=like.column(role)) for role in ("item", "user")]
+    table = read_id_table(source, kinds).available()
+    frame = pd.DataFrame(dict(zip(table.header, table.columns, strict=True)), dtype=str)
+    # A user whose items are all unavailable keeps their id, and so gets an empty list.
+    return read_histories(frame, like).in_ids(rows.user_ids, rows.item_ids)
 
 
 def _read(
