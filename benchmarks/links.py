@@ -109,7 +109,9 @@ def lpformer(data: Data, validation: Task, epochs: int = 30) -> Score:
     size, x, graph = data.num_nodes, data.x, data.edge_index
     x = torch.nn.Parameter(torch.randn(size, 64)) if x is None else x
     model = PrunedLPFormer(x.size(1), 64, num_gnn_layers=3)
+    threads = torch.get_num_threads()
     ppr = model.calc_sparse_ppr(graph, size).coalesce()
+    torch.set_num_threads(threads)  # numba has reset it.
     optimizer = torch.optim.Adam([*model.parameters(), x], lr=1e-3)
     edges = graph[:, graph[0] < graph[1]]
 
@@ -161,7 +163,6 @@ def evaluate(task: Task, fit: Callable[[Data], Score]) -> dict[str, float]:
 @click.option("--part", type=click.Choice(["test", "valid"]), default="test")
 def main(names: tuple[str, ...], root: Path, seeds: int, part: str) -> None:
     LinkPredictor().fit(KarateClub()[0])  # Loads the kernels.
-    torch.set_flush_denormal(True)  # They slow LPFormer's later epochs severalfold.
     peers = "LPFormer", "Ours on its split"
     header("Graph", "Metric", "Ours", "CIR adds", *peers, "Our fit", "LPFormer's")
     for name in names or GRAPHS:
