@@ -19,21 +19,7 @@ from torch_geometric_cagcn.training import PRESETS
 
 RELEASED = json.loads((FIXTURES / "interface.json").read_text())
 # Defaults that were changed on purpose since, each with a step in the changelog.
-NEW_DEFAULTS = {
-    ("analysis:compare", "split"),
-    ("analysis:compare", "test_size"),
-    ("compare", "--split"),
-    ("compare", "--test-size"),
-    ("data:Interactions", "summary"),
-    (":AddCIRWeights", "beta"),
-    (":AddCIRWeights", "progress"),
-    (":AddCIRFeatures", "progress"),
-    (":AddLinkFeatures", "progress"),
-    (":CIRGate", "progress"),
-    ("training:Trainer", "progress"),
-}
-# So too for arguments that are gone, with all that came after them.
-LAST_ARGUMENTS = {"data:Interactions": "summary"}
+NEW_DEFAULTS = set()  # Such as ("compare", "--split") or (":AddCIRWeights", "beta").
 
 
 @pytest.mark.parametrize("path", documented_names())
@@ -63,8 +49,6 @@ def test_a_public_name_takes_the_released_arguments(path):
         if default is not None and (path, name) not in NEW_DEFAULTS:
             assert by_name[name][1] == default
         by_name.pop(name)
-        if LAST_ARGUMENTS.get(path) == name:
-            break
     for name, (kind, default) in by_name.items():
         assert default is not None or kind.startswith("VAR_"), name
 
