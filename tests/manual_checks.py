@@ -133,6 +133,8 @@ def page_readme(run):
     one, two = (run.AddCIRWeights(L, beta=1)(plain).edge_weight for L in (1, 2))
     beta_squared = float((one / (two - one)).median())
     assert run.gate.check["kept"] and run.gated.edge_weight.std() > 0.1
+    is_edge = run.test[run.to].edge_label > 0
+    assert (run.scores[is_edge, None] > run.scores[~is_edge]).float().mean() > 0.75
     for u in 0, 777, 4321:
         around = a[u].indices
         two_steps = a[around] @ a

@@ -1,6 +1,7 @@
 """``CIRGate.fit(val, model=)`` through models of PyG's own layers."""
 
 import copy
+import warnings
 
 import pytest
 import torch
@@ -184,7 +185,9 @@ def test_a_gate_that_does_not_help_changes_nothing():
     val = RandomUserSplit(0.2, 0)(synthetic_graph(200, 100, 3000))[1]
     val, outcomes = CAGCNNorm(gamma=0)(val), set()
     for seed in range(8):
-        gate = CIRGate(seed=seed).fit(val, TwoRelations(200, 100))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            gate = CIRGate(seed=seed).fit(val, TwoRelations(200, 100))
+        assert any("left out" in str(w.message) for w in caught) != gate.check["kept"]
         before, after = (sum(gate.check[key].values()) for key in ("without", "with"))
         assert gate.check["kept"] == (after > before)
         assert gate(val)[TO].edge_weight.equal(val[TO].edge_weight) != (after > before)

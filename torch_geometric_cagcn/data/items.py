@@ -25,6 +25,7 @@ class Items:
         default_factory=lambda: pd.DataFrame(index=pd.Index([], dtype="str"))
     )
     kinds: dict[str, str] = field(default_factory=dict)
+    guessed: frozenset[str] = frozenset()  # Kinds that are neither stated nor checked.
 
     def named(self, *kinds: str) -> list[str]:
         """The columns of these kinds."""
@@ -68,7 +69,8 @@ class Items:
                 column, earlier = as_text(column).replace("", None), as_text(earlier)
             columns[name] = column.fillna(earlier)
         frame = pd.DataFrame(columns, frame.index).set_axis(ids)
-        return Items(frame, self.kinds | kinds)
+        guessed = self.guessed | {names[name] for name in new.guessed}
+        return Items(frame, self.kinds | kinds, guessed)
 
     def without(self, is_dropped: np.ndarray) -> Self:
         return replace(self, frame=self.frame[~is_dropped])

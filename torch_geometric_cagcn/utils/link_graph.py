@@ -35,7 +35,9 @@ class LinkRelation:
     @classmethod
     def of(cls, data: Any, edge_type: EdgeType | None) -> Self:
         if isinstance(data, HeteroData):
-            edge_type = interaction_type(data, edge_type or _only_relation(data))
+            edge_type = interaction_type(
+                data, _only_relation(data) if edge_type is None else edge_type
+            )
         elif not isinstance(data, Data):
             raise InputError(
                 f"Expected a 'Data' or 'HeteroData' (got {type(data).__name__!r}); "
@@ -70,6 +72,8 @@ class LinkRelation:
 
     def numbered(self, name: str, pairs: Any) -> Tensor:
         """Checks the caller's pairs, and returns them in our numbering on the CPU."""
+        if isinstance(pairs, Data | HeteroData):
+            raise InputError(f"{name!r} takes pairs; pass that attribute of the graph")
         pairs = torch.as_tensor(pairs).as_subclass(Tensor)
         check_edge_index(pairs, self.size, name)
         return pairs.cpu().long() + torch.tensor([[0], [self.offset]])

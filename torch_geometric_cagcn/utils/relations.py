@@ -54,6 +54,11 @@ def interaction_type(data: HeteroData, edge_type: EdgeType | None = None) -> Edg
             f"Expected a 'HeteroData' of users and items (got {type(data).__name__!r})"
         )
     if edge_type is not None:
+        if not isinstance(edge_type, tuple | list):
+            raise InputError(
+                f"'edge_type' must be one of {data.edge_types} (got a "
+                f"{type(edge_type).__name__!r})"
+            )
         if tuple(edge_type) not in data.edge_types:
             raise InputError(
                 f"The graph has no relation {edge_type}; choose from {data.edge_types}"
@@ -67,8 +72,8 @@ def interaction_type(data: HeteroData, edge_type: EdgeType | None = None) -> Edg
         if len(labelled) == 1:
             return labelled[0]
         raise InputError(
-            f"Cannot tell which of {data.edge_types} leads from users to items; "
-            "pass it as 'edge_type'"
+            f"Cannot tell which of {data.edge_types} is the relation to predict, as "
+            "from users to items; pass it as 'edge_type'"
         )
 
     # `torch.compile` cannot trace `max` with a key.

@@ -27,7 +27,7 @@ def test_one_line_says_how_ratings_and_events_were_understood(cagcn):
     status, out, _ = cagcn(
         "train", "films.csv", *EASE, "--ratings=ignore", "--out", "b"
     )
-    assert status == 0 and "Understood" not in out
+    assert status == 0 and "For training" not in out
     train = "train", "funnel.csv", *EASE, "--out", "c", "--target-event"
     assert "'buy' of --target-event" in cagcn(*train, "buy")[2]
     assert "purchase to predict" in cagcn(*train, "purchase")[1]
@@ -81,3 +81,26 @@ def test_a_later_catalogue_is_read_by_the_remembered_columns(cagcn):
     lists = model.recommend("u0", allow=["fresh"])
     assert lists.title.tolist() == ["black tea"]
     assert len(model.recommend("u0", allow=["fresh", "i125"], max_per_category=1)) == 1
+
+
+def test_a_stated_kind_keeps_a_column_of_sales(cagcn):
+    items = pd.read_csv("items.csv")
+    sales = items.iloc[:, 0].map(by_topic()["item"].value_counts())
+    items.assign(sales=sales).to_csv("sales.csv", index=False)
+    stated = "--items", "sales.csv", "--item-kind", "sales=number"
+    for folder, flags in ("guessed", stated[:2]), ("stated", stated), ("late", ()):
+        assert cagcn("train", "log.csv", *EASE, *flags, "--out", folder)[0] == 0
+    status, _, errors = cagcn("update", "late", *stated, "--refit", "--out", "late")
+    assert status == 0 and "No usable rows" not in errors
+    kinds = [
+        Recommender.load(folder).profile.item_columns["sales"]
+        for folder in ("guessed", "stated", "late")
+    ]
+    assert kinds == ["ignore", "number", "number"]
+
+
+def test_an_unused_column_comes_with_the_flags_that_would_use_it(cagcn):
+    films().rename(columns={"rating": "verdict"}).to_csv("films.csv", index=False)
+    train = "train", "films.csv", *EASE, "--out"
+    assert "pass --rating-column" in cagcn(*train, "a")[1]
+    assert "pass --rating" not in cagcn(*train, "b", "--ignore-column=verdict")[1]

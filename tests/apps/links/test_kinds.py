@@ -21,7 +21,7 @@ from tests.apps.links.graphs import (
 from torch_geometric_cagcn import InputError, LinkPredictor
 from torch_geometric_cagcn.analysis import audit_links
 from torch_geometric_cagcn.apps.links import whole_graph
-from torch_geometric_cagcn.data import sample_non_edges
+from torch_geometric_cagcn.data import sample_non_edges, synthetic_graph
 from torch_geometric_cagcn.metrics import link_metrics, ranking_metrics
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*have no edge and no features")
@@ -389,3 +389,11 @@ def test_the_report_speaks_of_nodes(tmp_path):
     page = (tmp_path / "report.html").read_text()
     prose = re.sub("<style>[^<]*|<[^>]*>|user model", " ", page)
     assert "user model" in page and not re.search(r"\b(users?|items?)\b", prose, re.I)
+
+
+def test_a_graph_in_the_place_of_another_argument_names_the_cure():
+    data = synthetic_graph(40, 50, 400)
+    with pytest.raises(InputError, match="'edge_type' must be one of"):
+        LinkPredictor().fit(data, data)
+    with pytest.raises(InputError, match="'edge_label_index' takes pairs"):
+        LinkPredictor().fit(data).predict(data)

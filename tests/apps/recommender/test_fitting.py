@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from tests.clicks import FIXED, QUICK, clicks
 from tests.graphs import TO
-from torch_geometric_cagcn import Recommender, progress
+from torch_geometric_cagcn import InputError, Recommender, progress
 from torch_geometric_cagcn.apps.recommender.fit import costs, planning
 from torch_geometric_cagcn.apps.recommender.fit.stage import Stage, WarmStart
 from torch_geometric_cagcn.config.scorers import PopularityConfig, ScorerSpec
@@ -240,3 +240,8 @@ def test_a_fit_shows_one_bar_that_only_advances(monkeypatch):
 def test_a_scorers_own_settings_are_searchable_by_default():
     assert ScorerSpec(PopularityConfig).searchable == ("half_life",)
     assert ScorerSpec(PopularityConfig, search=()).searchable == ()
+
+
+def test_a_reading_option_is_sent_on_to_fit():
+    with pytest.raises(InputError, match=r"'item_column' says how to read.*'fit'"):
+        Recommender(item_column="sku")

@@ -34,6 +34,11 @@ def echo_reading(summaries: Mapping[str, "Summary"], err: bool = False) -> None:
             click.echo(line, err=err)
 
 
-def echo_meaning(line: str) -> None:
+def echo_meaning(line: str, summary: "Summary | None" = None) -> None:
     if line:
-        click.echo(f"  Understood as {line}")
+        click.echo(f"  For training: {line}")
+    if summary is not None and any(source.unknown for source in summary.sources):
+        click.echo(
+            "  To use another column, pass --rating-column, --quantity-column, "
+            "--event-column or --time-column"
+        )

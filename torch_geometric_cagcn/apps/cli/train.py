@@ -44,6 +44,7 @@ _COMMON_OPTIONS = {
     "Data": {
         "user_column": "The users, by name or position, if the guess is wrong.",
         "item_column": "The items.",
+        "rating_column": "The ratings. Low ones count as dislikes.",
         "profile": "How to read the file, as 'cagcn inspect' writes it.",
         "items": "A catalogue, so that new items can be recommended.",
         "titles": "Titles to show beside the ids.",
@@ -202,7 +203,7 @@ def train(
             raise
     if not progress:
         echo_reading(summaries)
-    echo_meaning(model.understanding)
+    echo_meaning(model.understanding, summaries["train"])
     click.echo(f"\n{score_table(model)}\n{files_written(model, out)}")
 
 

@@ -139,7 +139,8 @@ def update(
             return
         num_users, num_items = len(loaded.user_ids), len(loaded.item_ids)
         of_items: dict[str, Any] = {name: reading.get(name) for name in ITEM_FIELDS[:3]}
-        loaded.update(rows, refit=refit, check=check, **tables, **of_items)
+        added = rows if has_rows else None
+        loaded.update(added, refit=refit, check=check, **tables, **of_items)
         new = len(loaded.user_ids) - num_users, len(loaded.item_ids) - num_items
         counts = asdict(loaded.last_update)
         record = {

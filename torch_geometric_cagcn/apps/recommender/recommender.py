@@ -101,6 +101,10 @@ class Recommender:
             raise InputError(
                 "'trainer_options' are for a 'module' of your own; pass one"
             )
+        if of_file := sorted(settings.keys() & vars(ReadingProfile()).keys()):
+            raise InputError(
+                f"{of_file[0]!r} says how to read a file; pass it to 'fit'"
+            )
         self._requested = make_settings(preset, **settings)
         self.device = as_device(device)
         self.progress = on_terminal() if progress is None else progress
@@ -204,8 +208,7 @@ class Recommender:
             ReadingProfile(),
             forgotten,
         )
-        stated = given.item_columns or ()
-        catalogue = inputs.ignore_popularity_columns(catalogue, sources[0].item, stated)
+        catalogue = inputs.ignore_popularity_columns(catalogue, sources[0].item)
         data = inputs.prepare_fit(
             sources, catalogue, split, test_size, self._requested, store, self.progress
         )

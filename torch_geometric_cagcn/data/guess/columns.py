@@ -28,6 +28,7 @@ from torch_geometric_cagcn.data.guess.names import (
 from torch_geometric_cagcn.data.guess.times import formats_of
 from torch_geometric_cagcn.data.profile import EMPTY_PROFILE, Column, ReadingProfile
 from torch_geometric_cagcn.data.read.table import Positions, Table
+from torch_geometric_cagcn.data.summary import listed
 from torch_geometric_cagcn.errors import InputError
 
 _MAX_GUESSED_WIDTH = 6  # Of a table without a header.
@@ -155,12 +156,12 @@ def few_ids_warning(
         return None
     problem = (
         f"the {role} can be {name!r}, which has only {count} values, or "
-        f"{candidates[0]!r}, which has many"
+        f"one with many: {listed([repr(each) for each in candidates])}"
     )
     if usual or re.match(VAGUE, name_key(name)):
         raise column_error(table, problem, f"{role}_column")
     cure = f"pass {argument(role + '_column')}"
-    return f"{table.name}: {problem}. The first was used; {cure}"
+    return f"{table.name}: {problem}. {name!r} was used; {cure}"
 
 
 def require_column(table: Table, column: str | int, field: str) -> int:

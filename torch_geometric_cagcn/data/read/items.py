@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -137,11 +138,13 @@ def read_item_sources(
         return Items(frame.set_axis(frame.index.astype(str)), kinds)
 
     if "items" in found and not isinstance(found["items"], Items):
-        frame, kinds = _read_catalogue(found["items"], given, like)
+        frame, stated = _read_catalogue(found["items"], given, like)
+        kinds = {n: stated[n] or kind for n, kind in guess.guess_kinds(frame).items()}
         for role, column in _LABELS.values():
             if named := usual_columns(role, list(kinds)):
                 frame[column] = as_text(frame[list(kinds)[named[0]]])
-        results["items"] = as_items(frame, kinds)
+        guessed = frozenset(name for name in kinds if not stated[name])
+        results["items"] = replace(as_items(frame, kinds), guessed=guessed)
     table = next(filter(_is_table, map(found.get, ("titles", "items"))), None)
     for name, (role, column) in _LABELS.items():
         is_named = given.column(role) or like.column(role)
@@ -260,8 +263,8 @@ def _read_labels(
 
 def _read_catalogue(
     source: Any, given: ReadingProfile, like: ReadingProfile
-) -> tuple[pd.DataFrame, dict[str, str]]:
-    """A row for each item, and the kind of each column."""
+) -> tuple[pd.DataFrame, dict[str, str | None]]:
+    """A row for each item, and the kind of each column, if it is stated."""
 
     def choose(table: Table) -> Positions:
         ids = _id_column(table, given, like, None)
@@ -291,8 +294,7 @@ def _read_catalogue(
     for name, kind in kinds.items():
         column = _convert_numbers(name, frame[name], kind, given.decimal)
         columns[name] = _one_row_each(name, column, kind)
-    frame = pd.DataFrame(columns)
-    return frame, {n: kinds[n] or kind for n, kind in guess.guess_kinds(frame).items()}
+    return pd.DataFrame(columns), kinds
 
 
 def _to_series(table: Table, name: str, cells: pa.Array) -> dict[str, pd.Series]:

@@ -1,6 +1,6 @@
 """From the user's tables to the folds and the catalogue that a fit needs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
@@ -18,7 +18,6 @@ from torch_geometric_cagcn.config.settings import Settings
 from torch_geometric_cagcn.data import Interactions
 from torch_geometric_cagcn.data.fingerprint import fingerprint
 from torch_geometric_cagcn.data.graph import labelled_pairs
-from torch_geometric_cagcn.data.guess.names import name_key
 from torch_geometric_cagcn.data.items import CATEGORIES
 from torch_geometric_cagcn.data.job_splits import Splits, make_splits
 from torch_geometric_cagcn.data.profile import ALL_EVENTS, ReadingProfile
@@ -136,14 +135,12 @@ def with_items(
     return catalogue
 
 
-def ignore_popularity_columns(
-    catalogue: Catalogue, row_items: np.ndarray, exempt: Iterable[str]
-) -> Catalogue:
-    """Ignores the numeric columns that follow item popularity, but for those that are
-    ``exempt``. A column such as total sales also counts the held-out rows.
+def ignore_popularity_columns(catalogue: Catalogue, row_items: np.ndarray) -> Catalogue:
+    """Ignores the new numeric columns that follow item popularity, unless their kind is
+    stated. A column such as total sales also counts the held-out rows.
     """
-    items, stated = catalogue.items, set(map(name_key, exempt))
-    names = [n for n in items.named("number", "label") if name_key(n) not in stated]
+    items = catalogue.items
+    names = [name for name in items.named("number", "label") if name in items.guessed]
     ranks = items.rows_for(catalogue.item_ids, names).select_dtypes(float).rank()
     counts = pd.Series(row_items).value_counts().rank()
     leaks = [
@@ -152,15 +149,14 @@ def ignore_popularity_columns(
         if rank.nunique() > 1
         and abs(rank.corr(counts, min_periods=30)) > _MAX_CORRELATION
     ]
-    if not leaks:
-        return catalogue
-    warn(
-        f"Ignored the catalogue's columns {leaks}, which follow the items' popularity "
-        "and would leak the test data; to use one, state its kind in "
-        f"{argument('item_columns')}"
-    )
+    if leaks:
+        warn(
+            f"Ignored the catalogue's columns {leaks}, which follow the items' "
+            "popularity and would leak the test data; to use one, state its kind in "
+            f"{argument('item_columns')}"
+        )
     kinds = items.kinds | dict.fromkeys(leaks, "ignore")
-    return replace(catalogue, items=replace(items, kinds=kinds))
+    return replace(catalogue, items=replace(items, kinds=kinds, guessed=frozenset()))
 
 
 def content_of(catalogue: Catalogue, progress: bool) -> Content | None:

@@ -70,8 +70,7 @@ def update(
             catalogue, tables, given, old.provenance.reading, forgotten
         )
         row_items = log.row_index[1].numpy()
-        stated = [*old.catalogue.items.kinds, *(given.item_columns or ())]
-        catalogue = inputs.ignore_popularity_columns(catalogue, row_items, stated)
+        catalogue = inputs.ignore_popularity_columns(catalogue, row_items)
         if catalogue.items.has_content and not (
             old.catalogue.items.has_content or refit
         ):
