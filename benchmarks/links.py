@@ -101,14 +101,22 @@ class PrunedLPFormer(LPFormer):
         return super().get_non_1hop_ppr(batch, adj, large)
 
 
-def lpformer(data: Data, validation: Task, epochs: int = 30) -> Score:
-    """With the settings of PyG's example, in ten batches an epoch. Each batch's edges
-    leave the graph, and the best epoch on validation data counts.
+def lpformer(data: Data, validation: Task) -> Score:
+    """The better on validation data of one GNN layer and three."""
+    runs = [train_lpformer(data, validation, layers) for layers in (1, 3)]
+    return max(runs, key=lambda run: run[0])[1]
+
+
+def train_lpformer(
+    data: Data, validation: Task, layers: int, epochs: int = 30
+) -> tuple[float, Score]:
+    """The best epoch's validation score, and its model. An epoch has ten batches, and
+    each batch's edges leave the graph.
     """
     torch.manual_seed(0)
     size, x, graph = data.num_nodes, data.x, data.edge_index
     x = torch.nn.Parameter(torch.randn(size, 64)) if x is None else x
-    model = PrunedLPFormer(x.size(1), 64, num_gnn_layers=3)
+    model = PrunedLPFormer(x.size(1), 128, num_gnn_layers=layers)
     threads = torch.get_num_threads()
     ppr = model.calc_sparse_ppr(graph, size).coalesce()
     torch.set_num_threads(threads)  # numba has reset it.
@@ -136,9 +144,9 @@ def lpformer(data: Data, validation: Task, epochs: int = 30) -> Score:
         scores = score(validation.positives), score(validation.negatives[""])
         weights = copy.deepcopy(model.state_dict()), x.detach().clone()
         checks.append((link_metrics(*scores)[validation.metric], *weights))
-    _, state, x = max(checks, key=lambda check: check[0])
+    best, state, x = max(checks, key=lambda check: check[0])
     model.load_state_dict(state)
-    return score
+    return best, score
 
 
 def ours(data: Data, seed: int, with_cir: bool = True) -> Score:

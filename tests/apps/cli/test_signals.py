@@ -27,7 +27,7 @@ def test_one_line_says_how_ratings_and_events_were_understood(cagcn):
     status, out, _ = cagcn(
         "train", "films.csv", *EASE, "--ratings=ignore", "--out", "b"
     )
-    assert status == 0 and "For training" not in out
+    assert status == 0 and "Understood" not in out
     train = "train", "funnel.csv", *EASE, "--out", "c", "--target-event"
     assert "'buy' of --target-event" in cagcn(*train, "buy")[2]
     assert "purchase to predict" in cagcn(*train, "purchase")[1]

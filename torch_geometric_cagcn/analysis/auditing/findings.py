@@ -231,7 +231,7 @@ def _step_for_gap(
         )
     if cause.origin == "data":
         return (
-            f"Do not expect another model to close the gap; monitor {worse} users "
+            f"Another model is likely to have the gap too; monitor {worse} users "
             "separately, and look for more data on what they want."
         )
     return "Audit a different model too: a gap in both points to the data."

@@ -35,8 +35,8 @@ def echo_reading(summaries: Mapping[str, "Summary"], err: bool = False) -> None:
 
 
 def echo_meaning(line: str, summary: "Summary | None" = None) -> None:
-    if line:
-        click.echo(f"  For training: {line}")
+    if line and not line.startswith("not used"):  # The summary has said that much.
+        click.echo(f"  Understood as {line}")
     if summary is not None and any(source.unknown for source in summary.sources):
         click.echo(
             "  To use another column, pass --rating-column, --quantity-column, "
