@@ -3,14 +3,17 @@ import signal
 import socket
 import subprocess
 import sys
+import weakref
 from functools import partial
 
 import pytest
+import torch
 
 from tests import processes
 from tests.clicks import clicks, keep_second_stage
 from tests.graphs import assert_close
 from torch_geometric_cagcn import Recommender
+from torch_geometric_cagcn.apps import devices
 
 BPR = {"preset": "cagcn-star", "epochs": 10, "batch_size": 256, "embedding_dim": 7}
 SOFTMAX = {"preset": "default", "epochs": 4, "embedding_dim": 7, "search_seconds": 0}
@@ -82,6 +85,17 @@ assert group() is None
 def test_the_group_and_its_threads_end_before_the_interpreter(tmp_path):
     (tmp_path / "rank.py").write_text(RELEASES_THE_GROUP)
     torchrun(tmp_path / "rank.py")
+
+
+def test_a_tensor_is_held_for_as_long_as_torch_refers_to_it():
+    tensor = torch.zeros(2)
+    view, reference = tensor[:1], weakref.ref(tensor)
+    for each in tensor, *(torch.zeros(1) for _ in range(10)):
+        devices._keep_alive(each)
+    assert [id(each) for each in devices._IN_USE.values()] == [id(tensor)]
+    del tensor, view
+    devices._keep_alive()
+    assert reference() is None
 
 
 def test_a_killed_rank_ends_the_job_and_three_resume_it(tmp_path, kept_second_stage):

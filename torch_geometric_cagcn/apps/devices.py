@@ -2,7 +2,6 @@
 
 import importlib
 import os
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,7 +14,14 @@ from torch_geometric_cagcn.errors import InputError
 
 # If one of gloo's two threads drops the last reference to a tensor, it needs the GIL,
 # which `destroy_process_group` of torch 2.5 holds while it waits for that thread.
-_LAST_USED: deque[Tensor] = deque(maxlen=4)
+_IN_USE: dict[int, Tensor] = {}
+
+
+def _keep_alive(*tensors: Tensor) -> None:
+    """Holds the tensors of a collective for as long as gloo may refer to them."""
+    _IN_USE.update({id(tensor): tensor for tensor in tensors})
+    for key in [key for key, tensor in _IN_USE.items() if tensor._use_count() == 1]:
+        del _IN_USE[key]
 
 
 class ProcessGroup(Cluster):
@@ -32,13 +38,13 @@ class ProcessGroup(Cluster):
     def sum(self, tensor: Tensor) -> Tensor:
         total = tensor.to(self.device)
         dist.all_reduce(total)
-        _LAST_USED.append(total)
+        _keep_alive(total)
         return total.to(tensor.device)
 
     def exchange(self, parts: Tensor) -> Tensor:
         sent = parts.to(self.device).contiguous()
         dist.all_to_all_single(received := torch.empty_like(sent), sent)
-        _LAST_USED.extend([sent, received])
+        _keep_alive(sent, received)
         return received.to(parts.device)
 
 
@@ -68,7 +74,7 @@ def joined(device: str) -> Iterator[tuple[str, int | None]]:
         yield device, dist.get_rank()
     finally:
         dist.destroy_process_group()
-        _LAST_USED.clear()
+        _IN_USE.clear()
 
 
 def as_device(name: str | torch.device) -> torch.device:
