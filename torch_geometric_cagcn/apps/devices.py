@@ -4,6 +4,7 @@ import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -14,7 +15,7 @@ from torch_geometric_cagcn.errors import InputError
 
 # If one of gloo's two threads drops the last reference to a tensor, it needs the GIL,
 # which `destroy_process_group` of torch 2.5 holds while it waits for that thread.
-_IN_USE: dict[int, Tensor] = {}
+_IN_USE: dict[int, Any] = {}
 
 
 def _keep_alive(*tensors: Tensor) -> None:
