@@ -53,9 +53,9 @@ def link_graph(job):
     return data
 
 
-def link_answers(predictor):
+def link_answers(predictor, targets=(1, 60, 15, 44)):
     nodes, scores = predictor.top_k(torch.tensor([0, 14, 77]), k=3)
-    pairs = torch.tensor([[0, 0, 14, 30], [1, 60, 15, 44]])
+    pairs = torch.tensor([[0, 0, 14, 30], targets])
     return {
         "nodes": nodes.flatten().tolist(),
         "top": scores.flatten().tolist(),

@@ -71,16 +71,7 @@ def link_job(name):
 
 
 LINK_JOBS = "typed", "batch", "timed", "dense"
-
-
-def link_answers(predictor):
-    nodes, scores = predictor.top_k(torch.tensor([0, 14, 77]), k=3)
-    pairs = torch.tensor([[0, 0, 14, 30], [9, 40, 25, 44]])
-    return {
-        "nodes": nodes.flatten().tolist(),
-        "top": scores.flatten().tolist(),
-        "pairs": predictor.predict(pairs).tolist(),
-    }
+LINK_TARGETS = 9, 40, 25, 44  # Of the pairs that are scored.
 
 
 def weighted_graph():

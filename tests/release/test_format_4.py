@@ -14,14 +14,8 @@ from tests.release import format_3, format_4, shops
 from tests.release.format_2 import assert_answers
 from tests.release.format_4 import FIXTURES, JOBS, LATER_STEP, LINK_JOBS, ORDERS
 from tests.release.test_format_3 import close_to
-from torch_geometric_cagcn import (
-    CAGCN,
-    AddCIRWeights,
-    CIRGate,
-    LinkPredictor,
-    Recommender,
-)
-from torch_geometric_cagcn.data import read_interactions
+from tests.release.test_shops import assert_gated_model
+from torch_geometric_cagcn import CIRGate, LinkPredictor, Recommender
 from torch_geometric_cagcn.storage import container
 
 EXPECTED = json.loads((FIXTURES / "answers.json").read_text())
@@ -65,7 +59,8 @@ def test_a_link_predictor_answers_as_released_and_after_saving_again(job, tmp_pa
     predictor = LinkPredictor.load(FIXTURES / f"{job}-links.safetensors")
     predictor.save(tmp_path)
     for each in predictor, LinkPredictor.load(tmp_path):
-        for question, values in format_4.link_answers(each).items():
+        answers = format_3.link_answers(each, format_4.LINK_TARGETS)
+        for question, values in answers.items():
             assert values == close_to(EXPECTED[f"{job}-links"][question]), question
 
 
@@ -76,10 +71,4 @@ def test_the_state_dict_of_a_gate_for_a_model():
 
 
 def test_a_gated_models_state_dict():
-    data = read_interactions(format_3.UNTIMED).to_data()
-    model = CAGCN(data["user"].num_nodes, data["item"].num_nodes, 4, 2)
-    model.load_state_dict(torch.load(FIXTURES / "gated-model.pt"))
-    items, scores = model.recommend(AddCIRWeights()(data), k=3)
-    assert model.cir_gate is not None
-    assert items[:10].flatten().tolist() == EXPECTED["gated-model"]["items"]
-    assert scores[:10].flatten().tolist() == close_to(EXPECTED["gated-model"]["scores"])
+    assert_gated_model(FIXTURES / "gated-model.pt", EXPECTED["gated-model"])

@@ -81,14 +81,18 @@ def test_a_gates_state_dict(features):
     assert weights == close_to(EXPECTED[f"{features}-gate"])
 
 
-def test_a_gated_models_state_dict():
+def assert_gated_model(path, expected):
     data = read_interactions(format_3.UNTIMED).to_data()
     model = CAGCN(data["user"].num_nodes, data["item"].num_nodes, 4, 2)
-    model.load_state_dict(torch.load(FIXTURES / "gated-model.pt"))
+    model.load_state_dict(torch.load(path))
     items, scores = model.recommend(AddCIRWeights()(data), k=3)
     assert model.cir_gate is not None
-    assert items[:10].flatten().tolist() == EXPECTED["gated-model"]["items"]
-    assert scores[:10].flatten().tolist() == close_to(EXPECTED["gated-model"]["scores"])
+    assert items[:10].flatten().tolist() == expected["items"]
+    assert scores[:10].flatten().tolist() == close_to(expected["scores"])
+
+
+def test_a_gated_models_state_dict():
+    assert_gated_model(FIXTURES / "gated-model.pt", EXPECTED["gated-model"])
 
 
 def test_a_link_predictor():
