@@ -200,11 +200,10 @@ class Recommender:
         # A refit has no test file, and holds out a slice in its place.
         share = test_size if test is None else None
         provenance = Provenance(sources[0].profile, split, share, audit, forgotten)
-        given = stated_profile(reading)
         catalogue = inputs.with_items(
             Catalogue(sources[0].user_ids, sources[0].item_ids),
             {"items": items, "titles": titles, "categories": categories},
-            given,
+            stated_profile(reading),
             ReadingProfile(),
             forgotten,
         )

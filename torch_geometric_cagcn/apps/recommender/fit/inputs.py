@@ -140,6 +140,8 @@ def ignore_popularity_columns(catalogue: Catalogue, row_items: np.ndarray) -> Ca
     stated. A column such as total sales also counts the held-out rows.
     """
     items = catalogue.items
+    if not items.guessed:
+        return catalogue
     names = [name for name in items.named("number", "label") if name in items.guessed]
     ranks = items.rows_for(catalogue.item_ids, names).select_dtypes(float).rank()
     counts = pd.Series(row_items).value_counts().rank()
