@@ -25,7 +25,8 @@ class Items:
         default_factory=lambda: pd.DataFrame(index=pd.Index([], dtype="str"))
     )
     kinds: dict[str, str] = field(default_factory=dict)
-    guessed: frozenset[str] = frozenset()  # Kinds that are neither stated nor checked.
+    # Columns whose kind was guessed, until `ignore_popularity_columns` checks them.
+    guessed: frozenset[str] = frozenset()
 
     def named(self, *kinds: str) -> list[str]:
         """The columns of these kinds."""

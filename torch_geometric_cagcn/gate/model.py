@@ -120,6 +120,10 @@ def fit_to_model(
     )
     is_kept = _is_better(before, after)
     if not is_kept:
+        warn(
+            "The gate is left out, and changes no weight, since it did not improve "
+            f"the top {k} of held-out users; see 'check'"
+        )
         network.start(inputs, _BOUND, generator)
     return {"kept": is_kept, "users": len(validator), "without": before, "with": after}
 

@@ -123,11 +123,6 @@ class CIRGate(BaseTransform, torch.nn.Module):
                     fit_to_model(network, frozen, *options),
                     frozen.graph,
                 )
-                if self.check["users"] and not self.check["kept"]:
-                    warn(
-                        "The gate is left out, and changes no weight, since it did not "
-                        f"improve the top {k} of held-out users; see 'check'"
-                    )
                 text = json.dumps(graph.relation).encode()
                 self.relation = network.bound.new_tensor(list(text), dtype=torch.uint8)
             self.network = network.requires_grad_(model is not None)
